@@ -1,0 +1,51 @@
+use serde_json::json;
+
+use super::flags::FormatFlag;
+use super::{Exit, Outcome, output};
+use crate::report::{self, Topic};
+use crate::typed;
+use crate::verify::rules;
+
+/// Say what a rule or check finds, why it matters and how to fix it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage explain dlopen")]
+pub struct Args {
+    /// A rule of `verify` or a check of `doctor`; without one, list them all
+    rule: Option<String>,
+    /// Print the whole reference, as it stands in the manual
+    #[arg(long, conflicts_with = "rule")]
+    all: bool,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let mut sections = vec![("Rules of `stage verify`", rules::topics())];
+    if let Some(name) = &args.rule {
+        let names: Vec<&str> =
+            sections.iter().flat_map(|(_, topics)| topics).map(|topic| topic.name).collect();
+        if !names.contains(&name.trim()) {
+            return Err(typed::unknown("rule", name, names).into());
+        }
+        sections
+            .iter_mut()
+            .for_each(|(_, topics)| topics.retain(|topic| topic.name == name.trim()));
+        sections.retain(|(_, topics)| !topics.is_empty());
+    }
+
+    let in_full = args.all || args.rule.is_some();
+    let entry = |topic: &Topic| match in_full {
+        true => format!("\n{}", topic.explain()),
+        false => format!("  {:<18}{}\n", topic.name, topic.finds),
+    };
+    let section = |(title, topics): &(&str, Vec<Topic>)| {
+        format!("# {title}\n") + &topics.iter().map(entry).collect::<String>()
+    };
+    output::print(if args.format.is_json() {
+        let topics: Vec<&Topic> = sections.iter().flat_map(|(_, topics)| topics).collect();
+        report::json(&json!({ "rules": topics }))
+    } else {
+        sections.iter().map(section).collect::<Vec<_>>().join("\n")
+    })?;
+    Ok(Exit::Fine)
+}

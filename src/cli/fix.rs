@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::flags::FormatFlag;
+use super::{Exit, Outcome, output};
+use crate::host::Host;
+use crate::relocate::{self, Settings};
+use crate::report;
+use crate::sys::paths::show;
+use crate::sys::process;
+use crate::verify::{self, Options, settings};
+
+/// Repair what can be repaired safely, and report what is left
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage fix staging --dry-run")]
+pub struct Args {
+    /// The tree to repair
+    prefix: PathBuf,
+    /// Show the changes and make none
+    #[arg(long)]
+    dry_run: bool,
+    /// Write DT_RPATH, which wins over a runner's LD_LIBRARY_PATH
+    #[arg(long)]
+    rpath: bool,
+    /// Settings and exceptions, as for `verify`; what is excepted is left alone
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+pub fn run(args: Args) -> Outcome {
+    process::catch_interrupts()?;
+    let policy = args.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
+    let settings = Settings { rpath: args.rpath, policy: policy.clone(), ..Settings::default() };
+    let patchelf = || Ok("patchelf".into());
+    let changes = relocate::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
+    let findings = match args.dry_run {
+        true => Vec::new(),
+        false => verify::verify(
+            &args.prefix,
+            &Host::new(None)?.with_library_path(""),
+            &Options { policy, ..Options::default() },
+        )?,
+    };
+
+    if args.format.is_json() {
+        output::print(report::json(&json!({ "changes": changes, "findings": findings })))?;
+    } else {
+        let lines =
+            changes.iter().map(|change| format!("{}: {}\n", show(&change.path), change.describe()));
+        let (mut text, count) =
+            (lines.collect::<String>(), report::plural(changes.len(), "change"));
+        text += &match args.dry_run {
+            true => format!("{count} to make\n"),
+            false => {
+                format!("{count} made\n")
+                    + &report::text(&findings, &show(&args.prefix), output::palette())
+            }
+        };
+        output::print(text)?;
+    }
+    Ok(Exit::fault_if(report::fails(&findings, false)))
+}

@@ -1,0 +1,68 @@
+//! Flags that several commands share.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use crate::host::{Host, Saved};
+use crate::rocm::GpuTarget;
+use crate::stored;
+use crate::sys::files;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct FormatFlag {
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+impl FormatFlag {
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
+    }
+}
+
+/// Which machine does the loading.
+#[derive(Args)]
+pub struct HostFlags {
+    /// Read the host's /etc, /opt, /usr, /lib*, /sys and /dev under DIR
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
+    /// Judge for the runner that `stage doctor --save FILE` recorded
+    #[arg(long, value_name = "FILE", conflicts_with = "sysroot")]
+    host: Option<PathBuf>,
+    /// Use this instead of LD_LIBRARY_PATH
+    #[arg(long, value_name = "VALUE")]
+    ld_library_path: Option<OsString>,
+}
+
+impl HostFlags {
+    /// The host, and the GPUs that were saved with it.
+    pub fn open(&self) -> io::Result<(Host, Vec<GpuTarget>)> {
+        let (host, gpus) = match &self.host {
+            Some(file) => {
+                let saved: Saved = stored::load(file)?;
+                let gpus = saved.gpus.iter().flat_map(|gpu| gpu.parse()).collect();
+                (
+                    saved
+                        .into_host()
+                        .map_err(|error| files::naming(file)(files::invalid(error)))?,
+                    gpus,
+                )
+            }
+            None => (Host::new(self.sysroot.as_deref())?, Vec::new()),
+        };
+        Ok(match &self.ld_library_path {
+            Some(value) => (host.with_library_path(value), gpus),
+            None => (host, gpus),
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The command line: one file for each command, and the only code that prints.
+
+mod explain;
+mod fix;
+mod flags;
+mod output;
+mod resolve;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::sys::process;
+
+/// Stage ROCm components into one prefix, and prove that it is hermetic.
+#[derive(Parser)]
+#[command(
+    name = "stage",
+    version,
+    after_help = "Example:\n  stage build && stage smoke staging\n\n\
+                  Exit codes: 0 fine; 1 the tree, build, runner or tests are at fault; 2 stage could not do the job."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Verify(verify::Args),
+    Resolve(resolve::Args),
+    Explain(explain::Args),
+    Fix(fix::Args),
+}
+
+/// How a command that did its job ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Fine,
+    /// The tree, build, runner or tests are at fault.
+    Fault,
+    Code(u8),
+}
+
+impl Exit {
+    fn fault_if(is_at_fault: bool) -> Self {
+        if is_at_fault { Self::Fault } else { Self::Fine }
+    }
+}
+
+/// An error means that stage could not do the job.
+type Outcome = Result<Exit, Box<dyn std::error::Error>>;
+const UNABLE: u8 = 2;
+
+/// Runs the `stage` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Verify(args) => verify::run(args),
+        Command::Resolve(args) => resolve::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Fix(args) => fix::run(args),
+    };
+    if let Some(signal) = process::interrupt() {
+        output::progress("interrupted");
+        return ExitCode::from(128 + signal as u8);
+    }
+    ExitCode::from(match outcome {
+        Ok(Exit::Fine) => 0,
+        Ok(Exit::Fault) => 1,
+        Ok(Exit::Code(code)) => code,
+        Err(error) => {
+            output::error(&error);
+            UNABLE
+        }
+    })
+}

@@ -1,0 +1,83 @@
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::flags::{FormatFlag, HostFlags};
+use super::{Exit, Outcome, UNABLE, output};
+use crate::report::{self, Palette, Severity};
+use crate::sys::paths::show;
+use crate::verify::resolve::{Library, Resolution, resolve};
+
+/// Show what ld.so would load and why: an ldd that runs nothing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage resolve staging/lib/libamdhip64.so")]
+pub struct Args {
+    /// Programs, libraries or offload bundles
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    host: HostFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (host, _) = args.host.open()?;
+    let results = resolve(&args.files, &host).into_iter();
+    let resolved: Vec<Resolution> =
+        results.flat_map(|result| result.map_err(output::error)).collect();
+    let libraries: Vec<&Library> = resolved.iter().flat_map(|file| &file.libraries).collect();
+
+    if args.format.is_json() {
+        output::print(report::json(&json!({ "objects": libraries, "files": resolved })))?;
+    } else {
+        let (mut text, palette) = (String::new(), output::palette());
+        for file in &resolved {
+            _ = writeln!(text, "{}", palette.bold(&show(&file.file)));
+            draw(&mut text, &file.libraries, None, "", palette);
+            if !file.gpu_targets.is_empty() {
+                _ = writeln!(
+                    text,
+                    "GPU targets: {}",
+                    report::some_of(&file.gpu_targets, usize::MAX)
+                );
+            }
+        }
+        output::print(text)?;
+    }
+    Ok(match resolved.len() < args.files.len() {
+        true => Exit::Code(UNABLE),
+        false => Exit::fault_if(libraries.iter().any(|library| library.path.is_none())),
+    })
+}
+
+fn draw(
+    text: &mut String,
+    libraries: &[Library],
+    parent: Option<usize>,
+    indent: &str,
+    palette: Palette,
+) {
+    let mut children =
+        libraries.iter().enumerate().filter(|(_, library)| library.parent == parent).peekable();
+    while let Some((index, Library { needed, path, reason, tried, .. })) = children.next() {
+        let (branch, trunk) = if children.peek().is_some() {
+            ("├── ", "│   ")
+        } else {
+            ("└── ", "    ")
+        };
+        _ = match path {
+            Some(path) => writeln!(text, "{indent}{branch}{needed} => {} [{reason}]", show(path)),
+            None => writeln!(
+                text,
+                "{indent}{branch}{needed} => {}",
+                palette.severity(Severity::Error, reason)
+            ),
+        };
+        for place in tried {
+            _ = writeln!(text, "{indent}{trunk}tried {place}");
+        }
+        draw(text, libraries, Some(index), &format!("{indent}{trunk}"), palette);
+    }
+}

@@ -1,0 +1,44 @@
+//! Stage ROCm components into one prefix and prove that it is hermetic.
+//!
+//! The product is the `stage` command, whose flags and JSON are the stable interface. The library
+//! offers the inspector alone:
+//!
+//! ```no_run
+//! for finding in rocm_stage::verify("staging")? {
+//!     println!("{}: {}", finding.rule, finding.message);
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod cli;
+
+mod prefix;
+mod relocate;
+mod verify;
+
+mod archive;
+mod digest;
+mod elf;
+mod host;
+mod loader;
+mod manifest;
+mod pattern;
+mod report;
+mod rocm;
+mod stored;
+mod sys;
+mod tree;
+mod typed;
+
+#[doc(hidden)]
+pub use cli::main as cli_main;
+pub use report::{Finding, Severity};
+
+/// Runs every rule on the folder `prefix`, as `stage verify` does. Findings come worst first.
+///
+/// # Errors
+///
+/// If `prefix` is not a folder that can be read. What is wrong with the tree is never an error.
+pub fn verify(prefix: impl AsRef<std::path::Path>) -> std::io::Result<Vec<Finding>> {
+    verify::verify(prefix.as_ref(), &host::Host::new(None)?, &verify::Options::default())
+}

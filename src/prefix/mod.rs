@@ -1,0 +1,5 @@
+//! Merging trees into a prefix, and putting it in place all at once.
+
+mod swap;
+
+pub use swap::Replacement;

@@ -1,0 +1,114 @@
+//! What is known about ROCm, read from `recipes/rocm.toml`.
+
+mod opens;
+mod target;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::elf::Soname;
+use crate::host::Host;
+use crate::pattern::Pattern;
+use crate::sys::paths;
+use crate::tree::{Node, Tree};
+pub use opens::{Necessity, Open, opens};
+pub use target::GpuTarget;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Facts {
+    libraries: Vec<String>,
+    pub linked: Vec<String>,
+    pub rocm_compilers: Vec<String>,
+    headers: Vec<PathBuf>,
+    compilers: Vec<String>,
+    pub bitcode: Bitcode,
+    generic_targets: BTreeMap<String, Vec<String>>,
+    opens: Vec<opens::Known>,
+    pub helpers: Vec<Helper>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bitcode {
+    pub folder: PathBuf,
+    pub required: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Helper {
+    pub caller: String,
+    pub program: String,
+    pub folders: Vec<PathBuf>,
+    pub component: String,
+}
+
+pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../recipes/rocm.toml")).expect("recipes/rocm.toml is valid")
+});
+
+pub fn is_library(name: &Soname) -> bool {
+    FACTS.libraries.iter().any(|stem| stem == name.stem())
+}
+
+/// Whether a path lies in `/opt/rocm*`, on this machine or in a root file system kept on it.
+pub fn is_under_opt(path: &Path) -> bool {
+    memchr::memmem::find(paths::bytes(path), b"/opt/rocm").is_some()
+}
+
+/// Each `/opt/rocm*` of a host, and the folders that those are links to.
+pub fn installs(host: &Host) -> Vec<PathBuf> {
+    let mut roots = host.list("/opt");
+    roots.retain(|root| is_under_opt(root));
+    roots.extend(roots.clone().iter().filter_map(|root| host.real(root)));
+    roots.sort();
+    roots.dedup();
+    roots
+}
+
+/// The tree's HIP compiler. A plain clang counts only beside ROCm's libraries or headers.
+pub fn compiler(tree: &Tree) -> Option<&Path> {
+    let find = |names: &[String]| {
+        let mut programs = tree.entries().filter(|(path, node)| {
+            let bytes = paths::bytes(path);
+            let is_named = |name: &String| {
+                bytes.strip_suffix(name.as_bytes()).is_some_and(|f| f.ends_with(b"bin/"))
+            };
+            !matches!(node, Node::Folder) && names.iter().any(is_named)
+        });
+        programs.next().map(|(path, _)| path)
+    };
+    let has_rocm =
+        || headers(tree).is_some() || tree.libraries().any(|lib| is_library(&lib.name()));
+    find(&FACTS.rocm_compilers).or_else(|| find(&FACTS.compilers).filter(|_| has_rocm()))
+}
+
+pub fn headers(tree: &Tree) -> Option<&'static Path> {
+    FACTS.headers.iter().map(PathBuf::as_path).find(|folder| tree.has(folder))
+}
+
+/// The real folder that holds the tree's device libraries, in whichever layout.
+pub fn bitcode_folder(tree: &Tree) -> Option<PathBuf> {
+    let folder = &FACTS.bitcode.folder;
+    let anywhere = || {
+        let folders = tree.entries().filter(|(_, node)| matches!(node, Node::Folder));
+        let named = folders.map(|(path, _)| path).filter(|path| path.ends_with(folder));
+        named.min_by_key(|path| path.iter().count()).map(Path::to_owned)
+    };
+    tree.resolve(folder).ok().map(|(real, _)| real).or_else(anywhere)
+}
+
+impl Bitcode {
+    /// The required files that `names` lacks.
+    pub fn missing(&self, names: &[&Path]) -> Vec<&str> {
+        let is_there = |wanted: &String| {
+            Pattern::try_from(wanted.clone())
+                .is_ok_and(|wanted| names.iter().any(|n| wanted.matches(n)))
+        };
+        self.required.iter().filter(|wanted| !is_there(wanted)).map(String::as_str).collect()
+    }
+}

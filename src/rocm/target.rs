@@ -1,0 +1,81 @@
+//! GPU targets, and which code runs on which.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::FACTS;
+
+/// A processor with optional features, such as `gfx90a:sramecc+:xnack-`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct GpuTarget(String);
+
+impl GpuTarget {
+    /// Code that the runtime compiles for whichever GPU it meets.
+    pub const SPIRV: &str = "amdgcnspirv";
+
+    pub fn processor(&self) -> &str {
+        self.0.split(':').next().unwrap_or("")
+    }
+
+    /// Whether this GPU runs code that a bundle lists as `code`. An unstated feature fits both ways.
+    pub fn runs(&self, code: &str) -> bool {
+        let mut parts = code.split(':');
+        let processor = parts.next().unwrap_or("");
+        let family = FACTS.generic_targets.get(processor);
+        let is_member = family.is_some_and(|members| members.iter().any(|m| m == self.processor()));
+        let clashes = |wanted: &str| {
+            let name = |feature| str::trim_end_matches(feature, ['+', '-']);
+            self.0.split(':').skip(1).any(|own| name(own) == name(wanted) && own != wanted)
+        };
+        processor == Self::SPIRV
+            || ((processor == self.processor() || is_member) && !parts.any(clashes))
+    }
+
+    /// The device library for this processor. SPIR-V needs none until it meets a GPU.
+    pub fn bitcode_file(&self) -> Option<String> {
+        Some(format!("oclc_isa_version_{}.bc", self.processor().strip_prefix("gfx")?))
+    }
+}
+
+impl FromStr for GpuTarget {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let target = text.trim().to_ascii_lowercase();
+        let mut parts = target.split(':');
+        let is_number = |digits: &str| {
+            let is_plain = digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+            is_plain || FACTS.generic_targets.contains_key(&format!("gfx{digits}"))
+        };
+        let is_processor =
+            |name: &str| name == Self::SPIRV || name.strip_prefix("gfx").is_some_and(is_number);
+        let is_feature = |name| matches!(name, "xnack+" | "xnack-" | "sramecc+" | "sramecc-");
+        if parts.next().is_some_and(is_processor) && parts.all(is_feature) {
+            return Ok(Self(target));
+        }
+        Err(format!("`{text}` is not a GPU target such as gfx942, gfx90a:xnack- or amdgcnspirv"))
+    }
+}
+
+impl TryFrom<String> for GpuTarget {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<GpuTarget> for String {
+    fn from(target: GpuTarget) -> Self {
+        target.0
+    }
+}
+
+impl fmt::Display for GpuTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading that cannot hang, and writing that is whole or absent. Errors name the file.
+
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::paths::{self, show};
+
+/// Starts the name of every file that is still being written.
+pub const UNFINISHED: &str = ".stage-tmp-";
+pub const MEGABYTE: u64 = 1 << 20;
+
+/// Puts a file's name in front of an error that lacks it.
+pub fn naming<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> io::Error {
+    move |error| {
+        let error = error.into();
+        io::Error::new(error.kind(), format!("{}: {error}", show(path)))
+    }
+}
+
+pub fn invalid(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
+
+/// Opens a regular file. A FIFO or a device is refused instead of waited for.
+pub fn open(path: &Path) -> io::Result<(File, Metadata)> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(naming(path))?);
+    let metadata = file.metadata().map_err(naming(path))?;
+    if !metadata.is_file() {
+        return Err(naming(path)(invalid("not a regular file")));
+    }
+    Ok((file, metadata))
+}
+
+/// Reads a whole file of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, metadata) = open(path)?;
+    let mut bytes = Vec::new();
+    if metadata.len() <= limit {
+        bytes.reserve(metadata.len() as usize + 1);
+        file.take(limit + 1).read_to_end(&mut bytes).map_err(naming(path))?;
+    }
+    if metadata.len().max(bytes.len() as u64) > limit {
+        let cause = format!("larger than the limit of {} MiB", limit.div_ceil(MEGABYTE));
+        return Err(naming(path)(invalid(cause)));
+    }
+    Ok(bytes)
+}
+
+/// Reads text as editors and shells save it: UTF-8 or UTF-16, with a BOM, with any line ending.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+    let bytes = read(path, limit)?;
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = body.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| invalid("broken UTF-16; save the file as UTF-8"))
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
+        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
+        body => str::from_utf8(body).map(str::to_owned).map_err(|error| {
+            let line = 1 + memchr::memchr_iter(b'\n', &body[..error.valid_up_to()]).count();
+            invalid(format!("line {line} is not UTF-8; save the file as UTF-8"))
+        }),
+    };
+    let text = text.map_err(naming(path))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Turns "no such file" into `None`.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// An empty file beside `path`, to fill and hand to [`finish`].
+pub fn begin(path: &Path) -> io::Result<NamedTempFile> {
+    let folder = paths::parent(path);
+    fs_err::create_dir_all(folder)?;
+    tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(folder).map_err(naming(path))
+}
+
+/// Moves a finished file into place. Other hard links to the old file keep the old bytes.
+pub fn finish(file: NamedTempFile, path: &Path, mode: u32) -> io::Result<()> {
+    set_mode(file.path(), mode)?;
+    file.persist(path).map(drop).map_err(naming(path))
+}
+
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let mut file = begin(path)?;
+    file.as_file_mut().write_all(bytes).map_err(naming(path))?;
+    finish(file, path, mode)
+}
+
+pub fn replace_link(path: &Path, target: &Path) -> io::Result<()> {
+    let folder = paths::parent(path);
+    fs_err::create_dir_all(folder)?;
+    let link = tempfile::Builder::new()
+        .prefix(UNFINISHED)
+        .make_in(folder, |name| std::os::unix::fs::symlink(target, name));
+    link.map_err(naming(path))?.persist(path).map_err(naming(path))
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs_err::set_permissions(path, Permissions::from_mode(mode))
+}
+
+/// Makes a folder that everyone can read, whatever the umask.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(path)?;
+    set_mode(path, 0o755)
+}
+
+/// Copies a regular file; the kernel shares the blocks where the file system can.
+pub fn copy(from: &Path, to: &Path, mode: u32) -> io::Result<()> {
+    let (mut source, _) = open(from)?;
+    let mut target = File::create(to).map_err(naming(to))?;
+    io::copy(&mut source, &mut target).map_err(naming(to))?;
+    target.set_permissions(Permissions::from_mode(mode)).map_err(naming(to))
+}
+
+/// Removes a file, a link or a folder with all in it, read-only folders included.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let Some(metadata) = optional(fs_err::symlink_metadata(path))? else { return Ok(()) };
+    if !metadata.is_dir() {
+        return optional(fs_err::remove_file(path)).map(drop);
+    }
+    if fs_err::remove_dir_all(path).is_ok() {
+        return Ok(());
+    }
+    for entry in walkdir::WalkDir::new(path).into_iter().flatten() {
+        if entry.file_type().is_dir() {
+            _ = set_mode(entry.path(), 0o700);
+        }
+    }
+    optional(fs_err::remove_dir_all(path)).map(drop)
+}
+
+/// The entries of a folder in name order; none if it cannot be read.
+pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.map(|entry| entry.path()).collect();
+    found.sort();
+    found
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
+}
+
+/// What `stat` says of a file. No write, chmod or replacement leaves it the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp(u64, u64, i64);
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        let changed = metadata.ctime().wrapping_mul(1_000_000_000);
+        Self(metadata.ino(), metadata.len(), changed.wrapping_add(metadata.ctime_nsec()))
+    }
+}

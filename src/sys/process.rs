@@ -1,0 +1,223 @@
+//! Child processes: each in its own group, ended by a time limit or by Ctrl-C.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::environment::Variables;
+use super::{files, paths};
+
+/// How much of the end of a child's output is kept in memory.
+const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
+/// How long an interrupted child has to clean up before it is killed.
+const GRACE: Duration = Duration::from_secs(3);
+
+static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// From now on Ctrl-C and termination ask the work to stop, instead of ending the process.
+pub fn catch_interrupts() -> io::Result<()> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register_usize(signal, Arc::clone(&INTERRUPT), signal as usize)?;
+    }
+    Ok(())
+}
+
+/// The signal that asked the work to stop.
+pub fn interrupt() -> Option<i32> {
+    Some(INTERRUPT.load(Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+}
+
+/// Not `ErrorKind::Interrupted`, which readers and writers take as a cue to retry.
+pub fn check_interrupt() -> io::Result<()> {
+    interrupt().map_or(Ok(()), |_| Err(io::Error::other("interrupted")))
+}
+
+/// A command as data, so that what is shown and what is run are the same thing.
+#[derive(Clone, Debug, Default)]
+pub struct Invocation {
+    pub words: Vec<OsString>,
+    /// The whole environment; `None` inherits ours.
+    pub variables: Option<Variables>,
+    pub folder: Option<PathBuf>,
+}
+
+impl Invocation {
+    pub fn new(program: impl Into<OsString>) -> Self {
+        Self { words: vec![program.into()], ..Self::default() }
+    }
+
+    pub fn arg(mut self, word: impl Into<OsString>) -> Self {
+        self.words.push(word.into());
+        self
+    }
+
+    pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.words.extend(words.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn variables(self, variables: Variables) -> Self {
+        Self { variables: Some(variables), ..self }
+    }
+
+    pub fn folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { folder: Some(folder.into()), ..self }
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(&self.words[0])
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(self.program());
+        command.args(&self.words[1..]);
+        if let Some(variables) = &self.variables {
+            command.env_clear().envs(variables);
+        }
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command
+    }
+
+    /// Runs to the end, with both output streams captured as one.
+    pub fn run(&self, limit: Duration) -> io::Result<Finished> {
+        // A file, not a pipe: a grandchild that keeps it open cannot hold us up.
+        let mut log = tempfile::tempfile()?;
+        let mut command = self.command();
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let started = Instant::now();
+        let ending = Group::spawn(command)?.wait(limit)?;
+        let skipped = log.metadata()?.len().saturating_sub(OUTPUT_LIMIT);
+        log.seek(SeekFrom::Start(skipped))?;
+        let mut output = Vec::new();
+        log.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
+        let output = String::from_utf8_lossy(&output).into_owned();
+        Ok(Finished { ending, output, time: started.elapsed() })
+    }
+
+    /// Runs a tool that should succeed, and returns what it printed.
+    pub fn output(&self, limit: Duration) -> io::Result<String> {
+        let Finished { ending, output, .. } = self.run(limit)?;
+        if ending.is_success() {
+            return Ok(output);
+        }
+        let tool = paths::name(self.program());
+        Err(io::Error::other(format!("{tool} {ending}: {}", last_lines(&output, 8))))
+    }
+
+    /// The command line alone, for a shell.
+    pub fn line(&self) -> String {
+        paths::quote_all(&self.words)
+    }
+
+    /// Shell lines that run it again, in the same folder and environment.
+    pub fn script(&self) -> String {
+        let mut script = String::new();
+        if let Some(folder) = &self.folder {
+            script += &format!("cd {}\n", paths::quote(folder));
+        }
+        if let Some(variables) = &self.variables {
+            script += "env -i \\\n";
+            for (name, value) in variables {
+                let setting = [name.clone(), value.clone()].join("=".as_ref());
+                script += &format!("  {} \\\n", paths::quote(setting));
+            }
+            script += "  ";
+        }
+        script + &self.line() + "\n"
+    }
+}
+
+pub fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub ending: Ending,
+    pub output: String,
+    pub time: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut(Duration),
+}
+
+impl Ending {
+    pub fn is_success(self) -> bool {
+        self == Self::Exited(0)
+    }
+}
+
+impl From<ExitStatus> for Ending {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Signalled(status.signal().unwrap_or(0)), Self::Exited)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Exited(code) => write!(f, "exited with code {code}"),
+            Self::Signalled(signal) => match signal_hook::low_level::signal_name(signal) {
+                Some(name) => write!(f, "crashed with {name}"),
+                None => write!(f, "crashed with signal {signal}"),
+            },
+            Self::TimedOut(limit) => write!(f, "timed out after {} s", limit.as_secs_f64()),
+        }
+    }
+}
+
+/// A child and everything it starts.
+pub struct Group(Child);
+
+impl Group {
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        check_interrupt()?;
+        let child = command.process_group(0).spawn();
+        child.map(Self).map_err(files::naming(Path::new(command.get_program())))
+    }
+
+    /// Waits for the child, then ends whatever it left running.
+    pub fn wait(mut self, limit: Duration) -> io::Result<Ending> {
+        let group = Pid::from_child(&self.0);
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || sender.send(self.0.wait()));
+        let started = Instant::now();
+        let ending = loop {
+            if let Ok(status) = receiver.recv_timeout(Duration::from_millis(25)) {
+                break status.map(Ending::from);
+            }
+            if let Err(interrupted) = check_interrupt() {
+                // Ninja's jobs have groups of their own; it passes a polite signal on to them.
+                _ = kill_process_group(group, Signal::TERM);
+                let asked = Instant::now();
+                while rustix::process::test_kill_process_group(group).is_ok()
+                    && asked.elapsed() < GRACE
+                {
+                    thread::sleep(Duration::from_millis(10));
+                }
+                break Err(interrupted);
+            }
+            if started.elapsed() >= limit {
+                break Ok(Ending::TimedOut(limit));
+            }
+        };
+        _ = kill_process_group(group, Signal::KILL);
+        ending
+    }
+}

@@ -1,0 +1,63 @@
+//! The kernel's walk along a path, over any source of entries.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::Node;
+
+/// The kernel's MAXSYMLINKS.
+const LINK_LIMIT: u32 = 40;
+
+/// Why a path leads nowhere.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dead {
+    /// Holds the first step that does not exist.
+    Missing(PathBuf),
+    NotAFolder,
+    Loop,
+    /// The walk started at a relative folder and left the tree that it is relative to.
+    Outside,
+}
+
+/// Walks `path` from the folder `start`, which has no link in it. `..` leaves the real folder.
+pub fn follow(
+    start: &Path,
+    path: &Path,
+    node_at: impl Fn(&Path) -> Option<Node>,
+) -> Result<(PathBuf, Node), Dead> {
+    let mut here = start.to_owned();
+    let node = step(&mut here, path, &node_at, &mut 0)?;
+    Ok((here, node))
+}
+
+fn step(
+    here: &mut PathBuf,
+    path: &Path,
+    node_at: &impl Fn(&Path) -> Option<Node>,
+    links: &mut u32,
+) -> Result<Node, Dead> {
+    let mut node = Node::Folder;
+    for component in path.components() {
+        if !matches!(node, Node::Folder) {
+            return Err(Dead::NotAFolder);
+        }
+        match component {
+            Component::RootDir if here.is_absolute() => *here = "/".into(),
+            Component::ParentDir if here.pop() || here.is_absolute() => {}
+            Component::CurDir => {}
+            Component::Normal(name) => {
+                here.push(name);
+                node = node_at(here).ok_or_else(|| Dead::Missing(here.clone()))?;
+                if let Node::Link(target) = &node {
+                    *links += 1;
+                    if *links > LINK_LIMIT {
+                        return Err(Dead::Loop);
+                    }
+                    here.pop();
+                    node = step(here, target, node_at, links)?;
+                }
+            }
+            _ => return Err(Dead::Outside),
+        }
+    }
+    Ok(node)
+}

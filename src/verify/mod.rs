@@ -1,0 +1,68 @@
+//! The inspector: scan once, resolve once, then let each rule read the result.
+
+mod faults;
+mod fold;
+mod model;
+pub mod package_files;
+pub mod resolve;
+pub mod rules;
+pub mod settings;
+pub mod survey;
+
+use std::io;
+use std::path::Path;
+
+use crate::host::Host;
+use crate::manifest::{Manifest, Policy};
+use crate::report::{Finding, Topic};
+use crate::tree::Tree;
+use fold::Draft;
+use model::Model;
+pub use rules::RULES;
+
+pub struct Rule {
+    pub topic: Topic,
+    check: fn(&Model<'_>) -> Vec<Draft>,
+}
+
+/// What to check, beyond what the tree's own manifest says.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Laid over the manifest's policy.
+    pub policy: Policy,
+    /// Added to the libraries that may come from the host.
+    pub also_allow: Vec<crate::pattern::Pattern>,
+    /// Empty means every rule.
+    pub select: Vec<&'static str>,
+    pub ignore: Vec<&'static str>,
+}
+
+impl Options {
+    pub fn rules(&self) -> impl Iterator<Item = &'static Rule> {
+        RULES.iter().filter(|rule| {
+            let name = &rule.topic.name;
+            (self.select.is_empty() || self.select.contains(name)) && !self.ignore.contains(name)
+        })
+    }
+}
+
+/// Runs the rules on the folder `prefix`, as `host` would load it. Nothing in it is run or changed.
+pub fn verify(prefix: &Path, host: &Host, options: &Options) -> io::Result<Vec<Finding>> {
+    Ok(verify_tree(&Tree::scan(prefix, host.glibc.arch)?, host, options))
+}
+
+pub fn verify_tree(tree: &Tree, host: &Host, options: &Options) -> Vec<Finding> {
+    let manifest = Manifest::read(&tree.root);
+    let mut policy = match &manifest {
+        Ok(Some(manifest)) => manifest.policy.clone(),
+        _ => Policy::default(),
+    };
+    policy.overlay(options.policy.clone());
+    if !options.also_allow.is_empty() {
+        policy.allow(options.also_allow.iter().cloned());
+    }
+    let model = Model::new(tree, host, &policy, manifest);
+    let drafts = options.rules().flat_map(|rule| (rule.check)(&model)).collect();
+    let ran: Vec<&str> = options.rules().map(|rule| rule.topic.name).collect();
+    fold::fold(drafts, &policy.exceptions, &ran)
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests: the real `stage` binary, on files that real tools have made.
+
+mod support;

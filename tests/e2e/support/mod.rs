@@ -1,0 +1,11 @@
+//! What every test uses: a sandbox, commands to run in it, and costly fixtures that are made once.
+
+mod command;
+mod fixtures;
+mod sandbox;
+mod server;
+
+pub use command::{Cmd, Ran};
+pub use fixtures::*;
+pub use sandbox::Sandbox;
+pub use server::{Daemon, free_port};
