@@ -19,6 +19,10 @@ impl Digest {
         Self(Sha256::digest(bytes.as_ref()).into())
     }
 
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        bytes.try_into().ok().map(Self)
+    }
+
     /// The hash of a value's JSON form.
     pub fn of_value(value: &impl Serialize) -> Self {
         Self::of(crate::stored::compact(value))

@@ -127,6 +127,21 @@ impl Content {
     }
 }
 
+/// One hash for a list of entries: their names, bytes and modes.
+pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
+    let mut bytes = Vec::new();
+    for Entry { path, content, .. } in entries {
+        let (kind, body): (&[u8], &[u8]) = match content {
+            Content::Folder => (b"\0d", &[]),
+            Content::File { sha256, mode: Mode::Plain, .. } => (b"\0f", sha256.as_ref()),
+            Content::File { sha256, .. } => (b"\0x", sha256.as_ref()),
+            Content::Link { target } => (b"\0l", paths::bytes(target)),
+        };
+        [paths::bytes(path), kind, body, b"\0"].iter().for_each(|part| bytes.extend_from_slice(part));
+    }
+    Digest::of(bytes)
+}
+
 impl Manifest {
     /// `None` for a tree that stage did not build.
     pub fn read(root: &Path) -> io::Result<Option<Self>> {

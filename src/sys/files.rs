@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
-use serde::{Deserialize, Serialize};
+
 use tempfile::NamedTempFile;
 
 use super::paths::{self, show};
@@ -152,15 +152,34 @@ pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
     found
 }
 
+/// An absolute path with no link in it, for something that need not exist yet.
+pub fn real_path(path: &Path) -> io::Result<std::path::PathBuf> {
+    let mut real = std::path::PathBuf::new();
+    for part in std::path::absolute(path).map_err(naming(path))?.components() {
+        match part {
+            std::path::Component::ParentDir => _ = real.pop(),
+            _ => real.push(part),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    Ok(real)
+}
+
 pub fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.mode() & 0o111 != 0)
 }
 
 /// What `stat` says of a file. No write, chmod or replacement leaves it the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp(u64, u64, i64);
 
 impl Stamp {
+    pub const SIZE: usize = 24;
+
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        let words = [self.0, self.1, self.2 as u64].map(u64::to_le_bytes);
+        std::array::from_fn(|index| words[index / 8][index % 8])
+    }
     pub fn of(metadata: &Metadata) -> Self {
         let changed = metadata.ctime().wrapping_mul(1_000_000_000);
         Self(metadata.ino(), metadata.len(), changed.wrapping_add(metadata.ctime_nsec()))

@@ -1,0 +1,164 @@
+//! A stack: its recipes in build order, and what they share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::component::{check_requirements, check_settings};
+use super::file::{DebugInfo, Requirement, Settings, StackFile};
+use super::{Error, Kind, Location, Name, Recipe, builtin, graph};
+use crate::manifest::Policy;
+use crate::sys::files;
+use crate::sys::paths::{self, show};
+use crate::typed::{self, TypedFile};
+use crate::verify::settings::check_exceptions;
+
+const EXTENDS_LIMIT: usize = 16;
+const COMPONENT_LIMIT: usize = 1000;
+
+#[derive(Debug, Default)]
+pub struct Stack {
+    /// Its real folder, or its built-in name. Build folders belong to one stack.
+    pub identity: PathBuf,
+    pub components: Vec<Recipe>,
+    pub sources: BTreeMap<Name, Location>,
+    pub defines: Settings,
+    pub debug_info: DebugInfo,
+    pub rpath: bool,
+    pub policy: Policy,
+    pub requires: Vec<Requirement>,
+}
+
+impl Stack {
+    /// `name` is a built-in stack or a folder.
+    pub fn load(name: &Path) -> Result<Self, Error> {
+        let (mut stack, mut recipes) = (Self::default(), BTreeMap::new());
+        stack.read(name, Path::new(""), &mut recipes, 0)?;
+        if recipes.is_empty() || recipes.len() > COMPONENT_LIMIT {
+            let cause = format!("a stack has from 1 to {COMPONENT_LIMIT} recipes (NAME.toml); this has {}", recipes.len());
+            return Err(Error::Usage(format!("{}: {cause}", show(name))));
+        }
+        stack.components = graph::order(recipes)?;
+        for recipe in &stack.components {
+            let mut read = recipe.project().into_iter().flat_map(|project| project.reads.keys());
+            if let Some(source) = read.find(|source| !stack.sources.contains_key(source)) {
+                let message = typed::unknown("source", source.as_str(), stack.sources.keys().map(Name::as_str));
+                return Err(recipe.file.error(source.as_str(), message).into());
+            }
+        }
+        Ok(stack)
+    }
+
+    /// Lays one stack over what has been read so far, after the stack that it extends.
+    fn read(&mut self, name: &Path, base: &Path, recipes: &mut BTreeMap<Name, Recipe>, depth: usize) -> Result<(), Error> {
+        let (identity, mut all) = match name.to_str().and_then(builtin::files) {
+            Some(all) => (name.to_owned(), all),
+            None => read_folder(&base.join(name))?,
+        };
+        if let Some(index) = all.iter().position(|(stem, _)| stem == "stack") {
+            let (_, file) = all.remove(index);
+            let written: StackFile = file.parse()?;
+            if let Some(parent) = &written.extends {
+                let at_key = |message: String| Error::from(file.error("extends", message));
+                if depth == EXTENDS_LIMIT {
+                    return Err(at_key(format!("stacks extend each other in a cycle, or more than {EXTENDS_LIMIT} deep")));
+                }
+                match self.read(parent.0.as_ref(), &identity, recipes, depth + 1) {
+                    Err(Error::Usage(message)) => return Err(at_key(message)),
+                    other => other?,
+                }
+            }
+            self.overlay(written, &file, &identity)?;
+        }
+        for (stem, file) in all {
+            let (recipe, location) = Recipe::read(&stem, file, &identity)?;
+            self.sources.extend(location.map(|location| (recipe.name.clone(), location)));
+            recipes.insert(recipe.name.clone(), recipe);
+        }
+        self.identity = identity;
+        Ok(())
+    }
+
+    fn overlay(&mut self, written: StackFile, file: &TypedFile, base: &Path) -> Result<(), Error> {
+        check_exceptions(file, &written.verify.exceptions)?;
+        check_requirements(file, &written.requires)?;
+        check_settings(file, &written.cmake.defines)?;
+        for (name, place) in written.sources {
+            let location = Location::read(place, file, base, name.as_str())?;
+            self.sources.insert(name, location);
+        }
+        self.defines.extend(written.cmake.defines);
+        self.debug_info = written.debug_info.unwrap_or(self.debug_info);
+        self.rpath = written.rpath.unwrap_or(self.rpath);
+        self.policy.overlay(written.verify);
+        self.requires.extend(written.requires);
+        Ok(())
+    }
+
+    /// Beside the stack, or for a built-in one in the working folder.
+    pub fn lock_file(&self) -> PathBuf {
+        let folder = if self.identity.is_absolute() { &self.identity } else { Path::new(".") };
+        folder.join("stage.lock")
+    }
+
+    pub fn component(&self, name: &str) -> Result<&Recipe, Error> {
+        let names = self.components.iter().map(|recipe| recipe.name.as_str());
+        let found = self.components.iter().find(|recipe| recipe.name.as_str() == name.trim());
+        found.ok_or_else(|| Error::Usage(typed::unknown("component", name, names)))
+    }
+
+    /// The positions of `roots` and of all that they need, in build order.
+    pub fn with_needs(&self, roots: &[Name]) -> Vec<usize> {
+        let wanted = graph::closure(&self.components, roots);
+        (0..self.components.len()).filter(|index| wanted.contains(&self.components[*index].name)).collect()
+    }
+
+    /// `--source NAME=PATH`, for a source of the stack or for one component alone.
+    pub fn use_checkout(&mut self, name: &str, checkout: &Path) -> Result<(), Error> {
+        let folder = checkout.canonicalize().map_err(files::naming(checkout))?;
+        let name = Name::try_from(name.to_owned()).map_err(Error::Usage)?;
+        let is_shared = self.sources.contains_key(&name);
+        let recipe = self.components.iter_mut().find(|recipe| recipe.name == name);
+        match recipe.map(|recipe| &mut recipe.kind) {
+            Some(Kind::Cmake(project)) if !is_shared || project.source == name => {
+                let mut parts = project.reads.remove(&project.source).unwrap_or_default();
+                // The project's own folder is as good as the monorepo around it.
+                if !folder.join(&project.subdir).exists() && folder.join("CMakeLists.txt").exists() {
+                    (project.subdir, parts) = Default::default();
+                }
+                project.reads.insert(name.clone(), parts);
+                project.source = name.clone();
+            }
+            _ if is_shared => {}
+            Some(_) => return Err(Error::Usage(format!("--source: {name} is prebuilt in this stack, and has no source"))),
+            None => {
+                let built = self.components.iter().filter(|recipe| recipe.project().is_some());
+                let known = self.sources.keys().chain(built.map(|recipe| &recipe.name));
+                let known: std::collections::BTreeSet<&str> = known.map(Name::as_str).collect();
+                return Err(Error::Usage(typed::unknown("source", name.as_str(), known)));
+            }
+        }
+        self.sources.insert(name, Location::Folder(folder));
+        Ok(())
+    }
+}
+
+fn read_folder(folder: &Path) -> Result<(PathBuf, Vec<(String, TypedFile)>), Error> {
+    if folder.is_file() {
+        return Err(Error::Usage(format!("{} is a file; a stack is the folder that holds the recipes", show(folder))));
+    }
+    if !folder.is_dir() {
+        let built_in = builtin::names().collect::<Vec<_>>().join(", ");
+        return Err(Error::Usage(format!("{} is neither a folder nor a built-in stack ({built_in})", show(folder))));
+    }
+    fs_err::read_dir(folder)?;
+    let mut all = Vec::new();
+    for path in files::list(folder) {
+        let is_recipe = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        // Editors and macOS leave hidden files with the same ending.
+        if is_recipe && !paths::name(&path).starts_with('.') {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            all.push((stem.into(), TypedFile::read(&path)?));
+        }
+    }
+    Ok((fs_err::canonicalize(folder)?, all))
+}
