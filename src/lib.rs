@@ -12,6 +12,8 @@
 
 mod cli;
 
+mod runtime;
+
 mod prefix;
 mod relocate;
 mod verify;

@@ -20,7 +20,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let mut sections = vec![("Rules of `stage verify`", rules::topics())];
+    let mut sections = vec![
+        ("Rules of `stage verify`", rules::topics()),
+        ("Steps of `stage smoke`", crate::runtime::smoke::topics()),
+    ];
     if let Some(name) = &args.rule {
         let names: Vec<&str> =
             sections.iter().flat_map(|(_, topics)| topics).map(|topic| topic.name).collect();

@@ -66,3 +66,17 @@ impl HostFlags {
         })
     }
 }
+
+/// Where the commands of a runner keep their helper programs and comgr's caches.
+#[derive(Args)]
+pub struct HomeFlag {
+    /// The store [default: stage in the XDG cache folder]
+    #[arg(long, value_name = "DIR", env = "STAGE_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
+}
+
+pub fn seconds(text: &str) -> Result<std::time::Duration, String> {
+    let number = text.trim().parse().ok().filter(|number| *number > 0.0);
+    let limit = number.and_then(|number| std::time::Duration::try_from_secs_f64(number).ok());
+    limit.ok_or_else(|| format!("`{text}` is not a number of seconds above zero"))
+}

@@ -1,10 +1,13 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod env;
 mod explain;
 mod fix;
 mod flags;
 mod output;
 mod resolve;
+mod run;
+mod smoke;
 mod verify;
 
 use std::process::ExitCode;
@@ -32,6 +35,9 @@ enum Command {
     Resolve(resolve::Args),
     Explain(explain::Args),
     Fix(fix::Args),
+    Env(env::Args),
+    Run(run::Args),
+    Smoke(smoke::Args),
 }
 
 /// How a command that did its job ends.
@@ -60,6 +66,9 @@ pub fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Fix(args) => fix::run(args),
+        Command::Env(args) => env::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Smoke(args) => smoke::run(args),
     };
     if let Some(signal) = process::interrupt() {
         output::progress("interrupted");

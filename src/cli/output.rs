@@ -30,6 +30,10 @@ pub fn palette() -> Palette {
     palette_for(&io::stdout())
 }
 
+pub fn progress_palette() -> Palette {
+    palette_for(&io::stderr())
+}
+
 fn palette_for(stream: &impl IsTerminal) -> Palette {
     let is_dumb = environment::get("TERM").is_some_and(|term| term == "dumb");
     Palette { colour: stream.is_terminal() && environment::get("NO_COLOR").is_none() && !is_dumb }

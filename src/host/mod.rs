@@ -1,5 +1,6 @@
 //! A machine as data: this one, one under a sysroot, or one saved on a runner.
 
+pub mod device;
 pub mod glibc;
 pub mod kfd;
 mod saved;

@@ -137,7 +137,9 @@ pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
             Content::File { sha256, .. } => (b"\0x", sha256.as_ref()),
             Content::Link { target } => (b"\0l", paths::bytes(target)),
         };
-        [paths::bytes(path), kind, body, b"\0"].iter().for_each(|part| bytes.extend_from_slice(part));
+        [paths::bytes(path), kind, body, b"\0"]
+            .iter()
+            .for_each(|part| bytes.extend_from_slice(part));
     }
     Digest::of(bytes)
 }

@@ -1,6 +1,9 @@
 //! What is known about ROCm, read from `recipes/rocm.toml`.
 
+pub mod gpus;
 mod opens;
+mod runner;
+pub mod selection;
 mod target;
 
 use std::collections::BTreeMap;
@@ -14,7 +17,8 @@ use crate::host::Host;
 use crate::pattern::Pattern;
 use crate::sys::paths;
 use crate::tree::{Node, Tree};
-pub use opens::{Necessity, Open, opens};
+pub use opens::{Necessity, Open, opens, optional_opens};
+pub use runner::Redirect;
 pub use target::GpuTarget;
 
 #[derive(Deserialize)]
@@ -29,6 +33,9 @@ pub struct Facts {
     generic_targets: BTreeMap<String, Vec<String>>,
     opens: Vec<opens::Known>,
     pub helpers: Vec<Helper>,
+    pub variables: runner::KnownVariables,
+    pub places: runner::Places,
+    pub smoke: runner::Smoke,
 }
 
 #[derive(Deserialize)]

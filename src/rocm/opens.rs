@@ -64,3 +64,9 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
     }
     opens
 }
+
+/// Each caller with a library that it looks for and can do without.
+pub fn optional_opens() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let optional = FACTS.opens.iter().filter(|known| known.need == Necessity::Optional);
+    optional.flat_map(|known| known.callers.iter().map(|caller| (&**caller, &*known.library)))
+}

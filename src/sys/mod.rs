@@ -2,6 +2,7 @@
 
 pub mod environment;
 pub mod files;
+pub mod foreground;
 pub mod http;
 pub mod paths;
 pub mod process;

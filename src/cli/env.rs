@@ -1,0 +1,53 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde_json::json;
+
+use super::flags::HomeFlag;
+use super::{Exit, Outcome, output};
+use crate::host::Host;
+use crate::report;
+use crate::runtime::{Options, Session, shell};
+
+/// Print the environment that puts a tree first and takes the host's ROCm away
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  eval \"$(stage env staging)\"\n  \
+                        stage env staging --format fish | source\n  \
+                        stage env staging --format github >> \"$GITHUB_ENV\"")]
+pub struct Args {
+    /// The tree
+    #[arg(default_value = "staging")]
+    prefix: PathBuf,
+    /// Who will read it
+    #[arg(long, visible_alias = "shell", value_enum, default_value_t = Format::Sh)]
+    format: Format,
+    #[command(flatten)]
+    home: HomeFlag,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    #[value(aliases = ["text", "bash", "zsh"])]
+    Sh,
+    Fish,
+    Github,
+    Json,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let options = Options { store: args.home.cache_dir, ..Options::default() };
+    let changes = Session::new(&args.prefix, &Host::new(None)?, &options)?.changes;
+    output::print(match args.format {
+        Format::Sh => shell::posix(&changes),
+        Format::Fish => shell::fish(&changes),
+        Format::Github => shell::github(&changes)?,
+        Format::Json => {
+            let variables: BTreeMap<_, _> = (changes.0.iter())
+                .map(|(name, value)| (name, value.as_ref().map(|value| value.to_string_lossy())))
+                .collect();
+            report::json(&json!({ "variables": variables }))
+        }
+    })?;
+    Ok(Exit::Fine)
+}

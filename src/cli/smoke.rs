@@ -1,0 +1,60 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::flags::{FormatFlag, HomeFlag, seconds};
+use super::{Exit, Outcome, output};
+use crate::report;
+use crate::rocm::GpuTarget;
+use crate::runtime::smoke::{self, Options, Status, Step};
+use crate::sys::paths::show;
+use crate::sys::process;
+
+/// Load, unload and compile through a tree, and launch a kernel if there is a GPU
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage smoke staging --gpu gfx942")]
+pub struct Args {
+    /// The tree
+    #[arg(default_value = "staging")]
+    prefix: PathBuf,
+    /// Compile for these targets [default: the stack's, or gfx90a]
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
+    gpu: Vec<GpuTarget>,
+    /// Fail if no kernel can be launched
+    #[arg(long)]
+    require_gpu: bool,
+    /// The time limit of each step
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    timeout: Duration,
+    #[command(flatten)]
+    home: HomeFlag,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+pub fn run(args: Args) -> Outcome {
+    process::catch_interrupts()?;
+    let options = Options {
+        store: args.home.cache_dir,
+        gpus: args.gpu,
+        require_gpu: args.require_gpu,
+        limit: args.timeout,
+    };
+    let result = smoke::smoke(&args.prefix, &options)?;
+    output::print(if args.format.is_json() {
+        report::json(&result)
+    } else {
+        let steps: String = result.steps.iter().map(line).collect();
+        steps + "\n" + &report::text(&result.findings, &show(&args.prefix), output::palette())
+    })?;
+    Ok(Exit::fault_if(report::fails(&result.findings, false)))
+}
+
+fn line(step: &Step) -> String {
+    let status = match step.status {
+        Status::Passed => "passed",
+        Status::Failed => "FAILED",
+        Status::Skipped => "skipped",
+    };
+    let colon = if step.subject.is_empty() { "" } else { ": " };
+    format!("{status:<8} {:<10} {}{colon}{}\n", step.name, step.subject, step.detail)
+}

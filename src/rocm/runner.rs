@@ -1,0 +1,58 @@
+//! The parts of `recipes/rocm.toml` that matter on a runner.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownVariables {
+    pub lists: BTreeMap<String, Vec<PathBuf>>,
+    pub redirects: BTreeMap<String, Redirect>,
+    pub effects: BTreeMap<String, String>,
+    pub dump: BTreeMap<String, String>,
+}
+
+/// The folder of a tree that a variable should name.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Redirect {
+    Root,
+    Bitcode,
+    Clang,
+    None,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Places {
+    pub clang: Vec<PathBuf>,
+    pub bitcode: Vec<PathBuf>,
+    pub translator: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Smoke {
+    pub default_gpu: super::GpuTarget,
+    pub reload_limit: String,
+    pub no_spirv: String,
+    pub spirv_data_kind: u32,
+    pub compilers: Vec<RuntimeCompiler>,
+    pub spirv_routes: Vec<SpirvRoute>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RuntimeCompiler {
+    pub library: String,
+    pub option: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SpirvRoute {
+    pub name: String,
+    pub actions: Vec<u32>,
+}

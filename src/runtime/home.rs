@@ -1,0 +1,103 @@
+//! The folder for what `stage` itself needs at run time: the embedded programs, links and caches.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, StatVfsMountFlags};
+
+use crate::digest::Digest;
+use crate::sys::paths::{self, show};
+use crate::sys::{environment, files};
+
+const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so"));
+const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
+
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+/// Whether a folder can stand in `LD_LIBRARY_PATH`, `LD_AUDIT` and a CMake list, which have no quoting.
+fn fits_in_lists(folder: &Path) -> bool {
+    !paths::bytes(folder).iter().any(|byte| b":;$".contains(byte))
+}
+
+impl Home {
+    /// In the store if that will do, or else among the temporary files.
+    pub fn find(store: Option<&Path>) -> io::Result<Self> {
+        let user = rustix::process::geteuid().as_raw();
+        let has_home =
+            ["HOME", "XDG_CACHE_HOME"].iter().any(|name| environment::get(name).is_some());
+        let default = || Some(environment::cache_home().filter(|_| has_home)?.join("stage"));
+        let own = store.map(Path::to_owned).or_else(default).map(|store| store.join("runtime"));
+        let shared =
+            [std::env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("stage-{user}")));
+
+        let mut tried = Vec::new();
+        for folder in own.iter().chain(&shared) {
+            let folder = std::path::absolute(folder)?;
+            match Self::claim(&folder, user) {
+                Ok(()) => return Ok(Self(folder)),
+                Err(cause) => tried.push(format!("{}: {cause}", show(&folder))),
+            }
+        }
+        let tried = tried.join("\n  ");
+        Err(io::Error::other(format!(
+            "there is no folder for stage's helper programs; set STAGE_CACHE_DIR\n  {tried}"
+        )))
+    }
+
+    fn claim(folder: &Path, user: u32) -> io::Result<()> {
+        if !fits_in_lists(folder) {
+            return Err(files::invalid("its path holds `:`, `;` or `$`"));
+        }
+        if !folder.exists() {
+            std::fs::create_dir_all(paths::parent(folder))?;
+            DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        }
+        // Code is loaded from here, so nobody else may have made it or be able to change it.
+        let metadata = folder.symlink_metadata()?;
+        if metadata.uid() != user || metadata.mode() & 0o022 != 0 {
+            return Err(files::invalid("other users can change it"));
+        }
+        rustix::fs::access(folder, Access::WRITE_OK)?;
+        if rustix::fs::statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            return Err(files::invalid("it is mounted noexec"));
+        }
+        Ok(())
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn auditor(&self) -> io::Result<PathBuf> {
+        self.install("audit", AUDITOR)
+    }
+
+    pub fn probe(&self) -> io::Result<PathBuf> {
+        self.install("probe", PROBE)
+    }
+
+    fn install(&self, name: &str, bytes: &[u8]) -> io::Result<PathBuf> {
+        let path = self.join(&format!("{name}-{}", Digest::of(bytes).short()));
+        let is_whole = files::read(&path, files::MEGABYTE).is_ok_and(|found| found == bytes);
+        if !is_whole || !files::is_executable(&path) {
+            files::replace(&path, bytes, 0o755)?;
+        }
+        Ok(path)
+    }
+
+    /// A name for `folder` that can stand in a search list: its own, or else a link.
+    pub fn listable(&self, folder: &Path) -> io::Result<PathBuf> {
+        if fits_in_lists(folder) { Ok(folder.into()) } else { self.link_to(folder) }
+    }
+
+    pub fn link_to(&self, folder: &Path) -> io::Result<PathBuf> {
+        let link = self.join("links").join(Digest::of(paths::bytes(folder)).short());
+        if link.read_link().ok().as_deref() != Some(folder) {
+            files::replace_link(&link, folder)?;
+        }
+        Ok(link)
+    }
+}

@@ -1,0 +1,101 @@
+//! A child that stands in for this process: same terminal, and signals pass through both ways.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use signal_hook::consts::SIGCHLD;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
+use super::files;
+use super::process::{Ending, Invocation};
+
+const PASSED_ON: [Signal; 7] = [
+    Signal::HUP,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::TERM,
+    Signal::USR1,
+    Signal::USR2,
+    Signal::ALARM,
+];
+
+/// Who should get a signal that was sent to us.
+#[derive(Clone, Copy)]
+pub enum Receiver {
+    Child,
+    /// The child is a wrapper that would die of it.
+    Grandchild,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    NotStarted(io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending, Error> {
+    // Catching a signal that `nohup` ignores would bring it back to life in the child.
+    let ignored = ignored_signals();
+    let caught =
+        PASSED_ON.map(Signal::as_raw).into_iter().filter(|raw| ignored >> (raw - 1) & 1 == 0);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(caught.chain([SIGCHLD]))?;
+
+    let mut command = invocation.command();
+    // SIGKILL cannot be caught, so the kernel passes that one on.
+    let follow_us = || Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?);
+    // SAFETY: the closure makes one system call and does not allocate.
+    let child = unsafe { command.pre_exec(follow_us) }.spawn();
+    let mut child =
+        child.map_err(files::naming(invocation.program())).map_err(Error::NotStarted)?;
+    let pid = Pid::from_child(&child);
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status.into());
+        }
+        for received in signals.wait() {
+            let signal = PASSED_ON.into_iter().find(|known| known.as_raw() == received.si_signo);
+            // The terminal sends Ctrl-C and Ctrl-\ to the whole group, so the child has those.
+            let is_from_keys =
+                received.si_code > 0 && matches!(signal, Some(Signal::INT | Signal::QUIT));
+            if let Some(signal) = signal.filter(|_| !is_from_keys) {
+                let target = match receiver {
+                    Receiver::Child => pid,
+                    Receiver::Grandchild => first_child(pid).unwrap_or(pid),
+                };
+                _ = process::kill_process(target, signal);
+            }
+        }
+    }
+}
+
+/// Ends this process as the child ended, but leaves no core dump of its own.
+pub fn die_of(signal: i32) {
+    _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+fn read_proc(path: &str) -> String {
+    files::read_text(Path::new(path), files::MEGABYTE).unwrap_or_default()
+}
+
+fn ignored_signals() -> u64 {
+    let status = read_proc("/proc/self/status");
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()).unwrap_or(0)
+}
+
+fn first_child(parent: Pid) -> Option<Pid> {
+    let is_child = |process: &&std::path::PathBuf| {
+        let status = read_proc(&format!("{}/status", process.display()));
+        let own = status.lines().find_map(|line| line.strip_prefix("PPid:"));
+        own.and_then(|number| number.trim().parse().ok()) == Some(parent.as_raw_nonzero().get())
+    };
+    let processes = files::list(Path::new("/proc"));
+    let mut children = processes.iter().filter(is_child);
+    children.find_map(|process| Pid::from_raw(super::paths::name(process).parse().ok()?))
+}
