@@ -62,10 +62,24 @@ pub fn single_prefix(unpacked: &Path) -> PathBuf {
 /// Unpacks a tar stream, compressed or not, on top of what `folder` holds.
 pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> io::Result<()> {
     fs_err::create_dir_all(folder)?;
+    let mut target = Target { root: folder, real_folders: HashMap::default() };
+    let count = visit(input, &mut |name, entry| {
+        let path = place(&confined(name)?).filter(|path| !path.as_os_str().is_empty());
+        path.map_or(Ok(()), |path| target.write(entry, &path, place))
+    })?;
+    if count == 0 { Err(files::invalid("the archive is empty")) } else { Ok(()) }
+}
+
+pub type Entry<'a, 'm, 'r> = tar::Entry<'a, Metered<'m, Box<dyn Read + 'r>>>;
+
+/// Hands each entry of a tar stream to `each`, with its name as written. Returns their number.
+pub fn visit<'b>(
+    input: impl Read + 'b,
+    each: &mut dyn FnMut(&Path, &mut Entry<'_, '_, 'b>) -> io::Result<()>,
+) -> io::Result<usize> {
     let allowance = Cell::new(HEADER_LIMIT);
     let mut archive =
         tar::Archive::new(Metered { input: decompress(input)?, allowance: &allowance });
-    let mut target = Target { root: folder, real_folders: HashMap::default() };
     let (mut total, mut count) = (0, 0);
     for entry in archive.entries()? {
         let mut entry = entry.map_err(damaged)?;
@@ -79,9 +93,7 @@ pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> io::Resu
             ));
         }
         allowance.set(entry.size() + HEADER_LIMIT);
-        if let Some(path) = place(&confined(&name)?).filter(|path| !path.as_os_str().is_empty()) {
-            target.write(&mut entry, &path, place)?;
-        }
+        each(&name, &mut entry)?;
         if !entry.header().entry_type().is_gnu_sparse() {
             io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
             allowance.set(HEADER_LIMIT);
@@ -89,7 +101,7 @@ pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> io::Resu
     }
     // A compressor's checksum comes after the last entry.
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
-    if count == 0 { Err(files::invalid("the archive is empty")) } else { Ok(()) }
+    Ok(count)
 }
 
 fn damaged(error: io::Error) -> io::Error {
@@ -104,7 +116,7 @@ fn refuse(name: &Path, cause: &str) -> io::Error {
     ))
 }
 
-fn confined(name: &Path) -> io::Result<PathBuf> {
+pub fn confined(name: &Path) -> io::Result<PathBuf> {
     if name.iter().count() > DEPTH_LIMIT {
         return Err(refuse(name, "exceeds the limit of 256 nested folders"));
     }
@@ -112,7 +124,7 @@ fn confined(name: &Path) -> io::Result<PathBuf> {
 }
 
 /// The tar crate reads a long name into memory whatever its size; this stops it.
-struct Metered<'a, R> {
+pub struct Metered<'a, R> {
     input: R,
     allowance: &'a Cell<u64>,
 }

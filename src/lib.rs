@@ -13,6 +13,7 @@
 mod cli;
 
 mod runtime;
+mod ship;
 
 mod prefix;
 mod relocate;

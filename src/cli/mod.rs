@@ -4,7 +4,9 @@ mod env;
 mod explain;
 mod fix;
 mod flags;
+mod image;
 mod output;
+mod pack;
 mod resolve;
 mod run;
 mod smoke;
@@ -38,6 +40,8 @@ enum Command {
     Env(env::Args),
     Run(run::Args),
     Smoke(smoke::Args),
+    Pack(pack::Args),
+    Image(image::Args),
 }
 
 /// How a command that did its job ends.
@@ -69,6 +73,8 @@ pub fn main() -> ExitCode {
         Command::Env(args) => env::run(args),
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),
+        Command::Pack(args) => pack::run(args),
+        Command::Image(args) => image::run(args),
     };
     if let Some(signal) = process::interrupt() {
         output::progress("interrupted");

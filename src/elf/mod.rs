@@ -10,6 +10,7 @@ mod image;
 mod names;
 mod notes;
 mod strings;
+pub mod strip;
 mod symbols;
 
 use std::io;

@@ -35,20 +35,31 @@ pub struct Host {
 enum Files {
     Live,
     Sysroot(PathBuf),
+    Container(PathBuf),
     Saved(BTreeMap<Soname, Node>),
 }
 
 impl Host {
     /// This machine, or the one whose system folders are under `sysroot`.
     pub fn new(sysroot: Option<&Path>) -> io::Result<Self> {
-        let mut host = Self::empty(Arch::NATIVE);
-        host.files = match sysroot {
+        let files = match sysroot {
             Some(root) => {
                 std::fs::read_dir(root).map_err(files::naming(root))?;
                 Files::Sysroot(fs_err::canonicalize(root)?)
             }
             None => Files::Live,
         };
+        let library_path = environment::get("LD_LIBRARY_PATH").unwrap_or_default();
+        Ok(Self::with_files(files).with_library_path(library_path))
+    }
+
+    /// A container's root file system: unlike a sysroot, it sees no folder of this machine.
+    pub fn container(root: &Path) -> io::Result<Self> {
+        Ok(Self::with_files(Files::Container(fs_err::canonicalize(root)?)))
+    }
+
+    fn with_files(files: Files) -> Self {
+        let mut host = Self { files, ..Self::empty(Arch::NATIVE) };
         host.glibc = Glibc::of(&host);
         // ld.so goes on without these files if it cannot read them.
         host.cache = host.read(CACHE_FILE).unwrap_or_default();
@@ -59,8 +70,7 @@ impl Host {
             .filter(|name| !name.is_empty())
             .map(Soname::from_bytes)
             .collect();
-        host.library_path = environment::get("LD_LIBRARY_PATH").unwrap_or_default();
-        Ok(host)
+        host
     }
 
     /// A machine with no files at all, to learn what a tree can do on its own.
@@ -96,6 +106,7 @@ impl Host {
                 };
                 Some(if is_hosted { below } else { path.into() })
             }
+            Files::Container(root) => Some(root.join(path.strip_prefix("/").unwrap_or(path))),
             Files::Saved(_) => None,
         }
     }

@@ -38,6 +38,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// The policy in force for a tree whose manifest states `policy`.
+    pub fn policy_over(&self, mut policy: Policy) -> Policy {
+        policy.overlay(self.policy.clone());
+        if !self.also_allow.is_empty() {
+            policy.allow(self.also_allow.iter().cloned());
+        }
+        policy
+    }
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> {
         RULES.iter().filter(|rule| {
             let name = &rule.topic.name;
@@ -53,14 +61,10 @@ pub fn verify(prefix: &Path, host: &Host, options: &Options) -> io::Result<Vec<F
 
 pub fn verify_tree(tree: &Tree, host: &Host, options: &Options) -> Vec<Finding> {
     let manifest = Manifest::read(&tree.root);
-    let mut policy = match &manifest {
+    let policy = options.policy_over(match &manifest {
         Ok(Some(manifest)) => manifest.policy.clone(),
         _ => Policy::default(),
-    };
-    policy.overlay(options.policy.clone());
-    if !options.also_allow.is_empty() {
-        policy.allow(options.also_allow.iter().cloned());
-    }
+    });
     let model = Model::new(tree, host, &policy, manifest);
     let drafts = options.rules().flat_map(|rule| (rule.check)(&model)).collect();
     let ran: Vec<&str> = options.rules().map(|rule| rule.topic.name).collect();

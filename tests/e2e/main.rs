@@ -1,3 +1,4 @@
 //! End-to-end tests: the real `stage` binary, on files that real tools have made.
 
+mod ship;
 mod support;

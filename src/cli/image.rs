@@ -1,0 +1,135 @@
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use super::flags::FormatFlag;
+use super::pack::{ShipFlags, describe, print_findings};
+use super::{Exit, Outcome, output};
+use crate::report;
+use crate::ship::image::{self, Made, Reference, Request, Source};
+use crate::ship::{Codec, Compression};
+use crate::sys::paths::{self, show};
+use crate::sys::process;
+
+/// Verify a tree against a base image, and put it on top as one layer for each component
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("where").args(["output", "push"]).required(true).multiple(true),
+    after_help = "Example:\n  stage image staging --base registry.example.com/debian:12 -o rocm.tar\n  \
+                  stage image staging --base base-layout:12 --push registry.example.com/team/rocm:1"
+)]
+pub struct Args {
+    /// The tree to put into the image
+    #[arg(default_value = "staging")]
+    prefix: PathBuf,
+    /// An OCI layout, DIR[:TAG], or HOST/NAME[:TAG|@DIGEST] [default: none, the tree alone]
+    #[arg(long, value_name = "IMAGE")]
+    base: Option<OsString>,
+    /// An OCI layout to make or add to; or FILE.tar, an archive for `docker load`
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Push to HOST/NAME[:TAG], with the credentials of `docker login`
+    #[arg(long, value_name = "REFERENCE", value_parser = new_name)]
+    push: Option<Reference>,
+    /// The image's name in an archive
+    #[arg(long, value_name = "REFERENCE", value_parser = new_name, default_value = "localhost/rocm-stage", conflicts_with = "push")]
+    name: Reference,
+    /// The image's tag [default: that of its name, or else latest]
+    #[arg(long, value_parser = image::parse_tag)]
+    tag: Option<String>,
+    /// The tree's folder in the image
+    #[arg(long, value_name = "DIR", default_value = "/opt/stage", value_parser = folder)]
+    at: String,
+    /// Set a variable in the image
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    env: Vec<(String, String)>,
+    /// Set a label
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    label: Vec<(String, String)>,
+    /// How to compress the new layers; zstd is smaller and faster, and older tools refuse it
+    #[arg(long, value_enum, default_value_t = Codec::Gzip)]
+    compression: Codec,
+    /// Let registries that are not on loopback do without TLS
+    #[arg(long)]
+    plain_http: bool,
+    /// Keep what is stripped in this archive
+    #[arg(long, value_name = "FILE", requires = "strip")]
+    debug_output: Option<PathBuf>,
+    #[command(flatten)]
+    ship: ShipFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+fn new_name(text: &str) -> Result<Reference, String> {
+    let name: Reference = text.parse()?;
+    name.digest.map_or(Ok(name), |_| Err("a new image takes a tag, not a digest".into()))
+}
+
+/// It goes into search paths, where these characters have a meaning.
+fn folder(text: &str) -> Result<String, String> {
+    let inside = text.strip_prefix('/').and_then(|rest| paths::confine(Path::new(rest)));
+    match inside
+        .filter(|_| !text.contains([':', ';', ' ', '$']) && !text.contains(char::is_control))
+    {
+        Some(inside) => Ok(format!("/{}", inside.display())),
+        None => Err("expected an absolute path with no space, `:`, `;` or `$` in it".into()),
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
+}
+
+pub fn run(args: Args) -> Outcome {
+    process::catch_interrupts()?;
+    let pushes = args.push.is_some();
+    let name = args.push.unwrap_or(args.name);
+    let request = Request {
+        prefix: args.prefix,
+        base: args.base.as_deref().map(Source::parse).transpose()?,
+        at: args.at,
+        output: args.output,
+        debug_output: args.debug_output,
+        name: Reference { tag: args.tag.or(name.tag), ..name },
+        pushes,
+        plain_http: args.plain_http,
+        compression: Compression::new(args.compression, args.ship.level)?,
+        variables: args.env,
+        labels: args.label,
+        selection: args.ship.selection(),
+        verify: args.ship.verify_options()?,
+    };
+    let made = image::make(&request, &|line| output::progress(line))?;
+    if args.format.is_json() {
+        output::print(report::json(&made))?;
+    } else {
+        let on_base = request.base.as_ref().map(|base| format!(" on {base}")).unwrap_or_default();
+        print_findings(&made.findings, &(show(&request.prefix) + &on_base))?;
+        output::print(summary(&made, &request))?;
+    }
+    Ok(Exit::fault_if(made.digest.is_none()))
+}
+
+fn summary(made: &Made, request: &Request) -> String {
+    let (Some(digest), Some(run)) = (made.digest, &made.run) else { return String::new() };
+    let mut text = String::new();
+    for layer in &made.layers {
+        let size = indicatif::HumanBytes(layer.size).to_string();
+        _ = writeln!(text, "{}  {size:>10}  {}", layer.digest.0.short(), show(&layer.name));
+    }
+    let pushed = request.pushes.then(|| request.name.to_string());
+    for place in request.output.iter().map(show).chain(pushed) {
+        _ = writeln!(text, "{place}: {digest}");
+    }
+    text.extend(made.debug_archive.as_ref().map(describe));
+    match request.base {
+        Some(_) => text + &format!("to run it with the GPUs:\n  {run}\n"),
+        None => {
+            text + &format!(
+                "it has no base; use it with COPY --from, or add --base and run:\n  {run}\n"
+            )
+        }
+    }
+}

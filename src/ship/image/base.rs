@@ -1,0 +1,177 @@
+//! The image to build on, from a layout or a registry. Every blob is checked against its digest.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde_json::Value;
+
+use super::config::Config;
+use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
+use super::reference::{DEFAULT_TAG, Reference};
+use super::registry::Registry;
+use super::{Progress, layout};
+use crate::digest::Digest;
+use crate::report::some_of;
+use crate::sys::files;
+use crate::sys::paths::{self, show};
+
+/// An index may name another, as one in a layout names that of an image for several processors.
+const INDEX_DEPTH: usize = 4;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Layout { folder: PathBuf, tag: Option<String> },
+    Registry(Reference),
+}
+
+impl Source {
+    /// `DIR[:TAG]` if that folder exists, or else a reference. `oci:` or `docker://` settles it.
+    pub fn parse(written: &OsStr) -> Result<Self, String> {
+        let bytes = written.as_encoded_bytes();
+        let layout = bytes.strip_prefix(b"oci:");
+        let rest = layout.unwrap_or(bytes);
+        let ends = memchr::memchr_iter(b':', rest).chain([rest.len()]).rev();
+        if let Some(end) = ends.into_iter().find(|end| paths::from_bytes(&rest[..*end]).is_dir()) {
+            let tag = rest.get(end + 1..).map(|tag| String::from_utf8_lossy(tag).into_owned());
+            return Ok(Self::Layout { folder: paths::from_bytes(&rest[..end]).into(), tag });
+        }
+        if layout.is_some() {
+            return Err(format!("the base {}: there is no such folder", show(written)));
+        }
+        written
+            .to_string_lossy()
+            .parse()
+            .map(Self::Registry)
+            .map_err(|cause| format!("the base {} is not a folder, and {cause}", show(written)))
+    }
+
+    pub fn reference(&self) -> Option<&Reference> {
+        if let Self::Registry(reference) = self { Some(reference) } else { None }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Layout { folder, tag: Some(tag) } => write!(f, "{}:{}", show(folder), show(tag)),
+            Self::Layout { folder, tag: None } => f.write_str(&show(folder)),
+            Self::Registry(reference) => reference.fmt(f),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Base {
+    /// `None` for the empty image.
+    pub digest: Option<Address>,
+    pub config: Config,
+    pub layers: Vec<Blob>,
+}
+
+pub struct Fetch<'a> {
+    pub downloads: &'a Path,
+    /// A layout that may hold some of the blobs from an earlier run.
+    pub earlier: Option<&'a Path>,
+    pub plain_http: bool,
+    pub progress: Progress<'a>,
+}
+
+impl Fetch<'_> {
+    pub fn base(&self, source: &Source) -> io::Result<Base> {
+        match source {
+            Source::Layout { folder, tag } => {
+                let read = |own: &Descriptor| checked(own, folder.join(own.digest.path()));
+                let document =
+                    |own: &Descriptor| files::read(&read(own)?.file, oci::DOCUMENT_LIMIT);
+                let tagged = choose_tag(layout::read_index(folder)?, tag.as_deref())?;
+                assemble(document(&tagged)?, &document, &read)
+            }
+            Source::Registry(reference) => {
+                let registry = Registry::connect(reference, self.plain_http)?;
+                let document = |wanted: &Descriptor| {
+                    let bytes = registry.manifest(&wanted.digest.to_string())?;
+                    wanted.check(Digest::of(&bytes), bytes.len() as u64).map(|()| bytes)
+                };
+                let top = registry.manifest(&reference.version())?;
+                if reference.digest.is_some_and(|wanted| wanted.0 != Digest::of(&top)) {
+                    return Err(files::invalid("the registry sent a manifest with another digest"));
+                }
+                assemble(top, &document, &|wanted| self.download(&registry, wanted))
+            }
+        }
+    }
+
+    fn download(&self, registry: &Registry, wanted: &Descriptor) -> io::Result<Blob> {
+        let earlier = self.earlier.map(|layout| checked(wanted, layout.join(wanted.digest.path())));
+        if let Some(Ok(blob)) = earlier {
+            return Ok(blob);
+        }
+        let size = indicatif::HumanBytes(wanted.size);
+        (self.progress)(&format!("pulling {} ({size})", wanted.digest.0.short()));
+        let file = self.downloads.join(wanted.digest.0.to_string());
+        fs_err::create_dir_all(self.downloads)?;
+        registry.download(wanted, &file).map(|()| Blob { descriptor: wanted.clone(), file })
+    }
+}
+
+fn checked(descriptor: &Descriptor, file: PathBuf) -> io::Result<Blob> {
+    descriptor.check(Digest::of_file(&file)?, fs_err::metadata(&file)?.len())?;
+    Ok(Blob { descriptor: descriptor.clone(), file })
+}
+
+fn choose_tag(index: Index, tag: Option<&str>) -> io::Result<Descriptor> {
+    let all = index.manifests.unwrap_or_default();
+    let is_wanted = |own: &&Descriptor| match tag {
+        Some(tag) => own.tag() == Some(tag),
+        None => all.len() == 1 || own.tag() == Some(DEFAULT_TAG),
+    };
+    let tagged: Vec<_> = all.iter().filter(is_wanted).cloned().collect();
+    if tagged.is_empty() {
+        let known = some_of(all.iter().filter_map(Descriptor::tag).map(show), 10);
+        let tag = show(tag.unwrap_or(DEFAULT_TAG));
+        return Err(files::invalid(format!(
+            "it has no image tagged `{tag}`; its tags are: {known}"
+        )));
+    }
+    choose_platform(tagged)
+}
+
+fn choose_platform(choices: Vec<Descriptor>) -> io::Result<Descriptor> {
+    let fits = |own: &Descriptor| {
+        let is_ours = |platform: &Value| {
+            platform["os"] == "linux" && platform["architecture"] == oci::ARCHITECTURE
+        };
+        own.rest.get("platform").is_none_or(is_ours)
+    };
+    let none = || files::invalid(format!("it has no image for linux/{}", oci::ARCHITECTURE));
+    choices.into_iter().find(fits).ok_or_else(none)
+}
+
+/// Follows indexes from `top` down to a manifest, and fetches what that names.
+fn assemble(
+    mut top: Vec<u8>,
+    document: &dyn Fn(&Descriptor) -> io::Result<Vec<u8>>,
+    blob: &dyn Fn(&Descriptor) -> io::Result<Blob>,
+) -> io::Result<Base> {
+    for _ in 0..INDEX_DEPTH {
+        let Some(choices) = oci::parse::<Index>("its manifest", &top)?.manifests else { break };
+        top = document(&choose_platform(choices)?)?;
+    }
+    let manifest: Manifest = oci::parse("its manifest", &top)?;
+    let config = files::read(&blob(&manifest.config)?.file, oci::DOCUMENT_LIMIT)?;
+    let config: Config = oci::parse("its configuration", &config)?;
+    config.check(manifest.layers.len())?;
+
+    let layer = |layer: &Descriptor| {
+        let codec = oci::layer_codec(&layer.media_type).ok_or_else(|| {
+            files::invalid(format!(
+                "it has a layer of the unknown type {}",
+                show(&layer.media_type)
+            ))
+        })?;
+        blob(&Descriptor { media_type: oci::layer_type(codec).into(), ..layer.clone() })
+    };
+    let layers = manifest.layers.iter().map(layer).collect::<io::Result<_>>()?;
+    Ok(Base { digest: Some(Address(Digest::of(&top))), config, layers })
+}

@@ -1,0 +1,138 @@
+//! The credentials that `docker login` and `podman login` have saved.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+
+use super::Reference;
+use crate::sys::paths::show;
+use crate::sys::process::{Group, Invocation};
+use crate::sys::{environment, files};
+
+const HELPER_PATIENCE: Duration = Duration::from_secs(60);
+
+pub enum Credentials {
+    /// `user:password` in base64.
+    Password(String),
+    /// An OAuth refresh token.
+    Identity(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    auths: BTreeMap<String, Login>,
+    cred_helpers: BTreeMap<String, String>,
+    creds_store: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Login {
+    auth: String,
+    username: String,
+    password: String,
+    identitytoken: String,
+}
+
+fn password(user: &str, password: &str) -> Credentials {
+    Credentials::Password(BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+/// The first file that knows the registry decides.
+fn settings_files() -> impl Iterator<Item = PathBuf> {
+    let named = |variable| environment::get(variable).map(PathBuf::from);
+    let docker = named("DOCKER_CONFIG").or_else(|| Some(environment::home()?.join(".docker")));
+    let podman = [named("XDG_RUNTIME_DIR"), environment::home().map(|home| home.join(".config"))];
+    (named("REGISTRY_AUTH_FILE").into_iter())
+        .chain(docker.map(|folder| folder.join("config.json")))
+        .chain(podman.into_iter().flatten().map(|folder| folder.join("containers/auth.json")))
+}
+
+pub fn find(reference: &Reference) -> io::Result<Option<Credentials>> {
+    for path in settings_files() {
+        let Some(text) = files::optional(files::read_text(&path, 16 * files::MEGABYTE))? else {
+            continue;
+        };
+        let found = parse::<Settings>(&text).and_then(|settings| settings.lookup(reference));
+        if let Some(credentials) = found.map_err(files::naming(&path))? {
+            return Ok(Some(credentials));
+        }
+    }
+    Ok(None)
+}
+
+/// serde's own message would quote the value, which may be a secret.
+pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> io::Result<T> {
+    serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })
+        .map_err(|error| files::invalid(format!("unexpected JSON on line {}", error.line())))
+}
+
+impl Settings {
+    fn lookup(&self, reference: &Reference) -> io::Result<Option<Credentials>> {
+        let helper = self.cred_helpers.get(&reference.host).unwrap_or(&self.creds_store);
+        if !helper.is_empty()
+            && let Some(credentials) = ask_helper(helper, &reference.host)?
+        {
+            return Ok(Some(credentials));
+        }
+        // Docker's keys are a host or a whole address; podman's may add a part of the repository.
+        let name = reference.name();
+        let scope = |key: &'_ str| match key.split_once("://") {
+            Some((_, rest)) => rest.split('/').next().unwrap_or("").to_lowercase(),
+            None => key.to_lowercase(),
+        };
+        let fitting = self.auths.iter().map(|(key, login)| (scope(key), login));
+        let best = fitting
+            .filter(|(scope, _)| !scope.is_empty() && Path::new(&name).starts_with(scope))
+            .max_by_key(|(scope, _)| scope.len());
+        let Some((_, login)) = best else { return Ok(None) };
+        Ok(if !login.identitytoken.is_empty() {
+            Some(Credentials::Identity(login.identitytoken.clone()))
+        } else if !login.auth.is_empty() {
+            let pair = BASE64_STANDARD.decode(login.auth.trim());
+            let pair = pair.map_err(|_| files::invalid("an `auth` is not base64"))?;
+            Some(Credentials::Password(BASE64_STANDARD.encode(pair)))
+        } else {
+            (!login.username.is_empty()).then(|| password(&login.username, &login.password))
+        })
+    }
+}
+
+fn ask_helper(helper: &str, host: &str) -> io::Result<Option<Credentials>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Answer {
+        username: String,
+        secret: String,
+    }
+    let program = format!("docker-credential-{helper}");
+    // A pipe each way, so that the secret never touches a disk.
+    let (answers, its_end) = io::pipe()?;
+    let mut question = tempfile::tempfile()?;
+    question.write_all(host.as_bytes()).and_then(|()| question.rewind())?;
+    let mut command = Invocation::new(&program).arg("get").command();
+    command.stdin(question).stdout(its_end).stderr(Stdio::null());
+    let child = Group::spawn(command)?;
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(io::read_to_string(answers.take(files::MEGABYTE))));
+    let ending = child.wait(HELPER_PATIENCE)?;
+    let text = receiver.recv_timeout(HELPER_PATIENCE).map_err(io::Error::other)??;
+
+    if ending.is_success() {
+        let Answer { username, secret } = parse(&text).map_err(files::naming(program.as_ref()))?;
+        return Ok(match username.as_str() {
+            "<token>" => Some(Credentials::Identity(secret)),
+            _ => (!secret.is_empty()).then(|| password(&username, &secret)),
+        });
+    }
+    match text.contains("credentials not found") {
+        true => Ok(None),
+        false => Err(io::Error::other(format!("{} {ending}", show(&program)))),
+    }
+}

@@ -1,0 +1,118 @@
+//! One layer for each component. A layer holds nothing that another component can change.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use super::oci::{self, Address, Blob, Descriptor};
+use super::rootfs::{RootFs, WHITEOUT};
+use crate::digest::Hashing;
+use crate::manifest;
+use crate::rocm;
+use crate::ship::item::{Data, Item};
+use crate::ship::payload::{Listing, Payload};
+use crate::ship::{Compression, tarball};
+use crate::sys::files;
+use crate::sys::paths::{self, show};
+
+/// Docker stacks about 125 layers at most.
+const LAYER_LIMIT: usize = 120;
+const COMPONENT: &str = "rocm-stage.component";
+
+/// Where the tree goes in an image.
+pub struct Place {
+    /// Absolute, with no link in it.
+    real: PathBuf,
+    above: Vec<Item>,
+    /// Whether the base has an earlier tree there, which must not show through.
+    replaces: bool,
+}
+
+impl Place {
+    /// Claims `wanted`, and takes what it replaces out of `base`.
+    pub fn claim(wanted: &Path, base: &mut RootFs) -> io::Result<Self> {
+        let refuse = |cause: &str| files::invalid(format!("--at {}: {cause}", show(wanted)));
+        let real =
+            base.real(wanted)?.ok_or_else(|| refuse("the tree needs a folder of its own"))?;
+        let replaces = base.is_taken(&real);
+        let is_a_rocm = paths::parent(wanted) == Path::new("/opt") && rocm::is_under_opt(wanted);
+        if replaces && !is_a_rocm && !base.has(&real.join(manifest::PATH)) {
+            return Err(refuse(
+                "the base has other files there; choose a folder of the tree's own",
+            ));
+        }
+        base.clear(&real);
+        Ok(Self { above: base.folders_above(&real), real, replaces })
+    }
+
+    /// Moves items from the top of the tree to their place, below the folders that lead there.
+    fn settle(&self, items: Vec<Item>) -> Vec<Item> {
+        let top = self.real.strip_prefix("/").unwrap_or(&self.real);
+        let moved = items.into_iter().map(|item| Item { path: top.join(&item.path), ..item });
+        self.above.iter().cloned().chain([Item::folder(top)]).chain(moved).collect()
+    }
+
+    fn whiteout(&self) -> Vec<Item> {
+        let mut name = std::ffi::OsString::from(WHITEOUT);
+        name.push(self.real.file_name().unwrap_or_default());
+        let path = self.real.strip_prefix("/").unwrap_or(&self.real).with_file_name(name);
+        self.above.iter().cloned().chain([Item::file(path, Data::new(""))]).collect()
+    }
+}
+
+pub struct Layer {
+    pub name: String,
+    items: Vec<Item>,
+}
+
+/// In build order, so that what changes least lies lowest. The manifest and SBOM come last.
+pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> io::Result<Vec<Layer>> {
+    let components = payload.manifest.iter().flat_map(|manifest| &manifest.components);
+    let room = LAYER_LIMIT.saturating_sub(layers_below + 2);
+    let mut names: Vec<&str> = components.map(|own| own.name.as_str()).take(room).collect();
+    let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+    names.push(if payload.manifest.is_some() { "manifest and SBOM" } else { "prefix" });
+
+    let mut listings: Vec<Listing> = names.iter().map(|_| Listing::default()).collect();
+    let full: HashSet<&Path> = payload.items.iter().map(|item| paths::parent(&item.path)).collect();
+    for item in &payload.items {
+        if item
+            .path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(WHITEOUT.as_bytes()))
+        {
+            let cause = format!("an image cannot hold a name that starts with {WHITEOUT}");
+            return Err(files::naming(&item.path)(files::invalid(cause)));
+        }
+        // Components share folders, so each layer brings those above its own entries.
+        if payload.manifest.is_some() && item.is_folder() && full.contains(item.path.as_path()) {
+            continue;
+        }
+        let entry = payload.manifest.as_ref().and_then(|manifest| manifest.entry(&item.path));
+        let own = entry.and_then(|entry| positions.get(entry.component.as_str()));
+        listings[*own.unwrap_or(&(names.len() - 1))].add(item.clone());
+    }
+
+    let removal = place.replaces.then(|| Layer { name: "removal".into(), items: place.whiteout() });
+    let filled = names.into_iter().zip(listings.into_iter().map(Vec::from));
+    let layers = (filled.filter(|(_, items)| !items.is_empty()))
+        .map(|(name, items)| Layer { name: name.into(), items: place.settle(items) });
+    Ok(removal.into_iter().chain(layers).collect())
+}
+
+impl Layer {
+    /// Returns the blob, and the digest of the tar stream in it.
+    pub fn write(&self, compression: Compression, file: PathBuf) -> io::Result<(Blob, Address)> {
+        let mut output = Hashing::new(fs_err::File::create(&file)?);
+        let uncompressed = compression.write(&mut output, |stream| {
+            let mut stream = Hashing::new(stream);
+            // Not SOURCE_DATE_EPOCH, which moves with each commit and would renew every layer.
+            tarball::write(&self.items, 0, &mut stream).map(|()| stream.finish().1)
+        })?;
+        let (_, digest, size) = output.finish();
+        let descriptor = Descriptor::new(oci::layer_type(compression.codec), digest, size);
+        let descriptor = descriptor.annotated(COMPONENT, &self.name);
+        Ok((Blob { descriptor, file }, Address(uncompressed)))
+    }
+}

@@ -1,0 +1,106 @@
+//! An image on disk: an OCI layout, or an archive of one that `docker load` reads too.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::Reference;
+use super::oci::{self, Blob, Descriptor, Image, Index};
+use crate::digest::Digest;
+use crate::ship::item::{Data, Item};
+use crate::ship::payload::Listing;
+use crate::stored;
+use crate::sys::scratch::Lock;
+use crate::sys::{files, paths};
+
+const INDEX_FILE: &str = "index.json";
+const MARKER_FILE: &str = "oci-layout";
+const MARKER: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
+
+pub fn read_index(folder: &Path) -> io::Result<Index> {
+    let bytes = files::optional(files::read(&folder.join(INDEX_FILE), oci::DOCUMENT_LIMIT))?;
+    let bytes = bytes
+        .ok_or_else(|| files::invalid(format!("not an OCI layout: it has no {INDEX_FILE}")))?;
+    oci::parse(INDEX_FILE, &bytes)
+}
+
+/// Refuses a place that holds something other than a layout.
+pub fn check_output(folder: &Path) -> io::Result<()> {
+    let is_unfinished =
+        |entry: &std::path::PathBuf| paths::name(entry).starts_with(files::UNFINISHED);
+    let is_empty = folder.is_dir() && files::list(folder).iter().all(is_unfinished);
+    if !folder.exists() || is_empty || folder.join(MARKER_FILE).is_file() {
+        return Ok(());
+    }
+    Err(files::naming(folder)(files::invalid("it exists, and is not an OCI layout")))
+}
+
+fn entry(image: &Image, name: &Reference) -> Descriptor {
+    image.manifest.descriptor.clone().annotated(oci::TAG, &name.version())
+}
+
+/// Adds the image to the layout `folder`, in place of one with the same tag.
+///
+/// A new layout is made as `spare` and then renamed. An old one changes when its index does.
+pub fn write(image: &Image, name: &Reference, folder: &Path, spare: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        fs_err::create_dir(spare)?;
+        add(image, name, spare)?;
+        // Another run may have made the layout meanwhile.
+        if fs_err::rename(spare, folder).is_ok() {
+            return Ok(());
+        }
+    }
+    check_output(folder)?;
+    let _lock = Lock::exclusive(folder, || ())?;
+    add(image, name, folder)
+}
+
+fn add(image: &Image, name: &Reference, folder: &Path) -> io::Result<()> {
+    let mut index = match folder.join(INDEX_FILE).exists() {
+        true => read_index(folder).map_err(files::naming(folder))?,
+        false => Index::of(Vec::new()),
+    };
+    files::replace(&folder.join(MARKER_FILE), MARKER.as_bytes(), 0o644)?;
+    image.blobs().try_for_each(|blob| put(blob, folder))?;
+    let (new, manifests) = (entry(image, name), index.manifests.get_or_insert_default());
+    manifests.retain(|old| old.tag() != new.tag());
+    manifests.push(new);
+    stored::save(&folder.join(INDEX_FILE), &index)
+}
+
+fn put(Blob { descriptor, file }: &Blob, folder: &Path) -> io::Result<()> {
+    let place = folder.join(descriptor.digest.path());
+    fs_err::create_dir_all(paths::parent(&place))?;
+    // Blobs never change, so layouts can share them.
+    let is_linked = !file.is_symlink() && std::fs::hard_link(file, &place).is_ok();
+    if is_linked || Digest::of_file(&place).is_ok_and(|found| found == descriptor.digest.0) {
+        return Ok(());
+    }
+    let copy = files::begin(&place)?;
+    files::copy(file, copy.path(), 0o644)?;
+    files::finish(copy, &place, 0o644)
+}
+
+/// The entries of an archive. Older Docker reads `manifest.json`; podman and containerd, the layout.
+pub fn archive_items(image: &Image, name: &Reference) -> io::Result<Vec<Item>> {
+    let mut items = Listing::default();
+    for Blob { descriptor, file } in image.blobs() {
+        let data = Data::on_disk(file, &fs_err::metadata(file)?);
+        items.add(Item::file(descriptor.digest.path(), data));
+    }
+    let path = |blob: &Blob| blob.descriptor.digest.path();
+    let for_docker = json!([{
+        "Config": path(&image.config),
+        "RepoTags": [name.to_string()],
+        "Layers": image.layers.iter().map(path).collect::<Vec<_>>(),
+    }]);
+    let index = Index::of(vec![
+        entry(image, name).annotated("io.containerd.image.name", &name.to_string()),
+    ]);
+    items.add(Item::file("manifest.json", Data::new(stored::compact(&for_docker))));
+    items.add(Item::file(INDEX_FILE, Data::new(stored::compact(&index))));
+    items.add(Item::file(MARKER_FILE, Data::new(MARKER)));
+    Ok(items.into())
+}

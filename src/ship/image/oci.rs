@@ -1,0 +1,173 @@
+//! The JSON documents of an OCI image. Maps are ordered, so the same image gives the same bytes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::digest::Digest;
+use crate::ship::Codec;
+use crate::sys::files;
+
+pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
+pub const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
+pub const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+/// The annotation that holds a tag in a layout.
+pub const TAG: &str = "org.opencontainers.image.ref.name";
+pub const DOCUMENT_LIMIT: u64 = 16 * files::MEGABYTE;
+/// This machine's processor, as images name it.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+
+pub fn layer_type(codec: Codec) -> &'static str {
+    match codec {
+        Codec::None => "application/vnd.oci.image.layer.v1.tar",
+        Codec::Gzip => "application/vnd.oci.image.layer.v1.tar+gzip",
+        Codec::Zstd => "application/vnd.oci.image.layer.v1.tar+zstd",
+    }
+}
+
+/// The compression of a layer, by OCI's name for its type or Docker's.
+pub fn layer_codec(media_type: &str) -> Option<Codec> {
+    match media_type {
+        "application/vnd.docker.image.rootfs.diff.tar" => Some(Codec::None),
+        "application/vnd.docker.image.rootfs.diff.tar.gzip" => Some(Codec::Gzip),
+        _ => [Codec::None, Codec::Gzip, Codec::Zstd]
+            .into_iter()
+            .find(|codec| layer_type(*codec) == media_type),
+    }
+}
+
+/// A hash as images write it, with `sha256:` in front.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Address(pub Digest);
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.0)
+    }
+}
+
+impl Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl Address {
+    /// Its place in a layout.
+    pub fn path(self) -> PathBuf {
+        format!("blobs/sha256/{}", self.0).into()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    #[serde(default)]
+    pub media_type: String,
+    pub digest: Address,
+    pub size: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// Fields that stage only passes on, `platform` among them.
+    #[serde(flatten)]
+    pub rest: Map<String, Value>,
+}
+
+impl Descriptor {
+    pub fn new(media_type: &str, digest: Digest, size: u64) -> Self {
+        let (annotations, rest) = Default::default();
+        Self { media_type: media_type.into(), digest: Address(digest), size, annotations, rest }
+    }
+
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
+        self.annotations.insert(name.into(), value.into());
+        self
+    }
+
+    pub fn tag(&self) -> Option<&str> {
+        self.annotations.get(TAG).map(String::as_str)
+    }
+
+    /// Fails unless the bytes that have been read are the ones described.
+    pub fn check(&self, digest: Digest, size: u64) -> io::Result<()> {
+        if (digest, size) == (self.digest.0, self.size) {
+            return Ok(());
+        }
+        Err(files::invalid(format!(
+            "the blob {} is damaged: it has {size} of {} bytes, with the hash {digest}",
+            self.digest, self.size
+        )))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub schema_version: u32,
+    #[serde(default)]
+    pub media_type: String,
+    pub config: Descriptor,
+    pub layers: Vec<Descriptor>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Index {
+    pub schema_version: u32,
+    /// umoci writes `null` for none.
+    pub manifests: Option<Vec<Descriptor>>,
+    #[serde(flatten)]
+    pub rest: Map<String, Value>,
+}
+
+impl Index {
+    pub fn of(manifests: Vec<Descriptor>) -> Self {
+        let rest = Map::from_iter([("mediaType".into(), INDEX.into())]);
+        Self { schema_version: 2, manifests: Some(manifests), rest }
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> io::Result<T> {
+    serde_json::from_slice(bytes)
+        .map_err(|error| files::invalid(format!("{what} cannot be read: {error}")))
+}
+
+/// A blob, and the file that holds it.
+#[derive(Clone)]
+pub struct Blob {
+    pub descriptor: Descriptor,
+    pub file: PathBuf,
+}
+
+impl Blob {
+    pub fn document(media_type: &str, text: &str, file: &Path) -> io::Result<Self> {
+        files::replace(file, text.as_bytes(), 0o644)?;
+        let descriptor = Descriptor::new(media_type, Digest::of(text), text.len() as u64);
+        Ok(Self { descriptor, file: file.into() })
+    }
+}
+
+/// A whole image, ready to be written anywhere.
+pub struct Image {
+    pub manifest: Blob,
+    pub config: Blob,
+    /// The lowest first.
+    pub layers: Vec<Blob>,
+}
+
+impl Image {
+    /// Each blob once, and before any that names it.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let mut seen = foldhash::HashSet::default();
+        let all = self.layers.iter().chain([&self.config, &self.manifest]);
+        all.filter(move |blob| seen.insert(blob.descriptor.digest))
+    }
+}

@@ -1,0 +1,231 @@
+//! A base image's file system, with its layers and whiteouts applied.
+//!
+//! It is put together in memory, where no link can lead out of it. Only what the loader could
+//! read goes to disk, and for that no root is needed.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use tar::EntryType;
+
+use super::oci::Blob;
+use crate::archive;
+use crate::elf::MAGIC;
+use crate::ship::item::Item;
+use crate::sys::files;
+use crate::sys::paths::{self, show};
+use crate::tree::{self, Dead, Node, Text};
+
+/// Starts the name of an entry that hides its namesake in the layers below.
+pub const WHITEOUT: &str = ".wh.";
+/// Hides all that the layers below have in its folder.
+const OPAQUE: &[u8] = b".wh..wh..opq";
+
+#[derive(Clone)]
+enum Content {
+    Folder {
+        mode: u32,
+        owner: (u64, u64),
+    },
+    Link(PathBuf),
+    /// Where its bytes have been kept, if they have.
+    File(Option<PathBuf>),
+}
+
+const PLAIN_FOLDER: Content = Content::Folder { mode: 0o755, owner: (0, 0) };
+
+struct Entry {
+    content: Content,
+    /// The last layer that wrote it, or anything below it.
+    layer: usize,
+}
+
+#[derive(Default)]
+pub struct RootFs {
+    /// By absolute path. A folder is followed by all that is below it.
+    entries: BTreeMap<PathBuf, Entry>,
+    layer: usize,
+}
+
+impl RootFs {
+    /// Reads the layers, and keeps the files that matter in the folder `kept`.
+    pub fn read(layers: &[Blob], kept: &Path) -> io::Result<Self> {
+        fs_err::create_dir_all(kept)?;
+        let (mut this, mut count) = (Self::default(), 0_u64);
+        for Blob { descriptor, file } in layers {
+            this.layer += 1;
+            archive::visit(files::open(file)?.0, &mut |name, entry| {
+                count += 1;
+                this.apply(name, entry, &kept.join(count.to_string()))
+            })
+            .map_err(|error| {
+                io::Error::other(format!("the layer {}: {error}", descriptor.digest))
+            })?;
+        }
+        Ok(this)
+    }
+
+    fn apply(
+        &mut self,
+        name: &Path,
+        entry: &mut archive::Entry<'_, '_, '_>,
+        keep_as: &Path,
+    ) -> io::Result<()> {
+        let Some(path) = self.real(name)? else { return Ok(()) };
+        let (folder, file_name) =
+            (paths::parent(&path), path.file_name().unwrap_or_default().as_encoded_bytes());
+        self.make_folder(folder);
+        if let Some(hidden) = file_name.strip_prefix(WHITEOUT.as_bytes()) {
+            let layer = self.layer;
+            match hidden {
+                _ if file_name == OPAQUE => self.remove(folder, layer),
+                b"" | b"." | b".." => {}
+                _ => self.remove(&folder.join(paths::from_bytes(hidden)), layer),
+            }
+            return Ok(());
+        }
+
+        let target = paths::from_bytes(&entry.link_name_bytes().unwrap_or_default()).to_owned();
+        let header = entry.header();
+        let content = match header.entry_type() {
+            EntryType::Directory => Content::Folder {
+                mode: header.mode().unwrap_or(0o755) & 0o7777,
+                owner: (header.uid().unwrap_or(0), header.gid().unwrap_or(0)),
+            },
+            EntryType::Symlink => Content::Link(target),
+            EntryType::Link => {
+                let original = self.real(&target)?.and_then(|real| self.entries.get(&real));
+                original.map_or(Content::File(None), |original| original.content.clone())
+            }
+            EntryType::XGlobalHeader => return Ok(()),
+            _ => Content::File(keep(&path, entry, keep_as)?),
+        };
+        if !matches!(content, Content::Folder { .. }) {
+            self.remove(&path, usize::MAX);
+        }
+        self.entries.insert(path, Entry { content, layer: self.layer });
+        Ok(())
+    }
+
+    /// The absolute path that a name stands for, with the links above it followed. `None` for `/`.
+    pub fn real(&self, name: &Path) -> io::Result<Option<PathBuf>> {
+        let path = archive::confined(name.strip_prefix("/").unwrap_or(name))?;
+        let Some(last) = path.file_name() else { return Ok(None) };
+        let node_at = |path: &Path| {
+            Some(match self.entries.get(path).map(|entry| &entry.content) {
+                Some(Content::Link(target)) => Node::Link(target.clone()),
+                Some(Content::File(_)) => Node::Plain(Text::Other),
+                // A layer need not list the folders above its files.
+                _ => Node::Folder,
+            })
+        };
+        match tree::follow(Path::new("/"), paths::parent(&path), node_at) {
+            Ok((folder, Node::Folder)) => Ok(Some(folder.join(last))),
+            Err(Dead::Loop) => {
+                Err(files::invalid(format!("/{} is below a loop of links", show(&path))))
+            }
+            _ => Err(files::invalid(format!("/{} is below a file", show(&path)))),
+        }
+    }
+
+    fn make_folder(&mut self, folder: &Path) {
+        for path in folder.ancestors() {
+            match self.entries.get_mut(path) {
+                Some(entry) if entry.layer == self.layer => break,
+                Some(entry) => entry.layer = self.layer,
+                None => {
+                    _ = self
+                        .entries
+                        .insert(path.into(), Entry { content: PLAIN_FOLDER, layer: self.layer })
+                }
+            }
+        }
+    }
+
+    fn at_and_below<'a>(&'a self, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Entry)> {
+        self.entries.range(top.to_owned()..).take_while(move |(path, _)| path.starts_with(top))
+    }
+
+    /// Removes `top` and its contents, as far as they come from layers before `layer`.
+    fn remove(&mut self, top: &Path, layer: usize) {
+        let older = self.at_and_below(top).filter(|(_, entry)| entry.layer < layer);
+        let gone: Vec<PathBuf> = older.map(|(path, _)| path.clone()).collect();
+        gone.iter().for_each(|path| _ = self.entries.remove(path));
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.entries.contains_key(path)
+    }
+
+    /// Whether anything other than an empty folder is at `path`.
+    pub fn is_taken(&self, path: &Path) -> bool {
+        let is_folder = |entry: &Entry| matches!(entry.content, Content::Folder { .. });
+        self.at_and_below(path).any(|(own, entry)| own != path || !is_folder(entry))
+    }
+
+    pub fn clear(&mut self, path: &Path) {
+        self.remove(path, usize::MAX);
+    }
+
+    /// The folders above `path`, as a layer must repeat them to leave their owners and modes alone.
+    pub fn folders_above(&self, path: &Path) -> Vec<Item> {
+        let as_item = |folder: &Path| {
+            let item = Item::folder(
+                folder.strip_prefix("/").ok().filter(|own| own.file_name().is_some())?,
+            );
+            Some(match self.entries.get(folder).map(|entry| &entry.content) {
+                Some(&Content::Folder { mode, owner }) => Item { mode, owner, ..item },
+                _ => item,
+            })
+        };
+        let mut folders: Vec<Item> = path.ancestors().skip(1).filter_map(as_item).collect();
+        folders.reverse();
+        folders
+    }
+
+    /// Makes the kept files, the links and the folders that lead to them under `root`.
+    pub fn write(&self, root: &Path) -> io::Result<()> {
+        let mut made = root.to_owned();
+        fs_err::create_dir_all(root)?;
+        for (path, entry) in &self.entries {
+            let disk = root.join(path.strip_prefix("/").unwrap_or(path));
+            let is_folder = matches!(entry.content, Content::Folder { .. });
+            let matters = match entry.content {
+                // Enough to show an /opt/rocm-6.4.1/lib that holds no library.
+                Content::Folder { .. } => path.iter().count() <= 4,
+                Content::File(None) => false,
+                _ => true,
+            };
+            let folder = if is_folder { &disk } else { paths::parent(&disk) };
+            if !matters {
+                continue;
+            } else if !made.starts_with(folder) {
+                // No entry is below a link, so none that has been made here is followed.
+                fs_err::create_dir_all(folder)?;
+                made = folder.into();
+            }
+            match &entry.content {
+                Content::Link(target) if !target.as_os_str().is_empty() => {
+                    fs_err::os::unix::fs::symlink(target, disk)?;
+                }
+                Content::File(Some(kept)) => fs_err::hard_link(kept, disk)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Saves a file that the loader may read: a library, or one of its settings.
+fn keep(path: &Path, entry: &mut impl Read, keep_as: &Path) -> io::Result<Option<PathBuf>> {
+    let mut head = Vec::new();
+    entry.take(MAGIC.len() as u64).read_to_end(&mut head)?;
+    let is_program = paths::name(paths::parent(path)).ends_with("bin");
+    if !paths::name(path).contains(".so") && (head != MAGIC || is_program) {
+        return Ok(None);
+    }
+    let mut output = BufWriter::with_capacity(128 << 10, fs_err::File::create(keep_as)?);
+    io::copy(&mut head.chain(entry), &mut output)?;
+    output.flush().map(|()| Some(keep_as.into()))
+}

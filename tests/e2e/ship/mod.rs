@@ -1,0 +1,1 @@
+//! `pack`, `image`, the Containerfiles and the action.
