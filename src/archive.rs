@@ -14,7 +14,7 @@ use crate::sys::process;
 use crate::tree::walk::{DEPTH_LIMIT, ENTRY_LIMIT};
 use crate::tree::{self, Dead, Node, Text};
 
-const FILE_LIMIT: u64 = 16 << 30;
+pub const FILE_LIMIT: u64 = 16 << 30;
 const TOTAL_LIMIT: u64 = 128 << 30;
 /// The most bytes of headers, long names and padding that may stand between two files.
 const HEADER_LIMIT: u64 = 4 * MEGABYTE;

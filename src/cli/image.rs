@@ -52,9 +52,6 @@ pub struct Args {
     /// Let registries that are not on loopback do without TLS
     #[arg(long)]
     plain_http: bool,
-    /// Keep what is stripped in this archive
-    #[arg(long, value_name = "FILE", requires = "strip")]
-    debug_output: Option<PathBuf>,
     #[command(flatten)]
     ship: ShipFlags,
     #[command(flatten)]
@@ -91,7 +88,7 @@ pub fn run(args: Args) -> Outcome {
         base: args.base.as_deref().map(Source::parse).transpose()?,
         at: args.at,
         output: args.output,
-        debug_output: args.debug_output,
+        debug_output: args.ship.debug_output()?,
         name: Reference { tag: args.tag.or(name.tag), ..name },
         pushes,
         plain_http: args.plain_http,

@@ -5,8 +5,8 @@ use super::flags::FormatFlag;
 use super::{Exit, Outcome, output};
 use crate::pattern::Pattern;
 use crate::report::{self, Finding};
-use crate::ship::pack::{self, Archive, Request};
-use crate::ship::{Selection, Strip};
+use crate::ship::pack::{self, Request};
+use crate::ship::{Archive, Selection, Strip};
 use crate::sys::paths::show;
 use crate::sys::process;
 use crate::verify::{Options, settings};
@@ -22,9 +22,6 @@ pub struct Args {
     /// The archive: .tar.zst, .tar.gz or .tar
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Where what is stripped goes [default: NAME.debug.tar.zst beside NAME.tar.zst]
-    #[arg(long, value_name = "FILE", requires = "strip")]
-    debug_output: Option<PathBuf>,
     #[command(flatten)]
     ship: ShipFlags,
     #[command(flatten)]
@@ -37,6 +34,9 @@ pub struct ShipFlags {
     /// What to remove from programs and libraries
     #[arg(long, value_enum, default_value_t = Strip::None)]
     strip: Strip,
+    /// The archive for what is stripped [default for pack: NAME.debug.tar.zst beside NAME.tar.zst]
+    #[arg(long, value_name = "FILE")]
+    debug_output: Option<PathBuf>,
     /// Ship a part of the tree
     #[arg(long, value_enum, value_name = "PART")]
     only: Option<Part>,
@@ -62,6 +62,13 @@ impl ShipFlags {
         Selection { strip: self.strip, is_runtime_only: self.only == Some(Part::Runtime) }
     }
 
+    pub fn debug_output(&self) -> Result<Option<PathBuf>, &'static str> {
+        match (&self.debug_output, self.strip) {
+            (Some(_), Strip::None) => Err("--debug-output needs --strip debug or --strip all"),
+            (file, _) => Ok(file.clone()),
+        }
+    }
+
     pub fn verify_options(&self) -> Result<Options, crate::typed::Error> {
         let policy = self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
         Ok(Options { policy, also_allow: self.allow_host.clone(), ..Options::default() })
@@ -73,7 +80,7 @@ pub fn run(args: Args) -> Outcome {
     let packed = pack::pack(&Request {
         prefix: args.prefix.clone(),
         output: args.output,
-        debug_output: args.debug_output,
+        debug_output: args.ship.debug_output()?,
         level: args.ship.level,
         selection: args.ship.selection(),
         verify: args.ship.verify_options()?,

@@ -98,8 +98,11 @@ impl Data {
                 let part = &mut buffer[..(piece.size() - done).min(BUFFER) as usize];
                 match (piece, &original) {
                     (Piece::Original(range), Some((path, _, file))) => {
-                        file.read_exact_at(part, range.start + done)
-                            .map_err(files::naming(path))?;
+                        let read = file.read_exact_at(part, range.start + done);
+                        read.map_err(|error| match error.kind() {
+                            io::ErrorKind::UnexpectedEof => changed(path),
+                            _ => files::naming(path)(error),
+                        })?;
                     }
                     _ => part.fill(0),
                 }
@@ -109,9 +112,13 @@ impl Data {
         // What was verified must be what is shipped.
         match original {
             Some((path, stamp, file)) if Stamp::of(&file.metadata()?) != *stamp => {
-                Err(files::naming(path)(files::invalid("it changed while it was being shipped")))
+                Err(changed(path))
             }
             _ => Ok(()),
         }
     }
+}
+
+fn changed(path: &Path) -> io::Error {
+    files::naming(path)(files::invalid("it changed while it was being shipped"))
 }

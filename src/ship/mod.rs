@@ -1,5 +1,6 @@
 //! Shipping a verified tree: as a reproducible archive, or as the layers of an image.
 
+mod archive_file;
 mod compress;
 pub mod image;
 mod item;
@@ -13,7 +14,10 @@ mod tarball;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::elf::Arch;
 use crate::sys::{environment, files, paths};
+use crate::tree::Tree;
+pub use archive_file::Archive;
 pub use compress::{Codec, Compression};
 pub use payload::Selection;
 pub use strip::Strip;
@@ -30,15 +34,20 @@ fn recorded_time() -> io::Result<u64> {
     })
 }
 
-/// Where an output will really be. One inside the tree would become a part of what is shipped.
-fn place_outside(root: &Path, output: &Path) -> io::Result<PathBuf> {
-    let absolute = std::path::absolute(output).map_err(files::naming(output))?;
-    let real = absolute.ancestors().find_map(|known| {
-        let rest = absolute.strip_prefix(known).ok()?;
-        Some(known.canonicalize().ok()?.iter().chain(rest).collect::<PathBuf>())
-    });
-    match real.filter(|real| !real.starts_with(root)) {
-        Some(real) => Ok(real),
-        None => Err(files::naming(output)(files::invalid("the output must be outside the prefix"))),
+/// An empty folder passes every rule, and is never what was meant.
+fn scan(prefix: &Path) -> io::Result<Tree> {
+    let tree = Tree::scan(prefix, Arch::NATIVE)?;
+    if tree.entries().next().is_none() {
+        return Err(files::naming(prefix)(files::invalid("the folder is empty")));
     }
+    Ok(tree)
+}
+
+/// Where an output will really be. One inside the tree would become a part of what is shipped.
+fn place_outside(tree: &Path, output: &Path) -> io::Result<PathBuf> {
+    let real = files::real_path(output)?;
+    if real.starts_with(tree) {
+        return Err(files::naming(output)(files::invalid("the output must be outside the prefix")));
+    }
+    Ok(real)
 }

@@ -10,10 +10,11 @@ use rayon::prelude::*;
 
 use super::item::{Data, Item, Kind};
 use super::{Strip, runtime_only, sbom};
+use crate::archive;
 use crate::digest::Digest;
 use crate::host::Host;
 use crate::manifest::{self, Content, Entry, Exception, Manifest, Mode};
-use crate::report::{self, Finding};
+use crate::report::{self, Finding, Severity};
 use crate::sys::{files, paths};
 use crate::tree::{Node, Tree};
 use crate::verify::{self, Options};
@@ -32,8 +33,18 @@ pub struct Payload {
     pub debug_items: Vec<Item>,
     /// `None` for a tree that stage did not build, to which nothing is added.
     pub manifest: Option<Manifest>,
-    /// What is wrong with the tree once it has been trimmed.
-    pub findings: Vec<Finding>,
+}
+
+pub enum Refusal {
+    /// What is wrong with the tree without the files that the selection leaves out.
+    OnceTrimmed(Vec<Finding>),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 impl Payload {
@@ -43,22 +54,28 @@ impl Payload {
         selection: Selection,
         host: &Host,
         options: &Options,
-    ) -> io::Result<Self> {
+    ) -> Result<Self, Refusal> {
         let mut manifest = Manifest::read(&whole.root)?;
         if let Some(manifest) = &mut manifest {
             manifest.policy = options.policy_over(std::mem::take(&mut manifest.policy));
         }
-        let (mut trimmed, mut findings) = (None, Vec::new());
+        let mut trimmed = None;
         if selection.is_runtime_only {
             let tree = trimmed.insert(Tree::scan(&whole.root, whole.arch)?);
             runtime_only::trim(tree);
             let options = Options { ignore: vec!["manifest"], ..options.clone() };
-            findings = verify::verify_tree(tree, host, &options);
+            let findings = verify::verify_tree(tree, host, &options);
+            if report::fails(&findings, false) {
+                let errors = findings.into_iter().filter(|own| own.severity == Severity::Error);
+                let explain = |error: Finding| {
+                    error.detail("this is without what `--only runtime` leaves out")
+                };
+                return Err(Refusal::OnceTrimmed(errors.map(explain).collect()));
+            }
             if let Some(manifest) = &mut manifest {
                 manifest.files.retain(|entry| tree.node(&entry.path).is_some());
                 manifest.policy.exceptions.retain(|exception| !is_unused(exception, &findings));
             }
-            findings.retain(|finding| report::fails(std::slice::from_ref(finding), false));
         }
         let tree = trimmed.as_ref().unwrap_or(whole);
 
@@ -79,7 +96,7 @@ impl Payload {
         if let Some(manifest) = &mut manifest {
             add_records(manifest, &mut items);
         }
-        Ok(Self { items: items.into(), debug_items: debug_items.into(), manifest, findings })
+        Ok(Self { items: items.into(), debug_items: debug_items.into(), manifest })
     }
 }
 
@@ -127,6 +144,9 @@ impl Read {
             Node::Link(target) => Kind::Link(target.clone()),
             Node::Special => return refuse("a device, FIFO or socket cannot be shipped"),
             Node::Unreadable(cause) => return refuse(cause),
+            _ if metadata.len() > archive::FILE_LIMIT => {
+                return refuse("exceeds the limit of 16 GiB");
+            }
             // Only `Binary` is for our processor: GPU code objects are `Foreign`, bitcode `Plain`.
             Node::Binary(binary) if strip != Strip::None && binary.elf.is_ok() => {
                 let mut data = Data::on_disk(&disk, &metadata);

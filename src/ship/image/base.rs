@@ -7,6 +7,7 @@ use std::{fmt, io};
 use serde_json::Value;
 
 use super::config::Config;
+use super::layers::LAYER_LIMIT;
 use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
@@ -82,8 +83,10 @@ impl Fetch<'_> {
         match source {
             Source::Layout { folder, tag } => {
                 let read = |own: &Descriptor| checked(own, folder.join(own.digest.path()));
-                let document =
-                    |own: &Descriptor| files::read(&read(own)?.file, oci::DOCUMENT_LIMIT);
+                let document = |own: &Descriptor| {
+                    own.check_document_size()?;
+                    files::read(&read(own)?.file, oci::DOCUMENT_LIMIT)
+                };
                 let tagged = choose_tag(layout::read_index(folder)?, tag.as_deref())?;
                 assemble(document(&tagged)?, &document, &read)
             }
@@ -116,7 +119,9 @@ impl Fetch<'_> {
 }
 
 fn checked(descriptor: &Descriptor, file: PathBuf) -> io::Result<Blob> {
-    descriptor.check(Digest::of_file(&file)?, fs_err::metadata(&file)?.len())?;
+    // The size comes first, since it is known at once.
+    descriptor.check_size(files::open(&file)?.1.len())?;
+    descriptor.check(Digest::of_file(&file)?, descriptor.size)?;
     Ok(Blob { descriptor: descriptor.clone(), file })
 }
 
@@ -159,6 +164,10 @@ fn assemble(
         top = document(&choose_platform(choices)?)?;
     }
     let manifest: Manifest = oci::parse("its manifest", &top)?;
+    if manifest.layers.len() > LAYER_LIMIT {
+        return Err(files::invalid(format!("it exceeds the limit of {LAYER_LIMIT} layers")));
+    }
+    manifest.config.check_document_size()?;
     let config = files::read(&blob(&manifest.config)?.file, oci::DOCUMENT_LIMIT)?;
     let config: Config = oci::parse("its configuration", &config)?;
     config.check(manifest.layers.len())?;

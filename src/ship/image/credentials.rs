@@ -75,22 +75,24 @@ pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> io::Result<T> {
 
 impl Settings {
     fn lookup(&self, reference: &Reference) -> io::Result<Option<Credentials>> {
-        let helper = self.cred_helpers.get(&reference.host).unwrap_or(&self.creds_store);
-        if !helper.is_empty()
-            && let Some(credentials) = ask_helper(helper, &reference.host)?
-        {
-            return Ok(Some(credentials));
-        }
         // Docker's keys are a host or a whole address; podman's may add a part of the repository.
         let name = reference.name();
         let scope = |key: &'_ str| match key.split_once("://") {
             Some((_, rest)) => rest.split('/').next().unwrap_or("").to_lowercase(),
             None => key.to_lowercase(),
         };
-        let fitting = self.auths.iter().map(|(key, login)| (scope(key), login));
-        let best = fitting
-            .filter(|(scope, _)| !scope.is_empty() && Path::new(&name).starts_with(scope))
-            .max_by_key(|(scope, _)| scope.len());
+        let fits = |scope: String| !scope.is_empty() && Path::new(&name).starts_with(scope);
+        let fitting = self.auths.iter().filter(|(key, _)| fits(scope(key)));
+        let best = fitting.max_by_key(|(key, _)| scope(key).len());
+
+        let helper = self.cred_helpers.get(&reference.host).unwrap_or(&self.creds_store);
+        // A helper knows a registry by the address under which it was saved.
+        let address = best.map(|(key, _)| key).filter(|key| key.contains("://"));
+        if !helper.is_empty()
+            && let Some(credentials) = ask_helper(helper, address.unwrap_or(&reference.host))?
+        {
+            return Ok(Some(credentials));
+        }
         let Some((_, login)) = best else { return Ok(None) };
         Ok(if !login.identitytoken.is_empty() {
             Some(Credentials::Identity(login.identitytoken.clone()))

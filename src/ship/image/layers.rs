@@ -17,7 +17,7 @@ use crate::sys::files;
 use crate::sys::paths::{self, show};
 
 /// Docker stacks about 125 layers at most.
-const LAYER_LIMIT: usize = 120;
+pub const LAYER_LIMIT: usize = 120;
 const COMPONENT: &str = "rocm-stage.component";
 
 /// Where the tree goes in an image.

@@ -3,15 +3,16 @@
 use std::io;
 use std::path::Path;
 
+use foldhash::HashSet;
 use serde_json::json;
 
 use super::Reference;
-use super::oci::{self, Blob, Descriptor, Image, Index};
+use super::oci::{self, Address, Blob, Descriptor, Image, Index, Manifest};
 use crate::digest::Digest;
 use crate::ship::item::{Data, Item};
 use crate::ship::payload::Listing;
 use crate::stored;
-use crate::sys::scratch::Lock;
+use crate::sys::scratch::{Lock, Scratch};
 use crate::sys::{files, paths};
 
 const INDEX_FILE: &str = "index.json";
@@ -42,11 +43,11 @@ fn entry(image: &Image, name: &Reference) -> Descriptor {
 
 /// Adds the image to the layout `folder`, in place of one with the same tag.
 ///
-/// A new layout is made as `spare` and then renamed. An old one changes when its index does.
-pub fn write(image: &Image, name: &Reference, folder: &Path, spare: &Path) -> io::Result<()> {
+/// A new layout is made aside and then renamed. An old one changes when its index does.
+pub fn write(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> io::Result<()> {
     if !folder.exists() {
-        fs_err::create_dir(spare)?;
-        add(image, name, spare)?;
+        let spare = scratch.join("layout");
+        add(image, name, &spare, scratch)?;
         // Another run may have made the layout meanwhile.
         if fs_err::rename(spare, folder).is_ok() {
             return Ok(());
@@ -54,27 +55,53 @@ pub fn write(image: &Image, name: &Reference, folder: &Path, spare: &Path) -> io
     }
     check_output(folder)?;
     let _lock = Lock::exclusive(folder, || ())?;
-    add(image, name, folder)
+    add(image, name, folder, scratch)
 }
 
-fn add(image: &Image, name: &Reference, folder: &Path) -> io::Result<()> {
+fn add(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> io::Result<()> {
     let mut index = match folder.join(INDEX_FILE).exists() {
         true => read_index(folder).map_err(files::naming(folder))?,
         false => Index::of(Vec::new()),
     };
     files::replace(&folder.join(MARKER_FILE), MARKER.as_bytes(), 0o644)?;
-    image.blobs().try_for_each(|blob| put(blob, folder))?;
-    let (new, manifests) = (entry(image, name), index.manifests.get_or_insert_default());
-    manifests.retain(|old| old.tag() != new.tag());
-    manifests.push(new);
-    stored::save(&folder.join(INDEX_FILE), &index)
+    image.blobs().try_for_each(|blob| put(blob, folder, scratch))?;
+    let new = entry(image, name);
+    let (replaced, mut kept): (Vec<_>, Vec<_>) =
+        index.manifests.into_iter().flatten().partition(|old| old.tag() == new.tag());
+    kept.push(new);
+    // A layout that CI writes on every run would otherwise grow by a tree each time.
+    let orphans = Option::zip(reached(&replaced, folder), reached(&kept, folder))
+        .map_or_else(HashSet::default, |(old, live)| &old - &live);
+    index.manifests = Some(kept);
+    stored::save(&folder.join(INDEX_FILE), &index)?;
+    orphans.iter().try_for_each(|blob| files::remove(&folder.join(blob.path())))
 }
 
-fn put(Blob { descriptor, file }: &Blob, folder: &Path) -> io::Result<()> {
+/// Every blob that these entries lead to. `None` if one of them cannot be understood.
+fn reached(entries: &[Descriptor], folder: &Path) -> Option<HashSet<Address>> {
+    let (mut found, mut documents) = (HashSet::default(), entries.to_vec());
+    let mut leaves = Vec::new();
+    while let Some(Descriptor { digest, .. }) = documents.pop() {
+        if !found.insert(digest) {
+            continue;
+        }
+        let bytes = files::read(&folder.join(digest.path()), oci::DOCUMENT_LIMIT).ok()?;
+        match serde_json::from_slice(&bytes) {
+            Ok(Manifest { config, layers, .. }) => {
+                leaves.extend(layers.into_iter().chain([config]))
+            }
+            Err(_) => documents.extend(serde_json::from_slice::<Index>(&bytes).ok()?.manifests?),
+        }
+    }
+    found.extend(leaves.iter().map(|leaf| leaf.digest));
+    Some(found)
+}
+
+fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> io::Result<()> {
     let place = folder.join(descriptor.digest.path());
     fs_err::create_dir_all(paths::parent(&place))?;
-    // Blobs never change, so layouts can share them.
-    let is_linked = !file.is_symlink() && std::fs::hard_link(file, &place).is_ok();
+    // A base's own files are copied: harm to one layout must not reach another.
+    let is_linked = file.starts_with(scratch.join("")) && std::fs::hard_link(file, &place).is_ok();
     if is_linked || Digest::of_file(&place).is_ok_and(|found| found == descriptor.digest.0) {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! `stage image`: an OCI image of a tree on a base, with no daemon and no root.
 
+mod assemble;
 mod authorize;
 mod base;
 mod config;
@@ -7,6 +8,7 @@ mod credentials;
 mod layers;
 mod layout;
 mod oci;
+mod output;
 mod reference;
 mod registry;
 mod rootfs;
@@ -15,17 +17,15 @@ mod variables;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 
-use super::pack::{Archive, Draft};
-use super::payload::Payload;
-use super::{Codec, Compression, Selection, place_outside, recorded_time, sbom};
+use super::archive_file::{Archive, Draft, Written};
+use super::payload::{Payload, Refusal};
+use super::{Compression, Selection, recorded_time, scan};
 use crate::elf::Soname;
 use crate::host::Host;
 use crate::report::{self, Finding};
-use crate::stored;
 use crate::sys::paths;
 use crate::sys::scratch::Scratch;
 use crate::tree::Tree;
@@ -33,7 +33,8 @@ use crate::verify::{self, Options};
 pub use base::Source;
 use base::{Base, Fetch};
 use layers::Place;
-use oci::{Address, Blob, Image};
+use oci::{Address, Image};
+use output::Output;
 pub use reference::{Reference, parse_tag};
 use registry::{Registry, Transfer};
 use rootfs::RootFs;
@@ -79,72 +80,44 @@ pub struct LayerSummary {
     pub size: u64,
 }
 
-enum Output {
-    Layout(PathBuf),
-    Archive(Draft),
-    None,
-}
-
 pub fn make(request: &Request, progress: Progress<'_>) -> io::Result<Made> {
-    let (time, tree) = (recorded_time()?, Tree::scan(&request.prefix, crate::elf::Arch::NATIVE)?);
-    let debug =
-        request.debug_output.as_ref().map(|name| Draft::new(&tree.root, name, None)).transpose()?;
-    let (output, scratch) = open_output(request, &tree)?;
-    let registry =
-        request.pushes.then(|| Registry::connect(&request.name, request.plain_http)).transpose()?;
+    let (time, tree) = (recorded_time()?, scan(&request.prefix)?);
+    let debug = request.debug_output.as_ref().map(|name| Draft::new(&tree.root, name, None));
+    let debug = debug.transpose()?;
+    let (output, scratch) = Output::open(request.output.as_deref(), &tree.root)?;
+    if let Output::Archive(draft) = &output {
+        draft.check_differs(debug.as_ref())?;
+    }
+    let registry = request.pushes.then(|| Registry::connect(&request.name, request.plain_http));
+    let registry = registry.transpose()?;
 
-    let (mut base, mut rootfs) = match &request.base {
-        Some(source) => {
-            let earlier =
-                if let Output::Layout(folder) = &output { Some(folder.as_path()) } else { None };
-            let fetch = Fetch {
-                downloads: &scratch.join("base"),
-                earlier,
-                plain_http: request.plain_http,
-                progress,
-            };
-            (fetch.base(source))
-                .and_then(|base| {
-                    RootFs::read(&base.layers, &scratch.join("kept")).map(|own| (base, own))
-                })
-                .map_err(|error| io::Error::other(format!("the base {source}: {error}")))?
-        }
-        None => Default::default(),
-    };
+    let (mut base, mut rootfs) = open_base(request, &output, &scratch, progress)?;
     let place = Place::claim(request.at.as_ref(), &mut rootfs)?;
     let mut variables = variables::of_image(&base.config.container.env, &tree, &request.at);
     variables.extend(request.variables.iter().cloned());
-
     let host = match request.base {
         Some(_) => container(&rootfs, &scratch.join("root"), &variables, request, &tree)?,
         None => Host::new(None)?.with_library_path(""),
     };
+
+    // Listed before it is verified, so that a file that changes from here on is noticed.
+    let payload = Payload::new(&tree, request.selection, &host, &request.verify);
     let findings = verify::verify_tree(&tree, &host, &request.verify);
-    if report::fails(&findings, false) {
-        return Ok(Made { findings, ..Made::default() });
-    }
-    let payload = Payload::new(&tree, request.selection, &host, &request.verify)?;
-    if !payload.findings.is_empty() {
-        return Ok(Made { findings: payload.findings, ..Made::default() });
-    }
+    let payload = match payload {
+        _ if report::fails(&findings, false) => return Ok(Made { findings, ..Made::default() }),
+        Err(Refusal::OnceTrimmed(findings)) => return Ok(Made { findings, ..Made::default() }),
+        Err(Refusal::Io(error)) => return Err(error),
+        Ok(payload) => payload,
+    };
 
     base.config.set_time(time);
     base.config.container.env =
         variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    let (image, layers) = assemble(base, &payload, &place, request, &scratch)?;
-    let never = AtomicBool::new(false);
-    let debug = debug.map(|draft| draft.write(&payload.debug_items, &never)).transpose()?;
-    let run = Some(run_line(request, &output));
-    match output {
-        Output::Layout(folder) => {
-            layout::write(&image, &request.name, &folder, &scratch.join("layout"))?
-        }
-        Output::Archive(draft) => {
-            _ = draft.write(&layout::archive_items(&image, &request.name)?, &never)?.publish()?
-        }
-        Output::None => {}
-    }
-    let debug_archive = debug.map(|written| written.publish()).transpose()?;
+    let (image, layers) = assemble::assemble(base, &payload, &place, request, &scratch)?;
+    let debug = debug.map(|draft| draft.write(&payload.debug_items)).transpose()?;
+    let run = Some(output.run_line(request));
+    output.write(&image, &request.name, &scratch)?;
+    let debug_archive = debug.map(Written::publish).transpose()?;
     if let Some(registry) = registry {
         push(registry, &image, request, progress)?;
     }
@@ -157,17 +130,21 @@ pub fn make(request: &Request, progress: Progress<'_>) -> io::Result<Made> {
     })
 }
 
-/// Checks the output, and makes a scratch folder on its file system, from which blobs are linked.
-fn open_output(request: &Request, tree: &Tree) -> io::Result<(Output, Scratch)> {
-    let Some(name) = &request.output else { return Ok((Output::None, Scratch::temporary()?)) };
-    let place = place_outside(&tree.root, name)?;
-    if Codec::of_archive(name).is_ok() {
-        let draft = Draft::new(&tree.root, name, None)?;
-        return Ok((Output::Archive(draft), Scratch::new(paths::parent(&place))?));
-    }
-    layout::check_output(name)?;
-    let scratch = Scratch::new(if place.is_dir() { &place } else { paths::parent(&place) })?;
-    Ok((Output::Layout(place), scratch))
+fn open_base(
+    request: &Request,
+    output: &Output,
+    scratch: &Scratch,
+    progress: Progress<'_>,
+) -> io::Result<(Base, RootFs)> {
+    let Some(source) = &request.base else { return Ok(Default::default()) };
+    let (downloads, plain_http) = (&scratch.join("base"), request.plain_http);
+    let open = || -> io::Result<_> {
+        let base =
+            Fetch { downloads, earlier: output.layout(), plain_http, progress }.base(source)?;
+        let rootfs = RootFs::read(&base.layers, &scratch.join("kept"))?;
+        Ok((base, rootfs))
+    };
+    open().map_err(|error| io::Error::other(format!("the base {source}: {error}")))
 }
 
 /// The base as the tree's programs will meet it.
@@ -195,57 +172,6 @@ fn container(
     Ok(host)
 }
 
-fn assemble(
-    base: Base,
-    payload: &Payload,
-    place: &Place,
-    request: &Request,
-    scratch: &Scratch,
-) -> io::Result<(Image, Vec<LayerSummary>)> {
-    let Base { digest, mut config, layers: mut blobs } = base;
-    let mut summaries = Vec::new();
-    for layer in layers::split(payload, place, blobs.len())? {
-        let (blob, uncompressed) =
-            layer.write(request.compression, scratch.join(blobs.len().to_string()))?;
-        config.add_layer(uncompressed, &layer.name);
-        summaries.push(LayerSummary {
-            name: layer.name,
-            digest: blob.descriptor.digest,
-            size: blob.descriptor.size,
-        });
-        blobs.push(blob);
-    }
-
-    let labels = &mut config.container.labels;
-    labels.retain(|name, _| !name.starts_with("rocm-stage."));
-    labels.insert("rocm-stage.prefix".into(), request.at.clone());
-    if let Some(manifest) = &payload.manifest {
-        labels.insert("rocm-stage.sbom".into(), format!("{}/{}", request.at, sbom::PATH));
-        for own in &manifest.components {
-            labels.insert(
-                format!("rocm-stage.component.{}", own.name),
-                own.version.clone().unwrap_or_default(),
-            );
-        }
-    }
-    let base_digest = digest
-        .map(|digest| ("org.opencontainers.image.base.digest".to_owned(), digest.to_string()));
-    labels.extend(base_digest.clone());
-    labels.extend(request.labels.iter().cloned());
-
-    let config = Blob::document(oci::CONFIG, &stored::compact(&config), &scratch.join("config"))?;
-    let manifest = oci::Manifest {
-        schema_version: 2,
-        media_type: oci::MANIFEST.into(),
-        config: config.descriptor.clone(),
-        layers: blobs.iter().map(|blob| blob.descriptor.clone()).collect(),
-        annotations: base_digest.into_iter().collect(),
-    };
-    let manifest =
-        Blob::document(oci::MANIFEST, &stored::compact(&manifest), &scratch.join("manifest"))?;
-    Ok((Image { manifest, config, layers: blobs }, summaries))
-}
-
 fn push(
     registry: Registry,
     image: &Image,
@@ -261,23 +187,4 @@ fn push(
         });
     });
     pushed.map_err(|error| io::Error::other(format!("cannot push {}: {error}", request.name)))
-}
-
-/// Groups go by number, read on the runner: its `render` is not the image's, nor this machine's.
-fn run_line(request: &Request, output: &Output) -> String {
-    const RUN: &str = "run --rm -it --device /dev/kfd --device /dev/dri \
-                       $(stat -c '--group-add %g' /dev/kfd /dev/dri/renderD* | sort -u)";
-    let (name, file) =
-        (paths::quote(request.name.to_string()), request.output.clone().unwrap_or_default());
-    match output {
-        Output::Layout(_) if !request.pushes => {
-            let mut image = std::ffi::OsString::from("oci:");
-            image.extend([file.as_os_str(), ":".as_ref(), request.name.version().as_ref()]);
-            format!("podman {RUN} {}", paths::quote(image))
-        }
-        Output::Archive(_) if !request.pushes => {
-            format!("docker load -i {} && docker {RUN} {name}", paths::quote(file))
-        }
-        _ => format!("docker {RUN} {name}"),
-    }
 }

@@ -96,13 +96,22 @@ impl Descriptor {
 
     /// Fails unless the bytes that have been read are the ones described.
     pub fn check(&self, digest: Digest, size: u64) -> io::Result<()> {
-        if (digest, size) == (self.digest.0, self.size) {
-            return Ok(());
-        }
-        Err(files::invalid(format!(
-            "the blob {} is damaged: it has {size} of {} bytes, with the hash {digest}",
-            self.digest, self.size
-        )))
+        self.check_size(size)?;
+        self.require(digest == self.digest.0, format_args!("is damaged: its hash is {digest}"))
+    }
+
+    pub fn check_size(&self, size: u64) -> io::Result<()> {
+        let stated = self.size;
+        self.require(size == stated, format_args!("is damaged: it has {size} bytes, not {stated}"))
+    }
+
+    pub fn check_document_size(&self) -> io::Result<()> {
+        self.require(self.size <= DOCUMENT_LIMIT, format_args!("exceeds the limit of 16 MiB"))
+    }
+
+    fn require(&self, holds: bool, otherwise: fmt::Arguments<'_>) -> io::Result<()> {
+        let failure = || files::invalid(format!("the blob {} {otherwise}", self.digest));
+        holds.then_some(()).ok_or_else(failure)
     }
 }
 

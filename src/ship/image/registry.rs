@@ -42,18 +42,13 @@ pub enum Transfer {
 impl Registry {
     /// Finds out how the registry is spoken to. As in Docker, one on loopback may lack TLS.
     pub fn connect(reference: &Reference, plain_http: bool) -> io::Result<Self> {
-        let greet = |scheme: &str| {
-            let origin = format!("{scheme}://{}", reference.host);
-            let greeting =
-                http::agent(&origin, GREETING_PATIENCE).get(format!("{origin}/v2/")).call();
-            greeting.map(|_| origin)
-        };
-        let origin = attempt(|| {
-            let allows_plain = plain_http || reference.is_loopback();
-            (greet("https").or_else(|error| if allows_plain { greet("http") } else { Err(error) }))
-                .map_err(|error| {
-                    io::Error::new(PASSING, format!("cannot reach {}: {error}", reference.host))
-                })
+        let allows_plain = plain_http || reference.is_loopback();
+        let origin = attempt(|| match greet("https", &reference.host) {
+            // A server with TLS answers plain HTTP too, with an error: the first cause is the one.
+            Err(secure) if allows_plain && !secure.to_string().contains("certificate") => {
+                greet("http", &reference.host)
+            }
+            result => result,
         })?;
         Ok(Self {
             agent: http::agent(&origin, PATIENCE),
@@ -129,6 +124,9 @@ impl Registry {
             let mut bytes = Vec::new();
             let mut body = succeeded(response)?.into_body().into_reader().take(oci::DOCUMENT_LIMIT);
             body.read_to_end(&mut bytes).map_err(|error| io::Error::new(PASSING, error))?;
+            if body.limit() == 0 {
+                return Err(files::invalid("its manifest exceeds the limit of 16 MiB"));
+            }
             Ok(bytes)
         })
     }
@@ -191,6 +189,25 @@ impl Registry {
             self.send(Method::PUT, &format!("{place}{separator}digest={digest}"), Some(blob));
         succeeded(sent?).map(|_| Transfer::Uploaded)
     }
+}
+
+/// Returns the scheme and host, if a registry answers there.
+fn greet(scheme: &str, host: &str) -> io::Result<String> {
+    let origin = format!("{scheme}://{host}");
+    let greeting = http::agent(&origin, GREETING_PATIENCE).get(format!("{origin}/v2/")).call();
+    let response = greeting.map_err(|error| match format!("cannot reach {host}: {error}") {
+        cause if cause.contains("certificate") => {
+            io::Error::other(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
+        }
+        cause => io::Error::new(PASSING, cause),
+    })?;
+    let is_page = header(&response, "content-type").is_some_and(|kind| kind.contains("html"));
+    match response.status().as_u16() {
+        404 => {}
+        200 if is_page => {}
+        _ => return Ok(origin),
+    }
+    Err(io::Error::other(format!("{host} is not a registry; name the host that serves its API")))
 }
 
 fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {

@@ -1,1 +1,9 @@
 //! `pack`, `image`, the Containerfiles and the action.
+
+mod base;
+mod fixtures;
+mod image;
+mod odd_input;
+mod pack;
+mod registry;
+mod strip;

@@ -1,0 +1,99 @@
+//! An archive on its way to disk: it gets its name only once it is whole.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::item::{Item, Kind};
+use super::{Codec, Compression, place_outside, recorded_time, tarball};
+use crate::digest::{Digest, Hashing};
+use crate::report;
+use crate::sys::scratch::Scratch;
+use crate::sys::{files, paths};
+
+/// An archive whose name has been checked.
+pub struct Draft {
+    name: PathBuf,
+    place: PathBuf,
+    compression: Compression,
+    time: u64,
+}
+
+/// A whole archive that has yet to get its name.
+pub struct Written {
+    archive: Archive,
+    place: PathBuf,
+    file: NamedTempFile,
+    _scratch: Scratch,
+}
+
+#[derive(Serialize)]
+pub struct Archive {
+    #[serde(serialize_with = "report::lossy")]
+    pub path: PathBuf,
+    pub sha256: Digest,
+    pub size: u64,
+    pub files: usize,
+}
+
+impl Draft {
+    pub fn new(tree: &Path, name: &Path, level: Option<u32>) -> io::Result<Self> {
+        let compression = Compression::new(Codec::of_archive(name)?, level)?;
+        let place = place_outside(tree, name)?;
+        if place.exists() && !place.is_file() {
+            return Err(files::naming(name)(files::invalid("exists, and is not a regular file")));
+        }
+        Ok(Self { name: name.into(), place, compression, time: recorded_time()? })
+    }
+
+    pub fn check_differs(&self, other: Option<&Self>) -> io::Result<()> {
+        match other.is_some_and(|other| other.place == self.place) {
+            true => Err(files::naming(&self.name)(files::invalid("both archives have this name"))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn write(self, items: &[Item]) -> io::Result<Written> {
+        self.write_while(items, &|| true)
+    }
+
+    /// Gives up as soon as the archive is no longer wanted.
+    pub fn write_while(self, items: &[Item], is_wanted: &dyn Fn() -> bool) -> io::Result<Written> {
+        let scratch = Scratch::new(paths::parent(&self.place))?;
+        let file = files::begin(&scratch.join("archive"))?;
+        let mut output = Hashing::new(Sink { file: file.as_file(), name: &self.name, is_wanted });
+        self.compression.write(&mut output, |stream| tarball::write(items, self.time, stream))?;
+        let (_, sha256, size) = output.finish();
+        let files = items.iter().filter(|item| matches!(item.kind, Kind::File(_))).count();
+        let archive = Archive { path: self.name, sha256, size, files };
+        Ok(Written { archive, place: self.place, file, _scratch: scratch })
+    }
+}
+
+impl Written {
+    pub fn publish(self) -> io::Result<Archive> {
+        files::finish(self.file, &self.place, 0o644).map(|()| self.archive)
+    }
+}
+
+struct Sink<'a> {
+    file: &'a File,
+    name: &'a Path,
+    is_wanted: &'a dyn Fn() -> bool,
+}
+
+impl Write for Sink<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !(self.is_wanted)() {
+            return Err(io::Error::other("the archive is no longer wanted"));
+        }
+        self.file.write(bytes).map_err(files::naming(self.name))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
