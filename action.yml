@@ -1,0 +1,305 @@
+name: stage
+description: Build a private ROCm, prove that it is hermetic, and test it on a GPU runner
+branding:
+  icon: package
+  color: red
+
+inputs:
+  command:
+    description: >-
+      `install` gets stage and keeps it for later jobs. `build` builds, checks and uploads a tree.
+      `test` downloads the tree, checks the runner and runs a suite.
+    default: install
+  binary:
+    description: >-
+      The path or address of a release binary. Without it, `install` compiles stage, and the other
+      commands download what `install` kept.
+    default: ''
+  sha256:
+    description: The hash of `binary`. An address needs one.
+    default: ''
+  stack:
+    description: For `build`, a built-in stack or a folder.
+    default: rocm-6.3
+  sources:
+    description: For `build`, checkouts to use in place of the stack's sources; one NAME=PATH a line.
+    default: ''
+  checks:
+    description: For `build`, the components whose own tests are run, separated by spaces.
+    default: ''
+  strip:
+    description: For `build`, `none`, `debug` or `all`. What is removed is uploaded by itself.
+    default: debug
+  cache:
+    description: Keep built components and the results of `checks` in GitHub's cache.
+    default: 'true'
+  remote-cache:
+    description: For `build`, an `s3://` address or a shared folder. Pull requests only read it.
+    default: ''
+  suite:
+    description: For `test`, a built-in suite or a suite's file. Without it, only the smoke test runs.
+    default: ''
+  require-gpu:
+    description: For `test`, fail if no kernel can be launched.
+    default: 'true'
+  args:
+    description: More arguments for `stage build` or `stage test`, one a line.
+    default: ''
+  artifact:
+    description: The name of the tree's artifact, and the start of the names of the others.
+    default: rocm
+
+outputs:
+  prefix:
+    description: The folder of the tree, after `build` or `test`.
+    value: ${{ steps.start.outputs.work }}/staging
+
+# Inputs reach the shell only as variables, so that they stay text.
+runs:
+  using: composite
+  steps:
+    - name: Check the inputs
+      id: start
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.command }}
+        ARTIFACT: ${{ inputs.artifact }}
+        SUITE: ${{ inputs.suite }}
+        CACHE: ${{ inputs.cache }}
+        REQUIRE_GPU: ${{ inputs.require-gpu }}
+      run: |
+        refuse() { echo "::error::$1"; exit 2; }
+        [[ $COMMAND =~ ^(install|build|test)$ ]] || refuse 'command must be install, build or test'
+        [[ $ARTIFACT =~ ^[A-Za-z0-9._-]+$ ]] || refuse 'artifact must be letters, digits, dots, dashes and underscores'
+        [[ ${CACHE,,} =~ ^(true|false)$ ]] || refuse 'cache must be true or false'
+        [[ ${REQUIRE_GPU,,} =~ ^(true|false)$ ]] || refuse 'require-gpu must be true or false'
+
+        # A persistent runner may still hold the tree of an earlier job.
+        work=$RUNNER_TEMP/stage/$COMMAND-$ARTIFACT
+        rm -rf "$work"
+        mkdir -p "$work/report" "$RUNNER_TEMP/stage/bin"
+        cd "$GITHUB_ACTION_PATH"
+        version=$(find Cargo.* build.rs src recipes scripts/release -type f -print0 |
+          LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
+        [[ $GITHUB_EVENT_NAME =~ ^(push|schedule|workflow_dispatch)$ ]] && trusted=true || trusted=false
+        {
+          echo "work=$work"
+          echo "bin=$RUNNER_TEMP/stage/bin"
+          echo "store=$RUNNER_TEMP/stage/store"
+          echo "version=${version:0:32}"
+          echo "trusted=$trusted"
+          echo "report=$ARTIFACT-$COMMAND${SUITE:+-${SUITE//[^A-Za-z0-9._-]/-}}-report"
+        } >>"$GITHUB_OUTPUT"
+
+    - name: Look for a compiled stage
+      id: compiled
+      if: inputs.command == 'install' && inputs.binary == ''
+      uses: actions/cache@v5
+      with:
+        path: ${{ steps.start.outputs.bin }}
+        key: stage-binary-${{ runner.arch }}-${{ steps.start.outputs.version }}
+
+    - name: Compile stage
+      if: inputs.command == 'install' && inputs.binary == '' && steps.compiled.outputs.cache-hit != 'true'
+      shell: bash
+      env:
+        BIN: ${{ steps.start.outputs.bin }}
+      run: CARGO_TARGET_DIR=$RUNNER_TEMP/stage/target "$GITHUB_ACTION_PATH/scripts/release" "$BIN"
+
+    - name: Download stage
+      if: inputs.command != 'install' && inputs.binary == ''
+      uses: actions/download-artifact@v8
+      with:
+        name: stage-${{ runner.arch }}
+        path: ${{ steps.start.outputs.bin }}
+
+    - name: Put stage on the PATH
+      shell: bash
+      env:
+        BIN: ${{ steps.start.outputs.bin }}
+        BINARY: ${{ inputs.binary }}
+        SHA256: ${{ inputs.sha256 }}
+      run: |
+        refuse() { rm -f "$BIN/stage"; echo "::error::$1"; exit 2; }
+        wanted=${SHA256//[[:space:]]/}
+        read -r binary <<<"$BINARY"
+        if [[ $binary == *://* ]]; then
+          [ -n "$wanted" ] || refuse 'a binary that is downloaded needs its sha256'
+          curl --fail --silent --show-error --location --retry 3 --output "$BIN/stage" --url "$binary"
+        elif [ -n "$binary" ] && [ ! "$binary" -ef "$BIN/stage" ]; then
+          cp -- "$binary" "$BIN/stage"
+        fi
+        read -r found _ < <(sha256sum <"$BIN/stage")
+        [[ -z $wanted || $found == "${wanted,,}" ]] || refuse "the binary's sha256 is $found, not the one given"
+        chmod +x "$BIN/stage"
+        "$BIN/stage" --version
+        echo "$BIN" >>"$GITHUB_PATH"
+
+    - name: Keep stage for later jobs
+      if: inputs.command == 'install'
+      uses: actions/upload-artifact@v7
+      with:
+        name: stage-${{ runner.arch }}
+        path: ${{ steps.start.outputs.bin }}/stage
+        overwrite: true
+
+    - name: Restore built components
+      id: restored
+      if: inputs.command == 'build' && inputs.cache == 'true'
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.start.outputs.store }}/*/installed
+        key: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/newest
+        restore-keys: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/
+
+    - name: Restore the baseline of the checks
+      if: inputs.command == 'build' && inputs.cache == 'true' && inputs.checks != ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.start.outputs.work }}/baseline.xml
+        key: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/newest
+        restore-keys: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/
+
+    - name: Build, verify and pack
+      if: inputs.command == 'build'
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        STORE: ${{ inputs.cache == 'true' && steps.start.outputs.store || '' }}
+        TRUSTED: ${{ steps.start.outputs.trusted }}
+        STACK: ${{ inputs.stack }}
+        SOURCES: ${{ inputs.sources }}
+        CHECKS: ${{ inputs.checks }}
+        STRIP: ${{ inputs.strip }}
+        REMOTE: ${{ inputs.remote-cache }}
+        ARGS: ${{ inputs.args }}
+      run: |
+        words=(--prefix "$WORK/staging" --bundle-dir "$WORK/failures")
+        add_lines() {
+          while read -r line; do [ -z "$line" ] || words+=("$1$line"); done <<<"${2//$'\r'/}"
+        }
+        add_lines --source= "$SOURCES"
+        add_lines --check= "${CHECKS//[ ,]/$'\n'}"
+        add_lines --cache-dir= "$STORE"
+        add_lines --remote-cache= "$REMOTE"
+        add_lines '' "$ARGS"
+        [[ -z $REMOTE || $TRUSTED == true ]] || words+=(--remote-read-only)
+        [ -z "$CHECKS" ] || words+=(--junit "$WORK/report/checks.xml")
+        [ ! -f "$WORK/baseline.xml" ] || words+=(--baseline "$WORK/baseline.xml")
+        stage build "${words[@]}" -- "$STACK"
+        # gzip, since a runner may have no zstd to unpack with.
+        stage pack "$WORK/staging" --output "$WORK/tree.tar.gz" --strip="$STRIP"
+
+    - name: Upload the tree
+      if: inputs.command == 'build'
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.start.outputs.work }}/tree.tar.gz
+        compression-level: 0
+        overwrite: true
+
+    - name: Upload the debug information
+      if: inputs.command == 'build' && inputs.strip != 'none'
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ inputs.artifact }}-debug
+        path: ${{ steps.start.outputs.work }}/tree.debug.tar.gz
+        compression-level: 0
+        overwrite: true
+
+    # Also after a failure: LLVM need not be built again because clr did not compile.
+    - name: Choose what to cache
+      id: keep
+      if: ${{ !cancelled() && steps.restored.outcome == 'success' }}
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        STORE: ${{ steps.start.outputs.store }}
+        TRUSTED: ${{ steps.start.outputs.trusted }}
+        START: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/
+        RESTORED: ${{ steps.restored.outputs.cache-matched-key }}
+      run: |
+        stage cache prune --cache-dir "$STORE" --older-than 3d
+        shopt -s nullglob
+        entries=("$STORE"/*/installed/*)
+        names=$(printf '%s\n' "${entries[@]##*/}" | sha256sum)
+        key=$START${names:0:32}
+        if [[ ${#entries[@]} -gt 0 && $key != "$RESTORED" ]]; then
+          echo "store=$key" >>"$GITHUB_OUTPUT"
+        fi
+        if [[ $TRUSTED == true && -f $WORK/report/checks.xml ]]; then
+          cp "$WORK/report/checks.xml" "$WORK/baseline.xml"
+          echo "baseline=$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
+        fi
+
+    - name: Save built components
+      if: ${{ !cancelled() && steps.keep.outputs.store != '' }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.start.outputs.store }}/*/installed
+        key: ${{ steps.keep.outputs.store }}
+
+    - name: Save the baseline of the checks
+      if: ${{ !cancelled() && steps.keep.outputs.baseline != '' }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.start.outputs.work }}/baseline.xml
+        key: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/${{ steps.keep.outputs.baseline }}
+
+    - name: Download the tree
+      if: inputs.command == 'test'
+      uses: actions/download-artifact@v8
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.start.outputs.work }}
+
+    - name: Check the runner and the tree
+      if: inputs.command == 'test'
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        REQUIRE_GPU: ${{ inputs.require-gpu == 'true' && '--require-gpu' || '' }}
+      run: |
+        mkdir "$WORK/staging"
+        tar -C "$WORK/staging" -xzf "$WORK/tree.tar.gz"
+        stage doctor "$WORK/staging" ${REQUIRE_GPU:+"$REQUIRE_GPU"} --format markdown |
+          tee -a "$GITHUB_STEP_SUMMARY" "$WORK/report/doctor.md"
+        # Tests run under `stage run`, which takes the runner's ROCm off this variable.
+        stage verify "$WORK/staging" --ld-library-path '' --format github
+        stage smoke "$WORK/staging" ${REQUIRE_GPU:+"$REQUIRE_GPU"}
+
+    - name: Run the suite
+      if: inputs.command == 'test' && inputs.suite != ''
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        SUITE: ${{ inputs.suite }}
+        ARGS: ${{ inputs.args }}
+      run: |
+        words=(--junit "$WORK/report/tests.xml" --bundle-dir "$WORK/failures" --summary "$GITHUB_STEP_SUMMARY")
+        while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
+        stage test "${words[@]}" -- "$WORK/staging" "$SUITE"
+
+    - name: Collect the failure bundles
+      id: collected
+      if: ${{ !cancelled() && inputs.command != 'install' && steps.start.outcome == 'success' }}
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+      run: |
+        # An upload would drop the execute bit of repro.sh, and refuses some file names.
+        [ ! -d "$WORK/failures" ] || tar -C "$WORK" -czf "$WORK/report/failures.tar.gz" failures
+        if [ -d "$WORK/staging.rejected" ]; then
+          stage verify "$WORK/staging.rejected" --ld-library-path '' --format markdown |
+            tee -a "$GITHUB_STEP_SUMMARY" >"$WORK/report/verify.md" || true
+        fi
+
+    - name: Upload the report
+      if: ${{ !cancelled() && steps.collected.outcome == 'success' }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.start.outputs.report }}
+        path: ${{ steps.start.outputs.work }}/report
+        if-no-files-found: ignore
+        overwrite: true

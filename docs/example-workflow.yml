@@ -1,0 +1,50 @@
+# The CI of the SPIR-V translator. docs/github-actions.md says what to replace.
+name: ROCm
+on:
+  pull_request:
+  push:
+    branches: [amd-staging]
+permissions:
+  contents: read
+
+jobs:
+  stage:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: example/rocm-stage@main
+
+  build:
+    needs: stage
+    runs-on: ${{ vars.BUILD_RUNNER }}
+    timeout-minutes: 180
+    container: registry.example.com/stage-builder:1
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          path: translator
+          persist-credentials: false
+      - uses: example/rocm-stage@main
+        with:
+          command: build
+          stack: source
+          sources: spirv-translator=translator
+          checks: llvm spirv-translator comgr
+
+  test:
+    needs: build
+    runs-on: ${{ vars.GPU_RUNNER }}
+    timeout-minutes: 60
+    container:
+      image: registry.example.com/stage-builder:1
+      options: --device /dev/kfd --device /dev/dri --group-add video
+    strategy:
+      fail-fast: false
+      matrix:
+        suite: [rocm-examples, hip-tests]
+    # rocm-examples gates a merge; hip-tests only informs.
+    continue-on-error: ${{ matrix.suite == 'hip-tests' }}
+    steps:
+      - uses: example/rocm-stage@main
+        with:
+          command: test
+          suite: ${{ matrix.suite }}
