@@ -37,7 +37,7 @@ pub fn assemble(
 
     let annotations: BTreeMap<String, String> =
         digest.iter().map(|digest| (BASE_DIGEST.into(), digest.to_string())).collect();
-    let labels = &mut config.container.labels;
+    let labels = &mut config.settings.labels;
     labels.retain(|name, _| !name.starts_with(OURS));
     labels.extend(labels_of_tree(payload.manifest.as_ref(), &request.at));
     labels.extend(annotations.clone());

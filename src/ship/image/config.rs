@@ -17,7 +17,7 @@ pub struct Config {
     #[serde(default, deserialize_with = "or_default")]
     created: String,
     #[serde(default, deserialize_with = "or_default", rename = "config")]
-    pub container: Container,
+    pub settings: Settings,
     rootfs: Layers,
     #[serde(default, deserialize_with = "or_default")]
     history: Vec<Value>,
@@ -27,7 +27,7 @@ pub struct Config {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Container {
+pub struct Settings {
     #[serde(default, deserialize_with = "or_default")]
     pub env: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
@@ -57,7 +57,7 @@ impl Default for Config {
             architecture: ARCHITECTURE.into(),
             os: "linux".into(),
             created: String::new(),
-            container: Container::default(),
+            settings: Settings::default(),
             rootfs: Layers { kind: "layers".into(), diff_ids: Vec::new() },
             history: Vec::new(),
             rest: Map::new(),

@@ -4,6 +4,7 @@ mod assemble;
 mod authorize;
 mod base;
 mod config;
+mod container;
 mod credentials;
 mod layers;
 mod layout;
@@ -12,26 +13,22 @@ mod output;
 mod reference;
 mod registry;
 mod rootfs;
-mod variables;
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
 use super::payload::{Payload, Refusal};
 use super::{Compression, Selection, recorded_time, scan};
-use crate::elf::Soname;
 use crate::host::Host;
 use crate::report::{self, Finding};
-use crate::sys::paths;
 use crate::sys::scratch::Scratch;
-use crate::tree::Tree;
 use crate::verify::{self, Options};
 pub use base::Source;
 use base::{Base, Fetch};
+use container::Container;
 use layers::Place;
 use oci::{Address, Image};
 use output::Output;
@@ -93,10 +90,13 @@ pub fn make(request: &Request, progress: Progress<'_>) -> io::Result<Made> {
 
     let (mut base, mut rootfs) = open_base(request, &output, &scratch, progress)?;
     let place = Place::claim(request.at.as_ref(), &mut rootfs)?;
-    let mut variables = variables::of_image(&base.config.container.env, &tree, &request.at);
+    let container = Container { tree: &tree.root, at: request.at.as_ref() };
+    let root = scratch.join("root");
+    let of_base = rootfs.write(&root).and_then(|()| Host::container(&root))?;
+    let mut variables = container.variables(&base.config.settings.env, &of_base)?;
     variables.extend(request.variables.iter().cloned());
     let host = match request.base {
-        Some(_) => container(&rootfs, &scratch.join("root"), &variables, request, &tree)?,
+        Some(_) => container.host(of_base, &variables),
         None => Host::new(None)?.with_library_path(""),
     };
 
@@ -111,7 +111,7 @@ pub fn make(request: &Request, progress: Progress<'_>) -> io::Result<Made> {
     };
 
     base.config.set_time(time);
-    base.config.container.env =
+    base.config.settings.env =
         variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let (image, layers) = assemble::assemble(base, &payload, &place, request, &scratch)?;
     let debug = debug.map(|draft| draft.write(&payload.debug_items)).transpose()?;
@@ -145,31 +145,6 @@ fn open_base(
         Ok((base, rootfs))
     };
     open().map_err(|error| io::Error::other(format!("the base {source}: {error}")))
-}
-
-/// The base as the tree's programs will meet it.
-fn container(
-    rootfs: &RootFs,
-    root: &Path,
-    variables: &BTreeMap<String, String>,
-    request: &Request,
-    tree: &Tree,
-) -> io::Result<Host> {
-    rootfs.write(root)?;
-    let entries = |name: &str| {
-        let list = variables.get(name).into_iter().flat_map(|list| list.split([':', ' ']));
-        // The tree is judged where it is now.
-        list.filter(|entry| !entry.is_empty()).map(|entry| {
-            match Path::new(entry).strip_prefix(&request.at) {
-                Ok(inside) => tree.root.join(inside),
-                Err(_) => entry.into(),
-            }
-        })
-    };
-    let mut host =
-        Host::container(root)?.with_library_path(paths::join_list(entries("LD_LIBRARY_PATH")));
-    host.preloads.extend(entries("LD_PRELOAD").map(Soname::new));
-    Ok(host)
 }
 
 fn push(
