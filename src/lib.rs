@@ -14,9 +14,14 @@ mod cli;
 
 mod runtime;
 mod ship;
+mod pipeline;
 
+mod cmake;
 mod prefix;
+mod recipe;
 mod relocate;
+mod source;
+mod store;
 mod verify;
 
 mod archive;
@@ -26,6 +31,7 @@ mod host;
 mod loader;
 mod manifest;
 mod pattern;
+mod progress;
 mod report;
 mod rocm;
 mod stored;

@@ -2,11 +2,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::flags::FormatFlag;
+use super::display::Display;
+use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
 use crate::host::Host;
 use crate::relocate::{self, Settings};
+use crate::pipeline::Patchelf;
 use crate::report;
+use crate::source::Network;
+use crate::store::Store;
 use crate::sys::paths::show;
 use crate::sys::process;
 use crate::verify::{self, Options, settings};
@@ -26,6 +30,11 @@ pub struct Args {
     /// Settings and exceptions, as for `verify`; what is excepted is left alone
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// If patchelf is needed and not on PATH, do not fetch it
+    #[arg(long)]
+    offline: bool,
+    #[command(flatten)]
+    store: HomeFlag,
     #[command(flatten)]
     format: FormatFlag,
 }
@@ -34,7 +43,11 @@ pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let policy = args.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
     let settings = Settings { rpath: args.rpath, policy: policy.clone(), ..Settings::default() };
-    let patchelf = || Ok("patchelf".into());
+    let display = Display::default();
+    let patchelf = || {
+        let network = if args.offline { Network::Offline } else { Network::Online };
+        Patchelf::new(&Store::locate(args.store.cache_dir.as_deref())?, network, &|event| display.show(event)).get()
+    };
     let changes = relocate::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
     let findings = match args.dry_run {
         true => Vec::new(),

@@ -7,6 +7,13 @@ mod flags;
 mod image;
 mod output;
 mod pack;
+mod build;
+mod cache;
+mod checks;
+mod display;
+mod manual;
+mod plan;
+mod stack_flags;
 mod resolve;
 mod run;
 mod smoke;
@@ -16,6 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::cmake::driver;
 use crate::sys::process;
 
 /// Stage ROCm components into one prefix, and prove that it is hermetic.
@@ -33,6 +41,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Build(build::Args),
+    Plan(plan::Args),
     Verify(verify::Args),
     Resolve(resolve::Args),
     Explain(explain::Args),
@@ -42,6 +52,11 @@ enum Command {
     Smoke(smoke::Args),
     Pack(pack::Args),
     Image(image::Args),
+Cache(cache::Args),
+    Completions(manual::Completions),
+    Man(manual::Page),
+    #[command(name = driver::SUBCOMMAND, hide = true)]
+    Driver(driver::Order),
 }
 
 /// How a command that did its job ends.
@@ -66,6 +81,12 @@ const UNABLE: u8 = 2;
 /// Runs the `stage` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Build(args) => build::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Cache(args) => cache::run(args),
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(_) => manual::page(),
+        Command::Driver(order) => driver::run(order).map(|passed| Exit::fault_if(!passed)).map_err(Into::into),
         Command::Verify(args) => verify::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),

@@ -19,6 +19,10 @@ pub fn progress(line: impl Display) {
     _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
+pub fn warning(warning: impl Display) {
+    progress(format_args!("{}: {warning}", palette_for(&io::stderr()).severity(Severity::Warning, "warning")));
+}
+
 pub fn error(error: impl Display) {
     progress(format_args!(
         "{}: {error}",

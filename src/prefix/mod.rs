@@ -1,5 +1,11 @@
 //! Merging trees into a prefix, and putting it in place all at once.
 
+mod claim;
+mod merge;
 mod swap;
+mod write;
 
+pub use claim::{check_replaceable, is_ours};
+pub use merge::{Conflict, Part, merge, move_into};
 pub use swap::Replacement;
+pub use write::{retain, select, write_tree};

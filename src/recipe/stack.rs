@@ -106,10 +106,10 @@ impl Stack {
         found.ok_or_else(|| Error::Usage(typed::unknown("component", name, names)))
     }
 
-    /// The positions of `roots` and of all that they need, in build order.
-    pub fn with_needs(&self, roots: &[Name]) -> Vec<usize> {
+    /// `roots` and all that they need, in build order.
+    pub fn with_needs<'a>(&'a self, roots: &[Name]) -> impl Iterator<Item = &'a Recipe> + use<'a> {
         let wanted = graph::closure(&self.components, roots);
-        (0..self.components.len()).filter(|index| wanted.contains(&self.components[*index].name)).collect()
+        self.components.iter().filter(move |recipe| wanted.contains(&recipe.name))
     }
 
     /// `--source NAME=PATH`, for a source of the stack or for one component alone.

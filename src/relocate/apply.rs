@@ -6,14 +6,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rayon::prelude::*;
+
 
 use super::{Action, Change, Settings};
 use crate::elf::{self, Arch, SearchList, Soname};
 use crate::manifest::{Content, Entry, Manifest};
 use crate::prefix::Replacement;
 use crate::sys::process::{self, Invocation};
-use crate::sys::{files, paths};
+use crate::sys::{files, parallel, paths};
 use crate::tree::Tree;
 use crate::tree::walk::{self, FileType};
 
@@ -44,13 +44,9 @@ pub fn fix(
         return Ok(changes);
     }
 
-    let mut repair = |root: &Path| {
-        let Some(manifest) = &mut manifest else { return apply(root, &changes, patchelf) };
-        note_changes(manifest, &changes);
-        manifest.write(root)?;
-        apply(root, &changes, patchelf)?;
-        record_changes(manifest, root)?;
-        manifest.write(root)
+    let mut repair = |root: &Path| match &mut manifest {
+        Some(manifest) => apply_recorded(root, &changes, manifest, patchelf),
+        None => apply(root, &changes, patchelf),
     };
     match replacement.as_ref().filter(|twin| !is_in_use && link_twin(&root, twin.folder()).is_ok())
     {
@@ -58,6 +54,15 @@ pub fn fix(
         None => repair(&root)?,
     }
     Ok(changes)
+}
+
+/// As [`apply`], for a tree whose manifest must follow.
+pub fn apply_recorded(root: &Path, changes: &[Change], manifest: &mut Manifest, patchelf: Patchelf<'_>) -> io::Result<()> {
+    note_changes(manifest, changes);
+    manifest.write(root)?;
+    apply(root, changes, patchelf)?;
+    record_changes(manifest, root)?;
+    manifest.write(root)
 }
 
 fn link_twin(root: &Path, twin: &Path) -> io::Result<()> {
@@ -127,15 +132,16 @@ pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> io::Res
             }
         }
     }
-    edits.into_par_iter().try_for_each(|(path, actions)| {
+    let edits: Vec<_> = edits.into_iter().collect();
+    parallel::try_map(&edits, parallel::processors(), |_, (path, actions)| {
         let disk = root.join(path);
         replace_with_copy(&disk, 0, |copy| {
-            let edited = edit(&disk, copy, &actions, patchelf);
+            let edited = edit(&disk, copy, actions, patchelf);
             edited.map_err(|error| {
                 io::Error::other(format!("cannot rewrite {}: {error}", paths::show(path)))
             })
         })
-    })
+    }).map(drop)
 }
 
 fn mode_of(path: &Path) -> io::Result<u32> {

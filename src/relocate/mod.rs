@@ -18,7 +18,7 @@ use crate::manifest::{Content, Manifest, Mode, Policy};
 use crate::sys::files;
 use crate::sys::paths::{self, show};
 use crate::tree::{Node, Tree};
-pub use apply::{Patchelf, apply, fix};
+pub use apply::{Patchelf, apply, apply_recorded, fix};
 
 #[derive(Default)]
 pub struct Settings {

@@ -1,5 +1,6 @@
 //! Findings, and the forms in which people and machines read them.
 
+pub mod baseline;
 mod github;
 pub mod junit;
 mod markdown;

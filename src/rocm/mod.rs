@@ -29,6 +29,7 @@ pub struct Facts {
     pub rocm_compilers: Vec<String>,
     headers: Vec<PathBuf>,
     compilers: Vec<String>,
+    pub build: Build,
     pub bitcode: Bitcode,
     generic_targets: BTreeMap<String, Vec<String>>,
     opens: Vec<opens::Known>,
@@ -36,6 +37,15 @@ pub struct Facts {
     pub variables: runner::KnownVariables,
     pub places: runner::Places,
     pub smoke: runner::Smoke,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Build {
+    pub root_variables: Vec<String>,
+    pub programs: Vec<String>,
+    pub cmake_packages: Vec<String>,
+    pub searched_folders: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]

@@ -37,6 +37,16 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl Error {
+    /// For each of several components that one failed fetch stops.
+    pub fn copy(&self) -> Self {
+        match self {
+            Self::Offline(name) => Self::Offline(name.clone()),
+            other => Self::Io(io::Error::other(other.to_string())),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Network {
     Online,

@@ -15,6 +15,7 @@ pub use entry::{Installed, describe};
 pub use inputs::{Facet, Inputs, Reason};
 pub use remote::Remote;
 
+const LAYOUT: &str = "v1";
 /// Backup tools leave a folder with this file alone, and so does the scan of a source.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 
@@ -70,7 +71,7 @@ impl Store {
     /// Builds hold this side by side; `prune` needs it alone.
     pub fn enter(&self, on_wait: impl FnOnce()) -> io::Result<Lock> {
         // The tag would hide what else the user keeps in a folder of their own.
-        if files::list(&self.root).is_empty() {
+        if files::list(&self.root).iter().all(|entry| entry.ends_with(LAYOUT)) {
             tag_as_cache(&self.root)?;
         }
         Lock::shared(&self.area(Area::Locks).join("store"), on_wait)
@@ -78,7 +79,7 @@ impl Store {
 
     /// The layout's version is part of the path, so that releases can share a store.
     pub fn area(&self, area: Area) -> PathBuf {
-        self.root.join("v1").join(area.name())
+        self.root.join(LAYOUT).join(area.name())
     }
 
     /// The sole right to make the thing called `name`.

@@ -1,7 +1,7 @@
 //! Reading that cannot hang, and writing that is whole or absent. Errors name the file.
 
 use std::fs::{File, Metadata, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -50,6 +50,15 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         let cause = format!("larger than the limit of {} MiB", limit.div_ceil(MEGABYTE));
         return Err(naming(path)(invalid(cause)));
     }
+    Ok(bytes)
+}
+
+/// The last `limit` bytes of a file.
+pub fn tail(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (mut file, metadata) = open(path)?;
+    file.seek(SeekFrom::Start(metadata.len().saturating_sub(limit)))?;
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes).map_err(naming(path))?;
     Ok(bytes)
 }
 

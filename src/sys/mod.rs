@@ -4,6 +4,7 @@ pub mod environment;
 pub mod files;
 pub mod foreground;
 pub mod http;
+pub mod parallel;
 pub mod paths;
 pub mod process;
 pub mod scratch;

@@ -19,7 +19,7 @@ use super::{files, paths};
 /// How much of the end of a child's output is kept in memory.
 const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
 /// How long an interrupted child has to clean up before it is killed.
-const GRACE: Duration = Duration::from_secs(3);
+pub const GRACE: Duration = Duration::from_secs(3);
 
 static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
@@ -193,28 +193,36 @@ impl Group {
     }
 
     /// Waits for the child, then ends whatever it left running.
-    pub fn wait(mut self, limit: Duration) -> io::Result<Ending> {
+    pub fn wait(self, limit: Duration) -> io::Result<Ending> {
+        let started = Instant::now();
+        let ending = self.watch(Duration::ZERO, || started.elapsed() < limit)?;
+        Ok(ending.unwrap_or(Ending::TimedOut(limit)))
+    }
+
+    /// As [`Self::wait`], for as long as `go_on` agrees; then the group has `grace` to end.
+    pub fn watch(mut self, grace: Duration, mut go_on: impl FnMut() -> bool) -> io::Result<Option<Ending>> {
         let group = Pid::from_child(&self.0);
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(self.0.wait()));
-        let started = Instant::now();
+        // Ninja's jobs have groups of their own; it passes a polite signal on to them.
+        let ask_to_end = |grace: Duration| {
+            _ = kill_process_group(group, Signal::TERM);
+            let asked = Instant::now();
+            while asked.elapsed() < grace && rustix::process::test_kill_process_group(group).is_ok() {
+                thread::sleep(Duration::from_millis(10));
+            }
+        };
         let ending = loop {
             if let Ok(status) = receiver.recv_timeout(Duration::from_millis(25)) {
-                break status.map(Ending::from);
+                break status.map(|status| Some(status.into()));
             }
             if let Err(interrupted) = check_interrupt() {
-                // Ninja's jobs have groups of their own; it passes a polite signal on to them.
-                _ = kill_process_group(group, Signal::TERM);
-                let asked = Instant::now();
-                while rustix::process::test_kill_process_group(group).is_ok()
-                    && asked.elapsed() < GRACE
-                {
-                    thread::sleep(Duration::from_millis(10));
-                }
+                ask_to_end(GRACE);
                 break Err(interrupted);
             }
-            if started.elapsed() >= limit {
-                break Ok(Ending::TimedOut(limit));
+            if !go_on() {
+                ask_to_end(grace);
+                break Ok(None);
             }
         };
         _ = kill_process_group(group, Signal::KILL);

@@ -1,0 +1,98 @@
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indicatif::HumanBytes;
+use serde_json::json;
+
+use super::flags::Format;
+use super::{Exit, Outcome, output};
+use crate::report::{self, plural};
+use crate::store::Store;
+use crate::store::usage::{self, AREAS, Item, Limits};
+use crate::sys::paths::show;
+
+const DAY: u64 = 24 * 3600;
+
+/// Look after the store
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage cache prune --max-size 20G")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The store [default: $STAGE_CACHE_DIR, or stage in the XDG cache folder]
+    #[arg(long, value_name = "DIR", global = true)]
+    cache_dir: Option<PathBuf>,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t = Format::Text, global = true)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show where the store is and what it holds
+    #[command(after_help = "Example:\n  stage cache info")]
+    Info,
+    /// Remove what has not been used for a while; prefixes are never touched
+    #[command(after_help = "Example:\n  stage cache prune --older-than 7 --max-size 20G")]
+    Prune {
+        /// Remove what has been idle for this many days
+        #[arg(long, value_name = "DAYS", default_value_t = 30)]
+        older_than: u32,
+        /// Then remove the least recently used until the rest fits, as in 500M or 20G
+        #[arg(long, value_name = "SIZE", value_parser = size)]
+        max_size: Option<u64>,
+        /// Remove everything
+        #[arg(long, conflicts_with_all = ["older_than", "max_size"])]
+        all: bool,
+        /// Show what would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let upper = text.trim().to_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |index| index + 1);
+    let number = bare[..bare.len() - power.min(1)].trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    number.map(|number| (number * 1024_f64.powi(power as i32)) as u64).ok_or_else(|| "a size is like 500M or 20G".into())
+}
+
+fn total<'a>(items: impl IntoIterator<Item = &'a Item>) -> u64 {
+    items.into_iter().map(|item| item.bytes).sum()
+}
+
+pub fn run(args: Args) -> Outcome {
+    let store = Store::locate(args.cache_dir.as_deref())?;
+    let (items, text) = match args.action {
+        Action::Info => {
+            let items = usage::items(&store);
+            let text = overview(&store, &items);
+            (items, text)
+        }
+        Action::Prune { older_than, max_size, all, dry_run } => {
+            let idle = Duration::from_secs(if all { 0 } else { u64::from(older_than) * DAY });
+            let limits = Limits { idle, bytes: max_size.unwrap_or(u64::MAX) };
+            let items = usage::prune(&store, limits, dry_run, || output::progress("waiting for builds to finish"))?;
+            let mut text: String = items.iter().map(|item| format!("{}/{}\n", item.area, item.name)).collect();
+            let verb = if dry_run { "would remove" } else { "removed" };
+            _ = writeln!(text, "{verb} {}, {}", plural(items.len(), "item"), HumanBytes(total(&items)));
+            (items, text)
+        }
+    };
+    output::print(match args.format {
+        Format::Text => text,
+        Format::Json => report::json(&json!({ "path": store.root.to_string_lossy(), "bytes": total(&items), "items": items })),
+    })?;
+    Ok(Exit::Fine)
+}
+
+fn overview(store: &Store, items: &[Item]) -> String {
+    let mut text = format!("{}: {}\n", show(&store.root), HumanBytes(total(items)));
+    for area in AREAS.map(|area| area.name()) {
+        let own: Vec<&Item> = items.iter().filter(|item| item.area == area).collect();
+        _ = writeln!(text, "  {area:<13}{:>6}{:>13}", own.len(), HumanBytes(total(own)).to_string());
+    }
+    text
+}

@@ -1,0 +1,78 @@
+//! Progress: bars on a terminal, plain lines in a CI log.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::output;
+use crate::progress::Event;
+use crate::sys::parallel::lock;
+
+/// How often a log hears of a long step.
+const LINE_EVERY: Duration = Duration::from_secs(10);
+const DOWNLOADING: &str = "downloading";
+
+#[derive(Default)]
+pub struct Display {
+    bars: MultiProgress,
+    active: Mutex<HashMap<String, Activity>>,
+}
+
+struct Activity {
+    bar: ProgressBar,
+    doing: String,
+    last_line: Instant,
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")
+}
+
+impl Display {
+    pub fn show(&self, event: Event<'_>) {
+        let mut active = lock(&self.active);
+        match event {
+            Event::Phase { subject, doing } => {
+                let bar = active.remove(subject).map_or_else(|| self.bars.add(ProgressBar::no_length()), |old| old.bar);
+                bar.set_style(style("{prefix}: {msg} ({elapsed})"));
+                bar.set_prefix(subject.to_owned());
+                bar.set_message(doing.to_owned());
+                match self.bars.is_hidden() {
+                    true => output::progress(format_args!("{subject}: {doing}")),
+                    false => bar.enable_steady_tick(Duration::from_millis(250)),
+                }
+                active.insert(subject.into(), Activity { bar, doing: doing.into(), last_line: Instant::now() });
+            }
+            Event::Count { subject, done, total } => {
+                if let Some(activity) = active.get_mut(subject).filter(|_| total > 0) {
+                    self.count(subject, activity, done, total);
+                }
+            }
+            Event::Done { subject, result } => {
+                if let Some(activity) = active.remove(subject) {
+                    activity.bar.finish_and_clear();
+                    self.bars.remove(&activity.bar);
+                }
+                if let Some(result) = result {
+                    self.bars.suspend(|| output::progress(format_args!("{subject}: {result}")));
+                }
+            }
+            Event::Warning(text) => self.bars.suspend(|| output::warning(text)),
+        }
+    }
+
+    fn count(&self, subject: &str, activity: &mut Activity, done: u64, total: u64) {
+        let Activity { bar, doing, last_line } = activity;
+        if !self.bars.is_hidden() {
+            let amount = if doing == DOWNLOADING { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
+            bar.set_style(style(&format!("{{prefix}}: {{msg}} [{{bar:24}}] {amount} ({{elapsed}})")));
+            bar.set_length(total);
+            bar.set_position(done);
+        } else if last_line.elapsed() >= LINE_EVERY {
+            *last_line = Instant::now();
+            output::progress(format_args!("{subject}: {doing} [{done}/{total}]"));
+        }
+    }
+}

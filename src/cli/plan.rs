@@ -1,0 +1,38 @@
+use std::fmt::Write;
+
+use serde_json::json;
+
+use super::display::Display;
+use super::flags::FormatFlag;
+use super::stack_flags::StackFlags;
+use super::{Exit, Outcome, output};
+use crate::pipeline::{self, Status};
+use crate::report;
+
+/// Show the order, the exact commands, and why each component will rebuild
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stage plan source --source llvm-project=../llvm-project")]
+pub struct Args {
+    #[command(flatten)]
+    stack: StackFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let display = Display::default();
+    let components = pipeline::plan(&args.stack.request()?, &|event| display.show(event))?;
+    if args.format.is_json() {
+        output::print(report::json(&json!({ "components": components })))?;
+        return Ok(Exit::Fine);
+    }
+    let (mut text, palette) = (String::new(), output::palette());
+    for (index, component) in components.iter().enumerate() {
+        let status = if component.status == Status::Cached { "cached" } else { "pending" };
+        _ = writeln!(text, "{}. {}: {status}", index + 1, palette.bold(component.name.as_str()));
+        component.reasons.iter().for_each(|reason| _ = writeln!(text, "   {reason}"));
+        component.script.lines().for_each(|line| _ = writeln!(text, "     {line}"));
+    }
+    output::print(text)?;
+    Ok(Exit::Fine)
+}

@@ -1,0 +1,67 @@
+//! The flags that `build` and `plan` share.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::flags::HomeFlag;
+use crate::cmake::Launcher;
+use crate::pipeline::Request;
+use crate::recipe::{DEFAULT_STACK, Name, Stack};
+use crate::source::Network;
+use crate::store::Store;
+use crate::sys::{parallel, paths};
+
+#[derive(clap::Args)]
+pub struct StackFlags {
+    /// A built-in stack (rocm-6.3, debian-5.2, source) or a folder of recipes
+    #[arg(default_value = DEFAULT_STACK)]
+    stack: PathBuf,
+    /// Use a checkout, uncommitted edits included, for a source or a component
+    #[arg(long, value_name = "NAME=PATH")]
+    source: Vec<OsString>,
+    /// Only these components and what they need
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Jobs for all components together [default: the number of processors]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroU16>,
+    /// Compile through sccache, ccache, distcc or icecc
+    #[arg(long, value_name = "PROGRAM")]
+    launcher: Option<PathBuf>,
+    #[command(flatten)]
+    store: HomeFlag,
+}
+
+pub fn component_names(stack: &Stack, typed: &[String]) -> Result<Vec<Name>, crate::recipe::Error> {
+    typed.iter().map(|name| Ok(stack.component(name)?.name.clone())).collect()
+}
+
+impl StackFlags {
+    /// A request that only reads the store.
+    pub fn request(&self) -> Result<Request, Box<dyn Error>> {
+        let mut stack = Stack::load(&self.stack)?;
+        for source in &self.source {
+            let mut parts = source.as_bytes().splitn(2, |byte| *byte == b'=').map(paths::from_bytes);
+            match (parts.next().and_then(Path::to_str), parts.next()) {
+                (Some(name), Some(path)) => stack.use_checkout(name, path)?,
+                _ => return Err(format!("--source takes NAME=PATH, not `{}`", paths::show(source)).into()),
+            }
+        }
+        Ok(Request {
+            only: component_names(&stack, &self.only)?,
+            stack,
+            store: Store::locate(self.store.cache_dir.as_deref())?,
+            network: Network::Frozen,
+            update: false,
+            jobs: self.jobs.map_or_else(parallel::processors, |jobs| jobs.get().into()),
+            keep_going: false,
+            check: Vec::new(),
+            launcher: self.launcher.as_deref().map(Launcher::find).transpose()?,
+            remote: None,
+            bundles: PathBuf::new(),
+        })
+    }
+}
