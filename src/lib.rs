@@ -12,9 +12,9 @@
 
 mod cli;
 
+mod pipeline;
 mod runtime;
 mod ship;
-mod pipeline;
 
 mod cmake;
 mod prefix;

@@ -3,11 +3,21 @@
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
     /// `subject` has begun to do something, such as "configuring".
-    Phase { subject: &'a str, doing: &'a str },
+    Phase {
+        subject: &'a str,
+        doing: &'a str,
+    },
     /// Bytes of a download, or steps of a build.
-    Count { subject: &'a str, done: u64, total: u64 },
+    Count {
+        subject: &'a str,
+        done: u64,
+        total: u64,
+    },
     /// With no `result`, the subject only leaves the display.
-    Done { subject: &'a str, result: Option<&'a str> },
+    Done {
+        subject: &'a str,
+        result: Option<&'a str>,
+    },
     Warning(&'a str),
 }
 

@@ -17,7 +17,9 @@ use crate::sys::{files, process};
 
 /// Build or unpack each component, merge them into one prefix, verify it and publish it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stage build\n  stage build source --source spirv-translator=. --check spirv-translator")]
+#[command(
+    after_help = "Example:\n  stage build\n  stage build source --source spirv-translator=. --check spirv-translator"
+)]
 pub struct Args {
     #[command(flatten)]
     stack: StackFlags,
@@ -59,9 +61,11 @@ pub fn run(args: Args) -> Outcome {
     request.network = if args.offline { Network::Offline } else { Network::Online };
     (request.update, request.keep_going) = (args.update, args.keep_going);
     request.check = component_names(&request.stack, &args.checks.check)?;
-    request.bundles = args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));
+    request.bundles =
+        args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));
     let address = args.remote_cache.as_ref().filter(|address| !address.is_empty());
-    request.remote = address.map(|address| Remote::new(address.as_ref(), args.remote_read_only)).transpose()?;
+    request.remote =
+        address.map(|address| Remote::new(address.as_ref(), args.remote_read_only)).transpose()?;
 
     let display = Display::default();
     let built = pipeline::build(&request, &prefix, &|event| display.show(event))?;
@@ -70,7 +74,9 @@ pub fn run(args: Args) -> Outcome {
     let checks = checks::Summary::new(&built.checks, &baseline);
     args.checks.write_junit(&built.checks)?;
     let (findings, is_published): (&[Finding], _) = match &built.publication {
-        Some(Publication::Published(findings) | Publication::Unchanged(findings)) => (findings, true),
+        Some(Publication::Published(findings) | Publication::Unchanged(findings)) => {
+            (findings, true)
+        }
         Some(Publication::Rejected(findings, _)) => (findings, false),
         _ => (&[], false),
     };
@@ -78,7 +84,8 @@ pub fn run(args: Args) -> Outcome {
         true => report::json(&as_json(&built, &prefix, findings, is_published, &checks)),
         false => as_text(&built, &args.prefix) + &checks.text(),
     })?;
-    let is_at_fault = !is_published || checks.has_failed() || report::fails(findings, args.deny_warnings);
+    let is_at_fault =
+        !is_published || checks.has_failed() || report::fails(findings, args.deny_warnings);
     Ok(if built.was_prevented() { Exit::Code(UNABLE) } else { Exit::fault_if(is_at_fault) })
 }
 
@@ -89,8 +96,10 @@ fn near(path: &Path) -> PathBuf {
 }
 
 fn report_failures(built: &Built, prefix: &Path) {
-    let of_components = built.components.iter().filter_map(|one| Some((&one.name, one.failure.as_ref()?)));
-    let of_checks = built.checks.iter().filter_map(|one| Some((&one.name, one.result.as_ref().err()?)));
+    let of_components =
+        built.components.iter().filter_map(|one| Some((&one.name, one.failure.as_ref()?)));
+    let of_checks =
+        built.checks.iter().filter_map(|one| Some((&one.name, one.result.as_ref().err()?)));
     let mut told: Vec<&str> = Vec::new();
     for (name, failure) in of_components.chain(of_checks) {
         // One source that cannot be fetched stops each of its components.
@@ -102,15 +111,26 @@ fn report_failures(built: &Built, prefix: &Path) {
     match &built.publication {
         Some(Publication::Conflict(conflict)) => output::error(conflict),
         Some(Publication::Rejected(_, kept)) => {
-            output::error(format_args!("the tree fails verify, so {} is as it was; the rejected tree is in {}", show(prefix), show(near(kept))));
+            output::error(format_args!(
+                "the tree fails verify, so {} is as it was; the rejected tree is in {}",
+                show(prefix),
+                show(near(kept))
+            ));
         }
         _ => {}
     }
 }
 
 fn describe(name: &Name, failure: &Failure) -> String {
-    let evidence = failure.bundle.as_ref().map(|folder| format!("\n  logs, evidence and repro.sh: {}", show(folder)));
-    format!("{name}: {}{}", failure.error.replace("\n  help", "\nhelp").replace('\n', "\n  "), evidence.unwrap_or_default())
+    let evidence = failure
+        .bundle
+        .as_ref()
+        .map(|folder| format!("\n  logs, evidence and repro.sh: {}", show(folder)));
+    format!(
+        "{name}: {}{}",
+        failure.error.replace("\n  help", "\nhelp").replace('\n', "\n  "),
+        evidence.unwrap_or_default()
+    )
 }
 
 fn as_text(built: &Built, prefix: &Path) -> String {
@@ -118,17 +138,36 @@ fn as_text(built: &Built, prefix: &Path) -> String {
         let count = built.components.iter().filter(|one| one.status == status).count();
         (count > 0).then(|| format!("{count} {word}"))
     };
-    let counts = [(Status::Built, "built"), (Status::Cached, "cached"), (Status::Failed, "failed"), (Status::Skipped, "skipped")];
-    let counts = counts.into_iter().filter_map(|(status, word)| count(status, word)).collect::<Vec<_>>().join(", ");
+    let counts = [
+        (Status::Built, "built"),
+        (Status::Cached, "cached"),
+        (Status::Failed, "failed"),
+        (Status::Skipped, "skipped"),
+    ];
+    let counts = counts
+        .into_iter()
+        .filter_map(|(status, word)| count(status, word))
+        .collect::<Vec<_>>()
+        .join(", ");
     let verdict = match &built.publication {
-        Some(Publication::Published(findings) | Publication::Unchanged(findings)) => report::text(findings, &show(prefix), output::palette()),
-        Some(Publication::Rejected(findings, kept)) => report::text(findings, &show(near(kept)), output::palette()),
+        Some(Publication::Published(findings) | Publication::Unchanged(findings)) => {
+            report::text(findings, &show(prefix), output::palette())
+        }
+        Some(Publication::Rejected(findings, kept)) => {
+            report::text(findings, &show(near(kept)), output::palette())
+        }
         _ => String::new(),
     };
     format!("{}: {counts}\n{verdict}", report::plural(built.components.len(), "component"))
 }
 
-fn as_json(built: &Built, prefix: &Path, findings: &[Finding], is_published: bool, checks: &checks::Summary) -> Value {
+fn as_json(
+    built: &Built,
+    prefix: &Path,
+    findings: &[Finding],
+    is_published: bool,
+    checks: &checks::Summary,
+) -> Value {
     let mut json = json!({
         "components": built.components,
         "prefix": prefix.to_string_lossy(),

@@ -55,8 +55,14 @@ fn size(text: &str) -> Result<u64, String> {
     let upper = text.trim().to_uppercase();
     let bare = upper.trim_end_matches('B').trim_end_matches('I');
     let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |index| index + 1);
-    let number = bare[..bare.len() - power.min(1)].trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    number.map(|number| (number * 1024_f64.powi(power as i32)) as u64).ok_or_else(|| "a size is like 500M or 20G".into())
+    let number = bare[..bare.len() - power.min(1)]
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| *number >= 0.0);
+    number
+        .map(|number| (number * 1024_f64.powi(power as i32)) as u64)
+        .ok_or_else(|| "a size is like 500M or 20G".into())
 }
 
 fn total<'a>(items: impl IntoIterator<Item = &'a Item>) -> u64 {
@@ -74,16 +80,26 @@ pub fn run(args: Args) -> Outcome {
         Action::Prune { older_than, max_size, all, dry_run } => {
             let idle = Duration::from_secs(if all { 0 } else { u64::from(older_than) * DAY });
             let limits = Limits { idle, bytes: max_size.unwrap_or(u64::MAX) };
-            let items = usage::prune(&store, limits, dry_run, || output::progress("waiting for builds to finish"))?;
-            let mut text: String = items.iter().map(|item| format!("{}/{}\n", item.area, item.name)).collect();
+            let items = usage::prune(&store, limits, dry_run, || {
+                output::progress("waiting for builds to finish")
+            })?;
+            let mut text: String =
+                items.iter().map(|item| format!("{}/{}\n", item.area, item.name)).collect();
             let verb = if dry_run { "would remove" } else { "removed" };
-            _ = writeln!(text, "{verb} {}, {}", plural(items.len(), "item"), HumanBytes(total(&items)));
+            _ = writeln!(
+                text,
+                "{verb} {}, {}",
+                plural(items.len(), "item"),
+                HumanBytes(total(&items))
+            );
             (items, text)
         }
     };
     output::print(match args.format {
         Format::Text => text,
-        Format::Json => report::json(&json!({ "path": store.root.to_string_lossy(), "bytes": total(&items), "items": items })),
+        Format::Json => report::json(
+            &json!({ "path": store.root.to_string_lossy(), "bytes": total(&items), "items": items }),
+        ),
     })?;
     Ok(Exit::Fine)
 }
@@ -92,7 +108,12 @@ fn overview(store: &Store, items: &[Item]) -> String {
     let mut text = format!("{}: {}\n", show(&store.root), HumanBytes(total(items)));
     for area in AREAS.map(|area| area.name()) {
         let own: Vec<&Item> = items.iter().filter(|item| item.area == area).collect();
-        _ = writeln!(text, "  {area:<13}{:>6}{:>13}", own.len(), HumanBytes(total(own)).to_string());
+        _ = writeln!(
+            text,
+            "  {area:<13}{:>6}{:>13}",
+            own.len(),
+            HumanBytes(total(own)).to_string()
+        );
     }
     text
 }

@@ -33,7 +33,11 @@ impl CheckFlags {
     pub fn write_junit(&self, checks: &[Checked]) -> io::Result<()> {
         let Some(file) = self.junit.as_ref().filter(|_| !checks.is_empty()) else { return Ok(()) };
         let cases: Vec<Case> = checks.iter().flat_map(cases).collect();
-        files::replace(&std::path::absolute(file)?, junit::write("stage build --check", &cases).as_bytes(), 0o644)
+        files::replace(
+            &std::path::absolute(file)?,
+            junit::write("stage build --check", &cases).as_bytes(),
+            0o644,
+        )
     }
 }
 
@@ -81,7 +85,12 @@ impl Summary {
                 failed,
                 skipped: cases.len() - passed - failed,
                 comparison: baseline.compare(&cases),
-                bundle: checked.result.as_ref().ok().and_then(|(_, bundle)| bundle.as_ref()).map(show),
+                bundle: checked
+                    .result
+                    .as_ref()
+                    .ok()
+                    .and_then(|(_, bundle)| bundle.as_ref())
+                    .map(show),
                 has_run: checked.result.is_ok(),
             }
         };
@@ -96,10 +105,16 @@ impl Summary {
         let mut text = String::new();
         for Row { name, passed, failed, skipped, comparison, bundle, .. } in &self.0 {
             _ = writeln!(text, "check {name}: {passed} passed, {failed} failed, {skipped} skipped");
-            for (label, tests) in [("new failure", &comparison.new), ("pre-existing", &comparison.pre_existing), ("fixed", &comparison.fixed)] {
+            for (label, tests) in [
+                ("new failure", &comparison.new),
+                ("pre-existing", &comparison.pre_existing),
+                ("fixed", &comparison.fixed),
+            ] {
                 tests.iter().for_each(|test| _ = writeln!(text, "  {label}: {}", show(test)));
             }
-            bundle.iter().for_each(|folder| _ = writeln!(text, "  logs, evidence and repro.sh: {folder}"));
+            bundle
+                .iter()
+                .for_each(|folder| _ = writeln!(text, "  logs, evidence and repro.sh: {folder}"));
         }
         text
     }

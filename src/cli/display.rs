@@ -27,7 +27,9 @@ struct Activity {
 }
 
 fn style(template: &str) -> ProgressStyle {
-    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ")
+    ProgressStyle::with_template(template)
+        .unwrap_or_else(|_| ProgressStyle::default_bar())
+        .progress_chars("=> ")
 }
 
 impl Display {
@@ -35,7 +37,9 @@ impl Display {
         let mut active = lock(&self.active);
         match event {
             Event::Phase { subject, doing } => {
-                let bar = active.remove(subject).map_or_else(|| self.bars.add(ProgressBar::no_length()), |old| old.bar);
+                let bar = active
+                    .remove(subject)
+                    .map_or_else(|| self.bars.add(ProgressBar::no_length()), |old| old.bar);
                 bar.set_style(style("{prefix}: {msg} ({elapsed})"));
                 bar.set_prefix(subject.to_owned());
                 bar.set_message(doing.to_owned());
@@ -43,7 +47,10 @@ impl Display {
                     true => output::progress(format_args!("{subject}: {doing}")),
                     false => bar.enable_steady_tick(Duration::from_millis(250)),
                 }
-                active.insert(subject.into(), Activity { bar, doing: doing.into(), last_line: Instant::now() });
+                active.insert(
+                    subject.into(),
+                    Activity { bar, doing: doing.into(), last_line: Instant::now() },
+                );
             }
             Event::Count { subject, done, total } => {
                 if let Some(activity) = active.get_mut(subject).filter(|_| total > 0) {
@@ -67,7 +74,9 @@ impl Display {
         let Activity { bar, doing, last_line } = activity;
         if !self.bars.is_hidden() {
             let amount = if doing == DOWNLOADING { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
-            bar.set_style(style(&format!("{{prefix}}: {{msg}} [{{bar:24}}] {amount} ({{elapsed}})")));
+            bar.set_style(style(&format!(
+                "{{prefix}}: {{msg}} [{{bar:24}}] {amount} ({{elapsed}})"
+            )));
             bar.set_length(total);
             bar.set_position(done);
         } else if last_line.elapsed() >= LINE_EVERY {

@@ -6,8 +6,8 @@ use super::display::Display;
 use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
 use crate::host::Host;
-use crate::relocate::{self, Settings};
 use crate::pipeline::Patchelf;
+use crate::relocate::{self, Settings};
 use crate::report;
 use crate::source::Network;
 use crate::store::Store;
@@ -46,7 +46,10 @@ pub fn run(args: Args) -> Outcome {
     let display = Display::default();
     let patchelf = || {
         let network = if args.offline { Network::Offline } else { Network::Online };
-        Patchelf::new(&Store::locate(args.store.cache_dir.as_deref())?, network, &|event| display.show(event)).get()
+        Patchelf::new(&Store::locate(args.store.cache_dir.as_deref())?, network, &|event| {
+            display.show(event)
+        })
+        .get()
     };
     let changes = relocate::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
     let findings = match args.dry_run {

@@ -8,7 +8,9 @@ use super::{Cli, Exit, Outcome, output};
 
 /// Print completions for a shell
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stage completions bash > ~/.local/share/bash-completion/completions/stage")]
+#[command(
+    after_help = "Example:\n  stage completions bash > ~/.local/share/bash-completion/completions/stage"
+)]
 pub struct Completions {
     /// The shell
     shell: Shell,
@@ -23,7 +25,8 @@ pub fn completions(args: Completions) -> Outcome {
     // The generators list hidden subcommands too.
     let whole = Cli::command();
     let visible = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-    let mut command = clap::Command::new("stage").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
+    let mut command =
+        clap::Command::new("stage").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "stage", &mut script);
     output::print(script)?;
@@ -39,7 +42,9 @@ pub fn page() -> Outcome {
     top.render_name_section(&mut page)?;
     top.render_synopsis_section(&mut page)?;
     top.render_extra_section(&mut page)?;
-    let commands = whole.get_subcommands().flat_map(|command| [command].into_iter().chain(command.get_subcommands()));
+    let commands = whole
+        .get_subcommands()
+        .flat_map(|command| [command].into_iter().chain(command.get_subcommands()));
     for command in commands.filter(|command| !command.is_hide_set()) {
         let (mut body, own) = (Vec::new(), Man::new(command.clone()));
         own.render_description_section(&mut body)?;

@@ -1,22 +1,22 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod build;
+mod cache;
+mod checks;
+mod display;
 mod env;
 mod explain;
 mod fix;
 mod flags;
 mod image;
+mod manual;
 mod output;
 mod pack;
-mod build;
-mod cache;
-mod checks;
-mod display;
-mod manual;
 mod plan;
-mod stack_flags;
 mod resolve;
 mod run;
 mod smoke;
+mod stack_flags;
 mod verify;
 
 use std::process::ExitCode;
@@ -41,7 +41,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Build(build::Args),
+    Build(Box<build::Args>),
     Plan(plan::Args),
     Verify(verify::Args),
     Resolve(resolve::Args),
@@ -52,7 +52,7 @@ enum Command {
     Smoke(smoke::Args),
     Pack(pack::Args),
     Image(image::Args),
-Cache(cache::Args),
+    Cache(cache::Args),
     Completions(manual::Completions),
     Man(manual::Page),
     #[command(name = driver::SUBCOMMAND, hide = true)]
@@ -81,12 +81,14 @@ const UNABLE: u8 = 2;
 /// Runs the `stage` command with this process's arguments.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Build(args) => build::run(args),
+        Command::Build(args) => build::run(*args),
         Command::Plan(args) => plan::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(_) => manual::page(),
-        Command::Driver(order) => driver::run(order).map(|passed| Exit::fault_if(!passed)).map_err(Into::into),
+        Command::Driver(order) => {
+            driver::run(order).map(|passed| Exit::fault_if(!passed)).map_err(Into::into)
+        }
         Command::Verify(args) => verify::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),

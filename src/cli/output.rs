@@ -20,7 +20,10 @@ pub fn progress(line: impl Display) {
 }
 
 pub fn warning(warning: impl Display) {
-    progress(format_args!("{}: {warning}", palette_for(&io::stderr()).severity(Severity::Warning, "warning")));
+    progress(format_args!(
+        "{}: {warning}",
+        palette_for(&io::stderr()).severity(Severity::Warning, "warning")
+    ));
 }
 
 pub fn error(error: impl Display) {

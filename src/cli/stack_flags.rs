@@ -44,10 +44,15 @@ impl StackFlags {
     pub fn request(&self) -> Result<Request, Box<dyn Error>> {
         let mut stack = Stack::load(&self.stack)?;
         for source in &self.source {
-            let mut parts = source.as_bytes().splitn(2, |byte| *byte == b'=').map(paths::from_bytes);
+            let mut parts =
+                source.as_bytes().splitn(2, |byte| *byte == b'=').map(paths::from_bytes);
             match (parts.next().and_then(Path::to_str), parts.next()) {
                 (Some(name), Some(path)) => stack.use_checkout(name, path)?,
-                _ => return Err(format!("--source takes NAME=PATH, not `{}`", paths::show(source)).into()),
+                _ => {
+                    return Err(
+                        format!("--source takes NAME=PATH, not `{}`", paths::show(source)).into()
+                    );
+                }
             }
         }
         Ok(Request {

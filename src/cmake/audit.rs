@@ -16,15 +16,19 @@ const HARMLESS: [&str; 3] = ["CPACK_", "CMAKE_IGNORE_", "FIND_PACKAGE_MESSAGE_DE
 pub fn host_rocm(workspace: &Workspace, surroundings: &Surroundings) -> io::Result<Option<String>> {
     let cache = files::read(&workspace.build().join("CMakeCache.txt"), 256 * files::MEGABYTE)?;
     // The store itself may be anywhere, even under a name that looks like a ROCm.
-    let text = String::from_utf8_lossy(&cache).replace(&*workspace.root.to_string_lossy(), "WORKSPACE");
+    let text =
+        String::from_utf8_lossy(&cache).replace(&*workspace.root.to_string_lossy(), "WORKSPACE");
     let mut leaks = Vec::new();
     for line in text.lines().filter(|line| !line.starts_with(['#', '/'])) {
         let Some((key, value)) = line.split_once('=') else { continue };
         let name = key.rsplit_once(':').map_or(key, |(name, _)| name);
         let whole = value.split(';');
-        let words = value.split([';', ' ', ',', ':', '=', '"']).map(|word| word.trim_start_matches("-I").trim_start_matches("-L"));
+        let words = value
+            .split([';', ' ', ',', ':', '=', '"'])
+            .map(|word| word.trim_start_matches("-I").trim_start_matches("-L"));
         let is_leak = |path: &str| path.starts_with('/') && surroundings.is_rocm(Path::new(path));
-        if !HARMLESS.iter().any(|start| name.starts_with(start)) && whole.chain(words).any(is_leak) {
+        if !HARMLESS.iter().any(|start| name.starts_with(start)) && whole.chain(words).any(is_leak)
+        {
             leaks.push(format!("{name} = {}", paths::show(value)));
         }
     }
@@ -43,6 +47,10 @@ pub fn output(project: &Project, log: &Path) -> Option<String> {
         return Some(format!("configure printed what the recipe rejects\n{line}"));
     }
     let absent = project.cmake.expect.iter().find(|text| find(text).is_none())?;
-    let nearest = absent.split_whitespace().next().and_then(find).map(|line| format!("\nit printed: {line}"));
-    Some(format!("configure did not print `{absent}`, so a feature that the recipe expects is off{}", nearest.unwrap_or_default()))
+    let nearest =
+        absent.split_whitespace().next().and_then(find).map(|line| format!("\nit printed: {line}"));
+    Some(format!(
+        "configure did not print `{absent}`, so a feature that the recipe expects is off{}",
+        nearest.unwrap_or_default()
+    ))
 }

@@ -14,12 +14,13 @@ use crate::recipe::{Compiler, Name, Project, Recipe};
 use crate::report::some_of;
 use crate::source::Index;
 use crate::store::{self, Store};
-use crate::sys::paths::{self, show};
 use crate::sys::files;
+use crate::sys::paths::{self, show};
 use crate::tree::walk::{self, FileType};
 
 /// Configure never reads these, so an edit to one needs only Ninja.
-const COMPILED: [&str; 14] = ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inc", "def", "td", "hip", "cl", "ll", "S"];
+const COMPILED: [&str; 14] =
+    ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inc", "def", "td", "hip", "cl", "ll", "S"];
 
 pub struct Build<'a> {
     pub recipe: &'a Recipe,
@@ -53,13 +54,18 @@ impl Build<'_> {
         self.announce("building");
         let mut last = None;
         for target in Commands::targets(self.project) {
-            let step = runner.build_target(&self.commands, if target == "install" { "build" } else { target }, target)?;
+            let step = runner.build_target(
+                &self.commands,
+                if target == "install" { "build" } else { target },
+                target,
+            )?;
             last = Some(self.require_success(step)?);
         }
         let prefix = destination.join(&INSTALL_PREFIX[1..]);
         fs_err::create_dir_all(&prefix)?;
         fs_err::rename(&prefix, tree)?;
-        let strays = walk::walk_all(&destination)?.into_iter().filter(|(_, kind)| *kind != FileType::Folder);
+        let strays =
+            walk::walk_all(&destination)?.into_iter().filter(|(_, kind)| *kind != FileType::Folder);
         let strays: Vec<String> = strays.map(|(path, _)| show(Path::new("/").join(path))).collect();
         match last.filter(|_| !strays.is_empty()) {
             Some(step) => Err(self.fault(&step, format!(
@@ -77,7 +83,9 @@ impl Build<'_> {
     /// Takes the build folder, brings it up to date and configures it if need be.
     pub(super) fn configured(&self) -> Result<Runner<'_>, Error> {
         let workspace = &self.commands.workspace;
-        let lock = self.store.lock(workspace.name(), || self.announce("waiting for another build of it"))?;
+        let lock = self
+            .store
+            .lock(workspace.name(), || self.announce("waiting for another build of it"))?;
         let mut runner = Runner { build: self, lock, share: self.budget.join()? };
         self.check_inputs()?;
         for folder in [workspace.temporary(), workspace.home()] {
@@ -119,7 +127,10 @@ impl Build<'_> {
         let list = self.project.subdir.join("CMakeLists.txt");
         for (_, index) in self.sources.iter().filter(|(name, _)| **name == self.project.source) {
             if !index.files.iter().any(|entry| entry.path == list) {
-                return fault(format!("{} does not exist\nhelp: `subdir` names the project's folder in the source", show(index.root.join(list))));
+                return fault(format!(
+                    "{} does not exist\nhelp: `subdir` names the project's folder in the source",
+                    show(index.root.join(list))
+                ));
             }
         }
         let has_clang = self.needs.iter().any(|(_, entry)| entry.path == Path::new("bin/clang"));
@@ -143,7 +154,8 @@ impl Build<'_> {
         let mut has_undone = update(&workspace.needs(), "needs", needs, is_new)?;
         for (name, index) in self.sources {
             let entries = index.files.iter().map(|entry| (index.root.as_path(), entry)).collect();
-            has_undone |= update(&workspace.source(name), &format!("source-{name}"), entries, false)?;
+            has_undone |=
+                update(&workspace.source(name), &format!("source-{name}"), entries, false)?;
         }
         Ok(has_undone)
     }
@@ -155,33 +167,56 @@ impl Build<'_> {
     /// What shapes object files and Ninja does not track. If it changes, the folder starts afresh.
     fn tools_digest(&self) -> Digest {
         let needs = || self.needs.iter().map(|(_, entry)| entry);
-        let is_program = |entry: &Entry| paths::parent(&entry.path).iter().any(|folder| folder == "bin" || folder == "libexec");
+        let is_program = |entry: &Entry| {
+            paths::parent(&entry.path).iter().any(|folder| folder == "bin" || folder == "libexec")
+        };
         let has_programs = needs().any(is_program);
         let is_tool = |entry: &&Entry| {
             let name = paths::name(&entry.path);
             is_program(entry) || name.ends_with(".bc") || (has_programs && name.contains(".so"))
         };
         // Through a link that is turned elsewhere, a file can seem to grow older.
-        let links = self.source_files().chain(needs()).filter(|entry| matches!(entry.content, Content::Link { .. }));
-        let variables: Vec<_> = self.project.cmake.env.iter().map(|(name, value)| (&name.0, &value.0)).collect();
-        Digest::of_value(&(self.toolchain_digest, manifest::digest_of(needs().filter(is_tool).chain(links)), variables))
+        let links = self
+            .source_files()
+            .chain(needs())
+            .filter(|entry| matches!(entry.content, Content::Link { .. }));
+        let variables: Vec<_> =
+            self.project.cmake.env.iter().map(|(name, value)| (&name.0, &value.0)).collect();
+        Digest::of_value(&(
+            self.toolchain_digest,
+            manifest::digest_of(needs().filter(is_tool).chain(links)),
+            variables,
+        ))
     }
 
     /// All that configure may have read.
     fn configuration_digest(&self) -> Digest {
         let is_read = |entry: &&Entry| {
             let name = paths::name(&entry.path).to_lowercase();
-            let is_compiled = entry.path.extension().is_some_and(|end| COMPILED.iter().any(|known| end == *known));
+            let is_compiled = entry
+                .path
+                .extension()
+                .is_some_and(|end| COMPILED.iter().any(|known| end == *known));
             !is_compiled || name.contains("version") || name.contains("config")
         };
-        let names: Vec<&[u8]> = self.source_files().map(|entry| paths::bytes(&entry.path)).collect();
-        let read = manifest::digest_of(self.source_files().filter(is_read).chain(self.needs.iter().map(|(_, entry)| entry)));
+        let names: Vec<&[u8]> =
+            self.source_files().map(|entry| paths::bytes(&entry.path)).collect();
+        let read = manifest::digest_of(
+            self.source_files().filter(is_read).chain(self.needs.iter().map(|(_, entry)| entry)),
+        );
         let cmake = &self.project.cmake;
-        Digest::of_value(&(self.commands.configure().script(), Digest::of(names.join(&0)), read, &cmake.expect, &cmake.reject))
+        Digest::of_value(&(
+            self.commands.configure().script(),
+            Digest::of(names.join(&0)),
+            read,
+            &cmake.expect,
+            &cmake.reject,
+        ))
     }
 
     fn is_marked(&self, name: &str, digest: Digest) -> bool {
-        files::read_text(&self.commands.workspace.state(name), 100).is_ok_and(|text| text == digest.to_string())
+        files::read_text(&self.commands.workspace.state(name), 100)
+            .is_ok_and(|text| text == digest.to_string())
     }
 
     fn mark(&self, name: &str, digest: Digest) -> io::Result<()> {
@@ -207,7 +242,12 @@ impl Build<'_> {
 
     /// A bundle that cannot be written must not hide the failure that it is about.
     pub(super) fn keep_evidence(&self, step: &Step, message: &str) -> Option<PathBuf> {
-        let warn = |error: &io::Error| (self.progress)(Event::Warning(&format!("no failure bundle for {}: {error}", self.recipe.name)));
+        let warn = |error: &io::Error| {
+            (self.progress)(Event::Warning(&format!(
+                "no failure bundle for {}: {error}",
+                self.recipe.name
+            )))
+        };
         self.write_bundle(step, message).inspect_err(warn).ok()
     }
 
@@ -216,13 +256,23 @@ impl Build<'_> {
         let mut bundle = Bundle::begin(&self.bundle)?;
         bundle.add_text("error.txt", format!("{message}\n"))?;
         bundle.add_repro(&step.command, &self.commands.hidden)?;
-        let cmake = ["CMakeCache.txt", "CMakeFiles/CMakeConfigureLog.yaml", "CMakeFiles/CMakeOutput.log", "CMakeFiles/CMakeError.log"];
-        for log in files::list(&workspace.logs()).into_iter().chain(cmake.map(|name| workspace.build().join(name))) {
+        let cmake = [
+            "CMakeCache.txt",
+            "CMakeFiles/CMakeConfigureLog.yaml",
+            "CMakeFiles/CMakeOutput.log",
+            "CMakeFiles/CMakeError.log",
+        ];
+        for log in files::list(&workspace.logs())
+            .into_iter()
+            .chain(cmake.map(|name| workspace.build().join(name)))
+        {
             bundle.add_log(paths::name(&log), &log)?;
         }
         // Clang writes the reproducer of a crash to the temporary folder.
         bundle.add_files("tmp", &workspace.temporary(), |_| true)?;
-        bundle.add_files("build", &workspace.build(), |path| bundle::is_intermediate(path) && !path.starts_with(".needs"))?;
+        bundle.add_files("build", &workspace.build(), |path| {
+            bundle::is_intermediate(path) && !path.starts_with(".needs")
+        })?;
         bundle.finish()
     }
 }

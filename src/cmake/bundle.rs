@@ -37,7 +37,10 @@ impl Bundle {
     pub fn begin(folder: &Path) -> io::Result<Self> {
         remove(folder)?;
         if !files::list(folder).is_empty() {
-            return Err(io::Error::other(format!("{} is not empty, and stage did not make it", show(folder))));
+            return Err(io::Error::other(format!(
+                "{} is not empty, and stage did not make it",
+                show(folder)
+            )));
         }
         store::tag_as_cache(folder)?;
         Ok(Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() })
@@ -57,9 +60,15 @@ impl Bundle {
     }
 
     /// Adds the files below `root` that `is_wanted` takes, the newest first, while there is room.
-    pub fn add_files(&mut self, name: &str, root: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<()> {
+    pub fn add_files(
+        &mut self,
+        name: &str,
+        root: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> io::Result<()> {
         let all = walk::walk(root).unwrap_or_default().into_iter();
-        let wanted = all.filter(|(path, kind)| matches!(kind, Ok(FileType::File)) && is_wanted(path));
+        let wanted =
+            all.filter(|(path, kind)| matches!(kind, Ok(FileType::File)) && is_wanted(path));
         let dated = |(path, _): (PathBuf, _)| {
             let metadata = root.join(&path).metadata().ok()?;
             Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), path))
@@ -81,17 +90,22 @@ impl Bundle {
 
     /// `repro.sh`. The variables of `forwarded` may be secrets: it takes them from whoever runs it.
     pub fn add_repro(&mut self, command: &Invocation, forwarded: &Variables) -> io::Result<()> {
-        let is_name = |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let is_name =
+            |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let names = forwarded.keys().filter_map(|name| name.to_str()).filter(is_name);
-        let references: String = names.map(|name| format!("  ${{{name}+\"{name}=${name}\"}} \\\n")).collect();
-        let script = command.script().replacen("env -i \\\n", &format!("env -i \\\n{references}"), 1);
-        let text = format!("#!/bin/sh\n# Runs the failed step again, as stage ran it.\nset -e\n{script}");
+        let references: String =
+            names.map(|name| format!("  ${{{name}+\"{name}=${name}\"}} \\\n")).collect();
+        let script =
+            command.script().replacen("env -i \\\n", &format!("env -i \\\n{references}"), 1);
+        let text =
+            format!("#!/bin/sh\n# Runs the failed step again, as stage ran it.\nset -e\n{script}");
         files::replace(&self.folder.join("repro.sh"), text.as_bytes(), 0o755)
     }
 
     pub fn finish(mut self) -> io::Result<PathBuf> {
         if !self.omitted.is_empty() {
-            let text = format!("Left out, to keep the bundle small:\n{}\n", self.omitted.join("\n"));
+            let text =
+                format!("Left out, to keep the bundle small:\n{}\n", self.omitted.join("\n"));
             self.add_text("omitted.txt", text)?;
         }
         Ok(self.folder)

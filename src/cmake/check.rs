@@ -15,17 +15,22 @@ impl Build<'_> {
     pub fn check(&self) -> Result<(Vec<Case>, Option<PathBuf>), Error> {
         let mut runner = self.configured()?;
         self.announce("building");
-        for target in self.project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"]) {
+        for target in
+            self.project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"])
+        {
             self.require_success(runner.build_target(&self.commands, "build", target)?)?;
         }
-        let named: Vec<&str> = self.project.cmake.check.iter().map(|target| target.0.as_str()).collect();
+        let named: Vec<&str> =
+            self.project.cmake.check.iter().map(|target| target.0.as_str()).collect();
         let (mut all, mut bundle) = (Vec::new(), None);
         for target in if named.is_empty() { vec![CTEST] } else { named } {
             self.announce(&format!("running {target}"));
             let (step, cases) = self.run_tests(&mut runner, target)?;
-            let failed: Vec<String> = cases.iter().filter(|case| case.has_failed()).map(Case::title).collect();
+            let failed: Vec<String> =
+                cases.iter().filter(|case| case.has_failed()).map(Case::title).collect();
             if bundle.is_none() && !failed.is_empty() {
-                bundle = self.keep_evidence(&step, &format!("{target} failed\n{}", failed.join("\n")));
+                bundle =
+                    self.keep_evidence(&step, &format!("{target} failed\n{}", failed.join("\n")));
             }
             all.extend(cases);
         }
@@ -40,7 +45,9 @@ impl Build<'_> {
             let beside = self.commands.cmake.with_file_name("ctest");
             ctest.words = vec![if beside.exists() { beside.into() } else { "ctest".into() }];
             let jobs = runner.share.take_fair_part().to_string();
-            let ctest = ctest.args(["-j", &jobs, "--output-on-failure", "--no-tests=error", "--output-junit"]).arg(&report);
+            let ctest = ctest
+                .args(["-j", &jobs, "--output-on-failure", "--no-tests=error", "--output-junit"])
+                .arg(&report);
             runner.run(target, ctest.clone(), ctest)?
         } else {
             let mut commands = self.commands.clone();
@@ -56,9 +63,17 @@ impl Build<'_> {
             let (verdict, output) = match (step.is_success, was_empty) {
                 (_, true) => (Verdict::Failed("it has no tests".into()), String::new()),
                 (true, _) => (Verdict::Passed, String::new()),
-                (false, _) => (Verdict::Failed("the target failed".into()), diagnosis::first_error(&step.log)),
+                (false, _) => {
+                    (Verdict::Failed("the target failed".into()), diagnosis::first_error(&step.log))
+                }
             };
-            cases.push(Case { class: self.recipe.name.to_string(), name: target.into(), verdict, output, seconds: 0.0 });
+            cases.push(Case {
+                class: self.recipe.name.to_string(),
+                name: target.into(),
+                verdict,
+                output,
+                seconds: 0.0,
+            });
         }
         Ok((step, cases))
     }

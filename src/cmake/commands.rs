@@ -29,7 +29,9 @@ pub struct Commands {
 
 /// `pip install --user` puts modules below the caller's home, and the build has its own.
 pub(super) fn python_user_base() -> Option<(OsString, OsString)> {
-    let base = environment::get("PYTHONUSERBASE").map(PathBuf::from).or_else(|| Some(environment::home()?.join(".local")))?;
+    let base = environment::get("PYTHONUSERBASE")
+        .map(PathBuf::from)
+        .or_else(|| Some(environment::home()?.join(".local")))?;
     base.join("lib").is_dir().then(|| ("PYTHONUSERBASE".into(), base.into()))
 }
 
@@ -44,11 +46,22 @@ fn as_flag(path: &Path) -> OsString {
 }
 
 impl Commands {
-    pub fn new(stack: &Stack, recipe: &Recipe, project: &Project, toolchain: &Toolchain, workspace: &Workspace, launcher: Option<&Launcher>) -> io::Result<Self> {
+    pub fn new(
+        stack: &Stack,
+        recipe: &Recipe,
+        project: &Project,
+        toolchain: &Toolchain,
+        workspace: &Workspace,
+        launcher: Option<&Launcher>,
+    ) -> io::Result<Self> {
         workspace.check_path()?;
         let mut this = Self {
             cmake: toolchain.cmake.path.clone(),
-            source: workspace.source(&project.source).components().chain(project.subdir.components()).collect(),
+            source: workspace
+                .source(&project.source)
+                .components()
+                .chain(project.subdir.components())
+                .collect(),
             workspace: workspace.clone(),
             defines: BTreeMap::new(),
             variables: Variables::new(),
@@ -96,14 +109,20 @@ impl Commands {
             self.define("CMAKE_IGNORE_PREFIX_PATH", cmake_list(&surroundings.rocm_roots));
         }
 
-        let path = [needs.join("bin")].into_iter().chain(surroundings.path_with(&workspace.stand_ins()));
+        let path =
+            [needs.join("bin")].into_iter().chain(surroundings.path_with(&workspace.stand_ins()));
         let settings: [(&str, OsString); 14] = [
             ("PATH", paths::join_list(path)),
             ("HOME", workspace.home().into()),
             ("TMPDIR", workspace.temporary().into()),
             ("DESTDIR", workspace.destination().into()),
             ("ROCM_PATH", needs.clone().into()),
-            ("PKG_CONFIG_PATH", paths::join_list(["lib/pkgconfig", "share/pkgconfig"].map(|folder| needs.join(folder)))),
+            (
+                "PKG_CONFIG_PATH",
+                paths::join_list(
+                    ["lib/pkgconfig", "share/pkgconfig"].map(|folder| needs.join(folder)),
+                ),
+            ),
             ("CMAKE", self.cmake.clone().into()),
             ("CMAKE_PREFIX_PATH", "".into()),
             ("LC_ALL", "C".into()),
@@ -118,7 +137,14 @@ impl Commands {
         self.variables.extend(python_user_base());
     }
 
-    fn choose_compilers(&mut self, stack: &Stack, recipe: &Recipe, project: &Project, toolchain: &Toolchain, launcher: Option<&Launcher>) {
+    fn choose_compilers(
+        &mut self,
+        stack: &Stack,
+        recipe: &Recipe,
+        project: &Project,
+        toolchain: &Toolchain,
+        launcher: Option<&Launcher>,
+    ) {
         let mut shared = OsString::from("-ffile-prefix-map=");
         shared.push(as_flag(&self.workspace.root));
         shared.push(format!("=/stage/{}", recipe.name));
@@ -128,7 +154,11 @@ impl Commands {
             DebugInfo::Full => " -g",
         });
         let staged = self.workspace.needs().join("bin");
-        for (language, host, name) in [("C", &toolchain.c, "clang"), ("CXX", &toolchain.cxx, "clang++"), ("ASM", &toolchain.c, "clang")] {
+        for (language, host, name) in [
+            ("C", &toolchain.c, "clang"),
+            ("CXX", &toolchain.cxx, "clang++"),
+            ("ASM", &toolchain.c, "clang"),
+        ] {
             let (compiler, own) = match project.cmake.compiler {
                 Compiler::Host => (host.path.clone(), &host.flags[..]),
                 Compiler::Staged => (staged.join(name), &[][..]),
@@ -151,12 +181,16 @@ impl Commands {
     fn define_from_recipe(&mut self, name: &str, value: OsString) {
         let bare = name.split(':').next().unwrap_or(name);
         let separator = match bare {
-            "CMAKE_C_FLAGS" | "CMAKE_CXX_FLAGS" | "CMAKE_ASM_FLAGS" | "CMAKE_HIP_FLAGS" => Some(" "),
+            "CMAKE_C_FLAGS" | "CMAKE_CXX_FLAGS" | "CMAKE_ASM_FLAGS" | "CMAKE_HIP_FLAGS" => {
+                Some(" ")
+            }
             "CMAKE_PREFIX_PATH" | "CMAKE_IGNORE_PATH" | "CMAKE_IGNORE_PREFIX_PATH" => Some(";"),
             _ => None,
         };
         match (self.defines.remove(bare), separator) {
-            (Some(ours), Some(separator)) => self.define(bare, [ours, value].join(separator.as_ref())),
+            (Some(ours), Some(separator)) => {
+                self.define(bare, [ours, value].join(separator.as_ref()))
+            }
             (Some(_), None) => self.define(bare, value),
             (None, _) => self.define(name, value),
         }
@@ -170,9 +204,13 @@ impl Commands {
             ("@BUILD@".to_owned(), workspace.build()),
             ("@SOURCE@".to_owned(), workspace.source(&project.source)),
         ];
-        places.extend(project.reads.keys().map(|name| (format!("@SOURCE:{name}@"), workspace.source(name))));
+        places.extend(
+            project.reads.keys().map(|name| (format!("@SOURCE:{name}@"), workspace.source(name))),
+        );
         let (mut result, mut rest) = (OsString::new(), text);
-        while let Some((at, word, path)) = places.iter().filter_map(|(word, path)| Some((rest.find(word)?, word, path))).min() {
+        while let Some((at, word, path)) =
+            places.iter().filter_map(|(word, path)| Some((rest.find(word)?, word, path))).min()
+        {
             result.push(&rest[..at]);
             result.push(if is_flags { as_flag(path) } else { path.into() });
             rest = &rest[at + word.len()..];
@@ -182,11 +220,15 @@ impl Commands {
     }
 
     fn invocation(&self) -> Invocation {
-        Invocation::new(&self.cmake).variables(self.variables.clone()).folder(self.workspace.build())
+        Invocation::new(&self.cmake)
+            .variables(self.variables.clone())
+            .folder(self.workspace.build())
     }
 
     pub(super) fn define_words(&self) -> impl Iterator<Item = OsString> {
-        self.defines.iter().map(|(name, value)| [format!("-D{name}").into(), value.clone()].join("=".as_ref()))
+        self.defines
+            .iter()
+            .map(|(name, value)| [format!("-D{name}").into(), value.clone()].join("=".as_ref()))
     }
 
     /// The words stand in the order in which the cmake crate puts them.
@@ -202,9 +244,18 @@ impl Commands {
 
     /// Shell lines for these commands of ours, which share one folder and environment.
     pub fn script(&self, commands: &[Invocation]) -> String {
-        let settings = self.variables.iter().map(|(name, value)| [name.clone(), value.clone()].join("=".as_ref()));
-        let header = format!("cd {}\nclean() {{ env -i {} \"$@\"; }}\n", paths::quote(self.workspace.build()), paths::quote_all(settings));
-        commands.iter().fold(header, |script, command| format!("{script}clean {}\n", command.line()))
+        let settings = self
+            .variables
+            .iter()
+            .map(|(name, value)| [name.clone(), value.clone()].join("=".as_ref()));
+        let header = format!(
+            "cd {}\nclean() {{ env -i {} \"$@\"; }}\n",
+            paths::quote(self.workspace.build()),
+            paths::quote_all(settings)
+        );
+        commands
+            .iter()
+            .fold(header, |script, command| format!("{script}clean {}\n", command.line()))
     }
 
     /// The targets to build, in order.

@@ -35,9 +35,17 @@ impl Commands {
     /// The child that runs [`Self::configure`], or with a target [`Self::build`].
     pub(super) fn driver(&self, build: Option<(&str, usize)>) -> Invocation {
         // Not the path of the binary, which an upgrade may replace while a build runs.
-        let child = Invocation::new("/proc/self/exe").arg(SUBCOMMAND).arg(&self.workspace.root).arg(&self.source);
-        let build = build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
-        child.args(build.into_iter().flatten()).args(self.define_words()).variables(self.variables.clone()).folder(self.workspace.build())
+        let child = Invocation::new("/proc/self/exe")
+            .arg(SUBCOMMAND)
+            .arg(&self.workspace.root)
+            .arg(&self.source);
+        let build =
+            build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
+        child
+            .args(build.into_iter().flatten())
+            .args(self.define_words())
+            .variables(self.variables.clone())
+            .folder(self.workspace.build())
     }
 }
 
@@ -45,7 +53,12 @@ impl Commands {
 pub fn run(order: Order) -> io::Result<bool> {
     end_with_parent()?;
     let mut config = cmake::Config::new(&order.source);
-    config.target(&triple()).host(&triple()).profile("Release").generator("Ninja").out_dir(&order.workspace);
+    config
+        .target(&triple())
+        .host(&triple())
+        .profile("Release")
+        .generator("Ninja")
+        .out_dir(&order.workspace);
     let mut compiler = cc::Build::new();
     compiler.cargo_warnings(false).out_dir(std::env::temp_dir());
     config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
@@ -56,7 +69,11 @@ pub fn run(order: Order) -> io::Result<bool> {
         }
     }
     match &order.target {
-        Some(target) => config.always_configure(false).build_target(target).build_arg("-j").build_arg(order.jobs.to_string()),
+        Some(target) => config
+            .always_configure(false)
+            .build_target(target)
+            .build_arg("-j")
+            .build_arg(order.jobs.to_string()),
         // The crate always goes on to build; this has Ninja do nothing.
         None => config.no_build_target(true).build_arg("--version"),
     };
@@ -68,13 +85,17 @@ pub fn run(order: Order) -> io::Result<bool> {
 fn end_with_parent() -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGUSR1])?;
     set_parent_process_death_signal(Some(Signal::USR1))?;
-    std::thread::spawn(move || signals.forever().next().map(|_| kill_current_process_group(Signal::TERM)));
+    std::thread::spawn(move || {
+        signals.forever().next().map(|_| kill_current_process_group(Signal::TERM))
+    });
     Ok(())
 }
 
 /// Whether the cmake crate printed this line of a log, and not CMake or Ninja.
 pub(super) fn is_chatter(line: &[u8]) -> bool {
-    let is_lookup = line.trim_ascii_end().ends_with(b" = None") || memchr::memmem::find(line, b" = Some(").is_some();
+    let is_lookup = line.trim_ascii_end().ends_with(b" = None")
+        || memchr::memmem::find(line, b" = Some(").is_some();
     let starts = |start: &str| line.starts_with(start.as_bytes());
-    (is_lookup && (starts("CMAKE") || starts("HOST_CMAKE"))) || ["running: ", "cargo:", "CMake project was already"].into_iter().any(starts)
+    (is_lookup && (starts("CMAKE") || starts("HOST_CMAKE")))
+        || ["running: ", "cargo:", "CMake project was already"].into_iter().any(starts)
 }

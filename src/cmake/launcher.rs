@@ -20,18 +20,23 @@ const STORAGE_PREFIXES: [&str; 4] = ["AWS_", "ACTIONS_", "GOOGLE_", "SSL_CERT_"]
 
 impl Launcher {
     pub fn find(name: &Path) -> io::Result<Self> {
-        let absent = || io::Error::other(format!("--launcher: {} is not on PATH; install it first", show(name)));
+        let absent = || {
+            io::Error::other(format!("--launcher: {} is not on PATH; install it first", show(name)))
+        };
         let program = environment::find_program(&name.to_string_lossy()).ok_or_else(absent)?;
         let is_sccache = paths::name(&program) == "sccache";
         let mut variables = environment::all();
         variables.retain(|name, _| {
             let name = name.to_string_lossy();
-            let is_storage = STORAGE_PREFIXES.iter().any(|start| name.starts_with(start)) || name.to_lowercase().ends_with("_proxy");
-            SHARED_PREFIXES.iter().any(|start| name.starts_with(start)) || (is_sccache && is_storage)
+            let is_storage = STORAGE_PREFIXES.iter().any(|start| name.starts_with(start))
+                || name.to_lowercase().ends_with("_proxy");
+            SHARED_PREFIXES.iter().any(|start| name.starts_with(start))
+                || (is_sccache && is_storage)
         });
         // The build has a home of its own, where these would start afresh each time.
         let (home, cache) = (environment::home(), environment::cache_home());
-        let in_home = |path: &str| home.as_ref().map(|home| home.join(path)).filter(|path| path.exists());
+        let in_home =
+            |path: &str| home.as_ref().map(|home| home.join(path)).filter(|path| path.exists());
         for (name, default) in [
             ("CCACHE_DIR", in_home(".ccache").or_else(|| Some(cache.as_ref()?.join("ccache")))),
             ("CCACHE_CONFIGPATH", in_home(".config/ccache/ccache.conf")),

@@ -28,7 +28,8 @@ struct Record {
 type Mark = (u64, u64, i64, i64);
 
 fn mark(path: &Path) -> io::Result<Mark> {
-    fs_err::symlink_metadata(path).map(|found| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+    fs_err::symlink_metadata(path)
+        .map(|found| (found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
 }
 
 pub struct Mirror<'a> {
@@ -43,7 +44,11 @@ pub struct Mirror<'a> {
 impl Mirror<'_> {
     /// Removes everything that is not in the list, what a build has added included.
     pub fn sweep(&self) -> io::Result<()> {
-        let wanted: HashMap<&Path, bool> = self.entries.iter().map(|(_, entry)| (entry.path.as_path(), entry.content == Content::Folder)).collect();
+        let wanted: HashMap<&Path, bool> = self
+            .entries
+            .iter()
+            .map(|(_, entry)| (entry.path.as_path(), entry.content == Content::Folder))
+            .collect();
         for (path, kind) in files::optional(walk::walk_all(self.folder))?.unwrap_or_default() {
             if wanted.get(path.as_path()) != Some(&(kind == walk::FileType::Folder)) {
                 files::remove(&self.folder.join(path))?;
@@ -55,10 +60,17 @@ impl Mirror<'_> {
     /// Returns whether it undid an edit that was made in the folder itself.
     pub fn update(&self) -> io::Result<bool> {
         let earlier: Record = stored::load(self.record).unwrap_or_default();
-        let known: HashMap<&Path, (&Content, Mark)> = earlier.files.iter().map(|(entry, mark)| (entry.path.as_path(), (&entry.content, *mark))).collect();
+        let known: HashMap<&Path, (&Content, Mark)> = earlier
+            .files
+            .iter()
+            .map(|(entry, mark)| (entry.path.as_path(), (&entry.content, *mark)))
+            .collect();
         fs_err::create_dir_all(self.folder)?;
-        let (folders, others): (Vec<_>, Vec<_>) = self.entries.iter().partition(|(_, entry)| entry.content == Content::Folder);
-        folders.iter().try_for_each(|(_, entry): &&(&Path, &Entry)| fs_err::create_dir_all(self.folder.join(&entry.path)))?;
+        let (folders, others): (Vec<_>, Vec<_>) =
+            self.entries.iter().partition(|(_, entry)| entry.content == Content::Folder);
+        folders.iter().try_for_each(|(_, entry): &&(&Path, &Entry)| {
+            fs_err::create_dir_all(self.folder.join(&entry.path))
+        })?;
 
         let one = |(root, entry): &&(&Path, &Entry)| {
             process::check_interrupt()?;
@@ -71,7 +83,8 @@ impl Mirror<'_> {
             self.write(&root.join(&entry.path), &disk, &entry.content)?;
             Ok((((*entry).clone(), mark(&disk)?), was.is_some_and(|(_, was)| Some(*was) != is)))
         };
-        let (files, undone): (Vec<_>, Vec<bool>) = others.par_iter().map(one).collect::<io::Result<_>>()?;
+        let (files, undone): (Vec<_>, Vec<bool>) =
+            others.par_iter().map(one).collect::<io::Result<_>>()?;
         if files != earlier.files {
             stored::save(self.record, &Record { version: Format, files })?;
         }
@@ -89,11 +102,15 @@ impl Mirror<'_> {
         }
         let (original, metadata) = files::open(from)?;
         let mut copy = Hashing::new(File::create(to).map_err(files::naming(to))?);
-        let mut original = io::BufReader::with_capacity(metadata.len().clamp(512, 256 << 10) as usize, original);
+        let mut original =
+            io::BufReader::with_capacity(metadata.len().clamp(512, 256 << 10) as usize, original);
         io::copy(&mut original, &mut copy).map_err(files::naming(to))?;
         // The key was worked out from other bytes, and must not come to stand for these.
         if copy.finish().1 != *sha256 {
-            return Err(io::Error::other(format!("{} changed while it was being read; build again", show(from))));
+            return Err(io::Error::other(format!(
+                "{} changed while it was being read; build again",
+                show(from)
+            )));
         }
         files::set_mode(to, mode.bits())
     }
@@ -102,10 +119,16 @@ impl Mirror<'_> {
 /// The files that were added, removed or changed since `record` was written.
 pub fn differences(record: &Path, files: &[Entry]) -> Vec<String> {
     let Ok(earlier) = stored::load::<Record>(record) else { return Vec::new() };
-    let was: HashMap<&Path, &Content> = earlier.files.iter().map(|(entry, _)| (entry.path.as_path(), &entry.content)).collect();
+    let was: HashMap<&Path, &Content> =
+        earlier.files.iter().map(|(entry, _)| (entry.path.as_path(), &entry.content)).collect();
     let now: HashSet<&Path> = files.iter().map(|entry| entry.path.as_path()).collect();
-    let changed = files.iter().filter(|entry| entry.content != Content::Folder && was.get(entry.path.as_path()) != Some(&&entry.content));
-    let mut all: Vec<&Path> = changed.map(|entry| entry.path.as_path()).chain(was.keys().copied().filter(|path| !now.contains(path))).collect();
+    let changed = files.iter().filter(|entry| {
+        entry.content != Content::Folder && was.get(entry.path.as_path()) != Some(&&entry.content)
+    });
+    let mut all: Vec<&Path> = changed
+        .map(|entry| entry.path.as_path())
+        .chain(was.keys().copied().filter(|path| !now.contains(path)))
+        .collect();
     all.sort_by_key(|path| paths::bytes(path));
     all.into_iter().map(show).collect()
 }

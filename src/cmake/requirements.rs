@@ -4,20 +4,32 @@ use std::fmt;
 
 use super::toolchain::{Tool, Toolchain};
 use crate::recipe::Requirement;
+use crate::sys::parallel;
 use crate::sys::paths::{quote_all, show};
 use crate::sys::process::Invocation;
-use crate::sys::parallel;
 
 #[derive(Debug)]
 pub struct Missing(Vec<Requirement>);
 
 /// `for_cmake` adds the tools that every CMake build needs.
-pub fn check(toolchain: &Toolchain, for_cmake: bool, stated: &[&Requirement]) -> Result<(), Missing> {
+pub fn check(
+    toolchain: &Toolchain,
+    for_cmake: bool,
+    stated: &[&Requirement],
+) -> Result<(), Missing> {
     let Toolchain { cmake, ninja, c, cxx, .. } = toolchain;
-    let basics = [(cmake, "cmake", "cmake"), (ninja, "ninja-build", "ninja-build"), (c, "gcc", "gcc"), (cxx, "g++", "gcc-c++")];
+    let basics = [
+        (cmake, "cmake", "cmake"),
+        (ninja, "ninja-build", "ninja-build"),
+        (c, "gcc", "gcc"),
+        (cxx, "g++", "gcc-c++"),
+    ];
     let absent = basics.iter().filter(|(tool, ..)| for_cmake && !tool.is_found);
-    let mut missing: Vec<_> = absent.map(|(tool, apt, dnf)| Requirement::tool(&show(&tool.path), apt, dnf)).collect();
-    let Ok(verdicts) = parallel::try_map(stated, 8, |_, one| Ok::<_, std::convert::Infallible>(is_met(toolchain, one)));
+    let mut missing: Vec<_> =
+        absent.map(|(tool, apt, dnf)| Requirement::tool(&show(&tool.path), apt, dnf)).collect();
+    let Ok(verdicts) = parallel::try_map(stated, 8, |_, one| {
+        Ok::<_, std::convert::Infallible>(is_met(toolchain, one))
+    });
     for (requirement, is_met) in stated.iter().zip(verdicts) {
         if !is_met && !missing.contains(requirement) {
             missing.push((*requirement).clone());
@@ -29,15 +41,30 @@ pub fn check(toolchain: &Toolchain, for_cmake: bool, stated: &[&Requirement]) ->
 fn is_met(toolchain: &Toolchain, requirement: &Requirement) -> bool {
     let succeeds = |command| toolchain.ask(command).is_ok();
     let includes = |compiler: &Tool, language: &str, header: &str| {
-        succeeds(compiler.command().args(["-E", "-o", "/dev/null", "-include", header, "-x", language, "/dev/null"]))
+        succeeds(compiler.command().args([
+            "-E",
+            "-o",
+            "/dev/null",
+            "-include",
+            header,
+            "-x",
+            language,
+            "/dev/null",
+        ]))
     };
     match requirement {
         Requirement { tool: Some(tool), .. } => toolchain.surroundings.find(&tool.0).is_some(),
-        Requirement { header: Some(header), .. } => includes(&toolchain.c, "c", &header.0) || includes(&toolchain.cxx, "c++", &header.0),
-        Requirement { pkg_config: Some(name), .. } => succeeds(Invocation::new("pkg-config").args(["--exists", &name.0])),
-        Requirement { python_module: Some(name), .. } => {
-            succeeds(Invocation::new("python3").args(["-B", "-c", "import sys; __import__(sys.argv[1])", &name.0]).folder("/"))
+        Requirement { header: Some(header), .. } => {
+            includes(&toolchain.c, "c", &header.0) || includes(&toolchain.cxx, "c++", &header.0)
         }
+        Requirement { pkg_config: Some(name), .. } => {
+            succeeds(Invocation::new("pkg-config").args(["--exists", &name.0]))
+        }
+        Requirement { python_module: Some(name), .. } => succeeds(
+            Invocation::new("python3")
+                .args(["-B", "-c", "import sys; __import__(sys.argv[1])", &name.0])
+                .folder("/"),
+        ),
         _ => true,
     }
 }
@@ -49,8 +76,13 @@ impl fmt::Display for Missing {
         let subjects: Vec<&str> = self.0.iter().flat_map(Requirement::subjects).collect();
         write!(f, "this machine lacks what the stack needs: {}", subjects.join(", "))?;
         let mut line = |lead: &str, of: fn(&Requirement) -> Option<&str>| {
-            let packages: std::collections::BTreeSet<&str> = self.0.iter().filter_map(of).flat_map(str::split_whitespace).collect();
-            if packages.is_empty() { Ok(()) } else { write!(f, "\n  {lead} {}", quote_all(packages)) }
+            let packages: std::collections::BTreeSet<&str> =
+                self.0.iter().filter_map(of).flat_map(str::split_whitespace).collect();
+            if packages.is_empty() {
+                Ok(())
+            } else {
+                write!(f, "\n  {lead} {}", quote_all(packages))
+            }
         };
         line("Debian, Ubuntu: sudo apt-get install", |one| Some(&one.apt.as_ref()?.0))?;
         line("Fedora, RHEL:   sudo dnf install", |one| Some(&one.dnf.as_ref()?.0))?;

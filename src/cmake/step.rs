@@ -36,7 +36,12 @@ impl Runner<'_> {
         self.run("configure", commands.configure(), commands.driver(None))
     }
 
-    pub fn build_target(&mut self, commands: &Commands, name: &str, target: &str) -> Result<Step, Error> {
+    pub fn build_target(
+        &mut self,
+        commands: &Commands,
+        name: &str,
+        target: &str,
+    ) -> Result<Step, Error> {
         let log = self.begin_log(name)?;
         loop {
             let jobs = self.share.take_fair_part();
@@ -47,14 +52,20 @@ impl Runner<'_> {
     }
 
     /// Runs `child` once, whatever jobs come free.
-    pub fn run(&mut self, name: &str, command: Invocation, child: Invocation) -> Result<Step, Error> {
+    pub fn run(
+        &mut self,
+        name: &str,
+        command: Invocation,
+        child: Invocation,
+    ) -> Result<Step, Error> {
         let log = self.begin_log(name)?;
         let ending = self.spawn(child, &log)?.watch(GRACE, || !self.build.budget.is_cancelled())?;
         finish(name, command, log, ending.ok_or(Error::Cancelled)?)
     }
 
     fn begin_log(&self, name: &str) -> io::Result<PathBuf> {
-        let log = self.build.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
+        let log =
+            self.build.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
         files::replace(&log, b"", 0o644).map(|()| log)
     }
 
@@ -62,7 +73,11 @@ impl Runner<'_> {
         let output = File::options().append(true).open(log).map_err(files::naming(log))?;
         let mut command = child.command();
         // As its input the child holds the folder's lock, so no later run meets it there.
-        command.envs(&self.build.commands.hidden).stdin(self.lock.handle()?).stdout(output.try_clone()?).stderr(output);
+        command
+            .envs(&self.build.commands.hidden)
+            .stdin(self.lock.handle()?)
+            .stdout(output.try_clone()?)
+            .stderr(output);
         Group::spawn(command)
     }
 
@@ -101,7 +116,10 @@ fn finish(name: &str, command: Invocation, log: PathBuf, ending: Ending) -> Resu
     for line in BufReader::new(files::open(&log)?.0).split(b'\n') {
         let line = line?;
         if !driver::is_chatter(&line) {
-            output.write_all(&line).and_then(|()| output.write_all(b"\n")).map_err(files::naming(&log))?;
+            output
+                .write_all(&line)
+                .and_then(|()| output.write_all(b"\n"))
+                .map_err(files::naming(&log))?;
         }
     }
     output.flush().map_err(files::naming(&log))?;

@@ -9,7 +9,8 @@ use crate::rocm::{self, FACTS};
 use crate::sys::{environment, files, paths};
 
 /// CMake searches these whatever `PATH` says.
-const SYSTEM_PROGRAMS: [&str; 5] = ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin"];
+const SYSTEM_PROGRAMS: [&str; 5] =
+    ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin"];
 const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 #[derive(Debug)]
@@ -30,9 +31,15 @@ fn is_rocm_program(path: &Path) -> bool {
 
 impl Surroundings {
     pub fn survey() -> io::Result<Self> {
-        let named = FACTS.build.root_variables.iter().filter_map(|name| Path::new(&environment::get(name)?).canonicalize().ok());
+        let named = FACTS
+            .build
+            .root_variables
+            .iter()
+            .filter_map(|name| Path::new(&environment::get(name)?).canonicalize().ok());
         let mut rocm_roots = rocm::installs(&Host::new(None)?);
-        rocm_roots.extend(named.filter(|root| !SYSTEM_PREFIXES.iter().any(|prefix| root == Path::new(prefix))));
+        rocm_roots.extend(
+            named.filter(|root| !SYSTEM_PREFIXES.iter().any(|prefix| root == Path::new(prefix))),
+        );
         rocm_roots.sort();
         rocm_roots.dedup();
         let mut this = Self { rocm_roots, path: Vec::new(), mixed: Vec::new() };
@@ -56,7 +63,10 @@ impl Surroundings {
     }
 
     fn is_in_rocm(&self, path: &Path) -> bool {
-        let is_inside = |path: &Path| paths::bytes(path).starts_with(b"/opt/rocm") || self.rocm_roots.iter().any(|root| path.starts_with(root));
+        let is_inside = |path: &Path| {
+            paths::bytes(path).starts_with(b"/opt/rocm")
+                || self.rocm_roots.iter().any(|root| path.starts_with(root))
+        };
         is_inside(path) || path.canonicalize().is_ok_and(|real| is_inside(&real))
     }
 
@@ -64,19 +74,33 @@ impl Surroundings {
     pub fn is_rocm(&self, path: &Path) -> bool {
         let name = paths::name(path);
         let is_package = paths::name(paths::parent(path)) == "cmake"
-            && (FACTS.build.cmake_packages.iter().any(|known| known == name) || rocm::is_library(&Soname::new(format!("lib{name}.so"))));
+            && (FACTS.build.cmake_packages.iter().any(|known| known == name)
+                || rocm::is_library(&Soname::new(format!("lib{name}.so"))));
         let is_library = name.contains(".so") && rocm::is_library(&Soname::of_file(path));
-        self.is_in_rocm(path) || ((is_package || is_library || is_rocm_program(path)) && path.exists())
+        self.is_in_rocm(path)
+            || ((is_package || is_library || is_rocm_program(path)) && path.exists())
     }
 
     pub fn find(&self, program: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
-        which::which_in(program, Some(paths::join_list(&self.path)), std::env::current_dir().unwrap_or_default()).ok()
+        which::which_in(
+            program,
+            Some(paths::join_list(&self.path)),
+            std::env::current_dir().unwrap_or_default(),
+        )
+        .ok()
     }
 
     /// The folders that CMake's `find_*` commands must pass over.
     pub fn ignored_folders(&self) -> Vec<PathBuf> {
-        let below = |root: &PathBuf| FACTS.build.searched_folders.iter().map(|folder| root.join(folder)).collect::<Vec<_>>();
-        self.rocm_roots.iter().cloned().chain(self.rocm_roots.iter().flat_map(below)).chain(self.mixed.clone()).collect()
+        let below = |root: &PathBuf| {
+            FACTS.build.searched_folders.iter().map(|folder| root.join(folder)).collect::<Vec<_>>()
+        };
+        self.rocm_roots
+            .iter()
+            .cloned()
+            .chain(self.rocm_roots.iter().flat_map(below))
+            .chain(self.mixed.clone())
+            .collect()
     }
 
     /// The build's `PATH`. Each mixed folder gives way to one below `stand_ins`.
@@ -95,7 +119,10 @@ impl Surroundings {
             let own = stand_ins.join(index.to_string());
             fs_err::create_dir_all(&own)?;
             for program in files::list(folder).iter().filter(|program| !is_rocm_program(program)) {
-                fs_err::os::unix::fs::symlink(program, own.join(program.file_name().unwrap_or_default()))?;
+                fs_err::os::unix::fs::symlink(
+                    program,
+                    own.join(program.file_name().unwrap_or_default()),
+                )?;
             }
         }
         Ok(())

@@ -35,16 +35,34 @@ pub struct Tool {
 impl Tool {
     fn locate(surroundings: &Surroundings, names: &[PathBuf]) -> Self {
         let found = names.iter().find_map(|name| surroundings.find(name));
-        Self { is_found: found.is_some(), path: found.unwrap_or_else(|| names[0].clone()), flags: Vec::new() }
+        Self {
+            is_found: found.is_some(),
+            path: found.unwrap_or_else(|| names[0].clone()),
+            flags: Vec::new(),
+        }
     }
 
     /// `CC` and `CXX` mean what they mean to cargo; a ccache in front of the compiler is dropped.
     fn compiler(surroundings: &Surroundings, variable: &str, default: &str) -> Self {
-        let Some(setting) = environment::setting(variable) else { return Self::locate(surroundings, &[default.into()]) };
+        let Some(setting) = environment::setting(variable) else {
+            return Self::locate(surroundings, &[default.into()]);
+        };
         let mut build = cc::Build::new();
-        build.cpp(variable == "CXX").target(&triple()).host(&triple()).opt_level(0).debug(false).out_dir(std::env::temp_dir());
-        build.cargo_metadata(false).cargo_warnings(false).cargo_output(false).no_default_flags(true);
-        let name = build.try_get_compiler().map_or_else(|_| setting.clone().into(), |tool| tool.path().to_owned());
+        build
+            .cpp(variable == "CXX")
+            .target(&triple())
+            .host(&triple())
+            .opt_level(0)
+            .debug(false)
+            .out_dir(std::env::temp_dir());
+        build
+            .cargo_metadata(false)
+            .cargo_warnings(false)
+            .cargo_output(false)
+            .no_default_flags(true);
+        let name = build
+            .try_get_compiler()
+            .map_or_else(|_| setting.clone().into(), |tool| tool.path().to_owned());
         let flags = setting.split_whitespace().skip_while(|word| name.as_os_str() != *word).skip(1);
         Self { flags: flags.map(Into::into).collect(), ..Self::locate(surroundings, &[name]) }
     }
@@ -70,7 +88,8 @@ impl Toolchain {
     /// Runs a tool as a build would: on the build's `PATH`, and with nothing else set.
     pub(super) fn ask(&self, command: Invocation) -> io::Result<String> {
         let path = crate::sys::paths::join_list(&self.surroundings.path);
-        let mut variables = environment::Variables::from([("PATH".into(), path), ("LC_ALL".into(), "C".into())]);
+        let mut variables =
+            environment::Variables::from([("PATH".into(), path), ("LC_ALL".into(), "C".into())]);
         variables.extend(super::commands::python_user_base());
         command.variables(variables).output(Duration::from_secs(120))
     }
@@ -87,13 +106,21 @@ impl Toolchain {
         ];
         let answers = parallel::try_map(&questions, questions.len(), |_, (name, question)| {
             let answer = self.ask(question.clone()).unwrap_or_default();
-            Ok::<_, std::convert::Infallible>((*name, answer.lines().next().unwrap_or("missing").to_owned()))
+            Ok::<_, std::convert::Infallible>((
+                *name,
+                answer.lines().next().unwrap_or("missing").to_owned(),
+            ))
         });
         let Ok(mut identity) = answers;
         identity.push(("processor", std::env::consts::ARCH.into()));
         // A wrapper script can change and keep its version.
-        let content = |tool: &Tool| (files::read(&tool.path, 8 * files::MEGABYTE).ok().map(Digest::of), tool.flags.clone());
-        identity.push(("compiler drivers", Digest::of_value(&[&self.c, &self.cxx].map(content)).to_string()));
+        let content = |tool: &Tool| {
+            (files::read(&tool.path, 8 * files::MEGABYTE).ok().map(Digest::of), tool.flags.clone())
+        };
+        identity.push((
+            "compiler drivers",
+            Digest::of_value(&[&self.c, &self.cxx].map(content)).to_string(),
+        ));
         identity
     }
 }

@@ -42,14 +42,19 @@ impl<'a> Component<'a> {
         let workspace = Workspace::of(&context.request.store, &context.request.stack, &recipe.name);
         let (sources, packages) = match &recipe.kind {
             Kind::Cmake(project) => (context.sources(project)?, Vec::new()),
-            Kind::Prebuilt(all) => (Vec::new(), all.iter().map(|one| context.fetcher().pin(one)).collect::<Result<_, _>>()?),
+            Kind::Prebuilt(all) => (
+                Vec::new(),
+                all.iter().map(|one| context.fetcher().pin(one)).collect::<Result<_, _>>()?,
+            ),
         };
         Ok(Self { context, recipe, workspace, sources, packages })
     }
 
     pub fn inputs(&self, needs: &Needs<'_>) -> Inputs {
         match self.recipe.project() {
-            Some(project) => key::of_project(self.context, self.recipe, project, &self.sources, needs),
+            Some(project) => {
+                key::of_project(self.context, self.recipe, project, &self.sources, needs)
+            }
             None => key::of_packages(&self.context.request.stack, self.recipe, &self.packages),
         }
     }
@@ -68,7 +73,8 @@ impl<'a> Component<'a> {
     }
 
     pub fn obtain(&self, needs: &Needs<'_>, outcome: &mut Outcome) -> Result<Finished, Failure> {
-        let (inputs, started, subject) = (self.inputs(needs), Instant::now(), self.recipe.name.as_str());
+        let (inputs, started, subject) =
+            (self.inputs(needs), Instant::now(), self.recipe.name.as_str());
         outcome.key = Some(inputs.key());
         outcome.status = Status::Cached;
         let (installed, how) = match self.find(&inputs) {
@@ -85,9 +91,15 @@ impl<'a> Component<'a> {
         Ok(Finished { origins: self.origins(&installed), installed })
     }
 
-    fn supply(&self, key: Digest, needs: &Needs<'_>, outcome: &mut Outcome) -> Result<(Installed, &'static str), Failure> {
+    fn supply(
+        &self,
+        key: Digest,
+        needs: &Needs<'_>,
+        outcome: &mut Outcome,
+    ) -> Result<(Installed, &'static str), Failure> {
         let (store, name) = (&self.context.request.store, &self.recipe.name);
-        let _lock = store.lock(&key.short(), || self.announce("waiting for another build of it"))?;
+        let _lock =
+            store.lock(&key.short(), || self.announce("waiting for another build of it"))?;
         if let Ok(Some(installed)) = store.find(name, key) {
             return Ok((installed, "made by another build"));
         }
@@ -99,7 +111,8 @@ impl<'a> Component<'a> {
             return Ok((installed, "fetched from the remote cache"));
         }
         outcome.status = Status::Built;
-        outcome.logs = self.recipe.project().map(|_| self.workspace.logs().to_string_lossy().into());
+        outcome.logs =
+            self.recipe.project().map(|_| self.workspace.logs().to_string_lossy().into());
         let installed = self.make(key, needs)?;
         if fetched.is_none() {
             self.offer(&installed, true);
@@ -109,14 +122,26 @@ impl<'a> Component<'a> {
 
     /// Gives the remote cache this entry, if it lacks it or `replace` is on.
     pub fn offer(&self, installed: &Installed, replace: bool) {
-        self.ask_remote(|remote| remote.offer(&self.context.request.store, &self.recipe.name, installed, replace));
+        self.ask_remote(|remote| {
+            remote.offer(&self.context.request.store, &self.recipe.name, installed, replace)
+        });
     }
 
     /// `None` if there is no remote cache, or it failed: that costs only a warning.
     fn ask_remote<T>(&self, request: impl FnOnce(&Remote) -> io::Result<T>) -> Option<T> {
         let is_online = self.context.request.network == Network::Online;
-        let remote = self.context.request.remote.as_ref().filter(|remote| is_online || !remote.needs_network())?;
-        let warn = |error: &io::Error| (self.context.progress)(Event::Warning(&format!("{}: remote cache: {error}", self.recipe.name)));
+        let remote = self
+            .context
+            .request
+            .remote
+            .as_ref()
+            .filter(|remote| is_online || !remote.needs_network())?;
+        let warn = |error: &io::Error| {
+            (self.context.progress)(Event::Warning(&format!(
+                "{}: remote cache: {error}",
+                self.recipe.name
+            )))
+        };
         request(remote).inspect_err(warn).ok()
     }
 
@@ -124,23 +149,44 @@ impl<'a> Component<'a> {
         let (store, stack) = (&self.context.request.store, &self.context.request.stack);
         let scratch = store.scratch()?;
         let tree = scratch.join("tree");
-        let mut settings = Settings { rpath: stack.rpath, policy: stack.policy.clone(), others: Some(library_folders(needs)), ..Settings::default() };
+        let mut settings = Settings {
+            rpath: stack.rpath,
+            policy: stack.policy.clone(),
+            others: Some(library_folders(needs)),
+            ..Settings::default()
+        };
         settings.policy.exceptions.extend(self.recipe.exceptions.iter().cloned());
         let mut origins = Vec::new();
         if let Some(project) = self.recipe.project() {
             self.build(project, needs)?.install(&tree)?;
-            settings.old_roots = vec![self.workspace.destination().join(&INSTALL_PREFIX[1..]), INSTALL_PREFIX.into(), self.workspace.needs()];
-            settings.renamed = vec![(self.workspace.root.clone(), Path::new("/stage").join(self.recipe.name.as_str()))];
+            settings.old_roots = vec![
+                self.workspace.destination().join(&INSTALL_PREFIX[1..]),
+                INSTALL_PREFIX.into(),
+                self.workspace.needs(),
+            ];
+            settings.renamed = vec![(
+                self.workspace.root.clone(),
+                Path::new("/stage").join(self.recipe.name.as_str()),
+            )];
         } else {
-            (origins, settings.old_roots) = install::unpack(&self.context.fetcher(), &self.packages, &scratch, &tree)?;
+            (origins, settings.old_roots) =
+                install::unpack(&self.context.fetcher(), &self.packages, &scratch, &tree)?;
         }
         install::settle(self.recipe, &tree, &settings, &|| self.context.patchelf.get())?;
         Ok(store.insert(&self.recipe.name, key, &tree, store::describe(&tree)?, origins)?)
     }
 
-    fn build<'b>(&'b self, project: &'b Project, needs: &'b Needs<'b>) -> Result<Build<'b>, Failure> {
+    fn build<'b>(
+        &'b self,
+        project: &'b Project,
+        needs: &'b Needs<'b>,
+    ) -> Result<Build<'b>, Failure> {
         let (context, request) = (self.context, self.context.request);
-        let part = |(name, installed): &(&'b Name, &'b Installed)| Part { name: name.as_str(), root: &installed.tree, files: installed.files.iter().collect() };
+        let part = |(name, installed): &(&'b Name, &'b Installed)| Part {
+            name: name.as_str(),
+            root: &installed.tree,
+            files: installed.files.iter().collect(),
+        };
         Ok(Build {
             recipe: self.recipe,
             project,
@@ -161,7 +207,14 @@ impl<'a> Component<'a> {
         let of_source = |(name, index): &(&Name, Index)| {
             let checkout = self.context.checkout(name).ok()?;
             let name = checkout.address.clone().unwrap_or_else(|| name.to_string());
-            Some(Origin { kind: checkout.kind, name, sha256: index.digest, commit: checkout.commit.clone(), version: None, license: None })
+            Some(Origin {
+                kind: checkout.kind,
+                name,
+                sha256: index.digest,
+                commit: checkout.commit.clone(),
+                version: None,
+                license: None,
+            })
         };
         installed.origins.iter().cloned().chain(self.sources.iter().filter_map(of_source)).collect()
     }
@@ -174,7 +227,14 @@ impl<'a> Component<'a> {
 pub fn commands(context: &Context<'_>, recipe: &Recipe, project: &Project) -> io::Result<Commands> {
     let request = context.request;
     let workspace = Workspace::of(&request.store, &request.stack, &recipe.name);
-    Commands::new(&request.stack, recipe, project, context.toolchain(), &workspace, request.launcher.as_ref())
+    Commands::new(
+        &request.stack,
+        recipe,
+        project,
+        context.toolchain(),
+        &workspace,
+        request.launcher.as_ref(),
+    )
 }
 
 /// The folder of each library of `needs`; `lib` wins.
@@ -188,11 +248,20 @@ fn library_folders(needs: &Needs<'_>) -> HashMap<Soname, PathBuf> {
 /// Runs the tests of the component `name`. `finished` is in the order of the context's recipes.
 pub fn check(context: &Context<'_>, name: &Name, finished: &[Finished]) -> Checked {
     let run = |recipe: &Recipe, project: &Project| {
-        let needs: Vec<_> = context.needs_of(recipe).into_iter().map(|at| (&context.recipes[at].name, &finished[at].installed)).collect();
+        let needs: Vec<_> = context
+            .needs_of(recipe)
+            .into_iter()
+            .map(|at| (&context.recipes[at].name, &finished[at].installed))
+            .collect();
         Ok(Component::resolve(context, recipe)?.build(project, &needs)?.check()?)
     };
-    let found = context.recipes.iter().find(|recipe| recipe.name == *name).and_then(|recipe| Some((recipe, recipe.project()?)));
-    let result = found.map_or(Err(cmake::Error::Cancelled.into()), |(recipe, project)| run(recipe, project));
+    let found = context
+        .recipes
+        .iter()
+        .find(|recipe| recipe.name == *name)
+        .and_then(|recipe| Some((recipe, recipe.project()?)));
+    let result =
+        found.map_or(Err(cmake::Error::Cancelled.into()), |(recipe, project)| run(recipe, project));
     (context.progress)(Event::Done { subject: name.as_str(), result: None });
     Checked { name: name.clone(), result }
 }

@@ -30,10 +30,19 @@ impl<'a> Context<'a> {
             true => stack.components.iter().collect(),
             false => stack.with_needs(&[&request.only[..], &request.check].concat()).collect(),
         };
-        if let Some(prebuilt) = recipes.iter().find(|recipe| request.check.contains(&recipe.name) && recipe.project().is_none()) {
-            return Err(Error::Usage(format!("--check: {} is prebuilt, and has no tests to run", prebuilt.name)));
+        if let Some(prebuilt) = recipes
+            .iter()
+            .find(|recipe| request.check.contains(&recipe.name) && recipe.project().is_none())
+        {
+            return Err(Error::Usage(format!(
+                "--check: {} is prebuilt, and has no tests to run",
+                prebuilt.name
+            )));
         }
-        let needs_tools = !stack.requires.is_empty() || recipes.iter().any(|recipe| recipe.project().is_some() || !recipe.requires.is_empty());
+        let needs_tools = !stack.requires.is_empty()
+            || recipes
+                .iter()
+                .any(|recipe| recipe.project().is_some() || !recipe.requires.is_empty());
         Ok(Self {
             request,
             progress,
@@ -60,18 +69,28 @@ impl<'a> Context<'a> {
         let stack = &self.request.stack;
         let projects = || self.recipes.iter().filter_map(|recipe| recipe.project());
         let mut sources = projects().flat_map(|project| project.reads.keys());
-        let git = sources.any(|name| matches!(stack.sources[name], Location::Git { .. })).then(|| Requirement::tool("git", "git", "git"));
+        let git = sources
+            .any(|name| matches!(stack.sources[name], Location::Git { .. }))
+            .then(|| Requirement::tool("git", "git", "git"));
         let of_recipes = self.recipes.iter().flat_map(|recipe| &recipe.requires);
-        let stated: Vec<&Requirement> = git.iter().chain(&stack.requires).chain(of_recipes).collect();
+        let stated: Vec<&Requirement> =
+            git.iter().chain(&stack.requires).chain(of_recipes).collect();
         requirements::check(toolchain, projects().next().is_some(), &stated)
     }
 
     pub fn fetcher(&self) -> Fetcher<'_> {
-        Fetcher { store: &self.request.store, lock: &self.lock, network: self.request.network, progress: self.progress }
+        Fetcher {
+            store: &self.request.store,
+            lock: &self.lock,
+            network: self.request.network,
+            progress: self.progress,
+        }
     }
 
     pub fn checkout(&self, name: &Name) -> Result<&Checkout, &source::Error> {
-        self.checkouts[name].get_or_init(|| self.fetcher().checkout(&self.request.stack.sources[name])).as_ref()
+        self.checkouts[name]
+            .get_or_init(|| self.fetcher().checkout(&self.request.stack.sources[name]))
+            .as_ref()
     }
 
     /// The files that a project reads, from each of its sources.

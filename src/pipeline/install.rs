@@ -22,14 +22,24 @@ use crate::tree::Tree;
 const DOWNLOADS_AT_ONCE: usize = 6;
 
 /// Unpacks packages into the one new folder `tree`. Returns their origins and their old roots.
-pub fn unpack(fetcher: &Fetcher<'_>, packages: &[Pinned<'_>], scratch: &Scratch, tree: &Path) -> Result<(Vec<Origin>, Vec<PathBuf>), Failure> {
-    let all = parallel::try_map(packages, DOWNLOADS_AT_ONCE, |index, package| fetcher.unpack(package, &scratch.join(index.to_string())))?;
+pub fn unpack(
+    fetcher: &Fetcher<'_>,
+    packages: &[Pinned<'_>],
+    scratch: &Scratch,
+    tree: &Path,
+) -> Result<(Vec<Origin>, Vec<PathBuf>), Failure> {
+    let all = parallel::try_map(packages, DOWNLOADS_AT_ONCE, |index, package| {
+        fetcher.unpack(package, &scratch.join(index.to_string()))
+    })?;
     files::make_folder(tree)?;
     let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
     for unpacked in all {
         if let Some(clash) = prefix::move_into(&unpacked.root, tree)? {
             let path = show(clash.strip_prefix(tree).unwrap_or(&clash));
-            let message = format!("{} and an earlier package hold different things at {path}\nhelp: narrow one with `include`", unpacked.origin.name);
+            let message = format!(
+                "{} and an earlier package hold different things at {path}\nhelp: narrow one with `include`",
+                unpacked.origin.name
+            );
             return Err(Failure::new(Blame::Component, message));
         }
         origins.push(unpacked.origin);
@@ -41,22 +51,40 @@ pub fn unpack(fetcher: &Fetcher<'_>, packages: &[Pinned<'_>], scratch: &Scratch,
 }
 
 /// Applies `exclude`, the repairs and `links`.
-pub fn settle(recipe: &Recipe, tree: &Path, settings: &Settings, patchelf: Patchelf<'_>) -> io::Result<()> {
+pub fn settle(
+    recipe: &Recipe,
+    tree: &Path,
+    settings: &Settings,
+    patchelf: Patchelf<'_>,
+) -> io::Result<()> {
     let exclude = || match recipe.exclude.is_empty() {
         true => Ok(()),
         false => prefix::retain(tree, |path| !Pattern::any(&recipe.exclude, path)),
     };
     // Twice, so that a glob can name a file where it was installed or where it ends up.
     exclude()?;
-    relocate::apply(tree, &relocate::plan(Tree::scan(tree, Arch::NATIVE)?, settings, None), patchelf)?;
+    relocate::apply(
+        tree,
+        &relocate::plan(Tree::scan(tree, Arch::NATIVE)?, settings, None),
+        patchelf,
+    )?;
     exclude()?;
     for (link, target) in &recipe.links {
         let mut above = link.ancestors().skip(1);
-        if let Some(other) = above.find(|folder| folder.file_name().is_some() && tree.join(folder).is_symlink()) {
-            return Err(files::invalid(format!("the link {} would be below {}, which is a link itself", show(link), show(other))));
+        if let Some(other) =
+            above.find(|folder| folder.file_name().is_some() && tree.join(folder).is_symlink())
+        {
+            return Err(files::invalid(format!(
+                "the link {} would be below {}, which is a link itself",
+                show(link),
+                show(other)
+            )));
         }
         if tree.join(link).symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            return Err(files::invalid(format!("the link {} would replace a folder; `exclude` that first", show(link))));
+            return Err(files::invalid(format!(
+                "the link {} would replace a folder; `exclude` that first",
+                show(link)
+            )));
         }
         files::replace_link(&tree.join(link), target)?;
     }
@@ -65,15 +93,23 @@ pub fn settle(recipe: &Recipe, tree: &Path, settings: &Settings, patchelf: Patch
 
 pub fn check_provides(recipe: &Recipe, installed: &Installed) -> Result<(), Failure> {
     let is_there = |wanted: &&Pattern| {
-        installed.tree.join(wanted.to_string()).exists() || installed.files.iter().any(|entry| wanted.matches(&entry.path))
+        installed.tree.join(wanted.to_string()).exists()
+            || installed.files.iter().any(|entry| wanted.matches(&entry.path))
     };
-    let absent: Vec<String> = recipe.provides.iter().filter(|wanted| !is_there(wanted)).map(Pattern::to_string).collect();
+    let absent: Vec<String> =
+        recipe.provides.iter().filter(|wanted| !is_there(wanted)).map(Pattern::to_string).collect();
     let Some(first) = absent.first() else { return Ok(()) };
     let stem = paths::name(first.as_ref()).split(['.', '*']).next().filter(|stem| !stem.is_empty());
-    let similar = installed.files.iter().filter(|entry| stem.is_some_and(|stem| paths::name(&entry.path).starts_with(stem)));
+    let similar = installed
+        .files
+        .iter()
+        .filter(|entry| stem.is_some_and(|stem| paths::name(&entry.path).starts_with(stem)));
     let hint = match some_of(similar.map(|entry| show(&entry.path)), 3) {
         none if none.is_empty() => none,
         some => format!("\nit did install {some}"),
     };
-    Err(Failure::new(Blame::Component, format!("it did not install {}, which its recipe `provides`{hint}", some_of(absent, 8))))
+    Err(Failure::new(
+        Blame::Component,
+        format!("it did not install {}, which its recipe `provides`{hint}", some_of(absent, 8)),
+    ))
 }

@@ -17,14 +17,28 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// `provides` and `build-only` are left out: they are applied to the stored tree on every run.
-fn of_recipe(rpath: bool, stack_exceptions: &[crate::manifest::Exception], recipe: &Recipe) -> Inputs {
+fn of_recipe(
+    rpath: bool,
+    stack_exceptions: &[crate::manifest::Exception],
+    recipe: &Recipe,
+) -> Inputs {
     let mut inputs = Inputs::default();
     let exceptions = stack_exceptions.iter().chain(&recipe.exceptions);
     inputs.add(Facet::Recipe, "method", METHOD);
     inputs.add(Facet::Recipe, "rpath", rpath);
     inputs.add(Facet::Recipe, "exclude", list(&recipe.exclude));
-    inputs.add(Facet::Recipe, "links", list(recipe.links.iter().map(|(link, to)| format!("{} -> {}", link.display(), to.display()))));
-    inputs.add(Facet::Recipe, "exceptions", list(exceptions.map(|one| format!("{} {}", one.rule, one.path))));
+    inputs.add(
+        Facet::Recipe,
+        "links",
+        list(
+            recipe.links.iter().map(|(link, to)| format!("{} -> {}", link.display(), to.display())),
+        ),
+    );
+    inputs.add(
+        Facet::Recipe,
+        "exceptions",
+        list(exceptions.map(|one| format!("{} {}", one.rule, one.path))),
+    );
     inputs
 }
 
@@ -33,19 +47,33 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
     for (index, package) in packages.iter().enumerate() {
         // Two folders may have one name.
         let twins = packages[..index].iter().filter(|earlier| earlier.name == package.name).count();
-        let name = if twins == 0 { package.name.clone() } else { format!("{} ({})", package.name, twins + 1) };
+        let name = if twins == 0 {
+            package.name.clone()
+        } else {
+            format!("{} ({})", package.name, twins + 1)
+        };
         inputs.add(Facet::Recipe, format!("include of {name}"), list(package.include));
         inputs.add(Facet::Package, name, package.sha256);
     }
     inputs
 }
 
-pub fn of_project(context: &Context<'_>, recipe: &Recipe, project: &Project, sources: &[(&Name, Index)], needs: &[(&Name, &Installed)]) -> Inputs {
+pub fn of_project(
+    context: &Context<'_>,
+    recipe: &Recipe,
+    project: &Project,
+    sources: &[(&Name, Index)],
+    needs: &[(&Name, &Installed)],
+) -> Inputs {
     let (stack, cmake) = (&context.request.stack, &project.cmake);
     let mut inputs = of_recipe(stack.rpath, &stack.policy.exceptions, recipe);
     inputs.add(Facet::Recipe, "debug-info", format!("{:?}", stack.debug_info));
     inputs.add(Facet::Recipe, "compiler", format!("{:?}", cmake.compiler));
-    inputs.add(Facet::Recipe, "subdir", PathBuf::from(project.source.as_str()).join(&project.subdir).display());
+    inputs.add(
+        Facet::Recipe,
+        "subdir",
+        PathBuf::from(project.source.as_str()).join(&project.subdir).display(),
+    );
     inputs.add(Facet::Recipe, "targets", list(cmake.targets.iter().map(|target| &target.0)));
     inputs.add(Facet::Recipe, "expect", list(&cmake.expect));
     inputs.add(Facet::Recipe, "reject", list(&cmake.reject));
@@ -55,7 +83,10 @@ pub fn of_project(context: &Context<'_>, recipe: &Recipe, project: &Project, sou
     cmake.defines.iter().for_each(|(name, value)| inputs.add(Facet::Define, &name.0, &value.0));
     cmake.env.iter().for_each(|(name, value)| inputs.add(Facet::Variable, &name.0, &value.0));
     sources.iter().for_each(|(name, index)| inputs.add(Facet::Source, name, index.digest));
-    context.toolchain_identity().iter().for_each(|(name, value)| inputs.add(Facet::Toolchain, name, value));
+    context
+        .toolchain_identity()
+        .iter()
+        .for_each(|(name, value)| inputs.add(Facet::Toolchain, name, value));
     needs.iter().for_each(|(name, installed)| inputs.add(Facet::Need, name, installed.content));
     inputs
 }
@@ -74,8 +105,15 @@ pub fn remember(context: &Context<'_>, workspace: &Workspace, inputs: &Inputs) {
 }
 
 /// Why the store has no entry for `inputs`.
-pub fn reasons(context: &Context<'_>, workspace: &Workspace, inputs: &Inputs, sources: &[(&Name, Index)]) -> Vec<Reason> {
-    let Ok(last) = stored::load::<Inputs>(&record(context, workspace)) else { return vec![Reason::NeverBuilt] };
+pub fn reasons(
+    context: &Context<'_>,
+    workspace: &Workspace,
+    inputs: &Inputs,
+    sources: &[(&Name, Index)],
+) -> Vec<Reason> {
+    let Ok(last) = stored::load::<Inputs>(&record(context, workspace)) else {
+        return vec![Reason::NeverBuilt];
+    };
     let mut reasons = inputs.changes_since(&last);
     for reason in &mut reasons {
         if let Reason::Changed { facet: Facet::Source, name, files, .. } = reason

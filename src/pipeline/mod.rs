@@ -56,13 +56,16 @@ pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result
     let context = Context::new(request, progress)?;
     check_prefix(request, prefix)?;
     context.check_requirements()?;
-    let _in_use = request.store.enter(|| progress(Event::Warning("waiting for `stage cache prune` to finish")))?;
+    let _in_use = request
+        .store
+        .enter(|| progress(Event::Warning("waiting for `stage cache prune` to finish")))?;
 
     let (components, finished) = schedule::run(&context);
     let mut built = Built { components, publication: None, checks: Vec::new() };
     if let Some(finished) = finished {
         built.publication = Some(publish::publish(&context, &finished, prefix)?);
-        built.checks = request.check.iter().map(|name| component::check(&context, name, &finished)).collect();
+        built.checks =
+            request.check.iter().map(|name| component::check(&context, name, &finished)).collect();
     }
     Ok(built)
 }
@@ -74,7 +77,11 @@ fn check_prefix(request: &Request, prefix: &Path) -> io::Result<()> {
         _ => None,
     });
     let folders: Vec<PathBuf> = folders.collect();
-    let mut needed = vec![("the working folder", here.as_path()), ("the store", &request.store.root), ("the stack", &request.stack.identity)];
+    let mut needed = vec![
+        ("the working folder", here.as_path()),
+        ("the store", &request.store.root),
+        ("the stack", &request.stack.identity),
+    ];
     needed.extend(folders.iter().map(|folder| ("a source", folder.as_path())));
     prefix::check_replaceable(prefix, &needed)
 }

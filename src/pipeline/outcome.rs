@@ -56,7 +56,16 @@ fn with_messages<S: serde::Serializer>(reasons: &[Reason], to: S) -> Result<S::O
 
 impl Outcome {
     pub(super) fn new(name: &Name, status: Status) -> Self {
-        Self { name: name.clone(), status, key: None, reasons: Vec::new(), commands: Vec::new(), script: String::new(), logs: None, failure: None }
+        Self {
+            name: name.clone(),
+            status,
+            key: None,
+            reasons: Vec::new(),
+            commands: Vec::new(),
+            script: String::new(),
+            logs: None,
+            failure: None,
+        }
     }
 }
 
@@ -145,7 +154,8 @@ impl Built {
     /// Whether something failed for which no recipe or source is to blame.
     pub fn was_prevented(&self) -> bool {
         let of_checks = self.checks.iter().filter_map(|checked| checked.result.as_ref().err());
-        let mut failures = self.components.iter().filter_map(|outcome| outcome.failure.as_ref()).chain(of_checks);
+        let mut failures =
+            self.components.iter().filter_map(|outcome| outcome.failure.as_ref()).chain(of_checks);
         failures.any(|failure| failure.blame == Blame::Circumstances)
     }
 }

@@ -31,21 +31,29 @@ impl<'a> Patchelf<'a> {
 
     pub fn get(&self) -> io::Result<PathBuf> {
         let is_sound = |program: &PathBuf| {
-            Invocation::new(program).arg("--version").output(Duration::from_secs(60)).is_ok_and(|text| !text.contains(UNSOUND))
+            Invocation::new(program)
+                .arg("--version")
+                .output(Duration::from_secs(60))
+                .is_ok_and(|text| !text.contains(UNSOUND))
         };
         let find = || match environment::find_program("patchelf").filter(is_sound) {
             Some(program) => Ok(program),
-            None => self.fetch().map_err(|failure| format!("it needs patchelf, which is not on PATH: {}", failure.error)),
+            None => self.fetch().map_err(|failure| {
+                format!("it needs patchelf, which is not on PATH: {}", failure.error)
+            }),
         };
         self.found.get_or_init(find).clone().map_err(io::Error::other)
     }
 
     fn fetch(&self) -> Result<PathBuf, Failure> {
         let (store, recipe) = (self.store, recipe::patchelf().map_err(io::Error::other)?);
-        let packages = if let Kind::Prebuilt(packages) = &recipe.kind { &packages[..] } else { &[] };
+        let packages =
+            if let Kind::Prebuilt(packages) = &recipe.kind { &packages[..] } else { &[] };
         let lock = LockFile::new(PathBuf::new(), false);
-        let fetcher = Fetcher { store, lock: &lock, network: self.network, progress: self.progress };
-        let pinned = packages.iter().map(|package| fetcher.pin(package)).collect::<Result<Vec<_>, _>>()?;
+        let fetcher =
+            Fetcher { store, lock: &lock, network: self.network, progress: self.progress };
+        let pinned =
+            packages.iter().map(|package| fetcher.pin(package)).collect::<Result<Vec<_>, _>>()?;
         let key = key::of_packages(&Stack::default(), &recipe, &pinned).key();
         let _locks = (store.enter(|| ())?, store.lock("patchelf", || ())?);
         let installed = match store.find(&recipe.name, key) {

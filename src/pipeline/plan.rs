@@ -23,9 +23,13 @@ pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>, E
         }
         if let Some(project) = recipe.project() {
             let commands = component::commands(&context, recipe, project)?;
-            let builds = Commands::targets(project).map(|target| commands.build(target, request.jobs));
+            let builds =
+                Commands::targets(project).map(|target| commands.build(target, request.jobs));
             let all: Vec<Invocation> = [commands.configure()].into_iter().chain(builds).collect();
-            outcome.commands = all.iter().map(|one| one.words.iter().map(|word| word.to_string_lossy().into()).collect()).collect();
+            outcome.commands = all
+                .iter()
+                .map(|one| one.words.iter().map(|word| word.to_string_lossy().into()).collect())
+                .collect();
             outcome.script = commands.script(&all);
         }
         found.push(installed);
@@ -34,7 +38,12 @@ pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>, E
     Ok(outcomes)
 }
 
-fn look_up(context: &Context<'_>, recipe: &Recipe, found: &[Option<Installed>], outcome: &mut Outcome) -> Result<Option<Installed>, Error> {
+fn look_up(
+    context: &Context<'_>,
+    recipe: &Recipe,
+    found: &[Option<Installed>],
+    outcome: &mut Outcome,
+) -> Result<Option<Installed>, Error> {
     let component = match Component::resolve(context, recipe) {
         Ok(component) => component,
         Err(source::Error::Offline(source)) => {
@@ -57,7 +66,9 @@ fn look_up(context: &Context<'_>, recipe: &Recipe, found: &[Option<Installed>], 
         return Ok(component.find(&inputs).map_err(|reasons| outcome.reasons = reasons).ok());
     }
     outcome.reasons = component.reasons(&inputs);
-    outcome.reasons.retain(|reason| !matches!(reason, Reason::Evicted | Reason::Changed { facet: Facet::Need, new: None, .. }));
+    outcome.reasons.retain(|reason| {
+        !matches!(reason, Reason::Evicted | Reason::Changed { facet: Facet::Need, new: None, .. })
+    });
     if outcome.reasons.is_empty() {
         outcome.reasons = waits;
     }

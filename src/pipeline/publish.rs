@@ -24,7 +24,11 @@ use crate::tree::{Tree, walk};
 use crate::verify::{self, Options};
 
 /// `finished` is in the order of the context's recipes.
-pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> io::Result<Publication> {
+pub fn publish(
+    context: &Context<'_>,
+    finished: &[Finished],
+    prefix: &Path,
+) -> io::Result<Publication> {
     let all = || context.recipes.iter().copied().zip(finished);
     let merged = match prefix::merge(&all().map(part).collect::<Vec<_>>()) {
         Ok(merged) => merged,
@@ -36,9 +40,16 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> i
         files: merged.iter().map(|(_, entry)| entry.clone()).collect(),
         ..Manifest::default()
     };
-    manifest.policy.exceptions.extend(context.recipes.iter().flat_map(|recipe| recipe.exceptions.clone()));
+    manifest
+        .policy
+        .exceptions
+        .extend(context.recipes.iter().flat_map(|recipe| recipe.exceptions.clone()));
     let intent = Digest::of_value(&(&manifest, context.request.stack.rpath));
-    let record = context.request.store.area(Area::Records).join(format!("prefix-{}", Digest::of(paths::bytes(prefix)).short()));
+    let record = context
+        .request
+        .store
+        .area(Area::Records)
+        .join(format!("prefix-{}", Digest::of(paths::bytes(prefix)).short()));
 
     let waiting = || (context.progress)(Event::Warning("waiting for another run on this prefix"));
     let replacement = Replacement::begin(prefix, waiting)?;
@@ -53,7 +64,10 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> i
     }
 
     let folder = replacement.folder();
-    prefix::write_tree(folder, &merged.iter().map(|(root, entry)| (*root, entry)).collect::<Vec<(&Path, &Entry)>>())?;
+    prefix::write_tree(
+        folder,
+        &merged.iter().map(|(root, entry)| (*root, entry)).collect::<Vec<(&Path, &Entry)>>(),
+    )?;
     write_manifest(&manifest, folder)?;
     let findings = inspect_and_repair(context, folder, &mut manifest)?;
     process::check_interrupt()?;
@@ -74,19 +88,28 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> i
 fn part<'a>((recipe, finished): (&'a Recipe, &'a Finished)) -> Part<'a> {
     let all = &finished.installed.files;
     let is_ours = |path: &Path| path.starts_with(paths::parent(manifest::PATH.as_ref()));
-    let kept = prefix::select(all.iter().map(|entry| entry.path.as_path()), |path| !Pattern::any(&recipe.build_only, path) && !is_ours(path));
+    let kept = prefix::select(all.iter().map(|entry| entry.path.as_path()), |path| {
+        !Pattern::any(&recipe.build_only, path) && !is_ours(path)
+    });
     let files = all.iter().filter(|entry| kept.contains(entry.path.as_path())).collect();
     Part { name: recipe.name.as_str(), root: &finished.installed.tree, files }
 }
 
 fn describe((recipe, finished): (&Recipe, &Finished)) -> manifest::Component {
     let origins = finished.origins.clone();
-    manifest::Component { name: recipe.name.to_string(), version: recipe.version.clone(), license: recipe.license.clone(), origins }
+    manifest::Component {
+        name: recipe.name.to_string(),
+        version: recipe.version.clone(),
+        license: recipe.license.clone(),
+        origins,
+    }
 }
 
 fn write_manifest(manifest: &Manifest, folder: &Path) -> io::Result<()> {
     if folder.join("share").is_symlink() {
-        return Err(files::invalid("a component installs `share` as a link; it must be a folder, for the manifest"));
+        return Err(files::invalid(
+            "a component installs `share` as a link; it must be a folder, for the manifest",
+        ));
     }
     let above = Path::new(manifest::PATH).ancestors().skip(1);
     above.into_iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
@@ -100,12 +123,20 @@ fn inspect(folder: &Path) -> io::Result<Vec<Finding>> {
 }
 
 /// Each component was repaired alone. Some faults show only when they meet.
-fn inspect_and_repair(context: &Context<'_>, folder: &Path, manifest: &mut Manifest) -> io::Result<Vec<Finding>> {
+fn inspect_and_repair(
+    context: &Context<'_>,
+    folder: &Path,
+    manifest: &mut Manifest,
+) -> io::Result<Vec<Finding>> {
     let findings = inspect(folder)?;
     if !report::fails(&findings, true) {
         return Ok(findings);
     }
-    let settings = Settings { rpath: context.request.stack.rpath, policy: manifest.policy.clone(), ..Settings::default() };
+    let settings = Settings {
+        rpath: context.request.stack.rpath,
+        policy: manifest.policy.clone(),
+        ..Settings::default()
+    };
     let changes = relocate::plan(Tree::scan(folder, Arch::NATIVE)?, &settings, None);
     if changes.is_empty() {
         return Ok(findings);
@@ -116,14 +147,20 @@ fn inspect_and_repair(context: &Context<'_>, folder: &Path, manifest: &mut Manif
 
 /// Stands for what was meant to be in `prefix`, and for all that `stat` says of what is.
 fn seal(intent: Digest, prefix: &Path) -> io::Result<String> {
-    let stamp = |(path, _): &(PathBuf, _)| Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes());
+    let stamp = |(path, _): &(PathBuf, _)| {
+        Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
+    };
     let stamps = walk::walk_all(prefix)?.par_iter().map(stamp).collect::<io::Result<Vec<_>>>()?;
     Ok(Digest::of([intent.as_ref(), stamps.as_flattened()].concat()).to_string())
 }
 
 /// A number is added only where the usual name is someone else's.
 fn rejected(prefix: &Path, number: u32) -> PathBuf {
-    prefix.with_added_extension(if number == 0 { "rejected".into() } else { format!("rejected-{number}") })
+    prefix.with_added_extension(if number == 0 {
+        "rejected".into()
+    } else {
+        format!("rejected-{number}")
+    })
 }
 
 fn clear_rejected(prefix: &Path) -> io::Result<()> {

@@ -14,12 +14,14 @@ type Slots = [OnceLock<Option<Finished>>];
 
 /// Every component's outcome, and their files if all succeeded.
 pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
-    let slots: Vec<OnceLock<Option<Finished>>> = context.recipes.iter().map(|_| OnceLock::new()).collect();
+    let slots: Vec<OnceLock<Option<Finished>>> =
+        context.recipes.iter().map(|_| OnceLock::new()).collect();
     // Components start in build order, so one that waits never keeps its needs from a thread.
-    let Ok(outcomes) = parallel::try_map(&context.recipes, context.request.jobs.max(32), |index, _| {
-        let _never_left_waiting = Release(&slots[index]);
-        Ok::<_, std::convert::Infallible>(one(context, index, &slots))
-    });
+    let Ok(outcomes) =
+        parallel::try_map(&context.recipes, context.request.jobs.max(32), |index, _| {
+            let _never_left_waiting = Release(&slots[index]);
+            Ok::<_, std::convert::Infallible>(one(context, index, &slots))
+        });
     _ = std::fs::remove_dir(&context.request.bundles);
     (outcomes, slots.into_iter().map(|slot| slot.into_inner().flatten()).collect())
 }
@@ -39,10 +41,13 @@ fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
     let mut attempt = || {
         let component = Component::resolve(context, recipe)?;
         let stopped = || Failure::new(Blame::Nobody, "");
-        let need = |at: usize| Some((&context.recipes[at].name, &slots[at].wait().as_ref()?.installed));
+        let need =
+            |at: usize| Some((&context.recipes[at].name, &slots[at].wait().as_ref()?.installed));
         // Packages are unpacked as they are, whatever they need.
-        let awaited = if recipe.project().is_some() { context.needs_of(recipe) } else { Vec::new() };
-        let needs = awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(stopped)?;
+        let awaited =
+            if recipe.project().is_some() { context.needs_of(recipe) } else { Vec::new() };
+        let needs =
+            awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(stopped)?;
         let finished = component.obtain(&needs, &mut outcome)?;
         // Those that need it go ahead while it is uploaded.
         if let Some(finished) = slots[index].get_or_init(|| Some(finished)) {

@@ -17,7 +17,9 @@ pub fn is_ours(folder: &Path) -> bool {
 
 /// `prefix` must be absent, empty or made by stage, and hold none of `needed`.
 pub fn check_replaceable(prefix: &Path, needed: &[(&str, &Path)]) -> io::Result<()> {
-    let refuse = |cause: &str| Err(io::Error::other(format!("{} {cause}; choose another --prefix", show(prefix))));
+    let refuse = |cause: &str| {
+        Err(io::Error::other(format!("{} {cause}; choose another --prefix", show(prefix))))
+    };
     if let Some((what, _)) = needed.iter().find(|(_, path)| path.starts_with(prefix)) {
         return refuse(&format!("is replaced as a whole, and {what} is in it"));
     }
@@ -35,7 +37,9 @@ pub fn check_replaceable(prefix: &Path, needed: &[(&str, &Path)]) -> io::Result<
     let found = walk::walk(prefix)?.len();
     let listed = || Manifest::read(prefix).ok().flatten().map(|manifest| manifest.files.len());
     match (found > STRAYS_TOLERATED).then(listed).flatten() {
-        Some(listed) if found > 2 * listed + STRAYS_TOLERATED => refuse("holds mostly files that stage did not put there"),
+        Some(listed) if found > 2 * listed + STRAYS_TOLERATED => {
+            refuse("holds mostly files that stage did not put there")
+        }
         _ => Ok(()),
     }
 }

@@ -33,7 +33,10 @@ pub fn merge<'a>(parts: &[Part<'a>]) -> Result<Vec<(&'a Path, Entry)>, Conflict>
         let mut clashes: Vec<(String, PathBuf)> = Vec::new();
         for entry in files {
             match merged.entry(paths::bytes(&entry.path)) {
-                Vacant(place) => _ = place.insert((root, Entry { component: name.to_string(), ..(*entry).clone() })),
+                Vacant(place) => {
+                    _ = place
+                        .insert((root, Entry { component: name.to_string(), ..(*entry).clone() }))
+                }
                 Occupied(mut place) => {
                     let (_, earlier) = place.get_mut();
                     if !unite(&mut earlier.content, &entry.content) {
@@ -43,7 +46,8 @@ pub fn merge<'a>(parts: &[Part<'a>]) -> Result<Vec<(&'a Path, Entry)>, Conflict>
             }
         }
         if let Some((first, _)) = clashes.first().cloned() {
-            let paths = clashes.into_iter().filter(|(owner, _)| *owner == first).map(|(_, path)| path);
+            let paths =
+                clashes.into_iter().filter(|(owner, _)| *owner == first).map(|(_, path)| path);
             return Err(Conflict { paths: paths.collect(), first, second: name.to_string() });
         }
     }
@@ -53,7 +57,10 @@ pub fn merge<'a>(parts: &[Part<'a>]) -> Result<Vec<(&'a Path, Entry)>, Conflict>
 /// Whether both have the same bytes. If either is executable, `ours` is.
 fn unite(ours: &mut Content, other: &Content) -> bool {
     match (ours, other) {
-        (Content::File { sha256, mode, .. }, Content::File { sha256: theirs, mode: their_mode, .. }) => {
+        (
+            Content::File { sha256, mode, .. },
+            Content::File { sha256: theirs, mode: their_mode, .. },
+        ) => {
             if *their_mode == Mode::Executable {
                 *mode = Mode::Executable;
             }

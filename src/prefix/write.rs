@@ -23,14 +23,19 @@ pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> io::Result<()> 
         process::check_interrupt()?;
         match content {
             Content::Folder => Ok(()),
-            Content::File { mode, .. } => files::copy(&root.join(path), &folder.join(path), mode.bits()),
+            Content::File { mode, .. } => {
+                files::copy(&root.join(path), &folder.join(path), mode.bits())
+            }
             Content::Link { target } => fs_err::os::unix::fs::symlink(target, folder.join(path)),
         }
     })
 }
 
 /// The paths of a tree that stay: those with nothing below them that `keep` takes, and their folders.
-pub fn select<'a>(all: impl Iterator<Item = &'a Path> + Clone, keep: impl Fn(&Path) -> bool) -> HashSet<&'a Path> {
+pub fn select<'a>(
+    all: impl Iterator<Item = &'a Path> + Clone,
+    keep: impl Fn(&Path) -> bool,
+) -> HashSet<&'a Path> {
     let parents: HashSet<&Path> = all.clone().map(paths::parent).collect();
     let mut kept = HashSet::default();
     for leaf in all.filter(|path| !parents.contains(path) && keep(path)) {

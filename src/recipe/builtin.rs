@@ -30,7 +30,10 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 pub fn files(stack: &str) -> Option<Vec<(String, TypedFile)>> {
     let (_, files) = STACKS.iter().find(|(name, _)| *name == stack)?;
     let typed = |(stem, text): &(&str, &str)| {
-        (stem.to_string(), TypedFile { name: format!("{stack}/{stem}.toml"), text: text.to_string() })
+        (
+            stem.to_string(),
+            TypedFile { name: format!("{stack}/{stem}.toml"), text: text.to_string() },
+        )
     };
     Some(files.iter().map(typed).collect())
 }

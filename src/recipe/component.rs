@@ -46,21 +46,34 @@ pub struct Project {
 
 impl Recipe {
     /// Also returns the source that the recipe states itself, which goes by the component's name.
-    pub(super) fn read(stem: &str, file: TypedFile, base: &Path) -> Result<(Self, Option<Location>), Error> {
+    pub(super) fn read(
+        stem: &str,
+        file: TypedFile,
+        base: &Path,
+    ) -> Result<(Self, Option<Location>), Error> {
         let whole = |message: String| Error::Whole { file: file.name.clone(), message };
         let name = Name::try_from(stem.to_owned()).map_err(whole)?;
         let written: RecipeFile = file.parse()?;
         check_exceptions(&file, &written.exceptions)?;
         check_requirements(&file, &written.requires)?;
         let (kind, location) = match (written.source, written.packages.is_empty()) {
-            (Some(source), true) => project(&name, source, written.cmake.unwrap_or_default(), &file, base)?,
-            (Some(_), false) => return Err(file.error("packages", "a recipe has `[source]` or `packages`, not both")),
-            (None, _) if written.cmake.is_some() => return Err(file.error("cmake", "`cmake` needs a `[source]`")),
+            (Some(source), true) => {
+                project(&name, source, written.cmake.unwrap_or_default(), &file, base)?
+            }
+            (Some(_), false) => {
+                return Err(
+                    file.error("packages", "a recipe has `[source]` or `packages`, not both")
+                );
+            }
+            (None, _) if written.cmake.is_some() => {
+                return Err(file.error("cmake", "`cmake` needs a `[source]`"));
+            }
             (None, true) if written.links.is_empty() => {
                 return Err(whole("a recipe needs a `[source]` or `[[packages]]`".into()));
             }
             (None, _) => {
-                let packages = written.packages.into_iter().map(|one| Package::read(one, &file, base));
+                let packages =
+                    written.packages.into_iter().map(|one| Package::read(one, &file, base));
                 (Kind::Prebuilt(packages.collect::<Result<_, _>>()?), None)
             }
         };
@@ -68,7 +81,10 @@ impl Recipe {
             let path = inside(&file, &link)?;
             match (path.parent()).and_then(|folder| paths::confine(&folder.join(&target))) {
                 Some(_) => Ok((path, target.into())),
-                None => Err(file.error(&link.0, "a link's target is relative to the link, and stays in the prefix")),
+                None => Err(file.error(
+                    &link.0,
+                    "a link's target is relative to the link, and stays in the prefix",
+                )),
             }
         };
         let recipe = Self {
@@ -97,22 +113,32 @@ impl Recipe {
 }
 
 fn inside(file: &TypedFile, Word(path): &Word) -> Result<PathBuf, Error> {
-    paths::confine(path.as_ref())
-        .ok_or_else(|| file.error(path, format!("`{path}` must be relative, and stay inside its folder")))
+    paths::confine(path.as_ref()).ok_or_else(|| {
+        file.error(path, format!("`{path}` must be relative, and stay inside its folder"))
+    })
 }
 
-fn project(name: &Name, mut source: Source, cmake: Cmake, file: &TypedFile, base: &Path) -> Result<(Kind, Option<Location>), Error> {
+fn project(
+    name: &Name,
+    mut source: Source,
+    cmake: Cmake,
+    file: &TypedFile,
+    base: &Path,
+) -> Result<(Kind, Option<Location>), Error> {
     check_settings(file, &cmake.defines)?;
     check_settings(file, &cmake.env)?;
     let (main, location) = match (source.take_place(), source.from) {
         (None, Some(from)) => (from, None),
-        (Some(_), Some(_)) => return Err(file.error("from", "`from` names a source of stack.toml, and stands alone")),
+        (Some(_), Some(_)) => {
+            return Err(file.error("from", "`from` names a source of stack.toml, and stands alone"));
+        }
         (place, None) => {
             (name.clone(), Some(Location::read(place.unwrap_or_default(), file, base, "source")?))
         }
     };
     let subdir = source.subdir.map(|subdir| inside(file, &subdir)).transpose()?.unwrap_or_default();
-    let parts = |words: &[Word]| words.iter().map(|word| inside(file, word)).collect::<Result<Vec<_>, _>>();
+    let parts =
+        |words: &[Word]| words.iter().map(|word| inside(file, word)).collect::<Result<Vec<_>, _>>();
     let mut reads = BTreeMap::new();
     for (other, words) in source.also {
         reads.insert(other, parts(&words)?);
@@ -140,7 +166,8 @@ pub(super) fn check_settings(file: &TypedFile, settings: &Settings) -> Result<()
 }
 
 pub(super) fn check_requirements(file: &TypedFile, all: &[Requirement]) -> Result<(), Error> {
-    const SHAPE: &str = "a requirement has one of `tool`, `header`, `pkg-config` and `python-module`";
+    const SHAPE: &str =
+        "a requirement has one of `tool`, `header`, `pkg-config` and `python-module`";
     match all.iter().find(|requirement| requirement.subjects().count() != 1) {
         Some(bad) => Err(file.error(bad.subjects().next().unwrap_or("requires"), SHAPE)),
         None => Ok(()),

@@ -9,14 +9,17 @@ use crate::typed::{self, Error};
 pub fn order(mut waiting: BTreeMap<Name, Recipe>) -> Result<Vec<Recipe>, Error> {
     for recipe in waiting.values() {
         if let Some(need) = recipe.needs.iter().find(|need| !waiting.contains_key(need)) {
-            let message = typed::unknown("component", need.as_str(), waiting.keys().map(Name::as_str));
+            let message =
+                typed::unknown("component", need.as_str(), waiting.keys().map(Name::as_str));
             return Err(recipe.file.error(need.as_str(), format!("in `needs`: {message}")));
         }
     }
     let mut ordered = Vec::new();
     while !waiting.is_empty() {
-        let is_ready = |recipe: &&Recipe| !recipe.needs.iter().any(|need| waiting.contains_key(need));
-        let ready: Vec<Name> = waiting.values().filter(is_ready).map(|recipe| recipe.name.clone()).collect();
+        let is_ready =
+            |recipe: &&Recipe| !recipe.needs.iter().any(|need| waiting.contains_key(need));
+        let ready: Vec<Name> =
+            waiting.values().filter(is_ready).map(|recipe| recipe.name.clone()).collect();
         if ready.is_empty() {
             return Err(cycle(&waiting));
         }
@@ -31,7 +34,12 @@ fn cycle(stuck: &BTreeMap<Name, Recipe>) -> Error {
     let mut walk = std::iter::successors(stuck.values().next(), next).skip(stuck.len());
     let start = walk.next().expect("the walk has no end");
     let others = walk.take_while(|recipe| recipe.name != start.name);
-    let names: Vec<&str> = [start].into_iter().chain(others).chain([start]).map(|recipe| recipe.name.as_str()).collect();
+    let names: Vec<&str> = [start]
+        .into_iter()
+        .chain(others)
+        .chain([start])
+        .map(|recipe| recipe.name.as_str())
+        .collect();
     start.file.error("needs", format!("the needs form a cycle: {}", names.join(" -> ")))
 }
 

@@ -11,8 +11,15 @@ use crate::typed::{Error, TypedFile};
 pub enum Location {
     Folder(PathBuf),
     /// `written` names it in the lock file, where a local repository's full path has no place.
-    Git { url: String, written: String, rev: String },
-    Archive { url: String, sha256: Digest },
+    Git {
+        url: String,
+        written: String,
+        rev: String,
+    },
+    Archive {
+        url: String,
+        sha256: Digest,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -25,14 +32,26 @@ pub struct Package {
 #[derive(Clone, Debug)]
 pub enum PackageFile {
     /// `channel/platform/file`.
-    Conda { name: String, sha256: Digest },
+    Conda {
+        name: String,
+        sha256: Digest,
+    },
     /// A path in the pool of a Debian archive.
-    Deb { name: String, sha256: Digest },
+    Deb {
+        name: String,
+        sha256: Digest,
+    },
     /// A package's name, which apt resolves.
     Apt(String),
-    Url { url: String, sha256: Digest },
+    Url {
+        url: String,
+        sha256: Digest,
+    },
     /// A folder, or a file of any of the other kinds.
-    Local { path: PathBuf, sha256: Option<Digest> },
+    Local {
+        path: PathBuf,
+        sha256: Option<Digest>,
+    },
 }
 
 fn check_url(file: &TypedFile, url: Word) -> Result<String, Error> {
@@ -48,7 +67,12 @@ fn pinned(file: &TypedFile, name: &str, sha256: Option<Digest>) -> Result<Digest
 
 impl Location {
     /// `base` is the folder of `file`, and `heading` is where to point an error.
-    pub(super) fn read(place: Place, file: &TypedFile, base: &Path, heading: &str) -> Result<Self, Error> {
+    pub(super) fn read(
+        place: Place,
+        file: &TypedFile,
+        base: &Path,
+        heading: &str,
+    ) -> Result<Self, Error> {
         match place {
             Place { path: Some(path), git: None, rev: None, url: None, sha256: None } => {
                 Ok(Self::Folder(base.join(path.0)))
@@ -57,24 +81,38 @@ impl Location {
                 let no_rev = || file.error(&written, "missing key `rev`: a branch, tag or commit");
                 let is_local = !written.split('/').next().unwrap_or("").contains(':');
                 let url = if is_local { base.join(&written) } else { written.clone().into() };
-                Ok(Self::Git { rev: rev.ok_or_else(no_rev)?.0, url: url.to_string_lossy().into(), written })
+                Ok(Self::Git {
+                    rev: rev.ok_or_else(no_rev)?.0,
+                    url: url.to_string_lossy().into(),
+                    written,
+                })
             }
             Place { url: Some(url), sha256, path: None, git: None, rev: None } => {
-                Ok(Self::Archive { sha256: pinned(file, &url.0, sha256)?, url: check_url(file, url)? })
+                Ok(Self::Archive {
+                    sha256: pinned(file, &url.0, sha256)?,
+                    url: check_url(file, url)?,
+                })
             }
-            _ => Err(file.error(heading, "a source is one of: `path`; `git` and `rev`; `url` and `sha256`")),
+            _ => Err(file
+                .error(heading, "a source is one of: `path`; `git` and `rev`; `url` and `sha256`")),
         }
     }
 }
 
 impl Package {
-    pub(super) fn read(package: file::Package, file: &TypedFile, base: &Path) -> Result<Self, Error> {
+    pub(super) fn read(
+        package: file::Package,
+        file: &TypedFile,
+        base: &Path,
+    ) -> Result<Self, Error> {
         let file::Package { conda, deb, url, path, sha256, include } = package;
         let found = match (conda, deb, url, path) {
             (Some(Word(name)), None, None, None) => {
                 let is_package = name.ends_with(".conda") || name.ends_with(".tar.bz2");
                 if !is_package || name.split('/').count() < 3 {
-                    return Err(file.error(&name, "name a conda package as CHANNEL/PLATFORM/FILE.conda"));
+                    return Err(
+                        file.error(&name, "name a conda package as CHANNEL/PLATFORM/FILE.conda")
+                    );
                 }
                 PackageFile::Conda { sha256: pinned(file, &name, sha256)?, name }
             }
@@ -83,13 +121,23 @@ impl Package {
             }
             (None, Some(Word(name)), None, None) => match sha256 {
                 None => PackageFile::Apt(name),
-                Some(_) => return Err(file.error(&name, "with `sha256`, give the path in the pool: pool/main/...")),
+                Some(_) => {
+                    return Err(file
+                        .error(&name, "with `sha256`, give the path in the pool: pool/main/..."));
+                }
             },
-            (None, None, Some(url), None) => {
-                PackageFile::Url { sha256: pinned(file, &url.0, sha256)?, url: check_url(file, url)? }
+            (None, None, Some(url), None) => PackageFile::Url {
+                sha256: pinned(file, &url.0, sha256)?,
+                url: check_url(file, url)?,
+            },
+            (None, None, None, Some(path)) => {
+                PackageFile::Local { path: base.join(path.0), sha256 }
             }
-            (None, None, None, Some(path)) => PackageFile::Local { path: base.join(path.0), sha256 },
-            _ => return Err(file.error("packages", "a package has one of `conda`, `deb`, `url` and `path`")),
+            _ => {
+                return Err(
+                    file.error("packages", "a package has one of `conda`, `deb`, `url` and `path`")
+                );
+            }
         };
         Ok(Self { file: found, include })
     }

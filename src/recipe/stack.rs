@@ -34,14 +34,21 @@ impl Stack {
         let (mut stack, mut recipes) = (Self::default(), BTreeMap::new());
         stack.read(name, Path::new(""), &mut recipes, 0)?;
         if recipes.is_empty() || recipes.len() > COMPONENT_LIMIT {
-            let cause = format!("a stack has from 1 to {COMPONENT_LIMIT} recipes (NAME.toml); this has {}", recipes.len());
+            let cause = format!(
+                "a stack has from 1 to {COMPONENT_LIMIT} recipes (NAME.toml); this has {}",
+                recipes.len()
+            );
             return Err(Error::Usage(format!("{}: {cause}", show(name))));
         }
         stack.components = graph::order(recipes)?;
         for recipe in &stack.components {
             let mut read = recipe.project().into_iter().flat_map(|project| project.reads.keys());
             if let Some(source) = read.find(|source| !stack.sources.contains_key(source)) {
-                let message = typed::unknown("source", source.as_str(), stack.sources.keys().map(Name::as_str));
+                let message = typed::unknown(
+                    "source",
+                    source.as_str(),
+                    stack.sources.keys().map(Name::as_str),
+                );
                 return Err(recipe.file.error(source.as_str(), message).into());
             }
         }
@@ -49,7 +56,13 @@ impl Stack {
     }
 
     /// Lays one stack over what has been read so far, after the stack that it extends.
-    fn read(&mut self, name: &Path, base: &Path, recipes: &mut BTreeMap<Name, Recipe>, depth: usize) -> Result<(), Error> {
+    fn read(
+        &mut self,
+        name: &Path,
+        base: &Path,
+        recipes: &mut BTreeMap<Name, Recipe>,
+        depth: usize,
+    ) -> Result<(), Error> {
         let (identity, mut all) = match name.to_str().and_then(builtin::files) {
             Some(all) => (name.to_owned(), all),
             None => read_folder(&base.join(name))?,
@@ -60,7 +73,9 @@ impl Stack {
             if let Some(parent) = &written.extends {
                 let at_key = |message: String| Error::from(file.error("extends", message));
                 if depth == EXTENDS_LIMIT {
-                    return Err(at_key(format!("stacks extend each other in a cycle, or more than {EXTENDS_LIMIT} deep")));
+                    return Err(at_key(format!(
+                        "stacks extend each other in a cycle, or more than {EXTENDS_LIMIT} deep"
+                    )));
                 }
                 match self.read(parent.0.as_ref(), &identity, recipes, depth + 1) {
                     Err(Error::Usage(message)) => return Err(at_key(message)),
@@ -122,14 +137,19 @@ impl Stack {
             Some(Kind::Cmake(project)) if !is_shared || project.source == name => {
                 let mut parts = project.reads.remove(&project.source).unwrap_or_default();
                 // The project's own folder is as good as the monorepo around it.
-                if !folder.join(&project.subdir).exists() && folder.join("CMakeLists.txt").exists() {
+                if !folder.join(&project.subdir).exists() && folder.join("CMakeLists.txt").exists()
+                {
                     (project.subdir, parts) = Default::default();
                 }
                 project.reads.insert(name.clone(), parts);
                 project.source = name.clone();
             }
             _ if is_shared => {}
-            Some(_) => return Err(Error::Usage(format!("--source: {name} is prebuilt in this stack, and has no source"))),
+            Some(_) => {
+                return Err(Error::Usage(format!(
+                    "--source: {name} is prebuilt in this stack, and has no source"
+                )));
+            }
             None => {
                 let built = self.components.iter().filter(|recipe| recipe.project().is_some());
                 let known = self.sources.keys().chain(built.map(|recipe| &recipe.name));
@@ -144,11 +164,17 @@ impl Stack {
 
 fn read_folder(folder: &Path) -> Result<(PathBuf, Vec<(String, TypedFile)>), Error> {
     if folder.is_file() {
-        return Err(Error::Usage(format!("{} is a file; a stack is the folder that holds the recipes", show(folder))));
+        return Err(Error::Usage(format!(
+            "{} is a file; a stack is the folder that holds the recipes",
+            show(folder)
+        )));
     }
     if !folder.is_dir() {
         let built_in = builtin::names().collect::<Vec<_>>().join(", ");
-        return Err(Error::Usage(format!("{} is neither a folder nor a built-in stack ({built_in})", show(folder))));
+        return Err(Error::Usage(format!(
+            "{} is neither a folder nor a built-in stack ({built_in})",
+            show(folder)
+        )));
     }
     fs_err::read_dir(folder)?;
     let mut all = Vec::new();

@@ -6,8 +6,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-
-
 use super::{Action, Change, Settings};
 use crate::elf::{self, Arch, SearchList, Soname};
 use crate::manifest::{Content, Entry, Manifest};
@@ -57,7 +55,12 @@ pub fn fix(
 }
 
 /// As [`apply`], for a tree whose manifest must follow.
-pub fn apply_recorded(root: &Path, changes: &[Change], manifest: &mut Manifest, patchelf: Patchelf<'_>) -> io::Result<()> {
+pub fn apply_recorded(
+    root: &Path,
+    changes: &[Change],
+    manifest: &mut Manifest,
+    patchelf: Patchelf<'_>,
+) -> io::Result<()> {
     note_changes(manifest, changes);
     manifest.write(root)?;
     apply(root, changes, patchelf)?;
@@ -141,7 +144,8 @@ pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> io::Res
                 io::Error::other(format!("cannot rewrite {}: {error}", paths::show(path)))
             })
         })
-    }).map(drop)
+    })
+    .map(drop)
 }
 
 fn mode_of(path: &Path) -> io::Result<u32> {

@@ -39,7 +39,9 @@ impl Baseline {
             match (case.has_failed(), self.had_failed(case)) {
                 (true, false) => comparison.new.push(case.title()),
                 (true, true) => comparison.pre_existing.push(case.title()),
-                (false, true) if case.verdict == junit::Verdict::Passed => comparison.fixed.push(case.title()),
+                (false, true) if case.verdict == junit::Verdict::Passed => {
+                    comparison.fixed.push(case.title())
+                }
                 _ => {}
             }
         }

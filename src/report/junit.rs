@@ -43,10 +43,12 @@ impl Case {
 
 /// The cases of a report by stage, lit, CTest or any other runner.
 pub fn read(path: &Path) -> io::Result<Vec<Case>> {
-    let refuse = |cause: String| files::naming(path)(files::invalid(format!("not a JUnit report: {cause}")));
+    let refuse =
+        |cause: String| files::naming(path)(files::invalid(format!("not a JUnit report: {cause}")));
     let text = files::read_text(path, SIZE_LIMIT)?;
     let options = roxmltree::ParsingOptions { nodes_limit: NODE_LIMIT, ..Default::default() };
-    let document = roxmltree::Document::parse_with_options(text.trim_start(), options).map_err(|error| refuse(error.to_string()))?;
+    let document = roxmltree::Document::parse_with_options(text.trim_start(), options)
+        .map_err(|error| refuse(error.to_string()))?;
     let root = document.root_element().tag_name().name();
     if !matches!(root, "testsuites" | "testsuite") {
         return Err(refuse(format!("it starts with <{root}>")));
@@ -56,17 +58,24 @@ pub fn read(path: &Path) -> io::Result<Vec<Case>> {
 
 fn case(node: roxmltree::Node<'_, '_>) -> Case {
     let child = |tag: &str| node.children().find(|child| child.has_tag_name(tag));
-    let text = |node: roxmltree::Node<'_, '_>, key: &str| node.attribute(key).unwrap_or("").to_owned();
+    let text =
+        |node: roxmltree::Node<'_, '_>, key: &str| node.attribute(key).unwrap_or("").to_owned();
     let failure = child("failure").or_else(|| child("error"));
     let verdict = match (failure, child("skipped").map(|skipped| text(skipped, "message"))) {
         (Some(failure), _) => Verdict::Failed(text(failure, "message")),
         // CTest files a test whose program is missing under the skipped ones.
         (None, Some(why)) if why.starts_with("Unable to find") => Verdict::Failed(why),
         (None, Some(why)) => Verdict::Skipped(why),
-        (None, None) if node.attribute("status") == Some("disabled") => Verdict::Skipped("disabled".into()),
+        (None, None) if node.attribute("status") == Some("disabled") => {
+            Verdict::Skipped("disabled".into())
+        }
         (None, None) => Verdict::Passed,
     };
-    let output = [failure, child("system-out")].into_iter().flatten().filter_map(|node| node.text()).collect();
+    let output = [failure, child("system-out")]
+        .into_iter()
+        .flatten()
+        .filter_map(|node| node.text())
+        .collect();
     let seconds = text(node, "time").parse().unwrap_or(0.0);
     Case { class: text(node, "classname"), name: text(node, "name"), seconds, verdict, output }
 }

@@ -19,7 +19,8 @@ fn archives() -> Vec<String> {
     let list = || {
         let words = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
         let listed = Invocation::new("apt-get").args(words).output(TIME_LIMIT).unwrap_or_default();
-        let mut all: Vec<String> = listed.lines().filter(|line| line.ends_with('/')).map(Into::into).collect();
+        let mut all: Vec<String> =
+            listed.lines().filter(|line| line.ends_with('/')).map(Into::into).collect();
         all.sort_by_key(|uri| (!uri.ends_with("/debian/"), !uri.contains("debian"), uri.clone()));
         all.dedup();
         all
@@ -31,7 +32,9 @@ fn archives() -> Vec<String> {
 pub fn resolve(name: &str) -> Result<DebPin, Error> {
     let fault = |cause: String| Error::Fetch { name: name.into(), cause };
     let asked = Invocation::new("apt-cache").args(["show", "--no-all-versions", name]);
-    let record = asked.output(TIME_LIMIT).map_err(|error| fault(format!("{error}\n  has `apt-get update` been run?")))?;
+    let record = asked
+        .output(TIME_LIMIT)
+        .map_err(|error| fault(format!("{error}\n  has `apt-get update` been run?")))?;
     let field = |key: &str| record.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
     match (field("Filename:"), field("SHA256:").and_then(|text| text.parse().ok())) {
         (Some(file), Some(sha256)) => Ok(DebPin { file: file.into(), sha256 }),
@@ -42,14 +45,17 @@ pub fn resolve(name: &str) -> Result<DebPin, Error> {
 pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<PathBuf, Error> {
     if let Some(mirror) = environment::setting("STAGE_DEB_MIRROR") {
         let scheme = if mirror.starts_with('/') { "file://" } else { "" };
-        return fetcher.download(&format!("{scheme}{}/{name}", mirror.trim_end_matches('/')), sha256);
+        return fetcher
+            .download(&format!("{scheme}{}/{name}", mirror.trim_end_matches('/')), sha256);
     }
     fetcher.keep_download(name, sha256, |file| {
         let mut first_trouble = None;
         for archive in archives() {
             match fetch(&format!("{archive}{name}"), file) {
                 Ok(()) => return Ok(Digest::of_file(file)?),
-                Err(error) => _ = first_trouble.get_or_insert(error.to_string().replace(&archive, "")),
+                Err(error) => {
+                    _ = first_trouble.get_or_insert(error.to_string().replace(&archive, ""))
+                }
             }
             process::check_interrupt()?;
         }
@@ -62,7 +68,10 @@ pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<Pat
 fn fetch(url: &str, file: &Path) -> std::io::Result<()> {
     files::remove(file)?;
     let helper = Invocation::new(HELPER).args(["-o", "Acquire::Retries=3", "-qq", "download-file"]);
-    helper.arg(url.replace('+', "%2b").replacen("mirror%2b", "mirror+", 1)).arg(file).output(TIME_LIMIT)?;
+    helper
+        .arg(url.replace('+', "%2b").replacen("mirror%2b", "mirror+", 1))
+        .arg(file)
+        .output(TIME_LIMIT)?;
     // For a `file:` archive apt makes a link.
     if let Ok(target) = file.read_link() {
         files::remove(file)?;

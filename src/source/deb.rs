@@ -10,8 +10,14 @@ use crate::manifest::OriginKind;
 use crate::sys::{files, paths};
 use crate::tree::walk::{self, FileType};
 
-pub fn unpack(file: File, folder: &Path, place: Placement<'_>, unpacked: &mut Unpacked) -> io::Result<()> {
-    let damaged = |error| files::invalid(format!("not a Debian package, or a damaged one ({error})"));
+pub fn unpack(
+    file: File,
+    folder: &Path,
+    place: Placement<'_>,
+    unpacked: &mut Unpacked,
+) -> io::Result<()> {
+    let damaged =
+        |error| files::invalid(format!("not a Debian package, or a damaged one ({error})"));
     let mut package = ar::Archive::new(io::BufReader::new(file));
     while let Some(member) = package.next_entry() {
         let member = member.map_err(damaged)?;
@@ -35,15 +41,24 @@ fn version(control: impl Read, folder: &Path) -> io::Result<Option<String>> {
     archive::unpack(control, folder, &|path| (path == Path::new("control")).then(|| path.into()))?;
     let text = files::read(&folder.join("control"), files::MEGABYTE)?;
     let text = String::from_utf8_lossy(&text);
-    Ok(text.lines().find_map(|line| line.strip_prefix("Version:")).map(|version| version.trim().into()))
+    Ok(text
+        .lines()
+        .find_map(|line| line.strip_prefix("Version:"))
+        .map(|version| version.trim().into()))
 }
 
 /// Debian links between `/usr` and `/lib` absolutely, and both are now one tree.
 fn mend_links(folder: &Path) -> io::Result<()> {
-    for (link, _) in walk::walk_all(folder)?.into_iter().filter(|(_, kind)| *kind == FileType::Link) {
+    for (link, _) in walk::walk_all(folder)?.into_iter().filter(|(_, kind)| *kind == FileType::Link)
+    {
         let target = fs_err::read_link(folder.join(&link))?;
-        if let Some(inside) = target.strip_prefix("/").ok().and_then(|path| paths::confine(without_usr(path))) {
-            files::replace_link(&folder.join(&link), &paths::relative(paths::parent(&link), &inside))?;
+        if let Some(inside) =
+            target.strip_prefix("/").ok().and_then(|path| paths::confine(without_usr(path)))
+        {
+            files::replace_link(
+                &folder.join(&link),
+                &paths::relative(paths::parent(&link), &inside),
+            )?;
         }
     }
     Ok(())

@@ -27,7 +27,12 @@ impl Fetcher<'_> {
     }
 
     /// Has `fetch` write the file and return its hash, unless the store has it whole.
-    pub(super) fn keep_download(&self, url: &str, expected: Digest, fetch: impl FnOnce(&Path) -> Result<Digest, Error>) -> Result<PathBuf, Error> {
+    pub(super) fn keep_download(
+        &self,
+        url: &str,
+        expected: Digest,
+        fetch: impl FnOnce(&Path) -> Result<Digest, Error>,
+    ) -> Result<PathBuf, Error> {
         let place = self.store.area(Area::Downloads).join(expected.to_string());
         let _lock = self.store.lock(&format!("download-{expected}"), || ())?;
         if Digest::of_file(&place).is_ok_and(|found| found == expected) {
@@ -36,7 +41,8 @@ impl Fetcher<'_> {
         }
         self.permit(url)?;
         let (scratch, name) = (self.store.scratch()?, http::redact(url));
-        let found = self.announce(paths::name(name.as_ref()), "downloading", || fetch(&scratch.join("file")))?;
+        let found = self
+            .announce(paths::name(name.as_ref()), "downloading", || fetch(&scratch.join("file")))?;
         if found != expected {
             return Err(Error::Checksum { name, expected, found });
         }
@@ -55,7 +61,9 @@ impl Fetcher<'_> {
                     std::thread::sleep(Duration::from_millis(pause));
                     continue;
                 }
-                (Err(Trouble::Passing(cause)), None) => format!("{cause} (tried {} times)", PAUSES_MS.len() + 1),
+                (Err(Trouble::Passing(cause)), None) => {
+                    format!("{cause} (tried {} times)", PAUSES_MS.len() + 1)
+                }
                 (Err(Trouble::Lasting(cause)), _) => cause,
             };
             return Err(Error::Fetch { name: http::redact(url), cause });
@@ -70,7 +78,9 @@ impl Fetcher<'_> {
         let (mut buffer, mut done) = (vec![0; 256 << 10], 0);
         loop {
             process::check_interrupt().map_err(Trouble::Local)?;
-            let cut_off = |error| Trouble::Passing(format!("the download was cut off after {done} bytes: {error}"));
+            let cut_off = |error| {
+                Trouble::Passing(format!("the download was cut off after {done} bytes: {error}"))
+            };
             let count = match body.read(&mut buffer).map_err(cut_off)? {
                 0 => return Ok(output.finish().1),
                 count => count,
@@ -88,17 +98,21 @@ impl Fetcher<'_> {
 /// The body and its length, which is zero if it is not stated.
 fn open(url: &str) -> Result<(Box<dyn Read>, u64), Trouble> {
     if let Some(path) = url.strip_prefix("file://") {
-        let opened = files::open(path.as_ref()).or_else(|_| files::open(path.replace("%20", " ").as_ref()));
+        let opened =
+            files::open(path.as_ref()).or_else(|_| files::open(path.replace("%20", " ").as_ref()));
         let (file, metadata) = opened.map_err(|error| Trouble::Lasting(error.to_string()))?;
         return Ok((Box::new(file), metadata.len()));
     }
-    let response = http::agent(url, PATIENCE).get(url).call().map_err(|error| match error.to_string() {
-        cause if cause.contains("certificate") => {
-            Trouble::Lasting(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
-        }
-        _ if matches!(error, ureq::Error::BadUri(_) | ureq::Error::Http(_)) => Trouble::Lasting("it is not a valid address".into()),
-        cause => Trouble::Passing(cause),
-    })?;
+    let response =
+        http::agent(url, PATIENCE).get(url).call().map_err(|error| match error.to_string() {
+            cause if cause.contains("certificate") => {
+                Trouble::Lasting(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
+            }
+            _ if matches!(error, ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
+                Trouble::Lasting("it is not a valid address".into())
+            }
+            cause => Trouble::Passing(cause),
+        })?;
     let (status, total) = (response.status(), response.body().content_length().unwrap_or(0));
     let refusal = format!("the server answered {status}");
     match status.as_u16() {

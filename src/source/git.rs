@@ -13,8 +13,13 @@ use crate::sys::{environment, files, http, paths};
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 /// A checkout must have the same bytes whatever the user's settings, and a stall must end.
 const SETTINGS: [&str; 7] = [
-    "core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.attributesFile=/dev/null",
-    "gc.auto=0", "http.lowSpeedLimit=100", "http.lowSpeedTime=300",
+    "core.autocrlf=false",
+    "core.eol=lf",
+    "core.symlinks=true",
+    "core.attributesFile=/dev/null",
+    "gc.auto=0",
+    "http.lowSpeedLimit=100",
+    "http.lowSpeedTime=300",
 ];
 
 struct Git<'a> {
@@ -31,12 +36,17 @@ impl Git<'_> {
         }
         variables.insert("GIT_DIR".into(), self.repository.clone().into());
         variables.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
-        Invocation::new("git").variables(variables).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        Invocation::new("git")
+            .variables(variables)
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
     }
 
     fn finish(&self, command: Invocation) -> Result<String, Error> {
         let name = http::redact(self.url);
-        let fault = |error: std::io::Error| Error::Fetch { cause: error.to_string().replace(self.url, &name), name: name.clone() };
+        let fault = |error: std::io::Error| Error::Fetch {
+            cause: error.to_string().replace(self.url, &name),
+            name: name.clone(),
+        };
         command.output(TIME_LIMIT).map_err(fault)
     }
 
@@ -59,7 +69,9 @@ pub fn commit(fetcher: &Fetcher<'_>, url: &str, written: &str, rev: &str) -> Res
         fetcher.permit(url)?;
         let scratch = fetcher.store.scratch()?;
         let git = Git { url, repository: scratch.join("history.git") };
-        fetcher.announce(paths::name(super::public_name(url).as_ref()), "resolving", || resolve(&git, rev))
+        fetcher.announce(paths::name(super::public_name(url).as_ref()), "resolving", || {
+            resolve(&git, rev)
+        })
     };
     Ok(fetcher.lock.commit(&http::redact(written), rev, resolve)?.0)
 }
@@ -69,8 +81,10 @@ fn resolve(git: &Git<'_>, rev: &str) -> Result<Commit, Error> {
     let listed = git.run(&["ls-remote", "--", git.url, rev, &format!("{rev}^{{}}")])?;
     let refs: Vec<(&str, &str)> = listed.lines().filter_map(|line| line.split_once('\t')).collect();
     // In git's own order. An annotated tag's commit is listed with ^{}.
-    let names = ["", "refs/tags/", "refs/heads/"].map(|lead| [format!("{lead}{rev}^{{}}"), format!("{lead}{rev}")]);
-    let named = names.iter().flatten().find_map(|wanted| refs.iter().find(|(_, name)| name == wanted));
+    let names = ["", "refs/tags/", "refs/heads/"]
+        .map(|lead| [format!("{lead}{rev}^{{}}"), format!("{lead}{rev}")]);
+    let named =
+        names.iter().flatten().find_map(|wanted| refs.iter().find(|(_, name)| name == wanted));
     let mut found = named.map(|(hash, _)| hash.to_string());
     if found.is_none() && rev.len() >= 4 && rev.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         // No server expands a short hash, so fetch the commits without their files.
@@ -94,26 +108,44 @@ pub fn export(fetcher: &Fetcher<'_>, url: &str, commit: &str, folder: &Path) -> 
             fetcher.permit(url)?;
             git.create()?;
             let wanted = format!("{commit}:refs/stage/{commit}");
-            git.run(&["fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, &wanted])?;
+            git.run(&[
+                "fetch",
+                "-q",
+                "--depth=1",
+                "--no-tags",
+                "--no-recurse-submodules",
+                "--",
+                url,
+                &wanted,
+            ])?;
         }
         files::remove(folder)?;
         files::remove(&git.repository.join("index"))?;
         fs_err::create_dir_all(folder)?;
-        git.finish(git.command().arg("--work-tree").arg(folder).args(["read-tree", "--reset", "-u", commit]))
+        git.finish(git.command().arg("--work-tree").arg(folder).args([
+            "read-tree",
+            "--reset",
+            "-u",
+            commit,
+        ]))
     };
     if fetcher.network == super::Network::Frozen {
         fetcher.permit(url)?;
     }
     let was_there = git.repository.exists();
-    fetcher.announce(paths::name(super::public_name(url).as_ref()), "fetching", || match attempt() {
-        // A git that was killed leaves lock files, and a disk may lose objects.
-        Err(Error::Fetch { .. }) if was_there && fetcher.permit(url).is_ok() => {
-            crate::sys::process::check_interrupt()?;
-            fetcher.store.discard(&git.repository)?;
-            attempt()
-        }
-        other => other,
-    })?;
+    fetcher.announce(
+        paths::name(super::public_name(url).as_ref()),
+        "fetching",
+        || match attempt() {
+            // A git that was killed leaves lock files, and a disk may lose objects.
+            Err(Error::Fetch { .. }) if was_there && fetcher.permit(url).is_ok() => {
+                crate::sys::process::check_interrupt()?;
+                fetcher.store.discard(&git.repository)?;
+                attempt()
+            }
+            other => other,
+        },
+    )?;
     store::touch(&git.repository);
     Ok(())
 }

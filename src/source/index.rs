@@ -55,7 +55,12 @@ struct Scan<'a> {
 
 impl Index {
     /// Lists `parts` of the folder `root`, or all of it if there are none.
-    pub fn scan(store: &Store, root: &Path, parts: &[PathBuf], purpose: Purpose) -> io::Result<Self> {
+    pub fn scan(
+        store: &Store,
+        root: &Path,
+        parts: &[PathBuf],
+        purpose: Purpose,
+    ) -> io::Result<Self> {
         let id = Digest::of(format!("{root:?} {parts:?} {purpose:?}")).short();
         let memo_file = store.area(Area::Records).join(format!("index-{id}"));
         let memo = files::read(&memo_file, 1 << 30).unwrap_or_default();
@@ -68,7 +73,8 @@ impl Index {
         if found.iter().any(|one| one.was_read && one.stamp.is_some()) {
             let mut memo = MEMO_HEADER.to_vec();
             for one in &found {
-                if let (Some(stamp), Content::File { sha256, .. }) = (one.stamp, &one.entry.content) {
+                if let (Some(stamp), Content::File { sha256, .. }) = (one.stamp, &one.entry.content)
+                {
                     memo.extend(stamp.to_bytes().iter().chain(sha256.as_ref()));
                 }
             }
@@ -86,20 +92,25 @@ impl Scan<'_> {
         process::check_interrupt()?;
         let disk = self.root.join(folder);
         let listing = std::fs::read_dir(&disk).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let mut children: Vec<(PathBuf, DirEntry)> = (listing.map_err(files::naming(&disk))?.into_iter())
-            .map(|child| (folder.join(child.file_name()), child))
-            .collect();
+        let mut children: Vec<(PathBuf, DirEntry)> =
+            (listing.map_err(files::naming(&disk))?.into_iter())
+                .map(|child| (folder.join(child.file_name()), child))
+                .collect();
         if depth > 0 && self.purpose == Purpose::Source && is_output(&disk, &children) {
             return Ok(Vec::new());
         }
         children.retain(|(path, _)| self.wants(path));
         children.sort_unstable_by(|a, b| paths::bytes(&a.0).cmp(paths::bytes(&b.0)));
-        let below = children.into_par_iter().with_min_len(if depth < 3 { 1 } else { 16 }).map(|(path, child)| {
-            let metadata = child.metadata().map_err(|error| files::naming(&child.path())(error))?;
-            self.child(path, metadata, depth)
-        });
+        let below = children.into_par_iter().with_min_len(if depth < 3 { 1 } else { 16 }).map(
+            |(path, child)| {
+                let metadata =
+                    child.metadata().map_err(|error| files::naming(&child.path())(error))?;
+                self.child(path, metadata, depth)
+            },
+        );
         let own = Found::plain(folder.into(), Content::Folder).into_iter().filter(|_| depth > 0);
-        let found: Vec<Found> = own.chain(below.collect::<io::Result<Vec<_>>>()?.into_iter().flatten()).collect();
+        let found: Vec<Found> =
+            own.chain(below.collect::<io::Result<Vec<_>>>()?.into_iter().flatten()).collect();
         if found.len() > ENTRY_LIMIT { Err(walk::too_large(self.root)) } else { Ok(found) }
     }
 
@@ -108,7 +119,8 @@ impl Scan<'_> {
         let is_litter = matches!(name, ".git" | "__pycache__" | "stage.lock")
             || (name.starts_with('.') && name.contains(".stage-"));
         let is_used = |part: &PathBuf| path.starts_with(part) || part.starts_with(path);
-        !(is_litter && self.purpose == Purpose::Source) && (self.parts.is_empty() || self.parts.iter().any(is_used))
+        !(is_litter && self.purpose == Purpose::Source)
+            && (self.parts.is_empty() || self.parts.iter().any(is_used))
     }
 
     fn child(&self, path: PathBuf, mut metadata: Metadata, depth: usize) -> io::Result<Vec<Found>> {
@@ -121,15 +133,21 @@ impl Scan<'_> {
             }
         }
         if metadata.is_dir() {
-            return if depth < DEPTH_LIMIT { self.folder(&path, depth + 1) } else { Err(walk::too_large(self.root)) };
+            return if depth < DEPTH_LIMIT {
+                self.folder(&path, depth + 1)
+            } else {
+                Err(walk::too_large(self.root))
+            };
         }
         if !metadata.is_file() {
             return Ok(Vec::new());
         }
         let stamp = Stamp::of(&metadata);
-        let known = self.known.get(&stamp.to_bytes()[..]).and_then(|bytes| Digest::from_bytes(bytes));
+        let known =
+            self.known.get(&stamp.to_bytes()[..]).and_then(|bytes| Digest::from_bytes(bytes));
         let sha256 = known.map_or_else(|| Digest::of_file(&self.root.join(&path)), Ok)?;
-        let content = Content::File { sha256, size: metadata.len(), mode: Mode::of(metadata.mode()) };
+        let content =
+            Content::File { sha256, size: metadata.len(), mode: Mode::of(metadata.mode()) };
         Ok(vec![Found {
             entry: Entry { path, component: String::new(), content },
             stamp: (metadata.ctime() < self.settled_before).then_some(stamp),
@@ -144,21 +162,28 @@ impl Scan<'_> {
             return None;
         }
         let real = self.root.join(link).canonicalize().ok()?;
-        let mut above = link.ancestors().skip(1).flat_map(|folder| self.root.join(folder).canonicalize());
+        let mut above =
+            link.ancestors().skip(1).flat_map(|folder| self.root.join(folder).canonicalize());
         if above.any(|folder| folder.starts_with(&real)) { None } else { real.metadata().ok() }
     }
 }
 
 impl Found {
     fn plain(path: PathBuf, content: Content) -> Vec<Self> {
-        vec![Self { entry: Entry { path, component: String::new(), content }, stamp: None, was_read: false }]
+        vec![Self {
+            entry: Entry { path, component: String::new(), content },
+            stamp: None,
+            was_read: false,
+        }]
     }
 }
 
 /// A build folder, a cache or a prefix inside a checkout.
 fn is_output(disk: &Path, children: &[(PathBuf, DirEntry)]) -> bool {
     children.iter().any(|(path, _)| match paths::name(path) {
-        "CMakeCache.txt" => disk.join("CMakeFiles").exists() && !disk.join("CMakeLists.txt").exists(),
+        "CMakeCache.txt" => {
+            disk.join("CMakeFiles").exists() && !disk.join("CMakeLists.txt").exists()
+        }
         "share" => disk.join(manifest::PATH).exists(),
         name => name == store::CACHE_TAG,
     })

@@ -33,7 +33,8 @@ impl TryFrom<String> for Commit {
 
     fn try_from(text: String) -> Result<Self, String> {
         let hex = text.trim().to_ascii_lowercase();
-        let is_whole = matches!(hex.len(), 40 | 64) && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_whole =
+            matches!(hex.len(), 40 | 64) && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
         if is_whole { Ok(Self(hex)) } else { Err(format!("`{text}` is not a full commit hash")) }
     }
 }
@@ -87,13 +88,32 @@ impl LockFile {
         Ok(value)
     }
 
-    pub(super) fn commit(&self, url: &str, rev: &str, resolve: impl FnOnce() -> Result<Commit, Error>) -> Result<Commit, Error> {
-        self.pinned(format!("{url} {rev}"), |pins| pins.git.get(url)?.get(rev), resolve, |pins, commit| {
-            pins.git.entry(url.into()).or_default().insert(rev.into(), commit);
-        })
+    pub(super) fn commit(
+        &self,
+        url: &str,
+        rev: &str,
+        resolve: impl FnOnce() -> Result<Commit, Error>,
+    ) -> Result<Commit, Error> {
+        self.pinned(
+            format!("{url} {rev}"),
+            |pins| pins.git.get(url)?.get(rev),
+            resolve,
+            |pins, commit| {
+                pins.git.entry(url.into()).or_default().insert(rev.into(), commit);
+            },
+        )
     }
 
-    pub(super) fn deb(&self, name: &str, resolve: impl FnOnce() -> Result<DebPin, Error>) -> Result<DebPin, Error> {
-        self.pinned(name.into(), |pins| pins.deb.get(name), resolve, |pins, pin| _ = pins.deb.insert(name.into(), pin))
+    pub(super) fn deb(
+        &self,
+        name: &str,
+        resolve: impl FnOnce() -> Result<DebPin, Error>,
+    ) -> Result<DebPin, Error> {
+        self.pinned(
+            name.into(),
+            |pins| pins.deb.get(name),
+            resolve,
+            |pins, pin| _ = pins.deb.insert(name.into(), pin),
+        )
     }
 }

@@ -27,7 +27,9 @@ pub use package::{Pinned, Unpacked};
 pub enum Error {
     #[error("{0} is not in the store, and --offline forbids fetching it")]
     Offline(String),
-    #[error("{name} does not have the expected SHA-256\n  expected: {expected}\n  received: {found}")]
+    #[error(
+        "{name} does not have the expected SHA-256\n  expected: {expected}\n  received: {found}"
+    )]
     Checksum { name: String, expected: Digest, found: Digest },
     #[error("cannot fetch {name}: {cause}")]
     Fetch { name: String, cause: String },
@@ -92,8 +94,14 @@ impl Fetcher<'_> {
             }
             Location::Git { url, written, rev } => {
                 let commit = git::commit(self, url, written, rev)?;
-                let root = self.keep_checkout(&commit, |folder| git::export(self, url, &commit, folder))?;
-                Checkout { root, kind: OriginKind::Git, address: Some(public_name(url)), commit: Some(commit) }
+                let root =
+                    self.keep_checkout(&commit, |folder| git::export(self, url, &commit, folder))?;
+                Checkout {
+                    root,
+                    kind: OriginKind::Git,
+                    address: Some(public_name(url)),
+                    commit: Some(commit),
+                }
             }
             Location::Archive { url, sha256 } => {
                 let folder = self.keep_checkout(&sha256.to_string(), |folder| {
@@ -105,17 +113,30 @@ impl Fetcher<'_> {
                     [only] if only.is_dir() && !only.is_symlink() => only.clone(),
                     _ => folder,
                 };
-                Checkout { root, kind: OriginKind::Archive, address: Some(public_name(url)), commit: None }
+                Checkout {
+                    root,
+                    kind: OriginKind::Archive,
+                    address: Some(public_name(url)),
+                    commit: None,
+                }
             }
         })
     }
 
     /// Has `fill` make the checkout `id`, unless the store has it as it was made.
-    fn keep_checkout(&self, id: &str, fill: impl FnOnce(&Path) -> Result<(), Error>) -> Result<PathBuf, Error> {
+    fn keep_checkout(
+        &self,
+        id: &str,
+        fill: impl FnOnce(&Path) -> Result<(), Error>,
+    ) -> Result<PathBuf, Error> {
         let place = self.store.area(Area::Checkouts).join(id);
         let (tree, seal) = (place.join("tree"), place.join("sha256"));
-        let digest = || Index::scan(self.store, &tree, &[], Purpose::Package).map(|index| index.digest.to_string());
-        let is_whole = || matches!((files::read_text(&seal, 100), digest()), (Ok(was), Ok(is)) if was == is);
+        let digest = || {
+            Index::scan(self.store, &tree, &[], Purpose::Package)
+                .map(|index| index.digest.to_string())
+        };
+        let is_whole =
+            || matches!((files::read_text(&seal, 100), digest()), (Ok(was), Ok(is)) if was == is);
         if !is_whole() {
             let _lock = self.store.lock(id, || ())?;
             if !is_whole() {

@@ -10,8 +10,8 @@ use crate::digest::Digest;
 use crate::manifest::{self, Origin, OriginKind};
 use crate::pattern::Pattern;
 use crate::recipe::{Package, PackageFile};
-use crate::sys::paths::{self, show};
 use crate::sys::files;
+use crate::sys::paths::{self, show};
 
 /// A package whose hash is known. Nothing has been downloaded yet.
 pub struct Pinned<'a> {
@@ -43,13 +43,19 @@ impl Fetcher<'_> {
             PackageFile::Deb { name, sha256 } => (name.clone(), *sha256, From::Deb),
             PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url)),
             PackageFile::Apt(name) => {
-                let pin = self.lock.deb(name, || self.permit(name).and_then(|()| apt::resolve(name)))?;
+                let pin =
+                    self.lock.deb(name, || self.permit(name).and_then(|()| apt::resolve(name)))?;
                 (pin.file, pin.sha256, From::Deb)
             }
             PackageFile::Local { path, sha256: expected } => {
                 let (found, from) = match path.is_dir() {
                     true => {
-                        let index = Index::scan(self.store, &fs_err::canonicalize(path)?, &[], Purpose::Package)?;
+                        let index = Index::scan(
+                            self.store,
+                            &fs_err::canonicalize(path)?,
+                            &[],
+                            Purpose::Package,
+                        )?;
                         (index.digest, From::Folder(index))
                     }
                     false => (Digest::of_file(path)?, From::File(path)),
@@ -66,7 +72,14 @@ impl Fetcher<'_> {
     /// Fetches a package if need be, and unpacks it into the new folder `folder`.
     pub fn unpack(&self, package: &Pinned<'_>, folder: &Path) -> Result<Unpacked, Error> {
         let Pinned { name, sha256, include, from } = package;
-        let origin = Origin { kind: OriginKind::Archive, name: name.clone(), sha256: *sha256, commit: None, version: None, license: None };
+        let origin = Origin {
+            kind: OriginKind::Archive,
+            name: name.clone(),
+            sha256: *sha256,
+            commit: None,
+            version: None,
+            license: None,
+        };
         let mut unpacked = Unpacked { root: folder.into(), origin, old_roots: Vec::new() };
         let file = match from {
             From::Conda => self.download(&conda::address(name)?, *sha256)?,
@@ -75,7 +88,10 @@ impl Fetcher<'_> {
             From::File(path) => path.into(),
             From::Folder(index) => {
                 let wanted = index.files.iter().filter(|entry| is_included(include, &entry.path));
-                crate::prefix::write_tree(folder, &wanted.map(|entry| (index.root.as_path(), entry)).collect::<Vec<_>>())?;
+                crate::prefix::write_tree(
+                    folder,
+                    &wanted.map(|entry| (index.root.as_path(), entry)).collect::<Vec<_>>(),
+                )?;
                 unpacked.origin.kind = OriginKind::Folder;
                 unpacked.old_roots.push(index.root.clone());
                 return Ok(without_stage_files(unpacked)?);
@@ -96,7 +112,8 @@ fn without_stage_files(unpacked: Unpacked) -> io::Result<Unpacked> {
 }
 
 fn is_included(include: &[Pattern], path: &Path) -> bool {
-    let is_licence = path.starts_with("share/licenses") || (path.starts_with("share/doc") && path.ends_with("copyright"));
+    let is_licence = path.starts_with("share/licenses")
+        || (path.starts_with("share/doc") && path.ends_with("copyright"));
     include.is_empty() || is_licence || Pattern::any(include, path)
 }
 

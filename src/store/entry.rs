@@ -57,11 +57,16 @@ impl Installed {
         let mut this: Self = stored::load(&folder.join(RECORD))?;
         this.tree = folder.join(TREE);
         let is_confined = |entry: &Entry| paths::confine(&entry.path).as_ref() == Some(&entry.path);
-        if this.key != key || this.content != crate::manifest::digest_of(&this.files) || !this.files.iter().all(is_confined) {
+        if this.key != key
+            || this.content != crate::manifest::digest_of(&this.files)
+            || !this.files.iter().all(is_confined)
+        {
             return Err(files::invalid("its record does not match its key"));
         }
         match this.files.par_iter().find_first(|entry| !this.is_intact(entry, trust_seal)) {
-            Some(entry) => Err(files::invalid(format!("{} is missing or has changed", show(&entry.path)))),
+            Some(entry) => {
+                Err(files::invalid(format!("{} is missing or has changed", show(&entry.path))))
+            }
             None => Ok(this),
         }
     }
@@ -101,20 +106,33 @@ impl Store {
     }
 
     /// Takes over the folder `tree`, which `files` describes. The caller holds the key's lock.
-    pub fn insert(&self, name: &Name, key: Digest, tree: &Path, files: Vec<Entry>, origins: Vec<Origin>) -> io::Result<Installed> {
+    pub fn insert(
+        &self,
+        name: &Name,
+        key: Digest,
+        tree: &Path,
+        files: Vec<Entry>,
+        origins: Vec<Origin>,
+    ) -> io::Result<Installed> {
         let scratch = self.scratch()?;
         let folder = scratch.join("entry");
         files::make_folder(&folder)?;
         files.par_iter().try_for_each(|entry| seal(&tree.join(&entry.path), &entry.content))?;
         fs_err::rename(tree, folder.join(TREE))?;
         let content = crate::manifest::digest_of(&files);
-        let installed = Installed { version: Format, key, content, origins, files, tree: PathBuf::new() };
+        let installed =
+            Installed { version: Format, key, content, origins, files, tree: PathBuf::new() };
         stored::save(&folder.join(RECORD), &installed)?;
         self.adopt(name, &folder, installed)
     }
 
     /// Moves a whole entry into place, over a damaged one.
-    pub(super) fn adopt(&self, name: &Name, folder: &Path, installed: Installed) -> io::Result<Installed> {
+    pub(super) fn adopt(
+        &self,
+        name: &Name,
+        folder: &Path,
+        installed: Installed,
+    ) -> io::Result<Installed> {
         let place = self.entry_folder(name, installed.key);
         fs_err::create_dir_all(paths::parent(&place))?;
         self.discard(&place)?;

@@ -33,10 +33,16 @@ pub enum Reason {
     NeverBuilt,
     /// Nothing has changed, but the store no longer has the result.
     Evicted,
-    Damaged { cause: String },
-    NotFetched { source: String },
+    Damaged {
+        cause: String,
+    },
+    NotFetched {
+        source: String,
+    },
     /// Its key is not known until this need has been built.
-    Waits { need: String },
+    Waits {
+        need: String,
+    },
     Changed {
         facet: Facet,
         name: String,
@@ -66,7 +72,13 @@ impl Inputs {
         let names = both.flat_map(|(facet, values)| values.keys().map(|name| (*facet, name)));
         let changed = |(facet, name): (Facet, &String)| {
             let (old, new) = (earlier.get(facet, name).cloned(), self.get(facet, name).cloned());
-            (old != new).then(|| Reason::Changed { facet, name: name.clone(), old, new, files: Vec::new() })
+            (old != new).then(|| Reason::Changed {
+                facet,
+                name: name.clone(),
+                old,
+                new,
+                files: Vec::new(),
+            })
         };
         names.collect::<std::collections::BTreeSet<_>>().into_iter().filter_map(changed).collect()
     }

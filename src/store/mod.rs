@@ -62,9 +62,12 @@ pub struct Store {
 impl Store {
     /// Touches nothing. The default is `stage` in the XDG cache folder.
     pub fn locate(folder: Option<&Path>) -> io::Result<Self> {
-        let named = folder.map(Path::to_owned).or_else(|| environment::get("STAGE_CACHE_DIR").map(Into::into));
+        let named = folder
+            .map(Path::to_owned)
+            .or_else(|| environment::get("STAGE_CACHE_DIR").map(Into::into));
         let folder = named.or_else(|| Some(environment::cache_home()?.join("stage")));
-        let folder = folder.ok_or_else(|| io::Error::other("there is no home folder; set STAGE_CACHE_DIR"))?;
+        let folder = folder
+            .ok_or_else(|| io::Error::other("there is no home folder; set STAGE_CACHE_DIR"))?;
         Ok(Self { root: files::real_path(&folder)? })
     }
 

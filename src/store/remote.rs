@@ -33,7 +33,9 @@ impl Remote {
             Some(("s3", rest)) => Backend::S3(Box::new(s3::Client::new(rest)?)),
             Some(("file", folder)) => Backend::Folder(folder.into()),
             Some((scheme, _)) => {
-                return Err(files::invalid(format!("a remote cache is s3://BUCKET/PATH or a folder, not {scheme}://")));
+                return Err(files::invalid(format!(
+                    "a remote cache is s3://BUCKET/PATH or a folder, not {scheme}://"
+                )));
             }
             None => Backend::Folder(address.into()),
         };
@@ -64,14 +66,22 @@ impl Remote {
         })?;
         let Some(archive) = archive else { return Ok(None) };
         let folder = scratch.join("entry");
-        let unpacked = files::open(&archive).and_then(|(file, _)| crate::archive::unpack(file, &folder, &|path| Some(path.into())));
+        let unpacked = files::open(&archive)
+            .and_then(|(file, _)| crate::archive::unpack(file, &folder, &|path| Some(path.into())));
         let installed = unpacked.and_then(|()| Installed::read(&folder, key, false));
-        let installed = installed.map_err(|error| files::invalid(format!("{object} is corrupt: {error}")))?;
+        let installed =
+            installed.map_err(|error| files::invalid(format!("{object} is corrupt: {error}")))?;
         store.adopt(name, &folder, installed).map(Some)
     }
 
     /// Uploads an entry, unless the cache has it and `replace` is off.
-    pub fn offer(&self, store: &Store, name: &Name, installed: &Installed, replace: bool) -> io::Result<()> {
+    pub fn offer(
+        &self,
+        store: &Store,
+        name: &Name,
+        installed: &Installed,
+        replace: bool,
+    ) -> io::Result<()> {
         let object = object_name(name, installed.key);
         let is_wanted = |backend: &Backend| match backend {
             _ if replace => Ok(true),
@@ -127,7 +137,8 @@ impl<R: Read> Read for Paced<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         crate::sys::process::check_interrupt()?;
         let count = self.input.read(buffer)?;
-        self.deadline += std::time::Duration::from_secs_f64(count as f64 / Self::SLOWEST_BYTES_A_SECOND);
+        self.deadline +=
+            std::time::Duration::from_secs_f64(count as f64 / Self::SLOWEST_BYTES_A_SECOND);
         if std::time::Instant::now() > self.deadline {
             return Err(io::Error::other("it is slower than 100 kB/s"));
         }

@@ -13,8 +13,14 @@ use crate::sys::scratch::Lock;
 use crate::sys::{files, paths};
 use crate::tree::walk;
 
-pub const AREAS: [Area; 6] =
-    [Area::Installed, Area::Builds, Area::Downloads, Area::Checkouts, Area::Repositories, Area::Records];
+pub const AREAS: [Area; 6] = [
+    Area::Installed,
+    Area::Builds,
+    Area::Downloads,
+    Area::Checkouts,
+    Area::Repositories,
+    Area::Records,
+];
 
 #[derive(Debug, Serialize)]
 pub struct Item {
@@ -38,12 +44,23 @@ fn size(path: &Path) -> u64 {
 
 /// Everything that can be removed by itself, the most recently used first.
 pub fn items(store: &Store) -> Vec<Item> {
-    let all = AREAS.iter().flat_map(|area| files::list(&store.area(*area)).into_iter().map(|path| (area.name(), path)));
+    let all = AREAS.iter().flat_map(|area| {
+        files::list(&store.area(*area)).into_iter().map(|path| (area.name(), path))
+    });
     let mut dated: Vec<(SystemTime, Item)> = all
         .filter_map(|(area, path)| {
             let used = path.symlink_metadata().ok()?.modified().ok()?;
             let idle_seconds = used.elapsed().unwrap_or_default().as_secs();
-            Some((used, Item { area, name: paths::name(&path).into(), bytes: size(&path), idle_seconds, path }))
+            Some((
+                used,
+                Item {
+                    area,
+                    name: paths::name(&path).into(),
+                    bytes: size(&path),
+                    idle_seconds,
+                    path,
+                },
+            ))
         })
         .collect();
     dated.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
@@ -57,11 +74,18 @@ pub struct Limits {
 }
 
 /// Removes what has been idle too long, then the least recently used until the rest fits.
-pub fn prune(store: &Store, limits: Limits, dry_run: bool, on_wait: impl FnOnce()) -> io::Result<Vec<Item>> {
+pub fn prune(
+    store: &Store,
+    limits: Limits,
+    dry_run: bool,
+    on_wait: impl FnOnce(),
+) -> io::Result<Vec<Item>> {
     if !store.area(Area::Locks).exists() {
         return Ok(Vec::new());
     }
-    let _alone = (!dry_run).then(|| Lock::exclusive(&store.area(Area::Locks).join("store"), on_wait)).transpose()?;
+    let _alone = (!dry_run)
+        .then(|| Lock::exclusive(&store.area(Area::Locks).join("store"), on_wait))
+        .transpose()?;
     let mut total = 0;
     let mut doomed = items(store);
     doomed.retain(|item| {

@@ -9,6 +9,10 @@ use ureq::{Agent, Proxy};
 use super::environment;
 
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's store.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, and builds with only a C compiler"
+)]
 static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
     let found = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();

@@ -1,6 +1,5 @@
 //! Threads for work that waits on the network, a lock or a child. Rayon's are for work that computes.
 
-
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -200,7 +200,11 @@ impl Group {
     }
 
     /// As [`Self::wait`], for as long as `go_on` agrees; then the group has `grace` to end.
-    pub fn watch(mut self, grace: Duration, mut go_on: impl FnMut() -> bool) -> io::Result<Option<Ending>> {
+    pub fn watch(
+        mut self,
+        grace: Duration,
+        mut go_on: impl FnMut() -> bool,
+    ) -> io::Result<Option<Ending>> {
         let group = Pid::from_child(&self.0);
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(self.0.wait()));
@@ -208,7 +212,8 @@ impl Group {
         let ask_to_end = |grace: Duration| {
             _ = kill_process_group(group, Signal::TERM);
             let asked = Instant::now();
-            while asked.elapsed() < grace && rustix::process::test_kill_process_group(group).is_ok() {
+            while asked.elapsed() < grace && rustix::process::test_kill_process_group(group).is_ok()
+            {
                 thread::sleep(Duration::from_millis(10));
             }
         };

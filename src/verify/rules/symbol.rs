@@ -162,8 +162,9 @@ fn lacking<'a>(process: &'a Process, need: &VersionNeed) -> Option<&'a Mapped> {
 
 fn version_drafts(process: &Process, object: &Mapped) -> Vec<Draft> {
     let is_ours = |need: &&VersionNeed| {
-        !need.is_weak
-            && !(glibc::includes(&need.library) && glibc::release_of(&need.name).is_some())
+        let is_glibc_release =
+            glibc::includes(&need.library) && glibc::release_of(&need.name).is_some();
+        !need.is_weak && !is_glibc_release
     };
     let draft = |need: &VersionNeed| {
         let (user, library) = (show(object.place()), show(lacking(process, need)?.place()));
