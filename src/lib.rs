@@ -12,6 +12,7 @@
 
 mod cli;
 
+mod doctor;
 mod pipeline;
 mod runtime;
 mod ship;

@@ -3,14 +3,15 @@ use serde_json::json;
 use super::flags::FormatFlag;
 use super::{Exit, Outcome, output};
 use crate::report::{self, Topic};
-use crate::typed;
+use crate::runtime::smoke;
 use crate::verify::rules;
+use crate::{doctor, typed};
 
 /// Say what a rule or check finds, why it matters and how to fix it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage explain dlopen")]
 pub struct Args {
-    /// A rule of `verify` or a check of `doctor`; without one, list them all
+    /// A rule of `verify`, a check of `doctor` or a step of `smoke`; without one, list them all
     rule: Option<String>,
     /// Print the whole reference, as it stands in the manual
     #[arg(long, conflicts_with = "rule")]
@@ -22,7 +23,8 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let mut sections = vec![
         ("Rules of `stage verify`", rules::topics()),
-        ("Steps of `stage smoke`", crate::runtime::smoke::topics()),
+        ("Checks of `stage doctor`", doctor::topics()),
+        ("Steps of `stage smoke`", smoke::topics()),
     ];
     if let Some(name) = &args.rule {
         let names: Vec<&str> =

@@ -4,6 +4,7 @@ mod build;
 mod cache;
 mod checks;
 mod display;
+mod doctor;
 mod env;
 mod explain;
 mod fix;
@@ -47,6 +48,7 @@ enum Command {
     Resolve(resolve::Args),
     Explain(explain::Args),
     Fix(fix::Args),
+    Doctor(doctor::Args),
     Env(env::Args),
     Run(run::Args),
     Smoke(smoke::Args),
@@ -93,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Fix(args) => fix::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Env(args) => env::run(args),
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),

@@ -4,6 +4,7 @@ pub mod device;
 pub mod glibc;
 pub mod kfd;
 mod saved;
+pub mod system;
 mod view;
 
 use std::collections::BTreeMap;
@@ -143,7 +144,15 @@ impl Host {
 
     /// The entries of a folder, as the host names them.
     pub fn list(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        let entries = self.locate(&folder).map(|disk| files::list(&disk)).unwrap_or_default();
+        let entries = match (&self.files, self.real(&folder)) {
+            (Files::Saved(nodes), Some(real)) => {
+                let all = nodes.keys().map(Soname::as_path);
+                all.filter(|path| path.parent() == Some(&real)).map(Path::to_owned).collect()
+            }
+            (_, real) => {
+                real.and_then(|real| Some(files::list(&self.disk(&real)?))).unwrap_or_default()
+            }
+        };
         entries.iter().filter_map(|entry| Some(folder.as_ref().join(entry.file_name()?))).collect()
     }
 }

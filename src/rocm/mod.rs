@@ -28,7 +28,7 @@ pub struct Facts {
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
     headers: Vec<PathBuf>,
-    compilers: Vec<String>,
+    pub compilers: Vec<String>,
     pub build: Build,
     pub bitcode: Bitcode,
     generic_targets: BTreeMap<String, Vec<String>>,
@@ -37,6 +37,13 @@ pub struct Facts {
     pub variables: runner::KnownVariables,
     pub places: runner::Places,
     pub smoke: runner::Smoke,
+    pub system_libraries: Vec<runner::SystemLibrary>,
+}
+
+impl Facts {
+    pub fn system_library(&self, name: &Soname) -> Option<&runner::SystemLibrary> {
+        self.system_libraries.iter().find(|known| known.name.as_bytes() == name.as_bytes())
+    }
 }
 
 #[derive(Deserialize)]

@@ -56,3 +56,12 @@ pub struct SpirvRoute {
     pub name: String,
     pub actions: Vec<u32>,
 }
+
+/// A library that trees commonly take from the host, and the packages that hold it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SystemLibrary {
+    pub name: String,
+    pub apt: String,
+    pub dnf: String,
+}

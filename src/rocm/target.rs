@@ -34,6 +34,12 @@ impl GpuTarget {
             || ((processor == self.processor() || is_member) && !parts.any(clashes))
     }
 
+    /// Whether two processors are of one generic family, so that one can often run the other's code.
+    pub fn are_kin(one: &str, other: &str) -> bool {
+        let mut families = FACTS.generic_targets.values();
+        families.any(|members| [one, other].iter().all(|name| members.iter().any(|m| m == name)))
+    }
+
     /// The device library for this processor. SPIR-V needs none until it meets a GPU.
     pub fn bitcode_file(&self) -> Option<String> {
         Some(format!("oclc_isa_version_{}.bc", self.processor().strip_prefix("gfx")?))

@@ -1,4 +1,5 @@
 //! End-to-end tests: the real `stage` binary, on files that real tools have made.
 
+mod runner;
 mod ship;
 mod support;

@@ -1,0 +1,175 @@
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{HOSTILE, ROCM};
+use crate::support::{STAGE, Sandbox};
+
+/// Opens its argument, says whether that worked, and exits 0 either way.
+const OPENER: &str = r#"void *dlopen(); int main(int n, char **words) {
+    puts(dlopen(words[1], 2) ? "opened" : "not opened"); return 0; }"#;
+const HOST_LIB: &str = "host/opt/rocm-6.4.1/lib";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.library("tree/lib/libamd_comgr.so.3", "", "").program("open", OPENER, "");
+    sandbox.library(&format!("{HOST_LIB}/libamd_comgr.so.3"), "", "");
+    sandbox.library(&format!("{HOST_LIB}/libextra.so.1"), "", "");
+    sandbox
+}
+
+#[test]
+fn the_tree_comes_first_and_a_clean_run_says_nothing() {
+    let sandbox = sandbox();
+    let run = |name| {
+        let command = sandbox.stage("run tree -- ./open").arg(name);
+        command.env("LD_LIBRARY_PATH", sandbox.path(HOST_LIB)).ok()
+    };
+    let own = run("libamd_comgr.so.3");
+    assert_eq!((&*own.stdout, &*own.stderr), ("opened\n", ""));
+    assert_eq!(run("libextra.so.1").stdout, "not opened\n");
+}
+
+#[test]
+fn a_grandchild_that_loads_from_the_host_fails_the_run_though_all_exit_0() {
+    let sandbox = sandbox();
+    let flags = format!("{HOST_LIB}/libextra.so.1 -Wl,-rpath,{}", sandbox.path(HOST_LIB).display());
+    sandbox.library("tree/lib/libuser.so.1", "", &flags);
+    (sandbox.stage("run tree -- sh -c").arg("sh -c './open libuser.so.1'; true").exits(1))
+        .says("error[host-rocm]: libextra.so.1 came from the host's ROCm")
+        .says("lib/libuser.so.1 asked for it, in the program")
+        .says("through a RUNPATH or RPATH");
+}
+
+#[test]
+fn a_rocm_library_outside_opt_counts_unless_it_is_allowed() {
+    let sandbox = sandbox();
+    sandbox.library("build/librocblas.so.4", "", "");
+    sandbox.stage("run tree -- ./open build/librocblas.so.4").exits(1).says("pass --allow");
+    sandbox.stage("run tree --allow build -- ./open build/librocblas.so.4").ok();
+}
+
+#[test]
+fn a_link_does_not_hide_the_host_and_neither_does_a_program() {
+    let sandbox = sandbox();
+    sandbox.link("tree/lib/libplain.so", sandbox.path(HOST_LIB).join("libextra.so.1"));
+    sandbox
+        .stage("run tree -- ./open libplain.so")
+        .exits(1)
+        .says("opt/rocm-6.4.1/lib/libextra.so.1");
+    sandbox.program("host/opt/rocm-6.4.1/bin/ld.lld", "int main() {}", "");
+    let through_a_shell =
+        sandbox.stage("run tree -- sh -c").arg("host/opt/rocm-6.4.1/bin/ld.lld; true");
+    through_a_shell.exits(1).says("a program of the host's ROCm ran");
+}
+
+#[test]
+fn an_optional_load_from_the_host_is_blocked_instead() {
+    let sandbox = sandbox();
+    let probe = r#"void *dlopen(); __attribute__((constructor)) void start(void) {
+        puts(dlopen("libhsa-amd-aqlprofile64.so", 2) ? "profiling" : "no profiler"); }"#;
+    sandbox.library(&format!("{HOST_LIB}/libhsa-amd-aqlprofile64.so"), "", "");
+    let runpath = format!("-Wl,-rpath,{}", sandbox.path(HOST_LIB).display());
+    sandbox.library("tree/lib/libhsa-runtime64.so.1", probe, &runpath);
+    sandbox.cmd("./open").arg("tree/lib/libhsa-runtime64.so.1").ok().says("profiling");
+    (sandbox.stage("run tree -- ./open libhsa-runtime64.so.1").ok())
+        .says("no profiler")
+        .says("note[host-rocm]: libhsa-amd-aqlprofile64.so was kept out");
+
+    sandbox.library("tree/lib/libhsa-amd-aqlprofile64.so", "", "");
+    sandbox.stage("run tree -- ./open libhsa-runtime64.so.1").ok().says("profiling");
+}
+
+#[test]
+fn exit_codes_streams_and_arguments_pass_through() {
+    let sandbox = sandbox();
+    sandbox.stage("run tree -- sh -c").arg("exit 42").exits(42);
+    sandbox.stage("run tree -- no-such-program").exits(127).says("no-such-program");
+    sandbox.stage("run tree -- ./tree").exits(126);
+    sandbox.stage("run nowhere -- true").exits(2).says("nowhere");
+    assert_eq!(sandbox.stage("run tree -- printf %s").arg(HOSTILE).ok().stdout, HOSTILE);
+    assert_eq!(sandbox.sh("echo fed | stage run tree -- cat").stdout, "fed\n");
+    // SIGPIPE has its default action, although Rust programs ignore it.
+    sandbox.script("stage run tree -- yes | head -n 1").exits(141);
+}
+
+#[test]
+fn a_crash_ends_stage_with_the_same_signal() {
+    let sandbox = sandbox();
+    for (name, number) in [("SEGV", 11), ("ABRT", 6), ("KILL", 9)] {
+        let mut command =
+            sandbox.stage("run tree -- sh -c").arg(format!("ulimit -c 0; kill -{name} $$"));
+        assert_eq!(command.0.status().unwrap().signal(), Some(number), "{name}");
+    }
+}
+
+#[test]
+fn a_signal_to_stage_reaches_the_program() {
+    let sandbox = sandbox();
+    let waiter = "void end(int signal) { _exit(signal + 50); }
+        int main() { for (int s = 1; s < 16; s++) signal(s, end); write(1, \"ready\\n\", 6); alarm(100); pause(); }";
+    sandbox.program("wait", waiter, "");
+    for (flags, signal) in [("", Signal::TERM), ("", Signal::USR1), ("--isolate", Signal::TERM)] {
+        let mut command = sandbox.stage(&format!("run tree {flags} -- ./wait"));
+        let mut child = command.0.stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(signal.as_raw() + 50), "{flags} {signal:?}");
+    }
+}
+
+#[test]
+fn a_static_program_draws_a_warning_since_it_cannot_be_watched() {
+    let sandbox = sandbox();
+    sandbox.program("static", "int main() {}", "-static");
+    sandbox.stage("run tree -- ./static").ok().says("was not watched");
+}
+
+#[test]
+fn isolate_hides_opt_rocm_and_nothing_else() {
+    let sandbox = sandbox();
+    sandbox.write("host/opt/other/file", "").link("host/opt/rocm", "rocm-6.4.1");
+    let run = |flags: &str| {
+        let stage =
+            sandbox.mounted("--bind host/opt /opt").arg(STAGE).words("run tree").words(flags);
+        stage.words("-- sh -c").arg("test -e /opt/other/file && ./open /opt/rocm/lib/libextra.so.1")
+    };
+    assert_eq!(run("").exits(1).stdout, "opened\n");
+    assert_eq!(run("--isolate").ok().stdout, "not opened\n");
+    sandbox
+        .stage("run tree --isolate -- true")
+        .env("PATH", "")
+        .exits(2)
+        .says("install the package bubblewrap");
+}
+
+#[test]
+fn dump_keeps_the_log_and_the_files_of_the_real_comgr() {
+    let sandbox = Sandbox::new();
+    sandbox.link("tree", &*ROCM).program(
+        "compile",
+        include_str!("c/compile.c"),
+        "tree/lib/libhiprtc.so.6",
+    );
+    sandbox.stage("run tree/ --dump").arg("the dump").words("-- ./compile").ok().says("compiled");
+    assert!(sandbox.read("the dump/comgr.log").contains("amd_comgr_do_action"));
+    sandbox.sh("find 'the dump' -name '*.bc'").says(".bc");
+}
+
+#[test]
+fn an_ordinary_user_is_watched_even_with_a_read_only_store() {
+    let sandbox = sandbox();
+    sandbox.sh("mkdir -m 555 store");
+    let run = sandbox.stage_as_nobody("1234").words("run tree -- ./open");
+    run.arg(format!("{HOST_LIB}/libextra.so.1")).exits(1).says("came from the host's ROCm");
+}
+
+#[test]
+fn the_embedded_programs_ask_nothing_of_glibcs_version() {
+    let sandbox = sandbox();
+    sandbox.stage("smoke tree").ok();
+    let needs = sandbox.sh("readelf -dV store/runtime/audit-* store/runtime/probe-*");
+    needs.says("libdl.so.2").never_says("GLIBC_").never_says("RELR");
+}
