@@ -16,6 +16,7 @@ mod doctor;
 mod pipeline;
 mod runtime;
 mod ship;
+mod suite;
 
 mod cmake;
 mod prefix;

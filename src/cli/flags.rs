@@ -70,8 +70,8 @@ impl HostFlags {
 /// Where the commands of a runner keep their helper programs and comgr's caches.
 #[derive(Args)]
 pub struct HomeFlag {
-    /// The store [default: stage in the XDG cache folder]
-    #[arg(long, value_name = "DIR", env = "STAGE_CACHE_DIR")]
+    /// The store [default: $STAGE_CACHE_DIR, or stage in the XDG cache folder]
+    #[arg(long, value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
 }
 

@@ -18,6 +18,7 @@ mod resolve;
 mod run;
 mod smoke;
 mod stack_flags;
+mod test;
 mod verify;
 
 use std::process::ExitCode;
@@ -52,6 +53,7 @@ enum Command {
     Env(env::Args),
     Run(run::Args),
     Smoke(smoke::Args),
+    Test(test::Args),
     Pack(pack::Args),
     Image(image::Args),
     Cache(cache::Args),
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Command::Env(args) => env::run(args),
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),
+        Command::Test(args) => test::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(args),
     };

@@ -33,7 +33,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let options = Options { store: args.home.cache_dir, allow: args.allow, isolate: args.isolate };
+    let options = Options {
+        store: args.home.cache_dir,
+        allow: args.allow,
+        isolate: args.isolate,
+        ..Options::default()
+    };
     let host = Host::new(None)?;
     let session = Session::new(&args.prefix, &host, &options)?;
     let command = Invocation { words: args.command, ..Invocation::default() };

@@ -99,6 +99,11 @@ impl Bundle {
             command.script().replacen("env -i \\\n", &format!("env -i \\\n{references}"), 1);
         let text =
             format!("#!/bin/sh\n# Runs the failed step again, as stage ran it.\nset -e\n{script}");
+        self.add_script(&text)
+    }
+
+    /// A `repro.sh` of several steps.
+    pub fn add_script(&mut self, text: &str) -> io::Result<()> {
         files::replace(&self.folder.join("repro.sh"), text.as_bytes(), 0o755)
     }
 

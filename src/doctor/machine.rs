@@ -34,7 +34,7 @@ impl<'a> Machine<'a> {
         let own = tree.iter().map(|tree| tree.root.clone()).collect();
         Ok(Self {
             gpus: Gpus::of(host, options.user.as_ref()),
-            container: host.container(&variables),
+            container: host.container_engine(&variables),
             others: HostRocm::new(host, &variables, own),
             host,
             options,

@@ -57,10 +57,6 @@ pub fn examine(host: &Host, options: &Options) -> io::Result<Report> {
         report.findings.extend(findings);
     }
     report.findings.sort_by_key(|finding| finding.severity);
-    let visible = machine.visible_gpus().into_iter();
-    report.gpus =
-        visible.flat_map(|gpu| selection::effective_target(&machine.variables, gpu)).collect();
-    report.gpus.sort();
-    report.gpus.dedup();
+    report.gpus = selection::targets(&machine.variables, machine.gpus.present());
     Ok(report)
 }

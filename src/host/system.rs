@@ -55,7 +55,7 @@ impl Host {
         })
     }
 
-    pub fn container(&self, variables: &Variables) -> Option<Container> {
+    pub fn container_engine(&self, variables: &Variables) -> Option<Container> {
         let has = |marker| self.own(marker).is_some_and(|disk| disk.exists());
         let is_set = |name: &str| variables.contains_key(std::ffi::OsStr::new(name));
         if has("run/.containerenv") {

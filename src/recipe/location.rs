@@ -67,12 +67,7 @@ fn pinned(file: &TypedFile, name: &str, sha256: Option<Digest>) -> Result<Digest
 
 impl Location {
     /// `base` is the folder of `file`, and `heading` is where to point an error.
-    pub(super) fn read(
-        place: Place,
-        file: &TypedFile,
-        base: &Path,
-        heading: &str,
-    ) -> Result<Self, Error> {
+    pub fn read(place: Place, file: &TypedFile, base: &Path, heading: &str) -> Result<Self, Error> {
         match place {
             Place { path: Some(path), git: None, rev: None, url: None, sha256: None } => {
                 Ok(Self::Folder(base.join(path.0)))

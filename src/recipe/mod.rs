@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use builtin::{DEFAULT_STACK, patchelf};
 pub use component::{Kind, Project, Recipe};
-pub use file::{Compiler, DebugInfo, Requirement};
+pub use file::{Compiler, DebugInfo, Place, Requirement, Settings, Value, Word};
 pub use location::{Location, Package, PackageFile};
 pub use stack::Stack;
 

@@ -79,6 +79,13 @@ pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())
 }
 
+/// Whether a variable chooses GPUs or changes what runs on them.
+pub fn steers_gpus(name: &str) -> bool {
+    name.ends_with("_VISIBLE_DEVICES")
+        || name.starts_with(selection::OVERRIDE)
+        || FACTS.variables.effects.contains_key(name)
+}
+
 /// Whether a path lies in `/opt/rocm*`, on this machine or in a root file system kept on it.
 pub fn is_under_opt(path: &Path) -> bool {
     memchr::memmem::find(paths::bytes(path), b"/opt/rocm").is_some()

@@ -1,5 +1,7 @@
 //! The variables that hide GPUs or make them claim another target, read as ROCR and HIP read them.
 
+use std::collections::BTreeSet;
+
 use super::gpus::Gpu;
 use crate::host::kfd::target_name;
 use crate::sys::environment::Variables;
@@ -118,4 +120,10 @@ pub fn claimed_target(value: &str) -> Option<String> {
 pub fn effective_target(variables: &Variables, gpu: &Gpu) -> Option<String> {
     let claimed = override_for(variables, gpu).and_then(|setting| claimed_target(&setting.value));
     claimed.or_else(|| gpu.target.clone())
+}
+
+/// The effective targets of the visible ones among `gpus`, each once.
+pub fn targets(variables: &Variables, gpus: Vec<&Gpu>) -> Vec<String> {
+    let all = visible(variables, gpus).into_iter().flat_map(|gpu| effective_target(variables, gpu));
+    all.collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use crate::digest::Digest;
+use crate::store::Store;
 use crate::sys::paths::{self, show};
 use crate::sys::{environment, files};
 
@@ -26,10 +27,12 @@ impl Home {
     /// In the store if that will do, or else among the temporary files.
     pub fn find(store: Option<&Path>) -> io::Result<Self> {
         let user = rustix::process::geteuid().as_raw();
-        let has_home =
-            ["HOME", "XDG_CACHE_HOME"].iter().any(|name| environment::get(name).is_some());
-        let default = || Some(environment::cache_home().filter(|_| has_home)?.join("stage"));
-        let own = store.map(Path::to_owned).or_else(default).map(|store| store.join("runtime"));
+        // With an empty environment, stay out of the home folder that the password file names.
+        let is_placed = ["STAGE_CACHE_DIR", "XDG_CACHE_HOME", "HOME"]
+            .iter()
+            .any(|name| environment::get(name).is_some());
+        let located = Store::locate(store).ok().filter(|_| store.is_some() || is_placed);
+        let own = located.map(|store| store.root.join("runtime"));
         let shared =
             [std::env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("stage-{user}")));
 

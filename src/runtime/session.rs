@@ -24,6 +24,8 @@ pub struct Options {
     /// Folders whose ROCm libraries are the user's own, such as a build folder.
     pub allow: Vec<PathBuf>,
     pub isolate: bool,
+    /// Added to the caller's, before the tree is put first.
+    pub variables: Variables,
 }
 
 pub struct Session<'a> {
@@ -43,13 +45,30 @@ impl<'a> Session<'a> {
         for folder in &options.allow {
             own.push(fs_err::canonicalize(folder)?);
         }
-        let (home, before) = (Home::find(options.store.as_deref())?, environment::all());
+        let (home, mut before) = (Home::find(options.store.as_deref())?, environment::all());
+        before.extend(options.variables.clone());
         let others = HostRocm::new(host, &before, own.clone());
         let mut changes = variables::hermetic(&tree, &home.listable(&tree.root)?, &others, &before);
         changes.set(variables::CACHE_FOLDER, comgr_cache::folder(&tree, &home)?);
         let isolation =
             options.isolate.then(|| Isolation::new(&others.installs, &own)).transpose()?;
         Ok(Self { tree, changes, home, others, own, before, isolation })
+    }
+
+    /// The tree by a name that needs no quoting, for tools that split flags again: its own, or a link.
+    pub fn plain_root(&self) -> io::Result<PathBuf> {
+        let root = &self.tree.root;
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/-_.+@".contains(byte);
+        if paths::bytes(root).iter().all(is_plain) {
+            Ok(root.clone())
+        } else {
+            self.home.link_to(root)
+        }
+    }
+
+    /// Whether a path leads into a ROCm of the host.
+    pub fn is_hosts(&self, path: &Path) -> bool {
+        self.others.holds(path)
     }
 
     /// Runs a command in this process's place. `dump` is a folder for comgr's logs and files.
@@ -111,7 +130,7 @@ impl<'a> Session<'a> {
         changes.set("LD_AUDIT", paths::join_list(auditors));
         changes.set(watch::VARIABLE, journal.path());
         let invocation = match &self.isolation {
-            Some(isolation) => isolation.wrap(&changes, command),
+            Some(isolation) => isolation.wrap(&changes, command).variables(self.before.clone()),
             None => command.clone().variables(changes.applied_to(self.before.clone())),
         };
         Ok((invocation, journal))

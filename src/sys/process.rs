@@ -195,7 +195,7 @@ impl Group {
     /// Waits for the child, then ends whatever it left running.
     pub fn wait(self, limit: Duration) -> io::Result<Ending> {
         let started = Instant::now();
-        let ending = self.watch(Duration::ZERO, || started.elapsed() < limit)?;
+        let ending = self.watch(GRACE, || started.elapsed() < limit)?;
         Ok(ending.unwrap_or(Ending::TimedOut(limit)))
     }
 

@@ -1,8 +1,8 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::prelude::*;
-use crate::sys::files;
+use crate::cmake::Toolchain;
 use crate::sys::process::Invocation;
 
 const NAME: &str = "build-tools";
@@ -13,83 +13,71 @@ pub const CHECK: Check = Check {
         name: NAME,
         finds: "a compiler or build tool that is missing or does not start",
         why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one is \
-              a note. Source stacks and CMake suites need them all. Under `--sysroot` they are \
-              looked for and not run.",
+              a note. Source stacks and CMake suites need them all. They are found as `stage build` \
+              finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.",
         fix: "install the packages that the finding names.",
     },
     run,
 };
 
-struct Tool {
-    /// Any of these will do.
-    names: &'static [&'static str],
-    /// The variable that names another.
+struct Tool<'a> {
+    name: &'static str,
+    /// The variable that can name another.
     variable: Option<&'static str>,
     /// In Debian, and in Fedora.
     packages: (&'static str, &'static str),
+    found: Option<&'a Path>,
 }
 
-const TOOLS: [Tool; 5] = [
-    Tool { names: &["cc"], variable: Some("CC"), packages: ("gcc", "gcc") },
-    Tool { names: &["c++"], variable: Some("CXX"), packages: ("g++", "gcc-c++") },
-    Tool { names: &["cmake"], variable: None, packages: ("cmake", "cmake") },
-    Tool { names: &["ninja", "make"], variable: None, packages: ("ninja-build", "ninja-build") },
-    Tool { names: &["git"], variable: None, packages: ("git", "git") },
-];
-
 fn run(machine: &Machine<'_>) -> Outcome {
-    let (mut found, mut missing, mut findings) = (Vec::new(), Vec::new(), Vec::new());
-    for tool in &TOOLS {
-        let chosen = tool.variable.and_then(|name| Some((name, machine.variable(name)?.to_str()?)));
-        // Such a variable may hold a launcher or flags too.
-        let named = chosen.and_then(|(_, value)| value.split_whitespace().next());
-        let program = match named {
-            Some(name) => find(machine, name),
-            None => tool.names.iter().find_map(|name| find(machine, name)),
-        };
-        let fault = match (program.map(|program| describe(machine, &program)), named) {
-            (Some(Ok(description)), _) => {
-                found.push(description);
-                continue;
-            }
-            (None, None) => {
-                missing.push(tool);
-                continue;
-            }
-            (Some(Err(cause)), _) => cause,
-            (None, Some(name)) => format!("there is no program {}", show(name)),
-        };
-        let help =
-            chosen.map_or(machine.install(&[tool.packages]), |(name, _)| format!("unset {name}"));
-        let headline =
-            format!("{} does not work: {fault}", chosen.map_or(tool.names[0], |(name, _)| name));
-        findings.push(Finding::new(NAME, Warning, "", headline).help(help));
+    let Some(own) = Toolchain::find().ok().filter(|_| machine.host.is_live()) else {
+        return ("not checked: nothing under a sysroot is run".into(), Vec::new());
+    };
+    let [cmake, ninja, c, cxx] =
+        [&own.cmake, &own.ninja, &own.c, &own.cxx].map(|tool| tool.is_found.then_some(&*tool.path));
+    let git = crate::sys::environment::find_program("git");
+    let tool = |name, variable, packages, found| Tool { name, variable, packages, found };
+    let tools = [
+        tool("cc", Some("CC"), ("gcc", "gcc"), c),
+        tool("c++", Some("CXX"), ("g++", "gcc-c++"), cxx),
+        tool("cmake", Some("CMAKE"), ("cmake", "cmake"), cmake),
+        tool("ninja", None, ("ninja-build", "ninja-build"), ninja),
+        tool("git", None, ("git", "git"), git.as_deref()),
+    ];
+
+    let (mut working, mut missing, mut findings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut warn =
+        |headline, help| findings.push(Finding::new(NAME, Warning, "", headline).help(help));
+    for tool in &tools {
+        let chosen = tool.variable.and_then(|name| Some((name, machine.variable(name)?)));
+        match (tool.found.map(describe), chosen) {
+            (Some(Ok(description)), _) => working.push(description),
+            (None, None) => missing.push(tool),
+            (Some(Err(cause)), None) => warn(
+                format!("{} does not work: {cause}", tool.name),
+                machine.install(&[tool.packages]),
+            ),
+            (_, Some((name, value))) => warn(
+                format!("{name} names no program that works: {}", show(value)),
+                format!("unset {name}"),
+            ),
+        }
     }
     if !missing.is_empty() {
-        let names = some_of(missing.iter().map(|tool| tool.names[0]), TOOLS.len());
+        let names = some_of(missing.iter().map(|tool| tool.name), tools.len());
         let packages: Vec<_> = missing.iter().map(|tool| tool.packages).collect();
         findings.push(
             Finding::new(NAME, Note, "", format!("this machine lacks {names}"))
-                .detail("only source stacks and CMake suites need them")
+                .detail("only source stacks and test suites need them")
                 .help(machine.install(&packages)),
         );
     }
-    (if found.is_empty() { "none".into() } else { found.join(", ") }, findings)
-}
-
-fn find(machine: &Machine<'_>, name: &str) -> Option<PathBuf> {
-    let is_program =
-        |path: &PathBuf| machine.host.locate(path).is_some_and(|disk| files::is_executable(&disk));
-    let folders = if name.contains('/') { vec![Path::new(".")] } else { machine.entries("PATH") };
-    folders.into_iter().flat_map(|folder| std::path::absolute(folder.join(name))).find(is_program)
+    (if working.is_empty() { "none".into() } else { working.join(", ") }, findings)
 }
 
 /// Its name and version.
-fn describe(machine: &Machine<'_>, program: &Path) -> Result<String, String> {
+fn describe(program: &Path) -> Result<String, String> {
     let name = show(program.file_name().unwrap_or_default());
-    if !machine.host.is_live() {
-        return Ok(name);
-    }
     let banner = Invocation::new(program).arg("--version").output(TIME_LIMIT);
     let banner = banner.map_err(|cause| show(cause.to_string()))?;
     let is_version = |word: &&str| {

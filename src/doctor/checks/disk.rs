@@ -4,6 +4,7 @@ use rustix::fs::{Access, StatVfs};
 
 use super::prelude::*;
 
+use crate::store::Store;
 use crate::sys::files::MEGABYTE;
 
 const NAME: &str = "disk";
@@ -33,10 +34,10 @@ struct Place {
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let place = |name, folder, is_vital, help| Place { name, folder, is_vital, help };
-    let store = machine.options.store.clone().map(|store| {
+    let store = Store::locate(machine.options.store.as_deref()).ok().map(|store| {
         place(
             "store",
-            store,
+            store.root,
             false,
             "run `stage cache prune`, or export STAGE_CACHE_DIR=OTHER_FOLDER",
         )

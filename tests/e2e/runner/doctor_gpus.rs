@@ -221,7 +221,7 @@ fn an_override_shows_the_real_and_the_effective_target() {
     ];
     for (target, value, severity, words) in cases {
         let sandbox = with_nodes(&[CPU, target]);
-let ran = doctor(&sandbox).env("HSA_OVERRIDE_GFX_VERSION", value);
+        let ran = doctor(&sandbox).env("HSA_OVERRIDE_GFX_VERSION", value);
         ran.exits(i32::from(severity == "error")).reports("environment", &[severity], &[words]);
     }
     let second = doctor(&with_nodes(&[CPU, GFX1101, GFX1036]))

@@ -139,7 +139,11 @@ fn build_tools_are_run_and_missing_ones_do_not_fail_a_runner() {
     let doctor = || sandbox.stage("doctor --format json");
     let equipped = doctor().ok().reports("build-tools", &[], &[]);
     assert!(equipped.listed("checks", &["summary"])[8].contains("cmake 3."), "{equipped}");
-    doctor().env("PATH", "").ok().reports("build-tools", &["note"], &["apt-get install", "cmake"]);
+    doctor().env("PATH", "/nowhere").ok().reports(
+        "build-tools",
+        &["note"],
+        &["apt-get install", "cmake"],
+    );
     doctor().env("CC", "/no/such/cc").ok().reports(
         "build-tools",
         &["warning"],

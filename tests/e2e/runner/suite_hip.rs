@@ -1,1 +1,168 @@
+//! Real HIP programs, built against the Debian stack. None needs a GPU to end as it does.
 
+use super::DEBIAN;
+use crate::support::{Ran, Sandbox};
+
+const HEAD: &str = r#"
+#include <hip/hip_runtime.h>
+#include <hip/hiprtc.h>
+#include <cstdio>
+#include <cstdlib>
+#include <unistd.h>
+__global__ void twice(int *number) { *number *= 2; }
+"#;
+const PASS: &str = r#"int main() {
+    int version = 0;
+    if (hipRuntimeGetVersion(&version) != hipSuccess) return 1;
+    std::printf("HIP %d, %s\n", HIP_VERSION_MAJOR, GREETING);
+}"#;
+const FAIL: &str = r#"int main() {
+    hiprtcProgram program;
+    const char *option = "--gpu-architecture=gfx90a";
+    hiprtcCreateProgram(&program, "__global__ void empty() {}", "empty.hip", 0, nullptr, nullptr);
+    std::printf("compiled with status %d\n", hiprtcCompileProgram(program, 1, &option));
+    return 3;
+}"#;
+const HANG: &str = r#"int main() {
+    if (fork() == 0) {
+        FILE *file = std::fopen(std::getenv("PID_FILE"), "w");
+        std::fprintf(file, "%d", getpid());
+        std::fclose(file);
+    }
+    sleep(600);
+}"#;
+const CRASH: &str = r#"
+struct Runtime { ~Runtime() { *(volatile int *)nullptr = 0; } } runtime;
+int main() { std::fputs("all done\n", stderr); }"#;
+
+fn results(ran: &Ran) -> Vec<String> {
+    ran.listed("tests", &["name", "status", "detail"])
+}
+
+#[test]
+fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
+    let sandbox = Sandbox::new();
+    for (name, body) in [("pass", PASS), ("fail", FAIL), ("hang", HANG), ("crash", CRASH)] {
+        sandbox.write(format!("four/{name}.hip"), format!("{HEAD}{body}"));
+    }
+    let test = sandbox
+        .stage("test")
+        .arg(&*DEBIAN)
+        .words(r#"four --gpu gfx1030 --flag -DGREETING="hello""#);
+    let ran = test.words("--timeout 6 --format json").env("PID_FILE", sandbox.path("pid")).exits(1);
+    let expected = [
+        "crash.hip crashed crashed with SIGSEGV",
+        "fail.hip failed exited with code 3",
+        "hang.hip timed-out timed out after 6 s",
+        "pass.hip passed",
+    ];
+    assert_eq!(results(&ran), expected);
+    let child = std::fs::read_to_string(format!("/proc/{}/status", sandbox.read("pid")));
+    assert!(child.is_err() || child.unwrap().contains("zombie"), "the hang's child lives on");
+
+    let junit = sandbox.read("stage-test/four/junit.xml");
+    assert!(
+        junit.contains(r#"tests="4" failures="3""#) && junit.contains("HIP 5, hello"),
+        "{junit}"
+    );
+    assert!(sandbox.read("stage-test/four/summary.md").contains("| hang.hip | timed-out |"));
+    sandbox.stage("resolve stage-test/four/build/3-pass/pass").ok().says("GPU targets: gfx1030");
+
+    let bundle = "stage-test/four/failures/fail-hip";
+    assert!(sandbox.read(format!("{bundle}/output.txt")).contains("compiled with status 0"));
+    assert!(sandbox.read(format!("{bundle}/comgr.log")).contains("amd_comgr_do_action"));
+    sandbox.sh(&format!(
+        "ls {bundle}/build/*gfx1030*.bc {bundle}/tmp/comgr-*/*/*.bc; rm -r stage-test/four/build"
+    ));
+    sandbox.cmd(format!("{bundle}/repro.sh")).exits(3).says("compiled with status 0");
+}
+
+#[test]
+fn a_cmake_project_in_the_hip_language_against_a_tree_with_an_odd_path() {
+    let sandbox = Sandbox::new();
+    let tree = "my tree, é";
+    sandbox.copy_tree(&DEBIAN, tree);
+    sandbox.write("my project/pass.hip", format!("{HEAD}{PASS}")).write(
+        "my project/CMakeLists.txt",
+        r#"cmake_minimum_required(VERSION 3.21)
+        project(kernels LANGUAGES CXX HIP)
+        if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+          message(FATAL_ERROR "the host's compiler")
+        endif()
+        enable_testing()
+        add_executable(pass pass.hip)
+        target_compile_definitions(pass PRIVATE GREETING="${WORD}")
+        add_test(NAME greets COMMAND pass)
+        set_tests_properties(greets PROPERTIES PASS_REGULAR_EXPRESSION "HIP 5, welcome")"#,
+    );
+    let test = sandbox
+        .stage("test")
+        .arg(tree)
+        .arg("my project/")
+        .words("--gpu gfx90a,gfx1030 -DWORD=welcome");
+    assert_eq!(results(&test.words("--format json").ok()), ["greets passed"]);
+    sandbox
+        .stage("resolve stage-test/my-project/build/cmake-0/pass")
+        .ok()
+        .says("gfx1030")
+        .says("gfx90a");
+}
+
+/// The real repositories need a compiler for SPIR-V; these have their layout.
+#[test]
+fn the_built_in_suites_follow_their_repositories() {
+    let sandbox = Sandbox::new();
+    let project = |rest: &str| {
+        format!("cmake_minimum_required(VERSION 3.21)\nproject(p CXX)\nenable_testing()\n{rest}")
+    };
+    let main = "int main() {}";
+    sandbox.write("hip-tests/catch/main.cpp", main).write(
+        "hip-tests/catch/CMakeLists.txt",
+        project(
+            r#"add_executable(KernelTest EXCLUDE_FROM_ALL main.cpp)
+            add_test(NAME "Unit_Kernel ${ENABLE_SPIRV} ${OFFLOAD_ARCH_STR} ${CMAKE_CXX_FLAGS}" COMMAND KernelTest)
+            add_test(NAME Unit_Memory COMMAND false)"#,
+        ),
+    );
+    let test = |suite: &str| {
+        sandbox
+            .stage("test")
+            .arg(&*DEBIAN)
+            .words(&format!("{suite} --source {suite} --format json"))
+    };
+    let name = "Unit_Kernel ON --offload-arch=amdgcnspirv --rtlib=libgcc -unwindlib=libgcc";
+    assert_eq!(results(&test("hip-tests").ok()), [format!("{name} passed")]);
+
+    let basic =
+        project("set(CMAKE_RUNTIME_OUTPUT_DIRECTORY bin)\nadd_executable(hip_saxpy main.cpp)");
+    sandbox
+        .write("rocm-examples/HIP-Basic/CMakeLists.txt", basic)
+        .write("rocm-examples/HIP-Basic/main.cpp", main);
+    sandbox.write("rocm-examples/External/cmdparser.hpp", main);
+    sandbox.write("rocm-examples/Applications/histogram/main.hip", "#include <cmdparser.hpp>");
+    for version in [9, 10] {
+        let source = "static_assert(__cplusplus >= 202002L);\nint main() {}";
+        sandbox.write(format!("rocm-examples/Tutorials/reduction/example/v{version}.hip"), source);
+    }
+    let ran = test("rocm-examples").words("--gpu gfx90a").exits(1);
+    let (passed, missing): (Vec<_>, Vec<_>) = ran
+        .listed("tests", &["status", "name"])
+        .into_iter()
+        .partition(|line| line.starts_with("passed"));
+    let names = [
+        "HIP-Basic/bin/hip_saxpy",
+        "Applications/histogram/main.hip",
+        "Tutorials/reduction/example/v9.hip",
+    ];
+    assert_eq!(passed, names.map(|name| format!("passed {name}")));
+    assert!(
+        missing.len() == 5 && missing.iter().all(|line| line.starts_with("no-tests Applications/")),
+        "{ran}"
+    );
+    sandbox
+        .stage("test")
+        .arg(&*DEBIAN)
+        .words("hip-tests --offline")
+        .exits(2)
+        .says("ROCm/hip-tests");
+}

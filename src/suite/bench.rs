@@ -1,0 +1,171 @@
+//! What every part of a run shares: the tree, the source, the settings and the output folder.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::output::{Output, slug};
+use super::toolchain::{self, Toolchain};
+use super::trial::Failure;
+use super::{Options, Status, Suite};
+use crate::host::Host;
+use crate::progress::{Event, Progress};
+use crate::recipe::{Value, Word};
+use crate::report::{self, Finding, Palette, Severity};
+use crate::rocm::GpuTarget;
+use crate::runtime::{self, Session, Staged};
+use crate::sys::environment::{self, Variables};
+use crate::sys::paths::show;
+use crate::sys::process::Invocation;
+
+const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Bench<'a> {
+    pub suite: &'a Suite,
+    pub options: &'a Options,
+    pub session: Session<'a>,
+    pub toolchain: Toolchain,
+    pub output: Output,
+    pub places: Placeholders,
+    /// The suite's `[env]`.
+    pub variables: Variables,
+    pub limit: Duration,
+    pub progress: Progress<'a>,
+}
+
+pub struct Placeholders {
+    pub source: PathBuf,
+    pub targets: Vec<GpuTarget>,
+    prefix: PathBuf,
+}
+
+impl Placeholders {
+    /// What is filled in is not searched again.
+    pub fn expand(&self, text: &str) -> OsString {
+        let is_spirv = self.targets.iter().any(|target| target.processor() == GpuTarget::SPIRV);
+        let known: [(&str, OsString); 4] = [
+            ("@SOURCE@", self.source.clone().into()),
+            ("@PREFIX@", self.prefix.clone().into()),
+            ("@OFFLOAD_ARCH@", toolchain::offload_flags(&self.targets).join(" ").into()),
+            ("@IS_SPIRV@", if is_spirv { "ON" } else { "OFF" }.into()),
+        ];
+        let (mut result, mut rest) = (OsString::new(), text);
+        while let Some((at, word, value)) =
+            known.iter().filter_map(|(word, value)| Some((rest.find(word)?, word, value))).min()
+        {
+            result.extend([rest[..at].as_ref(), value.as_os_str()]);
+            rest = &rest[at + word.len()..];
+        }
+        result.push(rest);
+        result
+    }
+
+    /// A flag has no use for spaces around it.
+    pub fn flags(&self, flags: &[Value]) -> Vec<OsString> {
+        flags.iter().map(|flag| self.expand(flag.0.trim())).collect()
+    }
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        host: &'a Host,
+        tree: &Staged,
+        suite: &'a Suite,
+        source: PathBuf,
+        options: &'a Options,
+        progress: Progress<'a>,
+    ) -> io::Result<Self> {
+        let targets =
+            match [&options.gpus, &suite.file.gpu].into_iter().find(|list| !list.is_empty()) {
+                Some(stated) => stated.clone(),
+                None => toolchain::default_targets(host, &environment::all(), tree)?,
+            };
+        let places = Placeholders { source, targets, prefix: tree.root.clone() };
+        let variables: Variables = suite
+            .file
+            .env
+            .iter()
+            .map(|(name, value)| (name.0.clone().into(), places.expand(&value.0)))
+            .collect();
+        let folder = options
+            .output
+            .clone()
+            .unwrap_or_else(|| Path::new("stage-test").join(slug(&suite.name)));
+        let waiting = Event::Phase {
+            subject: &suite.name,
+            doing: "waiting for another run in its output folder",
+        };
+        let output = Output::claim(folder, || progress(waiting))?;
+        let settings = runtime::Options {
+            store: options.store.clone(),
+            allow: vec![output.build()],
+            isolate: options.isolate,
+            variables: variables.clone(),
+        };
+        let session = Session::new(&tree.root, host, &settings)?;
+        let stated_limit =
+            suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
+        Ok(Self {
+            toolchain: Toolchain::new(tree, session.plain_root()?),
+            limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
+            suite,
+            options,
+            session,
+            output,
+            places,
+            variables,
+            progress,
+        })
+    }
+
+    /// The suite's flags, those of one part, then the command line's: the last wins.
+    pub fn compile_flags(&self, own: &[Value]) -> Vec<OsString> {
+        let extra = self.options.flags.iter().map(OsString::from).collect();
+        [self.places.flags(&self.suite.file.flags), self.places.flags(own), extra].concat()
+    }
+
+    pub fn link_flags(&self) -> Vec<OsString> {
+        [self.toolchain.link_flags(), self.places.flags(&self.suite.file.link_flags)].concat()
+    }
+
+    pub fn is_wanted(&self, name: &str) -> bool {
+        let only = &self.options.only;
+        only.is_empty() || only.iter().any(|part| name.contains(part))
+    }
+
+    /// Shows `subject` as busy for as long as `work` takes.
+    pub fn announce<T>(&self, subject: &str, doing: &str, work: impl FnOnce() -> T) -> T {
+        (self.progress)(Event::Phase { subject, doing });
+        let result = work();
+        (self.progress)(Event::Done { subject, result: None });
+        result
+    }
+
+    /// Runs one step of a build, and returns what it printed. It too is watched.
+    pub fn build(&self, step: &Invocation) -> io::Result<Result<String, Failure>> {
+        let (finished, findings) = self.session.run(step, None, self.options.build_limit)?;
+        if let Some(leak) = leak(&findings, &finished.output) {
+            return Ok(Err(Failure { status: Status::NotBuilt, ..leak }));
+        }
+        if finished.ending.is_success() {
+            return Ok(Ok(finished.output));
+        }
+        let cause =
+            format!("{} {}", show(step.program().file_name().unwrap_or_default()), finished.ending);
+        Ok(Err(Failure { status: Status::NotBuilt, cause, output: finished.output }))
+    }
+}
+
+/// The failure of a program that took something from the host's ROCm.
+pub fn leak(findings: &[Finding], output: &str) -> Option<Failure> {
+    let first = findings.iter().find(|finding| finding.severity == Severity::Error)?;
+    let output =
+        output.to_owned() + &report::text(findings, "stage run", Palette { colour: false });
+    Some(Failure { status: Status::Failed, cause: first.headline().into(), output })
+}
+
+/// A test's name, after that of its part of the suite if that has one.
+pub fn test_name(part: Option<&Word>, own: impl AsRef<OsStr>) -> String {
+    part.map_or(String::new(), |part| format!("{}/", part.0)) + &show(own)
+}
