@@ -10,7 +10,9 @@ use crate::verify::package_files::{self, Kind, Mention, PackageFile, is_system_p
 
 pub fn make_relative(plan: &mut Plan<'_>) {
     for file in package_files::read_all(&plan.tree) {
-        if file.kind == Kind::Script || !plan.may_change("path-leak", &file.path) {
+        // A file that has moved must still find its prefix, whatever else is excepted in it.
+        let has_moved = plan.before_moves(&file.path) != file.path;
+        if file.kind == Kind::Script || !(has_moved || plan.may_change("path-leak", &file.path)) {
             continue;
         }
         let mut text = replace_roots(plan, &file);
