@@ -55,14 +55,13 @@ impl<'a> Session<'a> {
         Ok(Self { tree, changes, home, others, own, before, isolation })
     }
 
-    /// The tree by a name that needs no quoting, for tools that split flags again: its own, or a link.
-    pub fn plain_root(&self) -> io::Result<PathBuf> {
-        let root = &self.tree.root;
+    /// A name for a folder that tools which split flags again cannot misread: its own, or a link.
+    pub fn plain_name(&self, folder: &Path) -> io::Result<PathBuf> {
         let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/-_.+@".contains(byte);
-        if paths::bytes(root).iter().all(is_plain) {
-            Ok(root.clone())
+        if paths::bytes(folder).iter().all(is_plain) {
+            Ok(folder.into())
         } else {
-            self.home.link_to(root)
+            self.home.link_to(folder)
         }
     }
 

@@ -107,7 +107,7 @@ impl<'a> Bench<'a> {
         let stated_limit =
             suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
         Ok(Self {
-            toolchain: Toolchain::new(tree, session.plain_root()?),
+            toolchain: Toolchain::new(tree, session.plain_name(&tree.root)?),
             limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
             suite,
             options,

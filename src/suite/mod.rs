@@ -5,6 +5,7 @@ mod ctest;
 mod definition;
 mod evidence;
 mod file;
+mod flag_line;
 mod output;
 mod programs;
 mod project;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::bench::{Bench, test_name};
 use super::file::Project;
+use super::flag_line::FlagLines;
 use super::trial::{Failure, Plan, Test};
 use super::{Status, ctest};
 use crate::pattern::Pattern;
@@ -36,8 +37,10 @@ pub fn build(bench: &Bench<'_>, project: &Project, index: usize) -> io::Result<V
     };
     if !is_built_already {
         fs_err::create_dir_all(&folder)?;
-        let (configure, make) = commands(bench, project, &source, &folder)?;
-        (whole.steps, whole.folder) = (vec![configure.clone()], Some(folder.clone()));
+        let mut lines = FlagLines::new(bench.session.plain_name(&folder)?);
+        let (configure, make) = commands(bench, project, &mut lines, &source, &folder)?;
+        (whole.steps, whole.folder) = (lines.write(&folder)?, Some(folder.clone()));
+        whole.steps.push(configure.clone());
         let configured = bench.announce(label, "configuring", || bench.build(&configure))?;
         if let Err(failure) = configured.and_then(|output| found_only_ours(bench, &folder, output))
         {
@@ -93,6 +96,7 @@ pub fn tool(name: &str) -> io::Result<PathBuf> {
 fn commands(
     bench: &Bench<'_>,
     project: &Project,
+    lines: &mut FlagLines,
     source: &Path,
     folder: &Path,
 ) -> io::Result<(Invocation, Invocation)> {
@@ -105,7 +109,7 @@ fn commands(
         |(name, value): (String, OsString)| [format!("-D{name}").into(), value].join("=".as_ref());
     let configure = (cmake.clone().arg("-S").arg(source).arg("-B").arg(folder))
         .args(["-G", generator, "--no-warn-unused-cli"])
-        .args(defines(bench, project)?.into_iter().map(define));
+        .args(defines(bench, project, lines)?.into_iter().map(define));
     let make = (cmake.args(["--build", ".", "-j", &bench.options.jobs.to_string()]))
         .args(project.targets.iter().flat_map(|target| ["--target", &target.0]))
         .arg("--")
@@ -114,10 +118,13 @@ fn commands(
 }
 
 /// No build type is set: `Release` would switch off the tests' `assert`s.
-fn defines(bench: &Bench<'_>, project: &Project) -> io::Result<BTreeMap<String, OsString>> {
+fn defines(
+    bench: &Bench<'_>,
+    project: &Project,
+    lines: &mut FlagLines,
+) -> io::Result<BTreeMap<String, OsString>> {
     let toolchain = &bench.toolchain;
     let targets: Vec<String> = bench.places.targets.iter().map(ToString::to_string).collect();
-    let line = |flags: Vec<OsString>| OsString::from(paths::quote_all(flags));
     let settings: [(&[&str], OsString); 8] = [
         (&["CMAKE_C_COMPILER"], toolchain.compiler("clang")?.into()),
         (&["CMAKE_CXX_COMPILER", "CMAKE_HIP_COMPILER"], toolchain.compiler("clang++")?.into()),
@@ -127,9 +134,12 @@ fn defines(bench: &Bench<'_>, project: &Project) -> io::Result<BTreeMap<String, 
         ),
         (&["CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS"], targets.join(";").into()),
         (&["HIP_PLATFORM"], "amd".into()),
-        (&["CMAKE_CXX_FLAGS"], line(bench.compile_flags(&[]))),
-        (&["CMAKE_HIP_FLAGS"], line([toolchain.hip_flags(), bench.compile_flags(&[])].concat())),
-        (&["CMAKE_EXE_LINKER_FLAGS", "CMAKE_SHARED_LINKER_FLAGS"], line(bench.link_flags())),
+        (&["CMAKE_CXX_FLAGS"], lines.line(bench.compile_flags(&[]))),
+        (
+            &["CMAKE_HIP_FLAGS"],
+            lines.line([toolchain.hip_flags(), bench.compile_flags(&[])].concat()),
+        ),
+        (&["CMAKE_EXE_LINKER_FLAGS", "CMAKE_SHARED_LINKER_FLAGS"], lines.line(bench.link_flags())),
     ];
     let ours = settings
         .iter()

@@ -46,21 +46,13 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
     // The fault is silent: the compile succeeds, and ldd sees nothing.
     on_runner(&sandbox, "./compile").ok().says("compiled");
     on_runner(&sandbox, "ldd").arg("./compile").ok().never_says("/opt/rocm");
-    stage("verify tree --format json").exits(1).reports(
-        "host-rocm",
-        &["error"],
-        &[HOSTS_COMGR, "lib64"],
-    );
-    stage("doctor tree --format json").exits(1).reports(
-        "host-rocm",
-        &["error", "note"],
-        &[HOSTS_COMGR, "lib64"],
-    );
-    stage("run tree -- ./compile")
+    stage("verify tree --format json").exits(1).reports("lib64", &["error"], &[HOSTS_COMGR]);
+    stage("doctor tree --format json")
         .exits(1)
-        .says("compiled")
-        .says(HOSTS_COMGR)
-        .says("through ld.so.cache");
+        .says("split between lib and lib64")
+        .says(HOSTS_COMGR);
+    // `run` puts lib64 on the search path too, so here the tree's own comgr does the work.
+    assert_eq!(stage("run tree -- ./compile").ok().stderr, "");
 
     sandbox.sh("rm -r tree/lib64");
     stage("verify tree --format json").exits(1).reports("host-rocm", &["error"], &[HOSTS_COMGR]);
@@ -72,7 +64,9 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
     stage("run tree -- ./compile")
         .exits(1)
         .says(HOSTS_COMGR)
-        .says("lib/libhiprtc.so.6 asked for it");
+        .says("compiled\n")
+        .says("lib/libhiprtc.so.6 asked for it")
+        .says("through ld.so.cache");
     stage("smoke tree --format json").exits(1).reports("host-rocm", &["error"], &[HOSTS_COMGR]);
     let isolated = stage("run tree --isolate -- ./compile").run();
     assert_ne!(isolated.code, Some(0), "{isolated}");
