@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::file::{Cmake, RecipeFile, Requirement, Settings, Source, Word};
+use super::file::{Cmake, RecipeFile, Requirement, Settings, Source, Value, Word};
 use super::{Location, Name, Package};
 use crate::manifest::Exception;
 use crate::pattern::Pattern;
@@ -148,7 +148,40 @@ fn project(
         own.push(subdir.clone());
     }
     reads.insert(main.clone(), own);
+    check_placeholders(file, cmake.defines.values().chain(cmake.env.values()), reads.keys())?;
     Ok((Kind::Cmake(Box::new(Project { source: main, subdir, reads, cmake })), location))
+}
+
+/// Other text between two `@` is the project's business, unless it looks like a slip.
+fn check_placeholders<'a>(
+    file: &TypedFile,
+    values: impl Iterator<Item = &'a Value>,
+    sources: impl Iterator<Item = &'a Name>,
+) -> Result<(), Error> {
+    let plain = ["NEEDS", "SOURCE", "BUILD"].map(String::from);
+    let known: Vec<String> = plain
+        .into_iter()
+        .chain(sources.map(|name| format!("SOURCE:{name}")))
+        .map(|word| format!("@{word}@"))
+        .collect();
+    for Value(text) in values {
+        for word in text.split('@').skip(1).take(text.matches('@').count().saturating_sub(1)) {
+            let written = format!("@{word}@");
+            let nearest = known
+                .iter()
+                .find(|known| strsim::damerau_levenshtein(&written.to_uppercase(), known) <= 1);
+            let hint = match nearest {
+                _ if known.contains(&written) => continue,
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None if word.starts_with("SOURCE:") => {
+                    "list that source under [source.also]".into()
+                }
+                None => continue,
+            };
+            return Err(file.error(&written, format!("unknown placeholder `{written}`; {hint}")));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn check_settings(file: &TypedFile, settings: &Settings) -> Result<(), Error> {

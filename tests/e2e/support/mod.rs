@@ -4,8 +4,10 @@ mod command;
 mod fixtures;
 mod sandbox;
 mod server;
+mod trees;
 
 pub use command::{Cmd, Ran};
 pub use fixtures::*;
 pub use sandbox::Sandbox;
 pub use server::{Daemon, free_port};
+pub use trees::*;

@@ -1,0 +1,118 @@
+//! What a CMake component is given, and what comes of it.
+
+use crate::support::*;
+
+#[test]
+fn builds_in_different_folders_and_stores_are_identical_and_leave_the_source_alone() {
+    let s = Sandbox::base_and_app();
+    s.write("stack/stack.toml", "debug-info = 'full'")
+        .append("src/base/CMakeLists.txt", "file(WRITE ${CMAKE_SOURCE_DIR}/generated.h \"\")");
+    let sources = s.snapshot("src");
+    s.build("").ok().statuses("base=built app=built").finds(&[]);
+    assert_eq!(s.snapshot("src"), sources);
+    s.sh("mkdir 'é lsewhere'; cp -r src stack 'é lsewhere'; cd 'é lsewhere'; stage build stack --cache-dir 'a longer store'; staging/bin/app");
+    assert_eq!(s.snapshot("é lsewhere/staging"), s.snapshot("staging"));
+    s.sh("! grep -rF stage-test- staging");
+}
+
+#[test]
+fn debug_information_is_as_the_stack_says() {
+    let s = Sandbox::new();
+    s.project("lib", "", "enable_language(C)\nadd_library(x SHARED x.c)\ninstall(TARGETS x)");
+    s.write("src/lib/x.c", "static inline void inner(volatile int *p) { *p = 1; }\nvoid outer(volatile int *variable) { inner(variable); }\n");
+    let frames = "llvm-symbolizer-15 -e staging/lib/libx.so 0x$(nm staging/lib/libx.so | awk '/ outer/ { print $1 }'); readelf -wi staging/lib/libx.so";
+    let with = |level: &str| {
+        s.write("stack/stack.toml", format!("debug-info = '{level}'"))
+            .build("")
+            .ok()
+            .statuses("lib=built");
+        s.sh(frames)
+    };
+    with("none").never_says("inner");
+    with("line-tables")
+        .says("inner\n/stage/lib/source/lib/x.c:1")
+        .says("outer\n/stage/lib/source/lib/x.c:2")
+        .never_says("variable");
+    with("full").says("variable");
+}
+
+#[test]
+fn plan_and_repro_say_what_really_runs() {
+    let s = Sandbox::new();
+    let hostile = "a \"b\" 'c' $(touch pwned) `x` ::<d>\\";
+    s.project(
+        "a",
+        &format!("cmake.defines.TEXT = '''{hostile} '''\ncmake.env.NOTE = \"one;\\ntwo$\""),
+        "add_custom_target(fails ALL false)\ninstall(CODE \"\")",
+    );
+    let spy = format!(
+        "#!/usr/bin/python3\nimport json, os, sys\nif '--version' not in sys.argv:\n    print(json.dumps([sys.argv, dict(os.environ), os.getcwd()]), file=open('{}', 'a'), flush=True)\nos.execv('/usr/bin/cmake', ['/usr/bin/cmake'] + sys.argv[1:])\n",
+        s.path("calls").display()
+    );
+    s.write("spy", spy).sh("chmod +x spy");
+    let with_spy =
+        |command: Cmd| command.env("CMAKE", s.path("spy")).env("SECRET_TOKEN", "hunter2");
+    let planned =
+        with_spy(s.stage("plan stack -j 3 --format json")).ok().json()["components"][0].clone();
+    with_spy(s.build("-j 3")).exits(1);
+    s.script("staging.failures/a/repro.sh").exits(1).says("FAILED");
+    s.script(planned["script"].as_str().unwrap()).exits(1);
+
+    let calls: Vec<serde_json::Value> =
+        s.read("calls").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [configure, build, repro, planned_configure, planned_build] = &calls[..] else {
+        panic!("{calls:#?}")
+    };
+    assert_eq!([&configure[0], &build[0]], [&planned["commands"][0], &planned["commands"][1]]);
+    assert_eq!([repro, planned_configure, planned_build], [build, configure, build]);
+    assert_eq!(build[1]["NOTE"], "one;\ntwo$");
+    assert!(configure[0].as_array().unwrap().contains(&format!("-DTEXT={hostile} ").into()));
+    s.sh("! grep -r hunter2 staging.failures calls; test -z \"$(find . -name pwned)\"");
+}
+
+#[test]
+fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
+    let s = Sandbox::new();
+    let tests = |list: &str| {
+        let cmake = "enable_testing()\ninstall(CODE \"\")\n".to_owned()
+            + &list
+                .split(' ')
+                .map(|test| test.replace('=', " "))
+                .map(|test| format!("add_test({test})\n"))
+                .collect::<String>();
+        s.project("a", "", &cmake);
+    };
+    tests("one=true two=true");
+    s.build("").ok();
+    s.sh("rm -r store/v1/builds");
+    s.stage("build stack --check a").ok().says("a: cached").says("check a: 2 passed, 0 failed");
+    tests("one=false two=false three=true");
+    s.stage("build stack --check a --junit base.xml")
+        .exits(1)
+        .says("new failure: one")
+        .says("staging.failures/a");
+    s.stage("build stack --check a --baseline base.xml").ok().says("pre-existing: two");
+    tests("one=true two=false three=/no/such/program");
+    let check = s.build("--check a --baseline base.xml").exits(1).json()["checks"][0].clone();
+    assert_eq!(
+        [&check["new"][0], &check["fixed"][0], &check["pre_existing"][0]],
+        ["three", "one", "two"]
+    );
+    s.project("a", "", "install(CODE \"\")")
+        .stage("build stack --check a")
+        .exits(1)
+        .says("1 failed");
+    s.write("base.xml", "<html/>")
+        .build("--check a --baseline base.xml")
+        .exits(2)
+        .says("base.xml: not a JUnit report");
+}
+
+#[test]
+fn check_reads_each_result_of_a_real_lit_suite() {
+    let s = Sandbox::new();
+    s.project("a", "cmake.check = ['check-a']", "install(CODE \"\")\nadd_custom_target(check-a python3 /usr/lib/llvm-15/build/utils/lit/lit.py ${CMAKE_SOURCE_DIR}/test)");
+    s.write("src/a/test/lit.cfg.py", "import lit.formats\nconfig.name = 'A'\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.test']");
+    s.write("src/a/test/good.test", "RUN: true").write("src/a/test/bad.test", "RUN: false");
+    s.stage("build stack --check a").exits(1).says("1 passed, 1 failed").says("bad.test");
+}

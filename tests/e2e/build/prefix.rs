@@ -1,0 +1,154 @@
+//! Merging, the manifest, and replacing a prefix.
+
+use crate::support::*;
+
+fn with_app() -> Sandbox {
+    let s = Sandbox::healthy();
+    s.sh("mkdir src; mv t src/app");
+    s.folder_component("app", "version = '1.0'").build("").ok().statuses("app=built");
+    s
+}
+
+#[test]
+fn the_manifest_lists_each_file_and_holds_no_path_of_this_machine() {
+    let s = with_app();
+    let text = s.read("staging/share/stage/manifest.json");
+    let manifest: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let app = manifest["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|file| file["path"] == "bin/app")
+        .unwrap();
+    assert_eq!(
+        [&app["component"], &app["mode"], &app["sha256"]],
+        ["app", "755", &s.sha256("staging/bin/app")]
+    );
+    assert_eq!(
+        [&manifest["components"][0]["version"], &manifest["components"][0]["origins"][0]["kind"]],
+        ["1.0", "folder"]
+    );
+    assert!(!text.contains("\"/") && !text.contains("stage-test-"));
+}
+
+#[test]
+fn the_manifest_rule_sees_every_change_and_a_build_undoes_it() {
+    let s = with_app();
+    let (whole, store) = (s.snapshot("staging"), s.snapshot("store/v1/installed"));
+    for (change, path, what) in [
+        ("echo >> bin/app", "bin/app", "has changed"),
+        ("rm bin/app", "bin/app", "has gone missing"),
+        ("touch bin/stray", "bin/stray", "has been added"),
+        ("chmod -x bin/app", "bin/app", "lost its execute bit"),
+    ] {
+        s.sh(&format!("cd staging; {change}"));
+        s.verify("").finds(&[&format!("error manifest {path}")]).says(what);
+        assert_eq!(s.snapshot("store/v1/installed"), store);
+        s.build("").ok().statuses("app=cached");
+        assert_eq!(s.snapshot("staging"), whole);
+    }
+}
+
+#[test]
+fn fix_undoes_an_artifact_upload_and_keeps_the_manifest_true() {
+    let s = with_app();
+    s.sh("cp -rL --no-preserve=mode staging uploaded");
+    s.stage("fix uploaded").ok();
+    assert_eq!(s.snapshot("uploaded"), s.snapshot("staging"));
+    s.stage("fix uploaded --rpath").ok().says("RPATH");
+    s.verify("uploaded").finds(&[]);
+}
+
+#[test]
+fn with_nothing_to_do_the_prefix_is_not_touched() {
+    let s = with_app();
+    let stamps = || s.sh("find staging -printf '%i %C@\n'").stdout;
+    let before = stamps();
+    s.build("").ok().statuses("app=cached");
+    assert_eq!(stamps(), before);
+    assert_eq!(s.sh("ls -A | xargs").stdout.trim(), "home src stack staging store tmp");
+}
+
+#[test]
+fn different_bytes_at_one_path_name_both_components() {
+    let s = with_app();
+    s.write("src/one/share/x", "same")
+        .write("src/two/share/x", "same")
+        .folder_component("one", "")
+        .folder_component("two", "");
+    s.build("").ok();
+    let before = s.snapshot("staging");
+    s.write("src/two/share/x", "other")
+        .build("")
+        .exits(1)
+        .says("one and two install different things at share/x");
+    s.sh("rm -r src/two/share; ln -s lib src/two/bin");
+    s.build("").exits(1).says("app and two install different things at bin");
+    assert_eq!(s.snapshot("staging"), before);
+}
+
+#[test]
+fn a_tree_that_fails_verify_is_kept_aside_and_not_published() {
+    let s = with_app();
+    let before = s.snapshot("staging");
+    s.sh("mv src/app/lib away");
+    let ran = s.build("").env("LD_LIBRARY_PATH", s.path("away")).exits(1);
+    ran.finds(&["error unresolved bin/app"]).says("the rejected tree is in staging.rejected");
+    assert_eq!(s.snapshot("staging"), before);
+    s.verify("staging.rejected").finds(&["error unresolved bin/app"]);
+    s.sh("mv away src/app/lib");
+    s.build("").ok();
+    assert!(!s.path("staging.rejected").exists());
+}
+
+#[test]
+fn a_later_verify_agrees_with_the_stacks_settings() {
+    let s = Sandbox::new();
+    s.library("src/a/lib/liba.so", "", "-l:libz.so.1 -z execstack").folder_component("a", "");
+    s.write("stack/stack.toml", "rpath = true\n[verify]\nallow-host = ['libz']\nexceptions = [{ rule = 'exec-stack', path = 'lib/liba.so', reason = 'trampolines' }]");
+    s.build("").ok().finds(&[]);
+    s.verify("").finds(&[]);
+    s.sh("readelf -ldW staging/lib/liba.so").says("RWE").says("(RPATH)");
+}
+
+#[test]
+fn a_library_in_another_components_private_folder_is_reached() {
+    let s = Sandbox::new();
+    s.library("src/a/lib/private/libx.so.1", ANSWER, "").program(
+        "src/b/bin/app",
+        ASKS,
+        "src/a/lib/private/libx.so.1",
+    );
+    s.folder_component("a", "").folder_component("b", "needs = ['a']").build("").ok();
+    s.sh("staging/bin/app; stage verify");
+}
+
+#[test]
+fn a_folder_that_stage_did_not_make_is_never_replaced() {
+    let s = with_app();
+    s.write("mine/notes", "precious")
+        .write("file", "precious")
+        .sh("mkdir empty; cp -a staging local; mkdir local/x; cd local/x; touch {1..1200}");
+    for (prefix, why) in [
+        ("mine", "stage did not make it"),
+        ("file", "not a folder"),
+        (".", "working folder"),
+        ("local", "mostly files"),
+    ] {
+        s.build("--prefix").arg(prefix).exits(2).says(why);
+    }
+    s.build("--cache-dir staging/store").exits(2).says("the store is in it");
+    assert_eq!(s.read("mine/notes") + &s.read("file"), "preciousprecious");
+    s.build("--prefix empty").ok();
+}
+
+#[test]
+fn a_prefix_may_be_spelled_in_any_way_and_the_umask_does_not_matter() {
+    let s = with_app();
+    s.sh("mkdir real; ln -s real linked");
+    for prefix in ["with space/é/", "linked/inner", "linked/../other/.", "-dash"] {
+        s.script("umask 077; stage build stack --prefix=\"$0\"").arg(prefix).ok();
+        assert_eq!(s.snapshot(&format!("./{prefix}")), s.snapshot("staging"), "{prefix}");
+    }
+    s.sh("rm -r real/inner; stage build stack --prefix linked; test -L linked; real/bin/app");
+}

@@ -1,0 +1,116 @@
+//! Git, archives and the user's own checkouts.
+
+use crate::support::*;
+
+const GIT: &str = "git -C repo -c user.name=test -c user.email=test@example.invalid";
+
+/// A monorepo of two projects, each of which installs its file `word`.
+fn monorepo(rev: &str) -> Sandbox {
+    let s = Sandbox::new();
+    for name in ["a", "b"] {
+        let cmake = format!(
+            "cmake_minimum_required(VERSION 3.20)\nproject({name} NONE)\ninstall(FILES word DESTINATION share RENAME {name})"
+        );
+        s.write(format!("repo/{name}/CMakeLists.txt"), cmake)
+            .write(format!("repo/{name}/word"), "first");
+        s.write(
+            format!("stack/{name}.toml"),
+            format!("[source]\nfrom = 'mono'\nsubdir = '{name}'\nuses = ['{name}']"),
+        );
+    }
+    s.sh(&format!(
+        "git init -qb main repo; {GIT} add .; {GIT} commit -qm first; {GIT} tag -am v1 v1"
+    ));
+    follow(&s, rev);
+    s
+}
+
+fn follow(s: &Sandbox, rev: &str) {
+    s.write(
+        "stack/stack.toml",
+        format!("[sources.mono]\ngit = 'file://{}'\nrev = '{rev}'", s.path("repo").display()),
+    );
+}
+
+fn head(s: &Sandbox) -> String {
+    s.sh(&format!("{GIT} rev-parse HEAD")).stdout.trim().into()
+}
+
+fn commit_second(s: &Sandbox) {
+    s.write("repo/a/word", "second").sh(&format!("{GIT} commit -qam second"));
+}
+
+#[test]
+fn a_branch_is_locked_until_update() {
+    let s = monorepo("main");
+    s.build("").ok();
+    assert!(s.read("stack/stage.lock").contains(&head(&s)));
+    assert_eq!(
+        s.sh("ls store/v1/checkouts | wc -l; cat store/v1/repositories/*/shallow").stdout,
+        format!("1\n{}\n", head(&s))
+    );
+    commit_second(&s);
+    s.build("--cache-dir fresh").ok();
+    assert_eq!(s.read("staging/share/a"), "first");
+    s.build("--update").ok().statuses("a=built b=cached");
+    assert_eq!(s.read("staging/share/a"), "second");
+    let manifest = s.read("staging/share/stage/manifest.json");
+    assert!(
+        manifest.matches(&head(&s)).count() == 2 && !manifest.contains("stage-test-"),
+        "{manifest}"
+    );
+    s.sh("mv repo gone; rm -r store/v1/installed");
+    s.build("--offline").ok().statuses("a=built b=built");
+}
+
+#[test]
+fn a_tag_a_short_hash_and_a_full_hash_name_the_same_commit() {
+    let s = monorepo("main");
+    let first = head(&s);
+    commit_second(&s);
+    for (index, rev) in ["v1", &first[..8], &first.to_uppercase()].into_iter().enumerate() {
+        follow(&s, rev);
+        s.build(&format!("--cache-dir store{index}")).ok();
+        assert_eq!(s.read("staging/share/a"), "first", "{rev}");
+    }
+    follow(&s, "absent");
+    s.build("").exits(2).says("no branch, tag or commit `absent`");
+    s.write("stack/stage.lock", "format = 1\n<<<<<<< HEAD\n")
+        .build("")
+        .exits(2)
+        .says("stage.lock:2");
+}
+
+#[test]
+fn a_checkout_is_used_with_its_uncommitted_edits_and_never_written_to() {
+    let s = monorepo("main");
+    s.build("").ok();
+    s.write("repo/a/word", "edited").sh("ln -s repo 'my répo'");
+    let before = s.snapshot("repo");
+    for source in ["mono=my répo/", "a=repo", "a=repo/a"] {
+        let ran = s.build("--source").arg(source).ok();
+        assert_eq!(
+            (s.read("staging/share/a").as_str(), &ran.json()["components"][1]["status"]),
+            ("edited", &"cached".into())
+        );
+    }
+    assert_eq!(s.snapshot("repo"), before);
+}
+
+#[test]
+fn an_archive_is_a_source_too() {
+    let s = monorepo("main");
+    s.sh(&format!("{GIT} archive --prefix=mono-1.0/ -o ../mono.tar.gz HEAD"));
+    s.write(
+        "stack/stack.toml",
+        format!(
+            "[sources.mono]\nurl = 'file://{}'\nsha256 = '{}'",
+            s.path("mono.tar.gz").display(),
+            s.sha256("mono.tar.gz")
+        ),
+    );
+    s.build("").ok();
+    s.sh("echo damage >> store/v1/checkouts/*/tree/mono-1.0/a/word; rm -r store/v1/installed");
+    s.build("").ok();
+    assert_eq!(s.read("staging/share/a"), "first");
+}

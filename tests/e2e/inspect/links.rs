@@ -1,0 +1,143 @@
+//! The rules `soname-link`, `symlink`, `lib64` and `malformed`.
+
+use crate::support::*;
+
+#[test]
+fn a_healthy_tree_is_quiet_with_either_linker_and_either_tag() {
+    for linker in LINKERS {
+        for tag in ["--enable-new-dtags", "--disable-new-dtags"] {
+            let s = Sandbox::new();
+            s.library("t/lib/libx.so.1", ANSWER, linker)
+                .link("t/lib/libx.so", "libx.so.1")
+                .link("t/lib64", "lib");
+            s.program(
+                "t/bin/app",
+                ASKS,
+                &format!("{linker} t/lib/libx.so -Wl,{tag},-rpath,$ORIGIN/../lib"),
+            );
+            s.sh("t/bin/app");
+            s.verify("t").finds(&[]);
+            s.stage("verify t --deny-warnings").ok().says("t: no errors, no warnings");
+        }
+    }
+}
+
+#[test]
+fn a_missing_soname_link_comes_with_the_command_that_mends_it() {
+    let s = Sandbox::healthy();
+    s.sh("mv t/lib/libx.so.1 t/lib/libx.so");
+    s.verify("t")
+        .finds(&["error soname-link lib/libx.so.1.2"])
+        .says("ln -s libx.so.1.2 lib/libx.so.1")
+        .says("bin/app needs libx.so.1");
+    s.sh("cd t; ln -s libx.so.1.2 lib/libx.so.1; bin/app");
+    s.verify("t").finds(&[]);
+}
+
+#[test]
+fn a_soname_that_leads_to_another_library() {
+    let s = Sandbox::healthy();
+    s.library("t/lib/liby.so.1", ANSWER, "").sh("ln -sf liby.so.1 t/lib/libx.so.1");
+    s.verify("t")
+        .finds(&["error soname-link lib/libx.so.1.2"])
+        .says("a different library, lib/liby.so.1");
+}
+
+#[test]
+fn copies_that_share_a_soname_are_a_warning_and_hard_links_are_not() {
+    for (change, expected) in [
+        (
+            "cp --remove-destination libx.so.1.2 libx.so.1; cp libx.so.1.2 libx.so",
+            &["warning soname-link lib/libx.so.1"][..],
+        ),
+        (
+            "mkdir ../share; cp libx.so.1.2 ../share/libx.so.1",
+            &["warning soname-link lib/libx.so.1.2"],
+        ),
+        ("ln -f libx.so.1.2 libx.so.1; ln libx.so.1.2 libx.so", &[]),
+    ] {
+        let s = Sandbox::healthy();
+        s.sh(&format!("cd t/lib; {change}"));
+        s.verify("t").finds(expected);
+        s.stage("verify t --deny-warnings").exits(expected.len() as i32);
+    }
+}
+
+#[test]
+fn each_kind_of_bad_link() {
+    for (target, fault) in [
+        ("gone", "dangles"),
+        ("bad", "loops"),
+        ("/etc/passwd", "is absolute"),
+        ("../../home", "leaves the prefix"),
+    ] {
+        let s = Sandbox::healthy();
+        s.link("t/lib/bad", target);
+        s.verify("t").finds(&["error symlink lib/bad"]).says(fault);
+    }
+}
+
+#[test]
+fn a_dead_link_and_the_need_that_it_fails_are_one_cause() {
+    let s = Sandbox::new();
+    s.library("t/lib/libhipblas.so.2", ANSWER, "").link("t/lib/libhipblas.so", "libhipblas.so.2");
+    s.program("t/bin/app", ASKS, &format!("t/lib/libhipblas.so {FROM_BIN}"))
+        .sh("rm t/lib/libhipblas.so.2");
+    s.verify("t").finds(&["error symlink lib/libhipblas.so"]).says("bin/app needs libhipblas.so.2");
+    s.verify("t --select unresolved").finds(&["error unresolved bin/app"]);
+}
+
+#[test]
+fn lib64_is_named_as_the_cause_of_the_miss() {
+    for folder in ["lib64", "lib/x86_64-linux-gnu"] {
+        let s = Sandbox::new();
+        let hsa = format!("t/{folder}/libhsa-runtime64.so.1");
+        s.library(&hsa, ANSWER, "")
+            .write(format!("t/{folder}/cmake/hsa/hsa-config.cmake"), "set(X 1)");
+        s.library("t/lib/libamdhip64.so.7", "", &format!("{hsa} {BESIDE}"));
+        s.verify("t")
+            .finds(&[&format!("error lib64 {}", &hsa[2..])])
+            .says("lib/libamdhip64.so.7 needs libhsa-runtime64.so.1");
+    }
+}
+
+#[test]
+fn a_link_flattened_into_text_is_malformed_and_a_linker_script_is_not() {
+    let s = Sandbox::healthy();
+    s.write("t/lib/libx.so", "/* GNU ld script */\nINPUT(libx.so.1)\n");
+    s.verify("t").finds(&[]);
+    s.sh("rm t/lib/libx.so.1; printf libx.so.1.2 > t/lib/libx.so.1");
+    s.verify("t").finds(&["error malformed lib/libx.so.1"]).says("flattened");
+}
+
+#[test]
+fn files_that_the_loader_would_refuse() {
+    const LOAD: u32 = 1;
+    const PHDR: u32 = 6;
+    let set = |elf: &mut Vec<u8>, kind, field: usize, value: u64| {
+        let at = program_header(elf, kind) + field;
+        elf[at..at + 8].copy_from_slice(&value.to_le_bytes());
+    };
+    for linker in LINKERS {
+        let broken = |path: &str, change: &dyn Fn(&mut Vec<u8>)| {
+            let s = Sandbox::new();
+            s.library("t/lib/libx.so.1", ANSWER, linker).program(
+                "t/bin/app",
+                "int main() {}",
+                linker,
+            );
+            s.patch(&format!("t/{path}"), change)
+                .verify("t")
+                .finds(&[&format!("error malformed {path}")])
+        };
+        broken("lib/libx.so.1", &|elf| elf.truncate(1000));
+        broken("lib/libx.so.1", &|elf| elf.truncate(20));
+        broken("lib/libx.so.1", &|elf| elf.clear()).says("empty");
+        broken("lib/libx.so.1", &|elf| {
+            [32, 40].iter().for_each(|field| set(elf, LOAD, *field, 9_000_000))
+        })
+        .says("9000000");
+        broken("lib/libx.so.1", &|elf| set(elf, LOAD, 8, 8));
+        broken("bin/app", &|elf| set(elf, PHDR, 16, 0x7000_0000)).says("0x70000000");
+    }
+}

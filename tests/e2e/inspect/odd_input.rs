@@ -1,0 +1,97 @@
+//! Nothing in a tree can hang or crash the inspector.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::*;
+
+#[test]
+fn fifos_sockets_loops_and_names_that_are_not_utf8() {
+    let s = Sandbox::healthy();
+    s.sh("mkdir -p t/share/stage t/lib/pkgconfig; mkfifo t/lib/libfifo.so.1 t/lib/pkgconfig/x.pc fifo");
+    let _socket = std::os::unix::net::UnixListener::bind(s.path("t/lib/libsocket.so")).unwrap();
+    std::fs::copy(s.path("t/bin/app"), s.path(OsStr::from_bytes(b"t/bin/caf\xe9"))).unwrap();
+    s.link("t/lib/up", "..").verify("t").finds(&[]);
+    s.stage("fix t").ok();
+    for words in [
+        "resolve fifo",
+        "verify fifo",
+        "verify t --config fifo",
+        "verify t --host fifo",
+        "resolve t/lib/libsocket.so",
+    ] {
+        s.stage(words).exits(2);
+    }
+    s.sh("mkfifo t/share/stage/manifest.json; ln -s a t/b; ln -s b t/a");
+    s.verify("t").finds(&["error symlink a", "error manifest share/stage/manifest.json"]);
+}
+
+#[test]
+fn what_cannot_be_read_is_reported() {
+    let s = Sandbox::healthy();
+    s.write("t/share/secret/file", "");
+    let ran =
+        s.script_as_user("chmod 0 t/bin/app t/share/secret; stage verify t --format json").exits(1);
+    ran.finds(&["error malformed bin/app", "error malformed share/secret"]);
+    s.sh("chmod 755 t/share/secret");
+}
+
+#[test]
+fn a_file_that_shrinks_while_it_is_read() {
+    let s = Sandbox::healthy();
+    let (whole, is_done) =
+        (std::fs::read(s.path("t/lib/libx.so.1.2")).unwrap(), AtomicBool::new(false));
+    let codes: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut random = fastrand::Rng::with_seed(1);
+            while !is_done.load(Ordering::Relaxed) {
+                s.write("t/lib/libx.so.1.2", &whole);
+                std::thread::sleep(std::time::Duration::from_micros(random.u64(..200)));
+                s.write("t/lib/libx.so.1.2", &whole[..random.usize(..whole.len())]);
+            }
+        });
+        let codes = (0..40).map(|_| s.stage("verify t").run().code).collect();
+        is_done.store(true, Ordering::Relaxed);
+        codes
+    });
+    assert!(codes.iter().all(|code| matches!(code, Some(0 | 1))), "{codes:?}");
+}
+
+#[test]
+fn seeded_damage_to_real_files_is_survived() {
+    let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(7));
+    for (index, linker) in LINKERS.iter().enumerate() {
+        s.library(
+            "whole.so",
+            &opens("x"),
+            &format!("{linker} -z noseparate-code -z execstack -Wl,-rpath,/some/long/folder"),
+        );
+        let whole = std::fs::read(s.path("whole.so")).unwrap();
+        for copy in 0..300 {
+            let mut bytes = whole.clone();
+            for _ in 0..random.usize(1..12) {
+                bytes[random.usize(4..whole.len())] =
+                    [0, 0xff, 0x80, random.u8(..)][random.usize(..4)];
+            }
+            s.write(format!("t/lib/{index}-{copy}/whole.so"), bytes);
+        }
+    }
+    s.verify("t").says("\"malformed\"");
+    s.stage("fix t --dry-run").ok();
+}
+
+#[test]
+fn nesting_and_size_past_the_limits_are_refused() {
+    let s = Sandbox::healthy();
+    s.sh("truncate -s 5G huge.toml");
+    s.stage("verify t --config huge.toml").exits(2).says("huge.toml").says("limit");
+    s.write("deep.toml", format!("gpu = {}", "[".repeat(100_000)))
+        .stage("verify t --config deep.toml")
+        .exits(2)
+        .says("deep.toml");
+    s.write(format!("t/{}file", "d/".repeat(300)), "")
+        .stage("verify t")
+        .exits(2)
+        .says("256 nested folders");
+}

@@ -1,0 +1,105 @@
+//! Report formats, exceptions and `explain`.
+
+use crate::support::*;
+
+const HOSTILE: &str = "a\"'$(x);\n::error::<b>&|%0A,é";
+
+fn broken() -> Sandbox {
+    let s = Sandbox::healthy();
+    s.link(&format!("t/lib/{HOSTILE}"), "gone");
+    s
+}
+
+#[test]
+fn text_gives_cause_evidence_and_fix_worst_first() {
+    let s = Sandbox::new();
+    s.library("t/lib/libhiprtc.so.6", &opens("libamd_comgr.so.2"), BESIDE)
+        .write("t/bin/a.sh", "#!/bin/sh\n/opt/rocm/bin/hipcc\n");
+    let text = s.stage("verify t").exits(1).stdout;
+    let expected = "error[dlopen]: libamd_comgr.so.2 is missing from the prefix
+  lib/libhiprtc.so.6 opens it at run time, so ldd does not show it
+  searched: lib (RUNPATH $ORIGIN), then ld.so.cache";
+    assert!(text.starts_with(expected), "{text}");
+    assert!(
+        text.contains("  help: add the comgr component to the stack\n\nwarning[path-leak]"),
+        "{text}"
+    );
+    assert!(text.ends_with("\nt: 1 error, 1 warning\n") && !text.contains('\x1b'), "{text}");
+}
+
+#[test]
+fn a_hostile_name_stays_text_in_every_format() {
+    let s = broken();
+    let report = |format: &str| s.stage("verify t --format").arg(format).exits(1);
+    assert_eq!(report("json").json()["findings"][0]["path"], format!("lib/{HOSTILE}"));
+
+    let sarif = report("sarif").json();
+    let result = &sarif["runs"][0]["results"][0];
+    assert_eq!(
+        (&sarif["version"], &result["ruleId"], &result["level"]),
+        (&"2.1.0".into(), &"symlink".into(), &"error".into())
+    );
+    let uri =
+        result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap();
+    assert!(!uri.contains(['\n', '"', '<']), "{uri}");
+
+    let xml = report("junit").stdout;
+    let document = roxmltree::Document::parse(&xml).unwrap();
+    assert_eq!(document.descendants().filter(|node| node.has_tag_name("failure")).count(), 1);
+    assert!(document.descendants().filter(|node| node.has_tag_name("testcase")).count() >= 20);
+
+    let annotations = report("github").stdout;
+    assert_eq!(
+        annotations.lines().filter(|line| line.trim_start().starts_with("::")).count(),
+        1,
+        "{annotations}"
+    );
+    assert!(!report("text").stdout.contains("\n::"));
+    assert!(!report("markdown").stdout.contains("<b>"));
+}
+
+#[test]
+fn an_exception_needs_a_reason_and_is_reported_once_unused() {
+    let s = Sandbox::healthy();
+    let exception = "[[exceptions]]\nrule = 'symlink'\npath = 'share/*.lnk'\n";
+    s.link("t/share/a.lnk", "gone")
+        .write("c.toml", format!("{exception}reason = 'filled in on the runner'"));
+    s.verify("t --config c.toml").finds(&[]);
+    s.sh("rm t/share/a.lnk");
+    s.verify("t --config c.toml").finds(&["warning unused-exception share/*.lnk"]);
+    s.write("c.toml", format!("{exception}reason = ' '"))
+        .stage("verify t --config c.toml")
+        .exits(2)
+        .says("c.toml:3")
+        .says("reason");
+}
+
+#[test]
+fn what_stage_cannot_do_exits_2() {
+    let s = Sandbox::healthy();
+    s.stage("verify absent").exits(2).says("absent");
+    s.stage("verify t --select runpth").exits(2).says("did you mean `runpath`");
+    s.stage("verify t --sysroot absent").exits(2).says("absent");
+    s.stage("verify t --glibc new").exits(2);
+    s.stage("explain dlopn").exits(2).says("did you mean `dlopen`");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let s = Sandbox::healthy();
+    for words in
+        ["verify t", "explain --all", "resolve t/bin/app", "man", "completions bash", "plan"]
+    {
+        let output = s.stage(words).0.stdout(writer.try_clone().unwrap()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{words}: {output:?}");
+    }
+}
+
+#[test]
+fn the_library_gives_what_the_command_gives() {
+    let s = broken();
+    let findings = rocm_stage::verify(s.path("t")).unwrap();
+    assert_eq!(serde_json::to_value(findings).unwrap(), s.verify("t").json()["findings"]);
+}

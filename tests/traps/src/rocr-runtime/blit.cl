@@ -1,0 +1,1 @@
+kernel void blit(global int *to, global const int *from) { *to = *from; }
