@@ -41,6 +41,10 @@ mod sys;
 mod tree;
 mod typed;
 
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+
 #[doc(hidden)]
 pub use cli::main as cli_main;
 pub use report::{Finding, Severity};

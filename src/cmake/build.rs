@@ -111,6 +111,7 @@ impl Build<'_> {
             self.announce("configuring");
             // A cache would remember a define that is gone, or a package that was not found.
             files::remove(&cache)?;
+            files::remove(&workspace.build().join("CTestTestfile.cmake"))?;
             files::remove(&workspace.logs())?;
             let step = self.require_success(runner.configure()?)?;
             let leak = audit::host_rocm(workspace, &self.toolchain.surroundings)?;

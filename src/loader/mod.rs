@@ -1,6 +1,6 @@
 //! A model of glibc's ld.so: what it would load, and why. It runs nothing.
 
-mod cache;
+pub mod cache;
 mod search;
 pub mod tokens;
 

@@ -7,7 +7,7 @@ mod download;
 mod git;
 mod index;
 mod lock;
-mod package;
+pub mod package;
 
 use std::io;
 use std::path::{Path, PathBuf};

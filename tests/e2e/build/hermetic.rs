@@ -6,7 +6,7 @@ use crate::support::*;
 fn with_traps() -> Sandbox {
     let s = Sandbox::new();
     s.script("cp -r \"$0\"/tests/traps/{stack,src} .").arg(REPOSITORY).ok();
-    s.script("cp -r \"$0\"/lib/amdgcn/bitcode src/device-libs").arg(built("rocm-6.3")).ok();
+    s.script("cp -r \"$0\"/lib/amdgcn/bitcode src/device-libs").arg(built("debian-5.2")).ok();
     s
 }
 

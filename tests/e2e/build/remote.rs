@@ -25,7 +25,7 @@ fn s3_server(s: &Sandbox) -> (Daemon, u16) {
             .join(" ");
     let words = format!(
         "server -dir=home -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.port={master} -master.port.grpc={master_grpc} {others} -s3 -s3.port={port} \
-         -s3.port.iceberg=0 -s3.config=s3.json -master.raftHashicorp -master.volumeSizeLimitMB=64 -volume.max=50 -volume.minFreeSpace=0"
+         -s3.port.iceberg=0 -s3.config=s3.json -master.telemetry=false -master.raftHashicorp -master.volumeSizeLimitMB=64 -volume.max=50 -volume.minFreeSpace=0"
     );
     let server = Daemon::start(s.cmd(tool("weed")).words(&words), port);
     let shell = format!(

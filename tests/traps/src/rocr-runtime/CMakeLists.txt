@@ -11,7 +11,7 @@ if(NOT rocm)
 endif()
 find_program(CLANG clang REQUIRED)
 add_custom_target(blit ALL
-  ${CLANG} -target amdgcn-amd-amdhsa -mcpu=gfx90a --rocm-path=${rocm} "-###" -c ${CMAKE_SOURCE_DIR}/blit.cl)
+  ${CLANG} -target amdgcn-amd-amdhsa -mcpu=gfx90a --rocm-path=${rocm} -S -emit-llvm ${CMAKE_SOURCE_DIR}/blit.cl)
 
 add_library(hsa-runtime64 SHARED hsa.c)
 set_target_properties(hsa-runtime64 PROPERTIES SOVERSION 1)

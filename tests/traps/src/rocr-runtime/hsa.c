@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #ifdef DECOY
-#error the caller's CFLAGS reached the build
+#error "CFLAGS reached the build"
 #endif
 
 void hsa_dispatch(void) { puts("kernel ran"); }

@@ -1,0 +1,111 @@
+//! What the targets in `fuzz/` call. Each takes any bytes, and must neither panic nor hang.
+
+use std::path::Path;
+
+use crate::digest::Digest;
+use crate::elf::{self, Arch, Image, SearchList};
+use crate::host::{Glibc, kfd};
+use crate::loader::cache::Cache;
+use crate::manifest::{Origin, OriginKind};
+use crate::relocate::{self, Settings};
+use crate::source::{Unpacked, package};
+use crate::sys::files;
+use crate::tree::Tree;
+use crate::verify::{self, Options};
+
+/// Writes `bytes` as `name` in a new folder, and hands over the folder and the file.
+fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join(name);
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    work(folder.path(), &file);
+}
+
+fn inspect(root: &Path) -> Vec<relocate::Change> {
+    let tree = Tree::scan(root, Arch::NATIVE).unwrap();
+    verify::verify_tree(&tree, &crate::host::Host::empty(Arch::NATIVE), &Options::default());
+    relocate::plan(tree, &Settings::default(), None)
+}
+
+pub fn elf_read(bytes: &[u8]) {
+    on_disk("lib/libhiprtc.so.6", bytes, |root, file| {
+        inspect(root);
+        if let Ok(image) = Image::open(file) {
+            _ = (image.symbols(), image.build_id(), image.constants_from("libamd_comgr.so"));
+        }
+    });
+}
+
+pub fn elf_edit(bytes: &[u8]) {
+    on_disk("original", bytes, |root, original| {
+        let copy = root.join("copy");
+        std::fs::write(&copy, bytes).unwrap();
+        _ = elf::edit::set_search_list(&copy, &SearchList("$ORIGIN".into()), bytes.len() % 2 == 0);
+        _ = elf::edit::clear_executable_stack(&copy);
+        assert_eq!(
+            copy.metadata().unwrap().len(),
+            bytes.len() as u64,
+            "an edit in place keeps the size"
+        );
+        _ = elf::edit::compare(original, &copy);
+        let Ok(image) = Image::open(original) else { return };
+        if let Ok(Some(split)) = elf::strip::Split::of(&image, bytes.len() % 2 == 0) {
+            _ = (split.stripped(None), split.debug_file());
+        }
+    });
+}
+
+pub fn ld_cache(bytes: &[u8]) {
+    let glibc = Glibc::absent(Arch::NATIVE);
+    let cache = Cache::parse(bytes, &glibc);
+    cache.find(b"libc.so.6");
+    for path in cache.paths().take(64) {
+        cache.find(path.file_name().unwrap_or_default().as_encoded_bytes());
+    }
+}
+
+pub fn offload_bundle(bytes: &[u8]) {
+    on_disk("bundle", bytes, |_, file| {
+        let gpu: crate::rocm::GpuTarget = "gfx90a:xnack-".parse().unwrap();
+        elf::bundle::read(file).iter().flatten().flatten().for_each(|code| _ = gpu.runs(code));
+    });
+}
+
+pub fn kfd_properties(bytes: &[u8]) {
+    kfd::Properties::parse(bytes).target();
+}
+
+pub fn package_archive(bytes: &[u8]) {
+    on_disk("package", bytes, |folder, file| {
+        let origin = Origin {
+            kind: OriginKind::Archive,
+            name: String::new(),
+            sha256: Digest::of(""),
+            commit: None,
+            version: None,
+            license: None,
+        };
+        let root = folder.join("inner/tree");
+        _ = package::unpack_file(file, &[], &mut Unpacked { root, origin, old_roots: Vec::new() });
+        assert!(
+            files::list(folder).iter().all(|entry| entry == file || entry.ends_with("inner")),
+            "an entry got out"
+        );
+        assert!(
+            files::list(&folder.join("inner"))
+                .iter()
+                .all(|entry| entry.file_stem() == Some("tree".as_ref())),
+            "an entry got out"
+        );
+    });
+}
+
+pub fn package_text(bytes: &[u8]) {
+    let name = if bytes.len() % 2 == 0 {
+        "lib/x86_64-linux-gnu/cmake/x/x-config.cmake"
+    } else {
+        "lib64/pkgconfig/x.pc"
+    };
+    on_disk(name, bytes, |root, _| _ = inspect(root));
+}
