@@ -163,8 +163,7 @@ fn text(result: &Report) -> String {
 fn excerpt(test: &suite::Outcome) -> Vec<&str> {
     let lines: Vec<&str> =
         test.output.trim_end().lines().filter(|_| test.status.is_failure()).collect();
-    let is_error = |line: &&str| line.contains("error:") || line.starts_with("CMake Error");
-    let error = lines.iter().position(is_error).filter(|_| test.status == Status::NotBuilt);
-    let start = error.unwrap_or(lines.len().saturating_sub(LINES_SHOWN));
+    let is_build = test.status == Status::NotBuilt && test.output.to_lowercase().contains("error");
+    let start = if is_build { 0 } else { lines.len().saturating_sub(LINES_SHOWN) };
     lines.into_iter().skip(start).take(LINES_SHOWN).collect()
 }

@@ -21,6 +21,9 @@ pub use opens::{Necessity, Open, opens, optional_opens};
 pub use runner::Redirect;
 pub use target::GpuTarget;
 
+/// Where an install of AMD's states its release.
+pub const RELEASE_FILE: &str = ".info/version";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use crate::digest::Digest;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::sys::paths::{self, show};
 use crate::sys::{environment, files};
 
@@ -32,9 +32,12 @@ impl Home {
             .iter()
             .any(|name| environment::get(name).is_some());
         let located = Store::locate(store).ok().filter(|_| store.is_some() || is_placed);
+        if let Some(new) = located.as_ref().filter(|store| !store.root.exists()) {
+            _ = store::tag_as_cache(&new.root);
+        }
         let own = located.map(|store| store.root.join("runtime"));
         let shared =
-            [std::env::temp_dir(), "/tmp".into()].map(|top| top.join(format!("stage-{user}")));
+            [environment::temporary(), "/tmp".into()].map(|top| top.join(format!("stage-{user}")));
 
         let mut tried = Vec::new();
         for folder in own.iter().chain(&shared) {
@@ -72,6 +75,10 @@ impl Home {
 
     pub fn join(&self, name: &str) -> PathBuf {
         self.0.join(name)
+    }
+
+    pub fn has(&self, file: &Path) -> bool {
+        file.starts_with(&self.0)
     }
 
     pub fn auditor(&self) -> io::Result<PathBuf> {

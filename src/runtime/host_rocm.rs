@@ -1,10 +1,14 @@
 //! Which paths belong to a ROCm other than the tree.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::variables;
+use crate::elf::Soname;
 use crate::host::Host;
-use crate::rocm::{self, FACTS, Redirect};
+use crate::rocm::{self, FACTS, RELEASE_FILE, Redirect};
 use crate::sys::environment::Variables;
+use crate::sys::paths;
 
 /// A variable may name one of these as its ROCm, and most of what is in them is not.
 const SYSTEM_ROOTS: [&str; 3] = ["/", "/usr", "/usr/local"];
@@ -13,23 +17,40 @@ pub struct HostRocm<'a> {
     host: &'a Host,
     /// Each `/opt/rocm*`, by its own name and by its real one.
     pub installs: Vec<PathBuf>,
-    /// The roots that `ROCM_PATH` and its like name.
+    /// The roots that `ROCM_PATH` and its like name, and AMD's installs on `PATH`.
     pub named: Vec<PathBuf>,
+    /// Folders of `LD_LIBRARY_PATH` that hold a ROCm runtime.
+    runtimes: Vec<PathBuf>,
     /// Real folders that are the user's, wherever they lie.
     own: Vec<PathBuf>,
 }
 
 impl<'a> HostRocm<'a> {
     pub fn new(host: &'a Host, variables: &Variables, own: Vec<PathBuf>) -> Self {
+        let entries = |name: &str| {
+            let value = variables.get(OsStr::new(name)).map(|value| &**value).unwrap_or_default();
+            let absolute = variables::entries(name, value).filter(|entry| entry.is_absolute());
+            absolute.filter_map(|entry| host.real(entry)).collect::<Vec<_>>()
+        };
+        let is_system = |root: &Path| SYSTEM_ROOTS.iter().any(|system| root == Path::new(system));
         let roots = FACTS.variables.redirects.iter().filter(|(_, place)| **place == Redirect::Root);
-        let values = roots.filter_map(|(name, _)| variables.get(std::ffi::OsStr::new(name)));
-        let mut named: Vec<PathBuf> = (values.map(Path::new).filter(|value| value.is_absolute()))
-            .filter_map(|value| host.real(value))
-            .filter(|root| !SYSTEM_ROOTS.iter().any(|system| root == Path::new(system)))
-            .filter(|root| !rocm_libraries(host, &root.join("lib")).is_empty())
-            .collect();
+        let mut named: Vec<PathBuf> = roots.flat_map(|(name, _)| entries(name)).collect();
         named.dedup();
-        Self { host, installs: rocm::installs(host), named, own }
+        named.retain(|root| !rocm_libraries(host, &root.join("lib")).is_empty());
+        let above_path = entries("PATH").into_iter().map(|bin| paths::parent(&bin).to_owned());
+        named.extend(above_path.filter(|root| host.real(root.join(RELEASE_FILE)).is_some()));
+        named.retain(|root| !is_system(root));
+
+        let is_runtime = |library: &PathBuf| {
+            FACTS.linked.iter().any(|stem| stem == Soname::of_file(library).stem())
+        };
+        let mut runtimes = entries("LD_LIBRARY_PATH");
+        runtimes.retain(|folder| {
+            let is_shared =
+                is_system(paths::parent(folder)) || host.glibc.default_folders.contains(folder);
+            !is_shared && rocm_libraries(host, folder).iter().any(is_runtime)
+        });
+        Self { host, installs: rocm::installs(host), named, runtimes, own }
     }
 
     pub fn is_own(&self, real: &Path) -> bool {
@@ -51,8 +72,9 @@ impl<'a> HostRocm<'a> {
     pub fn holds(&self, entry: &Path) -> bool {
         let real = self.host.real(entry).filter(|_| entry.is_absolute());
         let real = real.as_deref().unwrap_or(entry);
-        self.is_installed(entry, real)
-            || (self.named.iter().any(|root| real.starts_with(root)) && !self.is_own(real))
+        let is_elsewhere = self.named.iter().any(|root| real.starts_with(root))
+            || self.runtimes.iter().any(|folder| real == folder);
+        self.is_installed(entry, real) || (is_elsewhere && !self.is_own(real))
     }
 
     /// The ROCm libraries directly in a folder that is not the user's.
@@ -64,6 +86,6 @@ impl<'a> HostRocm<'a> {
 
 fn rocm_libraries(host: &Host, folder: &Path) -> Vec<PathBuf> {
     let mut entries = host.list(folder);
-    entries.retain(|path| rocm::is_library(&crate::elf::Soname::of_file(path)));
+    entries.retain(|path| rocm::is_library(&Soname::of_file(path)));
     entries
 }

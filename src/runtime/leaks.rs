@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::home::Home;
 use super::watch::{Kind, Observed, Seen};
 use super::{HostRocm, Staged};
 use crate::elf::Soname;
@@ -14,6 +15,7 @@ const RULE: &str = "host-rocm";
 pub struct Judge<'a> {
     pub tree: &'a Staged,
     pub others: &'a HostRocm<'a>,
+    pub home: &'a Home,
 }
 
 pub fn unwatched(program: &Path) -> Finding {
@@ -82,7 +84,8 @@ impl Judge<'_> {
     ) -> Finding {
         let asker = self.short_name(&seen.asker);
         let mut who = format!("{} asked for it", show(&asker));
-        if seen.asker != seen.program {
+        // The probe is ours, and its name would tell nothing.
+        if seen.asker != seen.program && !self.home.has(&seen.program) {
             who += &format!(", in the program {}", show(self.short_name(&seen.program)));
         }
         let how = format!("ld.so found it through {}", seen.way);

@@ -146,6 +146,6 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn judge(&self) -> Judge<'_> {
-        Judge { tree: &self.tree, others: &self.others }
+        Judge { tree: &self.tree, others: &self.others, home: &self.home }
     }
 }

@@ -11,6 +11,7 @@ use crate::sys::paths;
 
 pub const CACHE_FOLDER: &str = "AMD_COMGR_CACHE_DIR";
 pub const CACHE_SWITCH: &str = "AMD_COMGR_CACHE";
+pub const LOG_FILE: &str = "AMD_COMGR_REDIRECT_LOGS";
 pub const DUMP_LOG: &str = "comgr.log";
 /// What a shell searches when it is given no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -87,6 +88,6 @@ pub fn hermetic(
 /// Makes comgr log each step and keep its files, all in `folder`.
 pub fn dump(changes: &mut Changes, folder: &Path) {
     FACTS.variables.dump.iter().for_each(|(name, value)| changes.set(name, value));
-    changes.set("AMD_COMGR_REDIRECT_LOGS", folder.join(DUMP_LOG));
+    changes.set(LOG_FILE, folder.join(DUMP_LOG));
     changes.set("TMPDIR", folder);
 }

@@ -14,7 +14,7 @@ use crate::report::{lossy, markdown_text};
 use crate::rocm::GpuTarget;
 use crate::sys::paths::show;
 
-/// How much of the end of a test's output goes into JUnit, which CI systems limit in size.
+/// How much of a test's output goes into JUnit, which CI systems limit in size.
 const OUTPUT_LIMIT: usize = 32 * 1024;
 /// A job summary may hold 1 MiB.
 const ROW_LIMIT: usize = 1000;
@@ -73,8 +73,7 @@ pub struct Outcome {
 impl Outcome {
     pub(super) fn new(name: String, result: Result<String, Failure>, time: Duration) -> Self {
         let (status, detail, output) = match result {
-            // Thousands of tests may each print megabytes.
-            Ok(output) => (Status::Passed, String::new(), tail(&output).into()),
+            Ok(output) => (Status::Passed, String::new(), output),
             Err(Failure { status, cause, output }) => (status, cause, output),
         };
         Self {
@@ -87,6 +86,17 @@ impl Outcome {
         }
     }
 
+    /// Keeps a build's first error, or a test's last words: thousands may each print megabytes.
+    pub(super) fn shorten(&mut self) {
+        let text = &self.output;
+        let error = ["error:", "CMake Error"].iter().filter_map(|word| text.find(word)).min();
+        let start = match error.filter(|_| self.status == Status::NotBuilt) {
+            Some(at) => text[..at].rfind('\n').map_or(0, |newline| newline + 1),
+            None => text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_LIMIT)),
+        };
+        self.output = text[start..text.floor_char_boundary(start + OUTPUT_LIMIT)].into();
+    }
+
     /// The name is also the class, as in CTest's reports, so one of those can be a baseline.
     fn case(&self) -> Case {
         let verdict = match self.status {
@@ -94,13 +104,16 @@ impl Outcome {
             Status::Skipped => Verdict::Skipped(self.detail.clone()),
             _ => Verdict::Failed(self.detail.clone()),
         };
-        let (name, output) = (self.name.clone(), tail(&self.output).into());
+        let (name, output) = (self.name.clone(), self.output.clone());
         Case { class: name.clone(), name, seconds: self.seconds, verdict, output }
     }
 }
 
-fn tail(output: &str) -> &str {
-    &output[output.ceil_char_boundary(output.len().saturating_sub(OUTPUT_LIMIT))..]
+/// A suite that the baseline could not build either has no new failure, and has shown nothing.
+fn has_run(tests: &[Outcome]) -> bool {
+    tests
+        .iter()
+        .any(|test| !matches!(test.status, Status::NotBuilt | Status::NoTests | Status::Skipped))
 }
 
 #[derive(Debug, Serialize)]
@@ -129,15 +142,12 @@ impl Report {
         }
         let cases: Vec<Case> = tests.iter().map(Outcome::case).collect();
         let comparison = options.baseline.as_ref().unwrap_or(&Baseline::none()).compare(&cases);
-        let has = |wanted: &[Status]| tests.iter().any(|test| wanted.contains(&test.status));
-        // A suite that the baseline could not build either has still shown nothing.
-        let has_run = has(&[Status::Passed, Status::Failed, Status::Crashed, Status::TimedOut]);
+        let is_whole = tests.iter().all(|test| test.status != Status::NoTests);
         let informational = options.informational || suite.file.informational;
         Self {
             suite: suite.name.clone(),
             gpus: bench.places.targets.clone(),
-            ok: !has(&[Status::NoTests])
-                && (informational || (has_run && comparison.new.is_empty())),
+            ok: is_whole && (informational || (has_run(&tests) && comparison.new.is_empty())),
             informational,
             output: bench.output.named.clone(),
             baseline: options.baseline.is_some().then_some(comparison),
@@ -168,6 +178,9 @@ impl Report {
                 pre_existing.len(),
                 fixed.len()
             );
+        }
+        if count(Status::NotBuilt) > 0 && !has_run(&self.tests) {
+            text += "; no test could be built";
         }
         if self.informational {
             text += "; informational";

@@ -83,6 +83,7 @@ pub fn run_all(bench: &Bench<'_>, tests: Vec<Test>) -> io::Result<Vec<Outcome>> 
             }
         }
         process::check_interrupt()?;
+        outcome.shorten();
         outcomes.push(outcome);
     }
     Ok(outcomes)

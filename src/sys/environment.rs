@@ -32,6 +32,10 @@ pub fn cache_home() -> Option<PathBuf> {
     named.or_else(|| Some(home()?.join(".cache")))
 }
 
+pub fn temporary() -> PathBuf {
+    get("TMPDIR").map_or("/tmp".into(), PathBuf::from)
+}
+
 /// The folders of a `PATH`-like variable.
 pub fn folders(name: &str) -> Vec<PathBuf> {
     get(name).map(|list| std::env::split_paths(&list).collect()).unwrap_or_default()

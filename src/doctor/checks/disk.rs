@@ -5,6 +5,7 @@ use rustix::fs::{Access, StatVfs};
 use super::prelude::*;
 
 use crate::store::Store;
+use crate::sys::environment;
 use crate::sys::files::MEGABYTE;
 
 const NAME: &str = "disk";
@@ -43,7 +44,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
         )
     });
     let temporary =
-        place("temporary folder", std::env::temp_dir(), true, "export TMPDIR=OTHER_FOLDER");
+        place("temporary folder", environment::temporary(), true, "export TMPDIR=OTHER_FOLDER");
     let working = std::env::current_dir()
         .ok()
         .map(|folder| place("working folder", folder, false, "see what fills it: du -sh ./*"));

@@ -35,7 +35,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
     let mut findings = machine.verify(NAME, Policy::default());
     let mut names = Vec::new();
     for (root, ways) in &installs {
-        let release = machine.host.text(root.join(".info/version"));
+        let release = machine.host.text(root.join(rocm::RELEASE_FILE));
         let name = match release.lines().next() {
             Some(release) => format!("{} ({})", show(root), show(release)),
             None => show(root),

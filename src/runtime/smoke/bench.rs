@@ -178,7 +178,9 @@ impl<'a> Bench<'a> {
                 };
                 let finding = Finding::new(topic.name, Severity::Error, file, headline);
                 let lines = output.lines().map(|line| paths::show(OsStr::new(line)));
-                self.report.findings.push(lines.fold(finding, Finding::detail).help(topic.fix));
+                self.report.findings.push(
+                    lines.fold(finding, Finding::detail).help(topic.fix.trim_end_matches('.')),
+                );
                 self.step(topic, subject, Status::Failed, cause);
             }
         }

@@ -15,7 +15,7 @@ pub const TOPIC: Topic = Topic {
     why: "A kernel that never ran also exits 0, so the numbers are checked, on every GPU that HIP \
           sees. With no GPU the step is skipped, never passed. It fails instead under \
           `--require-gpu`, or if the driver offers a GPU that HIP does not find.",
-    fix: "run `stage doctor PREFIX --require-gpu`; AMD_LOG_LEVEL=3 makes HIP say more",
+    fix: "run `stage doctor PREFIX --require-gpu`; AMD_LOG_LEVEL=3 makes HIP say more.",
 };
 
 const THREADS: u32 = 64;

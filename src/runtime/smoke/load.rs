@@ -13,7 +13,7 @@ pub const TOPIC: Topic = Topic {
           gets a process of its own, with every symbol bound at once and no `LD_LIBRARY_PATH`. A \
           comgr that links a shared libLLVM cannot be loaded twice, because LLVM remembers its \
           options; that is a note, and its exit is then tested on its own.",
-    fix: "run `stage verify` for a library that does not load; for a crash, look at its constructors and destructors",
+    fix: "run `stage verify` for a library that does not load; for a crash, look at its constructors and destructors.",
 };
 
 pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {

@@ -14,7 +14,7 @@ pub const TOPIC: Topic = Topic {
     why: "`stage verify` predicts loads; this step sees them, through ld.so's audit interface. \
           Its findings are named `host-rocm` and `host-library`, and the tree's `allow-host` list \
           applies as it does there.",
-    fix: "run `stage verify`, which names the cause",
+    fix: "run `stage verify`, which names the cause.",
 };
 
 pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
@@ -43,15 +43,16 @@ pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
     for seen in strays {
         let headline =
             format!("{} came from the host: {}", Soname::of_file(&seen.opened), show(&seen.real));
-        findings.push(
-            judge.load_finding("host-library", Severity::Error, seen, headline).help(TOPIC.fix),
-        );
+        findings.push(judge.load_finding("host-library", Severity::Error, seen, headline));
     }
     let is_excepted = |finding: &Finding| {
         let real = bench.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();
         policy.excepts(finding.rule, &finding.path) || policy.excepts(finding.rule, &real)
     };
     findings.retain(|finding| !is_excepted(finding));
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
+        finding.help = TOPIC.fix.trim_end_matches('.').into();
+    }
 
     let (status, detail) = match report::count(&findings, Severity::Error) {
         0 if allowed.is_empty() => {

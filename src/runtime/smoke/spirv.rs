@@ -7,6 +7,7 @@ use super::translate::SPIRV_MAGIC;
 use crate::elf::{Image, Soname};
 use crate::report::Topic;
 use crate::rocm::{FACTS, GpuTarget};
+use crate::runtime::variables::LOG_FILE;
 use crate::sys::process::Invocation;
 
 pub const TOPIC: Topic = Topic {
@@ -15,7 +16,7 @@ pub const TOPIC: Topic = Topic {
     why: "HIP does this on first use of a program built with `--offload-arch=amdgcnspirv`. The \
           tree's clang makes the module. The step is skipped for a comgr before version 3 or \
           without SPIR-V, and for a tree with no clang; with `--gpu amdgcnspirv` those fail.",
-    fix: "build comgr with the translator, and both from the same LLVM as clang",
+    fix: "build comgr with the translator, and both from the same LLVM as clang.",
 };
 
 const COMGR: &str = "libamd_comgr";
@@ -50,31 +51,28 @@ pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
             return Ok(());
         }
     };
+    // comgr gives its reasons only to its log.
+    bench.session.changes.set(LOG_FILE, "stderr");
     for target in &targets {
-        match code_object(bench, &route, target)? {
-            Err(failure) if failure.output.contains(&FACTS.smoke.no_spirv) => {
-                cannot(bench, "this comgr was built without SPIR-V");
-                break;
-            }
-            result => {
-                let words = |code: Vec<u8>| {
-                    format!("comgr made a code object of {} bytes from SPIR-V", code.len())
-                };
-                bench.conclude(&TOPIC, target, &route.comgr, result.map(words));
-            }
-        }
+        let words =
+            |code: Vec<u8>| format!("comgr made a code object of {} bytes from SPIR-V", code.len());
+        let result = code_object(bench, &route, target)?.map(words);
+        bench.conclude(&TOPIC, target, &route.comgr, result);
     }
+    bench.session.changes.unset(LOG_FILE);
     Ok(())
 }
 
 fn route(bench: &Bench<'_>) -> Result<Route, &'static str> {
     let comgr = bench.library(COMGR).ok_or("the tree has no comgr")?;
     let major = Soname::of_file(&comgr).major().and_then(|digits| digits.parse::<u32>().ok());
-    let has_action = |name: &str| holds(&bench.tree.root.join(&comgr), name);
+    let has = |text: &str| holds(&bench.tree.root.join(&comgr), text);
     let mut routes =
         FACTS.smoke.spirv_routes.iter().filter(|_| major.is_none_or(|own| own >= FIRST_MAJOR));
-    let route =
-        routes.find(|route| has_action(&route.name)).ok_or("this comgr does not take SPIR-V")?;
+    let route = routes.find(|route| has(&route.name)).ok_or("this comgr does not take SPIR-V")?;
+    if has(&FACTS.smoke.no_spirv) {
+        return Err("this comgr was built without SPIR-V");
+    }
     let clang =
         bench.session.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
     Ok(Route { comgr, clang, actions: &route.actions })

@@ -15,7 +15,7 @@ pub const TOPIC: Topic = Topic {
     finds: "a SPIR-V translator that cannot take a module to LLVM bitcode and back",
     why: "Without a working translator a SPIR-V kernel may never run while its program exits 0. \
           The step is skipped if the tree has no translator and its stack installed none.",
-    fix: "run `stage verify`; the translator must be executable and built against the tree's LLVM",
+    fix: "run `stage verify`; the translator must be executable and built against the tree's LLVM.",
 };
 
 pub const SPIRV_MAGIC: u32 = 0x0723_0203;

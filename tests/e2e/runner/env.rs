@@ -112,3 +112,15 @@ fn a_path_that_no_search_list_can_hold_is_reached_through_a_link() {
     sandbox.program("app", "int main() { return f(); }", "a:b;$ORIGIN/lib/libf.so");
     sandbox.stage("run a:b;$ORIGIN -- ./app").exits(7);
 }
+
+#[test]
+fn a_rocm_that_no_variable_names_is_known_by_its_files() {
+    let sandbox = sandbox();
+    sandbox.write("amd/.info/version", "6.4.1").write("amd/bin/hipcc", "");
+    sandbox.write("loose/libamdhip64.so.6", "").write("mine/librocblas.so.4", "");
+    let at = |path: &str| sandbox.path(path).display().to_string();
+    let command = sandbox.stage("env tree").env("PATH", at("amd/bin"));
+    let found = variables(command.env("LD_LIBRARY_PATH", [at("loose"), at("mine")].join(":")));
+    assert_eq!(found["PATH"], Some(at("tree/bin")));
+    assert_eq!(found["LD_LIBRARY_PATH"], Some([at("tree/lib"), at("mine")].join(":")));
+}
