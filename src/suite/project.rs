@@ -28,8 +28,11 @@ pub fn build(bench: &Bench<'_>, project: &Project, index: usize) -> io::Result<V
     let mut whole = Test::missing(format!("{label} (build)"), String::new());
     let mut tests = Vec::new();
 
-    let is_built_already =
-        source.join(ctest::LIST).exists() && !source.join("CMakeLists.txt").exists();
+    let is_built_already = !source.join("CMakeLists.txt").exists();
+    if is_built_already && !source.join(ctest::LIST).exists() {
+        let cause = format!("{} has no CMakeLists.txt", show(&source));
+        return Ok(vec![Test::missing(label.into(), cause)]);
+    }
     let folder = if is_built_already {
         source.clone()
     } else {

@@ -48,6 +48,8 @@ fn nothing_passes_by_doing_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("empty/README", "").write("broken.hip", "no C++");
     test(&sandbox, "empty --informational").exits(1).says("no source file in");
+    sandbox.write("typo.toml", "informational = true\n[[cmake]]\nsubdir = \"Empty\"");
+    test(&sandbox, "typo.toml").exits(1).says("Empty has no CMakeLists.txt");
     test(&sandbox, "broken.hip --only other").exits(1).says("no test matches --only");
     // The baseline could not build it either, so nothing is new; still no test has run.
     test(&sandbox, "broken.hip --flag=-nogpuinc").exits(1);
