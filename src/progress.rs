@@ -22,3 +22,16 @@ pub enum Event<'a> {
 }
 
 pub type Progress<'a> = &'a (dyn Fn(Event<'_>) + Sync);
+
+/// Shows `subject` as busy for as long as `work` takes.
+pub fn during<T>(
+    progress: Progress<'_>,
+    subject: &str,
+    doing: &str,
+    work: impl FnOnce() -> T,
+) -> T {
+    progress(Event::Phase { subject, doing });
+    let result = work();
+    progress(Event::Done { subject, result: None });
+    result
+}

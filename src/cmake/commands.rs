@@ -207,16 +207,11 @@ impl Commands {
         places.extend(
             project.reads.keys().map(|name| (format!("@SOURCE:{name}@"), workspace.source(name))),
         );
-        let (mut result, mut rest) = (OsString::new(), text);
-        while let Some((at, word, path)) =
-            places.iter().filter_map(|(word, path)| Some((rest.find(word)?, word, path))).min()
-        {
-            result.push(&rest[..at]);
-            result.push(if is_flags { as_flag(path) } else { path.into() });
-            rest = &rest[at + word.len()..];
-        }
-        result.push(rest);
-        result
+        let value = |path: PathBuf| if is_flags { as_flag(&path) } else { path.into() };
+        paths::fill(
+            text,
+            &places.into_iter().map(|(word, path)| (word, value(path))).collect::<Vec<_>>(),
+        )
     }
 
     fn invocation(&self) -> Invocation {

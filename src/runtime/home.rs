@@ -18,7 +18,7 @@ const PROBE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
-/// Whether a folder can stand in `LD_LIBRARY_PATH`, `LD_AUDIT` and a CMake list, which have no quoting.
+/// ld.so's lists and CMake's have no quoting.
 fn fits_in_lists(folder: &Path) -> bool {
     !paths::bytes(folder).iter().any(|byte| b":;$".contains(byte))
 }

@@ -57,7 +57,8 @@ impl Judge<'_> {
                 let headline = format!("{name} came from the host's ROCm: {real}");
                 let folder = show(paths::quote(paths::parent(&seen.real)));
                 self.load_finding(RULE, Severity::Error, seen, headline).help(format!(
-                    "`stage verify` names the cause; if the library is your own, pass --allow {folder}"
+                    "`stage verify` names the cause; \
+                     if the library is your own, pass --allow {folder}"
                 ))
             }
             Kind::Blocked => self

@@ -106,7 +106,11 @@ impl<'a> Session<'a> {
         limit: Duration,
     ) -> io::Result<(Finished, Observed)> {
         let (invocation, journal) = self.prepare(command, dump)?;
-        let finished = invocation.run(limit)?;
+        let mut finished = invocation.run(limit)?;
+        // bubblewrap reports a signal as a shell does.
+        if let (Some(_), Ending::Exited(code @ 129..=159)) = (&self.isolation, finished.ending) {
+            finished.ending = Ending::Signalled(code - 128);
+        }
         let observed = self.observe(&journal, finished.ending)?;
         Ok((finished, observed))
     }

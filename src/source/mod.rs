@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::digest::Digest;
 use crate::manifest::OriginKind;
-use crate::progress::{Event, Progress};
+use crate::progress::{self, Progress};
 use crate::recipe::Location;
 use crate::store::{self, Area, Store};
 use crate::sys::paths::{self, show};
@@ -160,11 +160,7 @@ impl Fetcher<'_> {
         }
     }
 
-    /// Shows `subject` as busy for as long as `work` takes.
     fn announce<T>(&self, subject: &str, doing: &str, work: impl FnOnce() -> T) -> T {
-        (self.progress)(Event::Phase { subject, doing });
-        let result = work();
-        (self.progress)(Event::Done { subject, result: None });
-        result
+        progress::during(self.progress, subject, doing, work)
     }
 }

@@ -10,13 +10,13 @@ use super::toolchain::{self, Toolchain};
 use super::trial::Failure;
 use super::{Options, Status, Suite};
 use crate::host::Host;
-use crate::progress::{Event, Progress};
+use crate::progress::{self, Event, Progress};
 use crate::recipe::{Value, Word};
 use crate::report::{self, Finding, Palette, Severity};
 use crate::rocm::GpuTarget;
 use crate::runtime::{self, Session, Staged};
 use crate::sys::environment::{self, Variables};
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
@@ -41,7 +41,6 @@ pub struct Placeholders {
 }
 
 impl Placeholders {
-    /// What is filled in is not searched again.
     pub fn expand(&self, text: &str) -> OsString {
         let is_spirv = self.targets.iter().any(|target| target.processor() == GpuTarget::SPIRV);
         let known: [(&str, OsString); 4] = [
@@ -50,15 +49,7 @@ impl Placeholders {
             ("@OFFLOAD_ARCH@", toolchain::offload_flags(&self.targets).join(" ").into()),
             ("@IS_SPIRV@", if is_spirv { "ON" } else { "OFF" }.into()),
         ];
-        let (mut result, mut rest) = (OsString::new(), text);
-        while let Some((at, word, value)) =
-            known.iter().filter_map(|(word, value)| Some((rest.find(word)?, word, value))).min()
-        {
-            result.extend([rest[..at].as_ref(), value.as_os_str()]);
-            rest = &rest[at + word.len()..];
-        }
-        result.push(rest);
-        result
+        paths::fill(text, &known)
     }
 
     /// A flag has no use for spaces around it.
@@ -134,12 +125,8 @@ impl<'a> Bench<'a> {
         only.is_empty() || only.iter().any(|part| name.contains(part))
     }
 
-    /// Shows `subject` as busy for as long as `work` takes.
     pub fn announce<T>(&self, subject: &str, doing: &str, work: impl FnOnce() -> T) -> T {
-        (self.progress)(Event::Phase { subject, doing });
-        let result = work();
-        (self.progress)(Event::Done { subject, result: None });
-        result
+        progress::during(self.progress, subject, doing, work)
     }
 
     /// Runs one step of a build, and returns what it printed. It too is watched.

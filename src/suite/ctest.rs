@@ -16,6 +16,7 @@ pub const LIST: &str = "CTestTestfile.cmake";
 /// CTest calls it a failure, and an exception, when a signal ends the test.
 const CRASH: &str = "Exception:";
 const ABORT: &str = "Subprocess aborted";
+const CHATTER: [&str; 2] = ["Working Directory: ", "Test timeout computed to be: "];
 
 pub type Plans = Vec<(OsString, Plan)>;
 
@@ -84,11 +85,10 @@ fn without_time(result: &str) -> &str {
     start.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end()
 }
 
+/// What the test printed, after CTest's line with its command.
 fn own_lines(output: &str, number: u32) -> String {
     let lead = format!("{number}: ");
-    output
-        .lines()
-        .filter_map(|line| line.strip_prefix(&lead))
-        .flat_map(|line| [line, "\n"])
-        .collect()
+    let lines = output.lines().filter_map(|line| line.strip_prefix(&lead));
+    let is_chatter = |line: &&str| CHATTER.iter().any(|start| line.starts_with(start));
+    lines.filter(|line| !is_chatter(line)).flat_map(|line| [line, "\n"]).collect()
 }

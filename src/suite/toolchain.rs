@@ -29,7 +29,8 @@ impl Toolchain {
     pub fn compiler(&self, name: &str) -> io::Result<PathBuf> {
         self.bin.as_ref().map(|bin| bin.join(name)).ok_or_else(|| {
             io::Error::other(format!(
-                "{} has no clang++ to build the suite with\n  help: the stacks debian-5.2 and source have one",
+                "{} has no clang++ to build the suite with\n  \
+                 help: the stacks debian-5.2 and source have one",
                 show(&self.root)
             ))
         })

@@ -51,6 +51,23 @@ pub fn join_list(folders: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsStri
     parts.join(OsStr::new(":"))
 }
 
+/// Puts each value in place of its placeholder. What is filled in is not searched again.
+pub fn fill(text: &str, known: &[(impl AsRef<str>, OsString)]) -> OsString {
+    let (mut result, mut rest) = (OsString::new(), text);
+    let first_in = |rest: &str| {
+        known
+            .iter()
+            .filter_map(|(word, value)| Some((rest.find(word.as_ref())?, word.as_ref(), value)))
+            .min()
+    };
+    while let Some((at, word, value)) = first_in(rest) {
+        result.extend([rest[..at].as_ref(), value.as_os_str()]);
+        rest = &rest[at + word.len()..];
+    }
+    result.push(rest);
+    result
+}
+
 /// A name for a message: one line, with control characters and stray bytes spelled out.
 pub fn show(name: impl AsRef<OsStr>) -> String {
     if name.as_ref().is_empty() {

@@ -12,9 +12,9 @@ pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
         finds: "a compiler or build tool that is missing or does not start",
-        why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one is \
-              a note. Source stacks and CMake suites need them all. They are found as `stage build` \
-              finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.",
+        why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one \
+              is a note. Source stacks and CMake suites need them all. They are found as `stage \
+              build` finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.",
         fix: "install the packages that the finding names.",
     },
     run,

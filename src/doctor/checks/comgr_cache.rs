@@ -12,7 +12,8 @@ const SHARED_FILE_SYSTEMS: [&str; 9] =
 pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
-        finds: "a comgr cache that could serve the results of another build, or that is on a network file system",
+        finds: "a comgr cache that could serve the results of another build, or that is on a \
+                network file system",
         why: "comgr keys its cache by clang's version string, which a rebuilt LLVM or translator \
               keeps. On a persistent runner, a test can then pass with yesterday's compiler. Over \
               NFS, jobs that share the cache lose files to each other.",

@@ -17,9 +17,11 @@ const TOO_FEW_FILES: u64 = 1000;
 pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
-        finds: "a store, temporary folder or working folder that is nearly full or cannot be written",
+        finds: "a store, temporary folder or working folder that is nearly full or cannot be \
+                written",
         why: "comgr compiles in the temporary folder, and fails with no useful message when it \
-              cannot. Under 2 GiB free is a warning; under 100 MiB, or under 1000 inodes, is an error.",
+              cannot. Under 2 GiB free is a warning; under 100 MiB, or under 1000 inodes, is an \
+              error.",
         fix: "run `stage cache prune`, or point `STAGE_CACHE_DIR` or `TMPDIR` at a larger disk.",
     },
     run,

@@ -13,11 +13,12 @@ pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
         finds: "variables that redirect ROCm, hide GPUs or override their version",
-        why: "`HIP_VISIBLE_DEVICES` counts the GPUs that `ROCR_VISIBLE_DEVICES` has left, so setting \
-              both to 1 leaves none. `HSA_OVERRIDE_GFX_VERSION` must be three numbers; one that \
-              names another family of GPUs runs code that the GPU cannot execute. `ROCM_PATH` and \
-              its like send clang and hipcc to another ROCm.",
-        fix: "unset the variable. `stage run` mends those that redirect, and leaves the choice of GPUs alone.",
+        why: "`HIP_VISIBLE_DEVICES` counts the GPUs that `ROCR_VISIBLE_DEVICES` has left, so \
+              setting both to 1 leaves none. `HSA_OVERRIDE_GFX_VERSION` must be three numbers; one \
+              that names another family of GPUs runs code that the GPU cannot execute. `ROCM_PATH` \
+              and its like send clang and hipcc to another ROCm.",
+        fix: "unset the variable. `stage run` mends those that redirect, and leaves the choice of \
+              GPUs alone.",
     },
     run,
 };

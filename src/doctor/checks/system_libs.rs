@@ -17,7 +17,8 @@ pub const CHECK: Check = Check {
         name: NAME,
         finds: "a library that the tree needs from the host, and the host lacks or has too old",
         why: "The build machine has libnuma; the runner may not. Without a PREFIX, the libraries \
-              that a ROCm built from source usually needs are looked for, and a missing one is a note.",
+              that a ROCm built from source usually needs are looked for, and a missing one is a \
+              note.",
         fix: "install the package that the finding names, or add the library to the stack.",
     },
     run,

@@ -15,7 +15,8 @@ pub const TOPIC: Topic = Topic {
     why: "This is the path of every kernel compiled at run time, and the first use of comgr, LLVM \
           and the device libraries together. comgr's cache is off, and the result must be a code \
           object for that target with the kernel in it.",
-    fix: "check that this release knows the target, then run `stage verify`; AMD_COMGR_REDIRECT_LOGS=stderr shows comgr's side.",
+    fix: "check that this release knows the target, then run `stage verify`; \
+          AMD_COMGR_REDIRECT_LOGS=stderr shows comgr's side.",
 };
 
 /// The probe launches it by this name.

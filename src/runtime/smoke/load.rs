@@ -8,12 +8,14 @@ use crate::sys::paths::show;
 
 pub const TOPIC: Topic = Topic {
     name: "load",
-    finds: "a ROCm library that cannot be loaded, unloaded and loaded again, or that crashes or hangs at exit",
+    finds: "a ROCm library that cannot be loaded, unloaded and loaded again, or that crashes or \
+            hangs at exit",
     why: "The order of static destructors can end a program that has done its work. Each library \
           gets a process of its own, with every symbol bound at once and no `LD_LIBRARY_PATH`. A \
           comgr that links a shared libLLVM cannot be loaded twice, because LLVM remembers its \
           options; that is a note, and its exit is then tested on its own.",
-    fix: "run `stage verify` for a library that does not load; for a crash, look at its constructors and destructors.",
+    fix: "run `stage verify` for a library that does not load; for a crash, look at its \
+          constructors and destructors.",
 };
 
 pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
@@ -41,9 +43,12 @@ pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
     if let [first, others @ ..] = &once_only[..] {
         let names: Vec<String> = once_only.iter().map(show).collect();
         let headline = format!("{} cannot be loaded again once unloaded", names.join(" and "));
-        let mut finding = Finding::new(TOPIC.name, Severity::Note, first, headline)
-            .detail("the shared libLLVM stays mapped, and aborts when its options are registered twice")
-            .help("only a program that calls dlclose and dlopen again is hurt; a static LLVM avoids it");
+        let cause = "the shared libLLVM stays mapped, and aborts when its options are \
+                     registered twice";
+        let help = "only a program that calls dlclose and dlopen again is hurt; \
+                    a static LLVM avoids it";
+        let mut finding =
+            Finding::new(TOPIC.name, Severity::Note, first, headline).detail(cause).help(help);
         finding.also = others.iter().map(Into::into).collect();
         bench.report.findings.push(finding);
     }

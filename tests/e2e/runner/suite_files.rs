@@ -167,3 +167,11 @@ fn a_tree_without_clang_and_a_folder_of_the_users_are_refused() {
     test(&sandbox, "a.hip -o mine").exits(2).says("mine is not empty");
     assert!(sandbox.path("mine/build/precious").exists());
 }
+
+#[test]
+fn a_crash_is_still_a_crash_when_isolated() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trap.hip", "int main() { __builtin_trap(); }");
+    let ran = test(&sandbox, "trap.hip --isolate --flag=-nogpuinc").exits(1);
+    assert_eq!(statuses(&ran), ["trap.hip crashed"]);
+}
