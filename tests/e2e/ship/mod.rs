@@ -1,6 +1,7 @@
 //! `pack`, `image`, the Containerfiles and the action.
 
 mod base;
+mod containers;
 mod fixtures;
 mod image;
 mod odd_input;

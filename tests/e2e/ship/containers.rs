@@ -1,0 +1,79 @@
+//! The Containerfiles, built with buildah on the debootstrap root.
+
+use super::fixtures::*;
+use crate::support::{Cmd, REPOSITORY, STAGE, Sandbox, built, shared_store};
+
+/// The folder `context` holds `stage`, and the image `base` is the debootstrap root.
+fn with_context() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let script = format!(
+        r#"mkdir context; strip "$STAGE" -o context/stage; ln -s "$BASE" layout
+           buildah {STORAGE} tag $(buildah {STORAGE} pull -q oci:layout:12) base"#
+    );
+    sandbox.script(&script).env("STAGE", STAGE).env("BASE", debian_base()).ok();
+    sandbox
+}
+
+fn build(sandbox: &Sandbox, name: &str) -> Cmd {
+    // The packages come through whatever this machine trusts.
+    let trusted = std::env::var("SSL_CERT_FILE").unwrap_or("/etc/ssl/certs/ca-certificates.crt".into());
+    sandbox.write("pip.conf", "[global]\ncert = /etc/trusted.crt\n");
+    (sandbox.cmd("buildah").words(STORAGE))
+        .words(&format!("bud --isolation chroot --pull-never --build-arg BASE=base -t {name}"))
+        .arg(format!("--file={REPOSITORY}/container/Containerfile.{name}"))
+        .arg(format!("--volume={trusted}:/etc/trusted.crt:ro"))
+        .arg(format!("--volume={}:/etc/pip.conf:ro", sandbox.path("pip.conf").display()))
+}
+
+#[test]
+fn the_runtime_image_holds_a_tree_that_compiles_a_kernel() {
+    let tree = built("rocm-6.3");
+    let sandbox = with_context();
+    (build(&sandbox, "runtime"))
+        .arg(format!("--volume={}:/store", shared_store().display()))
+        .arg("--build-arg=FLAGS=--offline --cache-dir /store")
+        .arg("context")
+        .ok()
+        .says("no errors, no warnings");
+    let inside = "stage smoke $ROCM_PATH >&2 && env && [ ! -e /work ] && [ ! -e /var/cache/stage ]";
+    let ran = podman_run(&sandbox, "runtime sh -c").arg(inside).ok().says("passed   compile");
+
+    sandbox.stage("image -o out --compression none").arg(tree).ok();
+    for setting in config_of(&sandbox, "oci:out")["config"]["Env"].as_array().unwrap() {
+        assert!(ran.stdout.lines().any(|line| setting == line), "no {setting}\n{ran}");
+    }
+}
+
+#[test]
+fn the_builder_image_has_what_the_source_stack_requires() {
+    let sandbox = with_context();
+    build(&sandbox, "builder").arg("context").ok();
+
+    let mut script = String::from("set -ex; git --version\n");
+    let builder = sandbox.read(format!("{REPOSITORY}/container/Containerfile.builder"));
+    for recipe in std::fs::read_dir(format!("{REPOSITORY}/recipes/source")).unwrap() {
+        let recipe: toml::Table = sandbox.read(recipe.unwrap().path()).parse().unwrap();
+        let all = recipe.get("requires").and_then(toml::Value::as_array).into_iter().flatten();
+        for (kind, name) in all.flat_map(|required| required.as_table().unwrap()) {
+            let name = name.as_str().unwrap();
+            match kind.as_str() {
+                "tool" => script += &format!("command -v {name}\n"),
+                "header" => script += &format!("cc -E -include {name} -xc /dev/null >/dev/null\n"),
+                "pkg-config" => script += &format!("pkg-config --exists {name}\n"),
+                "python-module" => script += &format!("python3 -c 'import {name}'\n"),
+                _ => assert!(builder.contains(name), "the builder lacks the {kind} package {name}"),
+            }
+        }
+    }
+    assert!(script.contains("numa.h"), "{script}");
+
+    let project = "cmake_minimum_required(VERSION 3.31)\nproject(app CXX)\n\
+                   add_executable(app app.cpp)\ninstall(TARGETS app)";
+    sandbox
+        .write("work/app/CMakeLists.txt", project)
+        .write("work/app/app.cpp", "#include <cstdio>\nint main() { std::puts(\"built inside\"); }")
+        .write("work/stack/app.toml", "source.path = '../app'");
+    let run = podman_run(&sandbox, "-v").arg(format!("{}:/work", sandbox.path("work").display()));
+    run.words("builder sh -c").arg(script + "stage build ./stack").ok();
+    sandbox.sh("work/staging/bin/app").says("built inside");
+}
