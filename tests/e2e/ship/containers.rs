@@ -6,19 +6,18 @@ use crate::support::{Cmd, REPOSITORY, STAGE, Sandbox, built, shared_store};
 /// The folder `context` holds `stage`, and the image `base` is the debootstrap root.
 fn with_context() -> Sandbox {
     let sandbox = Sandbox::new();
-    let script = format!(
-        r#"mkdir context; strip "$STAGE" -o context/stage; ln -s "$BASE" layout
-           buildah {STORAGE} tag $(buildah {STORAGE} pull -q oci:layout:12) base"#
-    );
-    sandbox.script(&script).env("STAGE", STAGE).env("BASE", debian_base()).ok();
+    let script = r#"mkdir context; strip "$STAGE" -o context/stage; ln -s "$BASE" layout
+                    buildah tag $(buildah pull -q oci:layout:12) base"#;
+    contained(&sandbox, sandbox.script(script)).env("STAGE", STAGE).env("BASE", debian_base()).ok();
     sandbox
 }
 
 fn build(sandbox: &Sandbox, name: &str) -> Cmd {
     // The packages come through whatever this machine trusts.
-    let trusted = std::env::var("SSL_CERT_FILE").unwrap_or("/etc/ssl/certs/ca-certificates.crt".into());
+    let trusted =
+        std::env::var("SSL_CERT_FILE").unwrap_or("/etc/ssl/certs/ca-certificates.crt".into());
     sandbox.write("pip.conf", "[global]\ncert = /etc/trusted.crt\n");
-    (sandbox.cmd("buildah").words(STORAGE))
+    contained(sandbox, sandbox.cmd("buildah"))
         .words(&format!("bud --isolation chroot --pull-never --build-arg BASE=base -t {name}"))
         .arg(format!("--file={REPOSITORY}/container/Containerfile.{name}"))
         .arg(format!("--volume={trusted}:/etc/trusted.crt:ro"))

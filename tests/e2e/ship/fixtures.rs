@@ -88,17 +88,23 @@ pub fn config_of(sandbox: &Sandbox, image: &str) -> Value {
     sandbox.cmd("skopeo").words("inspect --config").arg(image).ok().json()
 }
 
-pub const STORAGE: &str = "--storage-driver vfs --root containers/root --runroot containers/run";
+/// Keeps all that podman and buildah write in the sandbox, and needs no systemd.
+pub fn contained(sandbox: &Sandbox, command: Cmd) -> Cmd {
+    let state = sandbox.path("containers").display().to_string();
+    let storage =
+        format!("[storage]\ndriver = 'vfs'\ngraphroot = '{state}/root'\nrunroot = '{state}/run'");
+    let engine = format!(
+        "[network]\nnetwork_config_dir = '{state}/networks'\n[engine]\ntmp_dir = '{state}/tmp'\n\
+         cgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nruntime = 'runc'\nlock_type = 'file'"
+    );
+    sandbox.write("containers/storage.conf", storage).write("containers/engine.conf", engine);
+    command
+        .env("CONTAINERS_STORAGE_CONF", format!("{state}/storage.conf"))
+        .env("CONTAINERS_CONF", format!("{state}/engine.conf"))
+}
 
 pub fn podman(sandbox: &Sandbox, words: &str) -> Cmd {
-    let state = |name: &str| sandbox.path("containers").join(name);
-    (sandbox.cmd("podman").words(STORAGE))
-        .words("--cgroup-manager cgroupfs --events-backend none --runtime runc")
-        .arg("--tmpdir")
-        .arg(state("tmp"))
-        .arg("--network-config-dir")
-        .arg(state("networks"))
-        .words(words)
+    contained(sandbox, sandbox.cmd("podman").words(words))
 }
 
 pub fn podman_run(sandbox: &Sandbox, words: &str) -> Cmd {

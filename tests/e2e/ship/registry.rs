@@ -105,13 +105,14 @@ fn of_a_base_for_several_processors_ours_is_taken() {
     let sandbox = plain_tree();
     small_base(&sandbox);
     let Registry { host, .. } = &Registry::open(&sandbox);
-    sandbox.sh(&format!(
+    let script = format!(
         "umoci config --image base:1 --architecture s390x --tag other
-         list='buildah {STORAGE} manifest'
-         $list create all; $list add all oci:base:other; $list add all oci:base:1
-         $list push --all --tls-verify=false all docker://{host}/base:all
-         $list push --all all oci:several:all"
-    ));
+         buildah manifest create all
+         for tag in other 1; do buildah manifest add all oci:base:$tag; done
+         buildah manifest push --all --tls-verify=false all docker://{host}/base:all
+         buildah manifest push --all all oci:several:all"
+    );
+    contained(&sandbox, sandbox.script(&script)).ok();
     for base in [&format!("{host}/base:all"), "several:all"] {
         sandbox.stage("image plain -o out --base").arg(base).ok();
         sandbox.sh("rm -rf bundle; umoci unpack --rootless --image out bundle; ls bundle/rootfs/usr/lib/*/libc.so.6");
