@@ -220,7 +220,7 @@ runs:
         START: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/
         RESTORED: ${{ steps.restored.outputs.cache-matched-key }}
       run: |
-        stage cache prune --cache-dir "$STORE" --older-than 3d
+        stage cache prune --cache-dir "$STORE" --older-than 1
         shopt -s nullglob
         entries=("$STORE"/*/installed/*)
         names=$(printf '%s\n' "${entries[@]##*/}" | sha256sum)

@@ -39,7 +39,7 @@ impl Place {
         let is_a_rocm = paths::parent(wanted) == Path::new("/opt") && rocm::is_under_opt(wanted);
         if replaces && !is_a_rocm && !base.has(&real.join(manifest::PATH)) {
             return Err(refuse(
-                "the base has other files there; choose a folder of the tree's own",
+                "the base has other files there; the tree needs a folder of its own",
             ));
         }
         base.clear(&real);

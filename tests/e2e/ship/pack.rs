@@ -99,11 +99,11 @@ fn only_runtime_leaves_out_what_serves_to_build() {
         .link("core/headers", "include")
         .link("core/share/core/table.h", "../../include/core.h")
         .link("core/lib/libother.a", "libcore.a")
-        .write("core/amdgcn/kernel.bc", "BC");
+        .write("core/share/kernel.bc", "BC");
     sandbox.stage("build ./stack").ok();
     sandbox.stage("pack staging --only runtime -o a.tar.zst").ok();
-    let expected = "amdgcn/ amdgcn/kernel.bc bin/ bin/app lib/ lib/libcore.so lib/libcore.so.1 \
-                    share/ share/core/ share/core/table.txt share/stage/ \
+    let expected = "bin/ bin/app lib/ lib/libcore.so lib/libcore.so.1 \
+                    share/ share/core/ share/core/table.txt share/kernel.bc share/stage/ \
                     share/stage/manifest.json share/stage/sbom.cdx.json\n";
     assert_eq!(sandbox.sh("tar -tf a.tar.zst | xargs").stdout, expected);
     sandbox.stage("verify a.tar.zst --format json").ok().finds(&[]);
