@@ -78,6 +78,7 @@ runs:
         work=$RUNNER_TEMP/stage/$COMMAND-$ARTIFACT
         rm -rf "$work"
         mkdir -p "$work/report" "$RUNNER_TEMP/stage/bin"
+        touch "$work/started"
         cd "$GITHUB_ACTION_PATH"
         version=$(find Cargo.* build.rs src recipes scripts/release -type f -print0 |
           LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
@@ -94,17 +95,25 @@ runs:
     - name: Look for a compiled stage
       id: compiled
       if: inputs.command == 'install' && inputs.binary == ''
-      uses: actions/cache@v5
+      uses: actions/cache/restore@v5
       with:
         path: ${{ steps.start.outputs.bin }}
         key: stage-binary-${{ runner.arch }}-${{ steps.start.outputs.version }}
 
     - name: Compile stage
+      id: compile
       if: inputs.command == 'install' && inputs.binary == '' && steps.compiled.outputs.cache-hit != 'true'
       shell: bash
       env:
         BIN: ${{ steps.start.outputs.bin }}
       run: CARGO_TARGET_DIR=$RUNNER_TEMP/stage/target "$GITHUB_ACTION_PATH/scripts/release" "$BIN"
+
+    - name: Save the compiled stage
+      if: steps.compile.outcome == 'success'
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.start.outputs.bin }}
+        key: stage-binary-${{ runner.arch }}-${{ steps.start.outputs.version }}
 
     - name: Download stage
       if: inputs.command != 'install' && inputs.binary == ''
@@ -220,8 +229,11 @@ runs:
         START: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/
         RESTORED: ${{ steps.restored.outputs.cache-matched-key }}
       run: |
-        stage cache prune --cache-dir "$STORE" --older-than 1
         shopt -s nullglob
+        # A build that came to its end has used every entry that is still of use.
+        for entry in "$STORE"/*/installed/*; do
+          [[ ! -d $WORK/staging || ! $entry -ot $WORK/started ]] || rm -rf "$entry"
+        done
         entries=("$STORE"/*/installed/*)
         names=$(printf '%s\n' "${entries[@]##*/}" | sha256sum)
         key=$START${names:0:32}

@@ -1,5 +1,6 @@
 //! `pack`, `image`, the Containerfiles and the action.
 
+mod action;
 mod base;
 mod containers;
 mod fixtures;

@@ -7,6 +7,7 @@ and `cache`. Each job has a fresh workspace. Anything that is not modelled is an
 """
 
 import glob
+import graphlib
 import itertools
 import os
 import re
@@ -46,14 +47,14 @@ def cache_entry(key):
 
 
 class Job:
-    def __init__(self, name, context):
+    def __init__(self, name):
         self.folder = GITHUB / "jobs" / name
         # Every job has the same paths, as on machines of one kind.
         self.temp, self.workspace = GITHUB / "temp", GITHUB / "workspace"
         for folder in self.folder, self.temp, self.workspace:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-        self.context, self.path, self.afterwards = context, os.environ["PATH"], []
+        self.path = os.environ["PATH"]
 
     def steps(self, steps, context):
         succeeded = True
@@ -141,21 +142,14 @@ class Job:
             subprocess.run(["tar", "--posix", "-Pcf", entry, *glob.glob(given["path"])], check=True)
         return {}
 
-    def cache(self, given):
-        self.afterwards.append(given)
-        return self.cache_restore(given)
-
-    def run(self, steps):
-        succeeded = self.steps(steps, self.context)
-        for given in self.afterwards if succeeded else []:
-            self.cache_save(given)
-        return succeeded
-
 
 def main():
     shutil.rmtree(GITHUB / "artifacts", ignore_errors=True)
     failed = set()
-    for name, job in yaml.safe_load(WORKFLOW.read_text())["jobs"].items():
+    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
+    needs = {name: [job["needs"]] if "needs" in job else [] for name, job in jobs.items()}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        job = jobs[name]
         if job.get("needs") in failed:
             failed.add(name)
             continue
@@ -163,7 +157,7 @@ def main():
         for values in itertools.product(*matrix.values()):
             context = {f"matrix.{key}": value for key, value in zip(matrix, values)}
             title = "-".join([name, *(Path(value).stem for value in values)])
-            succeeded = Job(title, context).run(job["steps"])
+            succeeded = Job(title).steps(job["steps"], context)
             print(f"job {title}: {'passed' if succeeded else 'failed'}", flush=True)
             if not succeeded and expand(job.get("continue-on-error"), context) != "true":
                 failed.add(name)

@@ -1,0 +1,166 @@
+//! `action.yml` and the example workflow: linted, and run by `run_workflow.py`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Cmd, REPOSITORY, STAGE, Sandbox, tool};
+
+/// Debian's, which has the YAML module.
+const PYTHON: &str = "/usr/bin/python3";
+const EXAMPLE: &str = "docs/example-workflow.yml";
+const ACTION: &str = "example/rocm-stage@main";
+
+fn load(sandbox: &Sandbox, file: &str) -> Value {
+    let script = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1])), sys.stdout)";
+    sandbox.cmd(PYTHON).arg("-c").arg(script).arg(format!("{REPOSITORY}/{file}")).ok().json()
+}
+
+#[test]
+fn actionlint_and_shellcheck_pass_the_example_and_the_action() {
+    let sandbox = Sandbox::new();
+    let example = sandbox.read(format!("{REPOSITORY}/{EXAMPLE}"));
+    assert!(example.lines().count() < 60);
+    // actionlint checks the inputs of a local action, and the steps only of a workflow.
+    let action = load(&sandbox, "action.yml");
+    let inputs = action["inputs"].as_object().unwrap().keys();
+    let inputs: Value = inputs.map(|name| (name, json!({ "type": "string" }))).collect();
+    let job = json!({ "runs-on": "ubuntu-latest", "steps": action["runs"]["steps"] });
+    let steps = json!({ "on": { "workflow_call": { "inputs": inputs } }, "jobs": { "all": job } });
+    sandbox
+        .write("action.yml", sandbox.read(format!("{REPOSITORY}/action.yml")))
+        .write(".github/workflows/example.yml", &example)
+        .write(".github/workflows/local.yml", example.replace(ACTION, "./"))
+        .write(".github/workflows/steps.yml", format!("{steps:#}"))
+        .sh("git init -q; shellcheck --version");
+    sandbox.cmd(tool("actionlint")).ok();
+    sandbox.cmd("shellcheck").arg(format!("{REPOSITORY}/scripts/release")).ok();
+}
+
+/// A copy of the action whose release script hands out the binary under test, and a repository.
+fn github() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let script = r#"mkdir -p action/scripts; cd "$REPOSITORY"
+        cp -r action.yml Cargo.* build.rs src recipes "$OLDPWD/action"; cd "$OLDPWD"
+        strip "$STAGE" -o release
+        printf '#!/bin/sh\necho compiling; cp %q "$1/stage"' "$PWD/release" > action/scripts/release
+        chmod +x action/scripts/release"#;
+    sandbox.script(script).env("REPOSITORY", REPOSITORY).env("STAGE", STAGE).ok();
+
+    let project = "cmake_minimum_required(VERSION 3.20)\nproject(core C)\n\
+                   add_library(core SHARED core.c)\ninstall(TARGETS core)\nenable_testing()\n\
+                   file(STRINGS failing names)\nadd_test(fine true)\n\
+                   foreach(name ${names})\nadd_test(${name} false)\nendforeach()";
+    sandbox
+        .write("github/repository/core/CMakeLists.txt", project)
+        .write("github/repository/core/core.c", "int answer(void) { return 42; }")
+        .write("github/repository/core/failing", "")
+        .write("github/repository/tools/bin/tool", "#!/bin/sh\n")
+        .write(
+            "github/repository/stack/stack.toml",
+            "debug-info = 'full'\nsources.core.path = 'elsewhere'",
+        )
+        .write("github/repository/stack/core.toml", "source.from = 'core'")
+        .write("github/repository/stack/tools.toml", "packages = [{ path = '../tools' }]")
+        .sh("chmod +x github/repository/tools/bin/tool");
+    sandbox
+}
+
+/// The example with a small stack in place of LLVM, for a machine with no GPU.
+fn small_example(sandbox: &Sandbox) -> Value {
+    let mut workflow = load(sandbox, EXAMPLE);
+    let build = &mut workflow["jobs"]["build"]["steps"][1]["with"];
+    build["stack"] = "translator/stack".into();
+    build["sources"] = " core=translator/core \r\n\n".into();
+    build["checks"] = "core".into();
+    workflow["jobs"]["test"]["steps"][0]["with"]["require-gpu"] = false.into();
+    workflow
+}
+
+fn run(sandbox: &Sandbox, workflow: &Value, event: &str) -> Cmd {
+    sandbox.write("workflow.yml", workflow.to_string());
+    let runner = sandbox.cmd(PYTHON).arg(format!("{REPOSITORY}/tests/e2e/ship/run_workflow.py"));
+    // No `stage` is on this PATH until the action puts one there.
+    runner.words("workflow.yml action").arg(event).env("PATH", "/usr/local/bin:/usr/bin:/bin")
+}
+
+fn one_step(with: Value) -> Value {
+    let checkout = json!({ "uses": "actions/checkout@v6" });
+    json!({ "jobs": { "only": { "steps": [checkout, { "uses": ACTION, "with": with }] } } })
+}
+
+#[test]
+fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
+    let sandbox = github();
+    let mut workflow = small_example(&sandbox);
+    workflow["jobs"].as_object_mut().unwrap().remove("test");
+    sandbox.write("github/repository/core/failing", "old\n");
+    run(&sandbox, &workflow, "push").exits(1).says("compiling").says("2 built").says("new failure");
+
+    let unchanged = run(&sandbox, &workflow, "pull_request").ok().never_says("compiling");
+    unchanged.says("tools: cached").says("pre-existing").never_says("Save built components");
+
+    sandbox.write("github/repository/core/failing", "old\nrecent\n");
+    for _not_made_the_baseline in 0..2 {
+        run(&sandbox, &workflow, "pull_request").exits(1).says("new failure").says("recent");
+    }
+    sandbox.sh("grep -q recent github/artifacts/rocm-build-report/checks.xml");
+    let cached =
+        sandbox.sh("tar -Ptf $(ls -t github/cache/stage-store* | head -1) | grep record.json");
+    assert_eq!(cached.stdout.lines().count(), 2, "the old core is dropped\n{cached}");
+}
+
+#[test]
+fn a_failed_compile_leaves_its_bundle_and_keeps_what_was_built() {
+    let sandbox = github();
+    sandbox.write("github/repository/core/core.c", "not C");
+    let mut workflow = small_example(&sandbox);
+    workflow["jobs"]["build"]["steps"][1]["with"]["args"] = "--keep-going\n-j\n1".into();
+    let ran = run(&sandbox, &workflow, "pull_request").exits(1);
+    ran.says("job build: failed").says("Save built components").never_says("job test");
+    sandbox.sh("tar -xf github/artifacts/rocm-build-report/failures.tar.gz
+                [ -x failures/core/repro.sh ]; [ ! -e github/artifacts/rocm ]");
+}
+
+#[test]
+fn only_a_push_writes_the_remote_cache() {
+    let sandbox = github();
+    let remote = sandbox.path("remote cache");
+    sandbox.sh("mkdir 'remote cache'; rm github/repository/stack/{core,stack}.toml");
+    let with = json!({ "command": "build", "binary": sandbox.path("release"), "stack": "./stack", "remote-cache": remote });
+    for (event, is_written) in
+        [("pull_request", false), ("pull_request_target", false), ("push", true)]
+    {
+        sandbox.sh("rm -rf github/cache");
+        run(&sandbox, &one_step(with.clone()), event).ok();
+        assert_eq!(remote.read_dir().unwrap().next().is_some(), is_written, "{event}");
+    }
+}
+
+#[test]
+fn a_downloaded_binary_must_have_its_hash() {
+    let sandbox = github();
+    let address = format!("file://{}", sandbox.path("release").display());
+    let install = |sha256: &str| {
+        run(&sandbox, &one_step(json!({ "binary": address, "sha256": sha256 })), "push")
+    };
+    install("").exits(1).says("needs its sha256");
+    install(&"0".repeat(64)).exits(1).says("not the one given");
+    assert!(!sandbox.path("github/artifacts").exists());
+    let hash = sandbox.sh("sha256sum release | cut -c-64").stdout;
+    install(&hash.to_uppercase()).ok().never_says("compiling");
+    sandbox.sh("cmp release github/artifacts/stage-X64/stage");
+}
+
+#[test]
+fn inputs_stay_text() {
+    let sandbox = github();
+    let text = format!("\"; touch {0}; $(touch {0}) '", sandbox.path("harm").display());
+    for name in
+        ["command", "binary", "sha256", "stack", "sources", "checks", "cache", "args", "artifact"]
+    {
+        let mut with =
+            json!({ "command": "build", "binary": sandbox.path("release"), "stack": "./stack" });
+        with[name] = text.clone().into();
+        run(&sandbox, &one_step(with), "push").exits(1).says("job only: failed");
+        assert!(!sandbox.path("harm").exists(), "{name}");
+    }
+}
