@@ -37,7 +37,7 @@ inputs:
     description: For `build`, an `s3://` address or a shared folder. Pull requests only read it.
     default: ''
   suite:
-    description: For `test`, a built-in suite or a suite's file. Without it, only the smoke test runs.
+    description: For `test`, a built-in suite or a path. Without it, only the smoke test runs.
     default: ''
   require-gpu:
     description: For `test`, fail if no kernel can be launched.
@@ -183,7 +183,7 @@ runs:
         REMOTE: ${{ inputs.remote-cache }}
         ARGS: ${{ inputs.args }}
       run: |
-        words=(--prefix "$WORK/staging" --bundle-dir "$WORK/failures")
+        words=(--prefix "$WORK/staging" --bundle-dir "$WORK/results/failures")
         add_lines() {
           while read -r line; do [ -z "$line" ] || words+=("$1$line"); done <<<"${2//$'\r'/}"
         }
@@ -193,7 +193,7 @@ runs:
         add_lines --remote-cache= "$REMOTE"
         add_lines '' "$ARGS"
         [[ -z $REMOTE || $TRUSTED == true ]] || words+=(--remote-read-only)
-        [ -z "$CHECKS" ] || words+=(--junit "$WORK/report/checks.xml")
+        [ -z "$CHECKS" ] || words+=(--junit "$WORK/report/junit.xml")
         [ ! -f "$WORK/baseline.xml" ] || words+=(--baseline "$WORK/baseline.xml")
         stage build "${words[@]}" -- "$STACK"
         # gzip, since a runner may have no zstd to unpack with.
@@ -240,8 +240,8 @@ runs:
         if [[ ${#entries[@]} -gt 0 && $key != "$RESTORED" ]]; then
           echo "store=$key" >>"$GITHUB_OUTPUT"
         fi
-        if [[ $TRUSTED == true && -f $WORK/report/checks.xml ]]; then
-          cp "$WORK/report/checks.xml" "$WORK/baseline.xml"
+        if [[ $TRUSTED == true && -f $WORK/report/junit.xml ]]; then
+          cp "$WORK/report/junit.xml" "$WORK/baseline.xml"
           echo "baseline=$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
         fi
 
@@ -289,7 +289,7 @@ runs:
         SUITE: ${{ inputs.suite }}
         ARGS: ${{ inputs.args }}
       run: |
-        words=(--junit "$WORK/report/tests.xml" --bundle-dir "$WORK/failures" --summary "$GITHUB_STEP_SUMMARY")
+        words=(--output "$WORK/results")
         while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
         stage test "${words[@]}" -- "$WORK/staging" "$SUITE"
 
@@ -300,11 +300,13 @@ runs:
       env:
         WORK: ${{ steps.start.outputs.work }}
       run: |
+        cd "$WORK"
+        [ ! -f results/junit.xml ] || cp results/junit.xml report
+        [ ! -f results/summary.md ] || cat results/summary.md >>"$GITHUB_STEP_SUMMARY"
         # An upload would drop the execute bit of repro.sh, and refuses some file names.
-        [ ! -d "$WORK/failures" ] || tar -C "$WORK" -czf "$WORK/report/failures.tar.gz" failures
-        if [ -d "$WORK/staging.rejected" ]; then
-          stage verify "$WORK/staging.rejected" --ld-library-path '' --format markdown |
-            tee -a "$GITHUB_STEP_SUMMARY" >"$WORK/report/verify.md" || true
+        [ ! -d results/failures ] || tar -C results -czf report/failures.tar.gz failures
+        if [ -d staging.rejected ]; then
+          stage verify staging.rejected --ld-library-path '' --format markdown >>"$GITHUB_STEP_SUMMARY" || true
         fi
 
     - name: Upload the report

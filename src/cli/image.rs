@@ -31,11 +31,11 @@ pub struct Args {
     /// Push to HOST/NAME[:TAG], with the credentials of `docker login`
     #[arg(long, value_name = "REFERENCE", value_parser = new_name)]
     push: Option<Reference>,
-    /// The image's name in an archive
-    #[arg(long, value_name = "REFERENCE", value_parser = new_name, default_value = "localhost/rocm-stage", conflicts_with = "push")]
+    /// The image's name in an archive, as NAME[:TAG]
+    #[arg(long, value_parser = local_name, default_value = "rocm-stage", conflicts_with = "push")]
     name: Reference,
     /// The image's tag [default: that of its name, or else latest]
-    #[arg(long, value_parser = image::parse_tag)]
+    #[arg(long, value_parser = tag)]
     tag: Option<String>,
     /// The tree's folder in the image
     #[arg(long, value_name = "DIR", default_value = "/opt/stage", value_parser = folder)]
@@ -61,6 +61,16 @@ pub struct Args {
 fn new_name(text: &str) -> Result<Reference, String> {
     let name: Reference = text.parse()?;
     name.digest.map_or(Ok(name), |_| Err("a new image takes a tag, not a digest".into()))
+}
+
+/// As in podman, a name with no registry is one of `localhost`.
+fn local_name(text: &str) -> Result<Reference, String> {
+    let names_registry = text.split_once('/').is_some_and(|(first, _)| image::is_host(first));
+    new_name(&if names_registry { text.into() } else { format!("localhost/{}", text.trim()) })
+}
+
+fn tag(text: &str) -> Result<String, String> {
+    image::parse_tag(text.trim()).map_err(|cause| cause + "; a whole name goes in --name or --push")
 }
 
 /// It goes into search paths, where these characters have a meaning.

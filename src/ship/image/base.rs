@@ -32,8 +32,11 @@ impl Source {
         let bytes = written.as_encoded_bytes();
         let layout = bytes.strip_prefix(b"oci:");
         let rest = layout.unwrap_or(bytes);
-        let ends = memchr::memchr_iter(b':', rest).chain([rest.len()]).rev();
-        if let Some(end) = ends.into_iter().find(|end| paths::from_bytes(&rest[..*end]).is_dir()) {
+        let may_be_a_folder = |end: &usize| {
+            !bytes.starts_with(b"docker://") && paths::from_bytes(&rest[..*end]).is_dir()
+        };
+        let mut ends = memchr::memchr_iter(b':', rest).chain([rest.len()]);
+        if let Some(end) = ends.rfind(may_be_a_folder) {
             let tag = rest.get(end + 1..).map(|tag| String::from_utf8_lossy(tag).into_owned());
             return Ok(Self::Layout { folder: paths::from_bytes(&rest[..end]).into(), tag });
         }

@@ -32,7 +32,7 @@ use container::Container;
 use layers::Place;
 use oci::{Address, Image};
 use output::Output;
-pub use reference::{Reference, parse_tag};
+pub use reference::{Reference, is_host, parse_tag};
 use registry::{Registry, Transfer};
 use rootfs::RootFs;
 

@@ -56,7 +56,7 @@ pub fn parse_tag(text: &str) -> Result<String, String> {
     ))
 }
 
-fn is_host(text: &str) -> bool {
+pub fn is_host(text: &str) -> bool {
     let (name, port) = split_port(text);
     let is_name = match name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cmd, REPOSITORY, STAGE, Sandbox, tool};
+use crate::support::{Cmd, REPOSITORY, STAGE, Sandbox, built, shared_store, tool};
 
 /// Debian's, which has the YAML module.
 const PYTHON: &str = "/usr/bin/python3";
@@ -64,14 +64,13 @@ fn github() -> Sandbox {
     sandbox
 }
 
-/// The example with a small stack in place of LLVM, for a machine with no GPU.
+/// The example with a small stack in place of LLVM.
 fn small_example(sandbox: &Sandbox) -> Value {
     let mut workflow = load(sandbox, EXAMPLE);
     let build = &mut workflow["jobs"]["build"]["steps"][1]["with"];
     build["stack"] = "translator/stack".into();
     build["sources"] = " core=translator/core \r\n\n".into();
     build["checks"] = "core".into();
-    workflow["jobs"]["test"]["steps"][0]["with"]["require-gpu"] = false.into();
     workflow
 }
 
@@ -85,6 +84,44 @@ fn run(sandbox: &Sandbox, workflow: &Value, event: &str) -> Cmd {
 fn one_step(with: Value) -> Value {
     let checkout = json!({ "uses": "actions/checkout@v6" });
     json!({ "jobs": { "only": { "steps": [checkout, { "uses": ACTION, "with": with }] } } })
+}
+
+#[test]
+fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download() {
+    built("debian-5.2");
+    let sandbox = github();
+    let program = |result: &str| {
+        format!("#include <hip/hip_runtime.h>\nint main() {{ int count; (void)hipGetDeviceCount(&count); return {result}; }}")
+    };
+    sandbox.write("gating.hip", program("0")).write("informing.hip", program("3"));
+    let mut workflow = load(&sandbox, EXAMPLE);
+    workflow["jobs"]["build"]["steps"][1]["with"] =
+        json!({ "command": "build", "stack": "debian-5.2", "cache": false });
+    let test = &mut workflow["jobs"]["test"];
+    let [gating, informing] = ["gating.hip", "informing.hip"].map(|name| sandbox.path(name));
+    test["strategy"]["matrix"]["suite"] = json!([gating, informing]);
+    let informs = test["continue-on-error"].as_str().unwrap();
+    test["continue-on-error"] = informs.replace("hip-tests", informing.to_str().unwrap()).into();
+    test["steps"][0]["with"]["require-gpu"] = false.into();
+    test["steps"][0]["with"]["args"] = "--gpu=gfx90a".into();
+
+    let ran = run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).ok();
+    ran.says("passed   compile").says("job test-gating: passed").says("job test-informing: failed");
+    sandbox.sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz").says("repro.sh");
+    sandbox.sh("cat github/jobs/test-informing/STEP_SUMMARY").says("gpu-driver").says("informing");
+    sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating.hip-report/junit.xml; ls rocm-debug/*");
+}
+
+#[test]
+fn a_runner_with_no_gpu_fails_before_any_test() {
+    let sandbox = github();
+    let mut workflow = small_example(&sandbox);
+    workflow["jobs"]["test"]["strategy"]["matrix"]["suite"] = json!(["rocm-examples"]);
+    let Cmd(runner) = run(&sandbox, &workflow, "pull_request");
+    let without_devices = sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
+    let ran = runner.get_args().fold(without_devices, Cmd::arg).exits(1);
+    ran.says("job build: passed").says("job test-rocm-examples: failed").never_says("Run the suite");
+    sandbox.sh("cat github/artifacts/rocm-test-rocm-examples-report/doctor.md").says("gpu-");
 }
 
 #[test]
@@ -102,7 +139,7 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
     for _not_made_the_baseline in 0..2 {
         run(&sandbox, &workflow, "pull_request").exits(1).says("new failure").says("recent");
     }
-    sandbox.sh("grep -q recent github/artifacts/rocm-build-report/checks.xml");
+    sandbox.sh("grep -q recent github/artifacts/rocm-build-report/junit.xml");
     let cached =
         sandbox.sh("tar -Ptf $(ls -t github/cache/stage-store* | head -1) | grep record.json");
     assert_eq!(cached.stdout.lines().count(), 2, "the old core is dropped\n{cached}");

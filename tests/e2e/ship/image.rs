@@ -120,7 +120,7 @@ fn the_run_line_passes_the_devices_and_their_groups_by_number() {
     let sandbox = staged_tree();
     small_base(&sandbox);
     let name = "it's $HOME; a.tar";
-    let made = sandbox.stage("image staging --base base --format json -o").arg(name).ok().json();
+    let made = sandbox.stage("image --base base --name rocm:1 --format json -o").arg(name).ok().json();
     sandbox.sh("mkdir -p dev/dri; touch dev/kfd dev/dri/renderD128 dev/dri/renderD129
                 chgrp 44 dev/kfd; chgrp 109 dev/dri/*");
     let script = format!("docker() {{ printf '[%s]' \"$@\"; }}; {}", made["run"].as_str().unwrap());
@@ -128,7 +128,7 @@ fn the_run_line_passes_the_devices_and_their_groups_by_number() {
         sandbox.cmd("bwrap").words("--ro-bind / / --ro-bind dev /dev bash -c").arg(script).ok();
     let expected = format!(
         "[load][-i][{name}][run][--rm][-it][--device][/dev/kfd][--device][/dev/dri]\
-         [--group-add][109][--group-add][44][localhost/rocm-stage:latest]"
+         [--group-add][109][--group-add][44][localhost/rocm:1]"
     );
     assert_eq!(words.stdout, expected);
 

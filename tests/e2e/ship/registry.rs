@@ -81,7 +81,8 @@ fn a_base_is_pulled_and_only_new_layers_are_pushed() {
         let made = sandbox.stage("image staging -o out --format json --base").arg(base).ok();
         made.json()["digest"].clone()
     };
-    assert_eq!(digest(&format!("{host}/base:oci")), digest("base"));
+    sandbox.sh("mkdir docker");
+    assert_eq!(digest(&format!("docker://{host}/base:oci")), digest("base"));
     let again = sandbox.stage(&format!("image staging -o out --base {host}/base:oci")).ok();
     assert_eq!(again.stderr.matches("pulling").count(), 1, "the layer is in `out`\n{again}");
 
