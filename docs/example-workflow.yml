@@ -28,7 +28,8 @@ jobs:
           command: build
           stack: source
           sources: spirv-translator=translator
-          checks: llvm spirv-translator comgr
+          # A check compiles its component, and no pull request here can change LLVM.
+          checks: spirv-translator comgr ${{ github.event_name == 'push' && 'llvm' || '' }}
 
   test:
     needs: build
