@@ -40,7 +40,7 @@ pub struct ShipFlags {
     /// Ship a part of the tree
     #[arg(long, value_enum, value_name = "PART")]
     only: Option<Part>,
-    /// Compression level: 1 to 19 for zstd, 1 to 9 for gzip [default: 3]
+    /// Compression level: 1 to 19 for zstd [default: 3], 1 to 9 for gzip [default: 2]
     #[arg(long, value_name = "N")]
     pub level: Option<u32>,
     /// Settings and exceptions, as for `verify`

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use flate2::{Compress, Crc, FlushCompress};
+use zstd::zstd_safe::CParameter;
 
 use crate::sys::{files, paths};
 
@@ -36,6 +37,11 @@ impl Codec {
         }
     }
 
+    /// For zstd, its own. gzip's usual 6 takes far longer to save a few percent.
+    fn default_level(self) -> u32 {
+        if self == Self::Gzip { 2 } else { 3 }
+    }
+
     fn levels(self) -> RangeInclusive<u32> {
         if self == Self::Gzip { 1..=9 } else { 1..=19 }
     }
@@ -48,11 +54,8 @@ pub struct Compression {
 }
 
 impl Compression {
-    /// zstd's own default. For gzip, higher levels take twice the time to save a few percent.
-    const DEFAULT_LEVEL: u32 = 3;
-
     pub fn new(codec: Codec, level: Option<u32>) -> io::Result<Self> {
-        let (level, levels) = (level.unwrap_or(Self::DEFAULT_LEVEL), codec.levels());
+        let (level, levels) = (level.unwrap_or(codec.default_level()), codec.levels());
         if !levels.contains(&level) {
             let (lowest, highest) = levels.into_inner();
             return Err(files::invalid(format!(
@@ -83,6 +86,12 @@ impl Compression {
                 zstd.include_checksum(true)?;
                 // Never zero workers: that mode gives other bytes.
                 zstd.multithread(workers() as u32)?;
+                if self.level == self.codec.default_level() {
+                    // A table that stays in the processor's cache, and jobs that share no history:
+                    // on ROCm's libraries, a fifth less time for under 1% more bytes.
+                    zstd.set_parameter(CParameter::ChainLog(15))?;
+                    zstd.set_parameter(CParameter::OverlapSizeLog(1))?;
+                }
                 fill(&mut zstd).and_then(|made| zstd.finish().map(|_| made))
             }
         }
