@@ -91,7 +91,9 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     built("debian-5.2");
     let sandbox = github();
     let program = |result: &str| {
-        format!("#include <hip/hip_runtime.h>\nint main() {{ int count; (void)hipGetDeviceCount(&count); return {result}; }}")
+        format!(
+            "#include <hip/hip_runtime.h>\nint main() {{ int count; (void)hipGetDeviceCount(&count); return {result}; }}"
+        )
     };
     sandbox.write("gating.hip", program("0")).write("informing.hip", program("3"));
     let mut workflow = load(&sandbox, EXAMPLE);
@@ -107,7 +109,9 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
 
     let ran = run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).ok();
     ran.says("passed   compile").says("job test-gating: passed").says("job test-informing: failed");
-    sandbox.sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz").says("repro.sh");
+    sandbox
+        .sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz")
+        .says("repro.sh");
     sandbox.sh("cat github/jobs/test-informing/STEP_SUMMARY").says("gpu-driver").says("informing");
     sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating.hip-report/junit.xml; ls rocm-debug/*");
 }
@@ -118,9 +122,12 @@ fn a_runner_with_no_gpu_fails_before_any_test() {
     let mut workflow = small_example(&sandbox);
     workflow["jobs"]["test"]["strategy"]["matrix"]["suite"] = json!(["rocm-examples"]);
     let Cmd(runner) = run(&sandbox, &workflow, "pull_request");
-    let without_devices = sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
+    let without_devices =
+        sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
     let ran = runner.get_args().fold(without_devices, Cmd::arg).exits(1);
-    ran.says("job build: passed").says("job test-rocm-examples: failed").never_says("Run the suite");
+    ran.says("job build: passed")
+        .says("job test-rocm-examples: failed")
+        .never_says("Run the suite");
     sandbox.sh("cat github/artifacts/rocm-test-rocm-examples-report/doctor.md").says("gpu-");
 }
 

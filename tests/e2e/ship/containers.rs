@@ -13,15 +13,21 @@ fn with_context() -> Sandbox {
 }
 
 fn build(sandbox: &Sandbox, name: &str) -> Cmd {
-    // The packages come through whatever this machine trusts.
     let trusted =
         std::env::var("SSL_CERT_FILE").unwrap_or("/etc/ssl/certs/ca-certificates.crt".into());
-    sandbox.write("pip.conf", "[global]\ncert = /etc/trusted.crt\n");
+    let setting = |place: &str, text: &str| {
+        sandbox.write(format!("settings{place}"), text);
+        format!("--volume={}/settings{place}:{place}:ro", sandbox.root.display())
+    };
     contained(sandbox, sandbox.cmd("buildah"))
         .words(&format!("bud --isolation chroot --pull-never --build-arg BASE=base -t {name}"))
         .arg(format!("--file={REPOSITORY}/container/Containerfile.{name}"))
-        .arg(format!("--volume={trusted}:/etc/trusted.crt:ro"))
-        .arg(format!("--volume={}:/etc/pip.conf:ro", sandbox.path("pip.conf").display()))
+        // Packages come through whatever this machine trusts.
+        .arg(setting("/etc/trusted.crt", &sandbox.read(trusted)))
+        .arg(setting("/etc/pip.conf", "[global]\ncert = /etc/trusted.crt\n"))
+        // Debian's own images have these two, which save time.
+        .arg(setting("/etc/dpkg/dpkg.cfg.d/speed", "force-unsafe-io\n"))
+        .arg(setting("/etc/apt/apt.conf.d/speed", "Acquire::Languages \"none\";\n"))
 }
 
 #[test]

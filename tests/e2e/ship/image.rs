@@ -120,7 +120,8 @@ fn the_run_line_passes_the_devices_and_their_groups_by_number() {
     let sandbox = staged_tree();
     small_base(&sandbox);
     let name = "it's $HOME; a.tar";
-    let made = sandbox.stage("image --base base --name rocm:1 --format json -o").arg(name).ok().json();
+    let made =
+        sandbox.stage("image --base base --name rocm:1 --format json -o").arg(name).ok().json();
     sandbox.sh("mkdir -p dev/dri; touch dev/kfd dev/dri/renderD128 dev/dri/renderD129
                 chgrp 44 dev/kfd; chgrp 109 dev/dri/*");
     let script = format!("docker() {{ printf '[%s]' \"$@\"; }}; {}", made["run"].as_str().unwrap());
