@@ -55,7 +55,7 @@ enum Command {
     Smoke(smoke::Args),
     Test(test::Args),
     Pack(pack::Args),
-    Image(image::Args),
+    Image(Box<image::Args>),
     Cache(cache::Args),
     Completions(manual::Completions),
     Man(manual::Page),
@@ -103,7 +103,7 @@ pub fn main() -> ExitCode {
         Command::Smoke(args) => smoke::run(args),
         Command::Test(args) => test::run(args),
         Command::Pack(args) => pack::run(args),
-        Command::Image(args) => image::run(args),
+        Command::Image(args) => image::run(*args),
     };
     if let Some(signal) = process::interrupt() {
         output::progress("interrupted");

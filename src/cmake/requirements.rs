@@ -27,9 +27,7 @@ pub fn check(
     let absent = basics.iter().filter(|(tool, ..)| for_cmake && !tool.is_found);
     let mut missing: Vec<_> =
         absent.map(|(tool, apt, dnf)| Requirement::tool(&show(&tool.path), apt, dnf)).collect();
-    let Ok(verdicts) = parallel::try_map(stated, 8, |_, one| {
-        Ok::<_, std::convert::Infallible>(is_met(toolchain, one))
-    });
+    let verdicts = parallel::map(stated, 8, |_, one| is_met(toolchain, one));
     for (requirement, is_met) in stated.iter().zip(verdicts) {
         if !is_met && !missing.contains(requirement) {
             missing.push((*requirement).clone());

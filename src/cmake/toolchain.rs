@@ -104,14 +104,11 @@ impl Toolchain {
             ("linker", version_of(Invocation::new("ld"))),
             ("C library", Invocation::new("getconf").arg("GNU_LIBC_VERSION")),
         ];
-        let answers = parallel::try_map(&questions, questions.len(), |_, (name, question)| {
+        let mut identity = parallel::map(&questions, questions.len(), |_, (name, question)| {
             let answer = self.ask(question.clone()).unwrap_or_default();
-            Ok::<_, std::convert::Infallible>((
-                *name,
-                answer.lines().next().unwrap_or("missing").to_owned(),
-            ))
+            (*name, answer.lines().next().unwrap_or("missing").to_owned())
         });
-        let Ok(mut identity) = answers;
+
         identity.push(("processor", std::env::consts::ARCH.into()));
         // A wrapper script can change and keep its version.
         let content = |tool: &Tool| {

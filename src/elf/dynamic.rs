@@ -2,7 +2,9 @@
 //!
 //! All is found through the program headers, as ld.so finds it: section headers may be gone.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 
 use goblin::elf::dynamic::*;
 use goblin::elf::header::ET_EXEC;
@@ -10,6 +12,7 @@ use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP};
 
 use super::image::{number, until_nul};
 use super::{Elf, Image, Kind, Need, Result, SearchList, Soname, Stack, VersionNeed, corrupt};
+use crate::sys::paths;
 
 pub(super) const DT_AUXILIARY: u64 = 0x7fff_fffd;
 pub(super) const DT_FILTER: u64 = 0x7fff_ffff;
@@ -19,6 +22,8 @@ const VER_FLG_WEAK: u64 = 2;
 const ENTRY_LIMIT: usize = 16_384;
 /// The most text that those entries may point at, all told.
 const TEXT_LIMIT: usize = 1 << 20;
+const BLOCK_SIZE: u64 = 2048;
+const BLOCKS_KEPT: usize = 4;
 
 pub(super) struct Table<'a> {
     pub image: &'a Image,
@@ -26,6 +31,8 @@ pub(super) struct Table<'a> {
     pub offset: u64,
     pub entries: Vec<Dyn>,
     text_left: Cell<usize>,
+    /// The last few blocks read, by offset. Names and version records are small, and lie close together.
+    blocks: RefCell<Vec<(u64, Vec<u8>)>>,
 }
 
 /// A version record's names, as offsets into the string table.
@@ -52,7 +59,37 @@ impl<'a> Table<'a> {
                 "the dynamic section exceeds the limit of {ENTRY_LIMIT} entries"
             ));
         }
-        Ok(Some(Self { image, offset, entries, text_left: Cell::new(TEXT_LIMIT) }))
+        Ok(Some(Self {
+            image,
+            offset,
+            entries,
+            text_left: Cell::new(TEXT_LIMIT),
+            blocks: RefCell::default(),
+        }))
+    }
+
+    /// Hands `take` the `size` bytes at `offset`.
+    fn peek<T>(
+        &self,
+        what: &str,
+        offset: u64,
+        size: u64,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        self.image.check_range(what, offset, size)?;
+        let mut blocks = self.blocks.borrow_mut();
+        let held = blocks.iter().find_map(|(start, bytes)| {
+            bytes.get(offset.checked_sub(*start)? as usize..)?.get(..size as usize)
+        });
+        if let Some(bytes) = held {
+            return Ok(take(bytes));
+        }
+        let bytes =
+            self.image.read(what, offset, size.max(BLOCK_SIZE).min(self.image.length - offset))?;
+        let result = take(&bytes[..size as usize]);
+        blocks.truncate(BLOCKS_KEPT - 1);
+        blocks.insert(0, (offset, bytes));
+        Ok(result)
     }
 
     /// Of a repeated tag, ld.so keeps the last.
@@ -78,13 +115,15 @@ impl<'a> Table<'a> {
     fn string(&self, (start, size): (u64, u64), at: u64) -> Result<Vec<u8>> {
         let left = size.saturating_sub(at);
         for attempt in [128, 8192, TEXT_LIMIT as u64] {
-            let mut bytes = self.image.read("a name", start + at.min(size), left.min(attempt))?;
-            if let Some(end) = memchr::memchr(0, &bytes) {
-                let Some(text_left) = self.text_left.get().checked_sub(end) else {
+            let ended = |bytes: &[u8]| memchr::memchr(0, bytes).map(|end| bytes[..end].to_vec());
+            if let Some(bytes) =
+                self.peek("a name", start + at.min(size), left.min(attempt), ended)?
+            {
+                let Some(text_left) = self.text_left.get().checked_sub(bytes.len()) else {
                     return corrupt("the dynamic section's names exceed the limit of 1 MiB");
                 };
                 self.text_left.set(text_left);
-                bytes.truncate(end);
+
                 return Ok(bytes);
             }
         }
@@ -96,7 +135,7 @@ impl<'a> Table<'a> {
         let mut records = Vec::new();
         while *left > 0 {
             *left -= 1;
-            let record = self.image.read("a version record", offset, size as u64)?;
+            let record = self.peek("a version record", offset, size as u64, <[u8]>::to_vec)?;
             let next = number(&record, size - 4, 4);
             records.push((offset, record));
             if next == 0 {
@@ -124,10 +163,10 @@ impl<'a> Table<'a> {
         }
         if let Some(start) = self.table(DT_VERDEF)? {
             for (offset, definition) in self.chain(start, 20, &mut left)? {
-                let entry = self.image.read("a version", offset + number(&definition, 12, 4), 4)?;
+                let entry = offset + number(&definition, 12, 4);
                 versions.push(RawVersion {
                     library: None,
-                    name: number(&entry, 0, 4),
+                    name: self.peek("a version", entry, 4, |bytes| number(bytes, 0, 4))?,
                     flags: number(&definition, 2, 2),
                     index: number(&definition, 4, 2) as u16 & 0x7fff,
                 });
@@ -138,7 +177,8 @@ impl<'a> Table<'a> {
 
     fn describe(&self, elf: &mut Elf) -> Result<()> {
         let strings = self.strings()?;
-        let name = |at| self.string(strings, at).map(|bytes| Soname::from_bytes(&bytes));
+        let name =
+            |at| self.string(strings, at).map(|bytes| Soname::new(OsString::from_vec(bytes)));
         let list = |at| name(at).map(|text| SearchList(text.as_path().into()));
         for &Dyn { d_tag, d_val } in &self.entries {
             match d_tag {
@@ -152,7 +192,7 @@ impl<'a> Table<'a> {
             }
         }
         for RawVersion { library, name: at, flags, index } in self.raw_versions()? {
-            let version = name(at)?.to_string();
+            let version = paths::show(name(at)?.as_path());
             match library {
                 Some(library) => elf.version_needs.push(VersionNeed {
                     library: name(library)?,

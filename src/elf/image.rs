@@ -130,17 +130,15 @@ impl Image {
     }
 
     pub(super) fn section(&self, name: &str) -> Option<&SectionHeader> {
-        self.sections.iter().find(|section| self.section_name(section) == name.as_bytes())
-    }
-
-    pub fn has_debug_information(&self) -> bool {
-        [".debug_info", ".debug_line", ".zdebug_info"]
+        let starts_so = |section: &&SectionHeader| {
+            self.section_names
+                .get(section.sh_name..)
+                .is_some_and(|rest| rest.starts_with(name.as_bytes()))
+        };
+        self.sections
             .iter()
-            .any(|name| self.section(name).is_some())
-    }
-
-    pub fn has_symbol_table(&self) -> bool {
-        self.section(".symtab").is_some()
+            .filter(starts_so)
+            .find(|section| self.section_name(section) == name.as_bytes())
     }
 
     /// A debug file keeps the headers of the original, and none of its code.

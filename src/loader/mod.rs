@@ -182,17 +182,21 @@ impl Process {
     fn load(&mut self, loader: &Loader<'_>, by: usize, name: &Soname, request: Request) {
         let mut attempts = Vec::new();
         // Two objects that need `$ORIGIN/x` ask for two different things.
-        let asked = loader.expand_name(&self.objects[by], name);
-        let outcome = match self.names.get(&asked) {
+        let expanded =
+            name.as_bytes().contains(&b'$').then(|| loader.expand_name(&self.objects[by], name));
+        let asked = expanded.as_ref().unwrap_or(name);
+        let outcome = match self.names.get(asked) {
             Some(index) => Outcome::Found(*index),
-            None => match loader.search(self, by, &asked, &mut attempts) {
+            None => match loader.search(self, by, asked, &mut attempts) {
                 Ok(Some(mapped)) => {
                     let same_file =
                         |known: &Rc<Mapped>| known.binary.identity == mapped.binary.identity;
                     let known = self.objects.iter().position(same_file);
                     let parent = (request != Request::Dlopen).then_some(by);
                     let index = known.unwrap_or_else(|| self.add(mapped, parent));
-                    self.names.insert(asked, index);
+                    if self.objects[index].elf().soname.as_ref() != Some(asked) {
+                        self.names.insert(asked.clone(), index);
+                    }
                     Outcome::Found(index)
                 }
                 Ok(None) => Outcome::Missing,

@@ -17,11 +17,10 @@ pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
     let slots: Vec<OnceLock<Option<Finished>>> =
         context.recipes.iter().map(|_| OnceLock::new()).collect();
     // Components start in build order, so one that waits never keeps its needs from a thread.
-    let Ok(outcomes) =
-        parallel::try_map(&context.recipes, context.request.jobs.max(32), |index, _| {
-            let _never_left_waiting = Release(&slots[index]);
-            Ok::<_, std::convert::Infallible>(one(context, index, &slots))
-        });
+    let outcomes = parallel::map(&context.recipes, context.request.jobs.max(32), |index, _| {
+        let _never_left_waiting = Release(&slots[index]);
+        one(context, index, &slots)
+    });
     _ = std::fs::remove_dir(&context.request.bundles);
     (outcomes, slots.into_iter().map(|slot| slot.into_inner().flatten()).collect())
 }

@@ -32,6 +32,16 @@ pub fn try_map<T: Sync, U: Send, E: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+pub fn map<T: Sync, U: Send>(
+    items: &[T],
+    width: usize,
+    work: impl Fn(usize, &T) -> U + Sync,
+) -> Vec<U> {
+    let Ok(all) =
+        try_map(items, width, |index, item| Ok::<_, std::convert::Infallible>(work(index, item)));
+    all
+}
+
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -77,6 +77,11 @@ pub fn show(name: impl AsRef<OsStr>) -> String {
 }
 
 fn escape(name: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
+    let is_plain =
+        |text: &&str| text.bytes().all(|byte| byte.is_ascii() && !needs_escape(byte.into()));
+    if let Some(text) = name.to_str().filter(is_plain) {
+        return text.into();
+    }
     let mut text = String::with_capacity(name.len());
     let spell = |text: &mut String, bytes: &[u8]| {
         bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));

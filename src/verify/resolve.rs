@@ -10,6 +10,7 @@ use crate::elf::bundle;
 use crate::host::{Host, View};
 use crate::loader::{Load, Loader, Outcome, Process, Request, Start};
 use crate::report::lossy;
+use crate::sys::parallel;
 use crate::sys::paths::{self, show};
 use crate::tree::Node;
 
@@ -46,13 +47,24 @@ pub struct Library {
 }
 
 pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution, Error>> {
+    // Each part reads the shared libraries again, which pays only for long lists.
+    let size = files.len().div_ceil(parallel::processors()).max(32);
+    let parts: Vec<&[PathBuf]> = files.chunks(size).collect();
+    parallel::map(&parts, parts.len(), |_, part| resolve_part(part, host))
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn resolve_part(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution, Error>> {
     // A file's own folder and its neighbours are this machine's, even under a sysroot's /opt.
     let own_folder = |file: &PathBuf| {
-        let real = file.canonicalize().ok().filter(|_| !host.is_live())?;
+        let real = file.canonicalize().ok()?;
         let prefix = real.ancestors().nth(2).filter(|prefix| prefix.iter().count() > 2);
         Some(prefix.map_or(real.clone(), Path::to_owned))
     };
-    let loader = Loader::new(View::new(host, None, files.iter().filter_map(own_folder).collect()));
+    let ordinary = files.iter().filter(|_| !host.is_live()).filter_map(own_folder);
+    let loader = Loader::new(View::new(host, None, ordinary.collect()));
     let one = |file: &PathBuf| {
         resolve_one(file, &loader).map_err(|cause| Error { file: show(file), cause })
     };
@@ -111,7 +123,7 @@ fn library(process: &Process, load: &Load, parent: Option<usize>) -> Library {
     };
     let tried = load.attempts.iter().filter(|_| load.found().is_none());
     Library {
-        needed: load.name.to_string(),
+        needed: show(load.name.as_path()),
         path: load.found().map(|index| text(&process.objects[index].opened)),
         needed_by: text(&process.objects[load.by].opened),
         reason,
