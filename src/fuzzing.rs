@@ -1,11 +1,12 @@
 //! What the targets in `fuzz/` call. Each takes any bytes, and must neither panic nor hang.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::digest::Digest;
 use crate::elf::{self, Arch, Image, SearchList};
-use crate::host::{Glibc, kfd};
-use crate::loader::cache::Cache;
+use crate::host::{Glibc, Host, kfd};
+use crate::loader::Cache;
 use crate::manifest::{Origin, OriginKind};
 use crate::relocate::{self, Settings};
 use crate::source::{Unpacked, package};
@@ -24,7 +25,7 @@ fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
 
 fn inspect(root: &Path) -> Vec<relocate::Change> {
     let tree = Tree::scan(root, Arch::NATIVE).unwrap();
-    verify::verify_tree(&tree, &crate::host::Host::empty(Arch::NATIVE), &Options::default());
+    verify::verify_tree(&tree, &Host::empty(Arch::NATIVE), &Options::default());
     relocate::plan(tree, &Settings::default(), None)
 }
 
@@ -41,7 +42,11 @@ pub fn elf_edit(bytes: &[u8]) {
     on_disk("original", bytes, |root, original| {
         let copy = root.join("copy");
         std::fs::write(&copy, bytes).unwrap();
-        _ = elf::edit::set_search_list(&copy, &SearchList("$ORIGIN".into()), bytes.len() % 2 == 0);
+        _ = elf::edit::set_search_list(
+            &copy,
+            &SearchList("$ORIGIN".into()),
+            bytes.len().is_multiple_of(2),
+        );
         _ = elf::edit::clear_executable_stack(&copy);
         assert_eq!(
             copy.metadata().unwrap().len(),
@@ -50,15 +55,15 @@ pub fn elf_edit(bytes: &[u8]) {
         );
         _ = elf::edit::compare(original, &copy);
         let Ok(image) = Image::open(original) else { return };
-        if let Ok(Some(split)) = elf::strip::Split::of(&image, bytes.len() % 2 == 0) {
+        if let Ok(Some(split)) = elf::strip::Split::of(&image, bytes.len().is_multiple_of(2)) {
             _ = (split.stripped(None), split.debug_file());
         }
     });
 }
 
 pub fn ld_cache(bytes: &[u8]) {
-    let glibc = Glibc::absent(Arch::NATIVE);
-    let cache = Cache::parse(bytes, &glibc);
+    static GLIBC: LazyLock<Glibc> = LazyLock::new(|| Host::new(None).unwrap().glibc);
+    let cache = Cache::parse(bytes, &GLIBC);
     cache.find(b"libc.so.6");
     for path in cache.paths().take(64) {
         cache.find(path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -102,7 +107,7 @@ pub fn package_archive(bytes: &[u8]) {
 }
 
 pub fn package_text(bytes: &[u8]) {
-    let name = if bytes.len() % 2 == 0 {
+    let name = if bytes.len().is_multiple_of(2) {
         "lib/x86_64-linux-gnu/cmake/x/x-config.cmake"
     } else {
         "lib64/pkgconfig/x.pc"

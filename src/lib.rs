@@ -41,7 +41,8 @@ mod sys;
 mod tree;
 mod typed;
 
-#[cfg(fuzzing)]
+// Also under test, so that it is compiled on every change.
+#[cfg(any(fuzzing, test))]
 #[doc(hidden)]
 pub mod fuzzing;
 

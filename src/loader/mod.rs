@@ -1,6 +1,6 @@
 //! A model of glibc's ld.so: what it would load, and why. It runs nothing.
 
-pub mod cache;
+mod cache;
 mod search;
 pub mod tokens;
 
