@@ -28,8 +28,14 @@ pub fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut input = BufReader::with_capacity(BUFFER, input);
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
-        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        // pzstd starts with a skippable frame.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::with_buffer(input)?)
+        }
+        // A plain tar starts with a file's name, which three letters would not rule out.
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => {
+            Box::new(bzip2::bufread::MultiBzDecoder::new(input))
+        }
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             use liblzma::stream::{CONCATENATED, Stream};
             let stream = Stream::new_stream_decoder(256 * MEGABYTE, CONCATENATED)?;

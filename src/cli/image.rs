@@ -22,7 +22,7 @@ pub struct Args {
     /// The tree to put into the image
     #[arg(default_value = "staging")]
     prefix: PathBuf,
-    /// An OCI layout, DIR[:TAG], or HOST/NAME[:TAG|@DIGEST] [default: none, the tree alone]
+    /// An OCI layout or archive, PATH[:TAG], or HOST/NAME[:TAG|@DIGEST] [default: none, the tree alone]
     #[arg(long, value_name = "IMAGE")]
     base: Option<OsString>,
     /// An OCI layout to make or add to; or FILE.tar, an archive for `docker load`

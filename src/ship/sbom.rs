@@ -146,3 +146,23 @@ fn licenses(text: &str) -> [Value; 1] {
         false => [json!({ "license": { "name": text } })],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_debian_package_keeps_its_epoch_and_other_origins_have_no_purl() {
+        let origin = |kind| Origin {
+            kind,
+            name: "pool/main/l/llvm-toolchain-15/libllvm15_15.0.6-4+b1_amd64.deb".into(),
+            sha256: Digest::of(""),
+            commit: None,
+            version: Some("1:15.0.6-4+b1".into()),
+            license: None,
+        };
+        let purl = "pkg:deb/debian/libllvm15@1:15.0.6-4%2Bb1?arch=amd64";
+        assert_eq!(package(&origin(OriginKind::Deb)), Some(("libllvm15", purl.into())));
+        assert_eq!(package(&origin(OriginKind::Archive)), None);
+    }
+}

@@ -12,6 +12,7 @@ use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
 use super::{Progress, layout};
+use crate::archive;
 use crate::digest::Digest;
 use crate::report::some_of;
 use crate::sys::files;
@@ -22,32 +23,34 @@ const INDEX_DEPTH: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    Layout { folder: PathBuf, tag: Option<String> },
+    /// A folder, or a tar archive of one.
+    Layout {
+        path: PathBuf,
+        tag: Option<String>,
+    },
     Registry(Reference),
 }
 
 impl Source {
-    /// `DIR[:TAG]` if that folder exists, or else a reference. `oci:` or `docker://` settles it.
+    /// `PATH[:TAG]` if that path exists, or else a reference. `oci:` or `docker://` settles it.
     pub fn parse(written: &OsStr) -> Result<Self, String> {
         let bytes = written.as_encoded_bytes();
-        let layout = bytes.strip_prefix(b"oci:");
+        let layout = bytes.strip_prefix(b"oci:").or_else(|| bytes.strip_prefix(b"oci-archive:"));
         let rest = layout.unwrap_or(bytes);
-        let may_be_a_folder = |end: &usize| {
-            !bytes.starts_with(b"docker://") && paths::from_bytes(&rest[..*end]).is_dir()
+        let is_a_path = |end: &usize| {
+            !bytes.starts_with(b"docker://") && paths::from_bytes(&rest[..*end]).exists()
         };
         let mut ends = memchr::memchr_iter(b':', rest).chain([rest.len()]);
-        if let Some(end) = ends.rfind(may_be_a_folder) {
+        if let Some(end) = ends.rfind(is_a_path) {
             let tag = rest.get(end + 1..).map(|tag| String::from_utf8_lossy(tag).into_owned());
-            return Ok(Self::Layout { folder: paths::from_bytes(&rest[..end]).into(), tag });
+            return Ok(Self::Layout { path: paths::from_bytes(&rest[..end]).into(), tag });
         }
         if layout.is_some() {
-            return Err(format!("the base {}: there is no such folder", show(written)));
+            return Err(format!("the base {}: there is no such folder or file", show(written)));
         }
-        written
-            .to_string_lossy()
-            .parse()
-            .map(Self::Registry)
-            .map_err(|cause| format!("the base {} is not a folder, and {cause}", show(written)))
+        written.to_string_lossy().parse().map(Self::Registry).map_err(|cause| {
+            format!("the base {} is no folder or file, and {cause}", show(written))
+        })
     }
 
     pub fn reference(&self) -> Option<&Reference> {
@@ -58,8 +61,8 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Layout { folder, tag: Some(tag) } => write!(f, "{}:{}", show(folder), show(tag)),
-            Self::Layout { folder, tag: None } => f.write_str(&show(folder)),
+            Self::Layout { path, tag: Some(tag) } => write!(f, "{}:{}", show(path), show(tag)),
+            Self::Layout { path, tag: None } => f.write_str(&show(path)),
             Self::Registry(reference) => reference.fmt(f),
         }
     }
@@ -84,7 +87,11 @@ pub struct Fetch<'a> {
 impl Fetch<'_> {
     pub fn base(&self, source: &Source) -> io::Result<Base> {
         match source {
-            Source::Layout { folder, tag } => {
+            Source::Layout { path, tag } => {
+                let folder = match path.is_dir() {
+                    true => path,
+                    false => archive::unpack_file(path, self.downloads).map(|()| self.downloads)?,
+                };
                 let read = |own: &Descriptor| checked(own, folder.join(own.digest.path()));
                 let document = |own: &Descriptor| {
                     own.check_document_size()?;
@@ -130,9 +137,10 @@ fn checked(descriptor: &Descriptor, file: PathBuf) -> io::Result<Blob> {
 
 fn choose_tag(index: Index, tag: Option<&str>) -> io::Result<Descriptor> {
     let all = index.manifests.unwrap_or_default();
+    let has_one_tag = all.iter().all(|own| own.tag() == all[0].tag());
     let is_wanted = |own: &&Descriptor| match tag {
         Some(tag) => own.tag() == Some(tag),
-        None => all.len() == 1 || own.tag() == Some(DEFAULT_TAG),
+        None => has_one_tag || own.tag() == Some(DEFAULT_TAG),
     };
     let tagged: Vec<_> = all.iter().filter(is_wanted).cloned().collect();
     if tagged.is_empty() {

@@ -101,7 +101,8 @@ fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> io
     let place = folder.join(descriptor.digest.path());
     fs_err::create_dir_all(paths::parent(&place))?;
     // A base's own files are copied: harm to one layout must not reach another.
-    let is_linked = file.starts_with(scratch.join("")) && std::fs::hard_link(file, &place).is_ok();
+    let is_own = file.starts_with(scratch.join("")) && !file.is_symlink();
+    let is_linked = is_own && std::fs::hard_link(file, &place).is_ok();
     if is_linked || Digest::of_file(&place).is_ok_and(|found| found == descriptor.digest.0) {
         return Ok(());
     }

@@ -55,7 +55,9 @@ impl RootFs {
         let (mut this, mut count) = (Self::default(), 0_u64);
         for Blob { descriptor, file } in layers {
             this.layer += 1;
-            archive::visit(files::open(file)?.0, &mut |name, entry| {
+            // `umoci insert` ends a layer right after its last file, and runtimes accept that.
+            let padded = archive::decompress(files::open(file)?.0)?.chain(&[0; 1024][..]);
+            archive::visit(padded, &mut |name, entry| {
                 count += 1;
                 this.apply(name, entry, &kept.join(count.to_string()))
             })

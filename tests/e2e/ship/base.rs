@@ -134,6 +134,23 @@ fn an_earlier_tree_is_replaced_whole_and_other_folders_are_not_taken() {
 }
 
 #[test]
+fn bases_are_read_as_each_tool_writes_them() {
+    let sandbox = plain_tree();
+    glibc_folder(&sandbox);
+    let script = "echo unpadded > glibc/zzz
+        umoci init --layout inserted; umoci new --image inserted:1; umoci insert --image inserted:1 glibc /
+        skopeo copy --dest-compress-format zstd oci:inserted oci:recompressed:example.com/base:1
+        container=$(buildah from scratch); buildah copy $container glibc /
+        buildah commit $container oci-archive:saved.tar
+        stage image plain --base inserted -o own.tar.gz";
+    contained(&sandbox, sandbox.script(script)).ok();
+    for base in ["oci:inserted/", "recompressed:example.com/base:1", "saved.tar", "own.tar.gz"] {
+        sandbox.stage("image plain -o out --at /srv/tree --base").arg(base).ok();
+        podman_run(&sandbox, "oci:out:latest app").ok().says("the answer is 42");
+    }
+}
+
+#[test]
 fn a_layer_cannot_write_outside_its_root() {
     let sandbox = plain_tree();
     glibc_folder(&sandbox);

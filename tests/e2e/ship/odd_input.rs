@@ -58,6 +58,8 @@ fn mistakes_in_the_command_are_named_before_anything_is_written() {
         ("image plain -o plain/image", "outside the prefix"),
         ("image plain -o a.tar --strip all --debug-output a.tar", "both archives"),
         ("image plain -o out --base mine", "not an OCI layout"),
+        ("image plain -o out --base pipe.tar", "not a regular file"),
+        ("image plain -o out --base plain/bin/app", "not a tar archive"),
         ("image plain -o out --base oci:absent", "no such folder"),
         ("image plain -o out --at opt", "absolute path"),
         ("image plain -o out --env NAME", "NAME=VALUE"),

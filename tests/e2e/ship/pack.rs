@@ -19,6 +19,7 @@ fn plain_tar_restores_links_modes_and_long_names() {
         .link("plain/far", &long)
         .link("plain/untidy", "./lib//../lib/")
         .write(format!("plain/{}", "x".repeat(100)), "fills the field")
+        .write("plain/BZh9", "comes first, and is not bzip2")
         .write("plain/empty", "")
         .sh("cd plain; mkdir -m 750 hollow; chmod 600 empty; ln bin/app bin/again");
     for name in ["a.tar.zst", "a.tar.gz", "a.tgz", "a.tar"] {
@@ -28,7 +29,8 @@ fn plain_tar_restores_links_modes_and_long_names() {
         sandbox.sh("out/bin/app").says("the answer is 42");
         sandbox.stage("verify --format json").arg(name).ok().finds(&[]);
     }
-    sandbox.sh("zstd -t a.tar.zst && gzip -t a.tar.gz");
+    sandbox
+        .sh("zstd -t a.tar.zst && gzip -t a.tar.gz && pzstd a.tar -o b.zst && stage verify b.zst");
     assert_tidy(&sandbox);
 }
 
