@@ -51,29 +51,34 @@ impl Build<'_> {
         let mut runner = self.configured()?;
         let destination = self.commands.workspace.destination();
         files::remove(&destination)?;
-        self.announce("building");
-        let mut last = None;
-        for target in Commands::targets(self.project) {
-            let step = runner.build_target(
-                &self.commands,
-                if target == "install" { "build" } else { target },
-                target,
-            )?;
-            last = Some(self.require_success(step)?);
-        }
+        self.compile(&mut runner)?;
+        let step = self.require_success(runner.run(
+            "install",
+            self.commands.install(),
+            self.commands.install(),
+        )?)?;
         let prefix = destination.join(&INSTALL_PREFIX[1..]);
         fs_err::create_dir_all(&prefix)?;
         fs_err::rename(&prefix, tree)?;
         let strays =
             walk::walk_all(&destination)?.into_iter().filter(|(_, kind)| *kind != FileType::Folder);
         let strays: Vec<String> = strays.map(|(path, _)| show(Path::new("/").join(path))).collect();
-        match last.filter(|_| !strays.is_empty()) {
-            Some(step) => Err(self.fault(&step, format!(
+        match strays.is_empty() {
+            false => Err(self.fault(&step, format!(
                 "it installs outside the prefix: {}\nhelp: give those files a relative DESTINATION, or switch them off under [cmake.defines]",
                 some_of(strays, 5)
             ))),
-            None => Ok(()),
+            true => Ok(()),
         }
+    }
+
+    pub(super) fn compile(&self, runner: &mut Runner<'_>) -> Result<(), Error> {
+        self.announce("building");
+        for target in Commands::targets(self.project) {
+            let name = if target == "all" { "build" } else { target };
+            self.require_success(runner.build_target(&self.commands, name, target)?)?;
+        }
+        Ok(())
     }
 
     pub(super) fn announce(&self, doing: &str) {
@@ -233,6 +238,9 @@ impl Build<'_> {
         for (name, index) in self.sources {
             let copy = self.commands.workspace.source(name).join("");
             error = error.replace(&*copy.to_string_lossy(), &index.root.join("").to_string_lossy());
+        }
+        if error.contains(&format!(" {INSTALL_PREFIX}")) {
+            error += "\nhelp: the project writes straight to CMAKE_INSTALL_PREFIX; put $ENV{DESTDIR} in front of it";
         }
         Err(self.fault(&step, format!("{} failed\n{error}", step.name)))
     }

@@ -14,12 +14,7 @@ impl Build<'_> {
     /// A result for each test, and the bundle of the first target that had a failure.
     pub fn check(&self) -> Result<(Vec<Case>, Option<PathBuf>), Error> {
         let mut runner = self.configured()?;
-        self.announce("building");
-        for target in
-            self.project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"])
-        {
-            self.require_success(runner.build_target(&self.commands, "build", target)?)?;
-        }
+        self.compile(&mut runner)?;
         let named: Vec<&str> =
             self.project.cmake.check.iter().map(|target| target.0.as_str()).collect();
         let (mut all, mut bundle) = (Vec::new(), None);

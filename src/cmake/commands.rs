@@ -11,8 +11,9 @@ use crate::sys::environment::{self, Variables};
 use crate::sys::paths;
 use crate::sys::process::Invocation;
 
-/// What projects are told. It exists nowhere, so a path that keeps it can never work by luck.
-pub const INSTALL_PREFIX: &str = "/nonexistent/stage";
+/// What projects are told. Not even root can make it, so a path that keeps it never works by luck,
+/// and an install script that ignores DESTDIR cannot write to the host.
+pub const INSTALL_PREFIX: &str = "/proc/stage";
 /// What `__DATE__` and its like come to: the first second of 2000.
 const EPOCH: &str = "946684800";
 
@@ -111,11 +112,10 @@ impl Commands {
 
         let path =
             [needs.join("bin")].into_iter().chain(surroundings.path_with(&workspace.stand_ins()));
-        let settings: [(&str, OsString); 14] = [
+        let settings: [(&str, OsString); 13] = [
             ("PATH", paths::join_list(path)),
             ("HOME", workspace.home().into()),
             ("TMPDIR", workspace.temporary().into()),
-            ("DESTDIR", workspace.destination().into()),
             ("ROCM_PATH", needs.clone().into()),
             (
                 "PKG_CONFIG_PATH",
@@ -237,24 +237,18 @@ impl Commands {
         command.args(["--target", target, "--config", "Release", "--", "-j", &jobs.to_string()])
     }
 
-    /// Shell lines for these commands of ours, which share one folder and environment.
-    pub fn script(&self, commands: &[Invocation]) -> String {
-        let settings = self
+    /// Only this step has DESTDIR: a sub-build that installs into the build folder must not see it.
+    pub fn install(&self) -> Invocation {
+        let mut command = self.invocation().arg("--install").arg(self.workspace.build());
+        command
             .variables
-            .iter()
-            .map(|(name, value)| [name.clone(), value.clone()].join("=".as_ref()));
-        let header = format!(
-            "cd {}\nclean() {{ env -i {} \"$@\"; }}\n",
-            paths::quote(self.workspace.build()),
-            paths::quote_all(settings)
-        );
-        commands
-            .iter()
-            .fold(header, |script, command| format!("{script}clean {}\n", command.line()))
+            .get_or_insert_default()
+            .insert("DESTDIR".into(), self.workspace.destination().into());
+        command
     }
 
     /// The targets to build, in order.
     pub fn targets(project: &Project) -> impl Iterator<Item = &str> {
-        project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["install"])
+        project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"])
     }
 }

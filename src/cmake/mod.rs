@@ -11,6 +11,7 @@ mod jobs;
 mod launcher;
 mod mirror;
 pub mod requirements;
+mod script;
 mod step;
 mod surroundings;
 mod toolchain;

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use crate::elf::Soname;
 use crate::host::Host;
+use crate::manifest;
 use crate::rocm::{self, FACTS};
 use crate::sys::{environment, files, paths};
 
 /// CMake searches these whatever `PATH` says.
 const SYSTEM_PROGRAMS: [&str; 5] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin"];
-const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 #[derive(Debug)]
 pub struct Surroundings {
@@ -19,7 +19,7 @@ pub struct Surroundings {
     pub rocm_roots: Vec<PathBuf>,
     /// The caller's `PATH`, less those.
     pub path: Vec<PathBuf>,
-    /// Folders that hold a ROCm compiler among other programs, as `/usr/bin` may.
+    /// Folders with programs that a build may need, and a ROCm compiler or prefix that it must not see.
     pub mixed: Vec<PathBuf>,
 }
 
@@ -31,15 +31,9 @@ fn is_rocm_program(path: &Path) -> bool {
 
 impl Surroundings {
     pub fn survey() -> io::Result<Self> {
-        let named = FACTS
-            .build
-            .root_variables
-            .iter()
-            .filter_map(|name| Path::new(&environment::get(name)?).canonicalize().ok());
-        let mut rocm_roots = rocm::installs(&Host::new(None)?);
-        rocm_roots.extend(
-            named.filter(|root| !SYSTEM_PREFIXES.iter().any(|prefix| root == Path::new(prefix))),
-        );
+        let host = Host::new(None)?;
+        let mut rocm_roots =
+            [rocm::installs(&host), rocm::named_roots(&host, &environment::all())].concat();
         rocm_roots.sort();
         rocm_roots.dedup();
         let mut this = Self { rocm_roots, path: Vec::new(), mixed: Vec::new() };
@@ -55,7 +49,15 @@ impl Surroundings {
             }
         }
         let programs = || FACTS.rocm_compilers.iter().chain(&FACTS.build.programs);
-        let is_mixed = |folder: &&PathBuf| programs().any(|name| folder.join(name).exists());
+        // CMake takes the folder above each entry of `PATH` for a prefix.
+        let is_tree = |root: &Path| {
+            !rocm::is_system_root(root)
+                && (root.join(manifest::PATH).exists()
+                    || !rocm::libraries_in(&host, &root.join("lib")).is_empty())
+        };
+        let is_mixed = |folder: &&PathBuf| {
+            programs().any(|name| folder.join(name).exists()) || is_tree(paths::parent(folder))
+        };
         this.mixed = this.path.iter().chain(&system).filter(is_mixed).cloned().collect();
         this.mixed.sort();
         this.mixed.dedup();

@@ -25,7 +25,11 @@ pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>, E
             let commands = component::commands(&context, recipe, project)?;
             let builds =
                 Commands::targets(project).map(|target| commands.build(target, request.jobs));
-            let all: Vec<Invocation> = [commands.configure()].into_iter().chain(builds).collect();
+            let all: Vec<Invocation> = [commands.configure()]
+                .into_iter()
+                .chain(builds)
+                .chain([commands.install()])
+                .collect();
             outcome.commands = all
                 .iter()
                 .map(|one| one.words.iter().map(|word| word.to_string_lossy().into()).collect())

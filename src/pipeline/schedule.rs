@@ -16,12 +16,18 @@ type Slots = [OnceLock<Option<Finished>>];
 pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
     let slots: Vec<OnceLock<Option<Finished>>> =
         context.recipes.iter().map(|_| OnceLock::new()).collect();
+    let bundles = &context.request.bundles;
+    context
+        .recipes
+        .iter()
+        .for_each(|recipe| _ = bundle::remove(&bundles.join(recipe.name.as_str())));
+    _ = std::fs::remove_dir(bundles);
     // Components start in build order, so one that waits never keeps its needs from a thread.
     let outcomes = parallel::map(&context.recipes, context.request.jobs.max(32), |index, _| {
         let _never_left_waiting = Release(&slots[index]);
         one(context, index, &slots)
     });
-    _ = std::fs::remove_dir(&context.request.bundles);
+
     (outcomes, slots.into_iter().map(|slot| slot.into_inner().flatten()).collect())
 }
 
@@ -36,7 +42,7 @@ impl Drop for Release<'_> {
 fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
     let (recipe, request) = (context.recipes[index], context.request);
     let mut outcome = Outcome::new(&recipe.name, Status::Skipped);
-    _ = bundle::remove(&request.bundles.join(recipe.name.as_str()));
+
     let mut attempt = || {
         let component = Component::resolve(context, recipe)?;
         let stopped = || Failure::new(Blame::Nobody, "");

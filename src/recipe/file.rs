@@ -103,7 +103,7 @@ impl Source {
 #[serde(default, deny_unknown_fields)]
 pub struct Cmake {
     pub compiler: Compiler,
-    /// Built before `install`, which does not depend on them.
+    /// Built before `all`, which does not depend on them.
     pub targets: Vec<Word>,
     pub check: Vec<Word>,
     /// What configure must print, and must not.

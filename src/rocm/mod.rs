@@ -15,6 +15,7 @@ use serde::Deserialize;
 use crate::elf::Soname;
 use crate::host::Host;
 use crate::pattern::Pattern;
+use crate::sys::environment::Variables;
 use crate::sys::paths;
 use crate::tree::{Node, Tree};
 pub use opens::{Necessity, Open, opens, optional_opens};
@@ -52,7 +53,6 @@ impl Facts {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
-    pub root_variables: Vec<String>,
     pub programs: Vec<String>,
     pub cmake_packages: Vec<String>,
     pub searched_folders: Vec<PathBuf>,
@@ -102,6 +102,31 @@ pub fn installs(host: &Host) -> Vec<PathBuf> {
     roots.sort();
     roots.dedup();
     roots
+}
+
+/// A variable may name one of these as its ROCm, and most of what is in them is not.
+pub fn is_system_root(root: &Path) -> bool {
+    ["/", "/usr", "/usr/local"].iter().any(|system| root == Path::new(system))
+}
+
+/// The real folders that `ROCM_PATH` and its like name.
+pub fn named_roots(host: &Host, variables: &Variables) -> Vec<PathBuf> {
+    let roots = FACTS.variables.redirects.iter().filter(|(_, place)| **place == Redirect::Root);
+    let values = roots.filter_map(|(name, _)| variables.get(std::ffi::OsStr::new(name)));
+    let real = values
+        .map(Path::new)
+        .filter(|value| value.is_absolute())
+        .filter_map(|value| host.real(value));
+    let mut named: Vec<PathBuf> = real.filter(|root| !is_system_root(root)).collect();
+    named.dedup();
+    named
+}
+
+/// The ROCm libraries directly in a folder of a host.
+pub fn libraries_in(host: &Host, folder: &Path) -> Vec<PathBuf> {
+    let mut entries = host.list(folder);
+    entries.retain(|path| is_library(&Soname::of_file(path)));
+    entries
 }
 
 /// The tree's HIP compiler. A plain clang counts only beside ROCm's libraries or headers.

@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 use super::variables;
 use crate::elf::Soname;
 use crate::host::Host;
-use crate::rocm::{self, FACTS, RELEASE_FILE, Redirect};
+use crate::rocm::{self, FACTS, RELEASE_FILE};
 use crate::sys::environment::Variables;
 use crate::sys::paths;
-
-/// A variable may name one of these as its ROCm, and most of what is in them is not.
-const SYSTEM_ROOTS: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 pub struct HostRocm<'a> {
     host: &'a Host,
@@ -32,23 +29,20 @@ impl<'a> HostRocm<'a> {
             let absolute = variables::entries(name, value).filter(|entry| entry.is_absolute());
             absolute.filter_map(|entry| host.real(entry)).collect::<Vec<_>>()
         };
-        let is_system = |root: &Path| SYSTEM_ROOTS.iter().any(|system| root == Path::new(system));
-        let roots = FACTS.variables.redirects.iter().filter(|(_, place)| **place == Redirect::Root);
-        let mut named: Vec<PathBuf> = roots.flat_map(|(name, _)| entries(name)).collect();
-        named.dedup();
-        named.retain(|root| !rocm_libraries(host, &root.join("lib")).is_empty());
+        let mut named = rocm::named_roots(host, variables);
+        named.retain(|root| !rocm::libraries_in(host, &root.join("lib")).is_empty());
         let above_path = entries("PATH").into_iter().map(|bin| paths::parent(&bin).to_owned());
         named.extend(above_path.filter(|root| host.real(root.join(RELEASE_FILE)).is_some()));
-        named.retain(|root| !is_system(root));
+        named.retain(|root| !rocm::is_system_root(root));
 
         let is_runtime = |library: &PathBuf| {
             FACTS.linked.iter().any(|stem| stem == Soname::of_file(library).stem())
         };
         let mut runtimes = entries("LD_LIBRARY_PATH");
         runtimes.retain(|folder| {
-            let is_shared =
-                is_system(paths::parent(folder)) || host.glibc.default_folders.contains(folder);
-            !is_shared && rocm_libraries(host, folder).iter().any(is_runtime)
+            let is_shared = rocm::is_system_root(paths::parent(folder))
+                || host.glibc.default_folders.contains(folder);
+            !is_shared && rocm::libraries_in(host, folder).iter().any(is_runtime)
         });
         Self { host, installs: rocm::installs(host), named, runtimes, own }
     }
@@ -80,12 +74,6 @@ impl<'a> HostRocm<'a> {
     /// The ROCm libraries directly in a folder that is not the user's.
     pub fn libraries_in(&self, folder: &Path) -> Vec<PathBuf> {
         let is_foreign = self.host.real(folder).is_some_and(|real| !self.is_own(&real));
-        if is_foreign { rocm_libraries(self.host, folder) } else { Vec::new() }
+        if is_foreign { rocm::libraries_in(self.host, folder) } else { Vec::new() }
     }
-}
-
-fn rocm_libraries(host: &Host, folder: &Path) -> Vec<PathBuf> {
-    let mut entries = host.list(folder);
-    entries.retain(|path| rocm::is_library(&Soname::of_file(path)));
-    entries
 }

@@ -99,6 +99,7 @@ impl Scan<'_> {
         if depth > 0 && self.purpose == Purpose::Source && is_output(&disk, &children) {
             return Ok(Vec::new());
         }
+        let was_empty = children.is_empty();
         children.retain(|(path, _)| self.wants(path));
         children.sort_unstable_by(|a, b| paths::bytes(&a.0).cmp(paths::bytes(&b.0)));
         let below = children.into_par_iter().with_min_len(if depth < 3 { 1 } else { 16 }).map(
@@ -111,6 +112,10 @@ impl Scan<'_> {
         let own = Found::plain(folder.into(), Content::Folder).into_iter().filter(|_| depth > 0);
         let found: Vec<Found> =
             own.chain(below.collect::<io::Result<Vec<_>>>()?.into_iter().flatten()).collect();
+        // A folder that is there only for what was left out, such as `out` of `out/staging`.
+        if depth > 0 && found.len() == 1 && !was_empty && self.purpose == Purpose::Source {
+            return Ok(Vec::new());
+        }
         if found.len() > ENTRY_LIMIT { Err(walk::too_large(self.root)) } else { Ok(found) }
     }
 

@@ -100,6 +100,11 @@ pub fn prune(
             fs_err::rename(&item.path, &bin)?;
         }
         files::remove(&bin)?;
+        let locks = files::list(&store.area(Area::Locks));
+        locks
+            .iter()
+            .filter(|lock| !lock.ends_with("store"))
+            .try_for_each(|lock| files::remove(lock))?;
     }
     Ok(doomed)
 }

@@ -25,9 +25,18 @@ static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// From now on Ctrl-C and termination ask the work to stop, instead of ending the process.
 pub fn catch_interrupts() -> io::Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    const ALL: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+    for signal in ALL {
         signal_hook::flag::register_usize(signal, Arc::clone(&INTERRUPT), signal as usize)?;
     }
+    // A thread that waits on a silent server does not look up. All work survives a kill.
+    let mut signals = signal_hook::iterator::Signals::new(ALL)?;
+    thread::Builder::new().spawn(move || {
+        if let Some(signal) = signals.forever().next() {
+            thread::sleep(2 * GRACE);
+            std::process::exit(128 + signal);
+        }
+    })?;
     Ok(())
 }
 

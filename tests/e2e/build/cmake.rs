@@ -43,7 +43,7 @@ fn plan_and_repro_say_what_really_runs() {
     s.project(
         "a",
         &format!("cmake.defines.TEXT = '''{hostile} '''\ncmake.env.NOTE = \"one;\\ntwo$\""),
-        "add_custom_target(fails ALL false)\ninstall(CODE \"\")",
+        "add_custom_target(fails ALL false)",
     );
     let spy = format!(
         "#!/usr/bin/python3\nimport json, os, sys\nif '--version' not in sys.argv:\n    print(json.dumps([sys.argv, dict(os.environ), os.getcwd()]), file=open('{}', 'a'), flush=True)\nos.execv('/usr/bin/cmake', ['/usr/bin/cmake'] + sys.argv[1:])\n",
@@ -74,7 +74,7 @@ fn plan_and_repro_say_what_really_runs() {
 fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
     let s = Sandbox::new();
     let tests = |list: &str| {
-        let cmake = "enable_testing()\ninstall(CODE \"\")\n".to_owned()
+        let cmake = "enable_testing()\n".to_owned()
             + &list
                 .split(' ')
                 .map(|test| test.replace('=', " "))
@@ -98,10 +98,7 @@ fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
         [&check["new"][0], &check["fixed"][0], &check["pre_existing"][0]],
         ["three", "one", "two"]
     );
-    s.project("a", "", "install(CODE \"\")")
-        .stage("build stack --check a")
-        .exits(1)
-        .says("1 failed");
+    s.project("a", "", "").stage("build stack --check a").exits(1).says("1 failed");
     s.write("base.xml", "<html/>")
         .build("--check a --baseline base.xml")
         .exits(2)
@@ -109,9 +106,20 @@ fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
 }
 
 #[test]
+fn a_sub_build_installs_into_the_build_folder() {
+    let s = Sandbox::new();
+    s.project("inner", "", "install(FILES CMakeLists.txt DESTINATION . RENAME inner)")
+        .sh("rm stack/inner.toml; mkdir src/a; mv src/inner src/a");
+    s.project("a", "provides = ['share/inner']", "include(ExternalProject)
+        ExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner BUILD_ALWAYS ON CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${CMAKE_BINARY_DIR}/made)
+        install(FILES ${CMAKE_BINARY_DIR}/made/inner DESTINATION share)");
+    s.build("").ok();
+}
+
+#[test]
 fn check_reads_each_result_of_a_real_lit_suite() {
     let s = Sandbox::new();
-    s.project("a", "cmake.check = ['check-a']", "install(CODE \"\")\nadd_custom_target(check-a python3 /usr/lib/llvm-15/build/utils/lit/lit.py ${CMAKE_SOURCE_DIR}/test)");
+    s.project("a", "cmake.check = ['check-a']", "add_custom_target(check-a python3 /usr/lib/llvm-15/build/utils/lit/lit.py ${CMAKE_SOURCE_DIR}/test)");
     s.write("src/a/test/lit.cfg.py", "import lit.formats\nconfig.name = 'A'\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.test']");
     s.write("src/a/test/good.test", "RUN: true").write("src/a/test/bad.test", "RUN: false");
     s.stage("build stack --check a").exits(1).says("1 passed, 1 failed").says("bad.test");

@@ -22,7 +22,7 @@ fn the_first_real_error_is_shown_with_the_users_own_path() {
 fn the_bundle_keeps_bitcode_spirv_and_clangs_crash_reproducer_within_its_cap() {
     let s = Sandbox::new();
     s.write("src/a/crash.c", "#pragma clang __debug crash\n");
-    s.project("a", "", "install(CODE \"\")\nadd_custom_target(kernels ALL COMMAND touch k.bc k.spv COMMAND truncate -s 1G huge.bc COMMAND clang-15 -c ${CMAKE_SOURCE_DIR}/crash.c)");
+    s.project("a", "", "add_custom_target(kernels ALL COMMAND touch k.bc k.spv COMMAND truncate -s 1G huge.bc COMMAND clang-15 -c ${CMAKE_SOURCE_DIR}/crash.c)");
     s.build("--bundle-dir evidence").exits(1);
     s.sh("cd evidence/a; ls build/k.bc build/k.spv tmp/crash-*.c tmp/crash-*.sh; test ! -e build/huge.bc; grep huge.bc omitted.txt");
 }
@@ -55,6 +55,11 @@ fn each_way_to_fail_names_its_cause() {
             "",
             "install(FILES CMakeLists.txt DESTINATION /usr/share/x)",
             "installs outside the prefix: /usr/share/x/CMakeLists.txt",
+        ),
+        (
+            "",
+            "install(CODE \"file(WRITE ${CMAKE_INSTALL_PREFIX}/x y)\")",
+            "put $ENV{DESTDIR} in front",
         ),
         ("cmake.compiler = 'staged'", INSTALLS, "nothing that it needs installs bin/clang"),
         ("cmake.targets = ['absent']", INSTALLS, "unknown target 'absent'"),

@@ -82,7 +82,7 @@ fn stage_falls_into_none_and_a_decoy_rocm_changes_nothing() {
 fn a_path_into_the_hosts_rocm_fails_the_component_and_names_the_variable() {
     let s = Sandbox::new();
     plant_decoy(&s);
-    s.project("a", "", "set(DEVICE_LIBS /opt/rocm/amdgcn CACHE PATH \"\")\nset(CPACK_PACKAGING_INSTALL_PREFIX /opt/rocm CACHE PATH \"\")\ninstall(CODE \"\")");
+    s.project("a", "", "set(DEVICE_LIBS /opt/rocm/amdgcn CACHE PATH \"\")\nset(CPACK_PACKAGING_INSTALL_PREFIX /opt/rocm CACHE PATH \"\")");
     for command in [s.build(""), beside_decoy(&s, "build stack")] {
         command.exits(1).says("DEVICE_LIBS = /opt/rocm/amdgcn").never_says("CPACK");
     }
@@ -94,7 +94,7 @@ fn a_hipcc_among_the_systems_programs_is_not_found() {
     let s = Sandbox::new();
     s.write("bin/hipcc", "#!/bin/sh").write("bin/wanted", "#!/bin/sh").sh("chmod +x bin/*");
     s.project("a", "", "find_program(WANTED wanted REQUIRED)\nfind_program(HIPCC hipcc)\nexecute_process(COMMAND hipcc RESULT_VARIABLE failed)
-        if(HIPCC OR NOT failed)\nmessage(FATAL_ERROR \"found hipcc\")\nendif()\ninstall(CODE \"\")");
+        if(HIPCC OR NOT failed)\nmessage(FATAL_ERROR \"found hipcc\")\nendif()");
     s.stage_with_mounts(&[("bin", "/usr/local/bin")], "build stack").ok();
 }
 
@@ -103,7 +103,9 @@ fn a_component_sees_only_what_it_needs() {
     let s = Sandbox::base_and_app();
     s.build("").ok();
     s.write("stack/app.toml", "source.path = '../src/app'");
+    let path = format!("{}:/usr/bin", s.path("staging/bin").display());
     s.build("")
+        .env("PATH", path)
         .env("CMAKE_PREFIX_PATH", s.path("staging"))
         .exits(1)
         .statuses("app=failed base=cached")

@@ -83,7 +83,8 @@ fn a_changed_header_of_a_need_reaches_its_users_objects() {
 fn a_prefix_and_a_store_inside_the_source_are_not_part_of_it() {
     let s = Sandbox::new();
     s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)");
-    let build = "cd src/a; stage build ../../stack --cache-dir cache --format json";
+    let build =
+        "cd src/a; stage build ../../stack --cache-dir ci/cache --prefix out/staging --format json";
     s.sh(build).statuses("a=built");
     s.sh(build).statuses("a=cached");
 }

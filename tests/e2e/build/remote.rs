@@ -50,7 +50,7 @@ fn a_second_store_builds_nothing_and_a_server_that_dies_costs_only_a_warning() {
 
     // `gate` holds `app` back until the server is gone.
     let gate = format!(
-        "install(CODE \"\")\nexecute_process(COMMAND sh -c \"cd {}; touch waiting; until [ -e go ]; do sleep 0.05; done\")",
+        "execute_process(COMMAND sh -c \"cd {}; touch waiting; until [ -e go ]; do sleep 0.05; done\")",
         s.root.display()
     );
     s.project("gate", "needs = ['base']", &gate)

@@ -10,11 +10,7 @@ fn jobs(s: &Sandbox, name: &str, recipe: &str, count: usize, script: &str) {
     s.write(format!("{name}.sh"), format!("cd {}\n{script}\n", s.root.display()));
     let job =
         |index| format!("add_custom_target(job{index} ALL sh {}/{name}.sh)\n", s.root.display());
-    s.project(
-        name,
-        recipe,
-        &format!("install(CODE \"\")\n{}", (0..count).map(job).collect::<String>()),
-    );
+    s.project(name, recipe, &(0..count).map(job).collect::<String>());
 }
 
 fn awaits(file: &str) -> String {
@@ -113,6 +109,6 @@ fn a_terminal_gets_bars_with_ninjas_counts_and_a_log_gets_plain_lines() {
         .env("TERM", "xterm")
         .ok()
         .says("a: building [=")
-        .says("/5");
+        .says("/4");
     s.build("").ok().says("a: configuring\na: building\n").never_says("\x1b");
 }
