@@ -41,7 +41,16 @@ impl TypedFile {
         }
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
             let error = toml::from_str::<Versioned>(&self.text).err().unwrap_or(error);
-            self.error_at(error.span(), reword(error.message()))
+            // Text copied from a web page brings no-break spaces and curly quotes, which look right.
+            let first = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
+            let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());
+            let hint = odd.map(|odd| {
+                format!(
+                    "; the line holds U+{:04X}, so type it again in plain ASCII",
+                    u32::from(odd)
+                )
+            });
+            self.error_at(error.span(), reword(error.message()) + &hint.unwrap_or_default())
         })
     }
 

@@ -12,6 +12,8 @@ fn an_error_points_at_the_file_line_and_key() {
         ),
         ("\nneeds = 'b'", "a.toml:2: invalid type"),
         ("needs = [", "a.toml:1:"),
+        ("format =\u{a0}1", "the line holds U+00A0"),
+        ("version = “1”", "the line holds U+201C"),
         ("format = 2\nbrand-new = 1", "a.toml:1: format 2 needs a newer stage"),
         ("", "a.toml: a recipe needs a `[source]` or `[[packages]]`"),
         ("[source]\nurl = 'https://example.invalid/a.tar'", "a.toml:2: missing key `sha256`"),
