@@ -8,7 +8,7 @@ use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
 use crate::host::Host;
 use crate::report;
-use crate::runtime::{Options, Session, shell};
+use crate::runtime::{Harness, Options, shell};
 
 /// Print the environment that puts a tree first and takes the host's ROCm away
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ enum Format {
 
 pub fn run(args: Args) -> Outcome {
     let options = Options { store: args.home.cache_dir, ..Options::default() };
-    let changes = Session::new(&args.prefix, &Host::new(None)?, &options)?.changes;
+    let changes = Harness::new(&args.prefix, &Host::new(None)?, &options)?.changes;
     output::print(match args.format {
         Format::Sh => shell::posix(&changes),
         Format::Fish => shell::fish(&changes),

@@ -5,7 +5,7 @@ use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
 use crate::host::Host;
 use crate::report;
-use crate::runtime::{Options, Session};
+use crate::runtime::{Harness, Options};
 use crate::sys::foreground;
 use crate::sys::process::{Ending, Invocation};
 
@@ -40,9 +40,9 @@ pub fn run(args: Args) -> Outcome {
         ..Options::default()
     };
     let host = Host::new(None)?;
-    let session = Session::new(&args.prefix, &host, &options)?;
+    let harness = Harness::new(&args.prefix, &host, &options)?;
     let command = Invocation { words: args.command, ..Invocation::default() };
-    let (ending, findings) = match session.run_in_foreground(&command, args.dump.as_deref()) {
+    let (ending, findings) = match harness.run_in_foreground(&command, args.dump.as_deref()) {
         Ok(ran) => ran,
         Err(foreground::Error::NotStarted(error)) => {
             output::error(&error);

@@ -2,9 +2,11 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::{self, show};
+use crate::sys::process::Invocation;
 
 #[derive(Debug)]
 pub struct Launcher {
@@ -49,5 +51,13 @@ impl Launcher {
             }
         }
         Ok(Self { program, variables })
+    }
+
+    /// Left to the first compile, sccache's server would outlive that build's temporary folder.
+    pub fn prepare(&self) {
+        if paths::name(&self.program) == "sccache" {
+            // It fails if a server runs already.
+            _ = Invocation::new(&self.program).arg("--start-server").run(Duration::from_secs(60));
+        }
     }
 }

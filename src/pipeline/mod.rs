@@ -60,6 +60,7 @@ pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result
         .store
         .enter(|| progress(Event::Warning("waiting for `stage cache prune` to finish")))?;
 
+    request.launcher.iter().for_each(Launcher::prepare);
     let (components, finished) = schedule::run(&context);
     let mut built = Built { components, publication: None, checks: Vec::new() };
     if let Some(finished) = finished {

@@ -14,7 +14,7 @@ use crate::progress::{self, Event, Progress};
 use crate::recipe::{Value, Word};
 use crate::report::{self, Finding, Palette, Severity};
 use crate::rocm::GpuTarget;
-use crate::runtime::{self, Session, Staged};
+use crate::runtime::{self, Harness, Staged};
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
@@ -24,7 +24,7 @@ const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
 pub struct Bench<'a> {
     pub suite: &'a Suite,
     pub options: &'a Options,
-    pub session: Session<'a>,
+    pub harness: Harness<'a>,
     pub toolchain: Toolchain,
     pub output: Output,
     pub places: Placeholders,
@@ -94,15 +94,15 @@ impl<'a> Bench<'a> {
             isolate: options.isolate,
             variables: variables.clone(),
         };
-        let session = Session::new(&tree.root, host, &settings)?;
+        let harness = Harness::new(&tree.root, host, &settings)?;
         let stated_limit =
             suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
         Ok(Self {
-            toolchain: Toolchain::new(tree, session.plain_name(&tree.root)?),
+            toolchain: Toolchain::new(tree, harness.plain_name(&tree.root)?),
             limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
             suite,
             options,
-            session,
+            harness,
             output,
             places,
             variables,
@@ -131,7 +131,7 @@ impl<'a> Bench<'a> {
 
     /// Runs one step of a build, and returns what it printed. It too is watched.
     pub fn build(&self, step: &Invocation) -> io::Result<Result<String, Failure>> {
-        let (finished, findings) = self.session.run(step, None, self.options.build_limit)?;
+        let (finished, findings) = self.harness.run(step, None, self.options.build_limit)?;
         if let Some(leak) = leak(&findings, &finished.output) {
             return Ok(Err(Failure { status: Status::NotBuilt, ..leak }));
         }

@@ -37,7 +37,7 @@ pub fn collect(bench: &Bench<'_>, test: &Test, outcome: &Outcome) -> io::Result<
     if let Some(command) = test.command() {
         let has_hung = outcome.status == super::Status::TimedOut;
         let limit = if has_hung { bench.limit.min(HANG_LIMIT) } else { bench.limit };
-        if let Ok((again, _)) = bench.session.run(command, Some(&dump), limit) {
+        if let Ok((again, _)) = bench.harness.run(command, Some(&dump), limit) {
             bundle.add_text(
                 "output-again.txt",
                 format!("{}\nwith comgr's logs on, it {}\n", again.output, again.ending)
@@ -46,7 +46,7 @@ pub fn collect(bench: &Bench<'_>, test: &Test, outcome: &Outcome) -> io::Result<
         }
     }
     if let Some(keeping) = &test.keeping {
-        bench.session.run(keeping, Some(&dump), bench.options.build_limit)?;
+        bench.harness.run(keeping, Some(&dump), bench.options.build_limit)?;
     }
     bundle.add_log(DUMP_LOG, &dump.join(DUMP_LOG))?;
     // Clang writes the reproducer of a crash here too.
@@ -71,7 +71,7 @@ fn script(bench: &Bench<'_>, test: &Test) -> String {
         .map(|(name, value)| format!("export {}={}\n", name.display(), quote(value)));
 
     let isolate = if bench.options.isolate { " --isolate" } else { "" };
-    let (tree, build) = (quote(&bench.session.tree.root), quote(bench.output.build()));
+    let (tree, build) = (quote(&bench.harness.tree.root), quote(bench.output.build()));
     let lines = |command: &Invocation, lead: &str| {
         let folder = quote(command.folder.clone().unwrap_or_default());
         format!(

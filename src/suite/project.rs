@@ -40,7 +40,7 @@ pub fn build(bench: &Bench<'_>, project: &Project, index: usize) -> io::Result<V
     };
     if !is_built_already {
         fs_err::create_dir_all(&folder)?;
-        let mut lines = FlagLines::new(bench.session.plain_name(&folder)?);
+        let mut lines = FlagLines::new(bench.harness.plain_name(&folder)?);
         let (configure, make) = commands(bench, project, &mut lines, &source, &folder)?;
         (whole.steps, whole.folder) = (lines.write(&folder)?, Some(folder.clone()));
         whole.steps.push(configure.clone());
@@ -169,7 +169,7 @@ fn found_only_ours(bench: &Bench<'_>, folder: &Path, output: String) -> Result<(
         let package = || line.split_once(":PATH=").filter(|(name, _)| name.ends_with("_DIR"));
         if let Some((name, path)) = line.split_once(":FILEPATH=").or_else(package)
             && Path::new(path).exists()
-            && bench.session.is_hosts(Path::new(path))
+            && bench.harness.is_hosts(Path::new(path))
         {
             let cause = format!("CMake found the host's ROCm: {} = {}", show(name), show(path));
             return Err(Failure { status: Status::NotBuilt, cause, output });

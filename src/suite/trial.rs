@@ -96,7 +96,7 @@ fn run(bench: &Bench<'_>, test: &Test) -> io::Result<(Result<String, Failure>, D
         Plan::Program { command, .. } | Plan::Ctest { command, .. } => command,
     };
     let ran =
-        bench.announce(&test.name, "running", || bench.session.run(command, None, bench.limit));
+        bench.announce(&test.name, "running", || bench.harness.run(command, None, bench.limit));
     let (finished, findings) = match ran {
         Ok(ran) => ran,
         Err(error) => {

@@ -10,7 +10,7 @@ use crate::manifest::Manifest;
 use crate::report::{Finding, Severity, Topic};
 use crate::rocm::{FACTS, GpuTarget};
 use crate::runtime::watch::Observed;
-use crate::runtime::{self, Session, variables};
+use crate::runtime::{self, Harness, variables};
 use crate::sys::process::{self, Ending, Invocation};
 use crate::sys::scratch::Scratch;
 use crate::sys::{files, paths};
@@ -23,7 +23,7 @@ pub struct Bench<'a> {
     pub options: &'a Options,
     pub tree: Tree,
     pub manifest: Manifest,
-    pub session: Session<'a>,
+    pub harness: Harness<'a>,
     pub observed: Observed,
     pub report: Report,
     probe: PathBuf,
@@ -49,22 +49,22 @@ pub type Attempt<T> = io::Result<Result<T, Failure>>;
 impl<'a> Bench<'a> {
     pub fn new(prefix: &Path, host: &'a Host, options: &'a Options) -> io::Result<Self> {
         let settings = runtime::Options { store: options.store.clone(), ..Default::default() };
-        let mut session = Session::new(prefix, host, &settings)?;
+        let mut harness = Harness::new(prefix, host, &settings)?;
         // The tree must find its own libraries unaided, and compile rather than remember.
-        session.changes.unset("LD_LIBRARY_PATH");
-        session.changes.unset("LD_PRELOAD");
-        session.changes.set(variables::CACHE_SWITCH, "0");
+        harness.changes.unset("LD_LIBRARY_PATH");
+        harness.changes.unset("LD_PRELOAD");
+        harness.changes.set(variables::CACHE_SWITCH, "0");
         let scratch = Scratch::temporary()?;
-        session.changes.set("TMPDIR", scratch.join(""));
+        harness.changes.set("TMPDIR", scratch.join(""));
         Ok(Self {
             tree: Tree::scan(prefix, host.glibc.arch)?,
             manifest: Manifest::read(prefix)?.unwrap_or_default(),
-            probe: session.home.probe()?,
+            probe: harness.home.probe()?,
             observed: Observed::default(),
             report: Report::default(),
             host,
             options,
-            session,
+            harness,
             scratch,
         })
     }
@@ -109,7 +109,7 @@ impl<'a> Bench<'a> {
     pub fn run(&mut self, command: Invocation) -> Attempt<Vec<String>> {
         let command = command.folder(self.scratch.join(""));
         let (finished, observed) =
-            match self.session.run_observed(&command, None, self.options.limit) {
+            match self.harness.run_observed(&command, None, self.options.limit) {
                 Err(error) if command.program() != self.probe && process::interrupt().is_none() => {
                     return Ok(Err(format!("it cannot be started: {error}").into()));
                 }

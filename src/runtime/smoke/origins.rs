@@ -18,7 +18,7 @@ pub const TOPIC: Topic = Topic {
 };
 
 pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
-    let (judge, policy) = (bench.session.judge(), &bench.manifest.policy);
+    let (judge, policy) = (bench.harness.judge(), &bench.manifest.policy);
     let mut findings = judge.findings(&bench.observed);
     let outside: Vec<&Seen> =
         bench.observed.all.iter().filter(|seen| seen.kind == Kind::Library).collect();

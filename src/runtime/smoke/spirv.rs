@@ -52,14 +52,14 @@ pub fn run(bench: &mut Bench<'_>) -> io::Result<()> {
         }
     };
     // comgr gives its reasons only to its log.
-    bench.session.changes.set(LOG_FILE, "stderr");
+    bench.harness.changes.set(LOG_FILE, "stderr");
     for target in &targets {
         let words =
             |code: Vec<u8>| format!("comgr made a code object of {} bytes from SPIR-V", code.len());
         let result = code_object(bench, &route, target)?.map(words);
         bench.conclude(&TOPIC, target, &route.comgr, result);
     }
-    bench.session.changes.unset(LOG_FILE);
+    bench.harness.changes.unset(LOG_FILE);
     Ok(())
 }
 
@@ -74,7 +74,7 @@ fn route(bench: &Bench<'_>) -> Result<Route, &'static str> {
         return Err("this comgr was built without SPIR-V");
     }
     let clang =
-        bench.session.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
+        bench.harness.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
     Ok(Route { comgr, clang, actions: &route.actions })
 }
 

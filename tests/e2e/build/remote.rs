@@ -154,3 +154,12 @@ fn a_launchers_settings_reach_it_and_stay_out_of_the_bundle() {
         .says("cache_miss\t2");
     s.sh("! grep -r hunter2 staging.failures; grep -q CCACHE_DIR staging.failures/app/repro.sh");
 }
+
+#[test]
+fn sccache_serves_a_build_whose_store_has_been_emptied() {
+    let (s, port) = (Sandbox::base_and_app(), free_port());
+    let script = "trap 'sccache --stop-server' EXIT
+        stage build stack --launcher sccache; stage cache prune --all; stage build stack --launcher sccache --prefix second
+        diff -r staging second; sccache --show-stats | tr -s ' '";
+    s.script(script).env("SCCACHE_SERVER_PORT", port.to_string()).ok().says("Cache hits 3");
+}

@@ -28,7 +28,7 @@ pub struct Options {
     pub variables: Variables,
 }
 
-pub struct Session<'a> {
+pub struct Harness<'a> {
     pub tree: Staged,
     pub changes: Changes,
     pub(super) home: Home,
@@ -38,7 +38,7 @@ pub struct Session<'a> {
     isolation: Option<Isolation>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Harness<'a> {
     pub fn new(prefix: &Path, host: &'a Host, options: &Options) -> io::Result<Self> {
         let tree = Staged::open(prefix)?;
         let mut own = vec![tree.root.clone()];
