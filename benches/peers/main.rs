@@ -147,6 +147,7 @@ fn ship(track: &Track) {
     );
     track.race("`pack`", 9, fresh(ours), "`tar \\| zstd -T0`", fresh(peer), Target::Ratio(1.0));
 
+    track.shell("echo \"network.network_config_dir = '$PWD/networks'\" > containers.conf");
     const BUILDAH: &str = "buildah --root $PWD/containers --runroot $PWD/run --storage-driver vfs";
     let root = concat!(env!("CARGO_TARGET_TMPDIR"), "/debian-root");
     track.shell(&format!("c=$({BUILDAH} from scratch); {BUILDAH} copy $c '{root}' /; {BUILDAH} commit --rm $c base; {BUILDAH} push base oci:base:latest"));

@@ -59,6 +59,7 @@ impl Track {
             format!("{}:{}", own.display(), std::env::var("PATH").unwrap_or_default()),
         );
         command.env("STAGE_CACHE_DIR", self.0.path().join("store"));
+        command.env("CONTAINERS_CONF", self.0.path().join("containers.conf"));
         command
     }
 

@@ -52,10 +52,12 @@ fn the_commands_of_every_page_run() {
 fn every_flag_that_the_manual_shows_exists() {
     let (s, mut count) = (Sandbox::new(), 0);
     for (path, page) in pages() {
-        let text = blocks(&page).map(|(_, text)| text.replace("\\\n", " ")).collect::<String>();
-        for line in
-            text.lines().filter_map(|line| line.trim_start_matches("$ ").strip_prefix("stage "))
-        {
+        let lines = blocks(&page).flat_map(|(language, text)| {
+            text.lines().filter_map(move |line| {
+                line.strip_prefix(if language == "sh" { "stage " } else { "$ stage " })
+            })
+        });
+        for line in lines {
             let words: Vec<&str> = line
                 .split_whitespace()
                 .take_while(|word| !["--", "#", "|", "&&", "||"].contains(word))
@@ -103,7 +105,7 @@ fn the_rule_reference_is_what_explain_prints() {
 fn every_command_has_an_example_a_completion_and_a_section_of_the_man_page() {
     let s = Sandbox::new();
     let (help, page) =
-        (s.stage("--help").ok().says("Example:").stdout, s.sh("stage man | man -l -").stdout);
+        (s.stage("--help").ok().says("Example").stdout, s.sh("stage man | man -l -").stdout);
     let listed = help
         .lines()
         .skip_while(|line| *line != "Commands:")
@@ -119,7 +121,7 @@ fn every_command_has_an_example_a_completion_and_a_section_of_the_man_page() {
         .never_says("cmake-step")
         .stdout;
     for command in commands {
-        s.stage(command).arg("--help").ok().says("Example:");
+        s.stage(command).arg("--help").ok().says("Example");
         assert!(
             offered.contains(command) && page.contains(&format!("\nstage {command}\n")),
             "{command}\n{page}"

@@ -59,6 +59,12 @@ fn the_name_that_is_opened_is_read_from_the_caller() {
             .says("add the comgr component");
         s.verify("t --sysroot host")
             .finds(&["error dlopen lib/libhiprtc.so.6", "error host-rocm lib/libhiprtc.so.6"]);
+        let text = s.stage("verify t --sysroot host").exits(1).stdout;
+        assert_eq!(
+            [text.matches("help:").count(), text.matches("searched:").count()],
+            [1, 1],
+            "{text}"
+        );
         s.library(&format!("t/lib/{comgr}"), "", "").verify("t --sysroot host").finds(&[]);
     }
 }
