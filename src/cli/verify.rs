@@ -6,7 +6,7 @@ use serde_json::json;
 use super::flags::HostFlags;
 use super::{Exit, Outcome, output};
 use crate::archive;
-use crate::elf::Version;
+use crate::elf::{Image, Version};
 use crate::pattern::Pattern;
 use crate::report::{self, junit};
 use crate::rocm::GpuTarget;
@@ -70,6 +70,13 @@ pub fn run(args: Args) -> Outcome {
     let options =
         Options { policy, also_allow: args.allow_host, select: args.select, ignore: args.ignore };
 
+    if Image::open(&args.prefix).is_ok() {
+        return Err(format!(
+            "{} is one ELF file; verify the folder of its prefix, or use `stage resolve`",
+            show(&args.prefix)
+        )
+        .into());
+    }
     let findings = if args.prefix.is_file() {
         let scratch = Scratch::temporary()?;
         let tree = scratch.join("tree");

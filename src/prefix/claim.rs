@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags};
+
 use crate::manifest::{self, Manifest};
 use crate::sys::files;
 use crate::sys::paths::show;
@@ -13,6 +15,12 @@ const STRAYS_TOLERATED: usize = 1000;
 
 pub fn is_ours(folder: &Path) -> bool {
     folder.join(manifest::PATH).is_file()
+}
+
+/// Kernels before 5.8 do not say; there the swap fails instead.
+fn is_mount_point(folder: &Path) -> bool {
+    let found = rustix::fs::statx(CWD, folder, AtFlags::empty(), StatxFlags::empty());
+    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// `prefix` must be absent, empty or made by stage, and hold none of `needed`.
@@ -26,6 +34,9 @@ pub fn check_replaceable(prefix: &Path, needed: &[(&str, &Path)]) -> io::Result<
     let Some(metadata) = files::optional(fs_err::symlink_metadata(prefix))? else { return Ok(()) };
     if !metadata.is_dir() {
         return refuse("is not a folder");
+    }
+    if is_mount_point(prefix) {
+        return refuse("is a mount point, which cannot be replaced as a folder inside it can");
     }
     if !is_ours(prefix) {
         return match fs_err::read_dir(prefix)?.next() {

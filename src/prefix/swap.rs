@@ -51,10 +51,13 @@ impl Replacement {
                 fs_err::rename(&self.folder, &self.prefix)?;
                 files::remove(&beside(&self.prefix, "old"))
             }
-            Err(Errno::BUSY | Errno::XDEV) => Err(io::Error::other(format!(
-                "{} is a mount point or part of an image layer, and cannot be replaced at once; use a new folder inside it",
-                paths::show(&self.prefix)
-            ))),
+            Err(Errno::XDEV) => Err(io::Error::new(
+                io::ErrorKind::CrossesDevices,
+                format!(
+                    "{} is part of an image layer, and cannot be replaced at once; remove it first",
+                    paths::show(&self.prefix)
+                ),
+            )),
             Err(error) => Err(files::naming(&self.prefix)(error)),
         }
     }

@@ -21,7 +21,7 @@ pub type Patchelf<'a> = &'a (dyn Fn() -> io::Result<PathBuf> + Sync);
 /// Repairs the tree at `prefix` and its manifest, and returns the changes.
 ///
 /// They are made in a twin of hard links that then takes the tree's place, so the old tree or the
-/// new one is whole at every moment. Where no twin can be made, they are made file by file.
+/// new one is whole at every moment. Where no twin can be made or swapped in, they are made file by file.
 pub fn fix(
     prefix: &Path,
     mut settings: Settings,
@@ -32,7 +32,7 @@ pub fn fix(
     let is_in_use = std::env::current_dir().is_ok_and(|folder| folder.starts_with(&root));
     let replacement = (!dry_run).then(|| Replacement::begin(&root, || ()).ok()).flatten();
 
-    let mut manifest = Manifest::read(&root)?;
+    let manifest = Manifest::read(&root)?;
     let mut policy = manifest.as_ref().map(|manifest| manifest.policy.clone()).unwrap_or_default();
     policy.overlay(std::mem::take(&mut settings.policy));
     settings.policy = policy;
@@ -42,13 +42,16 @@ pub fn fix(
         return Ok(changes);
     }
 
-    let mut repair = |root: &Path| match &mut manifest {
-        Some(manifest) => apply_recorded(root, &changes, manifest, patchelf),
+    let repair = |root: &Path| match manifest.clone() {
+        Some(mut manifest) => apply_recorded(root, &changes, &mut manifest, patchelf),
         None => apply(root, &changes, patchelf),
     };
     match replacement.as_ref().filter(|twin| !is_in_use && link_twin(&root, twin.folder()).is_ok())
     {
-        Some(twin) => repair(twin.folder()).and_then(|()| twin.publish())?,
+        Some(twin) => match repair(twin.folder()).and_then(|()| twin.publish()) {
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => repair(&root)?,
+            other => other?,
+        },
         None => repair(&root)?,
     }
     Ok(changes)

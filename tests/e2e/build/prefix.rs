@@ -139,6 +139,10 @@ fn a_folder_that_stage_did_not_make_is_never_replaced() {
     }
     s.build("--cache-dir staging/store").exits(2).says("the store is in it");
     assert_eq!(s.read("mine/notes") + &s.read("file"), "preciousprecious");
+    s.stage_with_mounts(&[("empty", "/opt")], "build stack --prefix /opt")
+        .exits(2)
+        .says("mount point")
+        .never_says("cached");
     s.build("--prefix empty").ok();
 }
 

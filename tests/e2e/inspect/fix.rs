@@ -134,6 +134,21 @@ fn what_cannot_be_mended_is_reported_and_what_is_excepted_is_left() {
 }
 
 #[test]
+fn a_tree_that_cannot_be_swapped_is_mended_where_it_is() {
+    for script in [
+        "cd t; stage fix .; bin/app",
+        "mount --bind t t; stage fix t; t/bin/app",
+        // As in a container, whose image holds the tree.
+        "mkdir rw; mount -t tmpfs none rw; mkdir -p rw/{lower,upper,work,all}; cp -a t rw/lower; cd rw
+         mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work,userxattr all; stage fix all/t; all/t/bin/app",
+    ] {
+        let s = Sandbox::healthy();
+        s.sh("rm t/lib/libx.so.1");
+        s.cmd("unshare").words("--mount --map-root-user bash -euc").arg(script).ok();
+    }
+}
+
+#[test]
 fn a_pinned_patchelf_is_fetched_where_there_is_none() {
     let s = Sandbox::healthy();
     s.program("t/bin/app", ASKS, "t/lib/libx.so.1");

@@ -80,6 +80,7 @@ fn what_stage_cannot_do_exits_2() {
     s.stage("verify absent").exits(2).says("absent");
     s.stage("verify t --select runpth").exits(2).says("did you mean `runpath`");
     s.stage("verify t --sysroot absent").exits(2).says("absent");
+    s.stage("verify t/bin/app").exits(2).says("stage resolve");
     s.stage("verify t --glibc new").exits(2);
     s.stage("explain dlopn").exits(2).says("did you mean `dlopen`");
 }
