@@ -138,23 +138,12 @@ fn the_crates_archive_holds_every_file_that_is_compiled_in() {
         .output()
         .unwrap();
     let packaged = String::from_utf8(listed.stdout).unwrap();
-    // Cargo notes beside the binary each file that went into it.
-    let inputs = std::fs::read_to_string(format!("{STAGE}.d")).unwrap();
-    let own = inputs
-        .split_whitespace()
-        .filter_map(|path| Path::new(path).canonicalize().ok())
-        .filter(|path| path.is_file());
-    let root = Path::new(REPOSITORY).canonicalize().unwrap();
-    let own: Vec<PathBuf> = own
-        .filter_map(|path| Some(path.strip_prefix(&root).ok()?.into()))
-        .filter(|path: &PathBuf| !path.starts_with("target"))
-        .collect();
-    assert!(own.iter().any(|path| path.starts_with("recipes")), "{inputs}");
-    for path in own {
-        assert!(
-            packaged.lines().any(|line| Path::new(line) == path),
-            "{} is not packaged",
-            path.display()
-        );
+    let inputs = Sandbox::new()
+        .script("cd \"$0\"; find build.rs src recipes -type f")
+        .arg(REPOSITORY)
+        .ok()
+        .stdout;
+    for path in inputs.lines() {
+        assert!(packaged.lines().any(|line| line == path), "{path} is not packaged");
     }
 }
