@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::flags::{FormatFlag, HostFlags};
 use super::{Exit, Outcome, UNABLE, output};
+use crate::elf::Detail;
 use crate::report::{self, Palette, Severity};
 use crate::sys::paths::show;
 use crate::verify::resolve::{Library, Resolution, resolve};
@@ -23,7 +24,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (host, _) = args.host.open()?;
+    let (mut host, _) = args.host.open()?;
+    host.detail = Detail::Search;
     let results = resolve(&args.files, &host).into_iter();
     let resolved: Vec<Resolution> =
         results.flat_map(|result| result.map_err(output::error)).collect();
@@ -78,6 +80,8 @@ fn draw(
         for place in tried {
             _ = writeln!(text, "{indent}{trunk}tried {place}");
         }
-        draw(text, libraries, Some(index), &format!("{indent}{trunk}"), palette);
+        if libraries[index..].iter().any(|library| library.parent == Some(index)) {
+            draw(text, libraries, Some(index), &[indent, trunk].concat(), palette);
+        }
     }
 }

@@ -11,7 +11,9 @@ use goblin::elf::header::ET_EXEC;
 use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP};
 
 use super::image::{number, until_nul};
-use super::{Elf, Image, Kind, Need, Result, SearchList, Soname, Stack, VersionNeed, corrupt};
+use super::{
+    Detail, Elf, Image, Kind, Need, Result, SearchList, Soname, Stack, VersionNeed, corrupt,
+};
 use crate::sys::paths;
 
 pub(super) const DT_AUXILIARY: u64 = 0x7fff_fffd;
@@ -22,7 +24,7 @@ const VER_FLG_WEAK: u64 = 2;
 const ENTRY_LIMIT: usize = 16_384;
 /// The most text that those entries may point at, all told.
 const TEXT_LIMIT: usize = 1 << 20;
-const BLOCK_SIZE: u64 = 2048;
+const BLOCK_SIZE: u64 = 1000;
 const BLOCKS_KEPT: usize = 4;
 
 pub(super) struct Table<'a> {
@@ -175,7 +177,7 @@ impl<'a> Table<'a> {
         Ok(versions)
     }
 
-    fn describe(&self, elf: &mut Elf) -> Result<()> {
+    fn describe(&self, elf: &mut Elf, detail: Detail) -> Result<()> {
         let strings = self.strings()?;
         let name =
             |at| self.string(strings, at).map(|bytes| Soname::new(OsString::from_vec(bytes)));
@@ -190,6 +192,9 @@ impl<'a> Table<'a> {
                 DT_RUNPATH => elf.runpath = Some(list(d_val)?),
                 _ => {}
             }
+        }
+        if detail == Detail::Search {
+            return Ok(());
         }
         for RawVersion { library, name: at, flags, index } in self.raw_versions()? {
             let version = paths::show(name(at)?.as_path());
@@ -211,6 +216,10 @@ impl<'a> Table<'a> {
 impl Image {
     /// Reads what the loader would, and fails where it would refuse the file or crash on it.
     pub fn describe(&self) -> Result<Elf> {
+        self.describe_in(Detail::Whole)
+    }
+
+    pub fn describe_in(&self, detail: Detail) -> Result<Elf> {
         let mut elf = Elf { damage: self.damage.clone(), ..Elf::default() };
         if !self.is_loadable() {
             return Ok(elf);
@@ -219,7 +228,7 @@ impl Image {
         let mut flags = 0;
         match Table::read(self)? {
             Some(table) => {
-                table.describe(&mut elf)?;
+                table.describe(&mut elf, detail)?;
                 flags = table.value(DT_FLAGS_1).unwrap_or(0);
             }
             None if self.header.e_type == ET_EXEC => {}
@@ -240,7 +249,9 @@ impl Image {
             Some(_) => Stack::Executable,
             None => Stack::Unstated,
         };
-        elf.dlopen_notes = self.dlopen_notes();
+        if detail == Detail::Whole {
+            elf.dlopen_notes = self.dlopen_notes();
+        }
         elf.has_gpu_code = self.section(super::bundle::SECTION).is_some();
         elf.damage = elf.damage.or_else(|| self.stray_program_headers());
         Ok(elf)

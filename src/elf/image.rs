@@ -17,10 +17,13 @@ pub const MAGIC: &[u8] = b"\x7fELF";
 /// The largest table read into memory; libLLVM's largest is about 4 MiB.
 const TABLE_LIMIT: u64 = 128 * MEGABYTE;
 const PAGE: u64 = 4096;
+/// One read of this much has the program headers, the interpreter and the notes of most files.
+const HEAD_SIZE: usize = 1000;
 
 pub struct Image {
     pub(super) file: File,
     pub(super) length: u64,
+    head: Vec<u8>,
     pub(super) context: Ctx,
     pub(super) header: Header,
     pub(super) segments: Vec<ProgramHeader>,
@@ -36,7 +39,7 @@ impl Image {
     }
 
     pub fn new(file: File, length: u64) -> Result<Self> {
-        let mut head = [0; 64];
+        let mut head = vec![0; HEAD_SIZE];
         let count = file.read_at(&mut head, 0)?;
         if !head.starts_with(MAGIC) {
             return corrupt("not an ELF file");
@@ -46,8 +49,10 @@ impl Image {
         }
         let header = goblin::elf::Elf::parse_header(&head)?;
         let context = Ctx::new(header.container()?, header.endianness()?);
+        head.truncate(count);
         let mut image = Self {
             file,
+            head,
             length,
             context,
             header,
@@ -101,6 +106,9 @@ impl Image {
         self.check_range(what, offset, size)?;
         if size > TABLE_LIMIT {
             return corrupt(format!("{what} ({size} bytes) would exceed the limit of 128 MiB"));
+        }
+        if let Some(bytes) = self.head.get(offset as usize..(offset + size) as usize) {
+            return Ok(bytes.to_vec());
         }
         let mut bytes = vec![0; size as usize];
         match self.file.read_exact_at(&mut bytes, offset) {

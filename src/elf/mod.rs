@@ -164,3 +164,11 @@ impl Elf {
         self.stack == Stack::Executable || (self.stack == Stack::Unstated && arch == Arch::X86_64)
     }
 }
+
+/// How much of a file to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// What ld.so's search looks at. Symbol versions, which it does not, are most of the reading.
+    Search,
+    Whole,
+}

@@ -12,7 +12,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use crate::elf::{Arch, Soname};
+use crate::elf::{Arch, Detail, Soname};
 use crate::sys::{environment, files};
 use crate::tree::{self, Node};
 pub use glibc::Glibc;
@@ -30,6 +30,8 @@ pub struct Host {
     /// What `ld.so.preload` puts into every program.
     pub preloads: Vec<Soname>,
     pub library_path: OsString,
+    /// How much of its libraries is read.
+    pub detail: Detail,
     files: Files,
 }
 
@@ -81,6 +83,7 @@ impl Host {
             cache: Vec::new(),
             preloads: Vec::new(),
             library_path: OsString::new(),
+            detail: Detail::Whole,
             files: Files::Saved(BTreeMap::new()),
         }
     }
@@ -116,7 +119,7 @@ impl Host {
     pub fn node(&self, path: &Path) -> Option<Node> {
         match &self.files {
             Files::Saved(nodes) => nodes.get(&Soname::new(path)).cloned(),
-            _ => node_on_disk(&self.disk(path)?, self.glibc.arch),
+            _ => node_on_disk(&self.disk(path)?, self),
         }
     }
 
@@ -162,7 +165,7 @@ fn is_system_folder(top: &OsStr) -> bool {
     top.starts_with("lib") || matches!(top, "etc" | "opt" | "usr" | "sys" | "dev" | "bin" | "sbin")
 }
 
-fn node_on_disk(disk: &Path, arch: Arch) -> Option<Node> {
+fn node_on_disk(disk: &Path, host: &Host) -> Option<Node> {
     let kind = disk.symlink_metadata().ok()?.file_type();
-    Some(Node::read(Path::new("/"), disk, kind.into(), arch))
+    Some(Node::read(Path::new("/"), disk, kind.into(), host.glibc.arch, host.detail))
 }

@@ -47,6 +47,7 @@ impl Saved {
             glibc: self.glibc,
             preloads: self.preloads,
             library_path: self.library_path,
+            detail: crate::elf::Detail::Whole,
             files: Files::Saved(self.files),
         })
     }

@@ -45,7 +45,7 @@ impl<'a> View<'a> {
             (Some(tree), None) if leads_to(&tree.root) => Some(Node::Folder),
             _ if self.ordinary.iter().any(leads_to) => Some(Node::Folder),
             _ if self.ordinary.iter().any(|folder| path.starts_with(folder)) => {
-                node_on_disk(path, self.host.glibc.arch)
+                node_on_disk(path, self.host)
             }
             _ => self.host.node(path),
         };

@@ -4,6 +4,7 @@ mod cache;
 mod search;
 pub mod tokens;
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ use crate::tree::{Binary, Node};
 pub use cache::Cache;
 pub use search::{Attempt, Loader, Step};
 
+const USUAL_OBJECTS: usize = 12;
+
 /// One file mapped into a process.
 #[derive(Debug)]
 pub struct Mapped {
@@ -25,6 +28,8 @@ pub struct Mapped {
     /// Its path within the tree, if it is the tree's.
     pub inside: Option<PathBuf>,
     pub binary: Arc<Binary>,
+    /// Its own search list, once it has been needed.
+    folders: OnceCell<Vec<Rc<search::Folder>>>,
 }
 
 impl Mapped {
@@ -120,11 +125,11 @@ impl Process {
         let interpreter = root.elf().interpreter.clone().filter(|_| is_program);
         let is_dynamic = !is_program || interpreter.is_some();
         let mut process = Self {
-            objects: Vec::new(),
-            loads: Vec::new(),
+            objects: Vec::with_capacity(USUAL_OBJECTS),
+            loads: Vec::with_capacity(2 * USUAL_OBJECTS),
             start,
-            parents: Vec::new(),
-            names: HashMap::default(),
+            parents: Vec::with_capacity(USUAL_OBJECTS),
+            names: HashMap::with_capacity_and_hasher(USUAL_OBJECTS, Default::default()),
             expanded: 0,
         };
         process.add(Rc::new(root), None);
@@ -217,14 +222,11 @@ impl Process {
     }
 
     /// The objects whose DT_RPATH serves `object`: itself, its ancestors, and the main program.
-    fn rpath_owners(&self, object: usize) -> Vec<usize> {
-        let mut owners: Vec<usize> =
-            std::iter::successors(Some(object), |child| self.parents[*child]).collect();
-        if self.start == Start::Main && owners.last() != Some(&0) {
-            owners.push(0);
-        }
-        owners.retain(|owner| self.objects[*owner].elf().uses_rpath());
-        owners
+    fn rpath_owners(&self, object: usize) -> impl Iterator<Item = usize> {
+        let main = |child: usize| (self.start == Start::Main && child != 0).then_some(0);
+        let line =
+            std::iter::successors(Some(object), move |child| self.parents[*child].or(main(*child)));
+        line.filter(|owner| self.objects[*owner].elf().uses_rpath())
     }
 
     /// "lib (RPATH $ORIGIN), then ld.so.cache, then the default folders".

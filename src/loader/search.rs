@@ -1,6 +1,6 @@
 //! The search for one name: which places, in which order, and what ends it.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -27,7 +27,7 @@ pub enum Step {
 
 /// A search-list entry, worked out once for all the names sought in it.
 #[derive(Debug)]
-struct Folder {
+pub(super) struct Folder {
     /// As written, with its tokens.
     entry: PathBuf,
     /// How to name it: within the tree if it is there.
@@ -57,6 +57,15 @@ impl Attempt {
     }
 }
 
+#[derive(PartialEq, Eq, Hash)]
+enum Place {
+    /// The loader keeps every folder, so its address names it.
+    Folder(*const Folder),
+    /// With whether the default folders are barred.
+    Cache(bool),
+}
+
+#[derive(Clone)]
 enum Candidate {
     Library(Rc<Mapped>),
     Skipped,
@@ -75,6 +84,7 @@ pub struct Loader<'a> {
     subfolders: Vec<PathBuf>,
     folders: Memo<Folder>,
     mapped: Memo<Mapped>,
+    answers: RefCell<HashMap<Place, HashMap<Soname, Candidate>>>,
 }
 
 fn pair(first: &Path, second: &Path) -> OsString {
@@ -91,6 +101,7 @@ impl<'a> Loader<'a> {
             subfolders: host.glibc.subfolders(),
             folders: Memo::default(),
             mapped: Memo::default(),
+            answers: RefCell::default(),
             view,
         }
     }
@@ -109,6 +120,7 @@ impl<'a> Loader<'a> {
                 inside: self.view.inside(&real),
                 real,
                 binary,
+                folders: OnceCell::new(),
             }),
             (_, Node::Foreign) => Err("it is built for another processor".into()),
             (_, Node::Unreadable(cause)) => Err(cause),
@@ -139,61 +151,97 @@ impl<'a> Loader<'a> {
             return self.open_path(name.as_path());
         }
 
-        let mut lists: Vec<(Step, &Path, Vec<&Path>)> = Vec::new();
-        if elf.runpath.is_none() {
-            for owner in process.rpath_owners(by) {
-                let entries =
-                    process.objects[owner].elf().rpath.iter().flat_map(|list| list.entries());
-                lists.push((Step::Rpath(owner), origin(owner), entries.collect()));
+        let own_list = |object: usize| self.own_list(&process.objects[object]);
+        for owner in process.rpath_owners(by).filter(|_| elf.runpath.is_none()) {
+            if let Some(found) =
+                self.search_list(Step::Rpath(owner), own_list(owner), name, attempts)?
+            {
+                return Ok(Some(found));
             }
         }
-        let from_environment = self.library_path.iter().map(PathBuf::as_path);
-        lists.push((Step::Environment, origin(0), from_environment.collect()));
-        let own = elf.runpath.iter().flat_map(|list| list.entries());
-        lists.push((Step::Runpath, origin(by), own.collect()));
-        for (step, origin, entries) in lists {
-            if let Some(found) = self.search_list(step, origin, entries, name, attempts)? {
+        let from_environment = self.list(self.library_path.iter().map(PathBuf::as_path), origin(0));
+        let runpath = if elf.runpath.is_some() { own_list(by) } else { &[] };
+        for (step, list) in [(Step::Environment, &from_environment[..]), (Step::Runpath, runpath)] {
+            if let Some(found) = self.search_list(step, list, name, attempts)? {
                 return Ok(Some(found));
             }
         }
 
         let defaults = &self.view.host.glibc.default_folders;
         attempts.push(Attempt { step: Step::Cache, folder: None });
-        if let Some(path) = self.cache.find(name.as_bytes())
-            && !(elf.no_default_folders && defaults.iter().any(|folder| path.starts_with(folder)))
-            && let Some(found) = self.open_path(path)?
+        let is_barred = |path: &Path| {
+            elf.no_default_folders && defaults.iter().any(|folder| path.starts_with(folder))
+        };
+        let listed = || self.cache.find(name.as_bytes()).filter(|path| !is_barred(path));
+        let in_cache = || {
+            Ok(listed()
+                .map_or(Ok(None), |path| self.open_path(path))?
+                .map_or(Candidate::Skipped, Candidate::Library))
+        };
+        if let Candidate::Library(found) =
+            self.remembered(name, Place::Cache(elf.no_default_folders), in_cache)?
         {
             return Ok(Some(found));
         }
         let defaults = defaults.iter().map(PathBuf::as_path).filter(|_| !elf.no_default_folders);
-        self.search_list(Step::Default, Path::new("/"), defaults.collect(), name, attempts)
+        self.search_list(Step::Default, &self.list(defaults, Path::new("/")), name, attempts)
+    }
+
+    fn list<'p>(&self, entries: impl Iterator<Item = &'p Path>, origin: &Path) -> Vec<Rc<Folder>> {
+        entries.map(|entry| self.folder(entry, origin)).collect()
+    }
+
+    /// An object's DT_RUNPATH, or else its DT_RPATH.
+    fn own_list<'m>(&self, object: &'m Mapped) -> &'m [Rc<Folder>] {
+        let entries = || object.elf().search_list().into_iter().flat_map(|list| list.entries());
+        object.folders.get_or_init(|| self.list(entries(), paths::parent(&object.opened)))
     }
 
     fn search_list(
         &self,
         step: Step,
-        origin: &Path,
-        entries: Vec<&Path>,
+        list: &[Rc<Folder>],
         name: &Soname,
         attempts: &mut Vec<Attempt>,
     ) -> Found {
-        for entry in entries {
-            let folder = self.folder(entry, origin);
-            attempts.push(Attempt { step, folder: Some(Rc::clone(&folder)) });
-            let mut ends_list = folder.ends_list;
-            for existing in &folder.existing {
-                // Only the error of the last try, in the folder itself, is looked at.
-                ends_list = match self.open(existing, name.as_path())? {
-                    Candidate::Library(found) => return Ok(Some(found)),
-                    Candidate::Skipped => false,
-                    Candidate::EndsList => true,
-                };
-            }
-            if ends_list {
-                break;
+        for folder in list {
+            attempts.push(Attempt { step, folder: Some(Rc::clone(folder)) });
+            match self.remembered(name, Place::Folder(Rc::as_ptr(folder)), || {
+                self.search_folder(folder, name)
+            })? {
+                Candidate::Library(found) => return Ok(Some(found)),
+                Candidate::Skipped => {}
+                Candidate::EndsList => break,
             }
         }
         Ok(None)
+    }
+
+    fn search_folder(&self, folder: &Folder, name: &Soname) -> Result<Candidate, Outcome> {
+        let mut last = if folder.ends_list { Candidate::EndsList } else { Candidate::Skipped };
+        for existing in &folder.existing {
+            // Only the error of the last try, in the folder itself, is looked at.
+            last = self.open(existing, name.as_path())?;
+            if matches!(last, Candidate::Library(_)) {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// Nearly every process asks the same places for the same names.
+    fn remembered(
+        &self,
+        name: &Soname,
+        place: Place,
+        work_out: impl FnOnce() -> Result<Candidate, Outcome>,
+    ) -> Result<Candidate, Outcome> {
+        if let Some(known) = self.answers.borrow().get(&place).and_then(|names| names.get(name)) {
+            return Ok(known.clone());
+        }
+        let answer = work_out()?;
+        self.answers.borrow_mut().entry(place).or_default().insert(name.clone(), answer.clone());
+        Ok(answer)
     }
 
     fn folder(&self, entry: &Path, origin: &Path) -> Rc<Folder> {
@@ -249,7 +297,7 @@ impl<'a> Loader<'a> {
             return Err(Outcome::Refused { path: opened, inside, reason });
         }
         let Node::Binary(binary) = node else { return Ok(Candidate::Skipped) };
-        let mapped = Rc::new(Mapped { opened, real, inside, binary });
+        let mapped = Rc::new(Mapped { opened, real, inside, binary, folders: OnceCell::new() });
         self.mapped.borrow_mut().insert(mapped.opened.clone().into(), Rc::clone(&mapped));
         Ok(Candidate::Library(mapped))
     }

@@ -10,10 +10,12 @@ use super::file::Project;
 use super::flag_line::FlagLines;
 use super::trial::{Failure, Plan, Test};
 use super::{Status, ctest};
+use crate::elf::{Arch, Detail};
 use crate::pattern::Pattern;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::{environment, files};
+use crate::tree::Node;
 use crate::tree::walk::{self, FileType};
 
 /// Makes clang keep each compile's intermediate files beside its object file.
@@ -198,7 +200,6 @@ fn programs(patterns: &[Pattern], folder: &Path) -> io::Result<Vec<(OsString, Pl
 
 /// The linker marks a code object executable too.
 fn is_gpu_code(file: &Path) -> bool {
-    let node =
-        crate::tree::Node::read(Path::new("/"), file, FileType::File, crate::elf::Arch::NATIVE);
-    matches!(node, crate::tree::Node::Foreign)
+    let node = Node::read(Path::new("/"), file, FileType::File, Arch::NATIVE, Detail::Search);
+    matches!(node, Node::Foreign)
 }

@@ -77,8 +77,11 @@ pub fn show(name: impl AsRef<OsStr>) -> String {
 }
 
 fn escape(name: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
-    let is_plain =
-        |text: &&str| text.bytes().all(|byte| byte.is_ascii() && !needs_escape(byte.into()));
+    // No early exit, so that it is vectorised.
+    let is_plain = |text: &&str| {
+        text.bytes()
+            .fold(true, |so_far, byte| so_far & (b' '..=b'~').contains(&byte) & (byte != b'\\'))
+    };
     if let Some(text) = name.to_str().filter(is_plain) {
         return text.into();
     }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::elf::{Arch, Elf, Kind, Soname};
+use crate::elf::{Arch, Detail, Elf, Kind, Soname};
 use crate::sys::{files, paths};
 pub use layout::{is_public_folder, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
@@ -51,7 +51,7 @@ impl Tree {
         let root = root.canonicalize().map_err(files::naming(root))?;
         let entries = (walk::walk(&root)?.into_par_iter())
             .map(|(path, kind)| {
-                let node = kind.map(|kind| Node::read(&root, &path, kind, arch));
+                let node = kind.map(|kind| Node::read(&root, &path, kind, arch, Detail::Whole));
                 (path.into(), node.unwrap_or_else(|error| Node::Unreadable(error.to_string())))
             })
             .collect::<Vec<_>>();

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::walk::FileType;
-use crate::elf::{self, Arch, Elf, Image, Kind, Symbols};
+use crate::elf::{self, Arch, Detail, Elf, Image, Kind, Symbols};
 use crate::sys::{files, paths};
 
 /// Most of a prefix is headers and manuals; not opening them is most of the scan's speed.
@@ -89,7 +89,7 @@ mod saved_symbols {
 
 impl Node {
     /// Reads the entry `path` of the folder `root`.
-    pub fn read(root: &Path, path: &Path, kind: FileType, arch: Arch) -> Self {
+    pub fn read(root: &Path, path: &Path, kind: FileType, arch: Arch, detail: Detail) -> Self {
         let read = match kind {
             FileType::Folder => Ok(Self::Folder),
             FileType::Link => fs_err::read_link(root.join(path)).map(Self::Link),
@@ -98,13 +98,19 @@ impl Node {
             FileType::File => {
                 let disk = root.join(path);
                 files::open(&disk)
-                    .and_then(|(file, metadata)| Self::file(disk, file, &metadata, arch))
+                    .and_then(|(file, metadata)| Self::file(disk, file, &metadata, arch, detail))
             }
         };
         read.unwrap_or_else(|error| Self::Unreadable(error.kind().to_string()))
     }
 
-    fn file(disk: PathBuf, file: File, metadata: &Metadata, arch: Arch) -> io::Result<Self> {
+    fn file(
+        disk: PathBuf,
+        file: File,
+        metadata: &Metadata,
+        arch: Arch,
+        detail: Detail,
+    ) -> io::Result<Self> {
         let mut head = [0; 512];
         let count = file.read_at(&mut head, 0)?;
         let head = &head[..count];
@@ -116,7 +122,7 @@ impl Node {
         if !claims_ours && Arch::of(head).is_some_and(|own| own != arch) {
             return Ok(Self::Foreign);
         }
-        let elf = Image::new(file, metadata.len()).and_then(|image| image.describe());
+        let elf = Image::new(file, metadata.len()).and_then(|image| image.describe_in(detail));
         Ok(Self::Binary(Arc::new(Binary {
             identity: (metadata.dev(), metadata.ino()),
             elf: elf.map_err(|error| error.to_string()),

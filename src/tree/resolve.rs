@@ -24,7 +24,8 @@ pub fn follow(
     path: &Path,
     node_at: impl Fn(&Path) -> Option<Node>,
 ) -> Result<(PathBuf, Node), Dead> {
-    let mut here = start.to_owned();
+    let mut here = PathBuf::with_capacity(start.as_os_str().len() + path.as_os_str().len() + 32);
+    here.push(start);
     let node = step(&mut here, path, &node_at, &mut 0)?;
     Ok((here, node))
 }

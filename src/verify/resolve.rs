@@ -10,7 +10,7 @@ use crate::elf::bundle;
 use crate::host::{Host, View};
 use crate::loader::{Load, Loader, Outcome, Process, Request, Start};
 use crate::report::lossy;
-use crate::sys::parallel;
+
 use crate::sys::paths::{self, show};
 use crate::tree::Node;
 
@@ -47,16 +47,6 @@ pub struct Library {
 }
 
 pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution, Error>> {
-    // Each part reads the shared libraries again, which pays only for long lists.
-    let size = files.len().div_ceil(parallel::processors()).max(32);
-    let parts: Vec<&[PathBuf]> = files.chunks(size).collect();
-    parallel::map(&parts, parts.len(), |_, part| resolve_part(part, host))
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-fn resolve_part(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution, Error>> {
     // A file's own folder and its neighbours are this machine's, even under a sysroot's /opt.
     let own_folder = |file: &PathBuf| {
         let real = file.canonicalize().ok()?;
@@ -91,9 +81,9 @@ fn resolve_one(file: &Path, loader: &Loader<'_>) -> Result<Resolution, String> {
 }
 
 fn libraries(process: &Process) -> Vec<Library> {
-    let mut libraries: Vec<Library> = Vec::new();
+    let mut libraries: Vec<Library> = Vec::with_capacity(process.objects.len());
     let mut row_of = vec![None; process.objects.len()];
-    let mut listed = HashSet::default();
+    let mut listed = HashSet::with_capacity_and_hasher(process.objects.len(), Default::default());
     for load in &process.loads {
         let is_excused = match load.found() {
             // ld.so is listed where a file needs it by name.
@@ -111,7 +101,8 @@ fn libraries(process: &Process) -> Vec<Library> {
 }
 
 fn library(process: &Process, load: &Load, parent: Option<usize>) -> Library {
-    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let text =
+        |path: &Path| path.to_str().map_or_else(|| path.to_string_lossy().into(), String::from);
     let reason = match (&load.outcome, load.attempts.last()) {
         (Outcome::Found(_), _) if load.request == Request::Preload => "ld.so.preload".into(),
         (Outcome::Found(_), Some(attempt)) => process.reason(load, attempt),
