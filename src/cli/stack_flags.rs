@@ -3,8 +3,7 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::num::NonZeroU16;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::flags::HomeFlag;
 use crate::cmake::Launcher;
@@ -44,10 +43,8 @@ impl StackFlags {
     pub fn request(&self) -> Result<Request, Box<dyn Error>> {
         let mut stack = Stack::load(&self.stack)?;
         for source in &self.source {
-            let mut parts =
-                source.as_bytes().splitn(2, |byte| *byte == b'=').map(paths::from_bytes);
-            match (parts.next().and_then(Path::to_str), parts.next()) {
-                (Some(name), Some(path)) => stack.use_checkout(name, path)?,
+            match paths::split_assignment(source).map(|(name, path)| (name.to_str(), path)) {
+                Some((Some(name), path)) => stack.use_checkout(name, path)?,
                 _ => {
                     return Err(
                         format!("--source takes NAME=PATH, not `{}`", paths::show(source)).into()

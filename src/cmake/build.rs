@@ -99,12 +99,13 @@ impl Build<'_> {
         store::touch(&workspace.root);
         self.toolchain.surroundings.make_stand_ins(&workspace.stand_ins())?;
 
-        let is_new = !self.is_marked("tools", self.tools_digest()) || !workspace.build().exists();
+        let tools = self.tools_digest();
+        let is_new = !self.is_marked("tools", tools) || !workspace.build().exists();
         if is_new {
             files::remove(&workspace.state("configured"))?;
             self.store.discard(&workspace.build())?;
             fs_err::create_dir_all(workspace.build())?;
-            self.mark("tools", self.tools_digest())?;
+            self.mark("tools", tools)?;
         }
         let configuration = self.configuration_digest();
         let cache = workspace.build().join("CMakeCache.txt");

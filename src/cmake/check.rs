@@ -36,9 +36,9 @@ impl Build<'_> {
         let report = self.commands.workspace.logs().join("results.xml");
         files::remove(&report)?;
         let step = if target == CTEST {
-            let mut ctest = self.commands.configure();
             let beside = self.commands.cmake.with_file_name("ctest");
-            ctest.words = vec![if beside.exists() { beside.into() } else { "ctest".into() }];
+            let ctest =
+                self.commands.in_build(if beside.exists() { beside } else { "ctest".into() });
             let jobs = runner.share.take_fair_part().to_string();
             let ctest = ctest
                 .args(["-j", &jobs, "--output-on-failure", "--no-tests=error", "--output-junit"])

@@ -215,15 +215,16 @@ impl Commands {
     }
 
     fn invocation(&self) -> Invocation {
-        Invocation::new(&self.cmake)
-            .variables(self.variables.clone())
-            .folder(self.workspace.build())
+        self.in_build(&self.cmake)
+    }
+
+    /// A program in the build's folder and environment.
+    pub(super) fn in_build(&self, program: impl Into<OsString>) -> Invocation {
+        Invocation::new(program).variables(self.variables.clone()).folder(self.workspace.build())
     }
 
     pub(super) fn define_words(&self) -> impl Iterator<Item = OsString> {
-        self.defines
-            .iter()
-            .map(|(name, value)| [format!("-D{name}").into(), value.clone()].join("=".as_ref()))
+        self.defines.iter().map(|(name, value)| paths::assignment(format!("-D{name}"), value))
     }
 
     /// The words stand in the order in which the cmake crate puts them.

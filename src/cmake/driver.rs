@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::PathBuf;
 
 use rustix::process::{Signal, kill_current_process_group, set_parent_process_death_signal};
@@ -35,17 +35,14 @@ impl Commands {
     /// The child that runs [`Self::configure`], or with a target [`Self::build`].
     pub(super) fn driver(&self, build: Option<(&str, usize)>) -> Invocation {
         // Not the path of the binary, which an upgrade may replace while a build runs.
-        let child = Invocation::new("/proc/self/exe")
+        let child = self
+            .in_build("/proc/self/exe")
             .arg(SUBCOMMAND)
             .arg(&self.workspace.root)
             .arg(&self.source);
         let build =
             build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
-        child
-            .args(build.into_iter().flatten())
-            .args(self.define_words())
-            .variables(self.variables.clone())
-            .folder(self.workspace.build())
+        child.args(build.into_iter().flatten()).args(self.define_words())
     }
 }
 
@@ -62,11 +59,8 @@ pub fn run(order: Order) -> io::Result<bool> {
     let mut compiler = cc::Build::new();
     compiler.cargo_warnings(false).out_dir(std::env::temp_dir());
     config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
-    for define in &order.defines {
-        let mut parts = define.as_bytes().splitn(2, |byte| *byte == b'=').map(paths::from_bytes);
-        if let (Some(name), Some(value)) = (parts.next(), parts.next()) {
-            config.define(name, value);
-        }
+    for (name, value) in order.defines.iter().filter_map(|define| paths::split_assignment(define)) {
+        config.define(name, value);
     }
     match &order.target {
         Some(target) => config

@@ -10,9 +10,8 @@ use crate::sys::process::Invocation;
 impl Commands {
     /// `commands` are ours, and so share a folder and most of their environment.
     pub fn script(&self, commands: &[Invocation]) -> String {
-        let setting = |(name, value): (&OsString, &OsString)| {
-            self.word(&[name.clone(), value.clone()].join("=".as_ref()))
-        };
+        let setting =
+            |(name, value): (&OsString, &OsString)| self.word(&paths::assignment(name, value));
         let shared: String =
             self.variables.iter().map(|one| format!("    {} \\\n", setting(one))).collect();
         let mut script = format!("work={}\n", paths::quote(&self.workspace.root));

@@ -17,15 +17,11 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// `provides` and `build-only` are left out: they are applied to the stored tree on every run.
-fn of_recipe(
-    rpath: bool,
-    stack_exceptions: &[crate::manifest::Exception],
-    recipe: &Recipe,
-) -> Inputs {
+fn of_recipe(stack: &Stack, recipe: &Recipe) -> Inputs {
     let mut inputs = Inputs::default();
-    let exceptions = stack_exceptions.iter().chain(&recipe.exceptions);
+    let exceptions = stack.policy.exceptions.iter().chain(&recipe.exceptions);
     inputs.add(Facet::Recipe, "method", METHOD);
-    inputs.add(Facet::Recipe, "rpath", rpath);
+    inputs.add(Facet::Recipe, "rpath", stack.rpath);
     inputs.add(Facet::Recipe, "exclude", list(&recipe.exclude));
     inputs.add(
         Facet::Recipe,
@@ -43,7 +39,7 @@ fn of_recipe(
 }
 
 pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> Inputs {
-    let mut inputs = of_recipe(stack.rpath, &stack.policy.exceptions, recipe);
+    let mut inputs = of_recipe(stack, recipe);
     for (index, package) in packages.iter().enumerate() {
         // Two folders may have one name.
         let twins = packages[..index].iter().filter(|earlier| earlier.name == package.name).count();
@@ -66,7 +62,7 @@ pub fn of_project(
     needs: &[(&Name, &Installed)],
 ) -> Inputs {
     let (stack, cmake) = (&context.request.stack, &project.cmake);
-    let mut inputs = of_recipe(stack.rpath, &stack.policy.exceptions, recipe);
+    let mut inputs = of_recipe(stack, recipe);
     inputs.add(Facet::Recipe, "debug-info", format!("{:?}", stack.debug_info));
     inputs.add(Facet::Recipe, "compiler", format!("{:?}", cmake.compiler));
     inputs.add(

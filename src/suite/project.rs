@@ -110,8 +110,7 @@ fn commands(
         None => ("Unix Makefiles", &["-k"]),
     };
     let cmake = Invocation::new(tool("cmake")?).folder(folder);
-    let define =
-        |(name, value): (String, OsString)| [format!("-D{name}").into(), value].join("=".as_ref());
+    let define = |(name, value): (String, OsString)| paths::assignment(format!("-D{name}"), value);
     let configure = (cmake.clone().arg("-S").arg(source).arg("-B").arg(folder))
         .args(["-G", generator, "--no-warn-unused-cli"])
         .args(defines(bench, project, lines)?.into_iter().map(define));

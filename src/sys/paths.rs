@@ -45,6 +45,18 @@ pub fn relative(from: &Path, to: &Path) -> PathBuf {
     if way.as_os_str().is_empty() { PathBuf::from(".") } else { way }
 }
 
+/// `NAME=VALUE`, as one word.
+pub fn assignment(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> OsString {
+    [name.as_ref(), value.as_ref()].join(OsStr::new("="))
+}
+
+/// Splits `NAME=VALUE` at its first `=`.
+pub fn split_assignment(word: &OsStr) -> Option<(&Path, &Path)> {
+    let bytes = word.as_bytes();
+    let at = memchr::memchr(b'=', bytes)?;
+    Some((from_bytes(&bytes[..at]), from_bytes(&bytes[at + 1..])))
+}
+
 /// Joins folders into a `PATH`-like list.
 pub fn join_list(folders: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString {
     let parts: Vec<OsString> = folders.into_iter().map(|folder| folder.as_ref().into()).collect();

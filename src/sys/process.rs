@@ -138,7 +138,7 @@ impl Invocation {
         if let Some(variables) = &self.variables {
             script += "env -i \\\n";
             for (name, value) in variables {
-                let setting = [name.clone(), value.clone()].join("=".as_ref());
+                let setting = paths::assignment(name, value);
                 script += &format!("  {} \\\n", paths::quote(setting));
             }
             script += "  ";
