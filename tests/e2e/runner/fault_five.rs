@@ -26,7 +26,7 @@ fn runner() -> Sandbox {
     sandbox
 }
 
-fn on_runner(sandbox: &Sandbox, program: &str) -> Cmd {
+fn on_runner(sandbox: &Sandbox, program: impl AsRef<std::ffi::OsStr>) -> Cmd {
     sandbox.mounted("--bind opt /opt --bind ld.so.cache /etc/ld.so.cache").arg(program)
 }
 

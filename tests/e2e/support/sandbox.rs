@@ -2,10 +2,37 @@ use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use super::{Cmd, Ran};
 
-pub const STAGE: &str = env!("CARGO_BIN_EXE_stage");
+/// The binary under test: the file that `STAGE_TEST_BIN` names, or else the one that cargo built.
+pub const STAGE: &Binary = &Binary;
+
+pub struct Binary;
+
+impl AsRef<OsStr> for Binary {
+    fn as_ref(&self) -> &OsStr {
+        static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+            let chosen = std::env::var_os("STAGE_TEST_BIN").filter(|path| !path.is_empty());
+            fs_err::canonicalize(chosen.unwrap_or(env!("CARGO_BIN_EXE_stage").into())).unwrap()
+        });
+        PATH.as_os_str()
+    }
+}
+
+impl AsRef<Path> for Binary {
+    fn as_ref(&self) -> &Path {
+        Path::new(self)
+    }
+}
+
+impl std::fmt::Display for Binary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        Path::new(self).display().fmt(f)
+    }
+}
+
 /// What a download needs. Nothing else of the caller's environment reaches a test.
 const NETWORK: [&str; 10] = [
     "SSL_CERT_FILE",

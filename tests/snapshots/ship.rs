@@ -1,0 +1,56 @@
+//! `pack` and `image`. The tree holds no compiled file, so its digests are the same everywhere.
+
+use crate::build::packages;
+use crate::case::Case;
+
+fn staged(name: &'static str) -> Case {
+    let c = Case::new(name);
+    packages(&c);
+    c.stage("build ./stack").ok();
+    c
+}
+
+#[test]
+fn pack() {
+    let c = staged("ship/pack");
+    c.text_and_json("pack staging -o tree.tar");
+    c.record_part("tar -tvf tree.tar", &c.sh("TZ=UTC tar -tvf tree.tar").stdout);
+    c.record("pack staging -o tree.tar.zst");
+    c.record("pack staging -o runtime.tar.gz --only runtime");
+    c.record("verify runtime.tar.gz");
+}
+
+#[test]
+fn image() {
+    let c = staged("ship/image");
+    c.text_and_json("image staging -o layout --tag 1 --env A=b --label c=d");
+    c.record_file("layout/index.json");
+    c.record("image staging --base layout:1 --at /opt/second -o image.tar");
+}
+
+#[test]
+fn a_faulty_tree_is_not_shipped() {
+    let c = staged("ship/faulty-tree");
+    c.link("staging/share/dead", "gone");
+    c.text_and_json("pack staging -o tree.tar");
+    c.record("image staging -o layout");
+}
+
+#[test]
+fn errors() {
+    let c = staged("ship/errors");
+    c.write("mine/precious", "");
+    for words in [
+        "pack absent -o tree.tar",
+        "pack staging -o tree.rar",
+        "pack staging -o staging/tree.tar",
+        "pack staging -o tree.tar.gz --level 12",
+        "SOURCE_DATE_EPOCH=soon pack staging -o tree.tar",
+        "image staging -o mine",
+        "image staging -o layout --base ./absent",
+        "image staging -o layout --at relative",
+        "image staging --push UPPER/Case",
+    ] {
+        c.record(words);
+    }
+}
