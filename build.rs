@@ -7,7 +7,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const SOURCES: &str = "src/runtime/c";
+const SOURCES: &str = "src/runner/c";
 const FREESTANDING: &str = "-std=gnu11 -O2 -g0 -s -fPIC -ffreestanding -fno-stack-protector \
                             -fno-sanitize=all -fno-lto -nostdlib -Wl,-z,defs,-z,noexecstack";
 

@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::digest::Digest;
-use crate::elf::{self, Arch, Image, SearchList};
-use crate::host::{Glibc, Host, kfd};
-use crate::loader::Cache;
-use crate::manifest::{Origin, OriginKind};
-use crate::relocate::{self, Settings};
-use crate::source::{Unpacked, package};
+use crate::build::source::{Unpacked, package};
+use crate::format::digest::Digest;
+use crate::format::listing::{Origin, OriginKind};
+use crate::inspect::fix::{self, Settings};
+use crate::inspect::verify::{self, Options};
+use crate::model::elf::{self, Arch, Image, SearchList};
+use crate::model::host::{Glibc, Host, kfd};
+use crate::model::loader::Cache;
+use crate::model::tree::Tree;
 use crate::sys::files;
-use crate::tree::Tree;
-use crate::verify::{self, Options};
 
 /// Writes `bytes` as `name` in a new folder, and hands over the folder and the file.
 fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
@@ -23,10 +23,10 @@ fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
     work(folder.path(), &file);
 }
 
-fn inspect(root: &Path) -> Vec<relocate::Change> {
+fn inspect(root: &Path) -> Vec<fix::Change> {
     let tree = Tree::scan(root, Arch::NATIVE).unwrap();
     verify::verify_tree(&tree, &Host::empty(Arch::NATIVE), &Options::default());
-    relocate::plan(tree, &Settings::default(), None)
+    fix::plan(tree, &Settings::default(), None)
 }
 
 pub fn elf_read(bytes: &[u8]) {
@@ -72,7 +72,7 @@ pub fn ld_cache(bytes: &[u8]) {
 
 pub fn offload_bundle(bytes: &[u8]) {
     on_disk("bundle", bytes, |_, file| {
-        let gpu: crate::rocm::GpuTarget = "gfx90a:xnack-".parse().unwrap();
+        let gpu: crate::model::rocm::GpuTarget = "gfx90a:xnack-".parse().unwrap();
         elf::bundle::read(file).iter().flatten().flatten().for_each(|code| _ = gpu.runs(code));
     });
 }

@@ -10,36 +10,24 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+// Each folder uses itself and those after it.
 mod cli;
 
-mod doctor;
-mod pipeline;
-mod runtime;
+mod build;
+
+mod runner;
+
 mod ship;
-mod suite;
 
-mod cmake;
-mod prefix;
-mod recipe;
-mod relocate;
-mod source;
-mod store;
-mod verify;
+mod inspect;
 
-mod archive;
-mod digest;
-mod elf;
-mod host;
-mod loader;
-mod manifest;
-mod pattern;
-mod progress;
-mod report;
-mod rocm;
-mod stored;
+mod testing;
+
+mod model;
+
+mod format;
+
 mod sys;
-mod tree;
-mod typed;
 
 // Also under test, so that it is compiled on every change.
 #[cfg(any(fuzzing, test))]
@@ -48,7 +36,7 @@ pub mod fuzzing;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;
-pub use report::{Finding, Severity};
+pub use format::report::{Finding, Severity};
 
 /// Runs every rule on the folder `prefix`, as `stage verify` does. Findings come worst first.
 ///
@@ -56,5 +44,6 @@ pub use report::{Finding, Severity};
 ///
 /// If `prefix` is not a folder that can be read. What is wrong with the tree is never an error.
 pub fn verify(prefix: impl AsRef<std::path::Path>) -> std::io::Result<Vec<Finding>> {
-    verify::verify(prefix.as_ref(), &host::Host::new(None)?, &verify::Options::default())
+    let (host, options) = (model::host::Host::new(None)?, inspect::verify::Options::default());
+    Ok(inspect::verify::verify(prefix.as_ref(), &host, &options)?)
 }

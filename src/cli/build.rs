@@ -7,13 +7,13 @@ use super::display::Display;
 use super::flags::FormatFlag;
 use super::stack_flags::{StackFlags, component_names};
 use super::{Exit, Outcome, UNABLE, output};
-use crate::pipeline::{self, Built, Failure, Publication, Status};
-use crate::recipe::Name;
-use crate::report::{self, Finding};
-use crate::source::Network;
-use crate::store::Remote;
+use crate::build::pipeline::{self, Built, Publication, Status, bundle_of};
+use crate::build::store::Remote;
+use crate::format::fetch::Network;
+use crate::format::report::{self, Finding};
+use crate::format::setting::Name;
 use crate::sys::paths::show;
-use crate::sys::{files, process};
+use crate::sys::{Error, files, process};
 
 /// Build or unpack each component, merge them into one prefix, verify it and publish it
 #[derive(clap::Args)]
@@ -100,12 +100,12 @@ fn report_failures(built: &Built, prefix: &Path) {
         built.components.iter().filter_map(|one| Some((&one.name, one.failure.as_ref()?)));
     let of_checks =
         built.checks.iter().filter_map(|one| Some((&one.name, one.result.as_ref().err()?)));
-    let mut told: Vec<&str> = Vec::new();
+    let mut told: Vec<String> = Vec::new();
     for (name, failure) in of_components.chain(of_checks) {
         // One source that cannot be fetched stops each of its components.
-        if !told.contains(&failure.error.as_str()) || failure.bundle.is_some() {
+        if !told.contains(&failure.message()) || bundle_of(failure).is_some() {
             output::error(describe(name, failure));
-            told.push(&failure.error);
+            told.push(failure.message());
         }
     }
     match &built.publication {
@@ -121,16 +121,14 @@ fn report_failures(built: &Built, prefix: &Path) {
     }
 }
 
-fn describe(name: &Name, failure: &Failure) -> String {
-    let evidence = failure
-        .bundle
-        .as_ref()
-        .map(|folder| format!("\n  logs, evidence and repro.sh: {}", show(folder)));
-    format!(
-        "{name}: {}{}",
-        failure.error.replace("\n  help", "\nhelp").replace('\n', "\n  "),
-        evidence.unwrap_or_default()
-    )
+fn describe(name: &Name, failure: &Error) -> String {
+    let help = failure.advice().map(|help| format!("help: {help}"));
+    let evidence =
+        bundle_of(failure).map(|folder| format!("logs, evidence and repro.sh: {}", show(folder)));
+    let message = format!("{name}: {}", failure.message());
+    let lines: Vec<&str> =
+        message.split('\n').chain(help.as_deref()).chain(evidence.as_deref()).collect();
+    lines.join("\n  ")
 }
 
 fn as_text(built: &Built, prefix: &Path) -> String {

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::flags::Format;
 use super::{Exit, Outcome, output};
-use crate::report::{self, plural};
-use crate::store::Store;
-use crate::store::usage::{self, AREAS, Item, Limits};
+use crate::build::store::usage::{self, AREAS, Item, Limits};
+use crate::format::report::{self, plural};
 use crate::sys::paths::show;
+use crate::sys::store::Store;
 
 const DAY: u64 = 24 * 3600;
 

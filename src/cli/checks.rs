@@ -1,16 +1,15 @@
 //! `stage build --check`: its flags and its report.
 
 use std::fmt::Write;
-use std::io;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::pipeline::Checked;
-use crate::report::baseline::{Baseline, Comparison};
-use crate::report::junit::{self, Case, Verdict};
-use crate::sys::files;
+use crate::build::pipeline::Checked;
+use crate::format::report::junit::{self, Case, Verdict};
 use crate::sys::paths::show;
+use crate::sys::{Result, files};
+use crate::testing::baseline::{Baseline, Comparison};
 
 #[derive(clap::Args)]
 pub struct CheckFlags {
@@ -26,11 +25,11 @@ pub struct CheckFlags {
 }
 
 impl CheckFlags {
-    pub fn baseline(&self) -> io::Result<Baseline> {
+    pub fn baseline(&self) -> Result<Baseline> {
         self.baseline.as_deref().map_or(Ok(Baseline::none()), Baseline::read)
     }
 
-    pub fn write_junit(&self, checks: &[Checked]) -> io::Result<()> {
+    pub fn write_junit(&self, checks: &[Checked]) -> Result<()> {
         let Some(file) = self.junit.as_ref().filter(|_| !checks.is_empty()) else { return Ok(()) };
         let cases: Vec<Case> = checks.iter().flat_map(cases).collect();
         files::replace(
@@ -49,7 +48,7 @@ fn cases(checked: &Checked) -> Vec<Case> {
             class: checked.name.to_string(),
             name: "build".into(),
             verdict: Verdict::Failed("its tests could not be built".into()),
-            output: failure.error.clone(),
+            output: failure.to_string(),
             seconds: 0.0,
         }],
     }

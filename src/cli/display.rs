@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output;
-use crate::progress::Event;
 use crate::sys::parallel::lock;
+use crate::sys::progress::{Event, Phase};
 
 /// How often a log hears of a long step.
 const LINE_EVERY: Duration = Duration::from_secs(10);
-const DOWNLOADING: &str = "downloading";
 
 #[derive(Default)]
 pub struct Display {
@@ -23,6 +22,7 @@ pub struct Display {
 struct Activity {
     bar: ProgressBar,
     doing: String,
+    counts_bytes: bool,
     last_line: Instant,
 }
 
@@ -42,14 +42,19 @@ impl Display {
                     .map_or_else(|| self.bars.add(ProgressBar::no_length()), |old| old.bar);
                 bar.set_style(style("{prefix}: {msg} ({elapsed})"));
                 bar.set_prefix(subject.to_owned());
-                bar.set_message(doing.to_owned());
+                bar.set_message(doing.to_string());
                 match self.bars.is_hidden() {
                     true => output::progress(format_args!("{subject}: {doing}")),
                     false => bar.enable_steady_tick(Duration::from_millis(250)),
                 }
                 active.insert(
                     subject.into(),
-                    Activity { bar, doing: doing.into(), last_line: Instant::now() },
+                    Activity {
+                        bar,
+                        doing: doing.to_string(),
+                        counts_bytes: doing == Phase::Downloading,
+                        last_line: Instant::now(),
+                    },
                 );
             }
             Event::Count { subject, done, total } => {
@@ -66,14 +71,15 @@ impl Display {
                     self.bars.suspend(|| output::progress(format_args!("{subject}: {result}")));
                 }
             }
+            Event::Note(text) => self.bars.suspend(|| output::progress(text)),
             Event::Warning(text) => self.bars.suspend(|| output::warning(text)),
         }
     }
 
     fn count(&self, subject: &str, activity: &mut Activity, done: u64, total: u64) {
-        let Activity { bar, doing, last_line } = activity;
+        let Activity { bar, doing, counts_bytes, last_line } = activity;
         if !self.bars.is_hidden() {
-            let amount = if doing == DOWNLOADING { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
+            let amount = if *counts_bytes { "{bytes}/{total_bytes}" } else { "{pos}/{len}" };
             bar.set_style(style(&format!(
                 "{{prefix}}: {{msg}} [{{bar:24}}] {amount} ({{elapsed}})"
             )));

@@ -4,11 +4,11 @@ use clap::ValueEnum;
 
 use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
-use crate::doctor::{self, Checked, Options};
-use crate::host::Host;
-use crate::host::device::User;
-use crate::report::{self, markdown_text};
-use crate::stored;
+use crate::format::json;
+use crate::format::report::{self, markdown_text};
+use crate::model::host::Host;
+use crate::model::host::device::User;
+use crate::runner::doctor::{self, Checked, Options};
 use crate::sys::paths::show;
 
 /// Check that this machine is fit to build, or to run a tree
@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Outcome {
     };
     let result = doctor::examine(&host, &options)?;
     if let Some(file) = &args.save {
-        stored::save(file, &doctor::record(&host, result.gpus.clone()))?;
+        json::save(file, &doctor::record(&host, result.gpus.clone()))?;
         output::progress(format_args!("saved {}", show(file)));
     }
 

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
-use crate::host::Host;
-use crate::report;
-use crate::runtime::{Harness, Options, shell};
+use crate::format::report;
+use crate::model::host::Host;
+use crate::runner::run::{Harness, Options, shell};
 
 /// Print the environment that puts a tree first and takes the host's ROCm away
 #[derive(clap::Args)]

@@ -2,10 +2,11 @@ use serde_json::json;
 
 use super::flags::FormatFlag;
 use super::{Exit, Outcome, output};
-use crate::report::{self, Topic};
-use crate::runtime::smoke;
-use crate::verify::rules;
-use crate::{doctor, typed};
+use crate::format::report::{self, Topic};
+use crate::format::toml_file;
+use crate::inspect::verify::rules;
+use crate::runner::{doctor, smoke};
+use crate::sys::Error;
 
 /// Say what a rule or check finds, why it matters and how to fix it
 #[derive(clap::Args)]
@@ -30,7 +31,7 @@ pub fn run(args: Args) -> Outcome {
         let names: Vec<&str> =
             sections.iter().flat_map(|(_, topics)| topics).map(|topic| topic.name).collect();
         if !names.contains(&name.trim()) {
-            return Err(typed::unknown("rule", name, names).into());
+            return Err(Error::new(toml_file::unknown("rule", name, names)));
         }
         sections
             .iter_mut()

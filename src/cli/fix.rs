@@ -5,15 +5,15 @@ use serde_json::json;
 use super::display::Display;
 use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
-use crate::host::Host;
-use crate::pipeline::Patchelf;
-use crate::relocate::{self, Settings};
-use crate::report;
-use crate::source::Network;
-use crate::store::Store;
+use crate::build::pipeline::Patchelf;
+use crate::format::fetch::Network;
+use crate::format::report;
+use crate::inspect::fix::{self, Settings};
+use crate::inspect::verify::{self, Options, settings};
+use crate::model::host::Host;
 use crate::sys::paths::show;
 use crate::sys::process;
-use crate::verify::{self, Options, settings};
+use crate::sys::store::Store;
 
 /// Repair what can be repaired safely, and report what is left
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Outcome {
         })
         .get()
     };
-    let changes = relocate::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
+    let changes = fix::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
     let findings = match args.dry_run {
         true => Vec::new(),
         false => verify::verify(

@@ -1,15 +1,14 @@
 //! Flags that several commands share.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use crate::host::{Host, Saved};
-use crate::rocm::GpuTarget;
-use crate::stored;
-use crate::sys::files;
+use crate::format::json;
+use crate::model::host::{Host, Saved};
+use crate::model::rocm::GpuTarget;
+use crate::sys::{Error, Result, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -46,17 +45,12 @@ pub struct HostFlags {
 
 impl HostFlags {
     /// The host, and the GPUs that were saved with it.
-    pub fn open(&self) -> io::Result<(Host, Vec<GpuTarget>)> {
+    pub fn open(&self) -> Result<(Host, Vec<GpuTarget>)> {
         let (host, gpus) = match &self.host {
             Some(file) => {
-                let saved: Saved = stored::load(file)?;
+                let saved: Saved = json::load(file)?;
                 let gpus = saved.gpus.iter().flat_map(|gpu| gpu.parse()).collect();
-                (
-                    saved
-                        .into_host()
-                        .map_err(|error| files::naming(file)(files::invalid(error)))?,
-                    gpus,
-                )
+                (saved.into_host().map_err(|error| files::naming(file)(Error::new(error)))?, gpus)
             }
             None => (Host::new(self.sysroot.as_deref())?, Vec::new()),
         };

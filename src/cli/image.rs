@@ -2,14 +2,15 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use super::display::Display;
 use super::flags::FormatFlag;
 use super::pack::{ShipFlags, describe, print_findings};
 use super::{Exit, Outcome, output};
-use crate::report;
+use crate::format::report;
 use crate::ship::image::{self, Made, Reference, Request, Source};
 use crate::ship::{Codec, Compression};
 use crate::sys::paths::{self, show};
-use crate::sys::process;
+use crate::sys::{Error, process};
 
 /// Verify a tree against a base image, and put it on top as one layer for each component
 #[derive(clap::Args)]
@@ -95,7 +96,7 @@ pub fn run(args: Args) -> Outcome {
     let name = args.push.unwrap_or(args.name);
     let request = Request {
         prefix: args.prefix,
-        base: args.base.as_deref().map(Source::parse).transpose()?,
+        base: args.base.as_deref().map(Source::parse).transpose().map_err(Error::new)?,
         at: args.at,
         output: args.output,
         debug_output: args.ship.debug_output()?,
@@ -108,7 +109,8 @@ pub fn run(args: Args) -> Outcome {
         selection: args.ship.selection(),
         verify: args.ship.verify_options()?,
     };
-    let made = image::make(&request, &|line| output::progress(line))?;
+    let display = Display::default();
+    let made = image::make(&request, &|event| display.show(event))?;
     if args.format.is_json() {
         output::print(report::json(&made))?;
     } else {

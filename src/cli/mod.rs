@@ -25,8 +25,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::cmake::driver;
-use crate::sys::process;
+use crate::build::cmake::driver;
+use crate::sys::{Blame, Result, process};
 
 /// Stage ROCm components into one prefix, and prove that it is hermetic.
 #[derive(Parser)]
@@ -39,6 +39,9 @@ use crate::sys::process;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log each command that is run and each decision, on stderr
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -78,21 +81,22 @@ impl Exit {
     }
 }
 
-/// An error means that stage could not do the job.
-type Outcome = Result<Exit, Box<dyn std::error::Error>>;
+type Outcome = Result<Exit>;
 const UNABLE: u8 = 2;
 
 /// Runs the `stage` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = Cli::parse();
+    if cli.verbose {
+        output::log_verbosely();
+    }
+    let outcome = match cli.command {
         Command::Build(args) => build::run(*args),
         Command::Plan(args) => plan::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(_) => manual::page(),
-        Command::Driver(order) => {
-            driver::run(order).map(|passed| Exit::fault_if(!passed)).map_err(Into::into)
-        }
+        Command::Driver(order) => driver::run(order).map(|passed| Exit::fault_if(!passed)),
         Command::Verify(args) => verify::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
@@ -115,7 +119,7 @@ pub fn main() -> ExitCode {
         Ok(Exit::Code(code)) => code,
         Err(error) => {
             output::error(&error);
-            UNABLE
+            if error.blame() == Blame::Subject { 1 } else { UNABLE }
         }
     })
 }

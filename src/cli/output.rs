@@ -1,17 +1,20 @@
-//! The one door for output: results to stdout, all else to stderr.
+//! All output: results to stdout, all else to stderr.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
-use crate::report::{Palette, Severity};
-use crate::sys::environment;
+use anstream::{AutoStream, ColorChoice, stream::RawStream};
+use tracing::Level;
+
+use crate::format::report::{Palette, Severity};
+use crate::sys::Result;
 
 /// Prints a result. A closed pipe is no error; a full disk is.
-pub fn print(text: impl AsRef<[u8]>) -> io::Result<()> {
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result,
+        result => Ok(result?),
     }
 }
 
@@ -41,7 +44,12 @@ pub fn progress_palette() -> Palette {
     palette_for(&io::stderr())
 }
 
-fn palette_for(stream: &impl IsTerminal) -> Palette {
-    let is_dumb = environment::get("TERM").is_some_and(|term| term == "dumb");
-    Palette { colour: stream.is_terminal() && environment::get("NO_COLOR").is_none() && !is_dumb }
+fn palette_for(stream: &impl RawStream) -> Palette {
+    Palette { colour: AutoStream::choice(stream) != ColorChoice::Never }
+}
+
+/// `-v`: from now on, each command that is run and each decision goes to stderr.
+pub fn log_verbosely() {
+    let log = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_writer(io::stderr);
+    log.without_time().with_target(false).init();
 }

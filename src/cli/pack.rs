@@ -1,15 +1,14 @@
-use std::io;
 use std::path::PathBuf;
 
 use super::flags::FormatFlag;
 use super::{Exit, Outcome, output};
-use crate::pattern::Pattern;
-use crate::report::{self, Finding};
+use crate::format::pattern::Pattern;
+use crate::format::report::{self, Finding};
+use crate::inspect::verify::{Options, settings};
 use crate::ship::pack::{self, Request};
 use crate::ship::{Archive, Selection, Strip};
 use crate::sys::paths::show;
-use crate::sys::process;
-use crate::verify::{Options, settings};
+use crate::sys::{Error, Result, process};
 
 /// Verify a tree and write it as a reproducible archive
 #[derive(clap::Args)]
@@ -62,14 +61,16 @@ impl ShipFlags {
         Selection { strip: self.strip, is_runtime_only: self.only == Some(Part::Runtime) }
     }
 
-    pub fn debug_output(&self) -> Result<Option<PathBuf>, &'static str> {
+    pub fn debug_output(&self) -> Result<Option<PathBuf>> {
         match (&self.debug_output, self.strip) {
-            (Some(_), Strip::None) => Err("--debug-output needs --strip debug or --strip all"),
+            (Some(_), Strip::None) => {
+                Err(Error::new("--debug-output needs --strip debug or --strip all"))
+            }
             (file, _) => Ok(file.clone()),
         }
     }
 
-    pub fn verify_options(&self) -> Result<Options, crate::typed::Error> {
+    pub fn verify_options(&self) -> Result<Options> {
         let policy = self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
         Ok(Options { policy, also_allow: self.allow_host.clone(), ..Options::default() })
     }
@@ -95,7 +96,7 @@ pub fn run(args: Args) -> Outcome {
     Ok(Exit::fault_if(packed.archive.is_none()))
 }
 
-pub fn print_findings(findings: &[Finding], subject: &str) -> io::Result<()> {
+pub fn print_findings(findings: &[Finding], subject: &str) -> Result<()> {
     if !findings.is_empty() {
         output::print(report::text(findings, subject, output::palette()))?;
     }

@@ -6,8 +6,8 @@ use super::display::Display;
 use super::flags::FormatFlag;
 use super::stack_flags::StackFlags;
 use super::{Exit, Outcome, output};
-use crate::pipeline::{self, Status};
-use crate::report;
+use crate::build::pipeline::{self, Status};
+use crate::format::report;
 
 /// Show the order, the exact commands, and why each component will rebuild
 #[derive(clap::Args)]

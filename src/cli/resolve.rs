@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::flags::{FormatFlag, HostFlags};
 use super::{Exit, Outcome, UNABLE, output};
-use crate::elf::Detail;
-use crate::report::{self, Palette, Severity};
+use crate::format::report::{self, Palette, Severity};
+use crate::inspect::verify::resolve::{Library, Resolution, resolve};
+use crate::model::elf::Detail;
 use crate::sys::paths::show;
-use crate::verify::resolve::{Library, Resolution, resolve};
 
 /// Show what ld.so would load and why: an ldd that runs nothing
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
-use crate::host::Host;
-use crate::report;
-use crate::runtime::{Harness, Options};
+use crate::format::report;
+use crate::model::host::Host;
+use crate::runner::run::{Harness, Options};
 use crate::sys::foreground;
 use crate::sys::process::{Ending, Invocation};
 
@@ -44,13 +44,13 @@ pub fn run(args: Args) -> Outcome {
     let command = Invocation { words: args.command, ..Invocation::default() };
     let (ending, findings) = match harness.run_in_foreground(&command, args.dump.as_deref()) {
         Ok(ran) => ran,
-        Err(foreground::Error::NotStarted(error)) => {
+        Err(error) => {
+            let Some(foreground::NotStarted(cause)) = error.find() else { return Err(error) };
             output::error(&error);
             // As a shell would.
-            let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+            let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
             return Ok(Exit::Code(if is_missing { 127 } else { 126 }));
         }
-        Err(other) => return Err(other.into()),
     };
     if !findings.is_empty() {
         output::progress(

@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use super::flags::{FormatFlag, HomeFlag, seconds};
 use super::{Exit, Outcome, output};
-use crate::report;
-use crate::rocm::GpuTarget;
-use crate::runtime::smoke::{self, Options, Status, Step};
+use crate::format::report;
+use crate::model::rocm::GpuTarget;
+use crate::runner::smoke::{self, Options, Status, Step};
 use crate::sys::paths::show;
 use crate::sys::process;
 

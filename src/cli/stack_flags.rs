@@ -1,17 +1,17 @@
 //! The flags that `build` and `plan` share.
 
-use std::error::Error;
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use super::flags::HomeFlag;
-use crate::cmake::Launcher;
-use crate::pipeline::Request;
-use crate::recipe::{DEFAULT_STACK, Name, Stack};
-use crate::source::Network;
-use crate::store::Store;
-use crate::sys::{parallel, paths};
+use crate::build::cmake::Launcher;
+use crate::build::pipeline::Request;
+use crate::build::recipe::{DEFAULT_STACK, Stack};
+use crate::format::fetch::Network;
+use crate::format::setting::Name;
+use crate::sys::store::Store;
+use crate::sys::{Error, Result, parallel, paths};
 
 #[derive(clap::Args)]
 pub struct StackFlags {
@@ -34,21 +34,22 @@ pub struct StackFlags {
     store: HomeFlag,
 }
 
-pub fn component_names(stack: &Stack, typed: &[String]) -> Result<Vec<Name>, crate::recipe::Error> {
+pub fn component_names(stack: &Stack, typed: &[String]) -> Result<Vec<Name>> {
     typed.iter().map(|name| Ok(stack.component(name)?.name.clone())).collect()
 }
 
 impl StackFlags {
     /// A request that only reads the store.
-    pub fn request(&self) -> Result<Request, Box<dyn Error>> {
+    pub fn request(&self) -> Result<Request> {
         let mut stack = Stack::load(&self.stack)?;
         for source in &self.source {
             match paths::split_assignment(source).map(|(name, path)| (name.to_str(), path)) {
                 Some((Some(name), path)) => stack.use_checkout(name, path)?,
                 _ => {
-                    return Err(
-                        format!("--source takes NAME=PATH, not `{}`", paths::show(source)).into()
-                    );
+                    return Err(Error::new(format!(
+                        "--source takes NAME=PATH, not `{}`",
+                        paths::show(source)
+                    )));
                 }
             }
         }

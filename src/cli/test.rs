@@ -8,13 +8,13 @@ use clap::ValueEnum;
 use super::display::Display;
 use super::flags::{HomeFlag, seconds};
 use super::{Exit, Outcome, output};
-use crate::report::baseline::Baseline;
-use crate::report::{self, Severity};
-use crate::rocm::GpuTarget;
-use crate::source::Network;
-use crate::suite::{self, Options, Report, Status, Suite};
+use crate::format::fetch::Network;
+use crate::format::report::{self, Severity};
+use crate::model::rocm::GpuTarget;
+use crate::runner::suite::{self, Options, Report, Status, Suite};
 use crate::sys::paths::show;
 use crate::sys::{parallel, process};
+use crate::testing::baseline::Baseline;
 
 const LINES_SHOWN: usize = 10;
 const LINE_WIDTH: usize = 200;

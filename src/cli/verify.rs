@@ -5,14 +5,15 @@ use serde_json::json;
 
 use super::flags::HostFlags;
 use super::{Exit, Outcome, output};
-use crate::archive;
-use crate::elf::{Image, Version};
-use crate::pattern::Pattern;
-use crate::report::{self, junit};
-use crate::rocm::GpuTarget;
+use crate::format::archive;
+use crate::format::pattern::Pattern;
+use crate::format::report::{self, RuleId, junit};
+use crate::inspect::verify::{self, Options, rules, settings};
+use crate::model::elf::{Image, Version};
+use crate::model::rocm::GpuTarget;
+use crate::sys::Error;
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
-use crate::verify::{self, Options, rules, settings};
 
 /// Check any tree for what would break on another machine; nothing in it is run or changed
 #[derive(clap::Args)]
@@ -22,11 +23,11 @@ pub struct Args {
     #[arg(default_value = "staging")]
     prefix: PathBuf,
     /// Run only these rules
-    #[arg(long, value_name = "RULE,...", value_delimiter = ',', value_parser = settings::rule_named)]
-    select: Vec<&'static str>,
+    #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
+    select: Vec<RuleId>,
     /// Do not run these rules
-    #[arg(long, value_name = "RULE,...", value_delimiter = ',', value_parser = settings::rule_named)]
-    ignore: Vec<&'static str>,
+    #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
+    ignore: Vec<RuleId>,
     /// Settings and exceptions, as in a stack's [verify] table
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -71,11 +72,10 @@ pub fn run(args: Args) -> Outcome {
         Options { policy, also_allow: args.allow_host, select: args.select, ignore: args.ignore };
 
     if Image::open(&args.prefix).is_ok() {
-        return Err(format!(
+        return Err(Error::new(format!(
             "{} is one ELF file; verify the folder of its prefix, or use `stage resolve`",
             show(&args.prefix)
-        )
-        .into());
+        )));
     }
     let findings = if args.prefix.is_file() {
         let scratch = Scratch::temporary()?;

@@ -9,10 +9,10 @@ use tempfile::NamedTempFile;
 
 use super::item::{Item, Kind};
 use super::{Codec, Compression, place_outside, recorded_time, tarball};
-use crate::digest::{Digest, Hashing};
-use crate::report;
+use crate::format::digest::{Digest, Hashing};
+use crate::format::report;
 use crate::sys::scratch::Scratch;
-use crate::sys::{files, paths};
+use crate::sys::{Error, Result, files, paths};
 
 /// An archive whose name has been checked.
 pub struct Draft {
@@ -40,28 +40,28 @@ pub struct Archive {
 }
 
 impl Draft {
-    pub fn new(tree: &Path, name: &Path, level: Option<u32>) -> io::Result<Self> {
+    pub fn new(tree: &Path, name: &Path, level: Option<u32>) -> Result<Self> {
         let compression = Compression::new(Codec::of_archive(name)?, level)?;
         let place = place_outside(tree, name)?;
         if place.exists() && !place.is_file() {
-            return Err(files::naming(name)(files::invalid("exists, and is not a regular file")));
+            return Err(files::naming(name)(Error::new("exists, and is not a regular file")));
         }
         Ok(Self { name: name.into(), place, compression, time: recorded_time()? })
     }
 
-    pub fn check_differs(&self, other: Option<&Self>) -> io::Result<()> {
+    pub fn check_differs(&self, other: Option<&Self>) -> Result<()> {
         match other.is_some_and(|other| other.place == self.place) {
-            true => Err(files::naming(&self.name)(files::invalid("both archives have this name"))),
+            true => Err(files::naming(&self.name)(Error::new("both archives have this name"))),
             false => Ok(()),
         }
     }
 
-    pub fn write(self, items: &[Item]) -> io::Result<Written> {
+    pub fn write(self, items: &[Item]) -> Result<Written> {
         self.write_while(items, &|| true)
     }
 
     /// Gives up as soon as the archive is no longer wanted.
-    pub fn write_while(self, items: &[Item], is_wanted: &dyn Fn() -> bool) -> io::Result<Written> {
+    pub fn write_while(self, items: &[Item], is_wanted: &dyn Fn() -> bool) -> Result<Written> {
         let scratch = Scratch::new(paths::parent(&self.place))?;
         let file = files::begin(&scratch.join("archive"))?;
         let mut output = Hashing::new(Sink { file: file.as_file(), name: &self.name, is_wanted });
@@ -74,7 +74,7 @@ impl Draft {
 }
 
 impl Written {
-    pub fn publish(self) -> io::Result<Archive> {
+    pub fn publish(self) -> Result<Archive> {
         files::finish(self.file, &self.place, 0o644).map(|()| self.archive)
     }
 }
@@ -88,9 +88,9 @@ struct Sink<'a> {
 impl Write for Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if !(self.is_wanted)() {
-            return Err(io::Error::other("the archive is no longer wanted"));
+            return Err(Error::new("the archive is no longer wanted").into());
         }
-        self.file.write(bytes).map_err(files::naming(self.name))
+        Ok(self.file.write(bytes).map_err(files::naming(self.name))?)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use flate2::{Compress, Crc, FlushCompress};
 use zstd::zstd_safe::CParameter;
 
-use crate::sys::{files, paths};
+use crate::sys::{Error, Result, files, paths};
 
 const DEFLATE_CHUNK: usize = 1 << 20;
 const DEFLATE_WINDOW: usize = 32 << 10;
@@ -25,13 +25,13 @@ pub enum Codec {
 
 impl Codec {
     /// The codec that an archive's name asks for.
-    pub fn of_archive(path: &Path) -> io::Result<Self> {
+    pub fn of_archive(path: &Path) -> Result<Self> {
         let ends = |suffix: &str| paths::bytes(path).ends_with(suffix.as_bytes());
         match () {
             () if ends(".tar.zst") || ends(".tzst") => Ok(Self::Zstd),
             () if ends(".tar.gz") || ends(".tgz") => Ok(Self::Gzip),
             () if ends(".tar") => Ok(Self::None),
-            () => Err(files::naming(path)(files::invalid(
+            () => Err(files::naming(path)(Error::new(
                 "an archive's name must end in .tar.zst, .tar.gz or .tar",
             ))),
         }
@@ -54,11 +54,11 @@ pub struct Compression {
 }
 
 impl Compression {
-    pub fn new(codec: Codec, level: Option<u32>) -> io::Result<Self> {
+    pub fn new(codec: Codec, level: Option<u32>) -> Result<Self> {
         let (level, levels) = (level.unwrap_or(codec.default_level()), codec.levels());
         if !levels.contains(&level) {
             let (lowest, highest) = levels.into_inner();
-            return Err(files::invalid(format!(
+            return Err(Error::new(format!(
                 "there is no level {level}; this compression has levels {lowest} to {highest}"
             )));
         }
@@ -69,12 +69,12 @@ impl Compression {
     pub fn write<T>(
         self,
         output: &mut dyn Write,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<T>,
-    ) -> io::Result<T> {
+        fill: impl FnOnce(&mut dyn Write) -> Result<T>,
+    ) -> Result<T> {
         match self.codec {
             Codec::None => {
                 let mut buffered = BufWriter::with_capacity(DEFLATE_WINDOW, output);
-                fill(&mut buffered).and_then(|made| buffered.flush().map(|()| made))
+                fill(&mut buffered).and_then(|made| Ok(buffered.flush().map(|()| made)?))
             }
             Codec::Gzip => {
                 output.write_all(&GZIP_HEADER)?;
@@ -92,7 +92,7 @@ impl Compression {
                     zstd.set_parameter(CParameter::ChainLog(15))?;
                     zstd.set_parameter(CParameter::OverlapSizeLog(1))?;
                 }
-                fill(&mut zstd).and_then(|made| zstd.finish().map(|_| made))
+                fill(&mut zstd).and_then(|made| Ok(zstd.finish().map(|_| made)?))
             }
         }
     }
@@ -111,7 +111,7 @@ struct Gzip<'a> {
     checksum: Crc,
     window: Vec<u8>,
     chunk: Vec<u8>,
-    under_way: VecDeque<mpsc::Receiver<io::Result<Vec<u8>>>>,
+    under_way: VecDeque<mpsc::Receiver<Result<Vec<u8>>>>,
 }
 
 impl<'a> Gzip<'a> {
@@ -129,18 +129,18 @@ impl<'a> Gzip<'a> {
         self.under_way.push_back(receiver);
     }
 
-    fn drain_to(&mut self, count: usize) -> io::Result<()> {
+    fn drain_to(&mut self, count: usize) -> Result<()> {
         for oldest in self.under_way.drain(..self.under_way.len().saturating_sub(count)) {
-            self.output.write_all(&oldest.recv().map_err(io::Error::other)??)?;
+            self.output.write_all(&oldest.recv().map_err(Error::new)??)?;
         }
         Ok(())
     }
 
-    fn finish(mut self) -> io::Result<()> {
+    fn finish(mut self) -> Result<()> {
         self.submit(FlushCompress::Finish);
         self.drain_to(0)?;
         let trailer = [self.checksum.sum(), self.checksum.amount()].map(u32::to_le_bytes);
-        self.output.write_all(&trailer.concat())
+        Ok(self.output.write_all(&trailer.concat())?)
     }
 }
 
@@ -161,14 +161,14 @@ impl Write for Gzip<'_> {
     }
 }
 
-fn deflate(window: &[u8], chunk: &[u8], level: u32, flush: FlushCompress) -> io::Result<Vec<u8>> {
+fn deflate(window: &[u8], chunk: &[u8], level: u32, flush: FlushCompress) -> Result<Vec<u8>> {
     let mut state = Compress::new(flate2::Compression::new(level), false);
-    state.set_dictionary(window)?;
+    state.set_dictionary(window).map_err(Error::of)?;
     // Fixed codes spend at most nine bits on a byte, so one call always finishes.
     let mut deflated = Vec::with_capacity(chunk.len() + chunk.len() / 4 + 1024);
-    state.compress_vec(chunk, &mut deflated, flush)?;
+    state.compress_vec(chunk, &mut deflated, flush).map_err(Error::of)?;
     if state.total_in() != chunk.len() as u64 || deflated.len() == deflated.capacity() {
-        return Err(io::Error::other("deflate stopped before the end of its input"));
+        return Err(Error::new("deflate stopped before the end of its input"));
     }
     Ok(deflated)
 }

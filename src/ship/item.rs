@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::digest::{Digest, Hashing};
-use crate::elf::strip::Piece;
+use crate::format::digest::{Digest, Hashing};
+use crate::model::elf::strip::Piece;
 use crate::sys::files::{self, Stamp};
-use crate::sys::process;
+use crate::sys::{Error, Result, process};
 
 const BUFFER: u64 = 256 << 10;
 
@@ -76,13 +76,13 @@ impl Data {
         self.pieces.iter().map(Piece::size).sum()
     }
 
-    pub fn digest(&self) -> io::Result<Digest> {
+    pub fn digest(&self) -> Result<Digest> {
         let mut hashing = Hashing::new(io::sink());
         self.write_to(&mut hashing)?;
         Ok(hashing.finish().1)
     }
 
-    pub fn write_to(&self, output: &mut dyn Write) -> io::Result<()> {
+    pub fn write_to(&self, output: &mut dyn Write) -> Result<()> {
         let original = match &self.original {
             Some((path, stamp)) => Some((path, stamp, files::open(path)?.0)),
             None => None,
@@ -119,6 +119,6 @@ impl Data {
     }
 }
 
-fn changed(path: &Path) -> io::Error {
-    files::naming(path)(files::invalid("it changed while it was being shipped"))
+fn changed(path: &Path) -> Error {
+    files::naming(path)(Error::new("it changed while it was being shipped"))
 }

@@ -1,6 +1,5 @@
 //! `stage pack`: a verified tree as one archive, with its debug information in a second.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,10 +8,10 @@ use serde::Serialize;
 use super::archive_file::{Archive, Draft, Written};
 use super::payload::{Payload, Refusal};
 use super::{Selection, Strip, scan};
-use crate::host::Host;
-use crate::report::{self, Finding};
-use crate::sys::paths;
-use crate::verify::{self, Options};
+use crate::format::report::{self, Finding};
+use crate::inspect::verify::{self, Options};
+use crate::model::host::Host;
+use crate::sys::{Result, paths};
 
 pub struct Request {
     pub prefix: PathBuf,
@@ -32,7 +31,7 @@ pub struct Packed {
     pub debug_archive: Option<Archive>,
 }
 
-pub fn pack(request: &Request) -> io::Result<Packed> {
+pub fn pack(request: &Request) -> Result<Packed> {
     let host = Host::new(None)?.with_library_path("");
     let tree = scan(&request.prefix)?;
     let main = Draft::new(&tree.root, &request.output, request.level)?;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -10,14 +9,15 @@ use rayon::prelude::*;
 
 use super::item::{Data, Item, Kind};
 use super::{Strip, runtime_only, sbom};
-use crate::archive;
-use crate::digest::Digest;
-use crate::host::Host;
-use crate::manifest::{self, Content, Entry, Exception, Manifest, Mode};
-use crate::report::{self, Finding, Severity};
-use crate::sys::{files, paths};
-use crate::tree::{Node, Tree};
-use crate::verify::{self, Options};
+use crate::format::archive;
+use crate::format::digest::Digest;
+use crate::format::listing::{Content, Entry, Mode};
+use crate::format::report::{self, Finding, RuleId, Severity};
+use crate::inspect::verify::{self, Options};
+use crate::model::host::Host;
+use crate::model::manifest::{self, Exception, Manifest};
+use crate::model::tree::{Node, Tree};
+use crate::sys::{Error, Result, files, paths};
 
 /// What to leave out.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,11 +38,11 @@ pub struct Payload {
 pub enum Refusal {
     /// What is wrong with the tree without the files that the selection leaves out.
     OnceTrimmed(Vec<Finding>),
-    Io(io::Error),
+    Io(Error),
 }
 
-impl From<io::Error> for Refusal {
-    fn from(error: io::Error) -> Self {
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
         Self::Io(error)
     }
 }
@@ -63,7 +63,7 @@ impl Payload {
         if selection.is_runtime_only {
             let tree = trimmed.insert(Tree::scan(&whole.root, whole.arch)?);
             runtime_only::trim(tree);
-            let options = Options { ignore: vec!["manifest"], ..options.clone() };
+            let options = Options { ignore: vec![RuleId::Manifest], ..options.clone() };
             let findings = verify::verify_tree(tree, host, &options);
             if report::fails(&findings, false) {
                 let errors = findings.into_iter().filter(|own| own.severity == Severity::Error);
@@ -82,7 +82,7 @@ impl Payload {
         let entries: Vec<_> = tree.entries().collect();
         let read: Vec<Read> = (entries.par_iter().with_max_len(16))
             .map(|(path, node)| Read::new(tree, path, node, selection.strip, manifest.is_some()))
-            .collect::<io::Result<_>>()?;
+            .collect::<Result<_>>()?;
         let (mut items, mut debug_items) = (Listing::default(), Listing::default());
         for Read { item, debug_file, new_content } in read {
             if let (Some(manifest), Some(content)) = (&mut manifest, new_content)
@@ -131,14 +131,14 @@ impl Read {
         node: &Node,
         strip: Strip,
         has_manifest: bool,
-    ) -> io::Result<Self> {
+    ) -> Result<Self> {
         let disk = tree.disk(path);
         let metadata = fs_err::symlink_metadata(&disk)?;
         // A manifest knows two modes, so that a tree does not depend on the umask.
         let bits = metadata.mode() & 0o777;
         let mode = if has_manifest { Mode::of(bits).bits() } else { bits };
         let (mut debug_file, mut new_content) = (None, None);
-        let refuse = |cause: &str| Err(files::naming(&disk)(files::invalid(cause)));
+        let refuse = |cause: &str| Err(files::naming(&disk)(Error::new(cause)));
         let kind = match node {
             Node::Folder => Kind::Folder,
             Node::Link(target) => Kind::Link(target.clone()),

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
+use crate::model::tree::{Node, Tree};
 use crate::sys::paths;
-use crate::tree::{Node, Tree};
 
 const FOLDERS: [&str; 4] = ["include", "cmake", "pkgconfig", "aclocal"];
 const EXTENSIONS: [&str; 10] = ["h", "hh", "hpp", "hxx", "cuh", "a", "la", "cmake", "pc", "td"];

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::digest::Digest;
-use crate::manifest::{Component, Content, Manifest, Origin, OriginKind};
-use crate::stored;
+use crate::format::digest::Digest;
+use crate::format::json;
+use crate::format::listing::{Content, Origin, OriginKind};
+use crate::model::manifest::{Component, Manifest};
 use crate::sys::paths;
 
 pub const PATH: &str = "share/stage/sbom.cdx.json";
@@ -38,7 +39,7 @@ pub fn text(manifest: &Manifest) -> String {
     let references: Vec<&str> = parts.iter().map(|part| part.reference.as_str()).collect();
     let tool =
         json!({ "type": "application", "name": "stage", "version": env!("CARGO_PKG_VERSION") });
-    stored::pretty(&json!({
+    json::pretty(&json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",
         "version": 1,

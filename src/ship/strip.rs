@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use flate2::CrcWriter;
 
 use super::item::{Data, Item};
-use crate::elf::strip::{DebugLink, Split};
-use crate::elf::{self, Image};
-use crate::sys::{files, paths};
+use crate::model::elf::strip::{DebugLink, Split};
+use crate::model::elf::{self, Image};
+use crate::sys::{Error, Result, paths};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Strip {
@@ -29,15 +29,10 @@ pub struct Stripped {
 
 impl Strip {
     /// `None` for a file that stays as it is. `path` is its place in the tree.
-    pub(super) fn apply(
-        self,
-        path: &Path,
-        disk: &Path,
-        data: &Data,
-    ) -> io::Result<Option<Stripped>> {
+    pub(super) fn apply(self, path: &Path, disk: &Path, data: &Data) -> Result<Option<Stripped>> {
         split(path, disk, data, self == Self::All).map_err(|error| match error {
             elf::Error::Io(error) => error,
-            corrupt => files::invalid(format!("cannot strip {}: {corrupt}", paths::show(path))),
+            corrupt => Error::new(format!("cannot strip {}: {corrupt}", paths::show(path))),
         })
     }
 }

@@ -2,20 +2,20 @@
 //!
 //! The tar crate's builder would tidy the targets of links, which must stay as they are.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use foldhash::HashMap;
 use tar::{EntryType, Header};
 
 use super::item::{Item, Kind};
-use crate::sys::paths;
+use crate::sys::{Result, paths};
 
 const BLOCK: u64 = 512;
 const ZEROS: [u8; 2 * BLOCK as usize] = [0; _];
 
 /// Writes a whole archive. Every entry has the modification time `time`.
-pub fn write(items: &[Item], time: u64, output: &mut dyn Write) -> io::Result<()> {
+pub fn write(items: &[Item], time: u64, output: &mut dyn Write) -> Result<()> {
     let mut first_names: HashMap<(u64, u64), &Path> = HashMap::default();
     for item in items {
         let mut name = paths::bytes(&item.path).to_vec();
@@ -46,7 +46,7 @@ pub fn write(items: &[Item], time: u64, output: &mut dyn Write) -> io::Result<()
             pad(size, output)?;
         }
     }
-    output.write_all(&ZEROS)
+    Ok(output.write_all(&ZEROS)?)
 }
 
 fn header(kind: EntryType, size: u64, mode: u32, time: u64) -> Header {
@@ -66,7 +66,7 @@ fn set_name(
     name: &[u8],
     long: EntryType,
     output: &mut dyn Write,
-) -> io::Result<()> {
+) -> Result<()> {
     let fitting = name.len().min(field.len());
     field[..fitting].copy_from_slice(&name[..fitting]);
     if name.len() < field.len() {
@@ -81,6 +81,6 @@ fn set_name(
     pad(size, output)
 }
 
-fn pad(size: u64, output: &mut dyn Write) -> io::Result<()> {
-    output.write_all(&ZEROS[..(size.next_multiple_of(BLOCK) - size) as usize])
+fn pad(size: u64, output: &mut dyn Write) -> Result<()> {
+    Ok(output.write_all(&ZEROS[..(size.next_multiple_of(BLOCK) - size) as usize])?)
 }

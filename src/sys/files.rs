@@ -6,40 +6,33 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
-
 use tempfile::NamedTempFile;
 
 use super::paths::{self, show};
+use super::{Error, Result};
 
 /// Starts the name of every file that is still being written.
 pub const UNFINISHED: &str = ".stage-tmp-";
 pub const MEGABYTE: u64 = 1 << 20;
 
 /// Puts a file's name in front of an error that lacks it.
-pub fn naming<E: Into<io::Error>>(path: &Path) -> impl Fn(E) -> io::Error {
-    move |error| {
-        let error = error.into();
-        io::Error::new(error.kind(), format!("{}: {error}", show(path)))
-    }
-}
-
-pub fn invalid(cause: impl ToString) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+pub fn naming<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
+    move |error| error.into().context(show(path))
 }
 
 /// Opens a regular file. A FIFO or a device is refused instead of waited for.
-pub fn open(path: &Path) -> io::Result<(File, Metadata)> {
+pub fn open(path: &Path) -> Result<(File, Metadata)> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC | OFlags::NOCTTY;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(naming(path))?);
     let metadata = file.metadata().map_err(naming(path))?;
     if !metadata.is_file() {
-        return Err(naming(path)(invalid("not a regular file")));
+        return Err(naming(path)(Error::new("not a regular file")));
     }
     Ok((file, metadata))
 }
 
 /// Reads a whole file of at most `limit` bytes.
-pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (file, metadata) = open(path)?;
     let mut bytes = Vec::new();
     if metadata.len() <= limit {
@@ -48,13 +41,13 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
     if metadata.len().max(bytes.len() as u64) > limit {
         let cause = format!("larger than the limit of {} MiB", limit.div_ceil(MEGABYTE));
-        return Err(naming(path)(invalid(cause)));
+        return Err(naming(path)(Error::new(cause)));
     }
     Ok(bytes)
 }
 
 /// The last `limit` bytes of a file.
-pub fn tail(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn tail(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (mut file, metadata) = open(path)?;
     file.seek(SeekFrom::Start(metadata.len().saturating_sub(limit)))?;
     let mut bytes = Vec::new();
@@ -62,54 +55,52 @@ pub fn tail(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Reads a text file that a program wrote.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    Ok(String::from_utf8_lossy(&read(path, limit)?).into_owned())
+}
+
 /// Reads text as editors and shells save it: UTF-8 or UTF-16, with a BOM, with any line ending.
-pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
+pub fn read_edited_text(path: &Path, limit: u64) -> Result<String> {
     let bytes = read(path, limit)?;
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = body.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| invalid("broken UTF-16; save the file as UTF-8"))
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
-        body => str::from_utf8(body).map(str::to_owned).map_err(|error| {
-            let line = 1 + memchr::memchr_iter(b'\n', &body[..error.valid_up_to()]).count();
-            invalid(format!("line {line} is not UTF-8; save the file as UTF-8"))
-        }),
-    };
-    let text = text.map_err(naming(path))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or("").split('\n').count();
+        let cause = format!("line {line} is not {}; save the file as UTF-8", encoding.name());
+        return Err(Error::new(cause).context(show(path)));
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Turns "no such file" into `None`.
-pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn optional<T>(result: Result<T, impl Into<Error>>) -> Result<Option<T>> {
     use io::ErrorKind::{NotADirectory, NotFound};
-    match result {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+    match result.map_err(Into::into) {
+        Err(error) if matches!(error.io_kind(), Some(NotFound | NotADirectory)) => Ok(None),
         other => other.map(Some),
     }
 }
 
 /// An empty file beside `path`, to fill and hand to [`finish`].
-pub fn begin(path: &Path) -> io::Result<NamedTempFile> {
+pub fn begin(path: &Path) -> Result<NamedTempFile> {
     let folder = paths::parent(path);
     fs_err::create_dir_all(folder)?;
     tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(folder).map_err(naming(path))
 }
 
 /// Moves a finished file into place. Other hard links to the old file keep the old bytes.
-pub fn finish(file: NamedTempFile, path: &Path, mode: u32) -> io::Result<()> {
+pub fn finish(file: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
     set_mode(file.path(), mode)?;
     file.persist(path).map(drop).map_err(naming(path))
 }
 
-pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let mut file = begin(path)?;
     file.as_file_mut().write_all(bytes).map_err(naming(path))?;
     finish(file, path, mode)
 }
 
-pub fn replace_link(path: &Path, target: &Path) -> io::Result<()> {
+pub fn replace_link(path: &Path, target: &Path) -> Result<()> {
     let folder = paths::parent(path);
     fs_err::create_dir_all(folder)?;
     let link = tempfile::Builder::new()
@@ -118,18 +109,18 @@ pub fn replace_link(path: &Path, target: &Path) -> io::Result<()> {
     link.map_err(naming(path))?.persist(path).map_err(naming(path))
 }
 
-pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-    fs_err::set_permissions(path, Permissions::from_mode(mode))
+pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    Ok(fs_err::set_permissions(path, Permissions::from_mode(mode))?)
 }
 
 /// Makes a folder that everyone can read, whatever the umask.
-pub fn make_folder(path: &Path) -> io::Result<()> {
+pub fn make_folder(path: &Path) -> Result<()> {
     fs_err::create_dir_all(path)?;
     set_mode(path, 0o755)
 }
 
 /// Copies a regular file; the kernel shares the blocks where the file system can.
-pub fn copy(from: &Path, to: &Path, mode: u32) -> io::Result<()> {
+pub fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
     let (mut source, _) = open(from)?;
     let mut target = File::create(to).map_err(naming(to))?;
     io::copy(&mut source, &mut target).map_err(naming(to))?;
@@ -137,7 +128,7 @@ pub fn copy(from: &Path, to: &Path, mode: u32) -> io::Result<()> {
 }
 
 /// Removes a file, a link or a folder with all in it, read-only folders included.
-pub fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     let Some(metadata) = optional(fs_err::symlink_metadata(path))? else { return Ok(()) };
     if !metadata.is_dir() {
         return optional(fs_err::remove_file(path)).map(drop);
@@ -162,7 +153,7 @@ pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
 }
 
 /// An absolute path with no link in it, for something that need not exist yet.
-pub fn real_path(path: &Path) -> io::Result<std::path::PathBuf> {
+pub fn real_path(path: &Path) -> Result<std::path::PathBuf> {
     let mut real = std::path::PathBuf::new();
     for part in std::path::absolute(path).map_err(naming(path))?.components() {
         match part {

@@ -9,8 +9,8 @@ use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::files;
 use super::process::{Ending, Invocation};
+use super::{Error, Result, files};
 
 const PASSED_ON: [Signal; 7] = [
     Signal::HUP,
@@ -30,15 +30,12 @@ pub enum Receiver {
     Grandchild,
 }
 
+/// The program itself could not be started.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    NotStarted(io::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+#[error(transparent)]
+pub struct NotStarted(pub io::Error);
 
-pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending, Error> {
+pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending> {
     // Catching a signal that `nohup` ignores would bring it back to life in the child.
     let ignored = ignored_signals();
     let caught =
@@ -50,8 +47,9 @@ pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending, Error>
     let follow_us = || Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?);
     // SAFETY: the closure makes one system call and does not allocate.
     let child = unsafe { command.pre_exec(follow_us) }.spawn();
-    let mut child =
-        child.map_err(files::naming(invocation.program())).map_err(Error::NotStarted)?;
+    let mut child = child
+        .map_err(|cause| Error::of(NotStarted(cause)))
+        .map_err(files::naming(invocation.program()))?;
     let pid = Pid::from_child(&child);
     loop {
         if let Some(status) = child.try_wait()? {

@@ -22,6 +22,11 @@ static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
         .build()
 });
 
+/// A failure that another attempt may get past.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Transient(pub String);
+
 /// A client for `url` that gives up on a peer that is silent for `patience`. No status is an error.
 pub fn agent(url: &str, patience: Duration) -> Agent {
     Agent::config_builder()

@@ -1,10 +1,18 @@
-//! The doors to the operating system: files, the environment, child processes and the network.
+//! The operating system: files, the environment, child processes and the network.
 
 pub mod environment;
+mod error;
 pub mod files;
+pub mod follow;
 pub mod foreground;
 pub mod http;
 pub mod parallel;
 pub mod paths;
 pub mod process;
+pub mod progress;
 pub mod scratch;
+pub mod store;
+pub mod swap;
+pub mod walk;
+
+pub use error::{Blame, Error, Result};

@@ -1,7 +1,7 @@
 //! Child processes: each in its own group, ended by a time limit or by Ctrl-C.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::environment::Variables;
-use super::{files, paths};
+use super::{Error, Result, files, http, paths};
 
 /// How much of the end of a child's output is kept in memory.
 const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
@@ -24,7 +24,7 @@ pub const GRACE: Duration = Duration::from_secs(3);
 static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// From now on Ctrl-C and termination ask the work to stop, instead of ending the process.
-pub fn catch_interrupts() -> io::Result<()> {
+pub fn catch_interrupts() -> Result<()> {
     const ALL: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
     for signal in ALL {
         signal_hook::flag::register_usize(signal, Arc::clone(&INTERRUPT), signal as usize)?;
@@ -46,8 +46,8 @@ pub fn interrupt() -> Option<i32> {
 }
 
 /// Not `ErrorKind::Interrupted`, which readers and writers take as a cue to retry.
-pub fn check_interrupt() -> io::Result<()> {
-    interrupt().map_or(Ok(()), |_| Err(io::Error::other("interrupted")))
+pub fn check_interrupt() -> Result<()> {
+    interrupt().map_or(Ok(()), |_| Err(Error::new("interrupted")))
 }
 
 /// A command as data, so that what is shown and what is run are the same thing.
@@ -87,6 +87,8 @@ impl Invocation {
     }
 
     pub fn command(&self) -> Command {
+        let words = || self.words.iter().map(|word| http::redact(&word.to_string_lossy()));
+        tracing::debug!("running {}", paths::quote_all(words()));
         let mut command = Command::new(self.program());
         command.args(&self.words[1..]);
         if let Some(variables) = &self.variables {
@@ -99,7 +101,7 @@ impl Invocation {
     }
 
     /// Runs to the end, with both output streams captured as one.
-    pub fn run(&self, limit: Duration) -> io::Result<Finished> {
+    pub fn run(&self, limit: Duration) -> Result<Finished> {
         // A file, not a pipe: a grandchild that keeps it open cannot hold us up.
         let mut log = tempfile::tempfile()?;
         let mut command = self.command();
@@ -115,13 +117,13 @@ impl Invocation {
     }
 
     /// Runs a tool that should succeed, and returns what it printed.
-    pub fn output(&self, limit: Duration) -> io::Result<String> {
+    pub fn output(&self, limit: Duration) -> Result<String> {
         let Finished { ending, output, .. } = self.run(limit)?;
         if ending.is_success() {
             return Ok(output);
         }
         let tool = paths::name(self.program());
-        Err(io::Error::other(format!("{tool} {ending}: {}", last_lines(&output, 8))))
+        Err(Error::new(format!("{tool} {ending}: {}", last_lines(&output, 8))))
     }
 
     /// The command line alone, for a shell.
@@ -195,14 +197,14 @@ impl fmt::Display for Ending {
 pub struct Group(Child);
 
 impl Group {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    pub fn spawn(mut command: Command) -> Result<Self> {
         check_interrupt()?;
         let child = command.process_group(0).spawn();
         child.map(Self).map_err(files::naming(Path::new(command.get_program())))
     }
 
     /// Waits for the child, then ends whatever it left running.
-    pub fn wait(self, limit: Duration) -> io::Result<Ending> {
+    pub fn wait(self, limit: Duration) -> Result<Ending> {
         let started = Instant::now();
         let ending = self.watch(GRACE, || started.elapsed() < limit)?;
         Ok(ending.unwrap_or(Ending::TimedOut(limit)))
@@ -213,7 +215,7 @@ impl Group {
         mut self,
         grace: Duration,
         mut go_on: impl FnMut() -> bool,
-    ) -> io::Result<Option<Ending>> {
+    ) -> Result<Option<Ending>> {
         let group = Pid::from_child(&self.0);
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(self.0.wait()));
@@ -228,7 +230,7 @@ impl Group {
         };
         let ending = loop {
             if let Ok(status) = receiver.recv_timeout(Duration::from_millis(25)) {
-                break status.map(|status| Some(status.into()));
+                break status.map(|status| Some(status.into())).map_err(Error::from);
             }
             if let Err(interrupted) = check_interrupt() {
                 ask_to_end(GRACE);

@@ -1,12 +1,11 @@
 //! Locks, and scratch folders that the next run clears away if this one is killed.
 
 use std::fs::{File, TryLockError};
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{files, paths, process};
+use super::{Result, files, paths, process};
 
 /// A lock that the kernel releases when its last holder ends, however it ends.
 #[derive(Debug)]
@@ -14,11 +13,11 @@ pub struct Lock(File);
 
 impl Lock {
     /// Waits for sole use. `on_wait` is called once if someone else has it.
-    pub fn exclusive(path: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
+    pub fn exclusive(path: &Path, on_wait: impl FnOnce()) -> Result<Self> {
         Self::wait(path, File::try_lock, on_wait)
     }
 
-    pub fn shared(path: &Path, on_wait: impl FnOnce()) -> io::Result<Self> {
+    pub fn shared(path: &Path, on_wait: impl FnOnce()) -> Result<Self> {
         Self::wait(path, File::try_lock_shared, on_wait)
     }
 
@@ -26,7 +25,7 @@ impl Lock {
         path: &Path,
         attempt: fn(&File) -> Result<(), TryLockError>,
         on_wait: impl FnOnce(),
-    ) -> io::Result<Self> {
+    ) -> Result<Self> {
         let mut on_wait = Some(on_wait);
         loop {
             let file = match files::optional(File::open(path).map_err(files::naming(path)))? {
@@ -49,15 +48,15 @@ impl Lock {
     }
 
     /// NFS grants an exclusive lock only on a file that is open for writing.
-    fn create(path: &Path) -> io::Result<File> {
+    fn create(path: &Path) -> Result<File> {
         fs_err::create_dir_all(paths::parent(path))?;
         let mut options = File::options();
         options.read(true).append(true).create(true).open(path).map_err(files::naming(path))
     }
 
     /// A handle for a child, so that the lock lasts until the child has ended too.
-    pub fn handle(&self) -> io::Result<File> {
-        self.0.try_clone()
+    pub fn handle(&self) -> Result<File> {
+        Ok(self.0.try_clone()?)
     }
 }
 
@@ -76,7 +75,7 @@ impl Scratch {
     const OWNER: &str = ".owner";
 
     /// Makes a folder in `parent`, and removes those there whose owner has died.
-    pub fn new(parent: &Path) -> io::Result<Self> {
+    pub fn new(parent: &Path) -> Result<Self> {
         fs_err::create_dir_all(parent)?;
         for old in files::list(parent) {
             if paths::name(&old).starts_with(files::UNFINISHED) && Self::is_abandoned(&old) {
@@ -100,8 +99,8 @@ impl Scratch {
     }
 
     /// A folder among the system's temporary files.
-    pub fn temporary() -> io::Result<Self> {
-        Self::new(&std::env::temp_dir())
+    pub fn temporary() -> Result<Self> {
+        Self::new(&super::environment::temporary())
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {

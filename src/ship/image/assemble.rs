@@ -1,16 +1,16 @@
 //! A base and a payload made into the blobs of one image.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use super::base::Base;
 use super::layers::{self, Place};
 use super::oci::{self, Blob, Image};
 use super::{LayerSummary, Request};
-use crate::manifest::Manifest;
+use crate::format::json;
+use crate::model::manifest::Manifest;
 use crate::ship::payload::Payload;
 use crate::ship::sbom;
-use crate::stored;
+use crate::sys::Result;
 use crate::sys::scratch::Scratch;
 
 /// Starts the name of each label that describes the tree.
@@ -23,7 +23,7 @@ pub fn assemble(
     place: &Place,
     request: &Request,
     scratch: &Scratch,
-) -> io::Result<(Image, Vec<LayerSummary>)> {
+) -> Result<(Image, Vec<LayerSummary>)> {
     let Base { digest, mut config, layers: mut blobs } = base;
     let mut summaries = Vec::new();
     for layer in layers::split(payload, place, blobs.len())? {
@@ -43,8 +43,8 @@ pub fn assemble(
     labels.extend(annotations.clone());
     labels.extend(request.labels.iter().cloned());
 
-    let config = Blob::document(oci::CONFIG, &stored::compact(&config), &scratch.join("config"))?;
-    let manifest = stored::compact(&oci::Manifest {
+    let config = Blob::document(oci::CONFIG, &json::compact(&config), &scratch.join("config"))?;
+    let manifest = json::compact(&oci::Manifest {
         schema_version: 2,
         media_type: oci::MANIFEST.into(),
         config: config.descriptor.clone(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::credentials::{self, Credentials};
-use crate::sys::{files, http};
+use crate::sys::{Error, Result, files, http};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -32,7 +32,7 @@ pub fn answer(
     scopes: &[String],
     credentials: Option<&Credentials>,
     allows_plain_http: bool,
-) -> io::Result<Option<String>> {
+) -> Result<Option<String>> {
     let (scheme, parameters) = parse_challenge(challenge);
     let basic = match credentials {
         Some(Credentials::Password(pair)) => Some(format!("Basic {pair}")),
@@ -42,7 +42,7 @@ pub fn answer(
         return Ok(basic.filter(|_| scheme == "basic"));
     };
     let fail = |cause: &dyn std::fmt::Display| {
-        io::Error::other(format!("the token server {}: {cause}", http::redact(realm)))
+        Error::new(format!("the token server {}: {cause}", http::redact(realm)))
     };
     if !realm.starts_with("https://") && !allows_plain_http {
         return Err(fail(&"it does not use HTTPS"));
@@ -77,8 +77,10 @@ pub fn answer(
         access_token: Option<String>,
     }
     let body = io::read_to_string(response.into_body().into_reader().take(files::MEGABYTE));
-    let grant: Grant =
-        body.and_then(|text| credentials::parse(&text)).map_err(|error| fail(&error))?;
+    let grant: Grant = body
+        .map_err(Error::from)
+        .and_then(|text| credentials::parse(&text))
+        .map_err(|error| fail(&error))?;
     let token = [grant.token, grant.access_token].into_iter().flatten().find(|own| !own.is_empty());
     token.map(|token| Some(format!("Bearer {token}"))).ok_or_else(|| fail(&"it sent no token"))
 }

@@ -1,22 +1,23 @@
 //! The image to build on, from a layout or a registry. Every blob is checked against its digest.
 
 use std::ffi::OsStr;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use serde_json::Value;
 
 use super::config::Config;
 use super::layers::LAYER_LIMIT;
+use super::layout;
 use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
-use super::{Progress, layout};
-use crate::archive;
-use crate::digest::Digest;
-use crate::report::some_of;
-use crate::sys::files;
+use crate::format::archive;
+use crate::format::digest::Digest;
+use crate::format::report::some_of;
 use crate::sys::paths::{self, show};
+use crate::sys::progress::{Event, Progress};
+use crate::sys::{Error, Result, files};
 
 /// An index may name another, as one in a layout names that of an image for several processors.
 const INDEX_DEPTH: usize = 4;
@@ -85,7 +86,7 @@ pub struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
-    pub fn base(&self, source: &Source) -> io::Result<Base> {
+    pub fn base(&self, source: &Source) -> Result<Base> {
         match source {
             Source::Layout { path, tag } => {
                 let folder = match path.is_dir() {
@@ -108,34 +109,34 @@ impl Fetch<'_> {
                 };
                 let top = registry.manifest(&reference.version())?;
                 if reference.digest.is_some_and(|wanted| wanted.0 != Digest::of(&top)) {
-                    return Err(files::invalid("the registry sent a manifest with another digest"));
+                    return Err(Error::new("the registry sent a manifest with another digest"));
                 }
                 assemble(top, &document, &|wanted| self.download(&registry, wanted))
             }
         }
     }
 
-    fn download(&self, registry: &Registry, wanted: &Descriptor) -> io::Result<Blob> {
+    fn download(&self, registry: &Registry, wanted: &Descriptor) -> Result<Blob> {
         let earlier = self.earlier.map(|layout| checked(wanted, layout.join(wanted.digest.path())));
         if let Some(Ok(blob)) = earlier {
             return Ok(blob);
         }
         let size = indicatif::HumanBytes(wanted.size);
-        (self.progress)(&format!("pulling {} ({size})", wanted.digest.0.short()));
+        (self.progress)(Event::Note(&format!("pulling {} ({size})", wanted.digest.0.short())));
         let file = self.downloads.join(wanted.digest.0.to_string());
         fs_err::create_dir_all(self.downloads)?;
         registry.download(wanted, &file).map(|()| Blob { descriptor: wanted.clone(), file })
     }
 }
 
-fn checked(descriptor: &Descriptor, file: PathBuf) -> io::Result<Blob> {
+fn checked(descriptor: &Descriptor, file: PathBuf) -> Result<Blob> {
     // The size comes first, since it is known at once.
     descriptor.check_size(files::open(&file)?.1.len())?;
     descriptor.check(Digest::of_file(&file)?, descriptor.size)?;
     Ok(Blob { descriptor: descriptor.clone(), file })
 }
 
-fn choose_tag(index: Index, tag: Option<&str>) -> io::Result<Descriptor> {
+fn choose_tag(index: Index, tag: Option<&str>) -> Result<Descriptor> {
     let all = index.manifests.unwrap_or_default();
     let has_one_tag = all.iter().all(|own| own.tag() == all[0].tag());
     let is_wanted = |own: &&Descriptor| match tag {
@@ -146,37 +147,35 @@ fn choose_tag(index: Index, tag: Option<&str>) -> io::Result<Descriptor> {
     if tagged.is_empty() {
         let known = some_of(all.iter().filter_map(Descriptor::tag).map(show), 10);
         let tag = show(tag.unwrap_or(DEFAULT_TAG));
-        return Err(files::invalid(format!(
-            "it has no image tagged `{tag}`; its tags are: {known}"
-        )));
+        return Err(Error::new(format!("it has no image tagged `{tag}`; its tags are: {known}")));
     }
     choose_platform(tagged)
 }
 
-fn choose_platform(choices: Vec<Descriptor>) -> io::Result<Descriptor> {
+fn choose_platform(choices: Vec<Descriptor>) -> Result<Descriptor> {
     let fits = |own: &Descriptor| {
         let is_ours = |platform: &Value| {
             platform["os"] == "linux" && platform["architecture"] == oci::ARCHITECTURE
         };
         own.rest.get("platform").is_none_or(is_ours)
     };
-    let none = || files::invalid(format!("it has no image for linux/{}", oci::ARCHITECTURE));
+    let none = || Error::new(format!("it has no image for linux/{}", oci::ARCHITECTURE));
     choices.into_iter().find(fits).ok_or_else(none)
 }
 
 /// Follows indexes from `top` down to a manifest, and fetches what that names.
 fn assemble(
     mut top: Vec<u8>,
-    document: &dyn Fn(&Descriptor) -> io::Result<Vec<u8>>,
-    blob: &dyn Fn(&Descriptor) -> io::Result<Blob>,
-) -> io::Result<Base> {
+    document: &dyn Fn(&Descriptor) -> Result<Vec<u8>>,
+    blob: &dyn Fn(&Descriptor) -> Result<Blob>,
+) -> Result<Base> {
     for _ in 0..INDEX_DEPTH {
         let Some(choices) = oci::parse::<Index>("its manifest", &top)?.manifests else { break };
         top = document(&choose_platform(choices)?)?;
     }
     let manifest: Manifest = oci::parse("its manifest", &top)?;
     if manifest.layers.len() > LAYER_LIMIT {
-        return Err(files::invalid(format!("it exceeds the limit of {LAYER_LIMIT} layers")));
+        return Err(Error::new(format!("it exceeds the limit of {LAYER_LIMIT} layers")));
     }
     manifest.config.check_document_size()?;
     let config = files::read(&blob(&manifest.config)?.file, oci::DOCUMENT_LIMIT)?;
@@ -185,13 +184,10 @@ fn assemble(
 
     let layer = |layer: &Descriptor| {
         let codec = oci::layer_codec(&layer.media_type).ok_or_else(|| {
-            files::invalid(format!(
-                "it has a layer of the unknown type {}",
-                show(&layer.media_type)
-            ))
+            Error::new(format!("it has a layer of the unknown type {}", show(&layer.media_type)))
         })?;
         blob(&Descriptor { media_type: oci::layer_type(codec).into(), ..layer.clone() })
     };
-    let layers = manifest.layers.iter().map(layer).collect::<io::Result<_>>()?;
+    let layers = manifest.layers.iter().map(layer).collect::<Result<_>>()?;
     Ok(Base { digest: Some(Address(Digest::of(&top))), config, layers })
 }

@@ -1,14 +1,13 @@
 //! An image's configuration: the base's, with the tree's layers, variables and labels added.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::oci::{ARCHITECTURE, Address};
-use crate::sys::files;
 use crate::sys::paths::show;
+use crate::sys::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 pub struct Config {
@@ -67,13 +66,13 @@ impl Default for Config {
 
 impl Config {
     /// Whether this can be the base of a tree for this machine, with so many layers.
-    pub fn check(&self, layers: usize) -> io::Result<()> {
+    pub fn check(&self, layers: usize) -> Result<()> {
         let listed = self.rootfs.diff_ids.len();
         if (self.os.as_str(), self.architecture.as_str()) != ("linux", ARCHITECTURE) {
             let (os, architecture) = (show(&self.os), show(&self.architecture));
-            Err(files::invalid(format!("it is for {os}/{architecture}, not linux/{ARCHITECTURE}")))
+            Err(Error::new(format!("it is for {os}/{architecture}, not linux/{ARCHITECTURE}")))
         } else if listed != layers {
-            Err(files::invalid(format!(
+            Err(Error::new(format!(
                 "its configuration lists {listed} layers, and its manifest {layers}"
             )))
         } else {

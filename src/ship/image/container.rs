@@ -1,15 +1,15 @@
 //! What the tree's programs will meet in a container: its variables, and the base as their host.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 
-use crate::elf::Soname;
-use crate::host::Host;
-use crate::runtime::variables::{entries, hermetic};
-use crate::runtime::{HostRocm, Staged};
+use crate::model::elf::Soname;
+use crate::model::environment::Layout;
+use crate::model::environment::variables::hermetic;
+use crate::model::host::Host;
+use crate::model::rocm::{HostRocm, entries};
 use crate::sys::environment::Variables;
-use crate::sys::paths;
+use crate::sys::{Result, paths};
 
 /// What a runtime assumes of an image that sets no `PATH`.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -23,17 +23,13 @@ pub struct Container<'a> {
 
 impl Container<'_> {
     /// What `stage env` would make of the base's `NAME=VALUE` list.
-    pub fn variables(
-        &self,
-        of_base: &[String],
-        base: &Host,
-    ) -> io::Result<BTreeMap<String, String>> {
+    pub fn variables(&self, of_base: &[String], base: &Host) -> Result<BTreeMap<String, String>> {
         let pairs = of_base.iter().filter_map(|setting| setting.split_once('='));
         let mut before: Variables =
             pairs.map(|(name, value)| (name.into(), value.into())).collect();
         before.entry("PATH".into()).or_insert(USUAL_PATH.into());
         let others = HostRocm::new(base, &before, Vec::new());
-        let changes = hermetic(&Staged::open(self.tree)?, self.at, &others, &before);
+        let changes = hermetic(&Layout::open(self.tree)?, self.at, &others, &before);
         let after = changes.applied_to(before).into_iter();
         Ok(after
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()))

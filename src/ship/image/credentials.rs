@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Reference;
 use crate::sys::paths::show;
 use crate::sys::process::{Group, Invocation};
-use crate::sys::{environment, files};
+use crate::sys::{Error, Result, environment, files};
 
 const HELPER_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -54,9 +54,10 @@ fn settings_files() -> impl Iterator<Item = PathBuf> {
         .chain(podman.into_iter().flatten().map(|folder| folder.join("containers/auth.json")))
 }
 
-pub fn find(reference: &Reference) -> io::Result<Option<Credentials>> {
+pub fn find(reference: &Reference) -> Result<Option<Credentials>> {
     for path in settings_files() {
-        let Some(text) = files::optional(files::read_text(&path, 16 * files::MEGABYTE))? else {
+        let Some(text) = files::optional(files::read_edited_text(&path, 16 * files::MEGABYTE))?
+        else {
             continue;
         };
         let found = parse::<Settings>(&text).and_then(|settings| settings.lookup(reference));
@@ -68,13 +69,13 @@ pub fn find(reference: &Reference) -> io::Result<Option<Credentials>> {
 }
 
 /// serde's own message would quote the value, which may be a secret.
-pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> io::Result<T> {
+pub fn parse<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })
-        .map_err(|error| files::invalid(format!("unexpected JSON on line {}", error.line())))
+        .map_err(|error| Error::new(format!("unexpected JSON on line {}", error.line())))
 }
 
 impl Settings {
-    fn lookup(&self, reference: &Reference) -> io::Result<Option<Credentials>> {
+    fn lookup(&self, reference: &Reference) -> Result<Option<Credentials>> {
         // Docker's keys are a host or a whole address; podman's may add a part of the repository.
         let name = reference.name();
         let scope = |key: &'_ str| match key.split_once("://") {
@@ -98,7 +99,7 @@ impl Settings {
             Some(Credentials::Identity(login.identitytoken.clone()))
         } else if !login.auth.is_empty() {
             let pair = BASE64_STANDARD.decode(login.auth.trim());
-            let pair = pair.map_err(|_| files::invalid("an `auth` is not base64"))?;
+            let pair = pair.map_err(|_| Error::new("an `auth` is not base64"))?;
             Some(Credentials::Password(BASE64_STANDARD.encode(pair)))
         } else {
             (!login.username.is_empty()).then(|| password(&login.username, &login.password))
@@ -106,7 +107,7 @@ impl Settings {
     }
 }
 
-fn ask_helper(helper: &str, host: &str) -> io::Result<Option<Credentials>> {
+fn ask_helper(helper: &str, host: &str) -> Result<Option<Credentials>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Answer {
@@ -124,7 +125,7 @@ fn ask_helper(helper: &str, host: &str) -> io::Result<Option<Credentials>> {
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(io::read_to_string(answers.take(files::MEGABYTE))));
     let ending = child.wait(HELPER_PATIENCE)?;
-    let text = receiver.recv_timeout(HELPER_PATIENCE).map_err(io::Error::other)??;
+    let text = receiver.recv_timeout(HELPER_PATIENCE).map_err(Error::new)??;
 
     if ending.is_success() {
         let Answer { username, secret } = parse(&text).map_err(files::naming(program.as_ref()))?;
@@ -135,6 +136,6 @@ fn ask_helper(helper: &str, host: &str) -> io::Result<Option<Credentials>> {
     }
     match text.contains("credentials not found") {
         true => Ok(None),
-        false => Err(io::Error::other(format!("{} {ending}", show(&program)))),
+        false => Err(Error::new(format!("{} {ending}", show(&program)))),
     }
 }

@@ -1,20 +1,18 @@
 //! One layer for each component. A layer holds nothing that another component can change.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
 use super::oci::{self, Address, Blob, Descriptor};
 use super::rootfs::{RootFs, WHITEOUT};
-use crate::digest::Hashing;
-use crate::manifest;
-use crate::rocm;
+use crate::format::digest::Hashing;
+use crate::model::{manifest, rocm};
 use crate::ship::item::{Data, Item};
 use crate::ship::payload::{Listing, Payload};
 use crate::ship::{Compression, tarball};
-use crate::sys::files;
 use crate::sys::paths::{self, show};
+use crate::sys::{Error, Result, files};
 
 /// Docker stacks about 125 layers at most.
 pub const LAYER_LIMIT: usize = 120;
@@ -31,8 +29,8 @@ pub struct Place {
 
 impl Place {
     /// Claims `wanted`, and takes what it replaces out of `base`.
-    pub fn claim(wanted: &Path, base: &mut RootFs) -> io::Result<Self> {
-        let refuse = |cause: &str| files::invalid(format!("--at {}: {cause}", show(wanted)));
+    pub fn claim(wanted: &Path, base: &mut RootFs) -> Result<Self> {
+        let refuse = |cause: &str| Error::new(format!("--at {}: {cause}", show(wanted)));
         let real =
             base.real(wanted)?.ok_or_else(|| refuse("the tree needs a folder of its own"))?;
         let replaces = base.is_taken(&real);
@@ -67,7 +65,7 @@ pub struct Layer {
 }
 
 /// In build order, so that what changes least lies lowest. The manifest and SBOM come last.
-pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> io::Result<Vec<Layer>> {
+pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> Result<Vec<Layer>> {
     let components = payload.manifest.iter().flat_map(|manifest| &manifest.components);
     let room = LAYER_LIMIT.saturating_sub(layers_below + 2);
     let mut names: Vec<&str> = components.map(|own| own.name.as_str()).take(room).collect();
@@ -83,7 +81,7 @@ pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> io::Resul
             .is_some_and(|name| name.as_encoded_bytes().starts_with(WHITEOUT.as_bytes()))
         {
             let cause = format!("an image cannot hold a name that starts with {WHITEOUT}");
-            return Err(files::naming(&item.path)(files::invalid(cause)));
+            return Err(files::naming(&item.path)(Error::new(cause)));
         }
         // Components share folders, so each layer brings those above its own entries.
         if payload.manifest.is_some() && item.is_folder() && full.contains(item.path.as_path()) {
@@ -103,7 +101,7 @@ pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> io::Resul
 
 impl Layer {
     /// Returns the blob, and the digest of the tar stream in it.
-    pub fn write(&self, compression: Compression, file: PathBuf) -> io::Result<(Blob, Address)> {
+    pub fn write(&self, compression: Compression, file: PathBuf) -> Result<(Blob, Address)> {
         let mut output = Hashing::new(fs_err::File::create(&file)?);
         let uncompressed = compression.write(&mut output, |stream| {
             let mut stream = Hashing::new(stream);

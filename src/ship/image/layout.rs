@@ -1,6 +1,5 @@
 //! An image on disk: an OCI layout, or an archive of one that `docker load` reads too.
 
-use std::io;
 use std::path::Path;
 
 use foldhash::HashSet;
@@ -8,33 +7,33 @@ use serde_json::json;
 
 use super::Reference;
 use super::oci::{self, Address, Blob, Descriptor, Image, Index, Manifest};
-use crate::digest::Digest;
+use crate::format::digest::Digest;
+use crate::format::json;
 use crate::ship::item::{Data, Item};
 use crate::ship::payload::Listing;
-use crate::stored;
 use crate::sys::scratch::{Lock, Scratch};
-use crate::sys::{files, paths};
+use crate::sys::{Error, Result, files, paths};
 
 const INDEX_FILE: &str = "index.json";
 const MARKER_FILE: &str = "oci-layout";
 const MARKER: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
 
-pub fn read_index(folder: &Path) -> io::Result<Index> {
+pub fn read_index(folder: &Path) -> Result<Index> {
     let bytes = files::optional(files::read(&folder.join(INDEX_FILE), oci::DOCUMENT_LIMIT))?;
-    let bytes = bytes
-        .ok_or_else(|| files::invalid(format!("not an OCI layout: it has no {INDEX_FILE}")))?;
+    let bytes =
+        bytes.ok_or_else(|| Error::new(format!("not an OCI layout: it has no {INDEX_FILE}")))?;
     oci::parse(INDEX_FILE, &bytes)
 }
 
 /// Refuses a place that holds something other than a layout.
-pub fn check_output(folder: &Path) -> io::Result<()> {
+pub fn check_output(folder: &Path) -> Result<()> {
     let is_unfinished =
         |entry: &std::path::PathBuf| paths::name(entry).starts_with(files::UNFINISHED);
     let is_empty = folder.is_dir() && files::list(folder).iter().all(is_unfinished);
     if !folder.exists() || is_empty || folder.join(MARKER_FILE).is_file() {
         return Ok(());
     }
-    Err(files::naming(folder)(files::invalid("it exists, and is not an OCI layout")))
+    Err(files::naming(folder)(Error::new("it exists, and is not an OCI layout")))
 }
 
 fn entry(image: &Image, name: &Reference) -> Descriptor {
@@ -44,7 +43,7 @@ fn entry(image: &Image, name: &Reference) -> Descriptor {
 /// Adds the image to the layout `folder`, in place of one with the same tag.
 ///
 /// A new layout is made aside and then renamed. An old one changes when its index does.
-pub fn write(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> io::Result<()> {
+pub fn write(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> Result<()> {
     if !folder.exists() {
         let spare = scratch.join("layout");
         add(image, name, &spare, scratch)?;
@@ -58,7 +57,7 @@ pub fn write(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) 
     add(image, name, folder, scratch)
 }
 
-fn add(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> io::Result<()> {
+fn add(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> Result<()> {
     let mut index = match folder.join(INDEX_FILE).exists() {
         true => read_index(folder).map_err(files::naming(folder))?,
         false => Index::of(Vec::new()),
@@ -73,7 +72,7 @@ fn add(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> io:
     let orphans = Option::zip(reached(&replaced, folder), reached(&kept, folder))
         .map_or_else(HashSet::default, |(old, live)| &old - &live);
     index.manifests = Some(kept);
-    stored::save(&folder.join(INDEX_FILE), &index)?;
+    json::save(&folder.join(INDEX_FILE), &index)?;
     orphans.iter().try_for_each(|blob| files::remove(&folder.join(blob.path())))
 }
 
@@ -97,7 +96,7 @@ fn reached(entries: &[Descriptor], folder: &Path) -> Option<HashSet<Address>> {
     Some(found)
 }
 
-fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> io::Result<()> {
+fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> Result<()> {
     let place = folder.join(descriptor.digest.path());
     fs_err::create_dir_all(paths::parent(&place))?;
     // A base's own files are copied: harm to one layout must not reach another.
@@ -112,7 +111,7 @@ fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> io
 }
 
 /// The entries of an archive. Older Docker reads `manifest.json`; podman and containerd, the layout.
-pub fn archive_items(image: &Image, name: &Reference) -> io::Result<Vec<Item>> {
+pub fn archive_items(image: &Image, name: &Reference) -> Result<Vec<Item>> {
     let mut items = Listing::default();
     for Blob { descriptor, file } in image.blobs() {
         let data = Data::on_disk(file, &fs_err::metadata(file)?);
@@ -127,8 +126,8 @@ pub fn archive_items(image: &Image, name: &Reference) -> io::Result<Vec<Item>> {
     let index = Index::of(vec![
         entry(image, name).annotated("io.containerd.image.name", &name.to_string()),
     ]);
-    items.add(Item::file("manifest.json", Data::new(stored::compact(&for_docker))));
-    items.add(Item::file(INDEX_FILE, Data::new(stored::compact(&index))));
+    items.add(Item::file("manifest.json", Data::new(json::compact(&for_docker))));
+    items.add(Item::file(INDEX_FILE, Data::new(json::compact(&index))));
     items.add(Item::file(MARKER_FILE, Data::new(MARKER)));
     Ok(items.into())
 }

@@ -14,7 +14,6 @@ mod reference;
 mod registry;
 mod rootfs;
 
-use std::io;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -22,10 +21,12 @@ use serde::Serialize;
 use super::archive_file::{Archive, Draft, Written};
 use super::payload::{Payload, Refusal};
 use super::{Compression, Selection, recorded_time, scan};
-use crate::host::Host;
-use crate::report::{self, Finding};
+use crate::format::report::{self, Finding};
+use crate::inspect::verify::{self, Options};
+use crate::model::host::Host;
+use crate::sys::progress::{Event, Progress};
 use crate::sys::scratch::Scratch;
-use crate::verify::{self, Options};
+use crate::sys::{Error, Result};
 pub use base::Source;
 use base::{Base, Fetch};
 use container::Container;
@@ -35,9 +36,6 @@ use output::Output;
 pub use reference::{Reference, is_host, parse_tag};
 use registry::{Registry, Transfer};
 use rootfs::RootFs;
-
-/// Takes a line about work that is under way.
-pub type Progress<'a> = &'a dyn Fn(&str);
 
 pub struct Request {
     pub prefix: PathBuf,
@@ -77,7 +75,7 @@ pub struct LayerSummary {
     pub size: u64,
 }
 
-pub fn make(request: &Request, progress: Progress<'_>) -> io::Result<Made> {
+pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     let (time, tree) = (recorded_time()?, scan(&request.prefix)?);
     let debug = request.debug_output.as_ref().map(|name| Draft::new(&tree.root, name, None));
     let debug = debug.transpose()?;
@@ -135,16 +133,16 @@ fn open_base(
     output: &Output,
     scratch: &Scratch,
     progress: Progress<'_>,
-) -> io::Result<(Base, RootFs)> {
+) -> Result<(Base, RootFs)> {
     let Some(source) = &request.base else { return Ok(Default::default()) };
     let (downloads, plain_http) = (&scratch.join("base"), request.plain_http);
-    let open = || -> io::Result<_> {
+    let open = || -> Result<_> {
         let base =
             Fetch { downloads, earlier: output.layout(), plain_http, progress }.base(source)?;
         let rootfs = RootFs::read(&base.layers, &scratch.join("kept"))?;
         Ok((base, rootfs))
     };
-    open().map_err(|error| io::Error::other(format!("the base {source}: {error}")))
+    open().map_err(|error| Error::new(format!("the base {source}: {error}")))
 }
 
 fn push(
@@ -152,14 +150,14 @@ fn push(
     image: &Image,
     request: &Request,
     progress: Progress<'_>,
-) -> io::Result<()> {
+) -> Result<()> {
     let base = request.base.as_ref().and_then(Source::reference);
     let pushed = registry.push(image, base, |blob, transfer| {
         let (digest, size) = (blob.digest.0.short(), indicatif::HumanBytes(blob.size));
-        progress(&match transfer {
+        progress(Event::Note(&match transfer {
             Transfer::Uploaded => format!("pushed {digest} ({size})"),
             Transfer::AlreadyThere => format!("the registry has {digest} ({size})"),
-        });
+        }));
     });
-    pushed.map_err(|error| io::Error::other(format!("cannot push {}: {error}", request.name)))
+    pushed.map_err(|error| Error::new(format!("cannot push {}: {error}", request.name)))
 }

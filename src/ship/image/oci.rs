@@ -1,16 +1,16 @@
 //! The JSON documents of an OCI image. Maps are ordered, so the same image gives the same bytes.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::digest::Digest;
+use crate::format::digest::Digest;
 use crate::ship::Codec;
-use crate::sys::files;
+use crate::sys::{Error, Result, files};
 
 pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -95,22 +95,22 @@ impl Descriptor {
     }
 
     /// Fails unless the bytes that have been read are the ones described.
-    pub fn check(&self, digest: Digest, size: u64) -> io::Result<()> {
+    pub fn check(&self, digest: Digest, size: u64) -> Result<()> {
         self.check_size(size)?;
         self.require(digest == self.digest.0, format_args!("is damaged: its hash is {digest}"))
     }
 
-    pub fn check_size(&self, size: u64) -> io::Result<()> {
+    pub fn check_size(&self, size: u64) -> Result<()> {
         let stated = self.size;
         self.require(size == stated, format_args!("is damaged: it has {size} bytes, not {stated}"))
     }
 
-    pub fn check_document_size(&self) -> io::Result<()> {
+    pub fn check_document_size(&self) -> Result<()> {
         self.require(self.size <= DOCUMENT_LIMIT, format_args!("exceeds the limit of 16 MiB"))
     }
 
-    fn require(&self, holds: bool, otherwise: fmt::Arguments<'_>) -> io::Result<()> {
-        let failure = || files::invalid(format!("the blob {} {otherwise}", self.digest));
+    fn require(&self, holds: bool, otherwise: fmt::Arguments<'_>) -> Result<()> {
+        let failure = || Error::new(format!("the blob {} {otherwise}", self.digest));
         holds.then_some(()).ok_or_else(failure)
     }
 }
@@ -144,9 +144,9 @@ impl Index {
     }
 }
 
-pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> io::Result<T> {
+pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes)
-        .map_err(|error| files::invalid(format!("{what} cannot be read: {error}")))
+        .map_err(|error| Error::new(format!("{what} cannot be read: {error}")))
 }
 
 /// A blob, and the file that holds it.
@@ -157,7 +157,7 @@ pub struct Blob {
 }
 
 impl Blob {
-    pub fn document(media_type: &str, text: &str, file: &Path) -> io::Result<Self> {
+    pub fn document(media_type: &str, text: &str, file: &Path) -> Result<Self> {
         files::replace(file, text.as_bytes(), 0o644)?;
         let descriptor = Descriptor::new(media_type, Digest::of(text), text.len() as u64);
         Ok(Self { descriptor, file: file.into() })

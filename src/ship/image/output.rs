@@ -1,15 +1,14 @@
 //! Where an image is written, and the command that runs it from there.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use super::oci::Image;
 use super::{Reference, Request, layout};
 use crate::ship::archive_file::Draft;
 use crate::ship::{Codec, place_outside};
-use crate::sys::paths;
 use crate::sys::scratch::Scratch;
+use crate::sys::{Result, paths};
 
 /// Groups go by number, read on the runner: its `render` is not the image's, nor this machine's.
 const RUN: &str = "run --rm -it --device /dev/kfd --device /dev/dri \
@@ -24,7 +23,7 @@ pub enum Output {
 
 impl Output {
     /// Checks the name, and makes a scratch folder on its file system, from which blobs are linked.
-    pub fn open(name: Option<&Path>, tree: &Path) -> io::Result<(Self, Scratch)> {
+    pub fn open(name: Option<&Path>, tree: &Path) -> Result<(Self, Scratch)> {
         let Some(name) = name else { return Ok((Self::None, Scratch::temporary()?)) };
         let place = place_outside(tree, name)?;
         if Codec::of_archive(name).is_ok() {
@@ -40,7 +39,7 @@ impl Output {
         if let Self::Layout(folder) = self { Some(folder) } else { None }
     }
 
-    pub fn write(self, image: &Image, name: &Reference, scratch: &Scratch) -> io::Result<()> {
+    pub fn write(self, image: &Image, name: &Reference, scratch: &Scratch) -> Result<()> {
         match self {
             Self::Layout(folder) => layout::write(image, name, &folder, scratch),
             Self::Archive(draft) => {

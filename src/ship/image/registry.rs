@@ -12,16 +12,15 @@ use ureq::{Body, SendBody};
 
 use super::oci::{self, Blob, Descriptor, Image};
 use super::{Reference, authorize, credentials};
-use crate::digest::Hashing;
+use crate::format::digest::Hashing;
+use crate::sys::http::{self, Transient};
 use crate::sys::paths::show;
-use crate::sys::{files, http, process};
+use crate::sys::{Error, Result, files, process};
 
 /// A registry is silent while it hashes a large upload.
 const PATIENCE: Duration = Duration::from_secs(300);
 const GREETING_PATIENCE: Duration = Duration::from_secs(20);
 const ATTEMPTS: u32 = 3;
-/// Marks the failures that another attempt may get past.
-const PASSING: io::ErrorKind = io::ErrorKind::ConnectionAborted;
 
 pub struct Registry {
     reference: Reference,
@@ -41,7 +40,7 @@ pub enum Transfer {
 
 impl Registry {
     /// Finds out how the registry is spoken to. As in Docker, one on loopback may lack TLS.
-    pub fn connect(reference: &Reference, plain_http: bool) -> io::Result<Self> {
+    pub fn connect(reference: &Reference, plain_http: bool) -> Result<Self> {
         let allows_plain = plain_http || reference.is_loopback();
         let origin = attempt(|| match greet("https", &reference.host) {
             // A server with TLS answers plain HTTP too, with an error: the first cause is the one.
@@ -64,7 +63,7 @@ impl Registry {
     }
 
     /// Sends one request, and logs in if the registry asks for it.
-    fn send(&self, method: Method, url: &str, body: Option<&Blob>) -> io::Result<Response<Body>> {
+    fn send(&self, method: Method, url: &str, body: Option<&Blob>) -> Result<Response<Body>> {
         // An upload may be directed to a storage service, which must not see our credentials.
         let is_own = url.strip_prefix(&self.origin).is_some_and(|rest| rest.starts_with('/'));
         let once = || {
@@ -83,14 +82,14 @@ impl Registry {
                     let request = request
                         .header("content-type", kind)
                         .header("content-length", descriptor.size);
-                    self.agent.run(request.body(body).map_err(files::invalid)?)
+                    self.agent.run(request.body(body).map_err(Error::new)?)
                 }
                 None if method == Method::POST => {
-                    self.agent.run(request.body("").map_err(files::invalid)?)
+                    self.agent.run(request.body("").map_err(Error::new)?)
                 }
-                None => self.agent.run(request.body(()).map_err(files::invalid)?),
+                None => self.agent.run(request.body(()).map_err(Error::new)?),
             };
-            sent.map_err(|error| io::Error::new(PASSING, format!("{}: {error}", http::redact(url))))
+            sent.map_err(|error| Error::of(Transient(format!("{}: {error}", http::redact(url)))))
         };
         let response = once()?;
         let challenge =
@@ -108,7 +107,7 @@ impl Registry {
                 return Ok(response);
             }
         }
-        Err(io::Error::other(match credentials {
+        Err(Error::new(match credentials {
             Some(_) => format!("{host} does not accept the saved credentials for this repository"),
             None => {
                 format!("{host} wants credentials and none are saved; run `docker login {host}`")
@@ -117,28 +116,31 @@ impl Registry {
     }
 
     /// A manifest or an index, by tag or digest.
-    pub fn manifest(&self, version: &str) -> io::Result<Vec<u8>> {
+    pub fn manifest(&self, version: &str) -> Result<Vec<u8>> {
         attempt(|| {
             let response =
                 self.send(Method::GET, &self.url(&format!("manifests/{version}")), None)?;
             let mut bytes = Vec::new();
             let mut body = succeeded(response)?.into_body().into_reader().take(oci::DOCUMENT_LIMIT);
-            body.read_to_end(&mut bytes).map_err(|error| io::Error::new(PASSING, error))?;
+            body.read_to_end(&mut bytes)
+                .map_err(|error| Error::of(Transient(error.to_string())))?;
             if body.limit() == 0 {
-                return Err(files::invalid("its manifest exceeds the limit of 16 MiB"));
+                return Err(Error::new("its manifest exceeds the limit of 16 MiB"));
             }
             Ok(bytes)
         })
     }
 
-    pub fn download(&self, descriptor: &Descriptor, to: &Path) -> io::Result<()> {
+    pub fn download(&self, descriptor: &Descriptor, to: &Path) -> Result<()> {
         attempt(|| {
             let url = self.url(&format!("blobs/{}", descriptor.digest));
             let body = succeeded(self.send(Method::GET, &url, None)?)?.into_body().into_reader();
             let mut output =
                 Hashing::new(BufWriter::with_capacity(256 << 10, fs_err::File::create(to)?));
             let copied = io::copy(&mut Interruptible(body.take(descriptor.size)), &mut output);
-            copied.and_then(|_| output.flush()).map_err(|error| io::Error::new(PASSING, error))?;
+            copied
+                .and_then(|_| output.flush())
+                .map_err(|error| Error::of(Transient(error.to_string())))?;
             let (_, digest, size) = output.finish();
             descriptor.check(digest, size)
         })
@@ -150,7 +152,7 @@ impl Registry {
         image: &Image,
         base: Option<&Reference>,
         mut on_blob: impl FnMut(&Descriptor, Transfer),
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         self.scopes[0] += ",push";
         let neighbour =
             base.filter(|base| base.host == self.reference.host).map(|base| &base.repository);
@@ -162,7 +164,7 @@ impl Registry {
         attempt(|| succeeded(self.send(Method::PUT, &url, Some(&image.manifest))?).map(drop))
     }
 
-    fn upload(&self, blob: &Blob, neighbour: Option<&String>) -> io::Result<Transfer> {
+    fn upload(&self, blob: &Blob, neighbour: Option<&String>) -> Result<Transfer> {
         let digest = blob.descriptor.digest;
         if self.send(Method::HEAD, &self.url(&format!("blobs/{digest}")), None)?.status() == 200 {
             return Ok(Transfer::AlreadyThere);
@@ -182,7 +184,7 @@ impl Registry {
             Some(path) if path.starts_with('/') => format!("{}{path}", self.origin),
             Some(url) if url.contains("://") => url.into(),
             Some(name) => self.url(&format!("blobs/uploads/{name}")),
-            None => return Err(files::invalid("the registry did not say where to upload to")),
+            None => return Err(Error::new("the registry did not say where to upload to")),
         };
         let separator = if place.contains('?') { '&' } else { '?' };
         let sent =
@@ -192,14 +194,14 @@ impl Registry {
 }
 
 /// Returns the scheme and host, if a registry answers there.
-fn greet(scheme: &str, host: &str) -> io::Result<String> {
+fn greet(scheme: &str, host: &str) -> Result<String> {
     let origin = format!("{scheme}://{host}");
     let greeting = http::agent(&origin, GREETING_PATIENCE).get(format!("{origin}/v2/")).call();
     let response = greeting.map_err(|error| match format!("cannot reach {host}: {error}") {
         cause if cause.contains("certificate") => {
-            io::Error::other(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
+            Error::new(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
         }
-        cause => io::Error::new(PASSING, cause),
+        cause => Error::of(Transient(cause)),
     })?;
     let is_page = header(&response, "content-type").is_some_and(|kind| kind.contains("html"));
     match response.status().as_u16() {
@@ -207,7 +209,7 @@ fn greet(scheme: &str, host: &str) -> io::Result<String> {
         200 if is_page => {}
         _ => return Ok(origin),
     }
-    Err(io::Error::other(format!("{host} is not a registry; name the host that serves its API")))
+    Err(Error::new(format!("{host} is not a registry; name the host that serves its API")))
 }
 
 fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
@@ -215,7 +217,7 @@ fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
 }
 
 /// Turns any other status into an error, with the registry's own words.
-fn succeeded(response: Response<Body>) -> io::Result<Response<Body>> {
+fn succeeded(response: Response<Body>) -> Result<Response<Body>> {
     let status = response.status();
     if status.is_success() {
         return Ok(response);
@@ -223,15 +225,15 @@ fn succeeded(response: Response<Body>) -> io::Result<Response<Body>> {
     let body: Value = serde_json::from_reader(response.into_body().into_reader().take(64 << 10))
         .unwrap_or_default();
     let words = body["errors"][0]["message"].as_str().map(|words| format!(" ({})", show(words)));
-    let kind =
-        if status.is_server_error() || status == 429 { PASSING } else { io::ErrorKind::Other };
-    Err(io::Error::new(kind, format!("the registry answers {status}{}", words.unwrap_or_default())))
+    let cause = format!("the registry answers {status}{}", words.unwrap_or_default());
+    let is_transient = status.is_server_error() || status == 429;
+    Err(if is_transient { Error::of(Transient(cause)) } else { Error::new(cause) })
 }
 
-fn attempt<T>(mut job: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+fn attempt<T>(mut job: impl FnMut() -> Result<T>) -> Result<T> {
     for failures in 1..ATTEMPTS {
         match job() {
-            Err(error) if error.kind() == PASSING => process::check_interrupt()?,
+            Err(error) if error.find::<Transient>().is_some() => process::check_interrupt()?,
             result => return result,
         }
         std::thread::sleep(Duration::from_millis(400) * failures * failures);
@@ -243,6 +245,7 @@ struct Interruptible<R = File>(R);
 
 impl<R: Read> Read for Interruptible<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        process::check_interrupt().and_then(|()| self.0.read(buffer))
+        process::check_interrupt()?;
+        self.0.read(buffer)
     }
 }

@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use tar::EntryType;
 
 use super::oci::Blob;
-use crate::archive;
-use crate::elf::MAGIC;
+use crate::format::archive;
+use crate::model::elf::MAGIC;
+use crate::model::tree::{Node, Text};
 use crate::ship::item::Item;
-use crate::sys::files;
+use crate::sys::follow::{Dead, follow};
 use crate::sys::paths::{self, show};
-use crate::tree::{self, Dead, Node, Text};
+use crate::sys::{Error, Result, files};
 
 /// Starts the name of an entry that hides its namesake in the layers below.
 pub const WHITEOUT: &str = ".wh.";
@@ -50,7 +51,7 @@ pub struct RootFs {
 
 impl RootFs {
     /// Reads the layers, and keeps the files that matter in the folder `kept`.
-    pub fn read(layers: &[Blob], kept: &Path) -> io::Result<Self> {
+    pub fn read(layers: &[Blob], kept: &Path) -> Result<Self> {
         fs_err::create_dir_all(kept)?;
         let (mut this, mut count) = (Self::default(), 0_u64);
         for Blob { descriptor, file } in layers {
@@ -61,9 +62,7 @@ impl RootFs {
                 count += 1;
                 this.apply(name, entry, &kept.join(count.to_string()))
             })
-            .map_err(|error| {
-                io::Error::other(format!("the layer {}: {error}", descriptor.digest))
-            })?;
+            .map_err(|error| Error::new(format!("the layer {}: {error}", descriptor.digest)))?;
         }
         Ok(this)
     }
@@ -73,7 +72,7 @@ impl RootFs {
         name: &Path,
         entry: &mut archive::Entry<'_, '_, '_>,
         keep_as: &Path,
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         let Some(path) = self.real(name)? else { return Ok(()) };
         let (folder, file_name) =
             (paths::parent(&path), path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -111,7 +110,7 @@ impl RootFs {
     }
 
     /// The absolute path that a name stands for, with the links above it followed. `None` for `/`.
-    pub fn real(&self, name: &Path) -> io::Result<Option<PathBuf>> {
+    pub fn real(&self, name: &Path) -> Result<Option<PathBuf>> {
         let path = archive::confined(name.strip_prefix("/").unwrap_or(name))?;
         let Some(last) = path.file_name() else { return Ok(None) };
         let node_at = |path: &Path| {
@@ -122,12 +121,12 @@ impl RootFs {
                 _ => Node::Folder,
             })
         };
-        match tree::follow(Path::new("/"), paths::parent(&path), node_at) {
+        match follow(Path::new("/"), paths::parent(&path), node_at) {
             Ok((folder, Node::Folder)) => Ok(Some(folder.join(last))),
             Err(Dead::Loop) => {
-                Err(files::invalid(format!("/{} is below a loop of links", show(&path))))
+                Err(Error::new(format!("/{} is below a loop of links", show(&path))))
             }
-            _ => Err(files::invalid(format!("/{} is below a file", show(&path)))),
+            _ => Err(Error::new(format!("/{} is below a file", show(&path)))),
         }
     }
 
@@ -187,7 +186,7 @@ impl RootFs {
     }
 
     /// Makes the kept files, the links and the folders that lead to them under `root`.
-    pub fn write(&self, root: &Path) -> io::Result<()> {
+    pub fn write(&self, root: &Path) -> Result<()> {
         let mut made = root.to_owned();
         fs_err::create_dir_all(root)?;
         for (path, entry) in &self.entries {
@@ -220,7 +219,7 @@ impl RootFs {
 }
 
 /// Saves a file that the loader may read: a library, or one of its settings.
-fn keep(path: &Path, entry: &mut impl Read, keep_as: &Path) -> io::Result<Option<PathBuf>> {
+fn keep(path: &Path, entry: &mut impl Read, keep_as: &Path) -> Result<Option<PathBuf>> {
     let mut head = Vec::new();
     entry.take(MAGIC.len() as u64).read_to_end(&mut head)?;
     let is_program = paths::name(paths::parent(path)).ends_with("bin");
@@ -229,5 +228,6 @@ fn keep(path: &Path, entry: &mut impl Read, keep_as: &Path) -> io::Result<Option
     }
     let mut output = BufWriter::with_capacity(128 << 10, fs_err::File::create(keep_as)?);
     io::copy(&mut head.chain(entry), &mut output)?;
-    output.flush().map(|()| Some(keep_as.into()))
+    output.flush()?;
+    Ok(Some(keep_as.into()))
 }

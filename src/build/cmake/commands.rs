@@ -1,0 +1,247 @@
+//! The exact defines, environment and commands of one component. `plan` shows what `build` runs.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::{Launcher, Workspace};
+use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
+use crate::model::toolchain::{Toolchain, python_user_base};
+use crate::sys::environment::Variables;
+use crate::sys::process::Invocation;
+use crate::sys::{Result, paths};
+
+/// What projects are told. Not even root can make it, so a path that keeps it never works by luck,
+/// and an install script that ignores DESTDIR cannot write to the host.
+pub const INSTALL_PREFIX: &str = "/proc/stage";
+/// What `__DATE__` and its like come to: the first second of 2000.
+const EPOCH: &str = "946684800";
+
+#[derive(Clone)]
+pub struct Commands {
+    pub(super) cmake: PathBuf,
+    pub(super) source: PathBuf,
+    pub(super) workspace: Workspace,
+    pub(super) defines: BTreeMap<String, OsString>,
+    pub(super) variables: Variables,
+    /// For the launcher: set, and never shown.
+    pub(super) hidden: Variables,
+}
+
+fn cmake_list(items: impl IntoIterator<Item = impl Into<OsString>>) -> OsString {
+    items.into_iter().map(Into::into).collect::<Vec<_>>().join(";".as_ref())
+}
+
+/// A path inside a string of flags, which CMake hands to a shell.
+fn as_flag(path: &Path) -> OsString {
+    let mark = if paths::quote(path).starts_with('\'') { "\"" } else { "" };
+    [mark.as_ref(), path.as_os_str(), mark.as_ref()].into_iter().collect()
+}
+
+impl Commands {
+    pub fn new(
+        stack: &Stack,
+        recipe: &Recipe,
+        project: &Project,
+        toolchain: &Toolchain,
+        workspace: &Workspace,
+        launcher: Option<&Launcher>,
+    ) -> Result<Self> {
+        workspace.check_path()?;
+        let mut this = Self {
+            cmake: toolchain.cmake.path.clone(),
+            source: workspace
+                .source(&project.source)
+                .components()
+                .chain(project.subdir.components())
+                .collect(),
+            workspace: workspace.clone(),
+            defines: BTreeMap::new(),
+            variables: Variables::new(),
+            hidden: launcher.map(|launcher| launcher.variables.clone()).unwrap_or_default(),
+        };
+        this.isolate(toolchain);
+        this.choose_compilers(stack, recipe, project, toolchain, launcher);
+        for (name, value) in stack.defines.iter().chain(&project.cmake.defines) {
+            let value = this.expand(&value.0, project, name.0.contains("_FLAGS"));
+            this.define_from_recipe(&name.0, value);
+        }
+        for (name, value) in &project.cmake.env {
+            this.variables.insert(name.0.clone().into(), this.expand(&value.0, project, false));
+        }
+        Ok(this)
+    }
+
+    fn define(&mut self, name: &str, value: impl Into<OsString>) {
+        self.defines.insert(name.into(), value.into());
+    }
+
+    /// The component sees what it needs, the system's own packages, and nothing else.
+    fn isolate(&mut self, toolchain: &Toolchain) {
+        let (workspace, search_path) = (self.workspace.clone(), &toolchain.search_path);
+        let needs = workspace.needs();
+        for (name, value) in [
+            ("CMAKE_BUILD_TYPE", "Release"),
+            ("CMAKE_INSTALL_PREFIX", INSTALL_PREFIX),
+            ("CMAKE_INSTALL_LIBDIR", "lib"),
+            ("CMAKE_INSTALL_RPATH", "$ORIGIN;$ORIGIN/../lib"),
+            ("CMAKE_BUILD_RPATH_USE_ORIGIN", "ON"),
+            ("CMAKE_FIND_USE_PACKAGE_REGISTRY", "OFF"),
+            ("CMAKE_FIND_USE_SYSTEM_PACKAGE_REGISTRY", "OFF"),
+            ("CMAKE_EXPORT_NO_PACKAGE_REGISTRY", "ON"),
+            ("FETCHCONTENT_FULLY_DISCONNECTED", "ON"),
+        ] {
+            self.define(name, value);
+        }
+        self.define("CMAKE_MAKE_PROGRAM", &toolchain.ninja.path);
+        self.define("CMAKE_PREFIX_PATH", &needs);
+        self.define("ROCM_PATH", &needs);
+        let ignored = search_path.ignored_folders();
+        if !ignored.is_empty() {
+            self.define("CMAKE_IGNORE_PATH", cmake_list(ignored));
+            self.define("CMAKE_IGNORE_PREFIX_PATH", cmake_list(&search_path.rocm_roots));
+        }
+
+        let path =
+            [needs.join("bin")].into_iter().chain(search_path.path_with(&workspace.stand_ins()));
+        let settings: [(&str, OsString); 13] = [
+            ("PATH", paths::join_list(path)),
+            ("HOME", workspace.home().into()),
+            ("TMPDIR", workspace.temporary().into()),
+            ("ROCM_PATH", needs.clone().into()),
+            (
+                "PKG_CONFIG_PATH",
+                paths::join_list(
+                    ["lib/pkgconfig", "share/pkgconfig"].map(|folder| needs.join(folder)),
+                ),
+            ),
+            ("CMAKE", self.cmake.clone().into()),
+            ("CMAKE_PREFIX_PATH", "".into()),
+            ("LC_ALL", "C".into()),
+            ("TZ", "UTC".into()),
+            ("SOURCE_DATE_EPOCH", EPOCH.into()),
+            ("PYTHONDONTWRITEBYTECODE", "1".into()),
+            // A project that clones while configuring fails at once, and not only on a day without network.
+            ("GIT_ALLOW_PROTOCOL", "none".into()),
+            ("GIT_CEILING_DIRECTORIES", workspace.root.clone().into()),
+        ];
+        self.variables.extend(settings.map(|(name, value)| (name.into(), value)));
+        self.variables.extend(python_user_base());
+    }
+
+    fn choose_compilers(
+        &mut self,
+        stack: &Stack,
+        recipe: &Recipe,
+        project: &Project,
+        toolchain: &Toolchain,
+        launcher: Option<&Launcher>,
+    ) {
+        let mut shared = OsString::from("-ffile-prefix-map=");
+        shared.push(as_flag(&self.workspace.root));
+        shared.push(format!("=/stage/{}", recipe.name));
+        shared.push(match stack.debug_info {
+            DebugInfo::None => "",
+            DebugInfo::LineTables => " -g1",
+            DebugInfo::Full => " -g",
+        });
+        let staged = self.workspace.needs().join("bin");
+        for (language, host, name) in [
+            ("C", &toolchain.c, "clang"),
+            ("CXX", &toolchain.cxx, "clang++"),
+            ("ASM", &toolchain.c, "clang"),
+        ] {
+            let (compiler, own) = match project.cmake.compiler {
+                Compiler::Host => (host.path.clone(), &host.flags[..]),
+                Compiler::Staged => (staged.join(name), &[][..]),
+            };
+            let flags: Vec<OsString> = own.iter().map(Into::into).chain([shared.clone()]).collect();
+            self.define(&format!("CMAKE_{language}_COMPILER"), compiler);
+            self.define(&format!("CMAKE_{language}_FLAGS"), flags.join(" ".as_ref()));
+        }
+        if project.cmake.compiler == Compiler::Staged {
+            self.define("CMAKE_HIP_COMPILER", staged.join("clang++"));
+            self.define("CMAKE_HIP_FLAGS", shared);
+        }
+        if let Some(launcher) = launcher {
+            self.define("CMAKE_C_COMPILER_LAUNCHER", &launcher.program);
+            self.define("CMAKE_CXX_COMPILER_LAUNCHER", &launcher.program);
+        }
+    }
+
+    /// A recipe's flags and search folders add to ours; its other defines replace ours.
+    fn define_from_recipe(&mut self, name: &str, value: OsString) {
+        let bare = name.split(':').next().unwrap_or(name);
+        let separator = match bare {
+            "CMAKE_C_FLAGS" | "CMAKE_CXX_FLAGS" | "CMAKE_ASM_FLAGS" | "CMAKE_HIP_FLAGS" => {
+                Some(" ")
+            }
+            "CMAKE_PREFIX_PATH" | "CMAKE_IGNORE_PATH" | "CMAKE_IGNORE_PREFIX_PATH" => Some(";"),
+            _ => None,
+        };
+        match (self.defines.remove(bare), separator) {
+            (Some(ours), Some(separator)) => {
+                self.define(bare, [ours, value].join(separator.as_ref()))
+            }
+            (Some(_), None) => self.define(bare, value),
+            (None, _) => self.define(name, value),
+        }
+    }
+
+    /// Fills in `@NEEDS@`, `@BUILD@`, `@SOURCE@` and `@SOURCE:name@`.
+    fn expand(&self, text: &str, project: &Project, is_flags: bool) -> OsString {
+        let workspace = &self.workspace;
+        let mut places = vec![
+            ("@NEEDS@".to_owned(), workspace.needs()),
+            ("@BUILD@".to_owned(), workspace.build()),
+            ("@SOURCE@".to_owned(), workspace.source(&project.source)),
+        ];
+        places.extend(
+            project.reads.keys().map(|name| (format!("@SOURCE:{name}@"), workspace.source(name))),
+        );
+        let value = |path: PathBuf| if is_flags { as_flag(&path) } else { path.into() };
+        paths::fill(
+            text,
+            &places.into_iter().map(|(word, path)| (word, value(path))).collect::<Vec<_>>(),
+        )
+    }
+
+    fn invocation(&self) -> Invocation {
+        self.in_build(&self.cmake)
+    }
+
+    /// A program in the build's folder and environment.
+    pub(super) fn in_build(&self, program: impl Into<OsString>) -> Invocation {
+        Invocation::new(program).variables(self.variables.clone()).folder(self.workspace.build())
+    }
+
+    pub(super) fn define_words(&self) -> impl Iterator<Item = OsString> {
+        self.defines.iter().map(|(name, value)| paths::assignment(format!("-D{name}"), value))
+    }
+
+    /// The words stand in the order in which the cmake crate puts them.
+    pub fn configure(&self) -> Invocation {
+        let command = self.invocation().arg(&self.source).arg("-B").arg(self.workspace.build());
+        command.args(["-G", "Ninja"]).args(self.define_words()).arg(super::driver::QUIET)
+    }
+
+    pub fn build(&self, target: &str, jobs: usize) -> Invocation {
+        let command = self.invocation().arg("--build").arg(self.workspace.build());
+        command.args(["--target", target, "--config", "Release", "--", "-j", &jobs.to_string()])
+    }
+
+    /// Only this step has DESTDIR: a sub-build that installs into the build folder must not see it.
+    pub fn install(&self) -> Invocation {
+        let mut command = self.invocation().arg("--install").arg(self.workspace.build());
+        command
+            .variables
+            .get_or_insert_default()
+            .insert("DESTDIR".into(), self.workspace.destination().into());
+        command
+    }
+
+    /// The targets to build, in order.
+    pub fn targets(project: &Project) -> impl Iterator<Item = &str> {
+        project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"])
+    }
+}

@@ -1,0 +1,93 @@
+//! The child process in which the cmake crate runs. It prints, panics and reads the environment,
+//! so it gets a process of its own: `stage` starts itself with a hidden subcommand.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use rustix::process::{Signal, kill_current_process_group, set_parent_process_death_signal};
+use signal_hook::consts::SIGUSR1;
+
+use super::Commands;
+use crate::model::toolchain::triple;
+use crate::sys::process::Invocation;
+use crate::sys::{Result, paths};
+
+pub const SUBCOMMAND: &str = "cmake-step";
+/// Most projects use only some of what stage defines.
+pub(super) const QUIET: &str = "--no-warn-unused-cli";
+
+#[derive(clap::Args)]
+pub struct Order {
+    workspace: PathBuf,
+    source: PathBuf,
+    /// Build this; without it, only configure.
+    #[arg(long)]
+    target: Option<String>,
+    #[arg(long, default_value_t = 1)]
+    jobs: usize,
+    #[arg(short = 'D', allow_hyphen_values = true)]
+    defines: Vec<OsString>,
+}
+
+impl Commands {
+    /// The child that runs [`Self::configure`], or with a target [`Self::build`].
+    pub(super) fn driver(&self, build: Option<(&str, usize)>) -> Invocation {
+        // Not the path of the binary, which an upgrade may replace while a build runs.
+        let child = self
+            .in_build("/proc/self/exe")
+            .arg(SUBCOMMAND)
+            .arg(&self.workspace.root)
+            .arg(&self.source);
+        let build =
+            build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
+        child.args(build.into_iter().flatten()).args(self.define_words())
+    }
+}
+
+/// Whether the step succeeded.
+pub fn run(order: Order) -> Result<bool> {
+    end_with_parent()?;
+    let mut config = cmake::Config::new(&order.source);
+    config
+        .target(&triple())
+        .host(&triple())
+        .profile("Release")
+        .generator("Ninja")
+        .out_dir(&order.workspace);
+    let mut compiler = cc::Build::new();
+    compiler.cargo_warnings(false).out_dir(std::env::temp_dir());
+    config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
+    for (name, value) in order.defines.iter().filter_map(|define| paths::split_assignment(define)) {
+        config.define(name, value);
+    }
+    match &order.target {
+        Some(target) => config
+            .always_configure(false)
+            .build_target(target)
+            .build_arg("-j")
+            .build_arg(order.jobs.to_string()),
+        // The crate always goes on to build; this has Ninja do nothing.
+        None => config.no_build_target(true).build_arg("--version"),
+    };
+    std::panic::set_hook(Box::new(|_| ()));
+    Ok(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.build())).is_ok())
+}
+
+/// If `stage` is killed outright, no Ninja may go on without it.
+fn end_with_parent() -> Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGUSR1])?;
+    set_parent_process_death_signal(Some(Signal::USR1))?;
+    std::thread::spawn(move || {
+        signals.forever().next().map(|_| kill_current_process_group(Signal::TERM))
+    });
+    Ok(())
+}
+
+/// Whether the cmake crate printed this line of a log, and not CMake or Ninja.
+pub(super) fn is_chatter(line: &[u8]) -> bool {
+    let is_lookup = line.trim_ascii_end().ends_with(b" = None")
+        || memchr::memmem::find(line, b" = Some(").is_some();
+    let starts = |start: &str| line.starts_with(start.as_bytes());
+    (is_lookup && (starts("CMAKE") || starts("HOST_CMAKE")))
+        || ["running: ", "cargo:", "CMake project was already"].into_iter().any(starts)
+}

@@ -1,0 +1,87 @@
+//! A component's folder in the store. It lasts, so that Ninja can build only what has changed.
+
+use std::path::{Path, PathBuf};
+
+use crate::build::recipe::Stack;
+use crate::format::digest::Digest;
+use crate::format::setting::Name;
+use crate::sys::paths::{self, show};
+use crate::sys::store::{Area, Store};
+use crate::sys::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub root: PathBuf,
+}
+
+impl Workspace {
+    pub fn of(store: &Store, stack: &Stack, component: &Name) -> Self {
+        let stack = Digest::of(paths::bytes(&stack.identity)).short();
+        Self { root: store.area(Area::Builds).join(format!("{component}-{stack}")) }
+    }
+
+    pub fn name(&self) -> &str {
+        paths::name(&self.root)
+    }
+
+    /// CMake splits lists at `;`, the loader at `:`, and compilers read `=` in a prefix map.
+    pub(super) fn check_path(&self) -> Result<()> {
+        match paths::bytes(&self.root).iter().find(|byte| b";:$\"\\=`#\n".contains(byte)) {
+            Some(byte) => Err(Error::new(format!(
+                "CMake cannot build in {}, because of the `{}`; choose another --cache-dir",
+                show(&self.root),
+                byte.escape_ascii()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The build's own copy of a source, which it may write into.
+    pub fn source(&self, name: &Name) -> PathBuf {
+        self.root.join("source").join(name.as_str())
+    }
+
+    pub fn build(&self) -> PathBuf {
+        self.root.join("build")
+    }
+
+    /// The components that this one needs, as one prefix. Inside the build folder, CMake reaches
+    /// it by `$ORIGIN`, so the store's path leaves no trace in a binary, not even as padding.
+    pub fn needs(&self) -> PathBuf {
+        self.build().join(".needs")
+    }
+
+    pub fn destination(&self) -> PathBuf {
+        self.root.join("destination")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    pub fn temporary(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    pub fn stand_ins(&self) -> PathBuf {
+        self.root.join("path")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    /// What stage notes about this folder between runs.
+    pub(super) fn state(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.root.join("state").join(name)
+    }
+
+    /// The files of the source `name` that differ between `files` and the last build.
+    pub fn changed_files(
+        &self,
+        name: &Name,
+        files: &[crate::format::listing::Entry],
+    ) -> Vec<String> {
+        super::mirror::differences(&self.state(format!("source-{name}")), files)
+    }
+}

@@ -1,0 +1,8 @@
+//! From a stack of recipes to a verified tree.
+
+pub mod cmake;
+pub mod pipeline;
+pub mod prefix;
+pub mod recipe;
+pub mod source;
+pub mod store;

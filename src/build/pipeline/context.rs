@@ -1,0 +1,114 @@
+//! What the components of one run share.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use super::{Patchelf, Request};
+use crate::build::cmake::Budget;
+use crate::build::recipe::{Project, Recipe};
+use crate::format::fetch::{Checkout, Fetcher, Index, Location, LockFile, Purpose};
+use crate::format::setting::Name;
+use crate::model::toolchain::Toolchain;
+use crate::model::toolchain::requirements::{self, Requirement};
+use crate::sys::progress::Progress;
+use crate::sys::{Error, Result};
+
+pub struct Context<'a> {
+    pub request: &'a Request,
+    pub progress: Progress<'a>,
+    /// The components asked for, in build order.
+    pub recipes: Vec<&'a Recipe>,
+    pub budget: Budget,
+    pub patchelf: Patchelf<'a>,
+    toolchain: Option<Toolchain>,
+    identity: OnceLock<Vec<(&'static str, String)>>,
+    lock: LockFile,
+    /// The components of a monorepo share one checkout.
+    checkouts: BTreeMap<&'a Name, OnceLock<Result<Checkout>>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
+        let stack = &request.stack;
+        let recipes: Vec<&Recipe> = match request.only.is_empty() {
+            true => stack.components.iter().collect(),
+            false => stack.with_needs(&[&request.only[..], &request.check].concat()).collect(),
+        };
+        if let Some(prebuilt) = recipes
+            .iter()
+            .find(|recipe| request.check.contains(&recipe.name) && recipe.project().is_none())
+        {
+            return Err(Error::new(format!(
+                "--check: {} is prebuilt, and has no tests to run",
+                prebuilt.name
+            )));
+        }
+        let needs_tools = !stack.requires.is_empty()
+            || recipes
+                .iter()
+                .any(|recipe| recipe.project().is_some() || !recipe.requires.is_empty());
+        Ok(Self {
+            request,
+            progress,
+            recipes,
+            budget: Budget::new(request.jobs),
+            patchelf: Patchelf::new(&request.store, request.network, progress),
+            toolchain: needs_tools.then(Toolchain::find).transpose()?,
+            identity: OnceLock::new(),
+            lock: LockFile::new(stack.lock_file(), request.update),
+            checkouts: stack.sources.keys().map(|name| (name, OnceLock::new())).collect(),
+        })
+    }
+
+    pub fn toolchain(&self) -> &Toolchain {
+        self.toolchain.as_ref().expect("a stack with a CMake project has a toolchain")
+    }
+
+    pub fn toolchain_identity(&self) -> &[(&'static str, String)] {
+        self.identity.get_or_init(|| self.toolchain().identity())
+    }
+
+    pub fn check_requirements(&self) -> Result<(), requirements::Missing> {
+        let Some(toolchain) = &self.toolchain else { return Ok(()) };
+        let stack = &self.request.stack;
+        let projects = || self.recipes.iter().filter_map(|recipe| recipe.project());
+        let mut sources = projects().flat_map(|project| project.reads.keys());
+        let git = sources
+            .any(|name| matches!(stack.sources[name], Location::Git { .. }))
+            .then(|| Requirement::tool("git", "git", "git"));
+        let of_recipes = self.recipes.iter().flat_map(|recipe| &recipe.requires);
+        let stated: Vec<&Requirement> =
+            git.iter().chain(&stack.requires).chain(of_recipes).collect();
+        requirements::check(toolchain, projects().next().is_some(), &stated)
+    }
+
+    pub fn fetcher(&self) -> Fetcher<'_> {
+        Fetcher {
+            store: &self.request.store,
+            lock: &self.lock,
+            network: self.request.network,
+            progress: self.progress,
+        }
+    }
+
+    pub fn checkout(&self, name: &Name) -> Result<&Checkout, &Error> {
+        self.checkouts[name]
+            .get_or_init(|| self.fetcher().checkout(&self.request.stack.sources[name]))
+            .as_ref()
+    }
+
+    /// The files that a project reads, from each of its sources.
+    pub fn sources(&self, project: &'a Project) -> Result<Vec<(&'a Name, Index)>> {
+        let scan = |(name, parts): (&'a Name, &Vec<_>)| {
+            let root = &self.checkout(name).map_err(Error::clone)?.root;
+            Ok((name, Index::scan(&self.request.store, root, parts, Purpose::Source)?))
+        };
+        project.reads.iter().map(scan).collect()
+    }
+
+    /// The positions in `recipes` of all that a component needs, directly or not.
+    pub fn needs_of(&self, recipe: &Recipe) -> Vec<usize> {
+        let position = |need: &Recipe| self.recipes.iter().position(|own| own.name == need.name);
+        self.request.stack.with_needs(&recipe.needs).filter_map(position).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! From files as a project or its packages left them to a relocatable entry of the store.
+
+use std::path::{Path, PathBuf};
+
+use crate::build::prefix;
+use crate::build::recipe::Recipe;
+use crate::build::source::Pinned;
+use crate::build::store::Installed;
+use crate::format::fetch::Fetcher;
+use crate::format::listing::Origin;
+use crate::format::pattern::Pattern;
+use crate::format::report::some_of;
+use crate::inspect::fix::{self, Patchelf, Settings};
+use crate::model::elf::Arch;
+use crate::model::tree::Tree;
+use crate::sys::paths::{self, show};
+use crate::sys::scratch::Scratch;
+use crate::sys::{Error, Result, files, parallel};
+
+/// For each component. The components themselves are fetched side by side too.
+const DOWNLOADS_AT_ONCE: usize = 6;
+
+/// Unpacks packages into the one new folder `tree`. Returns their origins and their old roots.
+pub fn unpack(
+    fetcher: &Fetcher<'_>,
+    packages: &[Pinned<'_>],
+    scratch: &Scratch,
+    tree: &Path,
+) -> Result<(Vec<Origin>, Vec<PathBuf>)> {
+    let all = parallel::try_map(packages, DOWNLOADS_AT_ONCE, |index, package| {
+        fetcher.unpack(package, &scratch.join(index.to_string()))
+    })?;
+    files::make_folder(tree)?;
+    let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
+    for unpacked in all {
+        if let Some(clash) = prefix::move_into(&unpacked.root, tree)? {
+            let path = show(clash.strip_prefix(tree).unwrap_or(&clash));
+            let message = format!(
+                "{} and an earlier package hold different things at {path}",
+                unpacked.origin.name
+            );
+            return Err(Error::fault(message).help("narrow one with `include`"));
+        }
+        origins.push(unpacked.origin);
+        old_roots.extend(unpacked.old_roots);
+    }
+    old_roots.sort();
+    old_roots.dedup();
+    Ok((origins, old_roots))
+}
+
+/// Applies `exclude`, the repairs and `links`.
+pub fn settle(
+    recipe: &Recipe,
+    tree: &Path,
+    settings: &Settings,
+    patchelf: Patchelf<'_>,
+) -> Result<()> {
+    let exclude = || match recipe.exclude.is_empty() {
+        true => Ok(()),
+        false => prefix::retain(tree, |path| !Pattern::any(&recipe.exclude, path)),
+    };
+    // Twice, so that a glob can name a file where it was installed or where it ends up.
+    exclude()?;
+    fix::apply(tree, &fix::plan(Tree::scan(tree, Arch::NATIVE)?, settings, None), patchelf)?;
+    exclude()?;
+    for (link, target) in &recipe.links {
+        let mut above = link.ancestors().skip(1);
+        if let Some(other) =
+            above.find(|folder| folder.file_name().is_some() && tree.join(folder).is_symlink())
+        {
+            return Err(Error::new(format!(
+                "the link {} would be below {}, which is a link itself",
+                show(link),
+                show(other)
+            )));
+        }
+        if tree.join(link).symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return Err(Error::new(format!(
+                "the link {} would replace a folder; `exclude` that first",
+                show(link)
+            )));
+        }
+        files::replace_link(&tree.join(link), target)?;
+    }
+    Ok(())
+}
+
+pub fn check_provides(recipe: &Recipe, installed: &Installed) -> Result<()> {
+    let is_there = |wanted: &&Pattern| {
+        installed.tree.join(wanted.to_string()).exists()
+            || installed.files.iter().any(|entry| wanted.matches(&entry.path))
+    };
+    let absent: Vec<String> =
+        recipe.provides.iter().filter(|wanted| !is_there(wanted)).map(Pattern::to_string).collect();
+    let Some(first) = absent.first() else { return Ok(()) };
+    let stem = paths::name(first.as_ref()).split(['.', '*']).next().filter(|stem| !stem.is_empty());
+    let similar = installed
+        .files
+        .iter()
+        .filter(|entry| stem.is_some_and(|stem| paths::name(&entry.path).starts_with(stem)));
+    let hint = match some_of(similar.map(|entry| show(&entry.path)), 3) {
+        none if none.is_empty() => none,
+        some => format!("\nit did install {some}"),
+    };
+    Err(Error::fault(format!(
+        "it did not install {}, which its recipe `provides`{hint}",
+        some_of(absent, 8)
+    )))
+}

@@ -1,0 +1,141 @@
+//! What goes into a component's key, and why it differs from the last one.
+
+use std::path::PathBuf;
+
+use super::Context;
+use crate::build::cmake::Workspace;
+use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
+use crate::build::source::Pinned;
+use crate::build::store::{Facet, Inputs, Installed, Reason};
+use crate::format::fetch::Index;
+use crate::format::json;
+use crate::format::setting::Name;
+use crate::sys::store::Area;
+
+/// Raised when a release installs other bytes from the same inputs.
+const METHOD: u32 = 1;
+
+// Keys in users' stores hold these words, so they never change.
+fn debug_info_spelling(level: DebugInfo) -> &'static str {
+    match level {
+        DebugInfo::None => "None",
+        DebugInfo::LineTables => "LineTables",
+        DebugInfo::Full => "Full",
+    }
+}
+
+fn compiler_spelling(compiler: Compiler) -> &'static str {
+    match compiler {
+        Compiler::Host => "Host",
+        Compiler::Staged => "Staged",
+    }
+}
+
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    json::compact(&items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>())
+}
+
+/// `provides` and `build-only` are left out: they are applied to the stored tree on every run.
+fn of_recipe(stack: &Stack, recipe: &Recipe) -> Inputs {
+    let mut inputs = Inputs::default();
+    let exceptions = stack.policy.exceptions.iter().chain(&recipe.exceptions);
+    inputs.add(Facet::Recipe, "method", METHOD);
+    inputs.add(Facet::Recipe, "rpath", stack.rpath);
+    inputs.add(Facet::Recipe, "exclude", list(&recipe.exclude));
+    inputs.add(
+        Facet::Recipe,
+        "links",
+        list(
+            recipe.links.iter().map(|(link, to)| format!("{} -> {}", link.display(), to.display())),
+        ),
+    );
+    inputs.add(
+        Facet::Recipe,
+        "exceptions",
+        list(exceptions.map(|one| format!("{} {}", one.rule, one.path))),
+    );
+    inputs
+}
+
+pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> Inputs {
+    let mut inputs = of_recipe(stack, recipe);
+    for (index, package) in packages.iter().enumerate() {
+        // Two folders may have one name.
+        let twins = packages[..index].iter().filter(|earlier| earlier.name == package.name).count();
+        let name = if twins == 0 {
+            package.name.clone()
+        } else {
+            format!("{} ({})", package.name, twins + 1)
+        };
+        inputs.add(Facet::Recipe, format!("include of {name}"), list(package.include));
+        inputs.add(Facet::Package, name, package.sha256);
+    }
+    inputs
+}
+
+pub fn of_project(
+    context: &Context<'_>,
+    recipe: &Recipe,
+    project: &Project,
+    sources: &[(&Name, Index)],
+    needs: &[(&Name, &Installed)],
+) -> Inputs {
+    let (stack, cmake) = (&context.request.stack, &project.cmake);
+    let mut inputs = of_recipe(stack, recipe);
+    inputs.add(Facet::Recipe, "debug-info", debug_info_spelling(stack.debug_info));
+    inputs.add(Facet::Recipe, "compiler", compiler_spelling(cmake.compiler));
+    inputs.add(
+        Facet::Recipe,
+        "subdir",
+        PathBuf::from(project.source.as_str()).join(&project.subdir).display(),
+    );
+    inputs.add(Facet::Recipe, "targets", list(cmake.targets.iter().map(|target| &target.0)));
+    inputs.add(Facet::Recipe, "expect", list(&cmake.expect));
+    inputs.add(Facet::Recipe, "reject", list(&cmake.reject));
+    for (name, value) in &stack.defines {
+        inputs.add(Facet::Define, format!("{} of the stack", name.0), &value.0);
+    }
+    cmake.defines.iter().for_each(|(name, value)| inputs.add(Facet::Define, &name.0, &value.0));
+    cmake.env.iter().for_each(|(name, value)| inputs.add(Facet::Variable, &name.0, &value.0));
+    sources.iter().for_each(|(name, index)| inputs.add(Facet::Source, name, index.digest));
+    context
+        .toolchain_identity()
+        .iter()
+        .for_each(|(name, value)| inputs.add(Facet::Toolchain, name, value));
+    needs.iter().for_each(|(name, installed)| inputs.add(Facet::Need, name, installed.content));
+    inputs
+}
+
+fn record(context: &Context<'_>, workspace: &Workspace) -> PathBuf {
+    context.request.store.area(Area::Records).join(format!("inputs-{}", workspace.name()))
+}
+
+/// Only an explanation is lost if the store cannot be written.
+pub fn remember(context: &Context<'_>, workspace: &Workspace, inputs: &Inputs) {
+    let path = record(context, workspace);
+    match json::load::<Inputs>(&path) {
+        Ok(last) if last.key() == inputs.key() => crate::sys::store::touch(&path),
+        _ => _ = json::save(&path, inputs),
+    }
+}
+
+/// Why the store has no entry for `inputs`.
+pub fn reasons(
+    context: &Context<'_>,
+    workspace: &Workspace,
+    inputs: &Inputs,
+    sources: &[(&Name, Index)],
+) -> Vec<Reason> {
+    let Ok(last) = json::load::<Inputs>(&record(context, workspace)) else {
+        return vec![Reason::NeverBuilt];
+    };
+    let mut reasons = inputs.changes_since(&last);
+    for reason in &mut reasons {
+        if let Reason::Changed { facet: Facet::Source, name, files, .. } = reason
+            && let Some((name, index)) = sources.iter().find(|(own, _)| own.as_str() == name)
+        {
+            *files = workspace.changed_files(name, &index.files);
+        }
+    }
+    if reasons.is_empty() { vec![Reason::Evicted] } else { reasons }
+}

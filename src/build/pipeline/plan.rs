@@ -1,0 +1,83 @@
+//! What a build would do, found without fetching or building anything.
+
+use super::component::{self, Component};
+use super::{Context, Outcome, Request, Status};
+use crate::build::cmake::Commands;
+use crate::build::recipe::Recipe;
+use crate::build::store::{Facet, Installed, Reason};
+use crate::format::fetch::FetchError;
+use crate::sys::Result;
+use crate::sys::process::Invocation;
+use crate::sys::progress::{Event, Progress};
+
+pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>> {
+    let context = Context::new(request, progress)?;
+    if let Err(missing) = context.check_requirements() {
+        progress(Event::Warning(&missing.to_string()));
+    }
+    let (mut outcomes, mut found) = (Vec::new(), Vec::new());
+    for recipe in &context.recipes {
+        let mut outcome = Outcome::new(&recipe.name, Status::Pending);
+        let installed = look_up(&context, recipe, &found, &mut outcome)?;
+        if installed.is_some() {
+            outcome.status = Status::Cached;
+        }
+        if let Some(project) = recipe.project() {
+            let commands = component::commands(&context, recipe, project)?;
+            let builds =
+                Commands::targets(project).map(|target| commands.build(target, request.jobs));
+            let all: Vec<Invocation> = [commands.configure()]
+                .into_iter()
+                .chain(builds)
+                .chain([commands.install()])
+                .collect();
+            outcome.commands = all
+                .iter()
+                .map(|one| one.words.iter().map(|word| word.to_string_lossy().into()).collect())
+                .collect();
+            outcome.script = commands.script(&all);
+        }
+        found.push(installed);
+        outcomes.push(outcome);
+    }
+    Ok(outcomes)
+}
+
+fn look_up(
+    context: &Context<'_>,
+    recipe: &Recipe,
+    found: &[Option<Installed>],
+    outcome: &mut Outcome,
+) -> Result<Option<Installed>> {
+    let component = match Component::resolve(context, recipe) {
+        Ok(component) => component,
+        Err(error) => match error.find() {
+            Some(FetchError::Offline(source)) => {
+                outcome.reasons.push(Reason::NotFetched { source: source.clone() });
+                return Ok(None);
+            }
+            _ => return Err(error.context(&recipe.name)),
+        },
+    };
+    let (mut needs, mut waits) = (Vec::new(), Vec::new());
+    for at in context.needs_of(recipe).into_iter().filter(|_| recipe.project().is_some()) {
+        let name = &context.recipes[at].name;
+        match &found[at] {
+            Some(installed) => needs.push((name, installed)),
+            None => waits.push(Reason::Waits { need: name.to_string() }),
+        }
+    }
+    let inputs = component.inputs(&needs);
+    if waits.is_empty() {
+        outcome.key = Some(inputs.key());
+        return Ok(component.find(&inputs).map_err(|reasons| outcome.reasons = reasons).ok());
+    }
+    outcome.reasons = component.reasons(&inputs);
+    outcome.reasons.retain(|reason| {
+        !matches!(reason, Reason::Evicted | Reason::Changed { facet: Facet::Need, new: None, .. })
+    });
+    if outcome.reasons.is_empty() {
+        outcome.reasons = waits;
+    }
+    Ok(None)
+}

@@ -1,0 +1,74 @@
+//! All components side by side. Each fetches at once, then waits for what it needs.
+
+use std::sync::OnceLock;
+
+use super::Context;
+use super::component::{Component, Finished};
+use super::outcome::{Outcome, Status};
+use crate::build::cmake::cancelled;
+use crate::sys::progress::Event;
+use crate::sys::{Blame, Error, parallel, process};
+use crate::testing::bundle;
+
+/// For each component, once it has ended: its files, or `None`.
+type Slots = [OnceLock<Option<Finished>>];
+
+/// Every component's outcome, and their files if all succeeded.
+pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
+    let slots: Vec<OnceLock<Option<Finished>>> =
+        context.recipes.iter().map(|_| OnceLock::new()).collect();
+    let bundles = &context.request.bundles;
+    context
+        .recipes
+        .iter()
+        .for_each(|recipe| _ = bundle::remove(&bundles.join(recipe.name.as_str())));
+    _ = std::fs::remove_dir(bundles);
+    // Components start in build order, so one that waits never keeps its needs from a thread.
+    let outcomes = parallel::map(&context.recipes, context.request.jobs.max(32), |index, _| {
+        let _never_left_waiting = Release(&slots[index]);
+        one(context, index, &slots)
+    });
+
+    (outcomes, slots.into_iter().map(|slot| slot.into_inner().flatten()).collect())
+}
+
+struct Release<'a>(&'a OnceLock<Option<Finished>>);
+
+impl Drop for Release<'_> {
+    fn drop(&mut self) {
+        _ = self.0.set(None);
+    }
+}
+
+fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
+    let (recipe, request) = (context.recipes[index], context.request);
+    let mut outcome = Outcome::new(&recipe.name, Status::Skipped);
+
+    let mut attempt = || {
+        let component = Component::resolve(context, recipe)?;
+        let need =
+            |at: usize| Some((&context.recipes[at].name, &slots[at].wait().as_ref()?.installed));
+        // Packages are unpacked as they are, whatever they need.
+        let awaited =
+            if recipe.project().is_some() { context.needs_of(recipe) } else { Vec::new() };
+        let needs =
+            awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(cancelled)?;
+        let finished = component.obtain(&needs, &mut outcome)?;
+        // Those that need it go ahead while it is uploaded.
+        if let Some(finished) = slots[index].get_or_init(|| Some(finished)) {
+            component.offer(&finished.installed, false);
+        }
+        Ok::<_, Error>(())
+    };
+    if let Err(failure) = attempt() {
+        let has_failed = failure.blame() != Blame::Nobody && process::interrupt().is_none();
+        if has_failed && !request.keep_going {
+            context.budget.cancel();
+        }
+        outcome.status = if has_failed { Status::Failed } else { Status::Skipped };
+        outcome.failure = has_failed.then_some(failure);
+        let result = if has_failed { "failed" } else { "skipped" };
+        (context.progress)(Event::Done { subject: recipe.name.as_str(), result: Some(result) });
+    }
+    outcome
+}

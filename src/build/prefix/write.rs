@@ -1,0 +1,53 @@
+//! Writing a list of entries as a tree, and thinning one out.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use crate::format::listing::{Content, Entry};
+use crate::sys::{Result, files, paths, process, walk};
+
+/// Copies each entry from its root into the new folder `folder`. Nothing is hard-linked.
+pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
+    let mut folders = BTreeSet::from([Path::new("")]);
+    for (_, entry) in entries {
+        let own = entry.path.ancestors().skip(usize::from(entry.content != Content::Folder));
+        own.take_while(|path| folders.insert(path)).for_each(drop);
+    }
+    folders.iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
+    entries.par_iter().with_max_len(8).try_for_each(|(root, Entry { path, content, .. })| {
+        process::check_interrupt()?;
+        match content {
+            Content::Folder => Ok(()),
+            Content::File { mode, .. } => {
+                files::copy(&root.join(path), &folder.join(path), mode.bits())
+            }
+            Content::Link { target } => {
+                Ok(fs_err::os::unix::fs::symlink(target, folder.join(path))?)
+            }
+        }
+    })
+}
+
+/// The paths of a tree that stay: those with nothing below them that `keep` takes, and their folders.
+pub fn select<'a>(
+    all: impl Iterator<Item = &'a Path> + Clone,
+    keep: impl Fn(&Path) -> bool,
+) -> HashSet<&'a Path> {
+    let parents: HashSet<&Path> = all.clone().map(paths::parent).collect();
+    let mut kept = HashSet::default();
+    for leaf in all.filter(|path| !parents.contains(path) && keep(path)) {
+        leaf.ancestors().take_while(|path| kept.insert(*path)).for_each(drop);
+    }
+    kept
+}
+
+/// Removes from the folder `root` what [`select`] does not keep.
+pub fn retain(root: &Path, keep: impl Fn(&Path) -> bool) -> Result<()> {
+    let all = walk::walk_all(root)?;
+    let all = all.iter().map(|(path, _)| path.as_path());
+    let kept = select(all.clone(), keep);
+    all.filter(|path| !kept.contains(path)).try_for_each(|path| files::remove(&root.join(path)))
+}

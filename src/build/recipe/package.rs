@@ -1,0 +1,83 @@
+//! Where prebuilt packages come from.
+
+use std::path::{Path, PathBuf};
+
+use super::file;
+use crate::format::digest::Digest;
+use crate::format::fetch::{check_url, pinned};
+use crate::format::pattern::Pattern;
+use crate::format::setting::Word;
+use crate::format::toml_file::TomlFile;
+use crate::sys::Result;
+
+#[derive(Clone, Debug)]
+pub struct Package {
+    pub file: PackageFile,
+    /// Empty means everything. Licences are kept in any case.
+    pub include: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug)]
+pub enum PackageFile {
+    /// `channel/platform/file`.
+    Conda {
+        name: String,
+        sha256: Digest,
+    },
+    /// A path in the pool of a Debian archive.
+    Deb {
+        name: String,
+        sha256: Digest,
+    },
+    /// A package's name, which apt resolves.
+    Apt(String),
+    Url {
+        url: String,
+        sha256: Digest,
+    },
+    /// A folder, or a file of any of the other kinds.
+    Local {
+        path: PathBuf,
+        sha256: Option<Digest>,
+    },
+}
+
+impl Package {
+    pub(super) fn read(package: file::Package, file: &TomlFile, base: &Path) -> Result<Self> {
+        let file::Package { conda, deb, url, path, sha256, include } = package;
+        let found = match (conda, deb, url, path) {
+            (Some(Word(name)), None, None, None) => {
+                let is_package = name.ends_with(".conda") || name.ends_with(".tar.bz2");
+                if !is_package || name.split('/').count() < 3 {
+                    return Err(
+                        file.error(&name, "name a conda package as CHANNEL/PLATFORM/FILE.conda")
+                    );
+                }
+                PackageFile::Conda { sha256: pinned(file, &name, sha256)?, name }
+            }
+            (None, Some(Word(name)), None, None) if name.contains('/') => {
+                PackageFile::Deb { sha256: pinned(file, &name, sha256)?, name }
+            }
+            (None, Some(Word(name)), None, None) => match sha256 {
+                None => PackageFile::Apt(name),
+                Some(_) => {
+                    return Err(file
+                        .error(&name, "with `sha256`, give the path in the pool: pool/main/..."));
+                }
+            },
+            (None, None, Some(url), None) => PackageFile::Url {
+                sha256: pinned(file, &url.0, sha256)?,
+                url: check_url(file, url)?,
+            },
+            (None, None, None, Some(path)) => {
+                PackageFile::Local { path: base.join(path.0), sha256 }
+            }
+            _ => {
+                return Err(
+                    file.error("packages", "a package has one of `conda`, `deb`, `url` and `path`")
+                );
+            }
+        };
+        Ok(Self { file: found, include })
+    }
+}

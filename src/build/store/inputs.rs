@@ -1,0 +1,121 @@
+//! What a component is made from. The hash of it is its key; a difference in it is why it rebuilds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::digest::Digest;
+use crate::format::json::Format;
+use crate::sys::paths::show;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Facet {
+    Recipe,
+    Define,
+    Variable,
+    Package,
+    Source,
+    Toolchain,
+    Need,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inputs {
+    version: Format<1>,
+    values: BTreeMap<Facet, BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Reason {
+    NeverBuilt,
+    /// Nothing has changed, but the store no longer has the result.
+    Evicted,
+    Damaged {
+        cause: String,
+    },
+    NotFetched {
+        source: String,
+    },
+    /// Its key is not known until this need has been built.
+    Waits {
+        need: String,
+    },
+    Changed {
+        facet: Facet,
+        name: String,
+        old: Option<String>,
+        new: Option<String>,
+        /// For a source: the files that differ.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        files: Vec<String>,
+    },
+}
+
+impl Inputs {
+    pub fn add(&mut self, facet: Facet, name: impl ToString, value: impl ToString) {
+        self.values.entry(facet).or_default().insert(name.to_string(), value.to_string());
+    }
+
+    pub fn key(&self) -> Digest {
+        Digest::of_value(self)
+    }
+
+    fn get(&self, facet: Facet, name: &str) -> Option<&String> {
+        self.values.get(&facet)?.get(name)
+    }
+
+    pub fn changes_since(&self, earlier: &Self) -> Vec<Reason> {
+        let both = self.values.iter().chain(&earlier.values);
+        let names = both.flat_map(|(facet, values)| values.keys().map(|name| (*facet, name)));
+        let changed = |(facet, name): (Facet, &String)| {
+            let (old, new) = (earlier.get(facet, name).cloned(), self.get(facet, name).cloned());
+            (old != new).then(|| Reason::Changed {
+                facet,
+                name: name.clone(),
+                old,
+                new,
+                files: Vec::new(),
+            })
+        };
+        names.collect::<std::collections::BTreeSet<_>>().into_iter().filter_map(changed).collect()
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (facet, name, old, new, files) = match self {
+            Self::NeverBuilt => return f.write_str("it has not been built before"),
+            Self::Evicted => return f.write_str("it is no longer in the store"),
+            Self::Damaged { cause } => return write!(f, "its store entry is damaged: {cause}"),
+            Self::NotFetched { source } => return write!(f, "{source} has not been fetched yet"),
+            Self::Waits { need } => return write!(f, "it rebuilds if {need} installs other bytes"),
+            Self::Changed { facet, name, old, new, files } => (facet, name, old, new, files),
+        };
+        let subject = match facet {
+            Facet::Recipe => "the setting",
+            Facet::Define => "the define",
+            Facet::Variable => "the variable",
+            Facet::Package => "the package",
+            Facet::Source => "the source",
+            Facet::Toolchain => "the toolchain's",
+            Facet::Need => "the need",
+        };
+        let brief = |value: &str| match value.parse::<Digest>() {
+            Ok(digest) => digest.short(),
+            Err(_) if value.is_empty() => "empty".into(),
+            Err(_) => format!("`{}`", show(value)),
+        };
+        write!(f, "{subject} {name} ")?;
+        match (old, new) {
+            _ if !files.is_empty() => {
+                write!(f, "changed: {}", crate::format::report::some_of(files, 5))
+            }
+            (Some(old), Some(new)) => write!(f, "changed from {} to {}", brief(old), brief(new)),
+            (None, Some(new)) => write!(f, "is new: {}", brief(new)),
+            _ => f.write_str("is gone"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Finding and fetching Debian packages through the user's apt configuration. It needs no root.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::lock::DebPin;
+use super::{FetchError, Fetcher};
+use crate::format::digest::Digest;
+use crate::sys::process::{self, Invocation};
+use crate::sys::{Error, Result, environment, files};
+
+const HELPER: &str = "/usr/lib/apt/apt-helper";
+const TIME_LIMIT: Duration = Duration::from_secs(3600);
+const USE_A_MIRROR: &str = "set STAGE_DEB_MIRROR to a Debian archive, the folder above `pool`";
+
+/// The archives that apt is set up for, those likely to be Debian's main one first.
+fn archives() -> Vec<String> {
+    static ARCHIVES: std::sync::OnceLock<Vec<String>> = std::sync::OnceLock::new();
+    let list = || {
+        let words = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
+        let listed = Invocation::new("apt-get").args(words).output(TIME_LIMIT).unwrap_or_default();
+        let mut all: Vec<String> =
+            listed.lines().filter(|line| line.ends_with('/')).map(Into::into).collect();
+        all.sort_by_key(|uri| (!uri.ends_with("/debian/"), !uri.contains("debian"), uri.clone()));
+        all.dedup();
+        all
+    };
+    ARCHIVES.get_or_init(list).clone()
+}
+
+/// The file that apt would install for a package's name.
+pub fn resolve(name: &str) -> Result<DebPin> {
+    let fault = |cause: String| Error::of(FetchError::Failed { name: name.into(), cause });
+    let asked = Invocation::new("apt-cache").args(["show", "--no-all-versions", name]);
+    let record = asked
+        .output(TIME_LIMIT)
+        .map_err(|error| fault(format!("{error}\n  has `apt-get update` been run?")))?;
+    let field = |key: &str| record.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+    match (field("Filename:"), field("SHA256:").and_then(|text| text.parse().ok())) {
+        (Some(file), Some(sha256)) => Ok(DebPin { file: file.into(), sha256 }),
+        _ => Err(fault("no archive that apt knows has it; run `apt-get update`".into())),
+    }
+}
+
+pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<PathBuf> {
+    if let Some(mirror) = environment::setting("STAGE_DEB_MIRROR") {
+        let scheme = if mirror.starts_with('/') { "file://" } else { "" };
+        return fetcher
+            .download(&format!("{scheme}{}/{name}", mirror.trim_end_matches('/')), sha256);
+    }
+    fetcher.keep_download(name, sha256, |file| {
+        let mut first_trouble = None;
+        for archive in archives() {
+            match fetch(&format!("{archive}{name}"), file) {
+                Ok(()) => return Digest::of_file(file),
+                Err(error) => {
+                    _ = first_trouble.get_or_insert(error.to_string().replace(&archive, ""))
+                }
+            }
+            process::check_interrupt()?;
+        }
+        let trouble = first_trouble.unwrap_or_else(|| "this machine has no apt sources".into());
+        Err(Error::of(FetchError::Failed {
+            name: name.into(),
+            cause: format!("{trouble}\n  {USE_A_MIRROR}"),
+        }))
+    })
+}
+
+/// apt's own downloader knows the user's proxies, credentials and mirror lists.
+fn fetch(url: &str, file: &Path) -> Result<()> {
+    files::remove(file)?;
+    let helper = Invocation::new(HELPER).args(["-o", "Acquire::Retries=3", "-qq", "download-file"]);
+    helper
+        .arg(url.replace('+', "%2b").replacen("mirror%2b", "mirror+", 1))
+        .arg(file)
+        .output(TIME_LIMIT)?;
+    // For a `file:` archive apt makes a link.
+    if let Ok(target) = file.read_link() {
+        files::remove(file)?;
+        files::copy(&target, file, 0o644)?;
+    }
+    Ok(())
+}

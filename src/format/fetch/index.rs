@@ -1,0 +1,190 @@
+//! The files of a folder and their hashes. A file is read again only if `stat` says it has changed.
+
+use std::fs::{DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::format::digest::Digest;
+use crate::format::listing::{self, Content, Entry, Mode};
+use crate::sys::files::{self, Stamp};
+use crate::sys::store::{self, Area, Store};
+use crate::sys::walk::{self, DEPTH_LIMIT, ENTRY_LIMIT};
+use crate::sys::{Result, paths, process};
+
+/// The memo's format: this line, then records of a stamp and a hash.
+const MEMO_HEADER: &[u8] = b"stage index 1\n";
+const RECORD_SIZE: usize = Stamp::SIZE + 32;
+/// A file may change again within one tick of a coarse clock, and keep its stamp.
+const SETTLING_SECONDS: i64 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Leaves out `.git`, build folders and prefixes, and follows links that leave the folder.
+    Source,
+    /// Everything as it is.
+    Package,
+}
+
+#[derive(Debug)]
+pub struct Index {
+    pub root: PathBuf,
+    /// Each folder before its contents.
+    pub files: Vec<Entry>,
+    pub digest: Digest,
+}
+
+struct Found {
+    entry: Entry,
+    /// For a file: its stamp, if that can vouch for the hash next time, and whether it was read.
+    stamp: Option<Stamp>,
+    was_read: bool,
+}
+
+struct Scan<'a> {
+    root: &'a Path,
+    parts: &'a [PathBuf],
+    purpose: Purpose,
+    known: HashMap<&'a [u8], &'a [u8]>,
+    settled_before: i64,
+}
+
+impl Index {
+    /// Lists `parts` of the folder `root`, or all of it if there are none.
+    pub fn scan(store: &Store, root: &Path, parts: &[PathBuf], purpose: Purpose) -> Result<Self> {
+        let id = Digest::of(format!("{root:?} {parts:?} {purpose:?}")).short();
+        let memo_file = store.area(Area::Records).join(format!("index-{id}"));
+        let memo = files::read(&memo_file, 1 << 30).unwrap_or_default();
+        let records = memo.strip_prefix(MEMO_HEADER).unwrap_or_default().chunks_exact(RECORD_SIZE);
+        let known = records.map(|record| record.split_at(Stamp::SIZE)).collect();
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
+        let scan = Scan { root, parts, purpose, known, settled_before: now - SETTLING_SECONDS };
+        let found = scan.folder(Path::new(""), 0)?;
+
+        if found.iter().any(|one| one.was_read && one.stamp.is_some()) {
+            let mut memo = MEMO_HEADER.to_vec();
+            for one in &found {
+                if let (Some(stamp), Content::File { sha256, .. }) = (one.stamp, &one.entry.content)
+                {
+                    memo.extend(stamp.to_bytes().iter().chain(sha256.as_ref()));
+                }
+            }
+            // Only time is lost if the store cannot be written.
+            _ = files::replace(&memo_file, &memo, 0o644);
+        }
+        store::touch(&memo_file);
+        let files: Vec<Entry> = found.into_iter().map(|one| one.entry).collect();
+        Ok(Self { root: root.into(), digest: listing::digest_of(&files), files })
+    }
+}
+
+impl Scan<'_> {
+    fn folder(&self, folder: &Path, depth: usize) -> Result<Vec<Found>> {
+        process::check_interrupt()?;
+        let disk = self.root.join(folder);
+        let listing =
+            std::fs::read_dir(&disk).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let mut children: Vec<(PathBuf, DirEntry)> =
+            (listing.map_err(files::naming(&disk))?.into_iter())
+                .map(|child| (folder.join(child.file_name()), child))
+                .collect();
+        if depth > 0 && self.purpose == Purpose::Source && is_output(&disk, &children) {
+            return Ok(Vec::new());
+        }
+        let was_empty = children.is_empty();
+        children.retain(|(path, _)| self.wants(path));
+        children.sort_unstable_by(|a, b| paths::bytes(&a.0).cmp(paths::bytes(&b.0)));
+        let below = children.into_par_iter().with_min_len(if depth < 3 { 1 } else { 16 }).map(
+            |(path, child)| {
+                let metadata =
+                    child.metadata().map_err(|error| files::naming(&child.path())(error))?;
+                self.child(path, metadata, depth)
+            },
+        );
+        let own = Found::plain(folder.into(), Content::Folder).into_iter().filter(|_| depth > 0);
+        let found: Vec<Found> =
+            own.chain(below.collect::<Result<Vec<_>>>()?.into_iter().flatten()).collect();
+        // A folder that is there only for what was left out, such as `out` of `out/staging`.
+        if depth > 0 && found.len() == 1 && !was_empty && self.purpose == Purpose::Source {
+            return Ok(Vec::new());
+        }
+        if found.len() > ENTRY_LIMIT { Err(walk::too_large(self.root)) } else { Ok(found) }
+    }
+
+    fn wants(&self, path: &Path) -> bool {
+        let name = paths::name(path);
+        let is_litter = matches!(name, ".git" | "__pycache__" | "stage.lock")
+            || (name.starts_with('.') && name.contains(".stage-"));
+        let is_used = |part: &PathBuf| path.starts_with(part) || part.starts_with(path);
+        !(is_litter && self.purpose == Purpose::Source)
+            && (self.parts.is_empty() || self.parts.iter().any(is_used))
+    }
+
+    fn child(&self, path: PathBuf, mut metadata: Metadata, depth: usize) -> Result<Vec<Found>> {
+        if metadata.is_symlink() {
+            let disk = self.root.join(&path);
+            let target = fs_err::read_link(&disk)?;
+            match self.to_follow(&path, &target) {
+                Some(followed) => metadata = followed,
+                None => return Ok(Found::plain(path, Content::Link { target })),
+            }
+        }
+        if metadata.is_dir() {
+            return if depth < DEPTH_LIMIT {
+                self.folder(&path, depth + 1)
+            } else {
+                Err(walk::too_large(self.root))
+            };
+        }
+        if !metadata.is_file() {
+            return Ok(Vec::new());
+        }
+        let stamp = Stamp::of(&metadata);
+        let known =
+            self.known.get(&stamp.to_bytes()[..]).and_then(|bytes| Digest::from_bytes(bytes));
+        let sha256 = known.map_or_else(|| Digest::of_file(&self.root.join(&path)), Ok)?;
+        let content =
+            Content::File { sha256, size: metadata.len(), mode: Mode::of(metadata.mode()) };
+        Ok(vec![Found {
+            entry: Entry { path, component: String::new(), content },
+            stamp: (metadata.ctime() < self.settled_before).then_some(stamp),
+            was_read: known.is_none(),
+        }])
+    }
+
+    /// A link out of what is listed would dangle in the build's copy, so its target stands in for it.
+    fn to_follow(&self, link: &Path, target: &Path) -> Option<Metadata> {
+        let inside = paths::confine(&paths::parent(link).join(target));
+        if self.purpose == Purpose::Package || inside.is_some_and(|inside| self.wants(&inside)) {
+            return None;
+        }
+        let real = self.root.join(link).canonicalize().ok()?;
+        let mut above =
+            link.ancestors().skip(1).flat_map(|folder| self.root.join(folder).canonicalize());
+        if above.any(|folder| folder.starts_with(&real)) { None } else { real.metadata().ok() }
+    }
+}
+
+impl Found {
+    fn plain(path: PathBuf, content: Content) -> Vec<Self> {
+        vec![Self {
+            entry: Entry { path, component: String::new(), content },
+            stamp: None,
+            was_read: false,
+        }]
+    }
+}
+
+/// A build folder, a cache or a prefix inside a checkout.
+fn is_output(disk: &Path, children: &[(PathBuf, DirEntry)]) -> bool {
+    children.iter().any(|(path, _)| match paths::name(path) {
+        "CMakeCache.txt" => {
+            disk.join("CMakeFiles").exists() && !disk.join("CMakeLists.txt").exists()
+        }
+        "share" => disk.join(listing::MANIFEST).exists(),
+        name => name == store::CACHE_TAG,
+    })
+}

@@ -1,0 +1,145 @@
+//! Folders, git repositories and archives, turned into files with a known hash.
+
+pub mod apt;
+mod download;
+mod git;
+mod index;
+mod location;
+mod lock;
+
+use std::path::{Path, PathBuf};
+
+use crate::format::digest::Digest;
+use crate::format::listing::OriginKind;
+use crate::sys::paths::{self, show};
+use crate::sys::progress::{self, Phase, Progress};
+use crate::sys::store::{self, Area, Store};
+use crate::sys::{Error, Result, files, http};
+pub use index::{Index, Purpose};
+pub use location::{Location, Place, check_url, pinned};
+pub use lock::LockFile;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    #[error("{0} is not in the store, and --offline forbids fetching it")]
+    Offline(String),
+    #[error(
+        "{name} does not have the expected SHA-256\n  expected: {expected}\n  received: {found}"
+    )]
+    Checksum { name: String, expected: Digest, found: Digest },
+    #[error("cannot fetch {name}: {cause}")]
+    Failed { name: String, cause: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    Online,
+    /// Local repositories and files may still be read.
+    Offline,
+    /// Not even those: only what the store has.
+    Frozen,
+}
+
+pub struct Fetcher<'a> {
+    pub store: &'a Store,
+    pub lock: &'a LockFile,
+    pub network: Network,
+    pub progress: Progress<'a>,
+}
+
+/// A source on disk. Nothing ever writes into it.
+#[derive(Clone, Debug)]
+pub struct Checkout {
+    pub root: PathBuf,
+    pub kind: OriginKind,
+    /// Where it is from, with no credentials and no path of this machine.
+    pub address: Option<String>,
+    pub commit: Option<String>,
+}
+
+/// An address as a manifest may hold it.
+pub fn public_name(url: &str) -> String {
+    if is_local(url) { paths::name(url.as_ref()).into() } else { http::redact(url) }
+}
+
+fn is_local(url: &str) -> bool {
+    url.starts_with('/') || url.starts_with("file://")
+}
+
+impl Fetcher<'_> {
+    pub fn checkout(&self, location: &Location) -> Result<Checkout> {
+        Ok(match location {
+            Location::Folder(folder) => {
+                std::fs::read_dir(folder).map_err(files::naming(folder))?;
+                let root = fs_err::canonicalize(folder)?;
+                Checkout { root, kind: OriginKind::Folder, address: None, commit: None }
+            }
+            Location::Git { url, written, rev } => {
+                let commit = git::commit(self, url, written, rev)?;
+                let root =
+                    self.keep_checkout(&commit, |folder| git::export(self, url, &commit, folder))?;
+                Checkout {
+                    root,
+                    kind: OriginKind::Git,
+                    address: Some(public_name(url)),
+                    commit: Some(commit),
+                }
+            }
+            Location::Archive { url, sha256 } => {
+                let folder = self.keep_checkout(&sha256.to_string(), |folder| {
+                    let (file, _) = files::open(&self.download(url, *sha256)?)?;
+                    let unpacked =
+                        crate::format::archive::unpack(file, folder, &|path| Some(path.into()));
+                    unpacked.map_err(files::naming(http::redact(url).as_ref()))
+                })?;
+                let root = match &files::list(&folder)[..] {
+                    [only] if only.is_dir() && !only.is_symlink() => only.clone(),
+                    _ => folder,
+                };
+                Checkout {
+                    root,
+                    kind: OriginKind::Archive,
+                    address: Some(public_name(url)),
+                    commit: None,
+                }
+            }
+        })
+    }
+
+    /// Has `fill` make the checkout `id`, unless the store has it as it was made.
+    fn keep_checkout(&self, id: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        let place = self.store.area(Area::Checkouts).join(id);
+        let (tree, seal) = (place.join("tree"), place.join("sha256"));
+        let digest = || {
+            Index::scan(self.store, &tree, &[], Purpose::Package)
+                .map(|index| index.digest.to_string())
+        };
+        let is_whole =
+            || matches!((files::read_text(&seal, 100), digest()), (Ok(was), Ok(is)) if was == is);
+        if !is_whole() {
+            let _lock = self.store.lock(id, || ())?;
+            if !is_whole() {
+                let scratch = self.store.scratch()?;
+                fill(&scratch.join("tree"))?;
+                self.store.discard(&place)?;
+                fs_err::create_dir_all(&place)?;
+                fs_err::rename(scratch.join("tree"), &tree)?;
+                files::replace(&seal, digest()?.as_bytes(), 0o644)?;
+            }
+        }
+        store::touch(&place);
+        Ok(tree)
+    }
+
+    pub fn permit(&self, url: &str) -> Result<()> {
+        match self.network {
+            Network::Online => Ok(()),
+            Network::Offline if is_local(url) => Ok(()),
+            _ => Err(Error::of(FetchError::Offline(show(http::redact(url))))),
+        }
+    }
+
+    fn announce<T>(&self, subject: &str, doing: Phase<'_>, work: impl FnOnce() -> T) -> T {
+        progress::during(self.progress, subject, doing, work)
+    }
+}

@@ -1,0 +1,170 @@
+//! Findings, and the forms in which people and machines read them.
+
+mod github;
+pub mod junit;
+mod markdown;
+mod rule;
+mod sarif;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+pub use github::github;
+pub use markdown::{markdown, markdown_text};
+pub use rule::RuleId;
+pub use sarif::sarif;
+pub use text::{Palette, text};
+
+/// How much a finding matters. The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// The tree or the machine is at fault.
+    Error,
+    /// Likely to cause trouble; fails only with `--deny-warnings`.
+    Warning,
+    /// Worth knowing; never fails.
+    Note,
+}
+
+impl Severity {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
+    }
+}
+
+/// One cause of trouble: what is wrong, how it comes about, and what to do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The name of the rule or check, as `stage explain` knows it.
+    pub rule: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// The file at fault, relative to the prefix.
+    #[serde(serialize_with = "lossy")]
+    pub path: PathBuf,
+    /// The line, where the file is text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// A headline, then lines of evidence.
+    pub message: String,
+    /// What to do.
+    pub help: String,
+    /// Other files that suffer from the same cause.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "all_lossy")]
+    pub also: Vec<PathBuf>,
+}
+
+pub(crate) fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&path.to_string_lossy())
+}
+
+fn all_lossy<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+impl Finding {
+    pub(crate) fn new(
+        rule: &'static str,
+        severity: Severity,
+        path: impl Into<PathBuf>,
+        headline: impl Into<String>,
+    ) -> Self {
+        let (path, message) = (path.into(), headline.into());
+        Self { rule, severity, path, line: None, message, help: String::new(), also: Vec::new() }
+    }
+
+    /// Adds a line of evidence.
+    pub(crate) fn detail(mut self, line: impl AsRef<str>) -> Self {
+        self.message.push('\n');
+        self.message.push_str(line.as_ref());
+        self
+    }
+
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+
+    pub(crate) fn headline(&self) -> &str {
+        self.message.lines().next().unwrap_or("")
+    }
+
+    /// The message with its help, for formats that have one text field.
+    fn full_text(&self) -> String {
+        if self.help.is_empty() {
+            return self.message.clone();
+        }
+        format!("{}\nhelp: {}", self.message, self.help)
+    }
+}
+
+/// What a rule or check is called and why it exists. `stage explain` and the manual both print it.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Topic {
+    pub name: &'static str,
+    /// One line.
+    pub finds: &'static str,
+    /// Paragraphs of Markdown.
+    pub why: &'static str,
+    pub fix: &'static str,
+}
+
+impl Topic {
+    pub fn explain(&self) -> String {
+        let Self { name, finds, why, fix } = self;
+        format!("## {name}\n\nFinds {finds}.\n\n{why}\n\n**Fix:** {fix}\n")
+    }
+}
+
+pub fn count(findings: &[Finding], severity: Severity) -> usize {
+    findings.iter().filter(|finding| finding.severity == severity).count()
+}
+
+pub fn fails(findings: &[Finding], deny_warnings: bool) -> bool {
+    count(findings, Severity::Error) > 0
+        || (deny_warnings && count(findings, Severity::Warning) > 0)
+}
+
+/// "2 errors, 1 warning", or "no errors, no warnings".
+pub fn summary(findings: &[Finding]) -> String {
+    let of = |severity: Severity| plural(count(findings, severity), severity.name());
+    let mut parts = vec![of(Severity::Error), of(Severity::Warning)];
+    parts.extend((count(findings, Severity::Note) > 0).then(|| of(Severity::Note)));
+    parts.join(", ")
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    match count {
+        0 => format!("no {noun}s"),
+        1 => format!("1 {noun}"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
+    }
+}
+
+/// A command's JSON result: `{"version":1, ...}` with the fields of `body`.
+pub fn json(body: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        version: u32,
+        #[serde(flatten)]
+        body: &'a T,
+    }
+    crate::format::json::pretty(&Versioned { version: 1, body })
+}

@@ -1,0 +1,49 @@
+//! SARIF 2.1.0, for code scanning.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Finding, Topic};
+use crate::sys::paths;
+
+/// `base` leads from the working folder to the prefix.
+pub fn sarif(findings: &[Finding], topics: &[Topic], base: &Path) -> String {
+    let rule = |topic: &Topic| {
+        json!({
+            "id": topic.name,
+            "shortDescription": { "text": topic.finds },
+            "fullDescription": { "text": topic.why },
+            "help": { "text": topic.fix },
+        })
+    };
+    let result = |finding: &Finding| {
+        let mut place = json!({ "artifactLocation": { "uri": uri(&base.join(&finding.path)) } });
+        if let Some(line) = finding.line {
+            place["region"] = json!({ "startLine": line });
+        }
+        json!({
+            "ruleId": finding.rule,
+            "level": finding.severity.name(),
+            "message": { "text": finding.full_text() },
+            "locations": [{ "physicalLocation": place }],
+        })
+    };
+    let rules: Vec<Value> = topics.iter().map(rule).collect();
+    let driver = json!({ "name": "stage", "version": env!("CARGO_PKG_VERSION"), "rules": rules });
+    let results: Vec<Value> = findings.iter().map(result).collect();
+    crate::format::json::pretty(&json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{ "tool": { "driver": driver }, "results": results }],
+    }))
+}
+
+fn uri(path: &Path) -> String {
+    let encode = |byte: &u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(byte) => char::from(*byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    let scheme = if path.is_absolute() { "file://" } else { "" };
+    scheme.to_owned() + &paths::bytes(path).iter().map(encode).collect::<String>()
+}

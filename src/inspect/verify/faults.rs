@@ -1,0 +1,318 @@
+//! Loads that go wrong, each traced back to what is wrong with the tree.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use super::Model;
+use super::fold::Cause;
+use super::survey::{self, Run};
+use crate::format::report::{Finding, Severity};
+use crate::model::elf::Soname;
+use crate::model::host::View;
+use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens};
+use crate::model::rocm::{self, Necessity};
+use crate::model::tree::{Node, Text, misplaced_folder};
+use crate::sys::follow::Dead;
+use crate::sys::paths::{self, show};
+
+#[derive(Debug)]
+pub struct Fault {
+    /// The file that asks.
+    pub user: PathBuf,
+    pub name: Soname,
+    /// `None` for a linked library.
+    pub opened: Option<rocm::Open>,
+    pub end: End,
+    pub searched: String,
+    pub cause: Cause,
+    /// The tree's own copy, if it has one.
+    pub provider: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub enum End {
+    Missing,
+    Refused {
+        path: PathBuf,
+        reason: String,
+    },
+    Host {
+        path: PathBuf,
+        is_rocm: bool,
+        via: String,
+        by_environment: bool,
+    },
+    /// In the tree, but by a way that only this machine has.
+    Luck {
+        via: String,
+    },
+}
+
+impl Fault {
+    pub fn necessity(&self) -> Necessity {
+        self.opened.as_ref().map_or(Necessity::Required, |open| open.necessity)
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self.necessity() {
+            Necessity::Required => Severity::Error,
+            Necessity::Expected => Severity::Warning,
+            Necessity::Optional => Severity::Note,
+        }
+    }
+
+    /// Whether the tree is fine by itself, and `LD_LIBRARY_PATH` gets in first.
+    pub fn is_shadowed(&self) -> bool {
+        self.provider.is_some() && matches!(self.end, End::Host { by_environment: true, .. })
+    }
+
+    /// A finding that says who asks, and where the loader looks.
+    pub fn finding(&self, rule: &'static str, severity: Severity, headline: String) -> Finding {
+        let user = show(&self.user);
+        let finding =
+            Finding::new(rule, severity, &self.user, headline).detail(match self.opened {
+                Some(_) => format!("{user} opens it at run time, so ldd does not show it"),
+                None => format!("{user} needs it"),
+            });
+        if self.searched.is_empty() {
+            finding
+        } else {
+            finding.detail(format!("searched: {}", self.searched))
+        }
+    }
+
+    /// What comes of the load.
+    pub fn outcome(&self) -> String {
+        match &self.end {
+            End::Missing => "it is found nowhere".into(),
+            End::Refused { path, reason } => format!("ld.so stops at {}: {reason}", show(path)),
+            End::Host { path, .. } => format!("on this host it would load {}", show(path)),
+            End::Luck { via } => format!("it is found only here, through {via}"),
+        }
+    }
+
+    /// One line for the finding that names its cause.
+    pub fn effect(&self) -> String {
+        let asks = if self.opened.is_some() { "opens" } else { "needs" };
+        format!("{} {asks} {}, and {}", show(&self.user), self.name, self.outcome())
+    }
+
+    /// What is wrong with the tree, and what to do about it.
+    pub fn diagnosis(&self) -> (String, String) {
+        let (name, fix) = (&self.name, "run `stage fix`");
+        let provider = self.provider.as_ref().map(show).unwrap_or_default();
+        match &self.cause {
+            _ if self.is_shadowed() => (
+                format!("the prefix has {provider}, but LD_LIBRARY_PATH is searched first"),
+                "take that folder off LD_LIBRARY_PATH, use `stage run`, or run `stage fix --rpath`"
+                    .into(),
+            ),
+            Cause::DeadLink(path) => (
+                format!("the prefix's link of that name leads nowhere ({})", show(path)),
+                format!("install {}", show(path)),
+            ),
+            Cause::Malformed(path) => {
+                (format!("the prefix's {} is malformed", show(path)), "install it again".into())
+            }
+            Cause::NoSonameLink(path) => {
+                (format!("{} lacks its SONAME link", show(path)), fix.into())
+            }
+            Cause::Misplaced(folder) => (
+                format!(
+                    "the prefix has it as {provider}, and is split between lib and {}",
+                    show(folder)
+                ),
+                format!("configure with -DCMAKE_INSTALL_LIBDIR=lib, or {fix}"),
+            ),
+            Cause::Unreachable(_) => {
+                let folder = paths::parent(self.provider.as_deref().unwrap_or(Path::new("")));
+                let entry = show(tokens::origin_entry(paths::parent(&self.user), folder));
+                (
+                    format!("the prefix has it as {provider}, where no RUNPATH leads"),
+                    format!("add {entry} to the RUNPATH of {}, or {fix}", show(&self.user)),
+                )
+            }
+            _ => (
+                "the prefix does not have it".into(),
+                match self.opened.as_ref().and_then(|open| open.component) {
+                    Some(component) => format!("add the {component} component to the stack"),
+                    None => format!("add the component that installs {name} to the stack"),
+                },
+            ),
+        }
+    }
+}
+
+pub fn find(model: &Model<'_>) -> Vec<Fault> {
+    let mut finder = Finder::new(model);
+    let mut faults: Vec<Fault> = model.runs().iter().flat_map(|run| finder.faults(run)).collect();
+    // A tree that is wrong must fail on every machine, also where the variable covers for it.
+    if !model.host.library_path.is_empty() {
+        let loader =
+            Loader::new(View::new(model.host, Some(model.tree), Vec::new())).without_library_path();
+        for run in survey::runs(model.tree, &loader, model.opens()) {
+            faults.extend(finder.faults(&run).into_iter().filter(|fault| fault.provider.is_some()));
+        }
+    }
+    faults.sort_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
+    faults
+}
+
+struct Finder<'m, 'a> {
+    model: &'m Model<'a>,
+    installs: Vec<PathBuf>,
+    /// Names that the tree was meant to supply, and why it does not.
+    broken: HashMap<Soname, Cause>,
+    seen: HashSet<(PathBuf, Soname, bool)>,
+}
+
+impl<'m, 'a> Finder<'m, 'a> {
+    fn new(model: &'m Model<'a>) -> Self {
+        let (tree, mut broken) = (model.tree, HashMap::default());
+        for library in tree.libraries().filter(|library| library.elf.soname.is_some()) {
+            broken.insert(library.name(), Cause::NoSonameLink(library.path.into()));
+        }
+        for (path, node) in tree.entries() {
+            let cause = match node {
+                Node::Link(_) => match tree.resolve(path) {
+                    Err(Dead::Missing(missing)) => {
+                        broken
+                            .entry(Soname::of_file(&missing))
+                            .or_insert(Cause::DeadLink(missing.clone()));
+                        Cause::DeadLink(missing)
+                    }
+                    Err(_) => Cause::DeadLink(path.into()),
+                    Ok(_) => continue,
+                },
+                Node::Binary(binary) if binary.elf.is_err() => Cause::Malformed(path.into()),
+                Node::Plain(Text::LinkTarget(_)) => Cause::Malformed(path.into()),
+                _ => continue,
+            };
+            broken.insert(Soname::of_file(path), cause);
+        }
+        Self { model, installs: rocm::installs(model.host), broken, seen: HashSet::default() }
+    }
+
+    fn is_rocm(&self, found: &Mapped) -> bool {
+        rocm::is_library(&found.name())
+            || [&found.opened, &found.real].into_iter().any(|path| {
+                rocm::is_under_opt(path) || self.installs.iter().any(|root| path.starts_with(root))
+            })
+    }
+
+    fn faults(&mut self, run: &Run) -> Vec<Fault> {
+        let process = &run.process;
+        let mut faults = Vec::new();
+        for (index, load) in process.loads.iter().enumerate() {
+            let opened = run.opened.get(&index);
+            if let Some(end) = self.end(run, load, opened) {
+                let user = &process.objects[load.by];
+                faults.extend(self.fault(
+                    user,
+                    &load.name,
+                    opened.cloned(),
+                    end,
+                    process.searched(load),
+                ));
+            }
+        }
+        for (caller, found) in &run.probes {
+            if self.is_rocm(found) {
+                let (path, via) = (found.opened.clone(), "the host's search path".into());
+                let end = End::Host { path, is_rocm: true, via, by_environment: false };
+                let name = Soname::of_file(&found.opened);
+                let open = rocm::Open {
+                    names: vec![name.clone()],
+                    necessity: Necessity::Optional,
+                    component: None,
+                };
+                faults.extend(self.fault(
+                    &process.objects[*caller],
+                    &name,
+                    Some(open),
+                    end,
+                    String::new(),
+                ));
+            }
+        }
+        faults
+    }
+
+    /// How a load goes wrong, if it does.
+    fn end(&self, run: &Run, load: &Load, opened: Option<&rocm::Open>) -> Option<End> {
+        let (process, policy) = (&run.process, self.model.policy);
+        let user = &process.objects[load.by];
+        // Where the host's library is a fault already, what that loads in turn is no news.
+        if user.inside.is_none() && (!policy.allows_from_host(&user.name()) || self.is_rocm(user)) {
+            return None;
+        }
+        let may_miss = matches!(load.request, Request::Auxiliary | Request::Preload)
+            || opened.is_some_and(|open| open.necessity == Necessity::Optional);
+        let found = match &load.outcome {
+            Outcome::Found(index) => &process.objects[*index],
+            _ if may_miss => return None,
+            Outcome::Missing => return Some(End::Missing),
+            Outcome::Refused { path, inside, reason } => {
+                return Some(End::Refused {
+                    path: inside.as_ref().unwrap_or(path).clone(),
+                    reason: reason.clone(),
+                });
+            }
+        };
+        let attempt = load.attempts.last()?;
+        let via = || process.reason(load, attempt);
+        let is_allowed = || policy.allows_from_host(&load.name);
+        if found.inside.is_some() {
+            let is_absolute = attempt.step == Step::Direct && load.name.as_path().is_absolute();
+            let is_luck = is_absolute || matches!(attempt.step, Step::Cache | Step::Default);
+            let matters =
+                user.inside.is_some() && !may_miss && load.request != Request::Interpreter;
+            return (is_luck && matters && !is_allowed()).then(|| End::Luck { via: via() });
+        }
+        let is_rocm = self.is_rocm(found);
+        let is_hosts_own = user.inside.is_none()
+            || matches!(load.request, Request::Interpreter | Request::Preload);
+        (is_rocm || !(is_hosts_own || is_allowed())).then(|| End::Host {
+            path: if rocm::is_under_opt(&found.opened) || !is_rocm {
+                &found.opened
+            } else {
+                &found.real
+            }
+            .clone(),
+            is_rocm,
+            via: via(),
+            by_environment: attempt.step == Step::Environment,
+        })
+    }
+
+    fn fault(
+        &mut self,
+        user: &Mapped,
+        name: &Soname,
+        opened: Option<rocm::Open>,
+        end: End,
+        searched: String,
+    ) -> Option<Fault> {
+        let user = user.place().to_owned();
+        let by_environment = matches!(end, End::Host { by_environment: true, .. });
+        if !self.seen.insert((user.clone(), name.clone(), by_environment)) {
+            return None;
+        }
+        let file_name = Soname::of_file(name.as_path());
+        let provider = self.model.providers().get(&file_name).map(|places| places[0].to_owned());
+        let misplaced =
+            |path: &Path| misplaced_folder(path, self.model.tree.arch).map(|(folder, _)| folder);
+        let cause = match (&end, &provider) {
+            (End::Refused { path, .. }, _) => Cause::Malformed(path.clone()),
+            (_, Some(provider)) => match (misplaced(provider), misplaced(&user)) {
+                (Some(folder), None) | (None, Some(folder)) => Cause::Misplaced(folder),
+                _ => Cause::Unreachable(name.clone()),
+            },
+            (_, None) => {
+                self.broken.get(name).cloned().unwrap_or_else(|| Cause::Absent(name.clone()))
+            }
+        };
+        Some(Fault { user, name: name.clone(), opened, end, searched, cause, provider })
+    }
+}

@@ -1,0 +1,100 @@
+//! All that the rules read. Each part is worked out when a rule first asks for it.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::faults::{self, Fault};
+use super::package_files::{self, PackageFile};
+use super::survey::{self, Opens, Run};
+use crate::model::elf::{Soname, bundle};
+use crate::model::host::{Host, View};
+use crate::model::loader::Loader;
+use crate::model::manifest::{Manifest, Policy};
+use crate::model::tree::Tree;
+use crate::sys::Result;
+
+pub type Bundles<'a> = Vec<(&'a Path, Result<Vec<bundle::Bundle>, String>)>;
+
+pub struct Model<'a> {
+    pub tree: &'a Tree,
+    pub host: &'a Host,
+    pub policy: &'a Policy,
+    pub manifest: Result<Option<Manifest>>,
+    pub loader: Loader<'a>,
+    opens: OnceCell<Opens>,
+    runs: OnceCell<Vec<Run>>,
+    faults: OnceCell<Vec<Fault>>,
+    providers: OnceCell<HashMap<Soname, Vec<&'a Path>>>,
+    needed: OnceCell<HashSet<&'a Soname>>,
+    package_files: OnceCell<Vec<PackageFile>>,
+    bundles: OnceCell<Bundles<'a>>,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(
+        tree: &'a Tree,
+        host: &'a Host,
+        policy: &'a Policy,
+        manifest: Result<Option<Manifest>>,
+    ) -> Self {
+        Self {
+            tree,
+            host,
+            policy,
+            manifest,
+            loader: Loader::new(View::new(host, Some(tree), Vec::new())),
+            opens: OnceCell::new(),
+            runs: OnceCell::new(),
+            faults: OnceCell::new(),
+            providers: OnceCell::new(),
+            needed: OnceCell::new(),
+            package_files: OnceCell::new(),
+            bundles: OnceCell::new(),
+        }
+    }
+
+    pub fn opens(&self) -> &Opens {
+        self.opens.get_or_init(|| survey::opens(self.tree))
+    }
+
+    /// Every way in which the tree's files get loaded.
+    pub fn runs(&self) -> &[Run] {
+        self.runs.get_or_init(|| survey::runs(self.tree, &self.loader, self.opens()))
+    }
+
+    /// The loads that do not end in the tree, or do so only by luck.
+    pub fn faults(&self) -> &[Fault] {
+        self.faults.get_or_init(|| faults::find(self))
+    }
+
+    pub fn providers(&self) -> &HashMap<Soname, Vec<&'a Path>> {
+        self.providers.get_or_init(|| self.tree.providers())
+    }
+
+    /// The names that the tree's files are linked against.
+    pub fn needed(&self) -> &HashSet<&'a Soname> {
+        self.needed.get_or_init(|| survey::needed_names(self.tree))
+    }
+
+    pub fn package_files(&self) -> &[PackageFile] {
+        self.package_files.get_or_init(|| package_files::read_all(self.tree))
+    }
+
+    /// The offload bundles of each fat binary.
+    pub fn bundles(&self) -> &Bundles<'a> {
+        let tree = self.tree;
+        self.bundles.get_or_init(|| {
+            let fat: Vec<_> = tree.objects().filter(|object| object.elf.has_gpu_code).collect();
+            let read = |path| bundle::read(&tree.disk(path)).map_err(|error| error.to_string());
+            fat.par_iter().map(|object| (object.path, read(object.path))).collect()
+        })
+    }
+
+    /// Whether `stage build` installed this path.
+    pub fn was_installed(&self, path: &Path) -> bool {
+        matches!(&self.manifest, Ok(Some(manifest)) if manifest.entry(path).is_some())
+    }
+}

@@ -1,0 +1,209 @@
+//! pkg-config files, CMake files and scripts: their live text, and the absolute paths in it.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use crate::model::tree::{Node, Text, Tree};
+use crate::sys::{files, paths};
+
+/// Larger files are not package files that anyone wrote or CMake generated.
+const SIZE_LIMIT: u64 = 16 * files::MEGABYTE;
+const TARGET_WORDS: [&str; 5] = [
+    "INTERFACE_",
+    "IMPORTED_",
+    "set(_IMPORT_PREFIX",
+    "_IMPORT_CHECK_FILES_FOR",
+    "_import_check_files_for",
+];
+const SYSTEM_FOLDERS: [&str; 11] =
+    ["usr", "lib", "lib64", "bin", "sbin", "etc", "var", "run", "dev", "proc", "sys"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    PkgConfig,
+    CMake,
+    Script,
+}
+
+pub struct PackageFile {
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub bytes: Vec<u8>,
+    /// The same bytes with comments and prose blanked out, so that offsets agree.
+    pub live: Vec<u8>,
+}
+
+/// An absolute path in live text.
+pub struct Mention<'a> {
+    pub range: Range<usize>,
+    pub path: &'a Path,
+    pub line: usize,
+    /// What comes before it on its line.
+    pub lead: &'a [u8],
+    /// In a `.pc` file or an exported target, where it is used as it stands.
+    pub is_binding: bool,
+}
+
+pub fn kind_by_name(path: &Path) -> Option<Kind> {
+    match path.extension()?.to_str()? {
+        "pc" => Some(Kind::PkgConfig),
+        "cmake" => Some(Kind::CMake),
+        "sh" | "pl" | "pm" => Some(Kind::Script),
+        _ => None,
+    }
+}
+
+pub fn read_all(tree: &Tree) -> Vec<PackageFile> {
+    let kind_of = |(path, node): (_, &Node)| match node {
+        Node::Plain(text) => {
+            Some((path, kind_by_name(path).or((*text == Text::Script).then_some(Kind::Script))?))
+        }
+        _ => None,
+    };
+    let read = |(path, kind): (&Path, Kind)| {
+        let bytes = files::read(&tree.disk(path), SIZE_LIMIT).ok()?;
+        Some(PackageFile::new(path.into(), kind, bytes))
+    };
+    tree.entries()
+        .filter_map(kind_of)
+        .collect::<Vec<_>>()
+        .into_par_iter()
+        .filter_map(read)
+        .collect()
+}
+
+/// Folders that every machine has, so naming them ties a tree to nothing.
+pub fn is_system_path(path: &Path) -> bool {
+    let is_below = |top: &&str| path.iter().nth(1).is_some_and(|own| own == *top);
+    let is_elsewhere = ["/usr/local", "/usr/src", "/var/tmp", "/var/lib", "/var/cache"]
+        .iter()
+        .any(|f| path.starts_with(f));
+    SYSTEM_FOLDERS.iter().any(is_below) && !is_elsewhere
+}
+
+pub fn contains(text: &[u8], word: &str) -> bool {
+    memchr::memmem::find(text, word.as_bytes()).is_some()
+}
+
+impl PackageFile {
+    pub fn new(path: PathBuf, kind: Kind, bytes: Vec<u8>) -> Self {
+        Self { path, kind, live: blank_comments(&bytes, kind), bytes }
+    }
+
+    /// Each live line with its number and offset.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, usize, &[u8])> {
+        self.live.split(|byte| *byte == b'\n').enumerate().scan(0, |offset, (index, line)| {
+            let start = std::mem::replace(offset, *offset + line.len() + 1);
+            Some((index + 1, start, line))
+        })
+    }
+
+    /// Find modules guess at places; only a package's own files state them.
+    pub fn exports_targets(&self) -> bool {
+        self.kind == Kind::CMake
+            && !paths::name(&self.path).starts_with("Find")
+            && contains(&self.live, "IMPORTED")
+    }
+
+    pub fn mentions(&self) -> Vec<Mention<'_>> {
+        let exports_targets = self.exports_targets();
+        let mut mentions = Vec::new();
+        for (line, offset, text) in self.lines() {
+            let (mut at, mut is_binding) = (0, None);
+            while let Some(start) = memchr::memchr(b'/', &text[at..]).map(|found| at + found) {
+                let lead = &text[..start];
+                at = start
+                    + if starts_path(lead, &text[start..]) {
+                        path_length(lead, &text[start..])
+                    } else {
+                        1
+                    };
+                if at > start + 1 {
+                    let is_binding = *is_binding.get_or_insert_with(|| {
+                        self.kind == Kind::PkgConfig
+                            || (exports_targets && TARGET_WORDS.iter().any(|w| contains(text, w)))
+                    });
+                    let path = paths::from_bytes(&text[start..at]);
+                    mentions.push(Mention {
+                        range: offset + start..offset + at,
+                        path,
+                        line,
+                        lead,
+                        is_binding,
+                    });
+                }
+            }
+        }
+        mentions
+    }
+}
+
+/// Whether a slash after this text starts a path, and does not go on with one.
+pub fn may_precede_path(lead: &[u8]) -> bool {
+    let follows_separator = lead.last().is_none_or(|byte| b" \t\n\"'=;,(:".contains(byte));
+    let follows_flag =
+        ["-I", "-L", "-isystem", ":-"].iter().any(|flag| lead.ends_with(flag.as_bytes()));
+    // `"${X}"/lib` goes on from a variable.
+    (follows_separator || follows_flag) && !lead.ends_with(b"}\"")
+}
+
+fn starts_path(lead: &[u8], rest: &[u8]) -> bool {
+    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    may_precede_path(lead) && rest.get(1).is_some_and(is_name)
+}
+
+/// A space ends a path unless the path is a whole value, or the space is escaped.
+fn path_length(lead: &[u8], rest: &[u8]) -> usize {
+    let is_value = lead.last().is_some_and(|byte| b"\";=".contains(byte));
+    let ends_at = |at: &usize| match rest[*at] {
+        b' ' if rest[*at - 1] == b'\\' => false,
+        b' ' => !is_value || rest.get(*at + 1).is_none_or(|next| b" -/$".contains(next)),
+        byte => b"\t\r\"';,:)>".contains(&byte),
+    };
+    (1..rest.len()).find(ends_at).unwrap_or(rest.len())
+}
+
+fn blank_comments(bytes: &[u8], kind: Kind) -> Vec<u8> {
+    let mut live = bytes.to_vec();
+    let (mut at, mut in_quotes) = (0, false);
+    while at < bytes.len() {
+        let rest = &bytes[at..];
+        let starts_line = at == 0 || bytes[at - 1] == b'\n';
+        let line_length = || memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+        let is_prose =
+            || ["Name:", "Description:", "URL:"].iter().any(|key| rest.starts_with(key.as_bytes()));
+        let comment = match (kind, rest[0]) {
+            (_, b'\\') => {
+                at += 2;
+                continue;
+            }
+            (Kind::CMake, b'"') => {
+                in_quotes = !in_quotes;
+                0
+            }
+            (Kind::CMake, b'#') if !in_quotes => bracket_length(rest).unwrap_or_else(line_length),
+            (Kind::PkgConfig, b'#') => line_length(),
+            (Kind::PkgConfig, _) if starts_line && is_prose() => line_length(),
+            (Kind::Script, b'#') if starts_line || b" \t;".contains(&bytes[at - 1]) => {
+                line_length()
+            }
+            _ => 0,
+        };
+        live[at..at + comment]
+            .iter_mut()
+            .filter(|byte| **byte != b'\n')
+            .for_each(|byte| *byte = b' ');
+        at += comment.max(1);
+    }
+    live
+}
+
+/// The length of a CMake bracket comment, `#[==[ ... ]==]`.
+fn bracket_length(rest: &[u8]) -> Option<usize> {
+    let level = rest.strip_prefix(b"#[")?.iter().take_while(|byte| **byte == b'=').count();
+    rest.get(2 + level).filter(|byte| **byte == b'[')?;
+    let close = format!("]{}]", "=".repeat(level));
+    Some(memchr::memmem::find(rest, close.as_bytes()).map_or(rest.len(), |at| at + close.len()))
+}

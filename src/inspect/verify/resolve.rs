@@ -1,0 +1,119 @@
+//! `stage resolve`: what ld.so would load for a file, and why.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use crate::format::report::lossy;
+use crate::model::elf::bundle;
+use crate::model::host::{Host, View};
+use crate::model::loader::{Load, Loader, Outcome, Process, Request, Start};
+use crate::model::tree::Node;
+use crate::sys::paths::{self, show};
+use crate::sys::{Error, Result};
+
+#[derive(Debug, Serialize)]
+pub struct Resolution {
+    #[serde(serialize_with = "lossy")]
+    pub file: PathBuf,
+    pub gpu_targets: BTreeSet<String>,
+    /// In load order: each library once, and each miss.
+    #[serde(skip)]
+    pub libraries: Vec<Library>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Library {
+    pub needed: String,
+    /// As the host names it.
+    pub path: Option<String>,
+    pub needed_by: String,
+    /// The rule that found it, or why ld.so gives up.
+    pub reason: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<String>,
+    /// The library that brought it in, as an index into the list.
+    #[serde(skip)]
+    pub parent: Option<usize>,
+}
+
+pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
+    // A file's own folder and its neighbours are this machine's, even under a sysroot's /opt.
+    let own_folder = |file: &PathBuf| {
+        let real = file.canonicalize().ok()?;
+        let prefix = real.ancestors().nth(2).filter(|prefix| prefix.iter().count() > 2);
+        Some(prefix.map_or(real.clone(), Path::to_owned))
+    };
+    let ordinary = files.iter().filter(|_| !host.is_live()).filter_map(own_folder);
+    let loader = Loader::new(View::new(host, None, ordinary.collect()));
+    let one = |file: &PathBuf| {
+        resolve_one(file, &loader).map_err(|cause| Error::new(cause).context(show(file)))
+    };
+    files.iter().map(one).collect()
+}
+
+fn resolve_one(file: &Path, loader: &Loader<'_>) -> Result<Resolution, String> {
+    let absolute = std::path::absolute(file).map_err(|error| error.to_string())?;
+    let read_targets =
+        || bundle::read(file).map(|bundles| bundles.into_iter().flatten().collect::<BTreeSet<_>>());
+    let (libraries, gpu_targets) = match Process::start(loader, &absolute, Start::Main) {
+        Ok(process) if process.objects[0].elf().has_gpu_code => {
+            (libraries(&process), read_targets().map_err(|error| error.to_string())?)
+        }
+        Ok(process) => (libraries(&process), BTreeSet::new()),
+        // An offload bundle in a file of its own loads nothing, and has targets to list.
+        Err(cause) => match (loader.view.follow(Path::new("/"), &absolute), read_targets()) {
+            (Ok((_, Node::Plain(_))), Err(error)) => return Err(error.to_string()),
+            (_, Ok(targets)) if !targets.is_empty() => (Vec::new(), targets),
+            _ => return Err(cause),
+        },
+    };
+    Ok(Resolution { file: file.into(), gpu_targets, libraries })
+}
+
+fn libraries(process: &Process) -> Vec<Library> {
+    let mut libraries: Vec<Library> = Vec::with_capacity(process.objects.len());
+    let mut row_of = vec![None; process.objects.len()];
+    let mut listed = HashSet::with_capacity_and_hasher(process.objects.len(), Default::default());
+    for load in &process.loads {
+        let is_excused = match load.found() {
+            // ld.so is listed where a file needs it by name.
+            Some(index) => index == 0 || load.request == Request::Interpreter,
+            None => matches!(load.request, Request::Auxiliary | Request::Preload),
+        };
+        if !is_excused && listed.insert((&load.name, load.found().ok_or(load.by))) {
+            if let Some(index) = load.found() {
+                row_of[index].get_or_insert(libraries.len());
+            }
+            libraries.push(library(process, load, row_of[load.by]));
+        }
+    }
+    libraries
+}
+
+fn library(process: &Process, load: &Load, parent: Option<usize>) -> Library {
+    let text =
+        |path: &Path| path.to_str().map_or_else(|| path.to_string_lossy().into(), String::from);
+    let reason = match (&load.outcome, load.attempts.last()) {
+        (Outcome::Found(_), _) if load.request == Request::Preload => "ld.so.preload".into(),
+        (Outcome::Found(_), Some(attempt)) => process.reason(load, attempt),
+        (Outcome::Found(_), None) => "already loaded".into(),
+        (Outcome::Missing, _) => "not found".into(),
+        (Outcome::Refused { path, reason, .. }, _) => {
+            format!("ld.so stops at {}: {reason}", paths::show(path))
+        }
+    };
+    let tried = load.attempts.iter().filter(|_| load.found().is_none());
+    Library {
+        needed: show(load.name.as_path()),
+        path: load.found().map(|index| text(&process.objects[index].opened)),
+        needed_by: text(&process.objects[load.by].opened),
+        reason,
+        tried: tried
+            .map(|attempt| format!("{} ({})", attempt.folder_name(), process.reason(load, attempt)))
+            .collect(),
+        parent,
+    }
+}

@@ -1,0 +1,74 @@
+use std::path::{Path, PathBuf};
+
+use super::prelude::*;
+use crate::model::elf::Image;
+use crate::model::rocm::{FACTS, Helper};
+use crate::model::tree::Tree;
+use crate::sys::files;
+use crate::sys::follow::Dead;
+
+const NAME: &str = RuleId::HelperTool.name();
+
+pub const RULE: Rule = Rule {
+    id: RuleId::HelperTool,
+    topic: Topic {
+        name: NAME,
+        finds: "a program that ROCm starts, `bin/amd-llvm-spirv`, missing or not executable",
+        why: "Some builds of comgr start the SPIR-V translator from `../bin`, relative to their \
+              own file. Without it a SPIR-V kernel never runs, and the program still exits 0. The \
+              rule speaks if the tree's comgr is such a build, or the stack installed the program.",
+        fix: "add the translator to the stack. Artifact uploads drop execute bits: ship a tar \
+              archive, or run `stage fix`.",
+    },
+    check,
+};
+
+fn check(model: &Model<'_>) -> Vec<Draft> {
+    let tree = model.tree;
+    let mut drafts = Vec::new();
+    for helper in &FACTS.helpers {
+        for caller in tree.libraries().filter(|library| library.name().stem() == helper.caller) {
+            let place = |folder: &PathBuf| {
+                paths::confine(&paths::parent(caller.path).join(folder).join(&helper.program))
+            };
+            let places: Vec<PathBuf> = helper.folders.iter().filter_map(place).collect();
+            let Some(first) = places.first() else { continue };
+            let is_called_for = || {
+                model.was_installed(first)
+                    || tree.has(first)
+                    || names_helper(tree, caller.path, helper)
+            };
+            let runs = |path: &PathBuf| {
+                tree.resolve(path).is_ok_and(|(real, _)| files::is_executable(&tree.disk(&real)))
+            };
+            if !places.iter().any(runs) && is_called_for() {
+                drafts.push(draft(tree, first, caller.path, helper));
+            }
+        }
+    }
+    drafts
+}
+
+fn names_helper(tree: &Tree, caller: &Path, helper: &Helper) -> bool {
+    let constants =
+        Image::open(&tree.disk(caller)).and_then(|image| image.constants_from(&helper.program));
+    constants.is_ok_and(|all| all.iter().any(|text| text == helper.program.as_bytes()))
+}
+
+fn draft(tree: &Tree, program: &Path, caller: &Path, helper: &Helper) -> Draft {
+    let found = tree.resolve(program);
+    let (fault, help) = match &found {
+        Ok((real, _)) => {
+            ("is not executable", format!("in the prefix: chmod +x {}", paths::quote(real)))
+        }
+        Err(_) => ("is missing", format!("add the {} component to the stack", helper.component)),
+    };
+    let finding = Finding::new(NAME, Error, program, format!("{} {fault}", show(program)))
+        .detail(format!(
+            "without it, SPIR-V kernels that go through {} may silently never run",
+            show(caller)
+        ))
+        .help(help);
+    let cause = if let Err(Dead::Missing(missing)) = found { missing } else { program.into() };
+    finding.caused_by(Cause::Own(show(cause)))
+}

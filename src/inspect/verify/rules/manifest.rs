@@ -1,0 +1,104 @@
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::prelude::*;
+use crate::format::listing::{Content, Entry, Mode};
+use crate::model::manifest;
+use crate::model::tree::{Node, Tree};
+
+const NAME: &str = RuleId::Manifest.name();
+/// More files than this with one fault are taken to have one cause.
+const TOLD_APART: usize = 3;
+
+pub const RULE: Rule = Rule {
+    id: RuleId::Manifest,
+    topic: Topic {
+        name: NAME,
+        finds: "a file missing, added or changed since `stage build`, or a lost execute bit",
+        why: "The tree that reaches the runner is then not the tree that was checked. Artifact \
+              uploads drop execute bits and hidden files, and jobs on a persistent runner write \
+              into what earlier jobs left. A tree that stage did not build has no manifest and \
+              hears nothing from this rule.",
+        fix: "build or unpack the tree again. `stage fix` restores execute bits.",
+    },
+    check,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    Missing,
+    Added,
+    Changed,
+    LostExecuteBit,
+}
+
+fn check(model: &Model<'_>) -> Vec<Draft> {
+    let tree = model.tree;
+    let manifest = match &model.manifest {
+        Ok(Some(manifest)) => manifest,
+        Ok(None) => return Vec::new(),
+        Err(error) => {
+            let finding = Finding::new(NAME, Error, manifest::PATH, "the manifest cannot be read");
+            return vec![
+                finding.detail(error.to_string()).help("build or unpack the tree again").into(),
+            ];
+        }
+    };
+    let compared = manifest.files.par_iter().with_max_len(1);
+    let mut changes: Vec<(&Path, Change)> =
+        compared.filter_map(|entry| Some((entry.path.as_path(), compare(tree, entry)?))).collect();
+    let is_added = |(path, node): &(&Path, &Node)| {
+        !matches!(node, Node::Folder)
+            && *path != Path::new(manifest::PATH)
+            && manifest.entry(path).is_none()
+    };
+    changes.extend(tree.entries().filter(is_added).map(|(path, _)| (path, Change::Added)));
+
+    let mut drafts = Vec::new();
+    for (change, what, help) in [
+        (Change::Missing, "has gone missing", "build or unpack the tree again"),
+        (Change::Changed, "has changed", "build or unpack the tree again"),
+        (Change::Added, "has been added", "remove it, or add it to the stack"),
+        (
+            Change::LostExecuteBit,
+            "has lost its execute bit",
+            "run `stage fix`; ship trees with `stage pack`, which keeps modes",
+        ),
+    ] {
+        let paths: Vec<&Path> =
+            changes.iter().filter(|(_, own)| *own == change).map(|(path, _)| *path).collect();
+        drafts.extend(paths.iter().map(|path| {
+            let finding = Finding::new(
+                NAME,
+                Error,
+                path,
+                format!("{} {what} since `stage build`", show(path)),
+            )
+            .help(help);
+            if paths.len() > TOLD_APART {
+                finding.caused_by(Cause::Own(what.into()))
+            } else {
+                finding.into()
+            }
+        }));
+    }
+    drafts
+}
+
+fn compare(tree: &Tree, entry: &Entry) -> Option<Change> {
+    if tree.node(&entry.path).is_none() {
+        // Archives and uploads drop empty folders; the files of a full one speak for it.
+        return (entry.content != Content::Folder).then_some(Change::Missing);
+    }
+    match (&entry.content, Content::read(&tree.disk(&entry.path))) {
+        (
+            Content::File { sha256, mode, .. },
+            Ok(Content::File { sha256: now, mode: mode_now, .. }),
+        ) if *sha256 == now => {
+            (*mode == Mode::Executable && mode_now == Mode::Plain).then_some(Change::LostExecuteBit)
+        }
+        (was, Ok(now)) if *was == now => None,
+        _ => Some(Change::Changed),
+    }
+}

@@ -1,0 +1,50 @@
+//! A tree known by a few look-ups. Starting a program cannot wait for a scan.
+
+use std::path::{Path, PathBuf};
+
+use crate::model::rocm::{FACTS, Redirect};
+use crate::sys::{Result, files};
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// Absolute, with no link in it.
+    pub root: PathBuf,
+}
+
+impl Layout {
+    pub fn open(prefix: &Path) -> Result<Self> {
+        std::fs::read_dir(prefix).map_err(files::naming(prefix))?;
+        Ok(Self { root: fs_err::canonicalize(prefix)? })
+    }
+
+    /// Those of `folders` that the tree has, each once however many names it goes by.
+    pub fn existing<'a>(&self, folders: &'a [PathBuf]) -> Vec<&'a Path> {
+        let mut seen = Vec::new();
+        let is_new = |folder: &&Path| {
+            let Ok(real) = self.root.join(folder).canonicalize() else { return false };
+            let is_new = !seen.contains(&real);
+            seen.push(real);
+            is_new
+        };
+        folders.iter().map(PathBuf::as_path).filter(is_new).collect()
+    }
+
+    /// The folder that a variable should name, relative to the root.
+    pub fn place(&self, wanted: Redirect) -> Option<&'static Path> {
+        let holding = |folders: &'static [PathBuf], file: &str| {
+            let mut folders = folders.iter().map(PathBuf::as_path);
+            folders.find(|folder| self.root.join(folder).join(file).exists())
+        };
+        match wanted {
+            Redirect::Root => Some(Path::new(".")),
+            Redirect::Bitcode => holding(&FACTS.places.bitcode, ""),
+            Redirect::Clang => holding(&FACTS.places.clang, "clang++"),
+            Redirect::None => None,
+        }
+    }
+
+    /// A program beside the tree's `clang++`.
+    pub fn clang(&self, name: &str) -> Option<PathBuf> {
+        Some(self.root.join(self.place(Redirect::Clang)?).join(name)).filter(|path| path.exists())
+    }
+}

@@ -1,0 +1,69 @@
+//! The GPUs that the amdgpu kernel driver describes in sysfs.
+
+use std::io;
+
+use super::Host;
+use crate::sys::paths;
+
+const TOPOLOGIES: [&str; 2] =
+    ["/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes"];
+
+/// The facts of a node's `properties` file that matter here. Absent keys are zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Properties {
+    pub simd_count: u64,
+    pub target_version: u64,
+    pub render_minor: u64,
+    pub unique_id: u64,
+}
+
+impl Properties {
+    pub fn parse(text: &[u8]) -> Self {
+        let mut properties = Self::default();
+        for line in String::from_utf8_lossy(text).lines() {
+            let mut words = line.split_whitespace();
+            let field = match words.next() {
+                Some("simd_count") => &mut properties.simd_count,
+                Some("gfx_target_version") => &mut properties.target_version,
+                Some("drm_render_minor") => &mut properties.render_minor,
+                Some("unique_id") => &mut properties.unique_id,
+                _ => continue,
+            };
+            *field = words.next().and_then(|value| value.parse().ok()).unwrap_or(0);
+        }
+        properties
+    }
+
+    /// 90402 is gfx942. Kernels before 5.15 or so do not say.
+    pub fn target(&self) -> Option<String> {
+        let version = self.target_version;
+        (version > 0).then(|| target_name(version / 10_000, version / 100 % 100, version % 100))
+    }
+}
+
+pub fn target_name(major: u64, minor: u64, stepping: u64) -> String {
+    format!("gfx{major}{minor:x}{stepping:x}")
+}
+
+#[derive(Clone, Debug)]
+pub struct KfdNode {
+    pub number: u32,
+    /// An error where the device cgroup hides the node, which is normal in a container.
+    pub properties: Result<Properties, io::ErrorKind>,
+}
+
+/// The nodes in the driver's order, CPUs included. `None` if there is no topology.
+pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
+    let folder = TOPOLOGIES.into_iter().find(|folder| host.real(folder).is_some())?;
+    let mut nodes: Vec<KfdNode> = (host.list(folder).iter())
+        .filter_map(|node| {
+            let read = host.read(node.join("properties"));
+            let properties = read
+                .map(|text| Properties::parse(&text))
+                .map_err(|error| std::io::Error::from(error).kind());
+            Some(KfdNode { number: paths::name(node).parse().ok()?, properties })
+        })
+        .collect();
+    nodes.sort_by_key(|node| node.number);
+    Some(nodes)
+}

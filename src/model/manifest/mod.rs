@@ -1,0 +1,82 @@
+//! The record of what `stage build` put into a prefix. It holds no absolute path and no time.
+
+mod policy;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::json::{self, Format};
+pub use crate::format::listing::MANIFEST as PATH;
+use crate::format::listing::{Entry, Origin};
+use crate::sys::{Error, Result, files, paths};
+pub use policy::{Exception, Policy, check_exceptions};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: Format<1>,
+    /// In build order.
+    pub components: Vec<Component>,
+    #[serde(default)]
+    pub policy: Policy,
+    /// Paths that a `stage fix` in place had begun to change; the next one finishes the job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairing: Vec<crate::model::elf::Soname>,
+    /// In byte order, without the manifest itself.
+    pub files: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Component {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// An SPDX expression.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub license: Option<String>,
+    pub origins: Vec<Origin>,
+}
+
+impl Manifest {
+    /// `None` for a tree that stage did not build.
+    pub fn read(root: &Path) -> Result<Option<Self>> {
+        let path = root.join(PATH);
+        let manifest: Option<Self> = files::optional(json::load(&path))?;
+        let mut entries = manifest.iter().flat_map(|manifest| &manifest.files);
+        match entries.find(|entry| paths::confine(&entry.path).as_ref() != Some(&entry.path)) {
+            Some(entry) => {
+                let cause = format!("`{}` is not a path inside the tree", paths::show(&entry.path));
+                Err(files::naming(&path)(Error::new(cause)))
+            }
+            None => Ok(manifest),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        json::pretty(self)
+    }
+
+    pub fn write(&self, root: &Path) -> Result<()> {
+        files::replace(&root.join(PATH), self.text().as_bytes(), 0o644)
+    }
+
+    fn position(&self, path: &Path) -> Result<usize, usize> {
+        self.files.binary_search_by(|entry| paths::bytes(&entry.path).cmp(paths::bytes(path)))
+    }
+
+    pub fn entry(&self, path: &Path) -> Option<&Entry> {
+        self.position(path).ok().map(|index| &self.files[index])
+    }
+
+    /// Adds an entry, or replaces the one at its path.
+    pub fn insert(&mut self, entry: Entry) {
+        match self.position(&entry.path) {
+            Ok(index) => self.files[index] = entry,
+            Err(index) => self.files.insert(index, entry),
+        }
+    }
+
+    pub fn remove(&mut self, path: &Path) -> Option<Entry> {
+        self.position(path).ok().map(|index| self.files.remove(index))
+    }
+}

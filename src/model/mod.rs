@@ -1,0 +1,10 @@
+//! What stage knows of files, trees, machines and ROCm, as plain data.
+
+pub mod elf;
+pub mod environment;
+pub mod host;
+pub mod loader;
+pub mod manifest;
+pub mod rocm;
+pub mod toolchain;
+pub mod tree;

@@ -1,0 +1,91 @@
+//! A host's GPUs, as ROCR would find them.
+
+use std::path::{Path, PathBuf};
+
+use crate::model::host::device::{self, Access, User};
+use crate::model::host::{Host, kfd};
+
+pub const KFD: &str = "/dev/kfd";
+
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    /// Its number in the kernel's topology.
+    pub node: u32,
+    /// Its number in the runtime, which counts CPUs but not the GPUs that it skips.
+    pub runtime_node: usize,
+    /// Old kernels do not say.
+    pub target: Option<String>,
+    pub unique_id: u64,
+    pub render: PathBuf,
+    pub access: Access,
+}
+
+impl Gpu {
+    pub fn name(&self) -> &str {
+        self.target.as_deref().unwrap_or("a GPU of unknown target")
+    }
+
+    /// ROCR passes over these. Any other failure ends its whole scan.
+    pub fn is_skipped(&self) -> bool {
+        matches!(self.access, Access::Absent | Access::Withheld)
+    }
+}
+
+#[derive(Debug)]
+pub struct Gpus {
+    pub has_topology: bool,
+    pub kfd: Access,
+    pub listed: Vec<Gpu>,
+    /// Nodes whose description the device cgroup withholds.
+    pub unreadable: usize,
+}
+
+impl Gpus {
+    pub fn of(host: &Host, user: Option<&User>) -> Self {
+        let topology = kfd::topology(host);
+        let mut gpus = Self {
+            has_topology: topology.is_some(),
+            kfd: device::access(host, Path::new(KFD), user),
+            listed: Vec::new(),
+            unreadable: 0,
+        };
+        let mut runtime_node = 0;
+        for node in topology.unwrap_or_default() {
+            match node.properties {
+                Err(_) => gpus.unreadable += 1,
+                Ok(properties) if properties.simd_count == 0 => runtime_node += 1,
+                Ok(properties) => {
+                    let render =
+                        PathBuf::from(format!("/dev/dri/renderD{}", properties.render_minor));
+                    let gpu = Gpu {
+                        node: node.number,
+                        runtime_node,
+                        target: properties.target(),
+                        unique_id: properties.unique_id,
+                        access: device::access(host, &render, user),
+                        render,
+                    };
+                    runtime_node += usize::from(!gpu.is_skipped());
+                    gpus.listed.push(gpu);
+                }
+            }
+        }
+        gpus
+    }
+
+    pub fn count(&self) -> usize {
+        self.listed.len() + self.unreadable
+    }
+
+    /// Those that ROCR would number, once any fault of permissions is mended.
+    pub fn present(&self) -> Vec<&Gpu> {
+        self.listed.iter().filter(|gpu| !gpu.is_skipped()).collect()
+    }
+
+    /// Those that a program can use now, before any variable hides them.
+    pub fn usable(&self) -> Vec<&Gpu> {
+        let present = self.present();
+        let all_open = present.iter().all(|gpu| gpu.access == Access::Open);
+        if self.kfd == Access::Open && all_open { present } else { Vec::new() }
+    }
+}

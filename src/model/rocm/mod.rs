@@ -1,0 +1,175 @@
+//! What is known about ROCm, read from `recipes/rocm.toml`.
+
+pub mod gpus;
+mod host_rocm;
+mod opens;
+mod runner;
+pub mod selection;
+mod target;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::format::pattern::Pattern;
+use crate::model::elf::Soname;
+use crate::model::host::Host;
+use crate::model::tree::{Node, Tree};
+use crate::sys::environment::Variables;
+use crate::sys::paths;
+pub use host_rocm::HostRocm;
+pub use opens::{Necessity, Open, opens, optional_opens};
+pub use runner::{Redirect, entries};
+pub use target::GpuTarget;
+
+/// Where an install of AMD's states its release.
+pub const RELEASE_FILE: &str = ".info/version";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Facts {
+    libraries: Vec<String>,
+    pub linked: Vec<String>,
+    pub rocm_compilers: Vec<String>,
+    headers: Vec<PathBuf>,
+    pub compilers: Vec<String>,
+    pub build: Build,
+    pub bitcode: Bitcode,
+    generic_targets: BTreeMap<String, Vec<String>>,
+    opens: Vec<opens::Known>,
+    pub helpers: Vec<Helper>,
+    pub variables: runner::KnownVariables,
+    pub places: runner::Places,
+    pub smoke: runner::Smoke,
+    pub system_libraries: Vec<runner::SystemLibrary>,
+}
+
+impl Facts {
+    pub fn system_library(&self, name: &Soname) -> Option<&runner::SystemLibrary> {
+        self.system_libraries.iter().find(|known| known.name.as_bytes() == name.as_bytes())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Build {
+    pub programs: Vec<String>,
+    pub cmake_packages: Vec<String>,
+    pub searched_folders: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bitcode {
+    pub folder: PathBuf,
+    pub required: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Helper {
+    pub caller: String,
+    pub program: String,
+    pub folders: Vec<PathBuf>,
+    pub component: String,
+}
+
+pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../recipes/rocm.toml")).expect("recipes/rocm.toml is valid")
+});
+
+pub fn is_library(name: &Soname) -> bool {
+    FACTS.libraries.iter().any(|stem| stem == name.stem())
+}
+
+/// Whether a variable chooses GPUs or changes what runs on them.
+pub fn steers_gpus(name: &str) -> bool {
+    name.ends_with("_VISIBLE_DEVICES")
+        || name.starts_with(selection::OVERRIDE)
+        || FACTS.variables.effects.contains_key(name)
+}
+
+/// Whether a path lies in `/opt/rocm*`, on this machine or in a root file system kept on it.
+pub fn is_under_opt(path: &Path) -> bool {
+    memchr::memmem::find(paths::bytes(path), b"/opt/rocm").is_some()
+}
+
+/// Each `/opt/rocm*` of a host, and the folders that those are links to.
+pub fn installs(host: &Host) -> Vec<PathBuf> {
+    let mut roots = host.list("/opt");
+    roots.retain(|root| is_under_opt(root));
+    roots.extend(roots.clone().iter().filter_map(|root| host.real(root)));
+    roots.sort();
+    roots.dedup();
+    roots
+}
+
+/// A variable may name one of these as its ROCm, and most of what is in them is not.
+pub fn is_system_root(root: &Path) -> bool {
+    ["/", "/usr", "/usr/local"].iter().any(|system| root == Path::new(system))
+}
+
+/// The real folders that `ROCM_PATH` and its like name.
+pub fn named_roots(host: &Host, variables: &Variables) -> Vec<PathBuf> {
+    let roots = FACTS.variables.redirects.iter().filter(|(_, place)| **place == Redirect::Root);
+    let values = roots.filter_map(|(name, _)| variables.get(std::ffi::OsStr::new(name)));
+    let real = values
+        .map(Path::new)
+        .filter(|value| value.is_absolute())
+        .filter_map(|value| host.real(value));
+    let mut named: Vec<PathBuf> = real.filter(|root| !is_system_root(root)).collect();
+    named.dedup();
+    named
+}
+
+/// The ROCm libraries directly in a folder of a host.
+pub fn libraries_in(host: &Host, folder: &Path) -> Vec<PathBuf> {
+    let mut entries = host.list(folder);
+    entries.retain(|path| is_library(&Soname::of_file(path)));
+    entries
+}
+
+/// The tree's HIP compiler. A plain clang counts only beside ROCm's libraries or headers.
+pub fn compiler(tree: &Tree) -> Option<&Path> {
+    let find = |names: &[String]| {
+        let mut programs = tree.entries().filter(|(path, node)| {
+            let bytes = paths::bytes(path);
+            let is_named = |name: &String| {
+                bytes.strip_suffix(name.as_bytes()).is_some_and(|f| f.ends_with(b"bin/"))
+            };
+            !matches!(node, Node::Folder) && names.iter().any(is_named)
+        });
+        programs.next().map(|(path, _)| path)
+    };
+    let has_rocm =
+        || headers(tree).is_some() || tree.libraries().any(|lib| is_library(&lib.name()));
+    find(&FACTS.rocm_compilers).or_else(|| find(&FACTS.compilers).filter(|_| has_rocm()))
+}
+
+pub fn headers(tree: &Tree) -> Option<&'static Path> {
+    FACTS.headers.iter().map(PathBuf::as_path).find(|folder| tree.has(folder))
+}
+
+/// The real folder that holds the tree's device libraries, in whichever layout.
+pub fn bitcode_folder(tree: &Tree) -> Option<PathBuf> {
+    let folder = &FACTS.bitcode.folder;
+    let anywhere = || {
+        let folders = tree.entries().filter(|(_, node)| matches!(node, Node::Folder));
+        let named = folders.map(|(path, _)| path).filter(|path| path.ends_with(folder));
+        named.min_by_key(|path| path.iter().count()).map(Path::to_owned)
+    };
+    tree.resolve(folder).ok().map(|(real, _)| real).or_else(anywhere)
+}
+
+impl Bitcode {
+    /// The required files that `names` lacks.
+    pub fn missing(&self, names: &[&Path]) -> Vec<&str> {
+        let is_there = |wanted: &String| {
+            Pattern::try_from(wanted.clone())
+                .is_ok_and(|wanted| names.iter().any(|n| wanted.matches(n)))
+        };
+        self.required.iter().filter(|wanted| !is_there(wanted)).map(String::as_str).collect()
+    }
+}

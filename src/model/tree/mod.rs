@@ -1,0 +1,150 @@
+//! A folder of installed files, scanned once and then held in memory.
+
+mod layout;
+mod node;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::model::elf::{Arch, Detail, Elf, Kind, Soname};
+use crate::sys::follow::{Dead, follow};
+use crate::sys::{Result, files, paths, walk};
+pub use layout::{is_public_folder, misplaced_folder};
+pub use node::{Binary, Node, Text, is_named_like_a_library};
+
+pub struct Tree {
+    /// Absolute, with no link in it.
+    pub root: PathBuf,
+    /// Only files for this processor are judged; GPU code objects never are.
+    pub arch: Arch,
+    /// By path from the root, in byte order: a folder comes before its contents.
+    entries: BTreeMap<OsString, Node>,
+    /// Where an entry still is on disk, while its move is only planned.
+    moved_from: HashMap<PathBuf, PathBuf>,
+}
+
+/// A program or library of the tree's own processor.
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    pub path: &'a Path,
+    pub binary: &'a Arc<Binary>,
+    pub elf: &'a Elf,
+}
+
+impl Object<'_> {
+    /// Its SONAME, or else its file name.
+    pub fn name(&self) -> Soname {
+        self.elf.soname.clone().unwrap_or_else(|| Soname::of_file(self.path))
+    }
+}
+
+impl Tree {
+    pub fn scan(root: &Path, arch: Arch) -> Result<Self> {
+        let root = root.canonicalize().map_err(files::naming(root))?;
+        let entries = (walk::walk(&root)?.into_par_iter())
+            .map(|(path, kind)| {
+                let node = kind.map(|kind| Node::read(&root, &path, kind, arch, Detail::Whole));
+                (path.into(), node.unwrap_or_else(|error| Node::Unreadable(error.to_string())))
+            })
+            .collect::<Vec<_>>();
+        Ok(Self {
+            root,
+            arch,
+            entries: entries.into_iter().collect(),
+            moved_from: HashMap::default(),
+        })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Node)> {
+        self.entries.iter().map(|(path, node)| (Path::new(path), node))
+    }
+
+    /// The entry at exactly this path; no link is followed.
+    pub fn node(&self, path: &Path) -> Option<&Node> {
+        let is_root = path.as_os_str().is_empty();
+        if is_root { Some(&Node::Folder) } else { self.entries.get(path.as_os_str()) }
+    }
+
+    /// Everything below a folder.
+    pub fn below(&self, folder: &Path) -> impl Iterator<Item = (&Path, &Node)> + use<'_> {
+        let start = folder.join("").into_os_string();
+        let rest = self.entries.range(start.clone()..);
+        rest.take_while(move |(path, _)| {
+            path.as_encoded_bytes().starts_with(start.as_encoded_bytes())
+        })
+        .map(|(path, node)| (Path::new(path), node))
+    }
+
+    /// Follows links to an entry, as long as the way stays inside the tree.
+    pub fn resolve(&self, path: &Path) -> Result<(PathBuf, Node), Dead> {
+        follow(Path::new(""), path, |path| self.node(path).cloned())
+    }
+
+    pub fn has(&self, path: impl AsRef<Path>) -> bool {
+        self.resolve(path.as_ref()).is_ok()
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object<'_>> {
+        self.entries().filter_map(|(path, node)| {
+            let Node::Binary(binary) = node else { return None };
+            let elf = binary.elf.as_ref().ok().filter(|elf| elf.kind != Kind::Inert)?;
+            Some(Object { path, binary, elf })
+        })
+    }
+
+    pub fn libraries(&self) -> impl Iterator<Item = Object<'_>> {
+        self.objects().filter(|object| object.elf.kind == Kind::Library)
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        self.entries().filter_map(|(path, node)| match node {
+            Node::Link(target) => Some((path, target.as_path())),
+            _ => None,
+        })
+    }
+
+    /// For each name that leads to a library, the entries that have it: public folders first.
+    pub fn providers(&self) -> HashMap<Soname, Vec<&Path>> {
+        let leads_to_library =
+            |path: &&Path| self.resolve(path).is_ok_and(|(_, node)| node.is_library());
+        let links = self.links().map(|(path, _)| path).filter(leads_to_library);
+        let mut providers: HashMap<Soname, Vec<&Path>> = HashMap::default();
+        for path in self.libraries().map(|library| library.path).chain(links) {
+            providers.entry(Soname::of_file(path)).or_default().push(path);
+        }
+        for places in providers.values_mut() {
+            places
+                .sort_by_key(|path| (!is_public_folder(paths::parent(path)), path.iter().count()));
+        }
+        providers
+    }
+
+    /// Where to read an entry's bytes.
+    pub fn disk(&self, path: &Path) -> PathBuf {
+        self.root.join(self.moved_from.get(path).map_or(path, PathBuf::as_path))
+    }
+
+    /// Changes the picture in memory, never the disk. Missing folders above are added.
+    pub fn set(&mut self, path: &Path, node: Node) {
+        for folder in path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+            self.entries.entry(folder.into()).or_insert(Node::Folder);
+        }
+        self.entries.insert(path.into(), node);
+    }
+
+    pub fn unset(&mut self, path: &Path) -> Option<Node> {
+        self.entries.remove(path.as_os_str())
+    }
+
+    pub fn rename(&mut self, from: &Path, to: &Path) {
+        if let Some(node) = self.unset(from) {
+            self.set(to, node);
+            self.moved_from.insert(to.into(), from.into());
+        }
+    }
+}

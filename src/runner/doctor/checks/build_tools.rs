@@ -1,0 +1,88 @@
+use std::path::Path;
+use std::time::Duration;
+
+use super::prelude::*;
+use crate::model::toolchain::Toolchain;
+use crate::sys::process::Invocation;
+
+const NAME: &str = "build-tools";
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+pub const CHECK: Check = Check {
+    topic: Topic {
+        name: NAME,
+        finds: "a compiler or build tool that is missing or does not start",
+        why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one \
+              is a note. Source stacks and CMake suites need them all. They are found as `stage \
+              build` finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.",
+        fix: "install the packages that the finding names.",
+    },
+    run,
+};
+
+struct Tool<'a> {
+    name: &'static str,
+    /// The variable that can name another.
+    variable: Option<&'static str>,
+    /// In Debian, and in Fedora.
+    packages: (&'static str, &'static str),
+    found: Option<&'a Path>,
+}
+
+fn run(machine: &Machine<'_>) -> Outcome {
+    let Some(own) = Toolchain::find().ok().filter(|_| machine.host.is_live()) else {
+        return ("not checked: nothing under a sysroot is run".into(), Vec::new());
+    };
+    let [cmake, ninja, c, cxx] =
+        [&own.cmake, &own.ninja, &own.c, &own.cxx].map(|tool| tool.is_found.then_some(&*tool.path));
+    let git = crate::sys::environment::find_program("git");
+    let tool = |name, variable, packages, found| Tool { name, variable, packages, found };
+    let tools = [
+        tool("cc", Some("CC"), ("gcc", "gcc"), c),
+        tool("c++", Some("CXX"), ("g++", "gcc-c++"), cxx),
+        tool("cmake", Some("CMAKE"), ("cmake", "cmake"), cmake),
+        tool("ninja", None, ("ninja-build", "ninja-build"), ninja),
+        tool("git", None, ("git", "git"), git.as_deref()),
+    ];
+
+    let (mut working, mut missing, mut findings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut warn =
+        |headline, help| findings.push(Finding::new(NAME, Warning, "", headline).help(help));
+    for tool in &tools {
+        let chosen = tool.variable.and_then(|name| Some((name, machine.variable(name)?)));
+        match (tool.found.map(describe), chosen) {
+            (Some(Ok(description)), _) => working.push(description),
+            (None, None) => missing.push(tool),
+            (Some(Err(cause)), None) => warn(
+                format!("{} does not work: {cause}", tool.name),
+                machine.install(&[tool.packages]),
+            ),
+            (_, Some((name, value))) => warn(
+                format!("{name} names no program that works: {}", show(value)),
+                format!("unset {name}"),
+            ),
+        }
+    }
+    if !missing.is_empty() {
+        let names = some_of(missing.iter().map(|tool| tool.name), tools.len());
+        let packages: Vec<_> = missing.iter().map(|tool| tool.packages).collect();
+        findings.push(
+            Finding::new(NAME, Note, "", format!("this machine lacks {names}"))
+                .detail("only source stacks and test suites need them")
+                .help(machine.install(&packages)),
+        );
+    }
+    (if working.is_empty() { "none".into() } else { working.join(", ") }, findings)
+}
+
+/// Its name and version.
+fn describe(program: &Path) -> Result<String, String> {
+    let name = show(program.file_name().unwrap_or_default());
+    let banner = Invocation::new(program).arg("--version").output(TIME_LIMIT);
+    let banner = banner.map_err(|cause| show(cause.to_string()))?;
+    let is_version = |word: &&str| {
+        word.contains('.') && word.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
+    };
+    let version = banner.lines().next().and_then(|line| line.split([' ', '-']).find(is_version));
+    Ok(version.map_or(name.clone(), |version| format!("{name} {version}")))
+}

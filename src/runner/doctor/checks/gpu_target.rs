@@ -1,0 +1,86 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::format::report::RuleId;
+use crate::model::manifest::Policy;
+use crate::model::rocm::gpus::Gpu;
+use crate::model::rocm::{self, GpuTarget, selection};
+use crate::model::tree::Tree;
+
+const NAME: &str = "gpu-target";
+
+pub const CHECK: Check = Check {
+    topic: Topic {
+        name: NAME,
+        finds: "a visible GPU for which the tree has no code, or no device library",
+        why: "Every GPU that a program can see counts, an integrated one too: HIP loads code for \
+              all of them. A generic target of the GPU's family passes, and so does `amdgcnspirv`. \
+              `HSA_OVERRIDE_GFX_VERSION` and the visibility variables are applied first.",
+        fix: "build for that target, or hide the GPU with `ROCR_VISIBLE_DEVICES`.",
+    },
+    run,
+};
+
+fn run(machine: &Machine<'_>) -> Outcome {
+    let mut by_target: BTreeMap<Option<String>, Vec<&Gpu>> = BTreeMap::new();
+    for gpu in machine.visible_gpus() {
+        by_target
+            .entry(selection::effective_target(&machine.variables, gpu))
+            .or_default()
+            .push(gpu);
+    }
+    let (mut names, mut findings) = (Vec::new(), Vec::new());
+    for (name, gpus) in &by_target {
+        let shown = name.as_deref().unwrap_or("unknown");
+        names.push(if gpus.len() == 1 {
+            shown.into()
+        } else {
+            format!("{} x {shown}", gpus.len())
+        });
+        let Some(target) = name.as_ref().and_then(|name| name.parse::<GpuTarget>().ok()) else {
+            let headline =
+                format!("the target of the GPU at {} is not known", show(&gpus[0].render));
+            let finding = Finding::new(NAME, Note, &gpus[0].render, headline);
+            findings
+                .push(finding.help("old kernels do not say; ask the runtime: rocminfo | grep gfx"));
+            continue;
+        };
+        let mut faults = machine
+            .verify(RuleId::GpuTarget, Policy { gpu: vec![target.clone()], ..Policy::default() });
+        faults.extend(machine.tree.as_ref().and_then(|tree| lacks_bitcode(tree, &target)));
+        let nodes = some_of(gpus.iter().map(|gpu| show(&gpu.render)), 3);
+        for mut fault in faults {
+            fault.help += &hiding(machine, gpus);
+            findings.push(fault.detail(format!("this machine has a {target} at {nodes}")));
+        }
+    }
+    (if names.is_empty() { "no visible GPU".into() } else { names.join(", ") }, findings)
+}
+
+fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {
+    let file = rocm::bitcode_folder(tree)?.join(target.bitcode_file()?);
+    (!tree.has(&file)).then(|| {
+        Finding::new(
+            NAME,
+            Error,
+            &file,
+            format!("the tree's device libraries do not know {target}"),
+        )
+        .detail(format!("{} is missing, so nothing can be compiled for it", show(&file)))
+        .help("stage a newer ROCm")
+    })
+}
+
+/// The other way out, where it leaves a GPU.
+fn hiding(machine: &Machine<'_>, unwanted: &[&Gpu]) -> String {
+    let visible = machine.visible_gpus();
+    let is_among = |gpus: &[&Gpu], gpu: &Gpu| gpus.iter().any(|other| other.node == gpu.node);
+    let kept: Vec<String> = (machine.gpus.present().into_iter().enumerate())
+        .filter(|(_, gpu)| is_among(&visible, gpu) && !is_among(unwanted, gpu))
+        .map(|(index, _)| index.to_string())
+        .collect();
+    match kept.is_empty() {
+        true => String::new(),
+        false => format!(", or hide that GPU: export ROCR_VISIBLE_DEVICES={}", kept.join(",")),
+    }
+}

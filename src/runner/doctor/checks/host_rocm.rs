@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::prelude::*;
+use crate::format::report::RuleId;
+use crate::model::elf::Soname;
+use crate::model::loader::Cache;
+use crate::model::manifest::Policy;
+use crate::model::rocm::{self, FACTS};
+
+const NAME: &str = "host-rocm";
+
+pub const CHECK: Check = Check {
+    topic: Topic {
+        name: NAME,
+        finds: "every ROCm of the host, and each way in which it could get into a job",
+        why: "A library that a tree lacks falls through `ld.so.cache` to the host's copy, and the \
+              job tests a mixture of two releases. Installs are sought under `/opt`, in \
+              `ld.so.cache` and the default folders, on `PATH` and `LD_LIBRARY_PATH`, and where \
+              `ROCM_PATH` points. With a PREFIX, a load that would really end there is an error.",
+        fix: "run jobs under `stage run`, and mend what `stage verify` finds in the tree.",
+    },
+    run,
+};
+
+#[derive(Default)]
+struct Ways {
+    /// Ways that only a library missing from the tree takes.
+    fallbacks: Vec<String>,
+    /// Variables, which can come before the tree.
+    variables: Vec<String>,
+}
+
+fn run(machine: &Machine<'_>) -> Outcome {
+    let installs = installs(machine);
+    let mut findings = machine.verify(RuleId::HostRocm, Policy::default());
+    let mut names = Vec::new();
+    for (root, ways) in &installs {
+        let release = machine.host.text(root.join(rocm::RELEASE_FILE));
+        let name = match release.lines().next() {
+            Some(release) => format!("{} ({})", show(root), show(release)),
+            None => show(root),
+        };
+        // With a tree, whether anything falls through is known, and has been said above.
+        let may_fall_through = machine.tree.is_none() && !ways.fallbacks.is_empty();
+        let severity = if may_fall_through || !ways.variables.is_empty() { Warning } else { Note };
+        let finding = Finding::new(NAME, severity, root, format!("the host has a ROCm in {name}"));
+        let lines: Vec<&String> = ways.variables.iter().chain(&ways.fallbacks).collect();
+        let finding = match lines.is_empty() {
+            true => finding
+                .detail("it is on no search path, but clang and CMake packages look in /opt/rocm"),
+            false => lines.into_iter().fold(finding, Finding::detail),
+        };
+        findings.push(
+            finding.help(
+                "run jobs with `stage run PREFIX -- COMMAND`; --isolate also hides /opt/rocm*",
+            ),
+        );
+        names.push(name);
+    }
+    (if names.is_empty() { "none".into() } else { names.join(", ") }, findings)
+}
+
+/// Each ROCm but the tree, by its real root.
+fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
+    let (host, others) = (machine.host, &machine.others);
+    let foreign = |path: &Path| host.real(path).filter(|real| !others.is_own(real));
+    let roots = others.installs.iter().chain(&others.named).filter_map(|root| foreign(root));
+    let mut found: BTreeMap<PathBuf, Ways> = roots
+        .filter(|root| !host.list(root).is_empty())
+        .map(|root| (root, Ways::default()))
+        .collect();
+    let known: Vec<PathBuf> = found.keys().cloned().collect();
+    let root_of = |file: &Path| {
+        let real = foreign(file)?;
+        let holder = known.iter().find(|root| real.starts_with(root)).map(PathBuf::as_path);
+        let is_inner = |part: &&Path| ["bin", "lib", "lib64"].contains(&paths::name(part));
+        let above = || real.ancestors().find(is_inner).map(paths::parent);
+        Some(holder.or_else(above).unwrap_or(paths::parent(&real)).to_owned())
+    };
+    let mut add = |way: &str, is_variable: bool, files: Vec<PathBuf>| {
+        let mut by_root: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+        for file in files {
+            let name = Soname::of_file(&file).stem().to_owned();
+            let Some(names) = root_of(&file).map(|root| by_root.entry(root).or_default()) else {
+                continue;
+            };
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        for (root, names) in by_root {
+            let ways = found.entry(root).or_default();
+            let lines = if is_variable { &mut ways.variables } else { &mut ways.fallbacks };
+            lines.push(format!("{way} leads to its {}", some_of(names.iter().map(show), 3)));
+        }
+    };
+
+    let cached =
+        Cache::parse(&host.cache, &host.glibc).paths().map(Path::to_owned).collect::<Vec<_>>();
+    add(
+        "ld.so.cache",
+        false,
+        cached.into_iter().filter(|path| rocm::is_library(&Soname::of_file(path))).collect(),
+    );
+    let defaults = host.glibc.default_folders.iter();
+    add(
+        "a default folder of ld.so",
+        false,
+        defaults.flat_map(|folder| others.libraries_in(folder)).collect(),
+    );
+    let folders = |name| machine.entries(name).into_iter().filter(|folder| folder.is_absolute());
+    add(
+        "LD_LIBRARY_PATH",
+        true,
+        folders("LD_LIBRARY_PATH").flat_map(|folder| others.libraries_in(folder)).collect(),
+    );
+    let programs = folders("PATH").flat_map(|folder| {
+        // In a ROCm's own folder, plain clang is ROCm's too.
+        let plain = FACTS.compilers.iter().filter(move |_| others.holds(folder));
+        FACTS.rocm_compilers.iter().chain(plain).map(move |name| folder.join(name))
+    });
+    add("PATH", true, programs.collect());
+    found
+}

@@ -1,0 +1,123 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::prelude::*;
+use crate::inspect::verify::survey::{self, Run};
+use crate::model::elf::Soname;
+use crate::model::host::{View, glibc};
+use crate::model::loader::{Loader, Request};
+use crate::model::manifest::Manifest;
+use crate::model::rocm::{FACTS, Necessity};
+use crate::model::tree::Tree;
+
+const NAME: &str = "system-libs";
+
+pub const CHECK: Check = Check {
+    topic: Topic {
+        name: NAME,
+        finds: "a library that the tree needs from the host, and the host lacks or has too old",
+        why: "The build machine has libnuma; the runner may not. Without a PREFIX, the libraries \
+              that a ROCm built from source usually needs are looked for, and a missing one is a \
+              note.",
+        fix: "install the package that the finding names, or add the library to the stack.",
+    },
+    run,
+};
+
+fn run(machine: &Machine<'_>) -> Outcome {
+    let loader = Loader::new(View::new(machine.host, machine.tree.as_ref(), Vec::new()));
+    match &machine.tree {
+        Some(tree) => for_tree(machine, tree, &loader),
+        None => usual(machine, &loader),
+    }
+}
+
+fn usual(machine: &Machine<'_>, loader: &Loader<'_>) -> Outcome {
+    let host = machine.host;
+    let is_there = |name: &str| {
+        let in_defaults = host.glibc.default_folders.iter().map(|folder| folder.join(name));
+        let in_variable =
+            machine.entries("LD_LIBRARY_PATH").into_iter().map(|folder| folder.join(name));
+        let cached = loader.cache.find(name.as_bytes()).map(PathBuf::from);
+        in_defaults.chain(in_variable).chain(cached).any(|path| host.real(path).is_some())
+    };
+    let (there, missing): (Vec<_>, Vec<_>) =
+        FACTS.system_libraries.iter().partition(|library| is_there(&library.name));
+    let finding = (!missing.is_empty()).then(|| {
+        let names = some_of(missing.iter().map(|library| &library.name), usize::MAX);
+        let mut packages: Vec<_> =
+            missing.iter().map(|library| (&*library.apt, &*library.dnf)).collect();
+        packages.dedup();
+        Finding::new(NAME, Note, "", format!("this machine lacks {names}"))
+            .detail(
+                "a tree built from source needs these; `stage doctor PREFIX` tells for one tree",
+            )
+            .help(machine.install(&packages))
+    });
+    let all = FACTS.system_libraries.len();
+    (format!("{} of the {all} that ROCm usually needs", there.len()), finding.into_iter().collect())
+}
+
+fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome {
+    let policy = Manifest::read(&tree.root).ok().flatten().unwrap_or_default().policy;
+    let mut taken = BTreeSet::new();
+    let mut faults: BTreeMap<Soname, (PathBuf, String)> = BTreeMap::new();
+    for run in survey::runs(tree, loader, &survey::opens(tree)) {
+        let from_host = run.process.objects.iter().filter(|object| object.inside.is_none());
+        taken.extend(from_host.map(|object| object.name()).filter(|name| !glibc::includes(name)));
+        for (rule, name, user, what) in missing(&run).chain(too_old(&run)) {
+            if !policy.excepts(rule, &user) {
+                faults.entry(name).or_insert((user, what));
+            }
+        }
+    }
+    let finding = |(name, (user, what)): (Soname, (PathBuf, String))| {
+        let help = match FACTS.system_library(&name) {
+            Some(library) => machine.install(&[(&library.apt, &library.dnf)]),
+            None => {
+                "run `stage verify`, which says whether the tree or the host should have it".into()
+            }
+        };
+        Finding::new(NAME, Error, &user, format!("{name} {what}"))
+            .detail(format!("{} needs it", show(&user)))
+            .help(help)
+    };
+    let names = ["glibc".into()].into_iter().chain(taken.iter().map(Soname::to_string));
+    (
+        format!("the tree takes from the host: {}", some_of(names, 12)),
+        faults.into_iter().map(finding).collect(),
+    )
+}
+
+/// The rule of `verify` whose exceptions apply, the library, who needs it, and what is wrong.
+type Fault = (&'static str, Soname, PathBuf, String);
+
+fn missing(run: &Run) -> impl Iterator<Item = Fault> {
+    let unmet = run.process.loads.iter().enumerate().filter(|(_, load)| load.found().is_none());
+    unmet.filter_map(|(index, load)| {
+        let rule = match (load.request, run.opened.get(&index)) {
+            (Request::Linked, _) => "unresolved",
+            (_, Some(open)) if open.necessity == Necessity::Required => "dlopen",
+            _ => return None,
+        };
+        let user = run.process.objects[load.by].place().to_owned();
+        Some((rule, load.name.clone(), user, "cannot be loaded on this machine".into()))
+    })
+}
+
+fn too_old(run: &Run) -> impl Iterator<Item = Fault> {
+    let users = run.process.objects.iter().filter(|object| object.inside.is_some());
+    let needs =
+        users.flat_map(|user| user.elf().version_needs.iter().map(move |need| (user, need)));
+    needs.filter(|(_, need)| !need.is_weak && !glibc::includes(&need.library)).filter_map(
+        |(user, need)| {
+            let library =
+                run.process.named(&need.library).filter(|library| library.inside.is_none())?;
+            let is_old =
+                !library.elf().versions.is_empty() && !library.elf().defines_version(&need.name);
+            let what =
+                format!("is too old: {} lacks version {}", show(library.place()), show(&need.name));
+            is_old.then(|| ("symbol", need.library.clone(), user.place().to_owned(), what))
+        },
+    )
+}

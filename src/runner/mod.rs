@@ -1,0 +1,6 @@
+//! The machine that runs a tree: checking it, and running programs and tests on it.
+
+pub mod doctor;
+pub mod run;
+pub mod smoke;
+pub mod suite;

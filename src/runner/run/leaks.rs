@@ -1,0 +1,103 @@
+//! What a watched program took from the host's ROCm, as findings.
+
+use std::path::{Path, PathBuf};
+
+use super::home::Home;
+use super::watch::{Kind, Observed, Seen};
+use crate::format::report::{Finding, Severity};
+use crate::model::elf::Soname;
+use crate::model::environment::Layout;
+use crate::model::rocm::{self, HostRocm};
+use crate::sys::paths::{self, show};
+
+const RULE: &str = "host-rocm";
+
+pub struct Judge<'a> {
+    pub tree: &'a Layout,
+    pub others: &'a HostRocm<'a>,
+    pub home: &'a Home,
+}
+
+pub fn unwatched(program: &Path) -> Finding {
+    let headline = format!("what {} loaded was not watched", show(program));
+    Finding::new(RULE, Severity::Warning, program, headline)
+        .detail("ld.so does not audit a static, set-user-ID or 32-bit program")
+        .help("use --isolate to keep /opt/rocm out of its reach")
+}
+
+impl Judge<'_> {
+    pub fn is_host_rocm(&self, seen: &Seen) -> bool {
+        let is_named = |path| rocm::is_library(&Soname::of_file(path));
+        self.others.is_installed(&seen.opened, &seen.real)
+            || (seen.kind != Kind::Program && (is_named(&seen.opened) || is_named(&seen.real)))
+    }
+
+    /// One finding for each file of a host's ROCm, but none for what such a file brought along.
+    pub fn findings(&self, observed: &Observed) -> Vec<Finding> {
+        let mut leaks: Vec<&Seen> =
+            observed.all.iter().filter(|seen| self.is_host_rocm(seen)).collect();
+        let libraries = || leaks.iter().filter(|seen| seen.kind == Kind::Library);
+        let leaked: Vec<&Path> = libraries().map(|seen| seen.opened.as_path()).collect();
+        let is_first_hand = |seen: &&Seen| !leaked.contains(&&*seen.asker);
+        // Libraries that only ask for each other must not all vanish from the report.
+        if libraries().any(is_first_hand) {
+            leaks.retain(is_first_hand);
+        }
+        leaks.dedup_by_key(|seen| (seen.kind, &seen.real));
+        let mut findings: Vec<Finding> =
+            leaks.iter().map(|seen| self.finding(seen, observed)).collect();
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+
+    fn finding(&self, seen: &Seen, observed: &Observed) -> Finding {
+        let (name, real) = (Soname::of_file(&seen.opened), show(&seen.real));
+        match seen.kind {
+            Kind::Library => {
+                let headline = format!("{name} came from the host's ROCm: {real}");
+                let folder = show(paths::quote(paths::parent(&seen.real)));
+                self.load_finding(RULE, Severity::Error, seen, headline).help(format!(
+                    "`stage verify` names the cause; \
+                     if the library is your own, pass --allow {folder}"
+                ))
+            }
+            Kind::Blocked => self
+                .load_finding(RULE, Severity::Note, seen, format!("{name} was kept out: {real}"))
+                .help("the load is optional; add the library to the stack if you need it"),
+            Kind::Program => {
+                // Whoever names the host's program on the command line means it.
+                let was_named = observed.first_program.as_ref() == Some(&seen.real);
+                let severity = if was_named { Severity::Warning } else { Severity::Error };
+                let headline = format!("a program of the host's ROCm ran: {real}");
+                Finding::new(RULE, severity, &seen.real, headline)
+                    .help(format!("add {name} to the tree, or hide the host's ROCm with --isolate"))
+            }
+        }
+    }
+
+    /// Says who asked for a library, and how ld.so came to it.
+    pub fn load_finding(
+        &self,
+        rule: &'static str,
+        severity: Severity,
+        seen: &Seen,
+        headline: String,
+    ) -> Finding {
+        let asker = self.short_name(&seen.asker);
+        let mut who = format!("{} asked for it", show(&asker));
+        // The probe is ours, and its name would tell nothing.
+        if seen.asker != seen.program && !self.home.has(&seen.program) {
+            who += &format!(", in the program {}", show(self.short_name(&seen.program)));
+        }
+        let how = format!("ld.so found it through {}", seen.way);
+        Finding::new(rule, severity, asker, headline).detail(who).detail(how)
+    }
+
+    /// Relative to the tree if it is the tree's.
+    fn short_name(&self, file: &Path) -> PathBuf {
+        let folder = paths::parent(file).canonicalize().ok();
+        let real = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
+        let real = real.as_deref().unwrap_or(file);
+        real.strip_prefix(&self.tree.root).unwrap_or(real).into()
+    }
+}

@@ -1,0 +1,66 @@
+use super::Status;
+use super::bench::Bench;
+use crate::format::report::{self, Finding, Severity, Topic};
+use crate::model::elf::Soname;
+use crate::model::host::glibc;
+use crate::runner::run::watch::{Kind, Seen};
+use crate::sys::Result;
+use crate::sys::paths::show;
+
+pub const TOPIC: Topic = Topic {
+    name: "origins",
+    finds: "a library, mapped by any other step, that came from neither the prefix nor glibc",
+    why: "`stage verify` predicts loads; this step sees them, through ld.so's audit interface. \
+          Its findings are named `host-rocm` and `host-library`, and the tree's `allow-host` list \
+          applies as it does there.",
+    fix: "run `stage verify`, which names the cause.",
+};
+
+pub fn run(bench: &mut Bench<'_>) -> Result<()> {
+    let (judge, policy) = (bench.harness.judge(), &bench.manifest.policy);
+    let mut findings = judge.findings(&bench.observed);
+    let outside: Vec<&Seen> =
+        bench.observed.all.iter().filter(|seen| seen.kind == Kind::Library).collect();
+    let is_from_outside = |asker| outside.iter().any(|seen| seen.opened == asker);
+    let mut allowed = Vec::new();
+    let mut strays = Vec::new();
+    // What a library of the host loads in turn is the host's affair, and so is what it preloads.
+    for seen in outside.iter().filter(|seen| !is_from_outside(seen.asker.as_path())) {
+        let name = Soname::of_file(&seen.opened);
+        let is_preloaded = bench.host.preloads.iter().any(|preload| preload.as_path() == seen.name);
+        if glibc::includes(&name) || judge.is_host_rocm(seen) || is_preloaded {
+            continue;
+        }
+        if policy.allows_from_host(&name) {
+            allowed.push(name.to_string())
+        } else {
+            strays.push(*seen)
+        }
+    }
+    strays.dedup_by_key(|seen| &seen.real);
+    allowed.dedup();
+    for seen in strays {
+        let headline =
+            format!("{} came from the host: {}", Soname::of_file(&seen.opened), show(&seen.real));
+        findings.push(judge.load_finding("host-library", Severity::Error, seen, headline));
+    }
+    let is_excepted = |finding: &Finding| {
+        let real = bench.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();
+        policy.excepts(finding.rule, &finding.path) || policy.excepts(finding.rule, &real)
+    };
+    findings.retain(|finding| !is_excepted(finding));
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
+        finding.help = TOPIC.fix.trim_end_matches('.').into();
+    }
+
+    let (status, detail) = match report::count(&findings, Severity::Error) {
+        0 if allowed.is_empty() => {
+            (Status::Passed, "every library came from the prefix or glibc".into())
+        }
+        0 => (Status::Passed, format!("from the host: only glibc, {}", allowed.join(", "))),
+        count => (Status::Failed, format!("{} came from the host", report::plural(count, "file"))),
+    };
+    bench.step(&TOPIC, "", status, detail);
+    bench.report.findings.extend(findings);
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! What every part of a run shares: the tree, the source, the settings and the output folder.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::output::{Output, slug};
+use super::toolchain::{self, Toolchain};
+use super::trial::Failure;
+use super::{Options, Status, Suite};
+use crate::format::report::{self, Finding, Palette, Severity};
+use crate::format::setting::{Value, Word};
+use crate::model::environment::Layout;
+use crate::model::host::Host;
+use crate::model::rocm::GpuTarget;
+use crate::runner::run::{self, Harness};
+use crate::sys::Result;
+use crate::sys::environment::{self, Variables};
+use crate::sys::paths::{self, show};
+use crate::sys::process::Invocation;
+use crate::sys::progress::{self, Event, Phase, Progress};
+
+const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Bench<'a> {
+    pub suite: &'a Suite,
+    pub options: &'a Options,
+    pub harness: Harness<'a>,
+    pub toolchain: Toolchain,
+    pub output: Output,
+    pub places: Placeholders,
+    /// The suite's `[env]`.
+    pub variables: Variables,
+    pub limit: Duration,
+    pub progress: Progress<'a>,
+}
+
+pub struct Placeholders {
+    pub source: PathBuf,
+    pub targets: Vec<GpuTarget>,
+    prefix: PathBuf,
+}
+
+impl Placeholders {
+    pub fn expand(&self, text: &str) -> OsString {
+        let is_spirv = self.targets.iter().any(|target| target.processor() == GpuTarget::SPIRV);
+        let known: [(&str, OsString); 4] = [
+            ("@SOURCE@", self.source.clone().into()),
+            ("@PREFIX@", self.prefix.clone().into()),
+            ("@OFFLOAD_ARCH@", toolchain::offload_flags(&self.targets).join(" ").into()),
+            ("@IS_SPIRV@", if is_spirv { "ON" } else { "OFF" }.into()),
+        ];
+        paths::fill(text, &known)
+    }
+
+    /// A flag has no use for spaces around it.
+    pub fn flags(&self, flags: &[Value]) -> Vec<OsString> {
+        flags.iter().map(|flag| self.expand(flag.0.trim())).collect()
+    }
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        host: &'a Host,
+        tree: &Layout,
+        suite: &'a Suite,
+        source: PathBuf,
+        options: &'a Options,
+        progress: Progress<'a>,
+    ) -> Result<Self> {
+        let targets =
+            match [&options.gpus, &suite.file.gpu].into_iter().find(|list| !list.is_empty()) {
+                Some(stated) => stated.clone(),
+                None => toolchain::default_targets(host, &environment::all(), tree)?,
+            };
+        let places = Placeholders { source, targets, prefix: tree.root.clone() };
+        let variables: Variables = suite
+            .file
+            .env
+            .iter()
+            .map(|(name, value)| (name.0.clone().into(), places.expand(&value.0)))
+            .collect();
+        let folder = options
+            .output
+            .clone()
+            .unwrap_or_else(|| Path::new("stage-test").join(slug(&suite.name)));
+        let waiting = Event::Phase { subject: &suite.name, doing: Phase::WaitingForOutput };
+        let output = Output::claim(folder, || progress(waiting))?;
+        let settings = run::Options {
+            store: options.store.clone(),
+            allow: vec![output.build()],
+            isolate: options.isolate,
+            variables: variables.clone(),
+        };
+        let harness = Harness::new(&tree.root, host, &settings)?;
+        let stated_limit =
+            suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
+        Ok(Self {
+            toolchain: Toolchain::new(tree, harness.plain_name(&tree.root)?),
+            limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
+            suite,
+            options,
+            harness,
+            output,
+            places,
+            variables,
+            progress,
+        })
+    }
+
+    /// The suite's flags, those of one part, then the command line's: the last wins.
+    pub fn compile_flags(&self, own: &[Value]) -> Vec<OsString> {
+        let extra = self.options.flags.iter().map(OsString::from).collect();
+        [self.places.flags(&self.suite.file.flags), self.places.flags(own), extra].concat()
+    }
+
+    pub fn link_flags(&self) -> Vec<OsString> {
+        [self.toolchain.link_flags(), self.places.flags(&self.suite.file.link_flags)].concat()
+    }
+
+    pub fn is_wanted(&self, name: &str) -> bool {
+        let only = &self.options.only;
+        only.is_empty() || only.iter().any(|part| name.contains(part))
+    }
+
+    pub fn announce<T>(&self, subject: &str, doing: Phase<'_>, work: impl FnOnce() -> T) -> T {
+        progress::during(self.progress, subject, doing, work)
+    }
+
+    /// Runs one step of a build, and returns what it printed. It too is watched.
+    pub fn build(&self, step: &Invocation) -> Result<Result<String, Failure>> {
+        let (finished, findings) = self.harness.run(step, None, self.options.build_limit)?;
+        if let Some(leak) = leak(&findings, &finished.output) {
+            return Ok(Err(Failure { status: Status::NotBuilt, ..leak }));
+        }
+        if finished.ending.is_success() {
+            return Ok(Ok(finished.output));
+        }
+        let cause =
+            format!("{} {}", show(step.program().file_name().unwrap_or_default()), finished.ending);
+        Ok(Err(Failure { status: Status::NotBuilt, cause, output: finished.output }))
+    }
+}
+
+/// The failure of a program that took something from the host's ROCm.
+pub fn leak(findings: &[Finding], output: &str) -> Option<Failure> {
+    let first = findings.iter().find(|finding| finding.severity == Severity::Error)?;
+    let output =
+        output.to_owned() + &report::text(findings, "stage run", Palette { colour: false });
+    Some(Failure { status: Status::Failed, cause: first.headline().into(), output })
+}
+
+/// A test's name, after that of its part of the suite if that has one.
+pub fn test_name(part: Option<&Word>, own: impl AsRef<OsStr>) -> String {
+    part.map_or(String::new(), |part| format!("{}/", part.0)) + &show(own)
+}

@@ -1,0 +1,149 @@
+//! What the user named as the suite: a built-in one, a file, a folder, or source files.
+
+use std::path::{Path, PathBuf};
+
+use super::file::{Programs, Project, SuiteFile};
+use crate::format::fetch::Location;
+use crate::format::pattern::Pattern;
+use crate::format::toml_file::{self, TomlFile};
+use crate::sys::paths::{self, show};
+use crate::sys::{Error, Result, files};
+
+const BUILT_IN: [(&str, &str); 2] = [
+    ("rocm-examples", include_str!("../../../recipes/suites/rocm-examples.toml")),
+    ("hip-tests", include_str!("../../../recipes/suites/hip-tests.toml")),
+];
+const FILE_NAME: &str = "suite.toml";
+const LOCK_NAME: &str = "stage.lock";
+
+pub struct Suite {
+    pub(super) name: String,
+    pub(super) file: SuiteFile,
+    pub(super) source: Location,
+    pub(super) lock: PathBuf,
+}
+
+impl Suite {
+    /// A built-in name wins over a folder of that name, which is most likely its checkout.
+    pub fn open(words: &[PathBuf]) -> Result<Self> {
+        let is_toml =
+            |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        if let [word] = words {
+            if let Some((name, text)) = BUILT_IN.iter().find(|(name, _)| word.as_os_str() == *name)
+            {
+                let file = TomlFile { name: format!("{name}.toml"), text: text.to_string() };
+                return Self::read(name, &file, Path::new("."));
+            }
+            if word.is_dir() {
+                return Self::of_folder(word);
+            }
+            if is_toml(word) {
+                return Self::of_file(word);
+            }
+            if word.extension().is_none() && !word.exists() {
+                let names = BUILT_IN.iter().map(|(name, _)| *name);
+                let unknown = toml_file::unknown("suite", &show(word), names);
+                return Err(Error::new(format!(
+                    "{unknown}\n  there is no file or folder of that name either"
+                )));
+            }
+        }
+        for word in words {
+            if word.is_dir() || is_toml(word) {
+                return Err(Error::new(format!(
+                    "{} is a suite of its own; test it by itself",
+                    show(word)
+                )));
+            }
+            files::open(word)?;
+        }
+        let mut file = SuiteFile::default();
+        file.programs.push(Programs { named: words.into(), ..Programs::default() });
+        Ok(Self::unwritten("files", file, Path::new(".")))
+    }
+
+    /// Takes the sources from a folder of the user's.
+    pub fn use_checkout(&mut self, folder: PathBuf) {
+        self.source = Location::Folder(folder);
+    }
+
+    pub(super) fn is_fetched(&self) -> bool {
+        !matches!(self.source, Location::Folder(_))
+    }
+
+    fn unwritten(name: &str, file: SuiteFile, folder: &Path) -> Self {
+        Self {
+            name: name.into(),
+            file,
+            source: Location::Folder(folder.into()),
+            lock: folder.join(LOCK_NAME),
+        }
+    }
+
+    fn of_folder(folder: &Path) -> Result<Self> {
+        if folder.join(FILE_NAME).symlink_metadata().is_ok() {
+            return Self::of_file(&folder.join(FILE_NAME));
+        }
+        let mut file = SuiteFile::default();
+        if ["CMakeLists.txt", super::ctest::LIST].iter().any(|list| folder.join(list).exists()) {
+            file.cmake.push(Project::default());
+        } else {
+            let files = Pattern::try_from("*".to_owned()).into_iter().collect();
+            file.programs.push(Programs { files, ..Programs::default() });
+        }
+        Ok(Self::unwritten(&folder_name(folder)?, file, folder))
+    }
+
+    fn of_file(path: &Path) -> Result<Self> {
+        let file = TomlFile::read(path)?;
+        let folder = fs_err::canonicalize(Path::new(".").join(paths::parent(path)))?;
+        match path.ends_with(FILE_NAME) {
+            true => Self::read(&folder_name(&folder)?, &file, &folder),
+            false => Self::read(&show(path.file_stem().unwrap_or_default()), &file, &folder),
+        }
+    }
+
+    fn read(name: &str, typed: &TomlFile, folder: &Path) -> Result<Self> {
+        let mut file: SuiteFile = typed.parse()?;
+        check(&file, typed)?;
+        let place = file.source.take().map(|place| Location::read(place, typed, folder, "source"));
+        let mut suite = Self::unwritten(name, file, folder);
+        suite.source = place.transpose()?.unwrap_or(suite.source);
+        Ok(suite)
+    }
+}
+
+fn folder_name(folder: &Path) -> Result<String> {
+    Ok(show(fs_err::canonicalize(folder)?.file_name().unwrap_or_default()))
+}
+
+fn check(file: &SuiteFile, typed: &TomlFile) -> Result<()> {
+    if file.cmake.is_empty() && file.programs.is_empty() {
+        let message = "a suite needs a `[[cmake]]` or a `[[programs]]` table";
+        return Err(Error::new(message).context(&typed.name));
+    }
+    for group in &file.programs {
+        if group.files.is_empty() {
+            return Err(typed.error("[[programs]]", "`programs` needs `files`"));
+        }
+        if group.expect.as_ref().is_some_and(|text| text.trim().is_empty()) {
+            return Err(typed.error("expect", "any output holds an empty `expect`"));
+        }
+    }
+    for project in &file.cmake {
+        if let Some(subdir) =
+            project.subdir.as_ref().filter(|subdir| paths::confine(subdir.0.as_ref()).is_none())
+        {
+            return Err(
+                typed.error(&subdir.0, "`subdir` must be relative, and stay inside the source")
+            );
+        }
+        if !project.programs.is_empty() && (project.tests.is_some() || project.exclude.is_some()) {
+            return Err(typed.error(
+                "programs =",
+                "`programs` replaces CTest, so `tests` and `exclude` do not apply",
+            ));
+        }
+    }
+    Ok(())
+}
