@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::checks::{self, CheckFlags};
 use super::display::Display;
-use super::flags::FormatFlag;
+use super::flags::{FormatFlag, HostFlags};
 use super::stack_flags::{StackFlags, component_names};
 use super::{Exit, Outcome, UNABLE, output};
 use crate::build::pipeline::{self, Built, Publication, Status, bundle_of};
@@ -46,6 +46,8 @@ pub struct Args {
     /// Take from the remote cache, and never add to it
     #[arg(long)]
     remote_read_only: bool,
+    #[command(flatten)]
+    host: HostFlags,
     /// Exit 1 on warnings too
     #[arg(long)]
     deny_warnings: bool,
@@ -60,6 +62,7 @@ pub fn run(args: Args) -> Outcome {
     let mut request = args.stack.request()?;
     request.network = if args.offline { Network::Offline } else { Network::Online };
     (request.update, request.keep_going) = (args.update, args.keep_going);
+    (request.host, request.gpus) = args.host.open_for_new_tree()?;
     request.check = component_names(&request.stack, &args.checks.check)?;
     request.bundles =
         args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));

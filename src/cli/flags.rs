@@ -44,6 +44,13 @@ pub struct HostFlags {
 }
 
 impl HostFlags {
+    /// As [`Self::open`], without the caller's `LD_LIBRARY_PATH`, which often names the old tree.
+    pub fn open_for_new_tree(&self) -> Result<(Host, Vec<GpuTarget>)> {
+        let (host, gpus) = self.open()?;
+        let is_callers = self.host.is_none() && self.ld_library_path.is_none();
+        Ok((if is_callers { host.with_library_path("") } else { host }, gpus))
+    }
+
     /// The host, and the GPUs that were saved with it.
     pub fn open(&self) -> Result<(Host, Vec<GpuTarget>)> {
         let (host, gpus) = match &self.host {

@@ -10,6 +10,8 @@ use crate::build::pipeline::Request;
 use crate::build::recipe::{DEFAULT_STACK, Stack};
 use crate::format::fetch::Network;
 use crate::format::setting::Name;
+use crate::model::elf::Arch;
+use crate::model::host::Host;
 use crate::sys::store::Store;
 use crate::sys::{Error, Result, parallel, paths};
 
@@ -65,6 +67,8 @@ impl StackFlags {
             launcher: self.launcher.as_deref().map(Launcher::find).transpose()?,
             remote: None,
             bundles: PathBuf::new(),
+            host: Host::empty(Arch::NATIVE),
+            gpus: Vec::new(),
         })
     }
 }

@@ -18,6 +18,8 @@ use crate::build::recipe::Stack;
 use crate::build::store::Remote;
 use crate::format::fetch::{Location, Network};
 use crate::format::setting::Name;
+use crate::model::host::Host;
+use crate::model::rocm::GpuTarget;
 use crate::sys::progress::{Event, Progress};
 use crate::sys::store::Store;
 use crate::sys::{Error, Result};
@@ -41,6 +43,9 @@ pub struct Request {
     pub remote: Option<Remote>,
     /// Holds one folder for each component that fails.
     pub bundles: PathBuf,
+    /// The machine that the tree is for, and the GPUs that it is known to have.
+    pub host: Host,
+    pub gpus: Vec<GpuTarget>,
 }
 
 /// `prefix` is absolute, with no link in it.

@@ -15,8 +15,7 @@ use crate::format::report::{self, Finding, RuleId};
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::Arch;
-use crate::model::host::Host;
-use crate::model::manifest::{self, Manifest};
+use crate::model::manifest::{self, Manifest, Policy};
 use crate::model::tree::Tree;
 use crate::sys::files::{self, Stamp};
 use crate::sys::progress::Event;
@@ -53,7 +52,7 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     let was = files::read_text(&record, 100).ok();
     if was.is_some() && was == seal(intent, prefix).ok() {
         store::touch(&record);
-        let findings = inspect(prefix)?;
+        let findings = inspect(context, prefix)?;
         // The host may have changed. A tree that now fails goes the way of any other.
         if !report::fails(&findings, false) {
             return clear_rejected(prefix).map(|()| Publication::Unchanged(findings));
@@ -114,9 +113,10 @@ fn write_manifest(manifest: &Manifest, folder: &Path) -> Result<()> {
 }
 
 /// The hashes came from the store a moment ago, so the manifest rule has nothing to add.
-fn inspect(folder: &Path) -> Result<Vec<Finding>> {
-    let options = Options { ignore: vec![RuleId::Manifest], ..Options::default() };
-    verify::verify(folder, &Host::new(None)?.with_library_path(""), &options)
+fn inspect(context: &Context<'_>, folder: &Path) -> Result<Vec<Finding>> {
+    let policy = Policy { gpu: context.request.gpus.clone(), ..Policy::default() };
+    let options = Options { policy, ignore: vec![RuleId::Manifest], ..Options::default() };
+    verify::verify(folder, &context.request.host, &options)
 }
 
 /// Each component was repaired alone. Some faults show only when they meet.
@@ -125,7 +125,7 @@ fn inspect_and_repair(
     folder: &Path,
     manifest: &mut Manifest,
 ) -> Result<Vec<Finding>> {
-    let findings = inspect(folder)?;
+    let findings = inspect(context, folder)?;
     if !report::fails(&findings, true) {
         return Ok(findings);
     }
@@ -139,7 +139,7 @@ fn inspect_and_repair(
         return Ok(findings);
     }
     fix::apply_recorded(folder, &changes, manifest, &|| context.patchelf.get())?;
-    inspect(folder)
+    inspect(context, folder)
 }
 
 /// Stands for what was meant to be in `prefix`, and for all that `stat` says of what is.

@@ -6,6 +6,7 @@ mod faults;
 mod fixtures;
 mod hermetic;
 mod incremental;
+mod other_machine;
 mod packages;
 mod prefix;
 mod real_stacks;
