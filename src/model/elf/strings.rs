@@ -39,6 +39,11 @@ impl Image {
         Ok(found)
     }
 
+    /// Whether one of its constants contains `text`.
+    pub fn contains(&self, text: &str) -> bool {
+        self.constants_from(text).is_ok_and(|found| !found.is_empty())
+    }
+
     fn constant_ranges(&self) -> Vec<(u64, u64)> {
         if self.sections.is_empty() {
             return self.segments_of(PT_LOAD).map(|load| (load.p_offset, load.p_filesz)).collect();

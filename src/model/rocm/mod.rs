@@ -1,5 +1,6 @@
 //! What is known about ROCm, read from `recipes/rocm.toml`.
 
+pub mod clang;
 pub mod gpus;
 mod host_rocm;
 mod opens;
@@ -14,7 +15,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::format::pattern::Pattern;
-use crate::model::elf::Soname;
+use crate::model::elf::{Image, Soname};
 use crate::model::host::Host;
 use crate::model::tree::{Node, Tree};
 use crate::sys::environment::Variables;
@@ -37,6 +38,8 @@ pub struct Facts {
     pub compilers: Vec<String>,
     pub build: Build,
     pub bitcode: Bitcode,
+    clang: clang::Known,
+    comgr: Comgr,
     generic_targets: BTreeMap<String, Vec<String>>,
     opens: Vec<opens::Known>,
     pub helpers: Vec<Helper>,
@@ -61,19 +64,27 @@ pub struct Build {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bitcode {
     pub folder: PathBuf,
-    pub required: Vec<String>,
+    pub required: Vec<Pattern>,
+    pub if_clang_asks: Vec<Pattern>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Comgr {
+    without_spirv: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Helper {
     pub caller: String,
     pub program: String,
     pub folders: Vec<PathBuf>,
     pub component: String,
+    pub in_process: Vec<String>,
 }
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
@@ -163,13 +174,8 @@ pub fn bitcode_folder(tree: &Tree) -> Option<PathBuf> {
     tree.resolve(folder).ok().map(|(real, _)| real).or_else(anywhere)
 }
 
-impl Bitcode {
-    /// The required files that `names` lacks.
-    pub fn missing(&self, names: &[&Path]) -> Vec<&str> {
-        let is_there = |wanted: &String| {
-            Pattern::try_from(wanted.clone())
-                .is_ok_and(|wanted| names.iter().any(|n| wanted.matches(n)))
-        };
-        self.required.iter().filter(|wanted| !is_there(wanted)).map(String::as_str).collect()
-    }
+/// Whether the comgr library in the file `disk` was built without the SPIR-V translator.
+pub fn comgr_lacks_spirv(disk: &Path) -> bool {
+    let says = |image: &Image| FACTS.comgr.without_spirv.iter().any(|text| image.contains(text));
+    Image::open(disk).is_ok_and(|image| says(&image))
 }

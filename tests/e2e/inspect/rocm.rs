@@ -192,3 +192,27 @@ fn a_compiler_calls_for_whole_bitcode_in_any_layout() {
         s.verify("t").finds(&[&format!("error device-libs {folder}/bitcode")]).says("ockl.bc");
     }
 }
+
+#[test]
+fn a_comgr_that_translates_in_its_own_process_needs_no_program() {
+    for log in ["SPIR-V Translation: amd-llvm-spirv -r ", "the SPIR-V translator was not found"] {
+        let s = Sandbox::new();
+        let source = format!(r#"const char *tool = "amd-llvm-spirv", *log = "{log}";"#);
+        s.library("t/lib/libamd_comgr.so.3", &source, "").verify("t").finds(&[]);
+    }
+}
+
+#[test]
+fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
+    let s = Sandbox::new();
+    for name in ["ocml", "ockl", "oclc_isa_version_90a"] {
+        s.write(format!("t/amdgcn/bitcode/{name}.bc"), b"BC\xc0\xde");
+    }
+    s.program("t/bin/clang", "int main() {}", "").verify("t").finds(&[]);
+    s.library("t/lib/libclang-cpp.so.20", r#"const char *name = "oclc_finite_only_on";"#, "");
+    s.program("t/bin/clang", "int main() {}", &format!("t/lib/libclang-cpp.so.20 {FROM_BIN}"));
+    s.verify("t")
+        .finds(&["error device-libs amdgcn/bitcode"])
+        .says("oclc_finite_only_on.bc")
+        .never_says("unsafe_math");
+}

@@ -2,7 +2,9 @@ use std::io::Read;
 use std::path::Path;
 
 use super::prelude::*;
+use crate::format::pattern::Pattern;
 use crate::format::report::some_of;
+use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, FACTS};
 use crate::sys::files;
 
@@ -15,8 +17,9 @@ pub const RULE: Rule = Rule {
         name: NAME,
         finds: "device bitcode that is missing or incomplete",
         why: "clang links these files into every kernel. If the tree lacks them it takes those of \
-              `/opt/rocm` without a word. The rule speaks if the tree has a HIP compiler or some \
-              bitcode, or its stack installed bitcode. With `--gpu`, that GPU's file must be there.",
+              `/opt/rocm` silently. The rule applies if the tree has a HIP compiler or some \
+              bitcode, or its stack installed bitcode. Files that LLVM has dropped over time are \
+              required only if the tree's clang names them. With `--gpu`, that GPU's file must be there.",
         fix: "add the device-libs component, from the same LLVM as the compiler.",
     },
     check,
@@ -49,8 +52,17 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     };
     let whole = tree.below(&folder).map(|(path, _)| path).filter(|path| is_bitcode(path));
     let names: Vec<&Path> = whole.filter_map(|path| path.strip_prefix(&folder).ok()).collect();
-    let mut missing: Vec<String> =
-        FACTS.bitcode.missing(&names).into_iter().map(Into::into).collect();
+    let absent = |wanted: &[Pattern]| -> Vec<String> {
+        let absent = wanted.iter().filter(|wanted| !names.iter().any(|name| wanted.matches(name)));
+        absent.map(Pattern::to_string).collect()
+    };
+    let (mut missing, mut if_asked) =
+        (absent(&FACTS.bitcode.required), absent(&FACTS.bitcode.if_clang_asks));
+    let clang = (!if_asked.is_empty()).then(|| Clang::find(tree)).flatten();
+    if_asked.retain(|file| {
+        clang.as_ref().is_some_and(|clang| clang.knows(file.trim_end_matches(".bc")))
+    });
+    missing.extend(if_asked);
     let for_gpus = model.policy.gpu.iter().filter_map(|gpu| gpu.bitcode_file());
     missing.extend(for_gpus.filter(|file| !names.contains(&Path::new(file))));
     if missing.is_empty() {

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::model::elf::Image;
-use crate::model::rocm::{FACTS, Helper};
+use crate::model::rocm::{self, FACTS, Helper};
 use crate::model::tree::Tree;
 use crate::sys::files;
 use crate::sys::follow::Dead;
@@ -16,7 +16,9 @@ pub const RULE: Rule = Rule {
         finds: "a program that ROCm starts, `bin/amd-llvm-spirv`, missing or not executable",
         why: "Some builds of comgr start the SPIR-V translator from `../bin`, relative to their \
               own file. Without it a SPIR-V kernel never runs, and the program still exits 0. The \
-              rule speaks if the tree's comgr is such a build, or the stack installed the program.",
+              rule applies if the tree's comgr is such a build, or the stack installed the program. \
+              A comgr that runs the translator in its own process needs none; beside it, only a \
+              tree with a compiler has to keep the program.",
         fix: "add the translator to the stack. Artifact uploads drop execute bits: ship a tar \
               archive, or run `stage fix`.",
     },
@@ -34,9 +36,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             let places: Vec<PathBuf> = helper.folders.iter().filter_map(place).collect();
             let Some(first) = places.first() else { continue };
             let is_called_for = || {
-                model.was_installed(first)
-                    || tree.has(first)
-                    || names_helper(tree, caller.path, helper)
+                let (disk, is_meant) =
+                    (tree.disk(caller.path), model.was_installed(first) || tree.has(first));
+                (is_meant || names_helper(&disk, helper))
+                    && (!does_without(&disk, helper) || is_meant && rocm::compiler(tree).is_some())
             };
             let runs = |path: &PathBuf| {
                 tree.resolve(path).is_ok_and(|(real, _)| files::is_executable(&tree.disk(&real)))
@@ -49,10 +52,14 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     drafts
 }
 
-fn names_helper(tree: &Tree, caller: &Path, helper: &Helper) -> bool {
-    let constants =
-        Image::open(&tree.disk(caller)).and_then(|image| image.constants_from(&helper.program));
+fn names_helper(caller: &Path, helper: &Helper) -> bool {
+    let constants = Image::open(caller).and_then(|image| image.constants_from(&helper.program));
     constants.is_ok_and(|all| all.iter().any(|text| text == helper.program.as_bytes()))
+}
+
+fn does_without(caller: &Path, helper: &Helper) -> bool {
+    let is_in_process = |image: Image| helper.in_process.iter().any(|text| image.contains(text));
+    Image::open(caller).is_ok_and(is_in_process) || rocm::comgr_lacks_spirv(caller)
 }
 
 fn draft(tree: &Tree, program: &Path, caller: &Path, helper: &Helper) -> Draft {
