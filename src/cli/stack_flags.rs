@@ -17,12 +17,18 @@ use crate::sys::{Error, Result, parallel, paths};
 
 #[derive(clap::Args)]
 pub struct StackFlags {
-    /// A built-in stack (rocm-6.3, debian-5.2, source) or a folder of recipes
+    /// A built-in stack (rocm-6.3, debian-5.2, source-6.4, source) or a folder of recipes
     #[arg(default_value = DEFAULT_STACK)]
     stack: PathBuf,
     /// Use a checkout, uncommitted edits included, for a source or a component
     #[arg(long, value_name = "NAME=PATH")]
     source: Vec<OsString>,
+    /// Build a git source at this branch, tag or commit
+    #[arg(long, value_name = "SOURCE=REV")]
+    rev: Vec<String>,
+    /// Set one CMake define of one component
+    #[arg(short = 'D', value_name = "COMPONENT:NAME=VALUE")]
+    define: Vec<String>,
     /// Only these components and what they need
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
@@ -54,6 +60,20 @@ impl StackFlags {
                     )));
                 }
             }
+        }
+        for text in &self.rev {
+            let shape =
+                || Error::new(format!("--rev takes SOURCE=REV, not `{}`", paths::show(text)));
+            let (name, revision) = text.split_once('=').ok_or_else(shape)?;
+            stack.use_revision(name, revision).map_err(|error| error.context("--rev"))?;
+        }
+        for text in &self.define {
+            let shape = || {
+                Error::new(format!("-D takes COMPONENT:NAME=VALUE, not `{}`", paths::show(text)))
+            };
+            let (target, value) = text.split_once('=').ok_or_else(shape)?;
+            let (component, name) = target.split_once(':').ok_or_else(shape)?;
+            stack.define(component, name, value).map_err(|error| error.context("-D"))?;
         }
         Ok(Request {
             only: component_names(&stack, &self.only)?,

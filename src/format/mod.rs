@@ -5,6 +5,7 @@ pub mod digest;
 pub mod fetch;
 pub mod json;
 pub mod listing;
+pub mod patch;
 pub mod pattern;
 pub mod report;
 pub mod setting;

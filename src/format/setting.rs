@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, Deserializer, Visitor};
 use serde::{Deserialize, Serialize};
 
-/// It ends up in folder names and cache keys, so it holds nothing odd.
+/// Letters, digits and `- _ . +` only, because it becomes part of folder names and cache keys.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(String);
@@ -37,7 +37,7 @@ impl fmt::Display for Name {
     }
 }
 
-/// One line of text, without stray spaces. It can be no command's option.
+/// One line of text, without stray spaces. It cannot start with `-`, as an option does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Word(pub String);

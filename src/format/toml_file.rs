@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use crate::format::json::Format;
 use crate::sys::{Error, Result, files, paths};
@@ -31,7 +33,7 @@ impl TomlFile {
         }
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
             let error = toml::from_str::<Versioned>(&self.text).err().unwrap_or(error);
-            // Text copied from a web page brings no-break spaces and curly quotes, which look right.
+            // Text copied from a web page has no-break spaces and curly quotes, which look valid.
             let first = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
             let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());
             let hint = odd.map(|odd| {
@@ -40,22 +42,33 @@ impl TomlFile {
                     u32::from(odd)
                 )
             });
-            self.error_at(error.span(), reword(error.message()) + &hint.unwrap_or_default())
+            self.error_in(error.span(), reword(error.message()) + &hint.unwrap_or_default())
         })
     }
 
-    /// An error about a key or value that parsed, shown at the first line that holds `word`.
+    /// An error about the first key or string that is `word`.
     pub fn error(&self, word: &str, message: impl Into<String>) -> Error {
-        let is_live = |at: &usize| {
-            let start = self.text[..*at].rfind('\n').map_or(0, |newline| newline + 1);
-            let line = self.text[start..].trim_start();
-            !line.starts_with('#') && !line.starts_with("description")
-        };
-        let at = self.text.match_indices(word).map(|(at, _)| at).find(is_live);
-        self.error_at(at.map(|at| at..at), message.into())
+        self.error_at(&[word.trim_matches(['[', ']'])], message)
     }
 
-    fn error_at(&self, span: Option<Range<usize>>, message: String) -> Error {
+    /// An error at the end of a path of keys, array indices and a string value.
+    ///
+    /// The path may skip steps. If its end is not in the file, the error is as far along as it leads.
+    pub fn error_at(&self, path: &[&str], message: impl Into<String>) -> Error {
+        let span = (1..=path.len()).rev().find_map(|length| self.span(&path[..length]));
+        self.error_in(span, message.into())
+    }
+
+    pub fn holds(&self, path: &[&str]) -> bool {
+        self.span(path).is_some()
+    }
+
+    fn span(&self, path: &[&str]) -> Option<Range<usize>> {
+        let top = DeTable::parse(&self.text).ok()?;
+        find(&Spanned::new(top.span(), DeValue::Table(top.into_inner())), path)
+    }
+
+    fn error_in(&self, span: Option<Range<usize>>, message: String) -> Error {
         let file = self.name.clone();
         let Some(before) = span.and_then(|span| self.text.get(..span.start)) else {
             return Error::new(message).context(file);
@@ -72,6 +85,28 @@ impl TomlFile {
             .collect::<String>();
         Error::new(format!("{file}:{line}: {message}\n  {line} | {text}"))
     }
+}
+
+/// Where `path` ends, below `value`. A child that is the next step wins over a deeper match.
+fn find(value: &Spanned<DeValue<'_>>, path: &[&str]) -> Option<Range<usize>> {
+    let (step, rest) = path.split_first()?;
+    let children: Vec<(String, Range<usize>, _)> = match value.get_ref() {
+        DeValue::String(text) => {
+            return (rest.is_empty() && text.trim() == *step).then(|| value.span());
+        }
+        DeValue::Table(table) => table
+            .iter()
+            .map(|(key, child)| (key.get_ref().trim().into(), key.span(), child))
+            .collect(),
+        DeValue::Array(items) => {
+            items.iter().enumerate().map(|(at, item)| (at.to_string(), item.span(), item)).collect()
+        }
+        _ => return None,
+    };
+    if let Some((_, span, child)) = children.iter().find(|(name, ..)| name == step) {
+        return if rest.is_empty() { Some(span.clone()) } else { find(child, rest) };
+    }
+    children.iter().filter_map(|(.., child)| find(child, path)).min_by_key(|span| span.start)
 }
 
 /// Puts serde's list of expected names in TOML's words, with the nearest as a suggestion.
@@ -95,5 +130,30 @@ pub fn unknown<'a>(kind: &str, given: &str, known: impl IntoIterator<Item = &'a 
         Some(name) => format!("unknown {kind} `{given}`; did you mean `{name}`?"),
         None if known.is_empty() => format!("unknown {kind} `{given}`"),
         None => format!("unknown {kind} `{given}`; expected one of: {}", known.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_at_the_key_and_not_at_another_line_with_the_same_word() {
+        let text = "# source\nprovides = ['lib/source', 'x']\nneeds = [\n  'a',\n  ' x',\n]\n\
+                    [[packages]]\nurl = 'x'\n[[packages]]\nurl = 'x'\n[source]\nalso.x = []\n";
+        let file = TomlFile { name: "f".into(), text: text.into() };
+        let paths: [(&[&str], &str); 7] = [
+            (&["source"], "f:11:"),
+            (&["needs", "x"], "f:5:"),
+            (&["source", "x"], "f:12:"),
+            (&["packages", "1"], "f:9:"),
+            (&["packages", "1", "url"], "f:10:"),
+            (&["packages", "0", "sha256"], "f:7:"),
+            (&["absent"], "f: "),
+        ];
+        for (path, start) in paths {
+            let message = file.error_at(path, "m").to_string();
+            assert!(message.starts_with(start), "{path:?}: {message}");
+        }
     }
 }

@@ -43,9 +43,16 @@ pub fn output(project: &Project, log: &Path) -> Option<Error> {
     if let Some(line) = project.cmake.reject.iter().find_map(|text| find(text)) {
         return Some(Error::fault(format!("configure printed what the recipe rejects\n{line}")));
     }
-    let absent = project.cmake.expect.iter().find(|text| find(text).is_none())?;
-    let nearest =
-        absent.split_whitespace().next().and_then(find).map(|line| format!("\nit printed: {line}"));
+    let absent = project
+        .cmake
+        .expect
+        .iter()
+        .find(|any| any.texts().iter().all(|text| find(text).is_none()))?;
+    let nearest = absent.texts()[0]
+        .split_whitespace()
+        .next()
+        .and_then(find)
+        .map(|line| format!("\nit printed: {line}"));
     Some(Error::fault(format!(
         "configure did not print `{absent}`, so a feature that the recipe expects is off{}",
         nearest.unwrap_or_default()

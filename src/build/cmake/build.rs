@@ -6,8 +6,8 @@ use super::mirror::Mirror;
 use super::step::{Runner, Step};
 use super::{Budget, Commands, INSTALL_PREFIX, audit};
 use crate::build::recipe::{Compiler, Project, Recipe};
+use crate::build::source::SourceFiles;
 use crate::format::digest::Digest;
-use crate::format::fetch::Index;
 use crate::format::listing::{self, Content, Entry};
 use crate::format::report::some_of;
 use crate::format::setting::Name;
@@ -31,7 +31,7 @@ pub struct Build<'a> {
     pub toolchain: &'a Toolchain,
     /// Of the host's tools.
     pub toolchain_digest: Digest,
-    pub sources: &'a [(&'a Name, Index)],
+    pub sources: &'a [(&'a Name, SourceFiles)],
     /// The files of all that it needs, each with the root that holds it.
     pub needs: Vec<(&'a Path, Entry)>,
     pub store: &'a Store,
@@ -164,7 +164,7 @@ impl Build<'_> {
         let needs = self.needs.iter().map(|(root, entry)| (*root, entry)).collect();
         let mut has_undone = update(&workspace.needs(), "needs", needs, is_new)?;
         for (name, index) in self.sources {
-            let entries = index.files.iter().map(|entry| (index.root.as_path(), entry)).collect();
+            let entries = index.entries().collect();
             has_undone |=
                 update(&workspace.source(name), &format!("source-{name}"), entries, false)?;
         }

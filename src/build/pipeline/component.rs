@@ -10,10 +10,10 @@ use super::{Context, install, key};
 use crate::build::cmake::{self, Build, Commands, INSTALL_PREFIX, Workspace};
 use crate::build::prefix::{self, Part};
 use crate::build::recipe::{Kind, Project, Recipe};
-use crate::build::source::Pinned;
+use crate::build::source::{self, Pinned, SourceFiles};
 use crate::build::store::{Inputs, Installed, Reason, Remote};
 use crate::format::digest::Digest;
-use crate::format::fetch::{Index, Network};
+use crate::format::fetch::Network;
 use crate::format::listing::{self, Origin};
 use crate::format::setting::Name;
 use crate::inspect::fix::Settings;
@@ -29,7 +29,7 @@ pub struct Component<'a> {
     context: &'a Context<'a>,
     recipe: &'a Recipe,
     pub workspace: Workspace,
-    sources: Vec<(&'a Name, Index)>,
+    sources: Vec<(&'a Name, SourceFiles)>,
     packages: Vec<Pinned<'a>>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Component<'a> {
     pub fn resolve(context: &'a Context<'a>, recipe: &'a Recipe) -> Result<Self> {
         let workspace = Workspace::of(&context.request.store, &context.request.stack, &recipe.name);
         let (sources, packages) = match &recipe.kind {
-            Kind::Cmake(project) => (context.sources(project)?, Vec::new()),
+            Kind::Cmake(_) => (context.sources(recipe)?, Vec::new()),
             Kind::Prebuilt(all) => (
                 Vec::new(),
                 all.iter().map(|one| context.fetcher().pin(one)).collect::<Result<_, _>>()?,
@@ -172,6 +172,7 @@ impl<'a> Component<'a> {
         } else {
             (origins, settings.old_roots) =
                 install::unpack(&self.context.fetcher(), &self.packages, &scratch, &tree)?;
+            source::patch_tree(&tree, &self.recipe.patches)?;
         }
         install::settle(self.recipe, &tree, &settings, &|| self.context.patchelf.get())?;
         store.insert(&self.recipe.name, key, &tree, listing::describe(&tree)?, origins)
@@ -201,7 +202,7 @@ impl<'a> Component<'a> {
 
     /// Sources are described afresh on each run: two commits may hold the same files.
     fn origins(&self, installed: &Installed) -> Vec<Origin> {
-        let of_source = |(name, index): &(&Name, Index)| {
+        let of_source = |(name, index): &(&Name, SourceFiles)| {
             let checkout = self.context.checkout(name).ok()?;
             let name = checkout.address.clone().unwrap_or_else(|| name.to_string());
             Some(Origin {

@@ -1,16 +1,16 @@
 //! What the components of one run share.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use super::{Patchelf, Request};
 use crate::build::cmake::Budget;
-use crate::build::recipe::{Project, Recipe};
-use crate::format::fetch::{Checkout, Fetcher, Index, Location, LockFile, Purpose};
+use crate::build::recipe::Recipe;
+use crate::build::source::{Checkouts, SourceFiles};
+use crate::format::fetch::{Checkout, Fetcher, Location, LockFile};
 use crate::format::setting::Name;
 use crate::model::toolchain::Toolchain;
 use crate::model::toolchain::requirements::{self, Requirement};
-use crate::sys::progress::Progress;
+use crate::sys::progress::{Event, Progress};
 use crate::sys::{Error, Result};
 
 pub struct Context<'a> {
@@ -23,8 +23,7 @@ pub struct Context<'a> {
     toolchain: Option<Toolchain>,
     identity: OnceLock<Vec<(&'static str, String)>>,
     lock: LockFile,
-    /// The components of a monorepo share one checkout.
-    checkouts: BTreeMap<&'a Name, OnceLock<Result<Checkout>>>,
+    checkouts: Checkouts<'a>,
 }
 
 impl<'a> Context<'a> {
@@ -43,6 +42,11 @@ impl<'a> Context<'a> {
                 prebuilt.name
             )));
         }
+        for one in &stack.overrides {
+            if recipes.iter().any(|recipe| recipe.name == one.component) {
+                progress(Event::Note(&one.to_string()));
+            }
+        }
         let needs_tools = !stack.requires.is_empty()
             || recipes
                 .iter()
@@ -56,7 +60,7 @@ impl<'a> Context<'a> {
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
             identity: OnceLock::new(),
             lock: LockFile::new(stack.lock_file(), request.update),
-            checkouts: stack.sources.keys().map(|name| (name, OnceLock::new())).collect(),
+            checkouts: Checkouts::new(stack),
         })
     }
 
@@ -92,18 +96,12 @@ impl<'a> Context<'a> {
     }
 
     pub fn checkout(&self, name: &Name) -> Result<&Checkout, &Error> {
-        self.checkouts[name]
-            .get_or_init(|| self.fetcher().checkout(&self.request.stack.sources[name]))
-            .as_ref()
+        self.checkouts.get(&self.fetcher(), name)
     }
 
-    /// The files that a project reads, from each of its sources.
-    pub fn sources(&self, project: &'a Project) -> Result<Vec<(&'a Name, Index)>> {
-        let scan = |(name, parts): (&'a Name, &Vec<_>)| {
-            let root = &self.checkout(name).map_err(Error::clone)?.root;
-            Ok((name, Index::scan(&self.request.store, root, parts, Purpose::Source)?))
-        };
-        project.reads.iter().map(scan).collect()
+    /// The files that a component's project reads, from each of its sources.
+    pub fn sources(&self, recipe: &'a Recipe) -> Result<Vec<(&'a Name, SourceFiles)>> {
+        self.checkouts.read_by(&self.fetcher(), recipe)
     }
 
     /// The positions in `recipes` of all that a component needs, directly or not.

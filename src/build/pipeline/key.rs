@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use super::Context;
 use crate::build::cmake::Workspace;
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
-use crate::build::source::Pinned;
+use crate::build::source::{Pinned, SourceFiles};
 use crate::build::store::{Facet, Inputs, Installed, Reason};
-use crate::format::fetch::Index;
 use crate::format::json;
 use crate::format::setting::Name;
 use crate::sys::store::Area;
@@ -70,6 +69,9 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
         inputs.add(Facet::Recipe, format!("include of {name}"), list(package.include));
         inputs.add(Facet::Package, name, package.sha256);
     }
+    if !recipe.patches.is_empty() {
+        inputs.add(Facet::Recipe, "patches", list(recipe.patches.iter().map(|patch| patch.digest)));
+    }
     inputs
 }
 
@@ -77,7 +79,7 @@ pub fn of_project(
     context: &Context<'_>,
     recipe: &Recipe,
     project: &Project,
-    sources: &[(&Name, Index)],
+    sources: &[(&Name, SourceFiles)],
     needs: &[(&Name, &Installed)],
 ) -> Inputs {
     let (stack, cmake) = (&context.request.stack, &project.cmake);
@@ -124,7 +126,7 @@ pub fn reasons(
     context: &Context<'_>,
     workspace: &Workspace,
     inputs: &Inputs,
-    sources: &[(&Name, Index)],
+    sources: &[(&Name, SourceFiles)],
 ) -> Vec<Reason> {
     let Ok(last) = json::load::<Inputs>(&record(context, workspace)) else {
         return vec![Reason::NeverBuilt];

@@ -1,16 +1,20 @@
-//! One component's recipe, checked.
+//! One component's recipe, checked, and merged with the one that it inherits.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Package;
-use super::file::{Cmake, RecipeFile, Source};
+use super::file::RecipeFile;
+use super::folder::StackFolder;
+use super::project::Project;
+use super::source::{self, SourceOptions};
+use super::{Package, append_new, builtin};
 use crate::format::fetch::Location;
+use crate::format::patch::Patch;
 use crate::format::pattern::Pattern;
-use crate::format::setting::{Name, Settings, Value, Word};
+use crate::format::setting::{Name, Word};
 use crate::format::toml_file::TomlFile;
 use crate::model::manifest::{Exception, check_exceptions};
-use crate::model::toolchain::requirements::Requirement;
+use crate::model::toolchain::requirements::{Requirement, check_requirements};
 use crate::sys::{Error, Result, paths};
 
 #[derive(Debug)]
@@ -27,7 +31,10 @@ pub struct Recipe {
     pub exceptions: Vec<Exception>,
     pub requires: Vec<Requirement>,
     pub kind: Kind,
-    pub file: TomlFile,
+    /// For its packages. A project's patches are among its `edits`.
+    pub patches: Vec<Patch>,
+    /// Those that it inherits, then its own.
+    files: Vec<TomlFile>,
 }
 
 #[derive(Debug)]
@@ -36,74 +43,123 @@ pub enum Kind {
     Prebuilt(Vec<Package>),
 }
 
-#[derive(Debug)]
-pub struct Project {
-    /// The source that holds the project.
-    pub source: Name,
-    pub subdir: PathBuf,
-    /// For that source and any others, the parts that the build reads; none means all.
-    pub reads: BTreeMap<Name, Vec<PathBuf>>,
-    pub cmake: Cmake,
+/// The patchelf to use on a machine that has none.
+pub fn patchelf() -> Result<Recipe> {
+    let file = TomlFile { name: "patchelf.toml".into(), text: builtin::PATCHELF.into() };
+    let name = Name::try_from("patchelf".to_owned()).map_err(Error::new)?;
+    Ok(Recipe::read(name, file, &StackFolder::default(), None)?.0)
 }
 
 impl Recipe {
+    fn empty(name: Name) -> Self {
+        Self {
+            name,
+            version: None,
+            license: None,
+            needs: Vec::new(),
+            provides: Vec::new(),
+            exclude: Vec::new(),
+            build_only: Vec::new(),
+            links: BTreeMap::new(),
+            exceptions: Vec::new(),
+            requires: Vec::new(),
+            kind: Kind::Prebuilt(Vec::new()),
+            patches: Vec::new(),
+            files: Vec::new(),
+        }
+    }
+
+    /// `parent` is the recipe of this name in the stack that `folder` extends.
+    ///
     /// Also returns the source that the recipe states itself, which goes by the component's name.
     pub(super) fn read(
-        stem: &str,
+        name: Name,
         file: TomlFile,
-        base: &Path,
-    ) -> Result<(Self, Option<Location>)> {
-        let whole = |message: String| Error::new(message).context(&file.name);
-        let name = Name::try_from(stem.to_owned()).map_err(whole)?;
-        let written: RecipeFile = file.parse()?;
+        folder: &StackFolder,
+        parent: Option<Self>,
+    ) -> Result<(Self, Option<(Location, SourceOptions)>)> {
+        let mut written: RecipeFile = file.parse()?;
         check_exceptions(&file, &written.exceptions)?;
         check_requirements(&file, &written.requires)?;
-        let (kind, location) = match (written.source, written.packages.is_empty()) {
-            (Some(source), true) => {
-                project(&name, source, written.cmake.unwrap_or_default(), &file, base)?
-            }
-            (Some(_), false) => {
-                return Err(
-                    file.error("packages", "a recipe has `[source]` or `packages`, not both")
-                );
-            }
-            (None, _) if written.cmake.is_some() => {
-                return Err(file.error("cmake", "`cmake` needs a `[source]`"));
-            }
-            (None, true) if written.links.is_empty() => {
-                return Err(whole("a recipe needs a `[source]` or `[[packages]]`".into()));
-            }
-            (None, _) => {
-                let packages =
-                    written.packages.into_iter().map(|one| Package::read(one, &file, base));
-                (Kind::Prebuilt(packages.collect::<Result<_, _>>()?), None)
+        let mut recipe = match (written.inherit, parent) {
+            (false, _) => Self::empty(name),
+            (true, Some(parent)) => parent,
+            (true, None) => {
+                let message = format!("there is no `{name}` to inherit");
+                let help = "`extends` in stack.toml must name a stack with a recipe of this name";
+                return Err(file.error_at(&["inherit"], message).help(help));
             }
         };
-        let link = |(link, Word(target)): (Word, Word)| {
-            let path = inside(&file, &link)?;
-            match (path.parent()).and_then(|folder| paths::confine(&folder.join(&target))) {
-                Some(_) => Ok((path, target.into())),
-                None => Err(file.error(
-                    &link.0,
-                    "a link's target is relative to the link, and stays in the prefix",
-                )),
+        let location = recipe.add_contents(&mut written, &file, folder)?;
+        for (link, Word(target)) in written.links {
+            let path = source::relative(&file, "links", &link)?;
+            if path.parent().and_then(|folder| paths::confine(&folder.join(&target))).is_none() {
+                let message = "a link's target is relative to the link, and stays in the prefix";
+                return Err(file.error_at(&["links", &link.0], message));
             }
-        };
-        let recipe = Self {
-            name,
-            version: written.version.map(|word| word.0),
-            license: written.license.map(|word| word.0),
-            needs: written.needs,
-            provides: written.provides,
-            exclude: written.exclude,
-            build_only: written.build_only,
-            links: written.links.into_iter().map(link).collect::<Result<_, _>>()?,
-            exceptions: written.exceptions,
-            requires: written.requires,
-            kind,
-            file,
-        };
+            recipe.links.insert(path, target.into());
+        }
+        if matches!(&recipe.kind, Kind::Prebuilt(all) if all.is_empty()) && recipe.links.is_empty()
+        {
+            let error = Error::new("a recipe needs a `[source]` or `[[packages]]`");
+            return Err(error.context(&file.name));
+        }
+        recipe.version = written.version.map(|word| word.0).or(recipe.version);
+        recipe.license = written.license.map(|word| word.0).or(recipe.license);
+        append_new(&mut recipe.needs, written.needs);
+        append_new(&mut recipe.requires, written.requires);
+        recipe.provides.extend(written.provides);
+        recipe.exclude.extend(written.exclude);
+        recipe.build_only.extend(written.build_only);
+        recipe.exceptions.extend(written.exceptions);
+        recipe.files.push(file);
         Ok((recipe, location))
+    }
+
+    /// Takes what the component is made from: its source or packages, and their patches.
+    fn add_contents(
+        &mut self,
+        written: &mut RecipeFile,
+        file: &TomlFile,
+        folder: &StackFolder,
+    ) -> Result<Option<(Location, SourceOptions)>> {
+        let patches = folder.patches(&written.patches, file)?;
+        if written.source.is_some() && !written.packages.is_empty() {
+            return Err(
+                file.error_at(&["packages"], "a recipe has `[source]` or `packages`, not both")
+            );
+        }
+        let is_project =
+            written.source.is_some() || (self.project().is_some() && written.packages.is_empty());
+        if !is_project && written.cmake.is_some() {
+            return Err(file.error_at(&["cmake"], "`cmake` needs a `[source]`"));
+        }
+        let (project, mut packages) =
+            match std::mem::replace(&mut self.kind, Kind::Prebuilt(Vec::new())) {
+                Kind::Cmake(project) => (Some(*project), Vec::new()),
+                Kind::Prebuilt(packages) => (None, packages),
+            };
+        if is_project != project.is_some() {
+            (self.version, self.patches) = (None, Vec::new());
+        }
+        if !is_project {
+            for (index, package) in written.packages.drain(..).enumerate() {
+                packages.push(Package::read(package, index, file, &folder.path)?);
+            }
+            self.kind = Kind::Prebuilt(packages);
+            self.patches.extend(patches);
+            return Ok(None);
+        }
+        let (source, cmake) = (written.source.take(), written.cmake.take());
+        let mut read =
+            Project::read(&self.name, source.unwrap_or_default(), project, file, folder)?;
+        read.project.add_cmake(cmake.unwrap_or_default(), file)?;
+        read.project.own_edits().patches.extend(patches);
+        if read.is_another_source {
+            self.version = None;
+        }
+        self.kind = Kind::Cmake(Box::new(read.project));
+        Ok(read.location)
     }
 
     pub fn project(&self) -> Option<&Project> {
@@ -112,99 +168,17 @@ impl Recipe {
             Kind::Prebuilt(_) => None,
         }
     }
-}
 
-fn inside(file: &TomlFile, Word(path): &Word) -> Result<PathBuf> {
-    paths::confine(path.as_ref()).ok_or_else(|| {
-        file.error(path, format!("`{path}` must be relative, and stay inside its folder"))
-    })
-}
-
-fn project(
-    name: &Name,
-    mut source: Source,
-    cmake: Cmake,
-    file: &TomlFile,
-    base: &Path,
-) -> Result<(Kind, Option<Location>)> {
-    check_settings(file, &cmake.defines)?;
-    check_settings(file, &cmake.env)?;
-    let (main, location) = match (source.take_place(), source.from) {
-        (None, Some(from)) => (from, None),
-        (Some(_), Some(_)) => {
-            return Err(file.error("from", "`from` names a source of stack.toml, and stands alone"));
-        }
-        (place, None) => {
-            (name.clone(), Some(Location::read(place.unwrap_or_default(), file, base, "source")?))
-        }
-    };
-    let subdir = source.subdir.map(|subdir| inside(file, &subdir)).transpose()?.unwrap_or_default();
-    let parts =
-        |words: &[Word]| words.iter().map(|word| inside(file, word)).collect::<Result<Vec<_>, _>>();
-    let mut reads = BTreeMap::new();
-    for (other, words) in source.also {
-        reads.insert(other, parts(&words)?);
-    }
-    let mut own = parts(&source.uses)?;
-    if !own.is_empty() {
-        own.push(subdir.clone());
-    }
-    reads.insert(main.clone(), own);
-    check_placeholders(file, cmake.defines.values().chain(cmake.env.values()), reads.keys())?;
-    Ok((Kind::Cmake(Box::new(Project { source: main, subdir, reads, cmake })), location))
-}
-
-/// Other text between two `@` is the project's business, unless it looks like a slip.
-fn check_placeholders<'a>(
-    file: &TomlFile,
-    values: impl Iterator<Item = &'a Value>,
-    sources: impl Iterator<Item = &'a Name>,
-) -> Result<()> {
-    let plain = ["NEEDS", "SOURCE", "BUILD"].map(String::from);
-    let known: Vec<String> = plain
-        .into_iter()
-        .chain(sources.map(|name| format!("SOURCE:{name}")))
-        .map(|word| format!("@{word}@"))
-        .collect();
-    for Value(text) in values {
-        for word in text.split('@').skip(1).take(text.matches('@').count().saturating_sub(1)) {
-            let written = format!("@{word}@");
-            let nearest = known
-                .iter()
-                .find(|known| strsim::damerau_levenshtein(&written.to_uppercase(), known) <= 1);
-            let hint = match nearest {
-                _ if known.contains(&written) => continue,
-                Some(nearest) => format!("did you mean `{nearest}`?"),
-                None if word.starts_with("SOURCE:") => {
-                    "list that source under [source.also]".into()
-                }
-                None => continue,
-            };
-            return Err(file.error(&written, format!("unknown placeholder `{written}`; {hint}")));
+    pub(super) fn project_mut(&mut self) -> Option<&mut Project> {
+        match &mut self.kind {
+            Kind::Cmake(project) => Some(project),
+            Kind::Prebuilt(_) => None,
         }
     }
-    Ok(())
-}
 
-pub(super) fn check_settings(file: &TomlFile, settings: &Settings) -> Result<()> {
-    const OURS: [&str; 3] = ["CMAKE_INSTALL_PREFIX", "CMAKE_INSTALL_LIBDIR", "DESTDIR"];
-    for (Word(name), value) in settings {
-        let bare = name.split(':').next().unwrap_or(name);
-        if name.contains(['=', ' ']) {
-            return Err(file.error(name, format!("`{name}` is not the name of a variable")));
-        }
-        if OURS.contains(&bare) && (bare, value.0.as_str()) != ("CMAKE_INSTALL_LIBDIR", "lib") {
-            return Err(file.error(name, format!("stage sets {bare} itself; remove it")));
-        }
-    }
-    Ok(())
-}
-
-pub(super) fn check_requirements(file: &TomlFile, all: &[Requirement]) -> Result<()> {
-    const SHAPE: &str =
-        "a requirement has one of `tool`, `header`, `pkg-config` and `python-module`";
-    match all.iter().find(|requirement| requirement.subjects().count() != 1) {
-        Some(bad) => Err(file.error(bad.subjects().next().unwrap_or("requires"), SHAPE)),
-        None => Ok(()),
+    /// An error at the last of its files that holds this path of keys and values.
+    pub fn error_at(&self, path: &[&str], message: impl Into<String>) -> Error {
+        let holder = self.files.iter().rev().find(|file| file.holds(path));
+        holder.or(self.files.last()).expect("a recipe is read from a file").error_at(path, message)
     }
 }

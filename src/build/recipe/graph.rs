@@ -13,7 +13,9 @@ pub fn order(mut waiting: BTreeMap<Name, Recipe>) -> Result<Vec<Recipe>> {
         if let Some(need) = recipe.needs.iter().find(|need| !waiting.contains_key(need)) {
             let message =
                 toml_file::unknown("component", need.as_str(), waiting.keys().map(Name::as_str));
-            return Err(recipe.file.error(need.as_str(), format!("in `needs`: {message}")));
+            return Err(
+                recipe.error_at(&["needs", need.as_str()], format!("in `needs`: {message}"))
+            );
         }
     }
     let mut ordered = Vec::new();
@@ -30,7 +32,7 @@ pub fn order(mut waiting: BTreeMap<Name, Recipe>) -> Result<Vec<Recipe>> {
     Ok(ordered)
 }
 
-/// Each of `stuck` needs another of them, so any walk along the needs comes round.
+/// Every component left over needs another that is left over, so the needs must lead to a cycle.
 fn cycle(stuck: &BTreeMap<Name, Recipe>) -> Error {
     let next = |recipe: &&Recipe| recipe.needs.iter().find_map(|need| stuck.get(need));
     let mut walk = std::iter::successors(stuck.values().next(), next).skip(stuck.len());
@@ -42,7 +44,7 @@ fn cycle(stuck: &BTreeMap<Name, Recipe>) -> Error {
         .chain([start])
         .map(|recipe| recipe.name.as_str())
         .collect();
-    start.file.error("needs", format!("the needs form a cycle: {}", names.join(" -> ")))
+    start.error_at(&["needs"], format!("the needs form a cycle: {}", names.join(" -> ")))
 }
 
 /// `roots` and all that they need, directly or not. `ordered` comes from [`order`].

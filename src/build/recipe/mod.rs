@@ -3,12 +3,29 @@
 mod builtin;
 mod component;
 mod file;
+mod folder;
 mod graph;
+mod layers;
 mod package;
+mod project;
+mod source;
 mod stack;
+#[cfg(test)]
+mod tests;
 
-pub use builtin::{DEFAULT_STACK, patchelf};
-pub use component::{Kind, Project, Recipe};
-pub use file::{Compiler, DebugInfo};
+pub use builtin::DEFAULT_STACK;
+pub use component::{Kind, Recipe, patchelf};
+pub use file::{Compiler, DebugInfo, RevFrom};
 pub use package::{Package, PackageFile};
+pub use project::Project;
+pub use source::Edits;
 pub use stack::Stack;
+
+/// Adds the items that `list` does not have yet.
+fn append_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

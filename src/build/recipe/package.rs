@@ -43,39 +43,50 @@ pub enum PackageFile {
 }
 
 impl Package {
-    pub(super) fn read(package: file::Package, file: &TomlFile, base: &Path) -> Result<Self> {
+    pub(super) fn read(
+        package: file::Package,
+        index: usize,
+        file: &TomlFile,
+        base: &Path,
+    ) -> Result<Self> {
+        let index = index.to_string();
+        let at = |key| ["packages", index.as_str(), key];
         let file::Package { conda, deb, url, path, sha256, include } = package;
         let found = match (conda, deb, url, path) {
             (Some(Word(name)), None, None, None) => {
                 let is_package = name.ends_with(".conda") || name.ends_with(".tar.bz2");
                 if !is_package || name.split('/').count() < 3 {
-                    return Err(
-                        file.error(&name, "name a conda package as CHANNEL/PLATFORM/FILE.conda")
-                    );
+                    return Err(file.error_at(
+                        &at("conda"),
+                        "name a conda package as CHANNEL/PLATFORM/FILE.conda",
+                    ));
                 }
-                PackageFile::Conda { sha256: pinned(file, &name, sha256)?, name }
+                PackageFile::Conda { sha256: pinned(file, &at("conda"), sha256)?, name }
             }
             (None, Some(Word(name)), None, None) if name.contains('/') => {
-                PackageFile::Deb { sha256: pinned(file, &name, sha256)?, name }
+                PackageFile::Deb { sha256: pinned(file, &at("deb"), sha256)?, name }
             }
             (None, Some(Word(name)), None, None) => match sha256 {
                 None => PackageFile::Apt(name),
                 Some(_) => {
-                    return Err(file
-                        .error(&name, "with `sha256`, give the path in the pool: pool/main/..."));
+                    return Err(file.error_at(
+                        &at("deb"),
+                        "with `sha256`, give the path in the pool: pool/main/...",
+                    ));
                 }
             },
             (None, None, Some(url), None) => PackageFile::Url {
-                sha256: pinned(file, &url.0, sha256)?,
-                url: check_url(file, url)?,
+                sha256: pinned(file, &at("url"), sha256)?,
+                url: check_url(file, &at("url"), url)?,
             },
             (None, None, None, Some(path)) => {
                 PackageFile::Local { path: base.join(path.0), sha256 }
             }
             _ => {
-                return Err(
-                    file.error("packages", "a package has one of `conda`, `deb`, `url` and `path`")
-                );
+                return Err(file.error_at(
+                    &["packages", &index],
+                    "a package has one of `conda`, `deb`, `url` and `path`",
+                ));
             }
         };
         Ok(Self { file: found, include })

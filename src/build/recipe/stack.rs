@@ -1,22 +1,19 @@
-//! A stack: its recipes in build order, and what they share.
+//! A stack: its recipes in build order, what they share, and the command line's changes to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::component::{check_requirements, check_settings};
-use super::file::{DebugInfo, StackFile};
-use super::{Kind, Recipe, builtin, graph};
+use super::file::DebugInfo;
+use super::project::{check_setting, override_settings, separator_of, untyped};
+use super::source::SourceOptions;
+use super::{Recipe, graph};
 use crate::format::fetch::Location;
-use crate::format::report::some_of;
-use crate::format::setting::{Name, Settings};
-use crate::format::toml_file::{self, TomlFile};
-use crate::model::manifest::{Policy, check_exceptions};
+use crate::format::setting::{Name, Settings, Value, Word};
+use crate::format::toml_file;
+use crate::model::manifest::Policy;
 use crate::model::toolchain::requirements::Requirement;
-use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files};
-
-const EXTENDS_LIMIT: usize = 16;
-const COMPONENT_LIMIT: usize = 1000;
+use crate::sys::{Error, Result, files, paths};
 
 #[derive(Debug, Default)]
 pub struct Stack {
@@ -24,96 +21,39 @@ pub struct Stack {
     pub identity: PathBuf,
     pub components: Vec<Recipe>,
     pub sources: BTreeMap<Name, Location>,
+    pub source_options: BTreeMap<Name, SourceOptions>,
+    /// A day on which Debian's archive held the files that the stack names.
+    pub debian_snapshot: Option<jiff::civil::Date>,
     pub defines: Settings,
     pub debug_info: DebugInfo,
     pub rpath: bool,
     pub policy: Policy,
     pub requires: Vec<Requirement>,
+    /// The defines that have taken the place of another value.
+    pub overrides: Vec<Override>,
+}
+
+#[derive(Debug)]
+pub struct Override {
+    pub component: Name,
+    name: String,
+    value: String,
+    earlier: String,
+    /// Otherwise the value is the recipe's, and the earlier one the stack's.
+    is_from_flag: bool,
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { component, name, value, earlier, is_from_flag } = self;
+        let (whose, other) =
+            if *is_from_flag { ("-D", "") } else { ("its recipe's", "the stack's ") };
+        let [value, earlier] = [value, earlier].map(paths::quote);
+        write!(f, "{component}: {whose} {name}={value} overrides {other}{earlier}")
+    }
 }
 
 impl Stack {
-    /// `name` is a built-in stack or a folder.
-    pub fn load(name: &Path) -> Result<Self> {
-        let (mut stack, mut recipes) = (Self::default(), BTreeMap::new());
-        stack.read(name, Path::new(""), &mut recipes, 0)?;
-        if recipes.is_empty() || recipes.len() > COMPONENT_LIMIT {
-            let cause = format!(
-                "a stack has from 1 to {COMPONENT_LIMIT} recipes (NAME.toml); this has {}",
-                recipes.len()
-            );
-            return Err(Error::new(format!("{}: {cause}", show(name))));
-        }
-        stack.components = graph::order(recipes)?;
-        for recipe in &stack.components {
-            let mut read = recipe.project().into_iter().flat_map(|project| project.reads.keys());
-            if let Some(source) = read.find(|source| !stack.sources.contains_key(source)) {
-                let message = toml_file::unknown(
-                    "source",
-                    source.as_str(),
-                    stack.sources.keys().map(Name::as_str),
-                );
-                return Err(recipe.file.error(source.as_str(), message));
-            }
-        }
-        Ok(stack)
-    }
-
-    /// Lays one stack over what has been read so far, after the stack that it extends.
-    fn read(
-        &mut self,
-        name: &Path,
-        base: &Path,
-        recipes: &mut BTreeMap<Name, Recipe>,
-        depth: usize,
-    ) -> Result<()> {
-        let (identity, mut all) = match name.to_str().and_then(builtin::files) {
-            Some(all) => (name.to_owned(), all),
-            None => read_folder(&base.join(name))?,
-        };
-        if let Some(index) = all.iter().position(|(stem, _)| stem == "stack") {
-            let (_, file) = all.remove(index);
-            let written: StackFile = file.parse()?;
-            if let Some(parent) = &written.extends {
-                let at_key = |message: String| file.error("extends", message);
-                if depth == EXTENDS_LIMIT {
-                    return Err(at_key(format!(
-                        "stacks extend each other in a cycle, or more than {EXTENDS_LIMIT} deep"
-                    )));
-                }
-                self.read(parent.0.as_ref(), &identity, recipes, depth + 1).map_err(|error| {
-                    match error.find::<NotAStack>() {
-                        Some(cause) => at_key(cause.to_string()),
-                        None => error,
-                    }
-                })?;
-            }
-            self.overlay(written, &file, &identity)?;
-        }
-        for (stem, file) in all {
-            let (recipe, location) = Recipe::read(&stem, file, &identity)?;
-            self.sources.extend(location.map(|location| (recipe.name.clone(), location)));
-            recipes.insert(recipe.name.clone(), recipe);
-        }
-        self.identity = identity;
-        Ok(())
-    }
-
-    fn overlay(&mut self, written: StackFile, file: &TomlFile, base: &Path) -> Result<()> {
-        check_exceptions(file, &written.verify.exceptions)?;
-        check_requirements(file, &written.requires)?;
-        check_settings(file, &written.cmake.defines)?;
-        for (name, place) in written.sources {
-            let location = Location::read(place, file, base, name.as_str())?;
-            self.sources.insert(name, location);
-        }
-        self.defines.extend(written.cmake.defines);
-        self.debug_info = written.debug_info.unwrap_or(self.debug_info);
-        self.rpath = written.rpath.unwrap_or(self.rpath);
-        self.policy.overlay(written.verify);
-        self.requires.extend(written.requires);
-        Ok(())
-    }
-
     /// Beside the stack, or for a built-in one in the working folder.
     pub fn lock_file(&self) -> PathBuf {
         let folder = if self.identity.is_absolute() { &self.identity } else { Path::new(".") };
@@ -138,57 +78,109 @@ impl Stack {
         let name = Name::try_from(name.to_owned()).map_err(Error::new)?;
         let is_shared = self.sources.contains_key(&name);
         let recipe = self.components.iter_mut().find(|recipe| recipe.name == name);
-        match recipe.map(|recipe| &mut recipe.kind) {
-            Some(Kind::Cmake(project)) if !is_shared || project.source == name => {
-                let mut parts = project.reads.remove(&project.source).unwrap_or_default();
-                // The project's own folder is as good as the monorepo around it.
-                if !folder.join(&project.subdir).exists() && folder.join("CMakeLists.txt").exists()
-                {
-                    (project.subdir, parts) = Default::default();
-                }
-                project.reads.insert(name.clone(), parts);
-                project.source = name.clone();
+        match recipe.map(Recipe::project_mut) {
+            Some(Some(project)) if !is_shared || project.source == name => {
+                project.move_to(&name, &folder);
             }
             _ if is_shared => {}
             Some(_) => {
-                return Err(Error::new(format!(
-                    "--source: {name} is prebuilt in this stack, and has no source"
-                )));
+                let cause = format!("{name} is prebuilt in this stack, and has no source");
+                return Err(Error::new(cause).context("--source"));
             }
             None => {
                 let built = self.components.iter().filter(|recipe| recipe.project().is_some());
                 let known = self.sources.keys().chain(built.map(|recipe| &recipe.name));
-                let known: std::collections::BTreeSet<&str> = known.map(Name::as_str).collect();
+                let known: BTreeSet<&str> = known.map(Name::as_str).collect();
                 return Err(Error::new(toml_file::unknown("source", name.as_str(), known)));
             }
         }
+        self.source_options.remove(&name);
         self.sources.insert(name, Location::Folder(folder));
         Ok(())
     }
-}
 
-#[derive(Debug, thiserror::Error)]
-enum NotAStack {
-    #[error("{0} is a file; a stack is the folder that holds the recipes")]
-    File(String),
-    #[error("{0} is neither a folder nor a built-in stack ({known})", known = some_of(builtin::names(), usize::MAX))]
-    Absent(String),
-}
-
-fn read_folder(folder: &Path) -> Result<(PathBuf, Vec<(String, TomlFile)>)> {
-    if !folder.is_dir() {
-        let cause = if folder.is_file() { NotAStack::File } else { NotAStack::Absent };
-        return Err(Error::of(cause(show(folder))));
+    /// `--rev SOURCE=REV`.
+    pub fn use_revision(&mut self, name: &str, revision: &str) -> Result<()> {
+        let Word(revision) = Word::try_from(revision.to_owned()).map_err(Error::new)?;
+        let Some((name, location)) =
+            self.sources.iter_mut().find(|(own, _)| own.as_str() == name.trim())
+        else {
+            let known = self.sources.keys().map(Name::as_str);
+            let error = Error::new(toml_file::unknown("source", name, known));
+            return Err(match self.component(name).ok().and_then(Recipe::project) {
+                Some(project) => error.help(format!("{name} is built from `{}`", project.source)),
+                None => error,
+            });
+        };
+        let Location::Git { rev, .. } = location else {
+            let error = Error::new(format!("the source {name} is not a git repository"));
+            return Err(
+                error.help(format!("check that revision out, and pass --source {name}=PATH"))
+            );
+        };
+        *rev = revision;
+        self.source_options.remove(name);
+        for recipe in &mut self.components {
+            if recipe.project().is_some_and(|project| project.source == *name) {
+                recipe.version = None;
+            }
+        }
+        Ok(())
     }
-    fs_err::read_dir(folder)?;
-    let mut all = Vec::new();
-    for path in files::list(folder) {
-        let is_recipe = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
-        // Editors and macOS leave hidden files with the same ending.
-        if is_recipe && !paths::name(&path).starts_with('.') {
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            all.push((stem.into(), TomlFile::read(&path)?));
+
+    /// `-D COMPONENT:NAME=VALUE`.
+    pub fn define(&mut self, component: &str, name: &str, value: &str) -> Result<()> {
+        let component = self.component(component)?.name.clone();
+        let recipe = self.components.iter_mut().find(|recipe| recipe.name == component);
+        let Some(project) = recipe.and_then(Recipe::project_mut) else {
+            return Err(Error::new(format!("{component} is prebuilt, and is not configured")));
+        };
+        let name = Word::try_from(name.to_owned()).map_err(Error::new)?;
+        let mut value = Value(value.into());
+        check_setting(&name.0, &value).map_err(Error::new)?;
+        project.check_placeholders(&value).map_err(Error::new)?;
+        let own = value_of(&project.cmake.defines, &name);
+        if let (Some(own), Some(separator)) = (own, separator_of(&name.0)) {
+            value.0 = [own.0.as_str(), &value.0].join(separator);
+        }
+        let earlier = own.or(value_of(&self.defines, &name));
+        self.overrides.retain(|one| one.component != component || one.name != untyped(&name.0));
+        self.overrides.extend(Override::of(&component, &name, &value, earlier, true));
+        override_settings(&mut project.cmake.defines, Settings::from([(name, value)]));
+        Ok(())
+    }
+
+    /// Finds the defines of the stack that a recipe gives another value.
+    pub(super) fn note_overrides(&mut self) {
+        for recipe in &self.components {
+            for (name, value) in recipe.project().iter().flat_map(|project| &project.cmake.defines)
+            {
+                let shared = value_of(&self.defines, name);
+                self.overrides.extend(Override::of(&recipe.name, name, value, shared, false));
+            }
         }
     }
-    Ok((fs_err::canonicalize(folder)?, all))
+}
+
+impl Override {
+    fn of(
+        component: &Name,
+        Word(name): &Word,
+        Value(value): &Value,
+        earlier: Option<&Value>,
+        is_from_flag: bool,
+    ) -> Option<Self> {
+        let Value(earlier) = earlier.filter(|_| separator_of(name).is_none())?;
+        (earlier != value).then(|| Self {
+            component: component.clone(),
+            name: untyped(name).into(),
+            value: value.clone(),
+            earlier: earlier.clone(),
+            is_from_flag,
+        })
+    }
+}
+
+fn value_of<'a>(settings: &'a Settings, Word(name): &Word) -> Option<&'a Value> {
+    settings.iter().find(|(own, _)| untyped(&own.0) == untyped(name)).map(|(_, value)| value)
 }

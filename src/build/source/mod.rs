@@ -1,7 +1,9 @@
-//! Prebuilt packages: conda, Debian, archives and folders.
+//! What components are made from: patched sources, and prebuilt packages of every kind.
 
+mod checkouts;
 mod conda;
 mod deb;
 pub mod package;
 
+pub use checkouts::{Checkouts, SourceFiles, patch_tree};
 pub use package::{Pinned, Unpacked};

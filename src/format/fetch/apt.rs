@@ -60,10 +60,7 @@ pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<Pat
             process::check_interrupt()?;
         }
         let trouble = first_trouble.unwrap_or_else(|| "this machine has no apt sources".into());
-        Err(Error::of(FetchError::Failed {
-            name: name.into(),
-            cause: format!("{trouble}\n  {USE_A_MIRROR}"),
-        }))
+        Err(Error::of(FetchError::Failed { name: name.into(), cause: trouble }).help(USE_A_MIRROR))
     })
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::format::digest::Digest;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
-use crate::sys::Result;
+use crate::sys::{Result, paths};
 
 /// The keys of a [`Location`], as they are written.
 #[derive(Default, Deserialize)]
@@ -17,6 +17,7 @@ pub struct Place {
     pub git: Option<Word>,
     pub rev: Option<Word>,
     pub url: Option<Word>,
+    pub deb: Option<Word>,
     pub sha256: Option<Digest>,
 }
 
@@ -33,28 +34,44 @@ pub enum Location {
         url: String,
         sha256: Digest,
     },
+    /// A tarball or a package in the pool of a Debian archive.
+    Deb {
+        name: String,
+        sha256: Digest,
+    },
 }
 
-pub fn check_url(file: &TomlFile, url: Word) -> Result<String> {
+/// `key` is the path of keys to `url` in `file`.
+pub fn check_url(file: &TomlFile, key: &[&str], url: Word) -> Result<String> {
     match url.0.split_once("://") {
         Some(("http" | "https" | "file", _)) => Ok(url.0),
-        _ => Err(file.error(&url.0, "a `url` starts with https://, http:// or file://")),
+        _ => Err(file.error_at(key, "a `url` starts with https://, http:// or file://")),
     }
 }
 
-pub fn pinned(file: &TomlFile, name: &str, sha256: Option<Digest>) -> Result<Digest> {
-    sha256.ok_or_else(|| file.error(name, "missing key `sha256`: every download is pinned"))
+pub fn pinned(file: &TomlFile, key: &[&str], sha256: Option<Digest>) -> Result<Digest> {
+    sha256.ok_or_else(|| file.error_at(key, "missing key `sha256`: every download is pinned"))
 }
 
 impl Location {
-    /// `base` is the folder of `file`, and `heading` is where to point an error.
-    pub fn read(place: Place, file: &TomlFile, base: &Path, heading: &str) -> Result<Self> {
-        match place {
-            Place { path: Some(path), git: None, rev: None, url: None, sha256: None } => {
+    pub const SHAPE: &str =
+        "a source is one of: `path`; `git` and `rev`; `url` and `sha256`; `deb` and `sha256`";
+
+    /// `base` is the folder of `file`, and `table` holds `place`.
+    pub fn read(place: Place, file: &TomlFile, base: &Path, table: &str) -> Result<Self> {
+        Self::read_at(place, file, base, &[table])
+    }
+
+    pub fn read_at(place: Place, file: &TomlFile, base: &Path, table: &[&str]) -> Result<Self> {
+        let at = |key| [table, &[key]].concat();
+        let Place { path, git, rev, url, deb, sha256 } = place;
+        match (path, git, url, deb) {
+            (Some(path), None, None, None) if rev.is_none() && sha256.is_none() => {
                 Ok(Self::Folder(base.join(path.0)))
             }
-            Place { git: Some(Word(written)), rev, path: None, url: None, sha256: None } => {
-                let no_rev = || file.error(&written, "missing key `rev`: a branch, tag or commit");
+            (None, Some(Word(written)), None, None) if sha256.is_none() => {
+                let no_rev =
+                    || file.error_at(&at("git"), "missing key `rev`: a branch, tag or commit");
                 let is_local = !written.split('/').next().unwrap_or("").contains(':');
                 let url = if is_local { base.join(&written) } else { written.clone().into() };
                 Ok(Self::Git {
@@ -63,14 +80,21 @@ impl Location {
                     written,
                 })
             }
-            Place { url: Some(url), sha256, path: None, git: None, rev: None } => {
-                Ok(Self::Archive {
-                    sha256: pinned(file, &url.0, sha256)?,
-                    url: check_url(file, url)?,
-                })
+            (None, None, Some(url), None) if rev.is_none() => Ok(Self::Archive {
+                sha256: pinned(file, &at("url"), sha256)?,
+                url: check_url(file, &at("url"), url)?,
+            }),
+            (None, None, None, Some(Word(name))) if rev.is_none() => {
+                if !name.contains('/')
+                    || name.contains("://")
+                    || paths::confine(name.as_ref()).is_none()
+                {
+                    let message = "give the file's path in Debian's archive: pool/main/...";
+                    return Err(file.error_at(&at("deb"), message));
+                }
+                Ok(Self::Deb { sha256: pinned(file, &at("deb"), sha256)?, name })
             }
-            _ => Err(file
-                .error(heading, "a source is one of: `path`; `git` and `rev`; `url` and `sha256`")),
+            _ => Err(file.error_at(table, Self::SHAPE)),
         }
     }
 }

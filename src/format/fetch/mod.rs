@@ -7,8 +7,11 @@ mod index;
 mod location;
 mod lock;
 
+use std::io::BufReader;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::OriginKind;
 use crate::sys::paths::{self, show};
@@ -66,6 +69,23 @@ fn is_local(url: &str) -> bool {
     url.starts_with('/') || url.starts_with("file://")
 }
 
+/// Unpacks a tar archive, or the one that holds a Debian package's files.
+fn unpack_source(path: &Path, folder: &Path) -> Result<()> {
+    let (file, _) = files::open(path)?;
+    let mut magic = [0; 8];
+    file.read_at(&mut magic, 0)?;
+    if magic != *b"!<arch>\n" {
+        return archive::unpack(file, folder, &|path| Some(path.into()));
+    }
+    let mut package = ar::Archive::new(BufReader::new(file));
+    while let Some(member) = package.next_entry().transpose()? {
+        if member.header().identifier().starts_with(b"data.tar") {
+            return archive::unpack(member, folder, &|path| Some(path.into()));
+        }
+    }
+    Err(Error::new("not a Debian package: it has no data.tar"))
+}
+
 impl Fetcher<'_> {
     pub fn checkout(&self, location: &Location) -> Result<Checkout> {
         Ok(match location {
@@ -86,28 +106,37 @@ impl Fetcher<'_> {
                 }
             }
             Location::Archive { url, sha256 } => {
-                let folder = self.keep_checkout(&sha256.to_string(), |folder| {
-                    let (file, _) = files::open(&self.download(url, *sha256)?)?;
-                    let unpacked =
-                        crate::format::archive::unpack(file, folder, &|path| Some(path.into()));
-                    unpacked.map_err(files::naming(http::redact(url).as_ref()))
-                })?;
-                let root = match &files::list(&folder)[..] {
-                    [only] if only.is_dir() && !only.is_symlink() => only.clone(),
-                    _ => folder,
-                };
-                Checkout {
-                    root,
-                    kind: OriginKind::Archive,
-                    address: Some(public_name(url)),
-                    commit: None,
-                }
+                self.unpacked(public_name(url), *sha256, || self.download(url, *sha256))?
+            }
+            Location::Deb { name, sha256 } => {
+                self.unpacked(name.clone(), *sha256, || apt::download(self, name, *sha256))?
             }
         })
     }
 
+    /// An archive's files, without a single folder that wraps them all.
+    fn unpacked(
+        &self,
+        name: String,
+        sha256: Digest,
+        download: impl FnOnce() -> Result<PathBuf>,
+    ) -> Result<Checkout> {
+        let folder = self.keep_checkout(&sha256.to_string(), |folder| {
+            unpack_source(&download()?, folder).map_err(|error| error.context(show(&name)))
+        })?;
+        let root = match &files::list(&folder)[..] {
+            [only] if only.is_dir() && !only.is_symlink() => only.clone(),
+            _ => folder,
+        };
+        Ok(Checkout { root, kind: OriginKind::Archive, address: Some(name), commit: None })
+    }
+
     /// Has `fill` make the checkout `id`, unless the store has it as it was made.
-    fn keep_checkout(&self, id: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    pub fn keep_checkout(
+        &self,
+        id: &str,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
         let place = self.store.area(Area::Checkouts).join(id);
         let (tree, seal) = (place.join("tree"), place.join("sha256"));
         let digest = || {

@@ -1,14 +1,21 @@
 //! What a stack needs of the host, checked all at once before any long work.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Deserialize;
 
 use super::{Tool, Toolchain};
 use crate::format::setting::Word;
-use crate::sys::parallel;
+use crate::format::toml_file::TomlFile;
 use crate::sys::paths::{quote_all, show};
 use crate::sys::process::Invocation;
+use crate::sys::{Result, parallel};
+
+/// Prints a module's version, as it or its distribution states it.
+const MODULE_VERSION: &str = "import sys, importlib.metadata as m
+name = sys.argv[1]
+print(getattr(__import__(name), '__version__', None) or m.version(name))";
 
 /// Something of the host that a build needs, and the packages that bring it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -18,9 +25,43 @@ pub struct Requirement {
     pub header: Option<Word>,
     pub pkg_config: Option<Word>,
     pub python_module: Option<Word>,
+    pub min_version: Option<Version>,
     pub apt: Option<Word>,
     pub dnf: Option<Word>,
     pub pip: Option<Word>,
+}
+
+/// Numbers with dots between them.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Version(Vec<u64>);
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let numbers: Result<_, _> = text.trim().split('.').map(str::parse).collect();
+        numbers.map(Self).map_err(|_| format!("`{text}` is not a version such as \"3.31\""))
+    }
+}
+
+impl Version {
+    /// The first version in what a program prints, such as "g++-12 (Debian 12.2.0-14) 12.2.0".
+    fn find_in(text: &str) -> Option<Self> {
+        let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+        let all = words.filter_map(|word| Self::try_from(word.trim_matches('.').to_owned()).ok());
+        all.min_by_key(|version| version.0.len() == 1)
+    }
+
+    fn is_at_least(&self, least: &Self) -> bool {
+        self.0.iter().chain(std::iter::repeat(&0)).take(least.0.len()).ge(&least.0)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(u64::to_string).collect::<Vec<_>>().join("."))
+    }
 }
 
 impl Requirement {
@@ -35,8 +76,24 @@ impl Requirement {
     }
 }
 
+/// Checks the `[[requires]]` of `file`.
+pub fn check_requirements(file: &TomlFile, all: &[Requirement]) -> Result<()> {
+    for (index, requirement) in all.iter().enumerate() {
+        let message = if requirement.subjects().count() != 1 {
+            "a requirement has one of `tool`, `header`, `pkg-config` and `python-module`"
+        } else if requirement.header.is_some() && requirement.min_version.is_some() {
+            "a header has no version; require its library with `pkg-config`"
+        } else {
+            continue;
+        };
+        return Err(file.error_at(&["requires", &index.to_string()], message));
+    }
+    Ok(())
+}
+
+/// Each requirement that is not met, with the version that the host has instead.
 #[derive(Debug)]
-pub struct Missing(Vec<Requirement>);
+pub struct Missing(Vec<(Requirement, Option<Version>)>);
 
 /// `for_cmake` adds the tools that every CMake build needs.
 pub fn check(
@@ -52,30 +109,32 @@ pub fn check(
         (cxx, "g++", "gcc-c++"),
     ];
     let absent = basics.iter().filter(|(tool, ..)| for_cmake && !tool.is_found);
-    let mut missing: Vec<_> =
-        absent.map(|(tool, apt, dnf)| Requirement::tool(&show(&tool.path), apt, dnf)).collect();
-    let verdicts = parallel::map(stated, 8, |_, one| is_met(toolchain, one));
-    for (requirement, is_met) in stated.iter().zip(verdicts) {
-        if !is_met && !missing.contains(requirement) {
-            missing.push((*requirement).clone());
-        }
+    let mut missing: Vec<_> = absent
+        .map(|(tool, apt, dnf)| (Requirement::tool(&show(&tool.path), apt, dnf), None))
+        .collect();
+    let verdicts = parallel::map(stated, 8, |_, one| match &one.min_version {
+        None => is_present(toolchain, one).then_some(()).ok_or(None),
+        Some(least) => match version(toolchain, one) {
+            Some(found) if found.is_at_least(least) => Ok(()),
+            found => Err(found),
+        },
+    });
+    for (requirement, verdict) in stated.iter().zip(verdicts) {
+        let unmet = verdict.err().map(|found| ((*requirement).clone(), found));
+        missing.extend(unmet.filter(|unmet| !missing.contains(unmet)));
     }
     if missing.is_empty() { Ok(()) } else { Err(Missing(missing)) }
 }
 
-fn is_met(toolchain: &Toolchain, requirement: &Requirement) -> bool {
+fn python(script: &str, argument: &Word) -> Invocation {
+    Invocation::new("python3").args(["-B", "-c", script, &argument.0]).folder("/")
+}
+
+fn is_present(toolchain: &Toolchain, requirement: &Requirement) -> bool {
     let succeeds = |command| toolchain.ask(command).is_ok();
     let includes = |compiler: &Tool, language: &str, header: &str| {
-        succeeds(compiler.command().args([
-            "-E",
-            "-o",
-            "/dev/null",
-            "-include",
-            header,
-            "-x",
-            language,
-            "/dev/null",
-        ]))
+        let command = compiler.command().args(["-E", "-o", "/dev/null", "-include", header]);
+        succeeds(command.args(["-x", language, "/dev/null"]))
     };
     match requirement {
         Requirement { tool: Some(tool), .. } => toolchain.search_path.find(&tool.0).is_some(),
@@ -85,32 +144,79 @@ fn is_met(toolchain: &Toolchain, requirement: &Requirement) -> bool {
         Requirement { pkg_config: Some(name), .. } => {
             succeeds(Invocation::new("pkg-config").args(["--exists", &name.0]))
         }
-        Requirement { python_module: Some(name), .. } => succeeds(
-            Invocation::new("python3")
-                .args(["-B", "-c", "import sys; __import__(sys.argv[1])", &name.0])
-                .folder("/"),
-        ),
+        Requirement { python_module: Some(name), .. } => {
+            succeeds(python("import sys; __import__(sys.argv[1])", name))
+        }
         _ => true,
     }
+}
+
+fn version(toolchain: &Toolchain, requirement: &Requirement) -> Option<Version> {
+    let question = match requirement {
+        // `CMAKE` may name another one than the first on the PATH.
+        Requirement { tool: Some(tool), .. } if tool.0 == "cmake" => {
+            toolchain.cmake.command().arg("--version")
+        }
+        Requirement { tool: Some(tool), .. } => {
+            Invocation::new(toolchain.search_path.find(&tool.0)?).arg("--version")
+        }
+        Requirement { pkg_config: Some(name), .. } => {
+            Invocation::new("pkg-config").args(["--modversion", &name.0])
+        }
+        _ => python(MODULE_VERSION, requirement.python_module.as_ref()?),
+    };
+    Version::find_in(&toolchain.ask(question).ok()?)
 }
 
 impl std::error::Error for Missing {}
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let subjects: Vec<&str> = self.0.iter().flat_map(Requirement::subjects).collect();
+        let describe = |(requirement, found): &(Requirement, Option<Version>)| {
+            let mut text: String = requirement.subjects().collect();
+            text.extend(requirement.min_version.iter().map(|least| format!(" {least} or newer")));
+            text.extend(found.iter().map(|found| format!(" (it has {found})")));
+            text
+        };
+        let subjects: Vec<String> = self.0.iter().map(describe).collect();
         write!(f, "this machine lacks what the stack needs: {}", subjects.join(", "))?;
-        let mut line = |lead: &str, of: fn(&Requirement) -> Option<&str>| {
-            let packages: std::collections::BTreeSet<&str> =
-                self.0.iter().filter_map(of).flat_map(str::split_whitespace).collect();
+        let mut line = |lead: &str, of: fn(&Requirement) -> Option<&Word>| {
+            let named = self.0.iter().filter_map(|(requirement, _)| of(requirement));
+            let packages: BTreeSet<&str> =
+                named.flat_map(|word| word.0.split_whitespace()).collect();
             if packages.is_empty() {
                 Ok(())
             } else {
                 write!(f, "\n  {lead} {}", quote_all(packages))
             }
         };
-        line("Debian, Ubuntu: sudo apt-get install", |one| Some(&one.apt.as_ref()?.0))?;
-        line("Fedora, RHEL:   sudo dnf install", |one| Some(&one.dnf.as_ref()?.0))?;
-        line("and on either:  python3 -m pip install", |one| Some(&one.pip.as_ref()?.0))
+        line("Debian, Ubuntu: sudo apt-get install", |one| one.apt.as_ref())?;
+        line("Fedora, RHEL:   sudo dnf install", |one| one.dnf.as_ref())?;
+        line("and on either:  python3 -m pip install", |one| one.pip.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_are_found_in_real_output_and_compared_as_numbers() {
+        for (output, least, is_enough) in [
+            ("cmake version 3.31.0-rc1", "3.31", true),
+            ("cmake version 3.9.6", "3.31", false),
+            ("cmake version 4.0", "3.31.2", true),
+            ("x86_64-linux-gnu-g++-12 (Debian 12.2.0-14) 12.2.0", "12.3", false),
+            ("This is perl 5, version 36, subversion 0 (v5.36.0)", "5.10", true),
+            ("3.8", "3.8.0", true),
+            ("less 590", "600", false),
+        ] {
+            let least = Version::try_from(least.to_owned()).unwrap();
+            assert_eq!(
+                Version::find_in(output).unwrap().is_at_least(&least),
+                is_enough,
+                "{output}"
+            );
+        }
     }
 }

@@ -18,7 +18,7 @@ fn the_default_stack_needs_no_tool_and_survives_a_move_and_an_empty_environment(
     s.script("mv staging elsewhere; env -i \"$0\" verify elsewhere --deny-warnings; env -i \"$0\" smoke elsewhere").arg(STAGE).ok();
     s.sh("cd elsewhere; ls lib/lib{amd_comgr.so.2,hsa-runtime64.so.1,amdhip64.so.6,hiprtc.so.6} amdgcn/bitcode/ocml.bc
         ls share/licenses/{rocm-comgr,rocm-device-libs,rocr-runtime,hip-runtime-amd,llvm-spirv-19}/*; bin/amd-llvm-spirv --version");
-    s.script("! grep -rqF -e \"$PWD\" -e \"$0\" elsewhere").arg(shared_store()).ok();
+    s.script("grep -rlF -e \"$PWD\" -e \"$0\" elsewhere").arg(shared_store()).exits(1);
 }
 
 #[test]

@@ -40,6 +40,11 @@ fn an_error_points_at_the_file_line_and_key() {
             "[source]\npath = '.'\n[cmake.defines]\nX = '@SOURCE:other@'",
             "a.toml:4: unknown placeholder `@SOURCE:other@`",
         ),
+        ("inherit = true", "a.toml:1: there is no `a` to inherit"),
+        ("provides = ['x']\npatches = ['x']\nsource.path = '.'", "a.toml:2: there is no patch "),
+        ("patches = ['a.toml']\nsource.path = '.'", "a.toml:1: it holds no unified diff"),
+        ("[source]\ndeb = 'clr'", "a.toml:2: give the file's path in Debian's archive"),
+        ("[[requires]]\ntool = 'a'\n[[requires]]\napt = 'a'", "a.toml:3: a requirement has one"),
         ("[links]\nx = '../../etc'", "a.toml:2: a link's target"),
         (
             "needs = ['bse']\n[source]\npath = '.'",
@@ -73,7 +78,7 @@ fn a_cycle_is_named() {
 fn what_is_named_on_the_command_line_must_exist() {
     let s = Sandbox::new();
     s.project("base", "", "").folder_component("data", "");
-    s.stage("build rocm-9").exits(2).says("rocm-6.3, debian-5.2, source");
+    s.stage("build rocm-9").exits(2).says("rocm-6.3, debian-5.2, source-6.4, source");
     s.stage("build stack/base.toml").exits(2).says("a stack is the folder");
     s.build("--only bsae").exits(2).says("did you mean `base`");
     s.build("--check data").exits(2).says("prebuilt");
@@ -177,4 +182,141 @@ fn the_source_stack_can_be_planned_with_no_network() {
         .never_says("@SOURCE");
     ran.statuses("hipcc=pending llvm=pending rocm-cmake=pending device-libs=pending spirv-translator=pending comgr=pending rocr-runtime=pending clr=pending");
     assert!(!s.path("stage.lock").exists());
+}
+
+/// The project `a`, which installs its `text` as `share/a`, and a patch that changes line 2 of it.
+fn patchable(recipe: &str) -> Sandbox {
+    let s = Sandbox::new();
+    s.project("a", recipe, "install(FILES text DESTINATION share RENAME a)");
+    s.write("src/a/text", "one\ntwo\nthree\n").write("stack/fix.patch", fix("text", "2"));
+    s
+}
+
+fn fix(path: &str, line: &str) -> String {
+    format!("Why.\n\n--- a/{path}\n+++ b/{path}\n@@ -1,3 +1,3 @@\n one\n-two\n+{line}\n three\n")
+}
+
+#[test]
+fn a_patch_is_part_of_the_key_and_never_touches_the_checkout() {
+    let s = patchable("patches = ['fix.patch']");
+    let checkout = s.snapshot("src");
+    for (line, status) in [("2", "a=built"), ("II", "a=built"), ("2", "a=cached")] {
+        s.write("stack/fix.patch", fix("text", line)).build("").ok().statuses(status);
+        assert_eq!(s.read("staging/share/a"), format!("one\n{line}\nthree\n"));
+    }
+    assert_eq!(s.snapshot("src"), checkout);
+
+    s.sh("cp -r src/a mine; patch -d mine -p1 < stack/fix.patch");
+    let ran = s.build("--source a=mine").ok().statuses("a=cached");
+    ran.says("a: skipped ").says("fix.patch, which ").says("mine has already");
+    s.write("mine/text", "zero\none\nzwei\nthree\n");
+    let ran = s.stage("build stack --source a=mine").exits(1);
+    ran.says("fix.patch does not apply to text: hunk 1 (line 5 of the patch)").says("zwei");
+}
+
+#[test]
+fn packages_are_patched_too() {
+    let s = Sandbox::new();
+    s.folder_component("p", "patches = ['fix.patch']").write("src/p/share/x", "one\ntwo\nthree\n");
+    for line in ["2", "II"] {
+        s.write("stack/fix.patch", fix("share/x", line)).build("").ok().statuses("p=built");
+        assert_eq!(s.read("staging/share/x"), format!("one\n{line}\nthree\n"));
+    }
+    assert_eq!(s.read("src/p/share/x"), "one\ntwo\nthree\n");
+    s.write("src/p/share/x", "one\nII\nthree\n");
+    s.stage("build stack").exits(1).says("fix.patch is applied already");
+}
+
+#[test]
+fn a_file_of_debians_archive_is_a_source_and_its_loss_has_two_ways_on() {
+    let s = patchable("");
+    s.sh("mkdir -p mirror/pool/a empty deb/{DEBIAN,usr/junk}; tar -C src -cJf mirror/pool/a/a+dfsg.tar.xz a
+        printf 'Package: h\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n' > deb/DEBIAN/control
+        echo header > deb/usr/h; touch deb/usr/junk/x; dpkg-deb -b deb mirror/pool/a/h.deb");
+    let [tarball, package] =
+        ["a+dfsg.tar.xz", "h.deb"].map(|name| s.sha256(&format!("mirror/pool/a/{name}")));
+    s.write("stack/stack.toml", format!("debian-snapshot = '2026-01-02'
+        sources.all = {{ deb = 'pool/a/a+dfsg.tar.xz', sha256 = '{tarball}', upstream = 'A at v1', patches = ['fix.patch'] }}
+        sources.h = {{ deb = 'pool/a/h.deb', sha256 = '{package}', exclude = ['junk'] }}"));
+    s.write("stack/a.toml", "source = { from = 'all', also.h = [] }");
+    let from = |mirror: &str, words: &str| {
+        s.stage("build stack").words(words).env("STAGE_DEB_MIRROR", s.path(mirror))
+    };
+    from("empty", "")
+        .exits(2)
+        .says("set STAGE_DEB_MIRROR to a snapshot of Debian's archive from 2026-01-02")
+        .says("check out A at v1 and pass --source all=PATH");
+    from("mirror", "").ok();
+    assert_eq!(s.read("staging/share/a"), "one\n2\nthree\n");
+    assert_eq!(s.sh("cd store/v1/builds/a-*/source/h; grep -r ''; ls").stdout, "h:header\nh\n");
+    from("empty", "--source all=src/a --format json").ok().statuses("a=cached");
+}
+
+#[test]
+fn a_components_own_folder_gets_the_patches_of_its_monorepo() {
+    let s = patchable("");
+    s.write("stack/stack.toml", "sources.all = { path = '../src', patches = ['fix.patch'] }")
+        .write("stack/a.toml", "source = { from = 'all', subdir = 'a' }")
+        .write("stack/fix.patch", fix("a/text", "2"));
+    s.build("--source a=src/a").ok();
+    assert_eq!(s.read("staging/share/a"), "one\n2\nthree\n");
+}
+
+#[test]
+fn a_revision_comes_from_the_recipe_another_source_or_the_command_line() {
+    let s = patchable("");
+    s.sh("cd src/a; git init -q; for n in 1 2; do
+            echo $n > text; git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm $n; git tag v$n
+        done");
+    s.write("pins/a.conf", "v1\r\n").write("stack/stack.toml", "sources.pins.path = '../pins'");
+    s.write(
+        "stack/a.toml",
+        "source = { git = '../src/a', rev-from = { source = 'pins', file = 'a.conf' } }",
+    );
+    for (words, expected) in [("", "1\n"), ("--rev a=v2", "2\n"), ("", "1\n")] {
+        s.build(words).ok();
+        assert_eq!(s.read("staging/share/a"), expected);
+    }
+    s.build("--rev pins=v2").exits(2).says("pins is not a git repository");
+    s.build("--rev a=--upload-pack=x").exits(2).says("cannot start with `-`");
+    s.stage("plan source --rev comgr=main").exits(2).says("comgr is built from `llvm-project`");
+}
+
+#[test]
+fn a_define_that_is_overridden_says_so() {
+    let s = Sandbox::new();
+    s.project("a", "cmake.defines = { X = 'own', CMAKE_C_FLAGS = '-Da' }", "")
+        .folder_component("p", "");
+    s.write("stack/stack.toml", "cmake.defines = { X = 'shared', CMAKE_C_FLAGS = '-Ds' }")
+        .write("src/p/x", "");
+    let ran = s.stage("plan stack").ok().says("-DX=own");
+    assert_eq!(ran.stderr, "a: its recipe's X=own overrides the stack's shared\n");
+    let ran = s.stage("plan stack -D a:X:STRING=k=v -Da:CMAKE_C_FLAGS=-Dflag").ok();
+    let ran = ran.says("-DX=k=v").says("-Ds -Da -Dflag").never_says("-DX=own");
+    assert_eq!(ran.stderr, "a: -D X=k=v overrides own\n");
+    s.stage("plan stack -D X=1").exits(2).says("-D takes COMPONENT:NAME=VALUE");
+    s.stage("plan stack -D p:X=1").exits(2).says("p is prebuilt");
+    s.stage("plan stack -D a:CMAKE_INSTALL_PREFIX=/x").exits(2).says("itself");
+}
+
+#[test]
+fn a_tool_that_is_too_old_is_named_with_its_version() {
+    let s = Sandbox::new();
+    let requires = |least: &str| {
+        format!("requires = [{{ tool = 'cmake', min-version = '{least}', pip = 'cmake' }}]")
+    };
+    s.project("a", &requires("99.1"), "install(FILES CMakeLists.txt DESTINATION share)");
+    s.build("").exits(2).says("cmake 99.1 or newer (it has ").says("pip install cmake");
+    s.project("a", &requires("3.9"), "install(FILES CMakeLists.txt DESTINATION share)")
+        .build("")
+        .ok();
+}
+
+#[test]
+fn one_of_several_expected_texts_will_do() {
+    let s = Sandbox::new();
+    let cmake = "message(STATUS new)\ninstall(FILES CMakeLists.txt DESTINATION share)";
+    s.project("a", "cmake.expect = [['-- old', '-- new']]", cmake).build("").ok();
+    s.project("a", "cmake.expect = [['-- old', '-- older']]", cmake);
+    s.build("").exits(1).says("did not print `-- old` or `-- older`");
 }

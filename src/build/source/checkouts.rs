@@ -1,0 +1,173 @@
+//! A stack's sources on disk, and the files of them that a project sees.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::build::recipe::{Edits, Recipe, RevFrom, Stack};
+use crate::format::digest::Digest;
+use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose};
+use crate::format::listing::{self, Content, Entry, OriginKind};
+use crate::format::patch::{Files, Patch, PatchError};
+use crate::format::pattern::Pattern;
+use crate::format::setting::{Name, Word};
+use crate::sys::paths::show;
+use crate::sys::progress::Event;
+use crate::sys::{Blame, Error, Result, files};
+
+/// Each source is fetched once, so the components of a monorepo share one checkout.
+pub struct Checkouts<'a> {
+    stack: &'a Stack,
+    fetched: BTreeMap<&'a Name, OnceLock<Result<Checkout>>>,
+}
+
+/// The files of one source that a project reads, with its patches applied.
+#[derive(Debug)]
+pub struct SourceFiles {
+    /// The checkout, which is never written to.
+    pub root: PathBuf,
+    /// Each folder before its contents.
+    pub files: Vec<Entry>,
+    pub digest: Digest,
+    /// The folder of the store that holds the patched files, and which they are.
+    patched_root: PathBuf,
+    patched: BTreeSet<PathBuf>,
+}
+
+impl<'a> Checkouts<'a> {
+    pub fn new(stack: &'a Stack) -> Self {
+        Self { stack, fetched: stack.sources.keys().map(|name| (name, OnceLock::new())).collect() }
+    }
+
+    pub fn get(&self, fetcher: &Fetcher<'_>, name: &Name) -> Result<&Checkout, &Error> {
+        self.fetched[name].get_or_init(|| self.fetch(fetcher, name)).as_ref()
+    }
+
+    fn fetch(&self, fetcher: &Fetcher<'_>, name: &Name) -> Result<Checkout> {
+        let mut location = self.stack.sources[name].clone();
+        let options = self.stack.source_options.get(name).cloned().unwrap_or_default();
+        if let (Location::Git { rev, .. }, Some(from)) = (&mut location, &options.rev_from) {
+            *rev = self.revision(fetcher, from)?;
+            tracing::debug!("{name}: {} of {} names the revision {rev}", from.file.0, from.source);
+        }
+        fetcher.checkout(&location).map_err(|error| match (error.find(), &location) {
+            (Some(FetchError::Failed { .. }), Location::Deb { .. }) => {
+                let day = self.stack.debian_snapshot.map(|day| format!(" from {day}"));
+                let upstream = options.upstream.as_deref().unwrap_or("upstream's release tag");
+                error.help(format!(
+                    "Debian drops a file once a newer version replaces it. Either\n    \
+                     set STAGE_DEB_MIRROR to a snapshot of Debian's archive{}, the folder above `pool`, or\n    \
+                     check out {upstream} and pass --source {name}=PATH",
+                    day.unwrap_or_default()
+                ))
+            }
+            _ => error,
+        })
+    }
+
+    fn revision(&self, fetcher: &Fetcher<'_>, from: &RevFrom) -> Result<String> {
+        let holder = self.get(fetcher, &from.source).map_err(Error::clone)?;
+        let path = holder.root.join(&from.file.0);
+        let revision = Word::try_from(files::read_edited_text(&path, 1000)?);
+        let bad = |cause| Error::new(cause).context(format!("the revision in {}", show(&path)));
+        Ok(revision.map_err(bad)?.0)
+    }
+
+    /// The files that a component's project reads, from each of its sources.
+    pub fn read_by(
+        &self,
+        fetcher: &Fetcher<'_>,
+        recipe: &'a Recipe,
+    ) -> Result<Vec<(&'a Name, SourceFiles)>> {
+        let Some(project) = recipe.project() else { return Ok(Vec::new()) };
+        let read = |(name, parts): (&'a Name, &Vec<PathBuf>)| {
+            let checkout = self.get(fetcher, name).map_err(Error::clone)?;
+            let Index { root, files, digest, .. } =
+                Index::scan(fetcher.store, &checkout.root, parts, Purpose::Source)?;
+            let (patched_root, patched) = Default::default();
+            let mut source = SourceFiles { root, files, digest, patched_root, patched };
+            let Edits { exclude, patches } = &project.edits[name];
+            if !exclude.is_empty() || !patches.is_empty() {
+                source.files.retain(|entry| !Pattern::any(exclude, &entry.path));
+                source.overlay(fetcher, &patched_files(fetcher, recipe, checkout, patches)?)?;
+                source.digest = listing::digest_of(&source.files);
+            }
+            Ok((name, source))
+        };
+        project.reads.iter().map(read).collect()
+    }
+}
+
+/// The files that `patches` change. A user's folder may have some of the patches already.
+fn patched_files(
+    fetcher: &Fetcher<'_>,
+    recipe: &Recipe,
+    checkout: &Checkout,
+    patches: &[Patch],
+) -> Result<Files> {
+    let before = Files::read(&checkout.root, patches)?;
+    let mut after = before.clone();
+    if checkout.kind == OriginKind::Folder {
+        for patch in after.apply_missing(patches).map_err(advise)? {
+            let (component, root) = (&recipe.name, show(&checkout.root));
+            let note = format!("{component}: skipped {}, which {root} has already", patch.name);
+            (fetcher.progress)(Event::Note(&note));
+        }
+    } else {
+        patches.iter().try_for_each(|patch| after.apply(patch)).map_err(advise)?;
+    }
+    after.0.retain(|path, file| before.0.get(path) != Some(file));
+    Ok(after)
+}
+
+/// Applies patches to unpacked packages.
+pub fn patch_tree(tree: &Path, patches: &[Patch]) -> Result<()> {
+    let mut all = Files::read(tree, patches)?;
+    patches.iter().try_for_each(|patch| all.apply(patch)).map_err(advise)?;
+    all.write(tree)
+}
+
+fn advise(error: Error) -> Error {
+    let help = match error.find() {
+        Some(PatchError::Applied(_)) => "remove it from `patches`",
+        _ => "make the patch again for this version, or remove it from `patches`",
+    };
+    error.help(help).blaming(Blame::Subject)
+}
+
+impl SourceFiles {
+    /// Each entry, with the root to read it from.
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+        self.files.iter().map(|entry| (self.root_of(&entry.path), entry))
+    }
+
+    pub fn root_of(&self, path: &Path) -> &Path {
+        if self.patched.contains(path) { &self.patched_root } else { &self.root }
+    }
+
+    /// Lays `changed` over the files. Only those are copied, however large the checkout is.
+    fn overlay(&mut self, fetcher: &Fetcher<'_>, changed: &Files) -> Result<()> {
+        if changed.0.is_empty() {
+            return Ok(());
+        }
+        let id = format!("patched-{}", changed.digest());
+        self.patched_root = fetcher.keep_checkout(&id, |folder| {
+            files::make_folder(folder).and_then(|()| changed.write(folder))
+        })?;
+        let mut by_path: BTreeMap<PathBuf, Entry> =
+            self.files.drain(..).map(|entry| (entry.path.clone(), entry)).collect();
+        by_path.retain(|path, _| !changed.0.contains_key(path));
+        for entry in listing::describe(&self.patched_root)? {
+            if entry.content != Content::Folder {
+                self.patched.insert(entry.path.clone());
+            }
+            let path = show(&entry.path);
+            let replaced = by_path.insert(entry.path.clone(), entry);
+            if replaced.is_some_and(|replaced| replaced.content != Content::Folder) {
+                return Err(Error::fault(format!("cannot patch below {path}: it is not a folder")));
+            }
+        }
+        self.files = by_path.into_values().collect();
+        Ok(())
+    }
+}
