@@ -3,6 +3,7 @@
 mod build;
 mod cache;
 mod checks;
+mod diff;
 mod display;
 mod doctor;
 mod env;
@@ -49,6 +50,7 @@ enum Command {
     Build(Box<build::Args>),
     Plan(plan::Args),
     Verify(verify::Args),
+    Diff(diff::Args),
     Resolve(resolve::Args),
     Explain(explain::Args),
     Fix(fix::Args),
@@ -95,9 +97,10 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
-        Command::Man(_) => manual::page(),
+        Command::Man(args) => manual::page(args),
         Command::Driver(order) => driver::run(order).map(|passed| Exit::fault_if(!passed)),
         Command::Verify(args) => verify::run(args),
+        Command::Diff(args) => diff::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Fix(args) => fix::run(args),

@@ -1,4 +1,5 @@
-//! Judging and repairing a tree, without running anything in it.
+//! Checking, comparing and repairing trees, without running anything in them.
 
+pub mod diff;
 pub mod fix;
 pub mod verify;

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real `stage` binary, on files that real tools have made.
 
 mod build;
+mod diff;
 mod formats;
 mod inspect;
 mod manual;

@@ -1,5 +1,6 @@
 //! The manual says what is true, and the tool explains itself.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::support::*;
@@ -47,32 +48,42 @@ fn the_commands_of_every_page_run() {
     assert!(count >= 10, "only {count} blocks were found");
 }
 
+fn has_flag(help: &str, flag: &str) -> bool {
+    help.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == flag)
+}
+
 /// Commands that need a GPU, a registry or hours are not run. Their flags must exist all the same.
 #[test]
 fn every_flag_that_the_manual_shows_exists() {
-    let (s, mut count) = (Sandbox::new(), 0);
+    let (s, mut count, mut helps) = (Sandbox::new(), 0, BTreeMap::new());
     for (path, page) in pages() {
         let lines = blocks(&page).flat_map(|(language, text)| {
             text.lines().filter_map(move |line| {
                 line.strip_prefix(if language == "sh" { "stage " } else { "$ stage " })
             })
         });
-        for line in lines {
+        let prose =
+            page.split("```").step_by(2).flat_map(|text| text.split('`').skip(1).step_by(2));
+        let quoted = prose.filter_map(|code| code.strip_prefix("stage "));
+        for line in lines.chain(quoted.filter(|line| line.starts_with(char::is_lowercase))) {
             let words: Vec<&str> = line
                 .split_whitespace()
                 .take_while(|word| !["--", "#", "|", "&&", "||"].contains(word))
                 .collect();
-            let help = s
-                .stage(&words[..if words[0] == "cache" { 2 } else { 1 }].join(" "))
-                .arg("--help")
-                .ok()
-                .stdout;
+            let has_action =
+                words[0] == "cache" && words.get(1).is_some_and(|w| !w.starts_with(['-', '[']));
+            let command = words[..1 + usize::from(has_action)].join(" ");
+            let help = helps.entry(command).or_insert_with_key(|command| {
+                let ran = s.stage(command).arg("--help").run();
+                assert!(ran.code == Some(0), "{}: stage {line}\n{ran}", path.display());
+                ran.stdout
+            });
             for flag in words
                 .iter()
                 .filter(|word| word.starts_with("--"))
                 .flat_map(|word| word.split('=').next())
             {
-                assert!(help.contains(flag), "{}: stage {line}", path.display());
+                assert!(has_flag(help, flag), "{}: stage {line}", path.display());
                 count += 1;
             }
         }
@@ -80,13 +91,52 @@ fn every_flag_that_the_manual_shows_exists() {
     assert!(count >= 20, "only {count} flags were found");
 }
 
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let kept = heading.trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    kept.collect::<String>().to_lowercase().replace(' ', "-")
+}
+
 #[test]
 fn every_link_between_pages_leads_somewhere() {
+    let mut dead = Vec::new();
     for (path, page) in pages() {
-        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.contains("://") && !target.is_empty()) {
-            assert!(path.with_file_name(target).exists(), "{}: {target}", path.display());
+        let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = |text: String| {
+                let headings = text.lines().filter(|line| line.starts_with('#'));
+                headings.into_iter().any(|line| anchor(line.trim_start_matches('#')) == wanted)
+            };
+            if !target.exists()
+                || !(wanted.is_empty() || std::fs::read_to_string(target).is_ok_and(has_heading))
+            {
+                dead.push(format!("{}: {link}", path.display()));
+            }
         }
+    }
+    assert!(dead.is_empty(), "{dead:#?}");
+}
+
+#[test]
+fn the_command_reference_is_what_the_flags_give() {
+    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/commands.md")).unwrap();
+    let printed = Sandbox::new().stage("man --markdown").ok().stdout;
+    assert!(printed == page, "run: stage man --markdown > docs/commands.md");
+}
+
+#[test]
+fn every_rule_that_troubleshooting_names_exists() {
+    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/troubleshooting.md")).unwrap();
+    let last_cells = page.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit(" | ").next());
+    let lists = last_cells.flat_map(|cell| cell.split("(`").skip(1));
+    let names =
+        lists.filter_map(|rest| rest.split("`)").next()).flat_map(|list| list.split("`, `"));
+    let (s, names) = (Sandbox::new(), names.collect::<BTreeSet<_>>());
+    assert!(names.len() >= 20, "only {names:?} were found");
+    for name in names {
+        s.stage("explain").arg(name).ok();
     }
 }
 
@@ -123,7 +173,8 @@ fn every_command_has_an_example_a_completion_and_a_section_of_the_man_page() {
     for command in commands {
         s.stage(command).arg("--help").ok().says("Example");
         assert!(
-            offered.contains(command) && page.contains(&format!("\nstage {command}\n")),
+            offered.lines().any(|line| line.split('\t').next() == Some(command))
+                && page.contains(&format!("\nstage {command}\n")),
             "{command}\n{page}"
         );
     }

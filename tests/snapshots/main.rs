@@ -10,6 +10,7 @@ mod support;
 mod build;
 mod case;
 mod coverage;
+mod diff;
 mod doctor;
 mod inspect;
 mod run;

@@ -1,0 +1,93 @@
+//! One difference between two trees that says more than "this file changed".
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+/// The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Impact {
+    /// Something that worked with the old tree is known to fail with the new one.
+    Breaking,
+    /// It can break programs outside the tree, or on some machines.
+    Risky,
+    Note,
+}
+
+impl Impact {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Breaking => "breaking",
+            Self::Risky => "risky",
+            Self::Note => "note",
+        }
+    }
+}
+
+/// Changes of one impact are listed in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Removed,
+    Soname,
+    Symbols,
+    GpuTargets,
+    ExecuteBit,
+    Glibc,
+    Libstdcxx,
+    Edited,
+    Moved,
+    Needs,
+    Runpath,
+    Origin,
+    Owner,
+    License,
+    Settings,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub impact: Impact,
+    pub kind: Kind,
+    /// Empty for a change to a component as a whole.
+    #[serde(serialize_with = "crate::format::report::lossy")]
+    pub path: PathBuf,
+    pub message: String,
+    /// What only the old tree has, and what only the new one has: names, targets or a version.
+    pub old: Vec<String>,
+    pub new: Vec<String>,
+    /// The files of the new tree that still use what is gone.
+    pub uses: Vec<Use>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Use {
+    /// A symbol, or a library's name.
+    pub name: String,
+    pub by: Vec<String>,
+}
+
+impl Change {
+    pub fn new(impact: Impact, kind: Kind, path: impl AsRef<Path>, message: String) -> Self {
+        let path = path.as_ref().into();
+        Self { impact, kind, path, message, old: Vec::new(), new: Vec::new(), uses: Vec::new() }
+    }
+
+    pub fn between(self, old: Vec<String>, new: Vec<String>) -> Self {
+        Self { old, new, ..self }
+    }
+
+    /// A change that has a user in the tree is breaking.
+    pub fn used(self, uses: Vec<Use>) -> Self {
+        Self { impact: if uses.is_empty() { self.impact } else { Impact::Breaking }, uses, ..self }
+    }
+}
+
+/// What only `old` has, and what only `new` has, each in its own order.
+pub fn difference(old: &[String], new: &[String]) -> (Vec<String>, Vec<String>) {
+    let only = |these: &[String], others: &[String]| {
+        these.iter().filter(|item| !others.contains(item)).cloned().collect()
+    };
+    (only(old, new), only(new, old))
+}

@@ -1,0 +1,202 @@
+//! `stage diff`, with ld.so, `find` and the real hiprtc as referees.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn diff(s: &Sandbox, trees: &str) -> Value {
+    let ran = s.stage("diff --format json").words(trees).run();
+    let json = ran.json();
+    assert!(ran.code == Some((json["components"] != json!([])).into()), "{ran}");
+    json
+}
+
+fn listed<'a>(diff: &'a Value, list: &str) -> Vec<&'a Value> {
+    let components = diff["components"].as_array().unwrap();
+    components.iter().flat_map(|component| component[list].as_array().unwrap()).collect()
+}
+
+#[test]
+fn a_change_is_breaking_exactly_when_the_real_loader_refuses_it() {
+    const BOTH: &str = "int answer(void) { return 42; } int other(void) { return 1; }";
+    const OTHER: &str = "int other(void) { return 1; }";
+    const V1: &str = "V1 { answer; other; };";
+    // The old version script; then the new library's source, version script and flags.
+    let cases = [
+        ("", BOTH, "", "", None),
+        ("", ANSWER, "", "", Some("risky")),
+        ("", OTHER, "", "", Some("breaking")),
+        ("", OTHER, "", "new/lib/libbelow.so -Wl,-rpath,$ORIGIN", None),
+        ("", BOTH, V1, "", None),
+        ("", BOTH, "{ global: other; local: *; };", "", Some("breaking")),
+        (V1, BOTH, V1, "", None),
+        (V1, BOTH, "V1 { other; }; V2 { answer; };", "", Some("breaking")),
+        (V1, BOTH, "V2 { answer; other; };", "", Some("breaking")),
+        (V1, BOTH, "V1 { answer; }; V2 { other; };", "", Some("risky")),
+    ];
+    for (index, (old_script, source, script, flags, expected)) in cases.into_iter().enumerate() {
+        let (s, linker) = (Sandbox::new(), LINKERS[index % 2]);
+        let library = |tree: &str, source, script: &str, flags: &str| {
+            let versions = if script.is_empty() { "" } else { "-Wl,--version-script=map" };
+            let path = format!("{tree}/lib/libx.so.1");
+            s.write("map", script).library(&path, source, &format!("{linker} {versions} {flags}"));
+        };
+        library("old", BOTH, old_script, "");
+        s.library("old/lib/libbelow.so", ANSWER, "");
+        s.program("old/bin/app", ASKS, &format!("old/lib/libx.so.1 {FROM_BIN}"));
+        s.sh("old/bin/app; cp -a old new");
+        library("new", source, script, flags);
+
+        let json = diff(&s, "old new");
+        let lost = listed(&json, "changes").into_iter().find(|change| change["kind"] == "symbols");
+        let impact = lost.map(|change| change["impact"].as_str().unwrap());
+        assert_eq!(impact, expected, "case {index}: {json:#}");
+        let runs = s.script("new/bin/app").run().code == Some(0);
+        assert_eq!(runs, impact != Some("breaking"), "case {index}");
+        if !runs {
+            assert_eq!(lost.unwrap()["uses"][0]["by"], json!(["bin/app"]), "case {index}");
+        }
+    }
+}
+
+/// Each file, link and empty folder with its type, execute bit, target and hash.
+fn leaves(s: &Sandbox, tree: &str) -> BTreeMap<String, String> {
+    let script = r#"cd "$0"; find . -mindepth 1 \( ! -type d -o -empty \) -printf '%P\t%y %l ' \
+        \( -type f -perm /111 -printf x -o -true \) \( -type f -exec md5sum {} \; -o -printf '\n' \)"#;
+    let lines = s.script(script).arg(tree).ok().stdout;
+    lines
+        .lines()
+        .map(|line| line.split_once('\t').unwrap())
+        .map(|(a, b)| (a.into(), b.into()))
+        .collect()
+}
+
+#[test]
+fn the_files_listed_are_those_that_differ_after_random_edits() {
+    let mut differences = 0;
+    for seed in 0..12 {
+        let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+        let mut edits = |count| -> String {
+            let mut edit = || {
+                let name =
+                    ["a", "a.b", "a-b", "b", "é c", "lib/a", "lib/b", "lib.x"][random.usize(..8)];
+                let make = match random.u8(..6) {
+                    0 => "true".into(),
+                    1 => format!("ln -s {} \"$p\"", random.u8(..2)),
+                    2 => "mkfifo \"$p\"".into(),
+                    3 => "echo 0 > \"$p\"; chmod +x \"$p\"".into(),
+                    _ => format!("echo {} > \"$p\"", random.u8(..2)),
+                };
+                format!("p='{name}'; rm -f \"$p\"; {make}\n")
+            };
+            (0..count).map(|_| edit()).collect()
+        };
+        s.sh(&format!("mkdir -p old/lib; touch old/lib/kept; cd old\n{}", edits(12)));
+        s.sh(&format!("cp -a old new; cd new; mkdir empty{seed}\n{}", edits(4)));
+        let (old, new) = (leaves(&s, "old"), leaves(&s, "new"));
+        let expected: BTreeSet<&str> = old
+            .keys()
+            .chain(new.keys())
+            .filter(|path| old.get(*path) != new.get(*path))
+            .map(String::as_str)
+            .collect();
+        let json = diff(&s, "old new");
+        let found = listed(&json, "files").into_iter().map(|file| file["path"].as_str().unwrap());
+        assert_eq!(found.collect::<BTreeSet<_>>(), expected, "seed {seed}");
+        differences += expected.len();
+    }
+    assert!(differences > 30, "only {differences} differences were made");
+}
+
+#[test]
+fn one_byte_is_found_anywhere_in_a_large_file() {
+    let (s, size) = (Sandbox::new(), (9 << 20) + 5);
+    let bytes = vec![7; size];
+    s.write("old/data", &bytes).write("new/data", &bytes).stage("diff old new").ok();
+    for at in [0, 65_535, 65_536, (4 << 20) - 1, 4 << 20, size - 1] {
+        s.write("new/data", &bytes).patch("new/data", |bytes| bytes[at] = 8);
+        s.stage("diff old new").exits(1).says("changed   data");
+    }
+}
+
+#[test]
+fn a_function_that_the_real_comgr_loses_is_traced_to_those_that_look_it_up() {
+    let s = Sandbox::new();
+    s.script("ln -s \"$0\" old; cp -a --reflink=auto \"$0\" new").arg(built("rocm-6.3")).ok();
+    assert_eq!(diff(&s, "old new")["unchanged"].as_array().unwrap().len(), 7);
+    // The first match is in the table of dynamic names.
+    s.patch("new/lib/libamd_comgr.so.2", |elf| {
+        let at = memchr::memmem::find(elf, b"amd_comgr_do_action\0").unwrap();
+        elf[at + 10] = b'n';
+    });
+    s.stage("smoke new").exits(1);
+
+    let json = diff(&s, "old new");
+    let [comgr] = &json["components"].as_array().unwrap()[..] else { panic!("{json:#}") };
+    assert_eq!([&comgr["name"], &comgr["impact"]], ["comgr", "breaking"]);
+    let [lost, edited] = &comgr["changes"].as_array().unwrap()[..] else { panic!("{json:#}") };
+    assert!(lost["uses"][0]["name"].as_str().unwrap().starts_with("amd_comgr_do_action@"));
+    let users = lost["uses"][0]["by"].as_array().unwrap().iter();
+    let stems: Vec<_> =
+        users.map(|user| user.as_str().unwrap().split(".so").next().unwrap()).collect();
+    assert_eq!(stems, ["lib/libamdhip64", "lib/libhiprtc"]);
+    assert!(
+        edited["message"].as_str().unwrap().ends_with("edited in the new tree after its build")
+    );
+}
+
+#[test]
+fn a_tree_with_no_manifest_borrows_the_components_of_the_other() {
+    let s = Sandbox::new();
+    for (folder, file) in [("old", "libx.so.1.2"), ("x", "libx.so.1.3")] {
+        s.library(&format!("{folder}/lib/{file}"), ANSWER, "-Wl,-soname,libx.so.1");
+        s.link(&format!("{folder}/lib/libx.so.1"), file);
+    }
+    s.write("old/share/note", "1").write("data/share/note", "1");
+    for name in ["x", "data"] {
+        s.write(format!("stack/{name}.toml"), format!("packages = [{{ path = '../{name}' }}]"));
+    }
+    s.sh("stage build ./stack --prefix new; tar -czf old.tar.gz old");
+    for trees in ["old.tar.gz new", "new old"] {
+        let json = diff(&s, trees);
+        let [x] = &json["components"].as_array().unwrap()[..] else { panic!("{json:#}") };
+        assert_eq!([&x["name"], &json["unchanged"][0]], ["x", "data"]);
+        assert_eq!(x["changes"], json!([]));
+        assert!(json["not_checked"][0].as_str().unwrap().ends_with("has no manifest"));
+    }
+    assert_eq!(s.sh("ls -A tmp").stdout, "source.c\n");
+}
+
+#[test]
+fn what_cannot_be_read_is_never_called_the_same() {
+    let s = Sandbox::healthy();
+    s.write("t/include/x.h", "").sh("cp -a t new");
+    for path in ["include/x.h", "lib/libx.so.1.2", "lib"] {
+        let script =
+            format!("chmod 0 new/{path}; trap 'chmod 755 new/{path}' EXIT; stage diff t new");
+        s.script_as_user(&script).exits(2).says(&format!("new/{path}: ")).says("ermission denied");
+    }
+    for (tree, filler) in [("t", 1), ("new", 2)] {
+        s.patch(&format!("{tree}/bin/app"), |elf| {
+            elf[18] = 183;
+            elf.push(filler);
+        });
+    }
+    s.stage("diff t new").exits(1).says("not checked: the symbols and needs of bin/app");
+}
+
+#[test]
+fn a_hostile_name_stays_text() {
+    let s = Sandbox::new();
+    s.write("new/a\n::error::<b>|`x`", "")
+        .link("new/link", "\x1b[2J\n# b")
+        .sh(r"mkdir old; touch new/$'\xff'");
+    for format in ["text", "markdown"] {
+        let ran = s.stage("diff old new --format").arg(format).exits(1).says("3 files");
+        ran.says("::error::").never_says("\n::").never_says("\x1b").never_says("\n# b");
+    }
+    s.stage("diff old new --format markdown").exits(1).says("&lt;b&gt;").never_says("<b>");
+    assert_eq!(listed(&diff(&s, "old new"), "files")[0]["path"], "a\n::error::<b>|`x`");
+}
