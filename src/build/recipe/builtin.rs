@@ -22,7 +22,7 @@ const STACKS: &[(&str, Files)] = &[
     stack!("rocm-6.3": "stack" "system-libs" "llvm" "spirv-translator" "device-libs" "comgr"
         "rocr-runtime" "clr";),
     stack!("debian-5.2": "stack" "system-libs" "llvm" "spirv-translator" "device-libs" "comgr"
-        "rocr-runtime" "clr" "hipcc";),
+        "rocr-runtime" "clr" "hipcc"; "hip-version"),
     stack!("source-6.4": "stack" "llvm" "spirv-translator" "device-libs" "comgr" "rocr-runtime"
         "clr" "hipcc";
         "clr-without-hipcc" "comgr-llvm-20" "comgr-pch-paths" "comgr-test-inputs"

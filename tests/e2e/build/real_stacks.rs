@@ -67,6 +67,7 @@ fn a_hip_program_builds_with_the_staged_clang() {
     s.verify("moved --select gpu-target --gpu gfx942").finds(&["error gpu-target bin/hello"]);
     let by_hipcc = "stage run moved -- sh -c 'hipcc --offload-arch=gfx90a src/hello/hello.cpp -o by-hipcc && ./by-hipcc'";
     s.sh(by_hipcc).says("hipErrorNoDevice").never_says("uninitialized");
+    s.sh("moved/bin/clang++ --offload-arch=gfx90a -c -x hip src/hello/hello.cpp");
     s.sh("cat moved/share/stage/manifest.json").says("\"version\": \"5.2.3-");
 }
 
