@@ -11,6 +11,7 @@ mod explain;
 mod fix;
 mod flags;
 mod image;
+mod init;
 mod manual;
 mod output;
 mod pack;
@@ -49,6 +50,7 @@ struct Cli {
 enum Command {
     Build(Box<build::Args>),
     Plan(plan::Args),
+    Init(init::Args),
     Verify(verify::Args),
     Diff(diff::Args),
     Resolve(resolve::Args),
@@ -95,6 +97,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Build(args) => build::run(*args),
         Command::Plan(args) => plan::run(args),
+        Command::Init(args) => init::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::page(args),

@@ -320,3 +320,30 @@ fn one_of_several_expected_texts_will_do() {
     s.project("a", "cmake.expect = [['-- old', '-- older']]", cmake);
     s.build("").exits(1).says("did not print `-- old` or `-- older`");
 }
+
+#[test]
+fn init_writes_a_stack_with_the_same_keys_and_commands() {
+    let s = Sandbox::new();
+    s.project("a", "", "").write("taken/Cargo.toml", "");
+    for from in ["rocm-6.3", "debian-5.2", "source-6.4", "source", "stack"] {
+        s.stage(&format!("init new/{from} --from {from}"))
+            .ok()
+            .says(&format!("stage build ./new/{from}"));
+        let [original, copy] = [from.to_owned(), format!("new/{from}")].map(|stack| {
+            let plan = s.stage(&format!("plan {stack} --format json")).ok().json();
+            let facts = |one: &serde_json::Value| {
+                // Build folders are named after the stack.
+                let script = one["script"].as_str().and_then(|script| script.split_once('\n'));
+                format!("{} {} {:?}", one["name"], one["key"], script.map(|(_, rest)| rest))
+            };
+            plan["components"].as_array().unwrap().iter().map(facts).collect::<Vec<_>>()
+        });
+        assert_eq!(original, copy);
+    }
+    s.sh("sed -i 's/HIP_PLATFORM = \"amd\"/HIP_PLATFORM = \"edited\"/' new/source/source-6.4/clr.toml");
+    s.stage("plan new/source").ok().says("-DHIP_PLATFORM=edited");
+    s.stage("init new/source --from source").exits(2).says("exists");
+    s.stage("init taken").exits(2).says("taken/Cargo.toml exists");
+    s.stage("init absent --from nothing").exits(2).says("neither a folder");
+    assert!(!s.path("absent").exists() && !s.path("taken/stack.toml").exists());
+}
