@@ -11,7 +11,7 @@ use crate::model::host::device::User;
 use crate::runner::doctor::{self, Checked, Options};
 use crate::sys::paths::show;
 
-/// Check that this machine is fit to build, or to run a tree
+/// Check that this machine can build or run a tree
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage doctor staging --require-gpu\n  \
                         stage doctor --save runner.json")]
@@ -27,7 +27,7 @@ pub struct Args {
     /// Read the host's /etc, /opt, /usr, /lib*, /sys and /dev under DIR
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
-    /// Judge access to the GPUs for this user and these groups, by number
+    /// Check access to the GPUs for this user and these groups, by number
     #[arg(long, value_name = "UID:GID,...")]
     user: Option<User>,
     /// Exit 1 on warnings too

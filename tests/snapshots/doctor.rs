@@ -137,6 +137,18 @@ fn check_disk() {
 }
 
 #[test]
+fn check_kernel() {
+    let c = machine("doctor/check-kernel");
+    c.write("host/proc/sys/kernel/osrelease", "4.18.0-553.el8_10.x86_64\n");
+    c.program("t/bin/app", "int main() {}", "").patch("t/bin/app", |elf| {
+        // The second byte of p_vaddr: one page further.
+        let at = program_header(elf, goblin::elf::program_header::PT_PHDR) + 17;
+        elf[at] += 0x10;
+    });
+    c.text_and_json("doctor t --sysroot host");
+}
+
+#[test]
 fn saved_host() {
     let c = machine("doctor/saved-host");
     add_gpus(&c, &[GFX942]);

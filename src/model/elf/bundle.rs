@@ -24,6 +24,11 @@ pub type Bundle = Vec<String>;
 
 /// The bundles of a host binary, or of a file that is a bundle itself; none for any other file.
 pub fn read(path: &Path) -> Result<Vec<Bundle>> {
+    Ok(read_placed(path)?.into_iter().map(|(_, bundle)| bundle).collect())
+}
+
+/// As [`read`], with each bundle's offset in the file.
+pub fn read_placed(path: &Path) -> Result<Vec<(u64, Bundle)>> {
     let (mut file, metadata) = files::open(path)?;
     let mut head = Vec::new();
     (&mut file).take(PLAIN.len() as u64).read_to_end(&mut head)?;
@@ -44,7 +49,7 @@ pub fn read(path: &Path) -> Result<Vec<Bundle>> {
 }
 
 /// Steps from bundle to bundle by size: a payload may hold the magic bytes by chance.
-fn read_range(mut file: &File, start: u64, size: u64) -> Result<Vec<Bundle>> {
+fn read_range(mut file: &File, start: u64, size: u64) -> Result<Vec<(u64, Bundle)>> {
     let (mut bundles, mut at, mut inflate_left) = (Vec::new(), 0, INFLATE_LIMIT);
     while at < size {
         file.seek(SeekFrom::Start(start + at))?;
@@ -76,7 +81,7 @@ fn read_range(mut file: &File, start: u64, size: u64) -> Result<Vec<Bundle>> {
         if bundles.len() == BUNDLE_LIMIT {
             return corrupt(format!("it exceeds the limit of {BUNDLE_LIMIT} offload bundles"));
         }
-        bundles.push(bundle);
+        bundles.push((start + at, bundle));
         at += length;
     }
     Ok(bundles)

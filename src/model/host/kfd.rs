@@ -15,6 +15,8 @@ pub struct Properties {
     pub target_version: u64,
     pub render_minor: u64,
     pub unique_id: u64,
+    pub capability: Option<u64>,
+    pub has_cwsr_size: bool,
 }
 
 impl Properties {
@@ -22,7 +24,10 @@ impl Properties {
         let mut properties = Self::default();
         for line in String::from_utf8_lossy(text).lines() {
             let mut words = line.split_whitespace();
-            let field = match words.next() {
+            let key = words.next();
+            properties.has_cwsr_size |= key == Some("cwsr_size");
+            let field = match key {
+                Some("capability") => properties.capability.insert(0),
                 Some("simd_count") => &mut properties.simd_count,
                 Some("gfx_target_version") => &mut properties.target_version,
                 Some("drm_render_minor") => &mut properties.render_minor,
@@ -32,6 +37,11 @@ impl Properties {
             *field = words.next().and_then(|value| value.parse().ok()).unwrap_or(0);
         }
         properties
+    }
+
+    /// 2 from gfx900 on.
+    pub fn doorbell_type(&self) -> Option<u64> {
+        self.capability.map(|bits| bits >> 12 & 3)
     }
 
     /// 90402 is gfx942. Kernels before 5.15 or so do not say.

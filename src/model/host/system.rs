@@ -19,6 +19,20 @@ pub enum Container {
     Other,
 }
 
+pub struct Mount {
+    /// The type of the file system.
+    pub kind: String,
+    options: String,
+}
+
+impl Mount {
+    /// The size of a tmpfs in bytes. The kernel states none for the default, half of the memory.
+    pub fn size(&self) -> Option<u64> {
+        let size = self.options.split(',').find_map(|option| option.strip_prefix("size="))?;
+        size.strip_suffix('k')?.parse::<u64>().ok()?.checked_mul(1024)
+    }
+}
+
 impl Host {
     /// A short text file of the host; empty if there is none.
     pub fn text(&self, path: impl AsRef<Path>) -> String {
@@ -65,8 +79,14 @@ impl Host {
         (has(".dockerenv") || is_told).then_some(Container::Other)
     }
 
-    /// The type of the file system that holds, or would hold, an absolute path.
-    pub fn file_system(&self, path: &Path) -> Option<String> {
+    /// "4.18.0-553.el8_10.x86_64".
+    pub fn kernel_release(&self) -> Option<String> {
+        let text = files::read_text(&self.own("proc/sys/kernel/osrelease")?, files::MEGABYTE);
+        Some(text.ok()?.trim().into())
+    }
+
+    /// The file system that holds, or would hold, an absolute path.
+    pub fn mount(&self, path: &Path) -> Option<Mount> {
         let real = path
             .ancestors()
             .find_map(|known| Some(self.real(known)?.join(path.strip_prefix(known).ok()?)))?;
@@ -74,12 +94,13 @@ impl Host {
         let table = read("proc/self/mounts").or_else(|| read("proc/mounts"))?;
         let mounts = table.split(|byte| *byte == b'\n').filter_map(|line| {
             let mut fields = line.split(|byte| *byte == b' ').skip(1);
-            Some((mount_point(fields.next()?), fields.next()?))
+            Some((mount_point(fields.next()?), fields.next()?, fields.next().unwrap_or_default()))
         });
         // Of equals, the last is mounted on top.
-        let (_, kind) = (mounts.filter(|(point, _)| real.starts_with(point)))
-            .max_by_key(|(point, _)| point.as_os_str().len())?;
-        Some(String::from_utf8_lossy(kind).into())
+        let (_, kind, options) = (mounts.filter(|(point, ..)| real.starts_with(point)))
+            .max_by_key(|(point, ..)| point.as_os_str().len())?;
+        let [kind, options] = [kind, options].map(|field| String::from_utf8_lossy(field).into());
+        Some(Mount { kind, options })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A host's GPUs, as ROCR would find them.
+//! A host's GPUs, as ROCr would find them.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,9 @@ pub struct Gpu {
     pub runtime_node: usize,
     /// Old kernels do not say.
     pub target: Option<String>,
-    pub unique_id: u64,
+    pub properties: kfd::Properties,
+    /// False once a tree's runtime is found not to know its target.
+    pub is_known: bool,
     pub render: PathBuf,
     pub access: Access,
 }
@@ -25,7 +27,7 @@ impl Gpu {
         self.target.as_deref().unwrap_or("a GPU of unknown target")
     }
 
-    /// ROCR passes over these. Any other failure ends its whole scan.
+    /// ROCr skips these. Any other failure ends its whole scan.
     pub fn is_skipped(&self) -> bool {
         matches!(self.access, Access::Absent | Access::Withheld)
     }
@@ -61,7 +63,8 @@ impl Gpus {
                         node: node.number,
                         runtime_node,
                         target: properties.target(),
-                        unique_id: properties.unique_id,
+                        properties,
+                        is_known: true,
                         access: device::access(host, &render, user),
                         render,
                     };
@@ -77,7 +80,7 @@ impl Gpus {
         self.listed.len() + self.unreadable
     }
 
-    /// Those that ROCR would number, once any fault of permissions is mended.
+    /// The GPUs that ROCr would number if their permissions were right.
     pub fn present(&self) -> Vec<&Gpu> {
         self.listed.iter().filter(|gpu| !gpu.is_skipped()).collect()
     }

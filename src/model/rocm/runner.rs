@@ -40,7 +40,6 @@ pub struct Places {
 pub struct Smoke {
     pub default_gpu: super::GpuTarget,
     pub reload_limit: String,
-    pub no_spirv: String,
     pub spirv_data_kind: u32,
     pub compilers: Vec<RuntimeCompiler>,
     pub spirv_routes: Vec<SpirvRoute>,

@@ -15,6 +15,12 @@ void *fopen(const char *path, const char *mode);
 size_t fread(void *to, size_t size, size_t count, void *file);
 size_t fwrite(const void *from, size_t size, size_t count, void *file);
 int atoi(const char *text);
+long atol(const char *text);
+int close(int file);
+long lseek(int file, long offset, int from);
+void *mmap(void *at, size_t size, int protection, int flags, int file, long offset);
+int open(const char *path, int flags, ...);
+size_t strlen(const char *text);
 int strcmp(const char *a, const char *b);
 
 /* The entry point. It hands ld.so's finaliser to libc, so that destructors run at exit. */

@@ -5,9 +5,10 @@
  *   probe compile LIBRARY SOURCE OPTION OUTPUT
  *   probe comgr   LIBRARY INPUT KIND ISA OUTPUT ACTION...
  *   probe devices LIBRARY
+ *   probe modules LIBRARY DEVICE LIST
  *   probe launch  LIBRARY DEVICE CODE INPUT OUTPUT
  *
- * A line "@at X" comes before each call, and "@found X" reports a fact. smoke/ judges them.
+ * A line "@at X" comes before each call, and "@found X" reports a fact. probe.rs reads them.
  */
 
 #include "glibc.h"
@@ -17,8 +18,7 @@ typedef unsigned long handle;
 
 static void *library;
 
-static void doing(const char *what) { dprintf(1, "\n@at while %s\n", what); }
-static void calling(const char *name) { dprintf(1, "\n@at in %s\n", name); }
+static void at(const char *place) { dprintf(1, "\n@at %s\n", place); }
 
 /* No destructors: a crash in one would hide the first failure. */
 static _Noreturn void fail(const char *why) {
@@ -27,12 +27,12 @@ static _Noreturn void fail(const char *why) {
 }
 
 static void load(const char *what, const char *path) {
-    doing(what);
+    at(what);
     if (!(library = dlopen(path, RTLD_NOW))) fail(dlerror());
 }
 
 static void *function(const char *name) {
-    calling(name);
+    at(name);
     void *found = dlsym(library, name);
     if (!found) fail(dlerror());
     return found;
@@ -67,9 +67,9 @@ static void write_file(const char *path, const void *bytes, size_t size) {
 }
 
 static void reload(const char *path) {
-    doing("unloading");
+    at("unload");
     if (dlclose(library)) fail(dlerror());
-    load("loading again", path);
+    load("reload", path);
 }
 
 static void compile(const char *source, const char *option, const char *output) {
@@ -81,7 +81,7 @@ static void compile(const char *source, const char *option, const char *output) 
         MUST(hiprtcGetProgramLogSize, program, &size);
         char *log = calloc(size + 1, 1);
         if (size) MUST(hiprtcGetProgramLog, program, log);
-        calling("hiprtcCompileProgram");
+        at("hiprtcCompileProgram");
         dprintf(1, "%s\n", log);
         check(status);
     }
@@ -126,9 +126,32 @@ static void devices(void) {
     for (int device = 0; device < count; device++) {
         char *properties = calloc(ROOM + 4, 1), *target = "";
         MUST(hipGetDeviceProperties, properties, device);
-        for (char *at = properties; at < properties + ROOM; at++)
-            if (at[0] == 'g' && at[1] == 'f' && at[2] == 'x') target = at;
+        for (char *text = properties; text < properties + ROOM; text++)
+            if (text[0] == 'g' && text[1] == 'f' && text[2] == 'x') target = text;
         dprintf(1, "\n@found %s\n", target);
+    }
+}
+
+/* Hands code to HIP where it lies in its file, as a program does. The list is pairs of strings: a
+ * file and an offset. The virtual GPU records HIP's answers.
+ */
+static void modules(int device, const char *list) {
+    enum { SEEK_END = 2, PROT_READ = 1, MAP_PRIVATE = 2 };
+    size_t list_size;
+    const char *entry = read_file(list, &list_size), *end = entry + list_size, *mapped = "";
+    char *bytes = 0;
+    MUST(hipSetDevice, device);
+    while (entry < end) {
+        const char *offset = entry + strlen(entry) + 1;
+        if (strcmp(entry, mapped)) {
+            int file = open(mapped = entry, 0);
+            bytes = mmap(0, lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
+            if (bytes == (char *)-1) fail("cannot map a file of GPU code");
+            close(file);
+        }
+        handle module;
+        if (!TRY(hipModuleLoadData, &module, bytes + atol(offset))) TRY(hipModuleUnload, module);
+        entry = offset + strlen(offset) + 1;
     }
 }
 
@@ -159,13 +182,14 @@ int main(int count, char **words) {
     if (count < 3) fail("usage: probe JOB LIBRARY ...");
     const char *job = words[1];
     char **rest = words + 3;
-    load("loading", words[2]);
+    load("load", words[2]);
     if (!strcmp(job, "reload")) reload(words[2]);
     else if (!strcmp(job, "compile") && count == 6) compile(rest[0], rest[1], rest[2]);
     else if (!strcmp(job, "comgr") && count > 7) comgr(rest[0], atoi(rest[1]), rest[2], rest[3], rest + 4);
     else if (!strcmp(job, "devices")) devices();
+    else if (!strcmp(job, "modules") && count == 5) modules(atoi(rest[0]), rest[1]);
     else if (!strcmp(job, "launch") && count == 7) launch(atoi(rest[0]), rest[1], rest[2], rest[3]);
     else if (strcmp(job, "load")) fail("unknown job");
-    doing("exiting");
+    at("exit");
     return 0;
 }

@@ -1,20 +1,22 @@
 //! All that the checks read.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::Options;
+use super::{Options, runtime};
 use crate::format::report::{Finding, RuleId, Severity};
 use crate::inspect::verify;
+use crate::model::elf::Image;
 use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::host::system::{Container, Packager};
-use crate::model::manifest::Policy;
+use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::gpus::{Gpu, Gpus};
 use crate::model::rocm::{HostRocm, selection};
-use crate::model::tree::Tree;
-use crate::sys::Result;
+use crate::model::tree::{Tree, is_public_folder};
 use crate::sys::environment::{self, Variables};
+use crate::sys::{Error, Result, paths};
 
 pub struct Machine<'a> {
     pub host: &'a Host,
@@ -24,6 +26,8 @@ pub struct Machine<'a> {
     pub container: Option<Container>,
     pub tree: Option<Tree>,
     pub others: HostRocm<'a>,
+    /// Why the tree's HIP could not be asked which GPUs it knows.
+    pub runtime_error: Option<Error>,
 }
 
 impl<'a> Machine<'a> {
@@ -40,7 +44,50 @@ impl<'a> Machine<'a> {
             options,
             variables,
             tree,
+            runtime_error: None,
         })
+    }
+
+    /// Marks the GPUs that the tree's HIP does not know.
+    pub fn ask_runtime(&mut self) {
+        let target = |gpu: &Gpu| selection::effective_target(&self.variables, gpu);
+        let targets: BTreeSet<String> =
+            self.gpus.present().into_iter().filter_map(target).collect();
+        let (Some(tree), Some(hip)) = (&self.tree, self.library("libamdhip64")) else { return };
+        match runtime::unknown_targets(tree, hip, targets, self.options.store.as_deref()) {
+            Ok(unknown) => {
+                tracing::debug!("the tree's runtime does not know {unknown:?}");
+                for gpu in &mut self.gpus.listed {
+                    gpu.is_known = target(gpu).is_none_or(|target| !unknown.contains(&target));
+                }
+            }
+            Err(error) => self.runtime_error = Some(error),
+        }
+    }
+
+    /// The path in the tree of the library with this name before `.so`.
+    pub fn library(&self, stem: &str) -> Option<&Path> {
+        let named = self.tree.as_ref()?.libraries().filter(|library| library.name().stem() == stem);
+        named.map(|library| library.path).min_by_key(|path| !is_public_folder(paths::parent(path)))
+    }
+
+    /// The tree's ROCr, and whether its constants contain any of these texts.
+    pub fn rocr_contains(&self, texts: &[String]) -> Option<(&Path, bool)> {
+        let rocr = self.library("libhsa-runtime64")?;
+        let image = Image::open(&self.tree.as_ref()?.disk(rocr)).ok()?;
+        // Three letters also occur by chance in GPU code, where no text follows them.
+        let is_text = |rest: &Vec<u8>| {
+            rest.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+        };
+        let contains =
+            |text: &String| image.constants_from(text).is_ok_and(|found| found.iter().any(is_text));
+        Some((rocr, texts.iter().any(contains)))
+    }
+
+    /// The tree's own settings and exceptions.
+    pub fn policy(&self) -> Policy {
+        let manifest = self.tree.as_ref().and_then(|tree| Manifest::read(&tree.root).ok()?);
+        manifest.unwrap_or_default().policy
     }
 
     /// A variable that is set and not empty.
@@ -53,7 +100,7 @@ impl<'a> Machine<'a> {
         crate::model::rocm::entries(name, self.variable(name).unwrap_or_default()).collect()
     }
 
-    /// Those that a program would see, once any fault of permissions is mended.
+    /// The GPUs that a program would see if their permissions were right.
     pub fn visible_gpus(&self) -> Vec<&Gpu> {
         selection::visible(&self.variables, self.gpus.present())
     }

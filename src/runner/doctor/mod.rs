@@ -1,8 +1,11 @@
-//! Is this machine fit to build a tree, or to run one? Look once, then let each check read that.
+//! Can this machine build a tree, or run one? Look once, then let each check read that.
 
 mod checks;
+mod facts;
 mod machine;
+mod needs;
 mod record;
+mod runtime;
 
 use std::path::PathBuf;
 
@@ -20,7 +23,7 @@ pub use record::record;
 pub struct Options {
     pub prefix: Option<PathBuf>,
     pub require_gpu: bool,
-    /// Whose access to the GPUs is judged, if not our own.
+    /// Whose access to the GPUs is checked, if not our own.
     pub user: Option<User>,
     pub store: Option<PathBuf>,
 }
@@ -31,6 +34,16 @@ pub struct Report {
     pub checks: Vec<Checked>,
     /// What the runtime takes the visible GPUs for, each target once.
     pub gpus: Vec<String>,
+    /// The GPUs that HIP would list now, in its order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Device {
+    pub target: Option<String>,
+    /// The path of its render node.
+    pub render: PathBuf,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,16 +60,33 @@ pub fn topics() -> Vec<Topic> {
 }
 
 pub fn examine(host: &Host, options: &Options) -> Result<Report> {
-    let machine = Machine::new(host, options)?;
-    let mut report = Report::default();
+    let mut machine = Machine::new(host, options)?;
+    // These are saved as the runner's, so they must not depend on one tree's runtime.
+    let gpus = selection::targets(&machine.variables, machine.gpus.present());
+    machine.ask_runtime();
+    let mut report = Report { gpus, devices: devices(&machine), ..Report::default() };
     for check in CHECKS {
         let (summary, findings) = (check.run)(&machine);
+        if summary.is_empty() {
+            continue;
+        }
         let worst = findings.iter().map(|finding| finding.severity).min();
         let status = worst.map_or("ok", Severity::name);
         report.checks.push(Checked { name: check.topic.name, status, summary });
         report.findings.extend(findings);
     }
     report.findings.sort_by_key(|finding| finding.severity);
-    report.gpus = selection::targets(&machine.variables, machine.gpus.present());
     Ok(report)
+}
+
+fn devices(machine: &Machine<'_>) -> Vec<Device> {
+    let (variables, usable) = (&machine.variables, machine.gpus.usable());
+    if selection::stops_runtime(variables, &usable) {
+        return Vec::new();
+    }
+    let device = |gpu| Device {
+        target: selection::effective_target(variables, gpu),
+        render: gpu.render.clone(),
+    };
+    selection::visible(variables, usable).into_iter().map(device).collect()
 }

@@ -1,4 +1,4 @@
-//! `--save`: a look at everything that ld.so could come to, so that the saved host knows it.
+//! `--save`: reads every library that ld.so could reach, so that the saved host knows it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

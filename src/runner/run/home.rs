@@ -88,7 +88,7 @@ impl Home {
         self.install("probe", PROBE)
     }
 
-    fn install(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    pub fn install(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
         let path = self.join(&format!("{name}-{}", Digest::of(bytes).short()));
         let is_whole = files::read(&path, files::MEGABYTE).is_ok_and(|found| found == bytes);
         if !is_whole || !files::is_executable(&path) {

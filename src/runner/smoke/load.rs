@@ -1,8 +1,9 @@
 use std::path::{Path, PathBuf};
 
-use super::bench::Bench;
+use super::context::Context;
 use crate::format::report::{Finding, Severity, Topic};
 use crate::model::rocm::{self, FACTS};
+use crate::runner::probe::{Failure, Place};
 use crate::sys::Result;
 use crate::sys::paths::show;
 
@@ -13,32 +14,34 @@ pub const TOPIC: Topic = Topic {
     why: "The order of static destructors can end a program that has done its work. Each library \
           gets a process of its own, with every symbol bound at once and no `LD_LIBRARY_PATH`. A \
           comgr that links a shared libLLVM cannot be loaded twice, because LLVM remembers its \
-          options; that is a note, and its exit is then tested on its own.",
+          options; that is a note, and a second process then checks that it exits cleanly.",
     fix: "run `stage verify` for a library that does not load; for a crash, look at its \
           constructors and destructors.",
 };
 
-pub fn run(bench: &mut Bench<'_>) -> Result<()> {
-    let of_rocm = bench.tree.libraries().filter(|library| rocm::is_library(&library.name()));
-    let mut libraries: Vec<PathBuf> = of_rocm.map(|library| bench.entrance(library)).collect();
+pub fn run(context: &mut Context<'_>) -> Result<()> {
+    let of_rocm = context.tree.libraries().filter(|library| rocm::is_library(&library.name()));
+    let mut libraries: Vec<PathBuf> = of_rocm.map(|library| context.load_path(library)).collect();
     libraries.dedup();
     if libraries.is_empty() {
-        let cause = "the tree has no ROCm library".to_owned();
-        bench.conclude(&TOPIC, "", Path::new(""), Err(cause.into()));
+        let cause = "the tree has no ROCm library";
+        context.conclude(&TOPIC, "", Path::new(""), Err(Failure::new(cause)));
     }
     let mut once_only = Vec::new();
     for library in &libraries {
-        let result = match bench.probe("reload", library, &[])? {
+        let result = match context.probe("reload", library, &[])? {
             Err(failure)
-                if failure.cause.ends_with("loading again")
+                if failure.place == Some(Place::LoadingAgain)
                     && failure.output.contains(&FACTS.smoke.reload_limit) =>
             {
                 once_only.push(library);
-                bench.probe("load", library, &[])?.map(|_| "loads, unloads and exits; see the note")
+                context
+                    .probe("load", library, &[])?
+                    .map(|_| "loads, unloads and exits; see the note")
             }
             other => other.map(|_| "loads, unloads, loads again and exits"),
         };
-        bench.conclude(&TOPIC, show(library), library, result.map(Into::into));
+        context.conclude(&TOPIC, show(library), library, result.map(Into::into));
     }
     if let [first, others @ ..] = &once_only[..] {
         let names: Vec<String> = once_only.iter().map(show).collect();
@@ -50,7 +53,7 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
         let mut finding =
             Finding::new(TOPIC.name, Severity::Note, first, headline).detail(cause).help(help);
         finding.also = others.iter().map(Into::into).collect();
-        bench.report.findings.push(finding);
+        context.report.findings.push(finding);
     }
     Ok(())
 }

@@ -1,7 +1,10 @@
-//! The smoke test: the tree's libraries put to work, each job in a child process.
+//! The smoke test: loads the tree's libraries and calls them, each job in a child process.
 
-mod bench;
+mod build;
 mod compile;
+mod context;
+mod devices;
+mod gpu_code;
 mod launch;
 mod load;
 mod origins;
@@ -16,13 +19,17 @@ use serde::Serialize;
 use crate::format::report::{Finding, Topic};
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
+use crate::runner::virtual_gpu::{Driver, NOT_EXECUTED, VirtualGpu, topics};
 use crate::sys::Result;
-use bench::Bench;
+use context::Context;
 
 pub struct Options {
     pub store: Option<PathBuf>,
-    /// Empty means the tree's own list, or else the default target.
+    /// The targets to compile for. Empty means the virtual GPUs, the tree's own list, or else the
+    /// default target.
     pub gpus: Vec<GpuTarget>,
+    /// Empty means this machine's real GPUs.
+    pub virtual_gpus: Vec<VirtualGpu>,
     pub require_gpu: bool,
     /// For each child.
     pub limit: Duration,
@@ -48,28 +55,43 @@ pub struct Step {
 pub struct Report {
     pub findings: Vec<Finding>,
     pub steps: Vec<Step>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub virtual_gpus: Vec<GpuTarget>,
+    /// On virtual GPUs, says that kernels were not executed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<&'static str>,
 }
 
-type Job = fn(&mut Bench<'_>) -> Result<()>;
+type Job = fn(&mut Context<'_>) -> Result<()>;
 
-/// In order: the last judges what the others loaded.
-const JOBS: [(Topic, Job); 6] = [
+/// In order: the last checks what the others loaded.
+const JOBS: [(Topic, Job); 8] = [
     (load::TOPIC, load::run),
     (compile::TOPIC, compile::run),
     (translate::TOPIC, translate::run),
     (spirv::TOPIC, spirv::run),
+    (build::TOPIC, build::run),
+    (topics::GPU_CODE, gpu_code::run),
     (launch::TOPIC, launch::run),
     (origins::TOPIC, origins::run),
 ];
 
 pub fn topics() -> Vec<Topic> {
-    JOBS.iter().map(|(topic, _)| *topic).collect()
+    [topics::DEVICES].into_iter().chain(JOBS.iter().map(|(topic, _)| *topic)).collect()
 }
 
 pub fn smoke(prefix: &Path, options: &Options) -> Result<Report> {
     let host = Host::new(None)?;
-    let mut bench = Bench::new(prefix, &host, options)?;
-    JOBS.iter().try_for_each(|(_, job)| job(&mut bench))?;
-    bench.report.findings.sort_by_key(|finding| finding.severity);
-    Ok(bench.report)
+    let driver;
+    let mut context = Context::new(prefix, &host, options)?;
+    if !options.virtual_gpus.is_empty() {
+        driver = Driver::new(&options.virtual_gpus, &context.harness.home)?;
+        context.report.virtual_gpus =
+            options.virtual_gpus.iter().map(|gpu| gpu.target().clone()).collect();
+        context.report.caveat = Some(NOT_EXECUTED);
+        devices::run(&mut context, &driver)?;
+    }
+    JOBS.iter().try_for_each(|(_, job)| job(&mut context))?;
+    context.report.findings.sort_by_key(|finding| finding.severity);
+    Ok(context.report)
 }

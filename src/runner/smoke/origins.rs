@@ -1,34 +1,38 @@
 use super::Status;
-use super::bench::Bench;
+use super::context::Context;
 use crate::format::report::{self, Finding, Severity, Topic};
 use crate::model::elf::Soname;
 use crate::model::host::glibc;
-use crate::runner::run::watch::{Kind, Seen};
+use crate::runner::run::watch::{Kind, Observed, Seen};
 use crate::sys::Result;
 use crate::sys::paths::show;
 
 pub const TOPIC: Topic = Topic {
     name: "origins",
-    finds: "a library, mapped by any other step, that came from neither the prefix nor glibc",
+    finds: "a library, loaded during the other steps, that came from neither the tree nor glibc",
     why: "`stage verify` predicts loads; this step sees them, through ld.so's audit interface. \
           Its findings are named `host-rocm` and `host-library`, and the tree's `allow-host` list \
           applies as it does there.",
     fix: "run `stage verify`, which names the cause.",
 };
 
-pub fn run(bench: &mut Bench<'_>) -> Result<()> {
-    let (judge, policy) = (bench.harness.judge(), &bench.manifest.policy);
-    let mut findings = judge.findings(&bench.observed);
+pub fn run(context: &mut Context<'_>) -> Result<()> {
+    let (judge, policy) = (context.harness.judge(), &context.manifest.policy);
+    let all = context.observed.all.union(&context.observed_in_builds.all).cloned().collect();
+    let mut findings = judge.findings(&Observed { all, ..Observed::default() });
     let outside: Vec<&Seen> =
-        bench.observed.all.iter().filter(|seen| seen.kind == Kind::Library).collect();
+        context.observed.all.iter().filter(|seen| seen.kind == Kind::Library).collect();
     let is_from_outside = |asker| outside.iter().any(|seen| seen.opened == asker);
     let mut allowed = Vec::new();
     let mut strays = Vec::new();
-    // What a library of the host loads in turn is the host's affair, and so is what it preloads.
+    // What a library of the host loads in turn is not reported, nor what the host preloads.
     for seen in outside.iter().filter(|seen| !is_from_outside(seen.asker.as_path())) {
         let name = Soname::of_file(&seen.opened);
-        let is_preloaded = bench.host.preloads.iter().any(|preload| preload.as_path() == seen.name);
-        if glibc::includes(&name) || judge.is_host_rocm(seen) || is_preloaded {
+        let is_preloaded =
+            context.host.preloads.iter().any(|preload| preload.as_path() == seen.name);
+        let is_ours =
+            context.virtual_gpus.as_ref().is_some_and(|gpus| gpus.driver.is_stand_in(&seen.opened));
+        if glibc::includes(&name) || judge.is_host_rocm(seen) || is_preloaded || is_ours {
             continue;
         }
         if policy.allows_from_host(&name) {
@@ -45,7 +49,7 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
         findings.push(judge.load_finding("host-library", Severity::Error, seen, headline));
     }
     let is_excepted = |finding: &Finding| {
-        let real = bench.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();
+        let real = context.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();
         policy.excepts(finding.rule, &finding.path) || policy.excepts(finding.rule, &real)
     };
     findings.retain(|finding| !is_excepted(finding));
@@ -60,7 +64,7 @@ pub fn run(bench: &mut Bench<'_>) -> Result<()> {
         0 => (Status::Passed, format!("from the host: only glibc, {}", allowed.join(", "))),
         count => (Status::Failed, format!("{} came from the host", report::plural(count, "file"))),
     };
-    bench.step(&TOPIC, "", status, detail);
-    bench.report.findings.extend(findings);
+    context.step(&TOPIC, "", status, detail);
+    context.report.findings.extend(findings);
     Ok(())
 }

@@ -1,12 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use super::bench::{Attempt, Bench};
 use super::compile;
+use super::context::{Attempt, Context};
 use super::translate::SPIRV_MAGIC;
 use crate::format::report::Topic;
 use crate::model::elf::{Image, Soname};
-use crate::model::environment::variables::LOG_FILE;
-use crate::model::rocm::{FACTS, GpuTarget};
+use crate::model::environment::variables::{Changes, LOG_FILE};
+use crate::model::rocm::{self, FACTS, GpuTarget};
+use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::process::Invocation;
 
@@ -31,50 +32,51 @@ struct Route {
     actions: &'static [u32],
 }
 
-pub fn run(bench: &mut Bench<'_>) -> Result<()> {
+pub fn run(context: &mut Context<'_>) -> Result<()> {
     let (asked, mut targets): (Vec<_>, Vec<_>) =
-        bench.targets().into_iter().partition(|target| target.processor() == GpuTarget::SPIRV);
+        context.targets().into_iter().partition(|target| target.processor() == GpuTarget::SPIRV);
     if targets.is_empty() {
         targets.push(FACTS.smoke.default_gpu.clone());
     }
-    let cannot = |bench: &mut Bench<'_>, why: &str| match asked.is_empty() {
-        true => bench.skip(&TOPIC, why),
+    let cannot = |context: &mut Context<'_>, why: &str| match asked.is_empty() {
+        true => context.skip(&TOPIC, why),
         false => {
-            let comgr = bench.library(COMGR).unwrap_or_default();
-            bench.conclude(&TOPIC, GpuTarget::SPIRV, &comgr, Err(why.to_owned().into()));
+            let comgr = context.library(COMGR).unwrap_or_default();
+            context.conclude(&TOPIC, GpuTarget::SPIRV, &comgr, Err(Failure::new(why)));
         }
     };
-    let route = match route(bench) {
+    let route = match route(context) {
         Ok(route) => route,
         Err(why) => {
-            cannot(bench, why);
+            cannot(context, why);
             return Ok(());
         }
     };
     // comgr gives its reasons only to its log.
-    bench.harness.changes.set(LOG_FILE, "stderr");
+    let mut logging = Changes::default();
+    logging.set(LOG_FILE, "stderr");
     for target in &targets {
         let words =
             |code: Vec<u8>| format!("comgr made a code object of {} bytes from SPIR-V", code.len());
-        let result = code_object(bench, &route, target)?.map(words);
-        bench.conclude(&TOPIC, target, &route.comgr, result);
+        let result = context.with_changes(&logging, |context| code_object(context, &route, target));
+        let result = result?.map(words);
+        context.conclude(&TOPIC, target, &route.comgr, result);
     }
-    bench.harness.changes.unset(LOG_FILE);
     Ok(())
 }
 
-fn route(bench: &Bench<'_>) -> Result<Route, &'static str> {
-    let comgr = bench.library(COMGR).ok_or("the tree has no comgr")?;
+fn route(context: &Context<'_>) -> Result<Route, &'static str> {
+    let comgr = context.library(COMGR).ok_or("the tree has no comgr")?;
     let major = Soname::of_file(&comgr).major().and_then(|digits| digits.parse::<u32>().ok());
-    let has = |text: &str| holds(&bench.tree.root.join(&comgr), text);
+    let has = |text: &str| holds(&context.tree.root.join(&comgr), text);
     let mut routes =
         FACTS.smoke.spirv_routes.iter().filter(|_| major.is_none_or(|own| own >= FIRST_MAJOR));
     let route = routes.find(|route| has(&route.name)).ok_or("this comgr does not take SPIR-V")?;
-    if has(&FACTS.smoke.no_spirv) {
+    if rocm::comgr_lacks_spirv(&context.tree.root.join(&comgr)) {
         return Err("this comgr was built without SPIR-V");
     }
     let clang =
-        bench.harness.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
+        context.harness.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
     Ok(Route { comgr, clang, actions: &route.actions })
 }
 
@@ -84,14 +86,14 @@ fn holds(library: &Path, text: &str) -> bool {
         .is_ok_and(|found| !found.is_empty())
 }
 
-fn code_object(bench: &mut Bench<'_>, route: &Route, target: &GpuTarget) -> Attempt<Vec<u8>> {
-    bench.write("kernel.hip", compile::SOURCE)?;
-    let made = bench.run(Invocation::new(&route.clang).args(TO_SPIRV.split_whitespace()))?;
-    match made.and_then(|_| bench.take("kernel.spv")) {
+fn code_object(context: &mut Context<'_>, route: &Route, target: &GpuTarget) -> Attempt<Vec<u8>> {
+    context.write("kernel.hip", compile::SOURCE)?;
+    let made = context.run(Invocation::new(&route.clang).args(TO_SPIRV.split_whitespace()))?;
+    match made.and_then(|_| context.take("kernel.spv")) {
         Ok(module) if module.starts_with(&SPIRV_MAGIC.to_le_bytes()) => {
-            bench.write("kernel.spv", module)?
+            context.write("kernel.spv", module)?
         }
-        Ok(_) => return Ok(Err("clang made something other than SPIR-V".to_owned().into())),
+        Ok(_) => return Ok(Err(Failure::new("clang made something other than SPIR-V"))),
         Err(mut failure) => {
             failure.cause = format!("clang, making the SPIR-V, {}", failure.cause);
             return Ok(Err(failure));
@@ -102,6 +104,6 @@ fn code_object(bench: &mut Bench<'_>, route: &Route, target: &GpuTarget) -> Atte
     let actions: Vec<String> = route.actions.iter().map(u32::to_string).collect();
     let mut words = vec!["kernel.spv", &kind, &isa, "kernel.co"];
     words.extend(actions.iter().map(String::as_str));
-    let compiled = bench.probe("comgr", &route.comgr, &words)?;
-    Ok(compiled.and_then(|_| compile::check(bench.take("kernel.co")?, target)))
+    let compiled = context.probe("comgr", &route.comgr, &words)?;
+    Ok(compiled.and_then(|_| compile::check(context.take("kernel.co")?, target)))
 }

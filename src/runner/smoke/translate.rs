@@ -2,10 +2,11 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use super::bench::{Attempt, Bench};
 use super::compile::KERNEL;
+use super::context::{Attempt, Context};
 use crate::format::report::Topic;
 use crate::model::rocm::FACTS;
+use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
@@ -20,22 +21,22 @@ pub const TOPIC: Topic = Topic {
 
 pub const SPIRV_MAGIC: u32 = 0x0723_0203;
 
-pub fn run(bench: &mut Bench<'_>) -> Result<()> {
-    match translator(bench) {
+pub fn run(context: &mut Context<'_>) -> Result<()> {
+    match translator(context) {
         Some(program) => {
-            let result = round_trip(bench, &bench.tree.root.join(&program))?;
-            bench.conclude(&TOPIC, show(&program), &program, result);
+            let result = round_trip(context, &context.tree.root.join(&program))?;
+            context.conclude(&TOPIC, show(&program), &program, result);
         }
-        None => bench.skip(&TOPIC, "the tree has no SPIR-V translator"),
+        None => context.skip(&TOPIC, "the tree has no SPIR-V translator"),
     }
     Ok(())
 }
 
 /// One that the stack installed counts even if it is gone. Distributions add `-19` to the name.
-fn translator(bench: &Bench<'_>) -> Option<PathBuf> {
-    let listed = bench.manifest.files.iter().map(|entry| entry.path.as_path());
+fn translator(context: &Context<'_>) -> Option<PathBuf> {
+    let listed = context.manifest.files.iter().map(|entry| entry.path.as_path());
     let mut programs: Vec<&Path> =
-        bench.tree.entries().map(|(path, _)| path).chain(listed).collect();
+        context.tree.entries().map(|(path, _)| path).chain(listed).collect();
     programs.retain(|path| paths::parent(path).ends_with("bin"));
     let is_named = |path: &Path, name: &str| {
         let version = paths::name(path).strip_prefix(name);
@@ -45,21 +46,21 @@ fn translator(bench: &Bench<'_>) -> Option<PathBuf> {
     names.find_map(|name| programs.iter().find(|path| is_named(path, name))).map(Into::into)
 }
 
-fn round_trip(bench: &mut Bench<'_>, program: &Path) -> Attempt<String> {
-    bench.write("module.spv", module())?;
+fn round_trip(context: &mut Context<'_>, program: &Path) -> Attempt<String> {
+    context.write("module.spv", module())?;
     for words in ["-r module.spv -o module.bc", "module.bc -o back.spv"] {
-        if let Err(failure) = bench.run(Invocation::new(program).args(words.split(' ')))? {
+        if let Err(failure) = context.run(Invocation::new(program).args(words.split(' ')))? {
             return Ok(Err(failure));
         }
     }
-    Ok(bench.take("module.bc").and_then(|bitcode| {
-        let back = bench.take("back.spv")?;
+    Ok(context.take("module.bc").and_then(|bitcode| {
+        let back = context.take("back.spv")?;
         let is_whole = bitcode.starts_with(b"BC\xc0\xde")
             && back.starts_with(&SPIRV_MAGIC.to_le_bytes())
             && memmem::find(&back, KERNEL.as_bytes()).is_some();
         match is_whole {
             true => Ok("SPIR-V to bitcode and back".into()),
-            false => Err("the kernel did not survive the round trip".to_owned().into()),
+            false => Err(Failure::new("the kernel did not survive the round trip")),
         }
     }))
 }

@@ -54,8 +54,9 @@ fn the_default_stack_in_its_own_environment_draws_nothing() {
         .script(r#"eval "$(stage env "$0")"; stage doctor "$0" --format json"#)
         .arg(&*ROCM)
         .ok();
-    for check in ["environment", "comgr-cache", "glibc", "system-libs", "gpu-target"] {
-        assert!(ran.findings_of(check).is_empty(), "{ran}");
+    let checks = ran.listed("checks", &["status", "name"]);
+    for check in ["environment", "comgr-cache", "glibc", "system-libs"] {
+        assert!(checks.contains(&format!("ok {check}")), "{ran}");
     }
     ran.says("private to one tree");
 }

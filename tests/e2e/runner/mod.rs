@@ -2,8 +2,10 @@
 
 mod doctor_gpus;
 mod doctor_host;
+mod doctor_suitability;
 mod env;
 mod fault_five;
+mod gpu_programs;
 mod kernel;
 mod run;
 mod saved_host;
@@ -11,6 +13,7 @@ mod smoke;
 mod suite_ctest;
 mod suite_files;
 mod suite_hip;
+mod virtual_gpu_smoke;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

@@ -1,7 +1,8 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::prelude::*;
+use crate::model::rocm;
 use crate::model::toolchain::Toolchain;
 use crate::sys::process::Invocation;
 
@@ -14,7 +15,10 @@ pub const CHECK: Check = Check {
         finds: "a compiler or build tool that is missing or does not start",
         why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one \
               is a note. Source stacks and CMake suites need them all. They are found as `stage \
-              build` finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.",
+              build` finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.\n\n\
+              clang takes its C++ headers from the newest GCC that is installed. If that one has \
+              none, no HIP program compiles: `'cmath' file not found`. That is a warning, unless \
+              the tree has no compiler.",
         fix: "install the packages that the finding names.",
     },
     run,
@@ -30,6 +34,46 @@ struct Tool<'a> {
 }
 
 fn run(machine: &Machine<'_>) -> Outcome {
+    let (summary, mut findings) = tools(machine);
+    if machine.tree.as_ref().is_none_or(|tree| rocm::compiler(tree).is_some()) {
+        findings.extend(lacks_cxx_headers(machine));
+    }
+    (summary, findings)
+}
+
+/// Follows clang: it takes the highest version of GCC that has `crtbegin.o`.
+fn lacks_cxx_headers(machine: &Machine<'_>) -> Option<Finding> {
+    let host = machine.host;
+    let is_native = |triple: &PathBuf| {
+        let name = paths::name(triple);
+        name.starts_with(std::env::consts::ARCH) && name.contains("linux")
+    };
+    let triples = ["/usr/lib/gcc", "/usr/lib64/gcc"].iter().flat_map(|folder| host.list(folder));
+    let installs = triples.filter(is_native).flat_map(|triple| host.list(triple));
+    let versioned = installs.filter_map(|gcc| {
+        let numbers = paths::name(&gcc).split('.').map(|digits| digits.parse().ok());
+        let version: Vec<u32> = numbers.collect::<Option<_>>()?;
+        host.real(gcc.join("crtbegin.o")).map(|_| (version, gcc))
+    });
+    let (version, gcc) = versioned.max()?;
+    let (major, usual) = (version[0], Path::new("/usr/include/c++").join(paths::name(&gcc)));
+    let others = [
+        format!("/usr/include/c++/{major}").into(),
+        gcc.join(format!("include/g++-v{major}")),
+        gcc.join("include/c++"),
+    ];
+    if others.iter().chain([&usual]).any(|headers| host.real(headers).is_some()) {
+        return None;
+    }
+    let headline = format!("GCC {major} has no C++ headers, so clang will find no <cmath>");
+    let cause =
+        format!("clang takes the newest GCC, {}, and there is no {}", show(&gcc), show(&usual));
+    let package = format!("libstdc++-{major}-dev");
+    let help = machine.install(&[(&package, "libstdc++-devel")]);
+    Some(Finding::new(NAME, Warning, usual, headline).detail(cause).help(help))
+}
+
+fn tools(machine: &Machine<'_>) -> Outcome {
     let Some(own) = Toolchain::find().ok().filter(|_| machine.host.is_live()) else {
         return ("not checked: nothing under a sysroot is run".into(), Vec::new());
     };

@@ -18,7 +18,7 @@ pub const CHECK: Check = Check {
         why: "comgr keys its cache by clang's version string, which a rebuilt LLVM or translator \
               keeps. On a persistent runner, a test can then pass with yesterday's compiler. Over \
               NFS, jobs that share the cache lose files to each other.",
-        fix: "use `stage run` or `stage env`, which give each state of a tree a cache of its own.",
+        fix: "use `stage run` or `stage env`, which use a separate cache for each build of a tree.",
     },
     run,
 };
@@ -51,8 +51,11 @@ fn run(machine: &Machine<'_>) -> Outcome {
                 )),
         );
     }
-    if let Some(kind) =
-        machine.host.file_system(current).filter(|kind| SHARED_FILE_SYSTEMS.contains(&&**kind))
+    if let Some(kind) = machine
+        .host
+        .mount(current)
+        .map(|mount| mount.kind)
+        .filter(|kind| SHARED_FILE_SYSTEMS.contains(&&**kind))
     {
         let headline =
             format!("comgr's cache {} is on a network file system, {kind}", show(current));

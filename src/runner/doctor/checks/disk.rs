@@ -3,11 +3,13 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, StatVfs};
 
 use super::prelude::*;
+use crate::runner::doctor::facts::RUNNERS;
 use crate::sys::environment;
 use crate::sys::files::MEGABYTE;
 use crate::sys::store::Store;
 
 const NAME: &str = "disk";
+const SHARED_MEMORY: &str = "/dev/shm";
 /// A compile at run time needs this much, and a prebuilt stack with its packages the larger figure.
 const TOO_LITTLE: u64 = 100 * MEGABYTE;
 const LITTLE: u64 = 2048 * MEGABYTE;
@@ -20,7 +22,8 @@ pub const CHECK: Check = Check {
                 written",
         why: "comgr compiles in the temporary folder, and fails with no useful message when it \
               cannot. Under 2 GiB free is a warning; under 100 MiB, or under 1000 inodes, is an \
-              error.",
+              error. With two or more GPUs, a `/dev/shm` under 128 MiB is a warning: RCCL keeps \
+              its buffers there, and a container gets 64 MiB unless told otherwise.",
         fix: "run `stage cache prune`, or point `STAGE_CACHE_DIR` or `TMPDIR` at a larger disk.",
     },
     run,
@@ -73,7 +76,25 @@ fn run(machine: &Machine<'_>) -> Outcome {
         let headline = format!("the {} {} {fault}", place.name, show(&place.folder));
         findings.push(Finding::new(NAME, severity, &place.folder, headline).help(place.help));
     }
+    findings.extend(small_shared_memory(machine));
     (format!("free: {}", lines.join(", ")), findings)
+}
+
+fn small_shared_memory(machine: &Machine<'_>) -> Option<Finding> {
+    let (host, count) = (machine.host, machine.visible_gpus().len());
+    let measured = || {
+        let usage = rustix::fs::statvfs(host.locate(SHARED_MEMORY)?).ok()?;
+        // A tmpfs with no limit has no blocks.
+        Some(usage.f_blocks.saturating_mul(usage.f_frsize)).filter(|size| *size > 0)
+    };
+    let total =
+        host.mount(SHARED_MEMORY.as_ref()).and_then(|mount| mount.size()).or_else(measured)?;
+    (count > 1 && total < RUNNERS.least_shm_mib * MEGABYTE).then(|| {
+        let headline = format!("{SHARED_MEMORY} has only {} for {count} GPUs", size(total));
+        Finding::new(NAME, Warning, SHARED_MEMORY, headline)
+            .detail("RCCL keeps its buffers there, and fails or crashes when they do not fit")
+            .help("start the container with --shm-size 16g")
+    })
 }
 
 fn free(usage: &StatVfs) -> u64 {

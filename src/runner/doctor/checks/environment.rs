@@ -17,7 +17,7 @@ pub const CHECK: Check = Check {
               setting both to 1 leaves none. `HSA_OVERRIDE_GFX_VERSION` must be three numbers; one \
               that names another family of GPUs runs code that the GPU cannot execute. `ROCM_PATH` \
               and its like send clang and hipcc to another ROCm.",
-        fix: "unset the variable. `stage run` mends those that redirect, and leaves the choice of \
+        fix: "unset the variable. `stage run` corrects those that redirect, and leaves the choice of \
               GPUs alone.",
     },
     run,
@@ -55,7 +55,11 @@ fn overrides(machine: &Machine<'_>) -> Vec<Finding> {
 fn overriding(machine: &Machine<'_>, setting: &Setting) -> Finding {
     let claimed = selection::claimed_target(&setting.value);
     // A value that cannot be read stops the runtime before any GPU is hidden.
-    let gpus = if claimed.is_some() { machine.visible_gpus() } else { machine.gpus.present() };
+    let mut gpus = machine.gpus.present();
+    if claimed.is_some() {
+        let visible = machine.visible_gpus();
+        gpus.retain(|gpu| !gpu.is_known || visible.iter().any(|other| other.node == gpu.node));
+    }
     let applies =
         |gpu: &&Gpu| selection::override_for(&machine.variables, gpu).as_ref() == Some(setting);
     let mut real: Vec<&str> = gpus.into_iter().filter(applies).map(Gpu::name).collect();
@@ -85,6 +89,10 @@ fn masks(machine: &Machine<'_>) -> Option<Finding> {
     let present = machine.gpus.present();
     let masks = selection::masks(&machine.variables, present.clone());
     let left = masks.last()?.left.len();
+    if !present.is_empty() && present.iter().all(|gpu| !gpu.is_known) {
+        // `gpu-target` reports that, and no mask is to blame.
+        return None;
+    }
     let names = masks.iter().map(|mask| mask.setting.name.as_str()).collect::<Vec<_>>();
     let (severity, headline) = match left {
         _ if present.is_empty() => {

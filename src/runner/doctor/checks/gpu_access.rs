@@ -7,18 +7,18 @@ use crate::model::host::system::Container;
 use crate::model::rocm::gpus::KFD;
 
 const NAME: &str = "gpu-access";
-/// How a group looks that has no number inside a user namespace.
+/// The overflow GID, shown for groups that a user namespace does not map.
 const UNMAPPED: u32 = 65534;
 
 pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
         finds: "a GPU whose device nodes this user cannot open",
-        why: "A program needs `/dev/kfd` and each GPU's render node, for reading and writing. ROCR \
-              passes over a node that is absent, so that is a note while another GPU is usable; \
+        why: "A program needs `/dev/kfd` and each GPU's render node, for reading and writing. ROCr \
+              skips a render node that does not exist, so that is a note while another GPU is usable; \
               one node with the wrong owner hides every GPU. Groups are given by number, since a \
               container's `render` is seldom the host's. Under `--sysroot`, or with `--user`, \
-              owner and mode decide.",
+              a node is not opened; its owner and mode are checked instead.",
         fix: "start the container with the `--device` and `--group-add` options that the finding \
               gives, or on a host add the user to the group.",
     },

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use super::prelude::*;
 use crate::model::host::Host;
 use crate::model::host::device::Access;
-use crate::model::rocm::gpus::KFD;
+use crate::model::rocm::gpus::{Gpu, KFD};
+use crate::runner::doctor::facts::RUNNERS;
 
 const NAME: &str = "gpu-driver";
 const MODULE: &str = "/sys/module/amdgpu";
@@ -14,8 +15,11 @@ pub const CHECK: Check = Check {
         name: NAME,
         finds: "a GPU that the amdgpu driver does not offer for compute",
         why: "ROCm reaches GPUs through `/dev/kfd` and finds them in the KFD topology under \
-              `/sys`. A topology with no GPU in it means that the driver gave up on the card. A \
-              machine with no AMD GPU passes, unless `--require-gpu` is given.",
+              `/sys`. A topology with no GPU in it means that amdgpu failed to initialise the \
+              card. A machine with no AMD GPU passes, unless `--require-gpu` is given.\n\n\
+              The driver must also suit the GPUs and the tree: a gfx1151 needs a kernel that states \
+              `cwsr_size`, a card older than gfx900 can stop ROCm 7 on every GPU, and WSL needs a \
+              ROCr that was built for `/dev/dxg`.",
         fix: "load the driver with `sudo modprobe amdgpu`; if it is loaded, read the kernel log.",
     },
     run,
@@ -61,16 +65,63 @@ fn run(machine: &Machine<'_>) -> Outcome {
             .help("sudo modprobe amdgpu"),
         )
     } else if host.real("/dev/dxg").is_some() {
-        let headline =
-            "this is WSL, where ROCm reaches GPUs through /dev/dxg; they are not checked";
-        Some(finding(Note, headline).help("launch a kernel: stage smoke PREFIX --require-gpu"))
+        Some(on_wsl(machine))
     } else {
         machine.options.require_gpu.then(|| {
             finding(Error, "this machine has no AMD GPU")
                 .help("send the job to a runner with one; `lspci -d 1002:` lists AMD's devices")
         })
     };
-    (summary, fault.into_iter().collect())
+    let findings = fault.into_iter().chain(lacks_cwsr_size(machine)).chain(old_doorbell(machine));
+    (summary, findings.collect())
+}
+
+fn on_wsl(machine: &Machine<'_>) -> Finding {
+    if let Some((rocr, false)) = machine.rocr_contains(&RUNNERS.wsl_marks) {
+        let headline = "this is WSL, and the tree's runtime cannot reach GPUs through /dev/dxg";
+        return Finding::new(NAME, machine.if_gpu_required(Warning), rocr, headline)
+            .detail(format!("{} knows only {KFD}, which WSL does not have", show(rocr)))
+            .help("stage a ROCm whose ROCr loads librocdxg, or send the job to a Linux runner");
+    }
+    let headline = "this is WSL, where ROCm reaches GPUs through /dev/dxg; they are not checked";
+    Finding::new(NAME, Note, "", headline).help("launch a kernel: stage smoke PREFIX --require-gpu")
+}
+
+fn lacks_cwsr_size(machine: &Machine<'_>) -> Option<Finding> {
+    let gpu = machine.visible_gpus().into_iter().find(|gpu| {
+        !gpu.properties.has_cwsr_size
+            && RUNNERS.needs_cwsr_size.iter().any(|name| name == gpu.name())
+    })?;
+    let headline = format!("the kernel is too old for the {} at {}", gpu.name(), show(&gpu.render));
+    let cause =
+        "its topology states no cwsr_size, so the runtime gives queues too small a save area";
+    let help = "update the kernel or amdgpu-dkms to one that states cwsr_size";
+    Some(Finding::new(NAME, Warning, &gpu.render, headline).detail(cause).help(help))
+}
+
+/// ROCr sets up hidden GPUs too, so `ROCR_VISIBLE_DEVICES` does not help.
+fn old_doorbell(machine: &Machine<'_>) -> Option<Finding> {
+    let is_old = |gpu: &&Gpu| {
+        gpu.properties.doorbell_type().is_some_and(|kind| kind != RUNNERS.doorbell_type)
+    };
+    let gpu = machine.gpus.present().into_iter().find(is_old)?;
+    let (rocr, refuses) = machine.rocr_contains(std::slice::from_ref(&RUNNERS.doorbell_refusal))?;
+    let node = show(&gpu.render);
+    refuses.then(|| {
+        Finding::new(
+            NAME,
+            Warning,
+            &gpu.render,
+            format!("the {} at {node} can stop ROCm on every GPU", gpu.name()),
+        )
+        .detail(format!(
+            "{} refuses its old doorbell type, and some releases then do not start",
+            show(rocr)
+        ))
+        .help(format!(
+            "start the container without {node}; hiding it with a variable does not help"
+        ))
+    })
 }
 
 /// Only AMD's own build of the module states one.

@@ -12,10 +12,12 @@ const NAME: &str = "gpu-target";
 pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
-        finds: "a visible GPU for which the tree has no code, or no device library",
+        finds: "a visible GPU that the tree's runtime does not know, or for which it has no code or \
+                no device library",
         why: "Every GPU that a program can see counts, an integrated one too: HIP loads code for \
               all of them. A generic target of the GPU's family passes, and so does `amdgcnspirv`. \
-              `HSA_OVERRIDE_GFX_VERSION` and the visibility variables are applied first.",
+              `HSA_OVERRIDE_GFX_VERSION` and the visibility variables are applied first. The tree's \
+              HIP is started on virtual GPUs of the same targets, and asked which it knows.",
         fix: "build for that target, or hide the GPU with `ROCR_VISIBLE_DEVICES`.",
     },
     run,
@@ -54,7 +56,31 @@ fn run(machine: &Machine<'_>) -> Outcome {
             findings.push(fault.detail(format!("this machine has a {target} at {nodes}")));
         }
     }
-    (if names.is_empty() { "no visible GPU".into() } else { names.join(", ") }, findings)
+    findings.extend(unknown_to_runtime(machine));
+    let mut summary = if names.is_empty() { "no visible GPU".into() } else { names.join(", ") };
+    if let Some(error) = &machine.runtime_error {
+        summary +=
+            &format!("; not checked whether the runtime knows them: {}", show(error.message()));
+    }
+    (summary, findings)
+}
+
+/// An error if that leaves no GPU. Beside one that works, HIP only numbers the GPUs differently.
+fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
+    let mut by_target: BTreeMap<String, Vec<&Gpu>> = BTreeMap::new();
+    for gpu in selection::left_by_rocr(&machine.variables, machine.gpus.present()) {
+        let target = selection::effective_target(&machine.variables, gpu).filter(|_| !gpu.is_known);
+        target.into_iter().for_each(|target| by_target.entry(target).or_default().push(gpu));
+    }
+    let severity = if machine.visible_gpus().is_empty() { Error } else { Warning };
+    let hip = machine.library("libamdhip64").unwrap_or("".as_ref());
+    let finding = |(target, gpus): (String, Vec<&Gpu>)| {
+        let nodes = some_of(gpus.iter().map(|gpu| show(&gpu.render)), 3);
+        Finding::new(NAME, severity, hip, format!("the tree's runtime does not know {target}"))
+            .detail(format!("this machine has a {target} at {nodes}, which HIP will not list"))
+            .help(format!("stage a ROCm release that supports {target}{}", hiding(machine, &gpus)))
+    };
+    by_target.into_iter().map(finding).collect()
 }
 
 fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {
@@ -71,7 +97,7 @@ fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {
     })
 }
 
-/// The other way out, where it leaves a GPU.
+/// Suggests hiding the GPU, if another would be left.
 fn hiding(machine: &Machine<'_>, unwanted: &[&Gpu]) -> String {
     let visible = machine.visible_gpus();
     let is_among = |gpus: &[&Gpu], gpu: &Gpu| gpus.iter().any(|other| other.node == gpu.node);

@@ -14,8 +14,8 @@ pub const CHECK: Check = Check {
     topic: Topic {
         name: NAME,
         finds: "every ROCm of the host, and each way in which it could get into a job",
-        why: "A library that a tree lacks falls through `ld.so.cache` to the host's copy, and the \
-              job tests a mixture of two releases. Installs are sought under `/opt`, in \
+        why: "A library that a tree lacks is found in the host's ROCm through `ld.so.cache`, and the \
+              job tests a mixture of two releases. Installs are looked for under `/opt`, in \
               `ld.so.cache` and the default folders, on `PATH` and `LD_LIBRARY_PATH`, and where \
               `ROCM_PATH` points. With a PREFIX, a load that would really end there is an error.",
         fix: "run jobs under `stage run`, and mend what `stage verify` finds in the tree.",
@@ -25,7 +25,7 @@ pub const CHECK: Check = Check {
 
 #[derive(Default)]
 struct Ways {
-    /// Ways that only a library missing from the tree takes.
+    /// Searched after the tree, so they matter only for a missing library.
     fallbacks: Vec<String>,
     /// Variables, which can come before the tree.
     variables: Vec<String>,
@@ -41,7 +41,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
             Some(release) => format!("{} ({})", show(root), show(release)),
             None => show(root),
         };
-        // With a tree, whether anything falls through is known, and has been said above.
+        // With a tree, real loads from the host were reported above, so this is only a note.
         let may_fall_through = machine.tree.is_none() && !ways.fallbacks.is_empty();
         let severity = if may_fall_through || !ways.variables.is_empty() { Warning } else { Note };
         let finding = Finding::new(NAME, severity, root, format!("the host has a ROCm in {name}"));

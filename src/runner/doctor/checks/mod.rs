@@ -9,6 +9,7 @@ mod gpu_access;
 mod gpu_driver;
 mod gpu_target;
 mod host_rocm;
+mod kernel;
 mod system_libs;
 
 use super::machine::Machine;
@@ -19,7 +20,7 @@ pub struct Check {
     pub run: fn(&Machine<'_>) -> Outcome,
 }
 
-/// What a check saw, in one line, and what is wrong with that.
+/// What a check saw, in one line, and what is wrong with that. A check that does not apply has no line.
 pub type Outcome = (String, Vec<Finding>);
 
 pub const CHECKS: &[Check] = &[
@@ -33,6 +34,7 @@ pub const CHECKS: &[Check] = &[
     system_libs::CHECK,
     build_tools::CHECK,
     disk::CHECK,
+    kernel::CHECK,
 ];
 
 /// What every check uses.

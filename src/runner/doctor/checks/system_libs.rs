@@ -2,13 +2,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::prelude::*;
-use crate::inspect::verify::survey::{self, Run};
+use crate::format::report::RuleId;
+use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
 use crate::model::host::{View, glibc};
-use crate::model::loader::{Loader, Request};
-use crate::model::manifest::Manifest;
-use crate::model::rocm::{FACTS, Necessity};
+use crate::model::loader::Loader;
+use crate::model::rocm::FACTS;
 use crate::model::tree::Tree;
+use crate::runner::doctor::needs;
 
 const NAME: &str = "system-libs";
 
@@ -59,15 +60,15 @@ fn usual(machine: &Machine<'_>, loader: &Loader<'_>) -> Outcome {
 }
 
 fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome {
-    let policy = Manifest::read(&tree.root).ok().flatten().unwrap_or_default().policy;
+    let policy = machine.policy();
     let mut taken = BTreeSet::new();
     let mut faults: BTreeMap<Soname, (PathBuf, String)> = BTreeMap::new();
     for run in survey::runs(tree, loader, &survey::opens(tree)) {
         let from_host = run.process.objects.iter().filter(|object| object.inside.is_none());
         taken.extend(from_host.map(|object| object.name()).filter(|name| !glibc::includes(name)));
-        for (rule, name, user, what) in missing(&run).chain(too_old(&run)) {
-            if !policy.excepts(rule, &user) {
-                faults.entry(name).or_insert((user, what));
+        for unmet in needs::missing(&run).chain(needs::too_old(&run)) {
+            if unmet.rule != RuleId::Glibc && !unmet.is_excused(&policy) {
+                faults.entry(unmet.library).or_insert((unmet.user, unmet.fault));
             }
         }
     }
@@ -86,38 +87,5 @@ fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome 
     (
         format!("the tree takes from the host: {}", some_of(names, 12)),
         faults.into_iter().map(finding).collect(),
-    )
-}
-
-/// The rule of `verify` whose exceptions apply, the library, who needs it, and what is wrong.
-type Fault = (&'static str, Soname, PathBuf, String);
-
-fn missing(run: &Run) -> impl Iterator<Item = Fault> {
-    let unmet = run.process.loads.iter().enumerate().filter(|(_, load)| load.found().is_none());
-    unmet.filter_map(|(index, load)| {
-        let rule = match (load.request, run.opened.get(&index)) {
-            (Request::Linked, _) => "unresolved",
-            (_, Some(open)) if open.necessity == Necessity::Required => "dlopen",
-            _ => return None,
-        };
-        let user = run.process.objects[load.by].place().to_owned();
-        Some((rule, load.name.clone(), user, "cannot be loaded on this machine".into()))
-    })
-}
-
-fn too_old(run: &Run) -> impl Iterator<Item = Fault> {
-    let users = run.process.objects.iter().filter(|object| object.inside.is_some());
-    let needs =
-        users.flat_map(|user| user.elf().version_needs.iter().map(move |need| (user, need)));
-    needs.filter(|(_, need)| !need.is_weak && !glibc::includes(&need.library)).filter_map(
-        |(user, need)| {
-            let library =
-                run.process.named(&need.library).filter(|library| library.inside.is_none())?;
-            let is_old =
-                !library.elf().versions.is_empty() && !library.elf().defines_version(&need.name);
-            let what =
-                format!("is too old: {} lacks version {}", show(library.place()), show(&need.name));
-            is_old.then(|| ("symbol", need.library.clone(), user.place().to_owned(), what))
-        },
     )
 }

@@ -1,0 +1,121 @@
+//! What `c/probe.c` printed, and how a child that did not do its job is told.
+
+use crate::sys::process::{self, Ending, Finished};
+
+/// Where the probe was when it ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Loading,
+    Unloading,
+    LoadingAgain,
+    Exiting,
+    Function(String),
+}
+
+impl Place {
+    fn parse(word: &str) -> Self {
+        match word {
+            "load" => Self::Loading,
+            "unload" => Self::Unloading,
+            "reload" => Self::LoadingAgain,
+            "exit" => Self::Exiting,
+            function => Self::Function(function.into()),
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Loading => f.write_str("while loading"),
+            Self::Unloading => f.write_str("while unloading"),
+            Self::LoadingAgain => f.write_str("while loading again"),
+            Self::Exiting => f.write_str("while exiting"),
+            Self::Function(name) => write!(f, "in {name}"),
+        }
+    }
+}
+
+/// Why a job failed, with the end of what its child printed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub cause: String,
+    pub output: String,
+    pub place: Option<Place>,
+}
+
+impl Failure {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), output: String::new(), place: None }
+    }
+
+    /// Of any program that did not succeed.
+    pub fn of(finished: &Finished) -> Self {
+        let cause = match finished.ending {
+            Ending::TimedOut(_) => format!("hung, and {}", finished.ending),
+            other => other.to_string(),
+        };
+        let lines = finished.output.lines().filter(|line| !line.is_empty() && mark(line).is_none());
+        let output = process::last_lines(&lines.collect::<Vec<_>>().join("\n"), 10);
+        Self { cause, output, place: None }
+    }
+}
+
+enum Mark<'a> {
+    At(&'a str),
+    Found(&'a str),
+}
+
+fn mark(line: &str) -> Option<Mark<'_>> {
+    let at = line.strip_prefix("@at ").map(Mark::At);
+    at.or_else(|| line.strip_prefix("@found ").map(Mark::Found))
+}
+
+/// The facts that the probe found, if it did its job to the end.
+pub fn outcome(finished: &Finished) -> Result<Vec<String>, Failure> {
+    let (mut place, mut found) = (None, Vec::new());
+    for mark in finished.output.lines().filter_map(mark) {
+        match mark {
+            Mark::At(word) => place = Some(Place::parse(word)),
+            Mark::Found(fact) => found.push(fact.to_owned()),
+        }
+    }
+    // A library that calls exit(0) must not pass for one that did the job.
+    if finished.ending.is_success() && place == Some(Place::Exiting) {
+        return Ok(found);
+    }
+    let mut failure = Failure::of(finished);
+    if finished.ending == Ending::Exited(1) {
+        failure.cause = "failed".into();
+    }
+    if let Some(place) = &place {
+        failure.cause = format!("{} {place}", failure.cause);
+    }
+    Err(Failure { place, ..failure })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ended(ending: Ending, output: &str) -> Result<Vec<String>, Failure> {
+        outcome(&Finished { ending, output: output.into(), time: Default::default() })
+    }
+
+    #[test]
+    fn only_a_probe_that_reached_its_end_has_done_its_job() {
+        let whole = "@at load\nnoise\n@found gfx90a\n@at exit\n";
+        assert_eq!(ended(Ending::Exited(0), whole).unwrap(), ["gfx90a"]);
+        let crash = ended(Ending::Signalled(11), whole).unwrap_err();
+        assert_eq!(
+            (&*crash.cause, &*crash.output),
+            ("crashed with SIGSEGV while exiting", "noise")
+        );
+        let early = ended(Ending::Exited(0), "@at hipInit\n").unwrap_err();
+        assert_eq!(early.cause, "exited with code 0 in hipInit");
+        assert_eq!(
+            ended(Ending::Exited(1), "@at reload\n").unwrap_err().place,
+            Some(Place::LoadingAgain)
+        );
+    }
+}

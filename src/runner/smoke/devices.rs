@@ -1,0 +1,42 @@
+//! The first step on virtual GPUs: does the tree's HIP start, and does it know each of them?
+
+use std::path::Path;
+
+use super::Status;
+use super::context::{Context, VirtualGpus};
+use crate::runner::probe::Failure;
+use crate::runner::virtual_gpu::Driver;
+use crate::runner::virtual_gpu::topics::DEVICES;
+use crate::sys::Result;
+
+pub fn run<'a>(context: &mut Context<'a>, driver: &'a Driver) -> Result<()> {
+    let mut gpus = VirtualGpus { driver, hip: Default::default(), devices: Vec::new() };
+    match context.library("libamdhip64") {
+        None => {
+            let failure = Failure::new("the tree has no HIP runtime");
+            context.conclude(&DEVICES, "", Path::new(""), Err(failure));
+        }
+        Some(hip) => {
+            let answer = context.hip(driver, &hip).survey()?;
+            if let Some(survey) = context.accept(&DEVICES, &hip, answer) {
+                for (index, device) in survey.devices.iter().enumerate() {
+                    let subject = format!("virtual GPU {index}");
+                    context.step(
+                        &DEVICES,
+                        subject,
+                        Status::Passed,
+                        format!("HIP finds a {device}"),
+                    );
+                }
+                for gpu in &survey.unknown {
+                    context.step(&DEVICES, gpu, Status::Failed, "the runtime does not know it");
+                }
+                context.report.findings.extend(survey.findings(&hip));
+                gpus.devices = survey.devices;
+            }
+            gpus.hip = hip;
+        }
+    }
+    context.virtual_gpus = Some(gpus);
+    Ok(())
+}

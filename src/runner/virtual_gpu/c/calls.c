@@ -1,0 +1,271 @@
+/* Records how the runtime answers the program: the driver never learns of code that was refused,
+ * nor of a kernel's name. Each function here calls the real one and changes nothing.
+ *
+ * Programs and the runtime's own libraries also find these functions with dlsym, so that is
+ * wrapped too.
+ */
+
+#include "stand_in.h"
+
+#define WRAPPED(X) \
+    X(__hipRegisterFatBinary) \
+    X(hipModuleLoad) \
+    X(hipModuleLoadData) \
+    X(hipModuleLoadDataEx) \
+    X(hipLaunchKernel) \
+    X(hipLaunchKernel_spt) \
+    X(hiprtcCompileProgram) \
+    X(hiprtcLinkComplete) \
+    X(amd_comgr_do_action) \
+    X(hsa_code_object_reader_create_from_memory) \
+    X(hsa_executable_symbol_get_info)
+
+/* Every argument of these functions travels as whole words, and none has more than eight. */
+#define PARAMETERS u64 a, u64 b, u64 c, u64 d, u64 e, u64 f, u64 g, u64 h
+#define ARGUMENTS a, b, c, d, e, f, g, h
+typedef u64 function(PARAMETERS);
+
+#define DECLARE(name) \
+    static function wrap_##name; \
+    EXPORT function name __attribute__((alias("wrap_" #name)));
+#define INDEX(name) AT_##name,
+#define ENTRY(name) {#name, wrap_##name, 0},
+
+WRAPPED(DECLARE)
+enum { WRAPPED(INDEX) };
+static struct wrapped {
+    const char *name;
+    function *wrapper, *real;
+} wrapped[] = {WRAPPED(ENTRY)};
+
+typedef void *lookup(void *library, const char *name);
+
+static lookup *real_dlsym(void) {
+    static lookup *real;
+    return real ? real : (real = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC));
+}
+
+/* The volatile keeps this from being a tail call: "next" counts from the caller's library. */
+void *next_function(const char *name) {
+    void *volatile found = real_dlsym()(RTLD_NEXT, name);
+    return found;
+}
+
+/* A library that a plugin brought along is not among the next ones, so then each is asked. */
+static function *real(struct wrapped *entry) {
+    if (entry->real || (entry->real = next_function(entry->name))) return entry->real;
+    for (struct link_map *map = dlopen(0, RTLD_LAZY); map && !entry->real; map = map->next) {
+        void *library = *map->name ? dlopen(map->name, RTLD_LAZY | RTLD_NOLOAD) : 0;
+        function *found = library ? real_dlsym()(library, entry->name) : 0;
+        if (found && found != entry->wrapper) entry->real = found;
+        else if (library) dlclose(library);
+    }
+    dlerror();
+    return entry->real;
+}
+
+static u64 call(u32 index, PARAMETERS) {
+    enum { UNKNOWN_ERROR = 999 };
+    function *found = real(&wrapped[index]);
+    return found ? found(ARGUMENTS) : UNKNOWN_ERROR;
+}
+
+__attribute__((noinline)) static void *look_up(struct wrapped *entry, void *library) {
+    function *found = real_dlsym()(library, entry->name);
+    /* Our own definition must not make a program believe that ROCm is loaded. */
+    if (found == entry->wrapper) return real(entry) ? found : next_function(entry->name);
+    if (found) entry->real = found;
+    return found ? entry->wrapper : 0;
+}
+
+/* The last line must stay a tail call, since glibc's answer depends on who called. */
+EXPORT void *dlsym(void *library, const char *name) {
+    for (u32 i = 0; library != RTLD_NEXT && i < COUNT(wrapped); i++)
+        if (*name == *wrapped[i].name && !strcmp(name, wrapped[i].name)) return look_up(&wrapped[i], library);
+    return real_dlsym()(library, name);
+}
+
+/* The real path of the file that is mapped at an address; empty if there is none. */
+static const char *file_at(const void *address, char *path) {
+    Dl_info info, program;
+    if (!dladdr(address, &info)) return "";
+    /* The program goes by the name that it was started with, which need not be a path. */
+    struct link_map *first = dlopen(0, RTLD_LAZY);
+    int is_program = dladdr(first->dynamic, &program) && program.base == info.base;
+    return realpath(is_program ? "/proc/self/exe" : info.file, path) ? path : info.file;
+}
+
+/* Another function of the library that holds a wrapped one; null if it has none of that name. */
+static function *beside(u32 index, const char *name) {
+    Dl_info info;
+    void *library = dladdr(wrapped[index].real, &info) ? dlopen(info.file, RTLD_LAZY | RTLD_NOLOAD) : 0;
+    function *found = library ? real_dlsym()(library, name) : 0;
+    if (library) dlclose(library);
+    return found;
+}
+
+#define CALL(found, a, b, c) (found)((u64)(a), (u64)(b), (u64)(c), 0, 0, 0, 0, 0)
+
+static const char *error_name(u32 index, int status) {
+    function *get_name = status ? beside(index, "hipGetErrorName") : 0;
+    return get_name ? (const char *)CALL(get_name, status, 0, 0) : "";
+}
+
+/* Fat binaries. The runtime loads one only when it is first used, so they are tried afterwards. */
+
+static u64 wrap___hipRegisterFatBinary(PARAMETERS) {
+    static void *last_file;
+    const u32 *wrapper = (void *)a;
+    Dl_info holder;
+    if (dladdr(wrapper, &holder) && holder.base != last_file) {
+        char file[PATH_SIZE];
+        if (!last_file) record_process();
+        last_file = holder.base;
+        record("holds", wrapper[0], file_at(wrapper, file), "");
+    }
+    return call(AT___hipRegisterFatBinary, ARGUMENTS);
+}
+
+static u64 launch(u32 index, PARAMETERS) {
+    static u64 last_failed;
+    int status = call(index, ARGUMENTS);
+    if (status && a != last_failed) {
+        char file[PATH_SIZE];
+        last_failed = a;
+        record("launch", status, file_at((void *)a, file), error_name(index, status));
+    }
+    return status;
+}
+
+static u64 wrap_hipLaunchKernel(PARAMETERS) { return launch(AT_hipLaunchKernel, ARGUMENTS); }
+static u64 wrap_hipLaunchKernel_spt(PARAMETERS) { return launch(AT_hipLaunchKernel_spt, ARGUMENTS); }
+
+/* Modules. A call has a record at each end, so that a crash in it shows. */
+
+/* The size that the header of a code object or a bundle states; 0 for anything else. */
+static u64 image_size(const u8 *image) {
+    typedef u64 __attribute__((aligned(1))) word;
+    const char *text = (const char *)image;
+    if (starts_with(text, "\177ELF")) return *(word *)(image + 40) + 64 * (image[60] | image[61] << 8);
+    if (starts_with(text, "CCOB")) return image[4] < 2 ? 0 : *(word *)(image + 8) & (image[4] == 2 ? ~0u : ~0ul);
+    if (!starts_with(text, "__CLANG_OFFLOAD_BUNDLE__")) return 0;
+    u64 size = 0;
+    const word *entry = (word *)(image + 32);
+    for (u64 left = *(word *)(image + 24); left; left--) {
+        if (entry[0] + entry[1] > size) size = entry[0] + entry[1];
+        entry = (word *)((u8 *)(entry + 3) + entry[2]);
+    }
+    return size;
+}
+
+/* Copies code beside the journal, so that the cause can be read from it even if HIP aborts. */
+static void save_image(const u8 *image, char *path) {
+    static u32 saved;
+    enum { LARGEST = 256 << 20 };
+    u64 size = image ? image_size(image) : 0;
+    if (!size || size > LARGEST) return;
+    u32 number = __atomic_fetch_add(&saved, 1, __ATOMIC_RELAXED);
+    snprintf(path, PATH_SIZE, "%s-%d-%u", journal_path(), getpid(), number);
+    int file = open_unredirected(path, O_WRONLY | O_CREAT | O_TRUNC);
+    if (write(file, image, size) > 0) record("image", 0, path, "");
+    close(file);
+}
+
+static u64 load_module(u32 index, PARAMETERS) {
+    char file[PATH_SIZE], copy[PATH_SIZE] = "";
+    int is_file = index == AT_hipModuleLoad;
+    record("load", 0, wrapped[index].name, is_file && b && realpath((char *)b, file) ? file : "");
+    /* The probe is told which files to offer, so copies of those would be wasted. */
+    if (!is_file && !getenv("STAGE_VIRTUAL_GPU_NO_COPIES")) save_image((u8 *)b, copy);
+    int status = call(index, ARGUMENTS);
+    if (*copy && !status) unlink(copy);
+    record("return", status, wrapped[index].name, error_name(index, status));
+    return status;
+}
+
+static u64 wrap_hipModuleLoad(PARAMETERS) { return load_module(AT_hipModuleLoad, ARGUMENTS); }
+static u64 wrap_hipModuleLoadData(PARAMETERS) { return load_module(AT_hipModuleLoadData, ARGUMENTS); }
+static u64 wrap_hipModuleLoadDataEx(PARAMETERS) { return load_module(AT_hipModuleLoadDataEx, ARGUMENTS); }
+
+/* What HIP chose is what it hands to ROCr: the number is the ELF header's `e_flags`. */
+static u64 wrap_hsa_code_object_reader_create_from_memory(PARAMETERS) {
+    if (a && b >= 64) record("object", *(u32 __attribute__((aligned(1))) *)(a + 48), "", "");
+    return call(AT_hsa_code_object_reader_create_from_memory, ARGUMENTS);
+}
+
+/* Compiles. */
+
+/* The caller frees it. Null if there is none. */
+static char *compile_log(u32 index, u64 program) {
+    function *get_size = beside(index, "hiprtcGetProgramLogSize");
+    function *get_log = beside(index, "hiprtcGetProgramLog");
+    size_t size = 0;
+    if (!get_size || !get_log || (int)CALL(get_size, program, &size, 0) || !size) return 0;
+    char *log = calloc(size + 1, 1);
+    if (log) CALL(get_log, program, log, 0);
+    return log;
+}
+
+static u64 compile(u32 index, PARAMETERS) {
+    record("compile", 0, wrapped[index].name, "");
+    int status = call(index, ARGUMENTS);
+    char *log = status && a && index == AT_hiprtcCompileProgram ? compile_log(index, a) : 0;
+    record("return", status, wrapped[index].name, log ? log : "");
+    free(log);
+    return status;
+}
+
+static u64 wrap_hiprtcCompileProgram(PARAMETERS) { return compile(AT_hiprtcCompileProgram, ARGUMENTS); }
+static u64 wrap_hiprtcLinkComplete(PARAMETERS) { return compile(AT_hiprtcLinkComplete, ARGUMENTS); }
+static u64 wrap_amd_comgr_do_action(PARAMETERS) { return compile(AT_amd_comgr_do_action, ARGUMENTS); }
+
+/* Kernels. A packet names its kernel by an address, which the runtime first asks ROCr for. */
+
+static struct kernel {
+    struct kernel *next;
+    u64 object;
+    int is_recorded;
+    char name[];
+} *kernels[1 << 14];
+
+/* `__cxa_demangle` of the C++ library that ROCr uses. */
+static function *demangle;
+
+/* Kernel descriptors are 64 bytes apart. */
+static struct kernel **bucket(u64 object) { return &kernels[object / 64 % COUNT(kernels)]; }
+
+/* The newest comes first, since an unloaded module's addresses are used again. */
+static void remember_kernel(u64 symbol, u64 object) {
+    enum { NAME_LENGTH = 1, NAME = 2 };
+    function *get_info = wrapped[AT_hsa_executable_symbol_get_info].real;
+    u32 length = 0;
+    CALL(get_info, symbol, NAME_LENGTH, &length);
+    struct kernel *kernel = calloc(1, sizeof *kernel + length + 1);
+    if (!kernel) return;
+    CALL(get_info, symbol, NAME, kernel->name);
+    if (length > 3 && !strcmp(kernel->name + length - 3, ".kd")) kernel->name[length - 3] = 0;
+    if (!demangle && starts_with(kernel->name, "_Z"))
+        demangle = beside(AT_hsa_executable_symbol_get_info, "__cxa_demangle");
+    kernel->object = object;
+    kernel->next = __atomic_load_n(bucket(object), __ATOMIC_ACQUIRE);
+    while (!__atomic_compare_exchange_n(bucket(object), &kernel->next, kernel, 0, __ATOMIC_RELEASE,
+                                        __ATOMIC_ACQUIRE)) {}
+}
+
+static u64 wrap_hsa_executable_symbol_get_info(PARAMETERS) {
+    enum { KERNEL_OBJECT = 22 };
+    int status = call(AT_hsa_executable_symbol_get_info, ARGUMENTS);
+    if (!status && (u32)b == KERNEL_OBJECT) remember_kernel(a, *(u64 *)c);
+    return status;
+}
+
+/* ROCr's own kernels have no symbol, and so no record. */
+void record_kernel(u64 object) {
+    struct kernel *kernel = __atomic_load_n(bucket(object), __ATOMIC_ACQUIRE);
+    while (kernel && kernel->object != object) kernel = kernel->next;
+    if (!kernel || kernel->is_recorded) return;
+    kernel->is_recorded = 1;
+    char *plain = demangle && starts_with(kernel->name, "_Z") ? (char *)CALL(demangle, kernel->name, 0, 0) : 0;
+    record("kernel", 0, plain ? plain : kernel->name, "");
+    free(plain);
+}

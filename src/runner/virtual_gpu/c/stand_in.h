@@ -1,0 +1,60 @@
+/* A preloaded stand-in for the amdgpu kernel driver. It executes no kernel.
+ *
+ *   files.c    sends the driver's paths under /sys and /dev to a folder that topology.rs wrote
+ *   driver.c   answers the ioctls of /dev/kfd
+ *   events.c   the driver's events, on which the runtime sleeps
+ *   queues.c   retires the packets of each queue
+ *   libdrm.c   answers the runtime's few calls to libdrm_amdgpu
+ *   calls.c    records how the runtime answers the program's loads, launches and compiles
+ *   journal.c  writes those records, which journal.rs reads
+ */
+
+#include "glibc.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { GPU_LIMIT = 64, MILLISECOND = 1000000 };
+
+struct gpu {
+    u32 id, render_minor, family, address_config;
+    u64 memory_size, memory_used;
+    /* The descriptor that the render node was last opened as, and libdrm's copy of it. */
+    int opened, kept;
+};
+
+/* files.c */
+const char *root_folder(void);
+const char *journal_path(void);
+int starts_with(const char *text, const char *start);
+int open_unredirected(const char *path, int flags);
+
+/* driver.c. The lock guards the GPUs, the events and the queues. */
+extern pthread_mutex_t lock;
+extern struct gpu gpus[GPU_LIMIT];
+extern u32 gpu_count;
+int open_device(u32 render_minor);
+u64 now(void);
+
+/* events.c */
+struct create_event;
+struct wait_events;
+void forget_events(void);
+int create_event(struct create_event *request);
+int destroy_event(u32 id);
+int set_event(u32 id, int is_set);
+int wait_events(struct wait_events *request);
+
+/* queues.c */
+void forget_queues(void);
+int create_queue(void *ring, u32 size, u64 *read_index, u64 *write_index, u32 *id);
+int destroy_queue(u32 id);
+
+/* calls.c */
+void *next_function(const char *name);
+void record_kernel(u64 kernel_object);
+
+/* journal.c */
+void record(const char *kind, u64 number, const char *first, const char *second);
+void record_process(void);
+_Noreturn void unknown_request(const char *name, u64 number);

@@ -1,0 +1,264 @@
+//! What the processes on a virtual GPU did, as `c/journal.c` records it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fmt;
+use std::io::BufRead;
+use std::path::PathBuf;
+
+use super::facts::FACTS;
+use crate::sys::environment::Variables;
+use crate::sys::{Result, paths};
+
+/// The mark of a fat binary that is in the file itself, and not in a kpack archive.
+const EMBEDDED: u64 = 0x4849_5046;
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    /// Whether any process opened the driver.
+    pub has_started: bool,
+    pub processes: BTreeMap<u64, Process>,
+    /// The outermost calls, in the order in which they ended.
+    pub calls: Vec<Call>,
+    /// The program's own that reached a queue.
+    pub kernels: BTreeSet<String>,
+    pub unknown_request: Option<Request>,
+}
+
+#[derive(Debug, Default)]
+pub struct Process {
+    pub program: PathBuf,
+    /// The HIP runtime that it loaded.
+    pub hip: Option<PathBuf>,
+    /// Those that decide which GPUs HIP sees, and which code it takes.
+    pub variables: Variables,
+    /// The files whose fat binaries it registered.
+    pub holders: BTreeSet<PathBuf>,
+    /// The files whose fat binaries have moved to kpack archives.
+    pub split_holders: BTreeSet<PathBuf>,
+    /// The files with a kernel whose launch was refused, and HIP's error.
+    pub refused_launches: BTreeMap<PathBuf, String>,
+}
+
+impl Process {
+    /// Whether a variable is among those recorded: `steering` in `c/journal.c`.
+    pub fn records(name: &OsStr) -> bool {
+        let starts = |start: &str| name.as_encoded_bytes().starts_with(start.as_bytes());
+        ["HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"].into_iter().any(starts)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Load,
+    Compile,
+}
+
+/// A call to HIP, hiprtc or comgr.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub purpose: Purpose,
+    pub process: u64,
+    pub function: String,
+    /// `None` if it never returned.
+    pub status: Option<u64>,
+    /// The name of HIP's error, or the compiler's log.
+    pub text: String,
+    /// The file that it was to load.
+    pub file: Option<PathBuf>,
+    /// A copy of the bytes that it was to load. It is removed if the call succeeds.
+    pub saved_image: Option<PathBuf>,
+    /// The `e_flags` of the first code object that HIP handed on to ROCr.
+    pub object_flags: Option<u32>,
+    /// Whether a compile within it failed or never returned.
+    pub has_failed_compile: bool,
+}
+
+impl Call {
+    pub fn has_failed(&self) -> bool {
+        self.status != Some(0)
+    }
+}
+
+/// Something that the runtime asked of the driver, and the stand-in has no answer to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    KfdIoctl(u64),
+    DrmIoctl(u64),
+    QueueType(u64),
+    PacketType(u64),
+    Libdrm(String),
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the virtual GPU does not know ")?;
+        match self {
+            Self::KfdIoctl(number) => write!(f, "KFD ioctl {number:#04x}"),
+            Self::DrmIoctl(number) => write!(f, "DRM ioctl {number:#04x}"),
+            Self::QueueType(number) => write!(f, "KFD queue type {number}"),
+            Self::PacketType(number) => write!(f, "AQL packet type {number}"),
+            Self::Libdrm(function) => write!(f, "libdrm's {function}"),
+        }
+    }
+}
+
+/// The calls that each thread is in, the innermost last.
+type Open = BTreeMap<(u64, u64), Vec<Call>>;
+
+impl Journal {
+    /// A record that a kill cut short is left out.
+    pub fn read(input: impl BufRead) -> Result<Self> {
+        let (mut journal, mut open) = (Self::default(), Open::new());
+        let mut fields = input.split(0);
+        loop {
+            let record: Vec<Vec<u8>> = fields.by_ref().take(6).collect::<Result<_, _>>()?;
+            let [kind, process, thread, number, first, second] = &record[..] else { break };
+            let [process, thread, number] =
+                [process, thread, number].map(|digits| text(digits).parse().unwrap_or(0));
+            let calls = open.entry((process, thread)).or_default();
+            journal.add(kind, process, calls, number, first, second);
+        }
+        for mut calls in open.into_values() {
+            while !calls.is_empty() {
+                journal.end_call(&mut calls);
+            }
+        }
+        Ok(journal)
+    }
+
+    fn add(
+        &mut self,
+        kind: &[u8],
+        id: u64,
+        calls: &mut Vec<Call>,
+        number: u64,
+        first: &[u8],
+        second: &[u8],
+    ) {
+        let process = self.processes.entry(id).or_default();
+        let begin = |purpose| Call {
+            purpose,
+            process: id,
+            function: text(first),
+            status: None,
+            text: String::new(),
+            file: path(second),
+            saved_image: None,
+            object_flags: None,
+            has_failed_compile: false,
+        };
+        match (kind, calls.last_mut()) {
+            (b"started", _) => self.has_started = true,
+            (b"process", _) => {
+                (process.program, process.hip) = (path(first).unwrap_or_default(), path(second));
+                process.variables.clear();
+            }
+            (b"variable", _) => {
+                let pair = paths::split_assignment(paths::from_bytes(first).as_os_str());
+                process.variables.extend(pair.map(|(name, value)| (name.into(), value.into())));
+            }
+            (b"holds", _) if number == EMBEDDED => process.holders.extend(path(first)),
+            (b"holds", _) => process.split_holders.extend(path(first)),
+            (b"launch", _) if FACTS.refusals.contains(&text(second)) => {
+                process.refused_launches.extend(path(first).map(|file| (file, text(second))));
+            }
+            (b"kernel", _) if !first.starts_with(FACTS.runtime_kernels.as_bytes()) => {
+                self.kernels.insert(text(first));
+            }
+            (b"load", _) => calls.push(begin(Purpose::Load)),
+            (b"compile", _) => calls.push(begin(Purpose::Compile)),
+            (b"object", Some(call)) => _ = call.object_flags.get_or_insert(number as u32),
+            (b"image", Some(call)) => call.saved_image = path(first),
+            (b"return", Some(call)) => {
+                (call.status, call.text) = (Some(number), text(second));
+                self.end_call(calls);
+            }
+            (b"unknown", _) => {
+                self.unknown_request.get_or_insert(match first {
+                    b"kfd" => Request::KfdIoctl(number),
+                    b"drm" => Request::DrmIoctl(number),
+                    b"queue" => Request::QueueType(number),
+                    b"packet" => Request::PacketType(number),
+                    function => Request::Libdrm(text(function)),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn end_call(&mut self, calls: &mut Vec<Call>) {
+        let Some(call) = calls.pop() else { return };
+        match calls.last_mut() {
+            Some(outer) => {
+                outer.has_failed_compile |= call.purpose == Purpose::Compile && call.has_failed();
+                outer.object_flags = outer.object_flags.or(call.object_flags);
+            }
+            None => self.calls.push(call),
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+fn path(bytes: &[u8]) -> Option<PathBuf> {
+    (!bytes.is_empty()).then(|| paths::from_bytes(bytes).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Records on lines, with `|` between fields.
+    fn bytes(records: &str) -> Vec<u8> {
+        records
+            .lines()
+            .flat_map(|line| format!("{}|", line.trim()).replace('|', "\0").into_bytes())
+            .collect()
+    }
+
+    const TWO_THREADS: &str = "load|7|7|0|hipModuleLoad|/a.co
+        compile|7|8|0|hiprtcCompileProgram|
+        compile|7|7|0|amd_comgr_do_action|
+        return|7|7|1|amd_comgr_do_action|
+        return|7|7|209|hipModuleLoad|hipErrorNoBinaryForGpu
+        compile|7|8|0|amd_comgr_do_action|";
+
+    #[test]
+    fn calls_nest_within_their_thread_and_a_crash_leaves_one_unfinished() {
+        let journal = Journal::read(&bytes(TWO_THREADS)[..]).unwrap();
+        let calls: Vec<_> =
+            journal.calls.iter().map(|c| (&*c.function, c.status, c.has_failed_compile)).collect();
+        assert_eq!(
+            calls,
+            [("hipModuleLoad", Some(209), true), ("hiprtcCompileProgram", None, true)]
+        );
+    }
+
+    #[test]
+    fn the_runtimes_kernels_and_a_launch_with_wrong_arguments_are_left_out() {
+        let records = "kernel|1|2|0|__amd_rocclr_copyBuffer|
+            kernel|1|2|0|saxpy|
+            launch|1|1|9|/app|hipErrorInvalidConfiguration
+            launch|1|1|98|/libx.so|hipErrorInvalidDeviceFunction";
+        let journal = Journal::read(&bytes(records)[..]).unwrap();
+        assert_eq!(Vec::from_iter(journal.kernels), ["saxpy"]);
+        assert_eq!(
+            Vec::from_iter(journal.processes[&1].refused_launches.keys()),
+            [&PathBuf::from("/libx.so")]
+        );
+    }
+
+    #[test]
+    fn a_journal_cut_or_garbled_anywhere_is_still_read() {
+        let (whole, mut random) = (bytes(TWO_THREADS), fastrand::Rng::with_seed(13));
+        for _ in 0..2000 {
+            let mut cut = whole[..random.usize(1..=whole.len())].to_vec();
+            let at = random.usize(..cut.len());
+            cut[at] = random.choice([0, b'9', 0xff]).unwrap();
+            assert!(Journal::read(&cut[..]).unwrap().calls.len() <= 4);
+        }
+    }
+}

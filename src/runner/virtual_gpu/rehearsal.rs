@@ -1,0 +1,239 @@
+//! A program's run on the virtual GPUs, and what it showed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::driver::{Attachment, Driver};
+use super::hip::{Answer, Hip};
+use super::journal::{Call, Journal, Process, Purpose, Request};
+use super::refusal::Refusal;
+use super::topics::{COMPILE, DEVICES, GPU_CODE};
+use super::{NOT_EXECUTED, code};
+use crate::format::report::{Finding, Severity, plural, some_of};
+use crate::model::environment::variables::Changes;
+use crate::model::rocm::GpuTarget;
+use crate::runner::probe::Failure;
+use crate::sys::environment::Variables;
+use crate::sys::paths::show;
+use crate::sys::{Result, files, process};
+
+/// For loading all the code that a program holds: a large math library has thousands of bundles.
+const LOADING_LIMIT: Duration = Duration::from_secs(900);
+
+/// One child and its descendants on the virtual GPUs.
+pub struct Session<'a> {
+    driver: &'a Driver,
+    attachment: Attachment,
+    variables: Variables,
+}
+
+#[derive(Debug, Default)]
+pub struct Rehearsal {
+    /// The program's own kernels that reached a queue, sorted and each once.
+    pub kernels: Vec<String>,
+    /// Whether any process opened the driver.
+    pub has_started: bool,
+    /// The stand-in ended a process at this request, so the run shows nothing and has no findings.
+    pub unknown_request: Option<Request>,
+    pub findings: Vec<Finding>,
+}
+
+impl Rehearsal {
+    pub fn summary(&self) -> String {
+        let what = match (&self.unknown_request, &self.kernels[..]) {
+            (Some(request), _) => format!("skipped: {request}"),
+            (None, []) if !self.has_started => "no process started the runtime".into(),
+            (None, []) => "no kernel reached the queue".into(),
+            (None, kernels) => format!(
+                "{} reached the queue: {}",
+                plural(kernels.len(), "kernel"),
+                some_of(kernels.iter().map(show), 8)
+            ),
+        };
+        format!("{what}; {NOT_EXECUTED}")
+    }
+}
+
+impl Driver {
+    /// `variables` is the whole environment that the child would otherwise get.
+    pub fn session(&self, variables: &Variables) -> Result<Session<'_>> {
+        Ok(Session {
+            driver: self,
+            attachment: self.attach(variables)?,
+            variables: variables.clone(),
+        })
+    }
+}
+
+/// The processes that had one HIP library and the same settings for it.
+type Groups<'a> = BTreeMap<(&'a Path, &'a Variables), BTreeMap<u64, &'a Process>>;
+
+impl Session<'_> {
+    /// To be put on top of the child's variables.
+    pub fn changes(&self) -> &Changes {
+        &self.attachment.changes
+    }
+
+    /// Call it once the child has ended. Refused code that was only in memory is copied to `evidence`.
+    pub fn finish(self, evidence: Option<&Path>) -> Result<Rehearsal> {
+        let journal = self.attachment.journal()?;
+        let mut groups = Groups::new();
+        for (id, process) in &journal.processes {
+            if let Some(hip) = &process.hip {
+                groups.entry((hip, &process.variables)).or_default().insert(*id, process);
+            }
+        }
+        let mut rehearsal = Rehearsal {
+            kernels: journal.kernels.iter().cloned().collect(),
+            has_started: journal.has_started,
+            unknown_request: journal.unknown_request.clone(),
+            findings: Vec::new(),
+        };
+        for ((library, settings), processes) in groups {
+            if rehearsal.unknown_request.is_none() {
+                self.review(&self.hip(library, settings), &processes, &journal, &mut rehearsal)?;
+            }
+        }
+        let has_cause =
+            rehearsal.findings.iter().any(|finding| finding.severity == Severity::Error);
+        rehearsal.findings.extend(failed_compiles(&journal, has_cause));
+        let mut seen = BTreeSet::new();
+        rehearsal.findings.retain(|finding| {
+            rehearsal.unknown_request.is_none() && seen.insert(finding.message.clone())
+        });
+        rehearsal.findings.sort_by_key(|finding| finding.severity);
+        if let Some(folder) = evidence {
+            let failed = journal.calls.iter().filter(|call| call.has_failed());
+            for (number, image) in (1..).zip(failed.flat_map(|call| &call.saved_image)) {
+                fs_err::create_dir_all(folder)?;
+                files::copy(image, &folder.join(format!("refused-{number}.co")), 0o644)?;
+            }
+        }
+        Ok(rehearsal)
+    }
+
+    /// The runtime as a process had it, whatever a script had changed before starting that.
+    fn hip(&self, library: &Path, settings: &Variables) -> Hip<'_> {
+        let mut variables = self.variables.clone();
+        variables.retain(|name, _| !Process::records(name));
+        variables.extend(settings.clone());
+        Hip { driver: self.driver, library: library.into(), variables, limit: LOADING_LIMIT }
+    }
+
+    fn review(
+        &self,
+        hip: &Hip<'_>,
+        processes: &BTreeMap<u64, &Process>,
+        journal: &Journal,
+        rehearsal: &mut Rehearsal,
+    ) -> Result<()> {
+        let Some(survey) = rehearsal.take(hip.survey()?, hip) else { return Ok(()) };
+        rehearsal.findings.extend(survey.findings(&hip.library));
+        let devices = match hip.hides_gpus() {
+            true => rehearsal.take(hip.devices()?, hip).unwrap_or_default(),
+            false => survey.devices,
+        };
+        let each = || processes.values();
+        let holders: BTreeSet<&PathBuf> = each().flat_map(|process| &process.holders).collect();
+        let holders: Vec<PathBuf> = holders.into_iter().cloned().collect();
+        let answer = hip.try_files(&holders, &devices, |_| true)?;
+        let Some(tried) = rehearsal.take(answer, hip) else { return Ok(()) };
+        let mut findings: Vec<Finding> = (tried.verdicts.iter())
+            .filter_map(|verdict| {
+                Some(verdict.outcome.as_ref().err()?.finding(&verdict.file, &show(&verdict.file)))
+            })
+            .collect();
+        let mut unchecked: Vec<(&Path, String)> =
+            tried.unreadable.iter().map(|(file, error)| (&**file, error.message())).collect();
+        let split = each().flat_map(|process| &process.split_holders);
+        unchecked.extend(split.map(|file| (&**file, "its code is in a kpack archive".into())));
+
+        // One refused fat binary can make the launches of every other one fail.
+        if findings.is_empty() && !devices.is_empty() {
+            for (file, error) in each().flat_map(|process| &process.refused_launches) {
+                let headline = format!("the runtime refused to launch a kernel of {}", show(file));
+                let finding = Finding::new(GPU_CODE.name, Severity::Error, file, headline);
+                findings.push(
+                    finding
+                        .detail(format!("HIP returned {error}"))
+                        .help("AMD_LOG_LEVEL=3 makes HIP say why"),
+                );
+            }
+        }
+        for (file, why) in unchecked {
+            let headline = format!("only the launched GPU code of {} was checked", show(file));
+            findings.push(Finding::new(GPU_CODE.name, Severity::Note, file, headline).detail(why));
+        }
+        let calls = journal.calls.iter().filter(|call| processes.contains_key(&call.process));
+        let loads: Vec<&Call> = calls.filter(|call| call.purpose == Purpose::Load).collect();
+        for call in loads.iter().filter(|call| call.has_failed() && !is_retried(call, &loads)) {
+            findings.extend(refused_module(call, &processes[&call.process].program, &devices));
+        }
+        rehearsal.findings.extend(findings);
+        Ok(())
+    }
+}
+
+impl Rehearsal {
+    fn take<T>(&mut self, answer: Answer<T>, hip: &Hip<'_>) -> Option<T> {
+        match answer {
+            Answer::Given(value) => return Some(value),
+            Answer::Unknown(request) => self.unknown_request = Some(request),
+            Answer::Failed(Failure { cause, output, .. }) => {
+                let headline = format!("{}: {cause}", show(&hip.library));
+                let finding = Finding::new(DEVICES.name, Severity::Error, &hip.library, headline);
+                let finding = output.lines().map(show).fold(finding, Finding::detail);
+                self.findings
+                    .push(finding.help("run `stage verify`; AMD_LOG_LEVEL=3 makes HIP say more"));
+            }
+        }
+        None
+    }
+}
+
+/// rocBLAS tries `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` until one loads.
+fn is_retried(failed: &Call, loads: &[&Call]) -> bool {
+    let plain_name = |call: &Call| {
+        let name = call.file.as_ref()?.to_string_lossy();
+        Some(name.replace("-xnack-", "").replace("-xnack+", ""))
+    };
+    plain_name(failed).is_some_and(|name| {
+        loads.iter().any(|other| !other.has_failed() && plain_name(other).as_ref() == Some(&name))
+    })
+}
+
+/// Nothing if what the program offered is not GPU code at all, as in a test of HIP's errors.
+fn refused_module(call: &Call, program: &Path, devices: &[GpuTarget]) -> Option<Finding> {
+    let image = call.file.as_ref().or(call.saved_image.as_ref())?;
+    let entries = code::units(image).ok()?.into_iter().next()?.entries;
+    // The journal does not say which device was current: take one that the code does not fit.
+    let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
+    let refusal = Refusal::new(&entries, devices.iter().min_by_key(fits)?, call, None);
+    Some(match &call.file {
+        Some(file) => refusal.finding(file, &show(file)),
+        None => refusal.finding(program, &format!("a module that {} loads", show(program))),
+    })
+}
+
+/// A failure of comgr alone is left out once there is a finding: it is how SPIR-V is refused.
+fn failed_compiles(journal: &Journal, has_cause: bool) -> Vec<Finding> {
+    let failed =
+        journal.calls.iter().filter(|call| call.purpose == Purpose::Compile && call.has_failed());
+    let finding = |call: &Call| {
+        let (program, function) = (&journal.processes[&call.process].program, &call.function);
+        let how = match call.status {
+            Some(status) => format!("{function} failed with status {status}"),
+            None => format!("the process ended in {function}"),
+        };
+        let headline = format!("a compile at run time failed: {how}");
+        let finding = Finding::new(COMPILE.name, Severity::Error, program, headline);
+        let log = process::last_lines(&call.text, 10);
+        let finding = log.lines().map(show).fold(finding, Finding::detail);
+        finding.help("`stage run --dump DIR` keeps comgr's log and files")
+    };
+    failed
+        .filter(|call| !(has_cause && call.function.starts_with("amd_comgr")))
+        .map(finding)
+        .collect()
+}
