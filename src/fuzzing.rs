@@ -9,6 +9,7 @@ use crate::format::listing::{Origin, OriginKind};
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
+use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Glibc, Host, kfd};
 use crate::model::loader::Cache;
 use crate::model::tree::Tree;
@@ -73,7 +74,8 @@ pub fn ld_cache(bytes: &[u8]) {
 pub fn offload_bundle(bytes: &[u8]) {
     on_disk("bundle", bytes, |_, file| {
         let gpu: crate::model::rocm::GpuTarget = "gfx90a:xnack-".parse().unwrap();
-        elf::bundle::read(file).iter().flatten().flatten().for_each(|code| _ = gpu.runs(code));
+        let units = gpu_code::read(file, Depth::Headers).into_iter().flat_map(|code| code.units);
+        units.for_each(|unit| _ = unit.chosen(&gpu));
     });
 }
 

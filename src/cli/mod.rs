@@ -20,6 +20,7 @@ mod resolve;
 mod run;
 mod smoke;
 mod stack_flags;
+mod targets;
 mod test;
 mod verify;
 
@@ -55,6 +56,7 @@ enum Command {
     Diff(diff::Args),
     Resolve(resolve::Args),
     Explain(explain::Args),
+    Targets(targets::Args),
     Fix(fix::Args),
     Doctor(doctor::Args),
     Env(env::Args),
@@ -106,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Targets(args) => targets::run(args),
         Command::Fix(args) => fix::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Env(args) => env::run(args),

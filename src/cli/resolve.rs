@@ -14,7 +14,7 @@ use crate::sys::paths::show;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage resolve staging/lib/libamdhip64.so")]
 pub struct Args {
-    /// Programs, libraries or offload bundles
+    /// Programs and libraries, or any file with GPU code
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 pub mod elf;
 pub mod environment;
+pub mod gpu_code;
 pub mod host;
 pub mod loader;
 pub mod manifest;

@@ -28,6 +28,40 @@ fn image() {
     c.record("image staging --base layout:1 --at /opt/second -o image.tar");
 }
 
+/// A bundle whose entry for each target has that many bytes.
+fn bundle(entries: &[(&str, usize)]) -> Vec<u8> {
+    let ids = entries.iter().map(|(target, _)| format!("hipv4-amdgcn-amd-amdhsa--{target}"));
+    let mut bytes = [b"__CLANG_OFFLOAD_BUNDLE__", &entries.len().to_le_bytes()[..]].concat();
+    let mut end = 4096;
+    for (id, (_, size)) in ids.zip(entries) {
+        bytes.extend(
+            [end, *size, id.len()].map(usize::to_le_bytes).concat().iter().chain(id.as_bytes()),
+        );
+        end += size;
+    }
+    bytes.resize(end, 1);
+    bytes
+}
+
+fn with_gpu_code(name: &'static str) -> Case {
+    let c = Case::new(name);
+    c.write(
+        "t/share/all.co",
+        bundle(&[("gfx942", 8192), ("gfx11-generic", 4096), ("amdgcnspirv", 4096)]),
+    )
+    .write("t/share/k/add_gfx942.co", bundle(&[("gfx942", 100)]))
+    .write("t/share/k/add_gfx1100.co", bundle(&[("gfx1100", 200)]));
+    c
+}
+
+#[test]
+fn targets() {
+    let c = with_gpu_code("ship/targets");
+    c.record("targets t");
+    c.record("targets t --gpu gfx942,gfx90a --format markdown");
+    c.record("targets t --gpu gfx1100 --format json");
+}
+
 #[test]
 fn a_faulty_tree_is_not_shipped() {
     let c = staged("ship/faulty-tree");

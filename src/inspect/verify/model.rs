@@ -4,19 +4,17 @@ use std::cell::OnceCell;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use super::faults::{self, Fault};
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
-use crate::model::elf::{Soname, bundle};
+use crate::model::elf::Soname;
+use crate::model::gpu_code::{Scope, Survey};
 use crate::model::host::{Host, View};
 use crate::model::loader::Loader;
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::tree::Tree;
 use crate::sys::Result;
-
-pub type Bundles<'a> = Vec<(&'a Path, Result<Vec<bundle::Bundle>, String>)>;
 
 pub struct Model<'a> {
     pub tree: &'a Tree,
@@ -30,7 +28,7 @@ pub struct Model<'a> {
     providers: OnceCell<HashMap<Soname, Vec<&'a Path>>>,
     needed: OnceCell<HashSet<&'a Soname>>,
     package_files: OnceCell<Vec<PackageFile>>,
-    bundles: OnceCell<Bundles<'a>>,
+    gpu_code: OnceCell<Survey>,
 }
 
 impl<'a> Model<'a> {
@@ -52,7 +50,7 @@ impl<'a> Model<'a> {
             providers: OnceCell::new(),
             needed: OnceCell::new(),
             package_files: OnceCell::new(),
-            bundles: OnceCell::new(),
+            gpu_code: OnceCell::new(),
         }
     }
 
@@ -83,14 +81,10 @@ impl<'a> Model<'a> {
         self.package_files.get_or_init(|| package_files::read_all(self.tree))
     }
 
-    /// The offload bundles of each fat binary.
-    pub fn bundles(&self) -> &Bundles<'a> {
-        let tree = self.tree;
-        self.bundles.get_or_init(|| {
-            let fat: Vec<_> = tree.objects().filter(|object| object.elf.has_gpu_code).collect();
-            let read = |path| bundle::read(&tree.disk(path)).map_err(|error| error.to_string());
-            fat.par_iter().map(|object| (object.path, read(object.path))).collect()
-        })
+    /// All GPU code if GPUs are named, and otherwise that of the fat binaries alone.
+    pub fn gpu_code(&self) -> &Survey {
+        let scope = if self.policy.gpu.is_empty() { Scope::FatBinaries } else { Scope::Everything };
+        self.gpu_code.get_or_init(|| Survey::of(self.tree, scope))
     }
 
     /// Whether `stage build` installed this path.

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use crate::format::report::lossy;
-use crate::model::elf::bundle;
+use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Host, View};
 use crate::model::loader::{Load, Loader, Outcome, Process, Request, Start};
 use crate::model::tree::Node;
@@ -48,29 +48,33 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
     };
     let ordinary = files.iter().filter(|_| !host.is_live()).filter_map(own_folder);
     let loader = Loader::new(View::new(host, None, ordinary.collect()));
-    let one = |file: &PathBuf| {
-        resolve_one(file, &loader).map_err(|cause| Error::new(cause).context(show(file)))
-    };
+    let one =
+        |file: &PathBuf| resolve_one(file, &loader).map_err(|error| error.context(show(file)));
     files.iter().map(one).collect()
 }
 
-fn resolve_one(file: &Path, loader: &Loader<'_>) -> Result<Resolution, String> {
-    let absolute = std::path::absolute(file).map_err(|error| error.to_string())?;
-    let read_targets =
-        || bundle::read(file).map(|bundles| bundles.into_iter().flatten().collect::<BTreeSet<_>>());
-    let (libraries, gpu_targets) = match Process::start(loader, &absolute, Start::Main) {
-        Ok(process) if process.objects[0].elf().has_gpu_code => {
-            (libraries(&process), read_targets().map_err(|error| error.to_string())?)
-        }
-        Ok(process) => (libraries(&process), BTreeSet::new()),
-        // An offload bundle in a file of its own loads nothing, and has targets to list.
-        Err(cause) => match (loader.view.follow(Path::new("/"), &absolute), read_targets()) {
-            (Ok((_, Node::Plain(_))), Err(error)) => return Err(error.to_string()),
-            (_, Ok(targets)) if !targets.is_empty() => (Vec::new(), targets),
-            _ => return Err(cause),
-        },
-    };
+fn resolve_one(file: &Path, loader: &Loader<'_>) -> Result<Resolution> {
+    let read_targets = || gpu_code::read(file, Depth::Tables).map(|code| code.targets());
+    let (libraries, gpu_targets) =
+        match Process::start(loader, &std::path::absolute(file)?, Start::Main) {
+            Ok(process) if process.objects[0].elf().has_gpu_code => {
+                (libraries(&process), read_targets().map_err(Error::of)?)
+            }
+            Ok(process) => (libraries(&process), BTreeSet::new()),
+            // A code object, a bundle or an archive loads nothing, and has targets to list.
+            Err(cause) => match read_targets() {
+                Ok(targets) if !targets.is_empty() => (Vec::new(), targets),
+                Err(error) if !is_host_file(file, loader) => return Err(Error::of(error)),
+                _ => return Err(Error::new(cause)),
+            },
+        };
     Ok(Resolution { file: file.into(), gpu_targets, libraries })
+}
+
+/// Whether the loader's reason for refusing a file is the one to give.
+fn is_host_file(file: &Path, loader: &Loader<'_>) -> bool {
+    let found = std::path::absolute(file).map(|path| loader.view.follow(Path::new("/"), &path));
+    !matches!(found, Ok(Ok((_, Node::Plain(_) | Node::Foreign))))
 }
 
 fn libraries(process: &Process) -> Vec<Library> {

@@ -252,7 +252,7 @@ impl Image {
         if detail == Detail::Whole {
             elf.dlopen_notes = self.dlopen_notes();
         }
-        elf.has_gpu_code = self.section(super::bundle::SECTION).is_some();
+        elf.has_gpu_code = self.has_gpu_section();
         elf.damage = elf.damage.or_else(|| self.stray_program_headers());
         Ok(elf)
     }

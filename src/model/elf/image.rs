@@ -1,6 +1,7 @@
 //! An open ELF file: its headers, checked, and bounded reads of the rest.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -22,6 +23,8 @@ const HEAD_SIZE: usize = 1000;
 
 pub struct Image {
     pub(super) file: File,
+    /// Where it starts in the file: zero, except for a member of a static archive.
+    pub(super) start: u64,
     pub(super) length: u64,
     head: Vec<u8>,
     pub(super) context: Ctx,
@@ -39,8 +42,13 @@ impl Image {
     }
 
     pub fn new(file: File, length: u64) -> Result<Self> {
+        Self::within(file, 0..length)
+    }
+
+    pub fn within(file: File, bytes: Range<u64>) -> Result<Self> {
+        let (start, length) = (bytes.start, bytes.end - bytes.start);
         let mut head = vec![0; HEAD_SIZE];
-        let count = file.read_at(&mut head, 0)?;
+        let count = file.read_at(&mut head[..length.min(HEAD_SIZE as u64) as usize], start)?;
         if !head.starts_with(MAGIC) {
             return corrupt("not an ELF file");
         }
@@ -53,6 +61,7 @@ impl Image {
         let mut image = Self {
             file,
             head,
+            start,
             length,
             context,
             header,
@@ -111,7 +120,7 @@ impl Image {
             return Ok(bytes.to_vec());
         }
         let mut bytes = vec![0; size as usize];
-        match self.file.read_exact_at(&mut bytes, offset) {
+        match self.file.read_exact_at(&mut bytes, self.start + offset) {
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
                 corrupt("the file shrank while it was being read")
             }
@@ -211,7 +220,7 @@ pub(super) fn until_nul(bytes: &[u8]) -> &[u8] {
 }
 
 /// A little-endian number of `size` bytes; zero where `bytes` is too short.
-pub(super) fn number(bytes: &[u8], at: usize, size: usize) -> u64 {
+pub fn number(bytes: &[u8], at: usize, size: usize) -> u64 {
     let field = bytes.get(at..at.saturating_add(size)).unwrap_or_default();
     field.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte))
 }

@@ -34,6 +34,15 @@ impl GpuTarget {
             || ((processor == self.processor() || is_member) && !parts.any(clashes))
     }
 
+    /// This GPU with each setting of the features that it leaves open.
+    pub fn variants(&self) -> Vec<Self> {
+        let open = ["sramecc", "xnack"].into_iter().filter(|feature| !self.0.contains(feature));
+        open.fold(vec![self.clone()], |variants, feature| {
+            let both = |own: &Self| ['+', '-'].map(|sign| Self(format!("{own}:{feature}{sign}")));
+            variants.iter().flat_map(both).collect()
+        })
+    }
+
     /// Whether two processors are of one generic family, so that one can often run the other's code.
     pub fn are_kin(one: &str, other: &str) -> bool {
         let mut families = FACTS.generic_targets.values();

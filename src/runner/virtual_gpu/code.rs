@@ -1,13 +1,10 @@
 //! The bundles of a file, as far as they explain the runtime's answers.
 
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use memchr::memmem;
-
 use super::refusal::Entry;
-use crate::model::elf::{self, bundle};
-use crate::sys::{Error, Result, files};
+use crate::model::gpu_code::{self, Form};
+use crate::sys::{Error, Result};
 
 /// What one call hands to HIP.
 pub struct Unit {
@@ -16,17 +13,14 @@ pub struct Unit {
 }
 
 pub fn units(path: &Path) -> Result<Vec<Unit>> {
-    let (file, _) = files::open(path)?;
-    let unit = |(offset, targets): (u64, Vec<String>)| {
-        // One compiler made all the code objects of a bundle, so the first states their version.
-        let mut head = vec![0; 8192];
-        _ = file.read_at(&mut head, offset);
-        let abi = memmem::find(&head, elf::MAGIC).and_then(|at| head.get(at + 8));
-        let version = abi.map(|abi| abi.saturating_add(2));
-        Unit {
-            offset,
-            entries: targets.into_iter().map(|target| Entry { target, version }).collect(),
-        }
+    let code = gpu_code::read(path, gpu_code::Depth::Headers).map_err(Error::of)?;
+    let unit = |unit: gpu_code::Unit| Unit {
+        offset: if let Form::Bundle(bytes) = &unit.form { bytes.start } else { 0 },
+        entries: unit
+            .entries
+            .into_iter()
+            .map(|e| Entry { target: e.target, version: e.version })
+            .collect(),
     };
-    Ok(bundle::read_placed(path).map_err(Error::of)?.into_iter().map(unit).collect())
+    Ok(code.units.into_iter().map(unit).collect())
 }

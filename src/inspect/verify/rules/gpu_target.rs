@@ -1,4 +1,10 @@
+use std::path::Path;
+
 use super::prelude::*;
+use crate::format::report::some_of;
+use crate::model::gpu_code::{self, Entry, Holder, Kind, Runtime, Scope, Survey, Unit};
+use crate::model::rocm::GpuTarget;
+use crate::model::tree::{Node, Tree};
 
 const NAME: &str = RuleId::GpuTarget.name();
 
@@ -6,40 +12,173 @@ pub const RULE: Rule = Rule {
     id: RuleId::GpuTarget,
     topic: Topic {
         name: NAME,
-        finds: "a fat binary with no code for `--gpu gfxNNN`",
+        finds: "a library with no code for `--gpu gfxNNN`, or code that the tree's runtime refuses",
         why: "The launch fails with \"no kernel image is available\", which many programs do not \
-              check. Plain and compressed offload bundles are read. `xnack` and `sramecc` must \
-              agree where both sides state them; a generic target of the GPU's family passes, and \
-              so does `amdgcnspirv`.",
-        fix: "add `--offload-arch=gfxNNN` to the build. `stage resolve FILE` lists a file's targets.",
+              check; rocBLAS aborts for want of `TensileLibrary.dat`. All GPU code counts: fat \
+              binaries, static archives, loose code objects and bundles, the kernel folders of the \
+              math libraries, and kpack archives. `xnack` and `sramecc` must agree where both \
+              sides state them. A generic target of the GPU's family passes, and so does \
+              `amdgcnspirv`, unless the tree's own HIP or comgr cannot use it. Code in an unknown \
+              format is a warning that says \"not checked\".\n\n\
+              Two faults need no `--gpu`: a code object version that the tree's ROCr refuses, and \
+              a file whose kpack archives are all missing.",
+        fix: "add `--offload-arch=gfxNNN` to the build. `stage targets PREFIX` lists what the tree \
+              has.",
     },
     check,
 };
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
+    let (tree, gpus) = (model.tree, &model.policy.gpu);
+    let runtime = Runtime::of(tree);
+    if gpus.is_empty() {
+        return check_for_any_gpu(model, &runtime);
+    }
+    let survey = model.gpu_code();
     let mut drafts = Vec::new();
-    for gpu in &model.policy.gpu {
-        for (path, bundles) in model.bundles() {
-            let finding = |headline| Finding::new(NAME, Error, path, headline);
-            let lacks_code = |targets: &&Vec<String>| {
-                !targets.is_empty() && !targets.iter().any(|code| gpu.runs(code))
-            };
-            match bundles {
-                Ok(bundles) => drafts.extend(bundles.iter().find(lacks_code).map(|targets| {
-                    finding(format!("{} has no code for {gpu}", show(path)))
-                        .detail(format!("it has code for {}", targets.join(", ")))
-                        .help(format!("build it with --offload-arch={gpu}"))
-                        .caused_by(Cause::Own(gpu.to_string()))
-                })),
-                Err(cause) => drafts.push(
-                    (finding(format!("the GPU code of {} cannot be read", show(path)))
-                        .detail(cause))
-                    .help("install it again")
-                    .caused_by(Cause::Own(show(path)))
-                    .symptom_of([Cause::Malformed(path.into())]),
-                ),
+    for gpu in gpus {
+        for holder in &survey.holders {
+            let lacking = lack(tree, holder, gpu, survey);
+            // One lost archive leaves several libraries without code, and is one fault.
+            let cause = lacking.as_ref().map(|finding| match holder.kind {
+                Kind::FatBinary | Kind::File | Kind::Alternatives => gpu.to_string(),
+                Kind::Kpack(_) => format!("{gpu} {}", finding.help),
+                Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
+            });
+            drafts.extend(lacking.zip(cause).map(|(own, cause)| own.caused_by(Cause::Own(cause))));
+            drafts.extend(
+                holder.units.iter().find_map(|unit| {
+                    refused(holder, &unit.chosen(gpu), &runtime, &gpu.to_string())
+                }),
+            );
+        }
+    }
+    drafts.extend(survey.unread.iter().map(|(path, error)| unread(path, error)));
+    drafts
+}
+
+/// Reads no more than fat binaries, unless the tree has GPU code and an old runtime.
+fn check_for_any_gpu(model: &Model<'_>, runtime: &Runtime<'_>) -> Vec<Draft> {
+    let may_be_code = |(path, node): (&Path, &Node)| match node {
+        Node::Plain(_) => [".co", ".hsaco"].iter().any(|end| paths::name(path).ends_with(end)),
+        _ => matches!(node, Node::Foreign) || node.elf().is_some_and(|elf| elf.has_gpu_code),
+    };
+    let is_at_risk = model.tree.entries().any(may_be_code) && runtime.refuses_a_version();
+    let everything = is_at_risk.then(|| Survey::of(model.tree, Scope::Everything));
+    let mut drafts = Vec::new();
+    for holder in &everything.as_ref().unwrap_or(model.gpu_code()).holders {
+        match &holder.kind {
+            Kind::Kpack(archives) if archives.ways.is_empty() => {
+                let places = archives.places(None).join(" or ");
+                let finding = missing_archive(holder, "GPU code", &places);
+                drafts.push(finding.caused_by(Cause::Own(places)));
             }
+            _ => drafts.extend(holder.units.iter().find_map(|unit| {
+                // Whether other limits matter depends on which entry a GPU would choose.
+                let version = |entry: &Entry| Entry { version: entry.version, ..Entry::default() };
+                let versions: Vec<Entry> = unit.entries.iter().map(version).collect();
+                refused(holder, &versions.iter().collect::<Vec<_>>(), runtime, "any GPU")
+            })),
         }
     }
     drafts
+}
+
+fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Option<Finding> {
+    let (path, shown) = (&holder.path, show(&holder.path));
+    let bare = holder.units.iter().find(|unit| unit.chosen(gpu).is_empty());
+    let no_code = |severity, unit: &Unit| {
+        Finding::new(NAME, severity, path, format!("{shown} has no code for {gpu}"))
+            .detail(format!("it has code for {}", unit.targets().join(", ")))
+            .help(format!("build it with --offload-arch={gpu}"))
+    };
+    match &holder.kind {
+        Kind::FatBinary | Kind::File | Kind::Alternatives => bare.map(|unit| no_code(Error, unit)),
+        Kind::SharedKernels => bare.map(|unit| {
+            no_code(Warning, unit).detail("only the functions that load this file fail")
+        }),
+        Kind::Kpack(archives) => {
+            let is_unread = |way: &std::path::PathBuf| {
+                let real = tree.resolve(way).map(|(real, _)| real);
+                survey.unread.iter().any(|(path, _)| real.as_ref() == Ok(path))
+            };
+            if (bare.is_none() && !holder.units.is_empty()) || archives.ways.iter().any(is_unread) {
+                return None;
+            }
+            let places = archives.places(Some(gpu.processor())).join(" or ");
+            let finding = missing_archive(holder, &format!("code for {gpu}"), &places);
+            Some(match bare {
+                Some(unit) => {
+                    finding.detail(format!("it has code for {}", unit.targets().join(", ")))
+                }
+                None => finding,
+            })
+        }
+        Kind::Kernels(folder) if folder.is_required() => {
+            let (library, unit) = (show(&folder.library), holder.units.first()?);
+            let mut targets = unit.targets();
+            targets.sort_by_key(|target| gpu_code::sort_key(target));
+            let detail = match unit.chosen(gpu).first() {
+                _ if folder.ways.is_empty() => {
+                    format!("it loads them from {shown}, which is missing")
+                }
+                None if targets.is_empty() => format!("{shown} has kernels for no GPU"),
+                None => format!("{shown} has kernels for {}", some_of(targets, 30)),
+                Some(entry) => {
+                    format!(
+                        "{shown} lacks {}, which lists them",
+                        folder.missing_index(tree, &entry.target)?
+                    )
+                }
+            };
+            let rebuild =
+                folder.option().map(|option| format!(", or build it with -D{option}={gpu}"));
+            let headline = format!("{library} has no kernels for {gpu}");
+            let help =
+                format!("install the library's files for {gpu}{}", rebuild.unwrap_or_default());
+            Some(Finding::new(NAME, Error, &folder.library, headline).detail(detail).help(help))
+        }
+        Kind::Kernels(_) => None,
+    }
+}
+
+fn missing_archive(holder: &Holder, what: &str, places: &str) -> Finding {
+    Finding::new(NAME, Error, &holder.path, format!("{} has no {what}", show(&holder.path)))
+        .detail(format!("kpack has moved its code out, and the runtime looks for it in {places}"))
+        .help(format!("install the package that has {places}"))
+}
+
+/// A bundle's entries stand in for each other, so all must be refused. Of files, any one counts.
+fn refused(holder: &Holder, entries: &[&Entry], runtime: &Runtime<'_>, gpu: &str) -> Option<Draft> {
+    let is_refused = |entry: &&&Entry| !runtime.refusals(entry).is_empty();
+    let needs_all = matches!(holder.kind, Kind::Kernels(_) | Kind::Alternatives);
+    let entry = entries.iter().find(is_refused)?;
+    if !needs_all && !entries.iter().all(|entry| is_refused(&entry)) {
+        return None;
+    }
+    let refusals = runtime.refusals(entry);
+    let headline =
+        format!("the tree's runtime cannot load the code of {} on {gpu}", show(&holder.path));
+    let mut finding = Finding::new(NAME, Error, &holder.path, headline).help(refusals[0].help);
+    if !entry.target.is_empty() {
+        finding = finding.detail(format!("the code that fits is for {}", entry.target));
+    }
+    for refusal in &refusals {
+        finding = finding.detail(format!("{} {}", show(refusal.library), refusal.fault));
+    }
+    Some(finding.caused_by(Cause::Own(refusals[0].fault.into())))
+}
+
+fn unread(path: &Path, error: &gpu_code::Error) -> Draft {
+    let (severity, state, help) = match error {
+        gpu_code::Error::Unsupported(_) => {
+            (Warning, "was not checked", "run it on that GPU to be sure")
+        }
+        _ => (Error, "cannot be read", "install it again"),
+    };
+    Finding::new(NAME, severity, path, format!("the GPU code of {} {state}", show(path)))
+        .detail(error.to_string())
+        .help(help)
+        .caused_by(Cause::Own(show(path)))
+        .symptom_of([Cause::Malformed(path.into())])
 }

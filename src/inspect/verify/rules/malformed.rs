@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::model::gpu_code;
 use crate::model::tree::{Node, Text, is_named_like_a_library};
 
 const NAME: &str = RuleId::Malformed.name();
@@ -53,8 +54,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         };
         drafts.push(finding.caused_by(Cause::Malformed(path.into())));
     }
-    for (path, bundles) in model.bundles() {
-        if let Err(cause) = bundles {
+    for (path, error) in &model.gpu_code().unread {
+        if let gpu_code::Error::Corrupt(cause) = error {
             drafts.push(corrupt(path, cause).caused_by(Cause::Malformed(path.into())));
         }
     }

@@ -1,0 +1,162 @@
+//! What is known about GPU code, read from `recipes/kernels.toml`, and the names of targets.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::model::elf::Image;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Facts {
+    pub folders: Vec<KnownFolder>,
+    pub runtime: Vec<Need>,
+    pub index: Index,
+    pub processors: BTreeMap<String, u8>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownFolder {
+    pub library: String,
+    pub places: Vec<String>,
+    #[serde(default)]
+    pub index: Vec<String>,
+    /// The CMake option that chooses the library's GPUs.
+    pub option: Option<String>,
+    /// A build that reads no such folder.
+    pub unless: Option<Build>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Index {
+    pub endings: Vec<String>,
+}
+
+/// What one kind of code asks of one library of the runtime.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Need {
+    pub code: CodeKind,
+    pub library: String,
+    #[serde(default)]
+    pub build: Build,
+    #[serde(default)]
+    pub least_version: Vec<u32>,
+    /// Follows the library's path in a sentence.
+    pub fault: String,
+    pub help: String,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CodeKind {
+    /// This code object version, or a later one.
+    Version(u8),
+    Generic,
+    Compressed,
+    Spirv,
+}
+
+/// A build of a library, recognised by its string constants.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Build {
+    contains: Vec<String>,
+    lacks: Vec<String>,
+}
+
+impl Build {
+    /// `None` if the file cannot be read.
+    pub fn matches(&self, library: &Path) -> Option<bool> {
+        let image = Image::open(library).ok()?;
+        let has_any = |texts: &[String]| {
+            texts.iter().try_fold(false, |found, text| {
+                Some(found || !image.constants_from(text).ok()?.is_empty())
+            })
+        };
+        Some((self.contains.is_empty() || has_any(&self.contains)?) && !has_any(&self.lacks)?)
+    }
+}
+
+pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    let text = include_str!("../../../recipes/kernels.toml");
+    toml::from_str(text).expect("recipes/kernels.toml is valid")
+});
+
+/// `gfx90a` for `gfx90a:xnack-`.
+pub fn processor(target: &str) -> &str {
+    target.split(':').next().unwrap_or("")
+}
+
+/// Orders targets by generation: gfx906, gfx90a, gfx1030, then the generic ones and SPIR-V.
+pub fn sort_key(target: &str) -> (bool, bool, usize, &str) {
+    let name = processor(target);
+    let number = name.split('-').next().unwrap_or("");
+    (!name.starts_with("gfx"), number != name, number.len(), target)
+}
+
+/// The target that a file's path names, and where in the path that name starts.
+///
+/// Libraries add to the name: `gfx90a-xnack+.hsaco`, or MIOpen's `gfx90a68` for 104 compute units.
+pub fn target_in_path(path: &str) -> Option<(usize, String)> {
+    path.match_indices("gfx").find_map(|(at, _)| {
+        let rest = &path[at..];
+        let known = FACTS.processors.keys().filter(|name| rest.starts_with(*name));
+        let word = rest.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+        let is_newer = matches!(word.len(), 6 | 7)
+            && word[3..].starts_with(|c: char| c.is_ascii_digit())
+            && word[3..].bytes().all(|byte| byte.is_ascii_hexdigit());
+        let name = known.map(String::as_str).max_by_key(|name| name.len());
+        let mut target = name.or(is_newer.then_some(word))?.to_owned();
+        let mut rest = &rest[target.len()..];
+        for feature in ["sramecc+", "sramecc-", "xnack+", "xnack-"] {
+            let after = rest.strip_prefix(['-', ':', '_']).and_then(|r| r.strip_prefix(feature));
+            if let Some(after) = after {
+                (target, rest) = (format!("{target}:{feature}"), after);
+            }
+        }
+        Some((at, target))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_names_the_gpu_that_its_library_means() {
+        for (path, target) in [
+            ("TensileLibrary_lazy_gfx1100.dat", Some("gfx1100")),
+            ("Kernels.so-000-gfx90a-xnack+.hsaco", Some("gfx90a:xnack+")),
+            ("k_gfx942:sramecc+:xnack-.co", Some("gfx942:sramecc+:xnack-")),
+            ("gfx1151/TensileLibrary.dat.zlib", Some("gfx1151")),
+            ("TensileLibrary_gfx10-3-generic.co", Some("gfx10-3-generic")),
+            ("gfx90a68.HIP.fdb.txt", Some("gfx90a")),
+            ("gfx103036.kdb", Some("gfx1030")),
+            ("extop_gfx1400.co", Some("gfx1400")),
+            ("amd-gfx120x/flash/a.aks2", None),
+            ("gfx11xx/gfx1101.co", Some("gfx1101")),
+            ("gfxface.co", None),
+            ("TensileLibrary_Type_SS_fallback.dat", None),
+        ] {
+            assert_eq!(target_in_path(path).map(|found| found.1).as_deref(), target, "{path}");
+        }
+    }
+
+    #[test]
+    fn no_two_processors_share_a_number() {
+        let numbers: std::collections::BTreeSet<_> = FACTS.processors.values().collect();
+        assert_eq!(numbers.len(), FACTS.processors.len());
+    }
+
+    #[test]
+    fn targets_sort_by_generation() {
+        let sorted =
+            ["gfx906", "gfx90a", "gfx1030", "gfx9-generic", "gfx11-generic", "amdgcnspirv"];
+        assert!(sorted.is_sorted_by_key(|target| sort_key(target)));
+    }
+}

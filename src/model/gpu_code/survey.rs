@@ -1,0 +1,289 @@
+//! All the GPU code of a tree, grouped by what must have code for a GPU.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::code::{Depth, Entry, Error, Form, Unit};
+use super::facts::{processor, target_in_path};
+use super::file::{Code, read};
+use super::kernel_folder::{KernelFolder, expand};
+use super::kpack::{ANY_GPU, Reference};
+use crate::model::elf;
+use crate::model::tree::{Node, Text, Tree};
+use crate::sys::paths::{self, show};
+
+/// Most of a tree, and never GPU code.
+const SOURCE_EXTENSIONS: [&str; 10] =
+    ["h", "hpp", "hh", "inc", "def", "td", "cmake", "py", "html", "txt"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The tables of programs and libraries, which is quick.
+    FatBinaries,
+    Everything,
+}
+
+/// Something that needs code for each GPU that it is to run on.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    /// A file, or the folder of several.
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub units: Vec<Unit>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// A program or shared library.
+    FatBinary,
+    /// A program or shared library whose code is in kpack archives.
+    Kpack(Archives),
+    /// A static archive, an object file, or a bundle or kpack archive for several GPUs.
+    File,
+    /// Files that are for one GPU each, of which a program opens those that it needs.
+    Alternatives,
+    /// Its one unit has the files that are named after a GPU.
+    Kernels(KernelFolder),
+    /// A file of a kernel folder that is not named after a GPU.
+    SharedKernels,
+}
+
+#[derive(Clone, Debug)]
+pub struct Archives {
+    /// Where the runtime looks, from the top of the tree.
+    places: Vec<String>,
+    /// The paths by which it reaches those that exist.
+    pub ways: Vec<PathBuf>,
+}
+
+impl Archives {
+    /// Where the runtime looks for the code of `gpu`, or of any GPU.
+    pub fn places(&self, gpu: Option<&str>) -> Vec<String> {
+        let name = |place: &String| show(place.replace(ANY_GPU, gpu.unwrap_or(ANY_GPU)));
+        self.places.iter().map(name).collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// By path.
+    pub holders: Vec<Holder>,
+    /// Files whose code is corrupt or in an unknown format.
+    pub unread: Vec<(PathBuf, Error)>,
+}
+
+impl Holder {
+    /// Whether its library or program cannot work on a GPU for which it has nothing.
+    pub fn needs_code(&self) -> bool {
+        match &self.kind {
+            Kind::Kernels(folder) => folder.is_required(),
+            kind => !matches!(kind, Kind::SharedKernels),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.units.iter().flat_map(|unit| &unit.entries)
+    }
+}
+
+impl Survey {
+    pub fn of(tree: &Tree, scope: Scope) -> Self {
+        let depth = if scope == Scope::Everything { Depth::Headers } else { Depth::Tables };
+        let files: Vec<&Path> = (tree.entries())
+            .filter_map(|(path, node)| may_have_code(path, node, scope).then_some(path))
+            .collect();
+        let results: Vec<_> = files.par_iter().map(|path| read(&tree.disk(path), depth)).collect();
+        let (mut this, mut codes) = (Self::default(), BTreeMap::new());
+        for (path, result) in files.into_iter().zip(results) {
+            match result {
+                Ok(code) if code.units.is_empty() && code.kpack.is_none() => {}
+                Ok(code) => _ = codes.insert(path.to_owned(), code),
+                Err(error) => this.unread.push((path.into(), error)),
+            }
+        }
+        if scope == Scope::Everything {
+            this.add_kernel_folders(tree, &mut codes);
+        }
+        this.add_kpack_users(tree, &mut codes);
+        this.add_files(tree, codes);
+        this.holders.sort_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
+        this
+    }
+
+    /// Takes the files of each kernel folder out of `codes`.
+    fn add_kernel_folders(&mut self, tree: &Tree, codes: &mut BTreeMap<PathBuf, Code>) {
+        let mut claimed = BTreeSet::new();
+        for folder in KernelFolder::all(tree) {
+            let reals: Vec<PathBuf> =
+                folder.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0).collect();
+            let mut entries = Vec::new();
+            for (real, (path, node)) in
+                reals.iter().flat_map(|real| tree.below(real).map(move |below| (real, below)))
+            {
+                let Ok((file, _)) = tree.resolve(path) else { continue };
+                if matches!(node, Node::Folder) || is_loadable(node) {
+                    continue;
+                }
+                let name = path.strip_prefix(real).unwrap_or(path).to_string_lossy();
+                let code = codes.get(&file);
+                match target_in_path(&name) {
+                    Some((_, target)) => {
+                        // A link takes no room: its target is counted where that is.
+                        let size =
+                            tree.disk(path).symlink_metadata().ok().filter(|_| node.is_file());
+                        entries.push(file_entry(path, target, size.map_or(0, |m| m.len()), code));
+                    }
+                    None if file == path && !claimed.contains(path) => {
+                        self.holders.extend(code.map(|code| Holder {
+                            path: file,
+                            kind: Kind::SharedKernels,
+                            units: code.units.clone(),
+                        }));
+                    }
+                    None => {}
+                }
+                claimed.insert(path);
+            }
+            self.holders.push(Holder {
+                path: reals.first().cloned().unwrap_or_else(|| folder.usual_place()),
+                kind: Kind::Kernels(folder),
+                units: vec![Unit { form: Form::Files, entries }],
+            });
+        }
+        codes.retain(|path, _| !claimed.contains(path.as_path()));
+    }
+
+    /// Takes each fat binary that kpack has split, and its archives, out of `codes`.
+    fn add_kpack_users(&mut self, tree: &Tree, codes: &mut BTreeMap<PathBuf, Code>) {
+        let mut claimed = BTreeSet::new();
+        for (path, reference) in
+            codes.iter().filter_map(|(p, code)| Some((p, code.kpack.as_ref()?)))
+        {
+            claimed.insert(path.clone());
+            let archives = match archives(tree, path, reference) {
+                Ok(archives) => archives,
+                Err(error) => {
+                    self.unread.push((path.clone(), error));
+                    continue;
+                }
+            };
+            let reals: BTreeSet<PathBuf> =
+                archives.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0).collect();
+            let mut by_key: BTreeMap<&String, Vec<Entry>> = BTreeMap::new();
+            for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
+                for unit in &code.units {
+                    if let Form::Kpack(key) = &unit.form
+                        && reference.owns(key)
+                    {
+                        let located =
+                            |entry: &Entry| Entry { file: Some(real.clone()), ..entry.clone() };
+                        by_key.entry(key).or_default().extend(unit.entries.iter().map(located));
+                    }
+                }
+            }
+            let unit =
+                |(key, entries): (&String, _)| Unit { form: Form::Kpack(key.clone()), entries };
+            let units = by_key.into_iter().map(unit).collect();
+            self.holders.push(Holder { path: path.clone(), kind: Kind::Kpack(archives), units });
+            claimed.extend(reals);
+        }
+        codes.retain(|path, _| !claimed.contains(path));
+    }
+
+    fn add_files(&mut self, tree: &Tree, codes: BTreeMap<PathBuf, Code>) {
+        let mut alternatives: BTreeMap<PathBuf, Vec<Entry>> = BTreeMap::new();
+        for (path, code) in codes {
+            if tree.node(&path).is_some_and(is_loadable) {
+                self.holders.push(Holder { path, kind: Kind::FatBinary, units: code.units });
+            } else if let Some((folder, target)) = as_alternative(tree, &path, &code) {
+                let entry = file_entry(&path, target, code.size, Some(&code));
+                alternatives.entry(folder).or_default().push(entry);
+            } else {
+                self.holders.push(Holder { path, kind: Kind::File, units: code.units });
+            }
+        }
+        for (folder, entries) in alternatives {
+            let path = match &entries[..] {
+                [Entry { file: Some(only), .. }] => only.clone(),
+                _ if folder.as_os_str().is_empty() => ".".into(),
+                _ => folder,
+            };
+            let units = vec![Unit { form: Form::Files, entries }];
+            self.holders.push(Holder { path, kind: Kind::Alternatives, units });
+        }
+    }
+}
+
+fn is_loadable(node: &Node) -> bool {
+    node.elf().is_some_and(|elf| elf.kind != elf::Kind::Inert)
+}
+
+fn may_have_code(path: &Path, node: &Node, scope: Scope) -> bool {
+    let is_source =
+        || path.extension().is_some_and(|own| SOURCE_EXTENSIONS.iter().any(|e| own == *e));
+    match node {
+        Node::Binary(_) => {
+            node.elf().is_some_and(|elf| elf.has_gpu_code || scope == Scope::Everything)
+        }
+        Node::Foreign => scope == Scope::Everything,
+        Node::Plain(Text::Other) => scope == Scope::Everything && !is_source(),
+        _ => false,
+    }
+}
+
+/// A whole file as the entry for one target.
+fn file_entry(path: &Path, target: String, size: u64, code: Option<&Code>) -> Entry {
+    let inner = || code.into_iter().flat_map(Code::entries);
+    let is_compressed = inner().any(|entry| entry.is_compressed);
+    let unbundled = || inner().fold(0, |sum: u64, entry| sum.saturating_add(entry.size));
+    Entry {
+        target,
+        size: if is_compressed && size > 0 { unbundled() } else { size },
+        stored: size,
+        is_compressed,
+        version: inner().filter_map(|entry| entry.version).max(),
+        file: Some(path.into()),
+    }
+}
+
+/// For a file that is for one GPU: the folder that has its counterparts for others, and its target.
+///
+/// That is the folder above the first part of the path that names a GPU, or else its own.
+fn as_alternative(tree: &Tree, path: &Path, code: &Code) -> Option<(PathBuf, String)> {
+    let targets = code.targets();
+    let first = targets.first()?;
+    if targets.iter().any(|target| processor(target) != processor(first)) {
+        return None;
+    }
+    let target = if targets.len() == 1 { first } else { processor(first) };
+    let named = path.ancestors().filter(|part| target_in_path(paths::name(part)).is_some()).last();
+    // What is linked is chosen by its name, so only a name can make it one of several.
+    let is_linked = matches!(tree.node(path), Some(Node::Binary(_)))
+        || path.extension().is_some_and(|extension| extension == "a");
+    (named.is_some() || !is_linked)
+        .then(|| (paths::parent(named.unwrap_or(path)).into(), target.into()))
+}
+
+fn archives(tree: &Tree, user: &Path, reference: &Reference) -> Result<Archives, Error> {
+    let folder = paths::parent(user);
+    let (mut places, mut ways, mut unreachable) = (Vec::new(), Vec::new(), None);
+    for search_path in &reference.search_paths {
+        match paths::confine(&folder.join(search_path)) {
+            // A .kpm file is a list of archives, which early releases of kpack wrote.
+            Some(place) if !search_path.ends_with(".kpm") => {
+                places.push(place.to_string_lossy().into_owned());
+                ways.extend(expand(tree, folder, &search_path.replace(ANY_GPU, "*")));
+            }
+            _ => unreachable = Some(search_path),
+        }
+    }
+    match unreachable.filter(|_| ways.is_empty()) {
+        Some(place) => Err(Error::Unsupported(format!(
+            "kpack has moved it to {}, which is no archive of this tree",
+            show(place)
+        ))),
+        None => Ok(Archives { places, ways }),
+    }
+}
