@@ -54,10 +54,12 @@ fn the_builder_image_has_what_the_source_stack_requires() {
     let sandbox = with_context();
     build(&sandbox, "builder").arg("context").ok();
 
-    let mut script = String::from("set -ex; git --version\n");
+    let mut script = String::from("set -ex; git --version; python3 -c 'import yaml'\n");
     let builder = sandbox.read(format!("{REPOSITORY}/container/Containerfile.builder"));
-    for recipe in std::fs::read_dir(format!("{REPOSITORY}/recipes/source")).unwrap() {
-        let recipe: toml::Table = sandbox.read(recipe.unwrap().path()).parse().unwrap();
+    let mut recipes = sandbox.script("ls recipes/{source,source-6.4,suites}/*.toml");
+    recipes.0.current_dir(REPOSITORY);
+    for recipe in recipes.ok().stdout.lines() {
+        let recipe: toml::Table = sandbox.read(format!("{REPOSITORY}/{recipe}")).parse().unwrap();
         let all = recipe.get("requires").and_then(toml::Value::as_array).into_iter().flatten();
         for (kind, name) in all.flat_map(|required| required.as_table().unwrap()) {
             let name = name.as_str().unwrap();
@@ -66,7 +68,11 @@ fn the_builder_image_has_what_the_source_stack_requires() {
                 "header" => script += &format!("cc -E -include {name} -xc /dev/null >/dev/null\n"),
                 "pkg-config" => script += &format!("pkg-config --exists {name}\n"),
                 "python-module" => script += &format!("python3 -c 'import {name}'\n"),
-                _ => assert!(builder.contains(name), "the builder lacks the {kind} package {name}"),
+                "min-version" => {}
+                _ => {
+                    let name = name.split(['<', '>']).next().unwrap();
+                    assert!(builder.contains(name), "the builder lacks the {kind} package {name}");
+                }
             }
         }
     }
