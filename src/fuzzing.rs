@@ -92,6 +92,7 @@ pub fn package_archive(bytes: &[u8]) {
             commit: None,
             version: None,
             license: None,
+            depends: Vec::new(),
         };
         let root = folder.join("inner/tree");
         _ = package::unpack_file(file, &[], &mut Unpacked { root, origin, old_roots: Vec::new() });

@@ -26,6 +26,33 @@ pub struct Origin {
     pub version: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub license: Option<String>,
+    /// For a Debian package, the names in its `Depends`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends: Vec<String>,
+}
+
+impl Origin {
+    /// The package that it depends on for the library `stem`.so.`major`, going by their names.
+    pub fn dependency_with(&self, stem: &str, major: Option<&str>) -> Option<&str> {
+        let letters = |name: &str| name.to_ascii_lowercase().replace(['-', '_', '.'], "");
+        let is_it = |package: &&String| {
+            letters(package).strip_prefix(&letters(stem)).is_some_and(|rest| {
+                let rest = rest.trim_end_matches("t64");
+                rest.is_empty() || Some(rest) == major
+            })
+        };
+        self.depends.iter().find(is_it).map(String::as_str)
+    }
+}
+
+/// `libnuma1` of `pool/main/n/numactl/libnuma1_2.0.16-1_amd64.deb`, and likewise for conda.
+pub fn package_name(kind: OriginKind, path: &str) -> Option<&str> {
+    let file = path.rsplit('/').next()?;
+    match kind {
+        OriginKind::Conda => file.rsplitn(3, '-').last(),
+        OriginKind::Deb => file.split('_').next(),
+        _ => None,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -25,14 +25,19 @@ impl TomlFile {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_as::<T, Format<1>>()
+    }
+
+    /// `F` is the type of its key `format`.
+    pub fn parse_as<T: DeserializeOwned, F: DeserializeOwned>(&self) -> Result<T> {
         /// Read on its own, since a newer format would otherwise fail on its new keys.
         #[derive(Deserialize)]
-        struct Versioned {
-            #[serde(default, rename = "format")]
-            _format: Format<1>,
+        struct Versioned<F> {
+            #[serde(rename = "format")]
+            _format: Option<F>,
         }
         toml::from_str(&self.text).map_err(|error: toml::de::Error| {
-            let error = toml::from_str::<Versioned>(&self.text).err().unwrap_or(error);
+            let error = toml::from_str::<Versioned<F>>(&self.text).err().unwrap_or(error);
             // Text copied from a web page has no-break spaces and curly quotes, which look valid.
             let first = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
             let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());

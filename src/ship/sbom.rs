@@ -161,6 +161,7 @@ mod tests {
             commit: None,
             version: Some("1:15.0.6-4+b1".into()),
             license: None,
+            depends: Vec::new(),
         };
         let purl = "pkg:deb/debian/libllvm15@1:15.0.6-4%2Bb1?arch=amd64";
         assert_eq!(package(&origin(OriginKind::Deb)), Some(("libllvm15", purl.into())));

@@ -5,6 +5,7 @@ mod diff;
 mod formats;
 mod inspect;
 mod manual;
+mod packages_by_name;
 mod runner;
 mod ship;
 mod support;

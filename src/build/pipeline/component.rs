@@ -43,10 +43,9 @@ impl<'a> Component<'a> {
         let workspace = Workspace::of(&context.request.store, &context.request.stack, &recipe.name);
         let (sources, packages) = match &recipe.kind {
             Kind::Cmake(_) => (context.sources(recipe)?, Vec::new()),
-            Kind::Prebuilt(all) => (
-                Vec::new(),
-                all.iter().map(|one| context.fetcher().pin(one)).collect::<Result<_, _>>()?,
-            ),
+            Kind::Prebuilt(_) => {
+                (Vec::new(), source::pin_all(&context.fetcher(), &context.request.stack, recipe)?)
+            }
         };
         Ok(Self { context, recipe, workspace, sources, packages })
     }
@@ -170,8 +169,14 @@ impl<'a> Component<'a> {
                 Path::new("/stage").join(self.recipe.name.as_str()),
             )];
         } else {
-            (origins, settings.old_roots) =
-                install::unpack(&self.context.fetcher(), &self.packages, &scratch, &tree)?;
+            (origins, settings.old_roots) = install::unpack(
+                &self.context.fetcher(),
+                &self.packages,
+                self.recipe,
+                &stack.policy,
+                &scratch,
+                &tree,
+            )?;
             source::patch_tree(&tree, &self.recipe.patches)?;
         }
         install::settle(self.recipe, &tree, &settings, &|| self.context.patchelf.get())?;
@@ -212,6 +217,7 @@ impl<'a> Component<'a> {
                 commit: checkout.commit.clone(),
                 version: None,
                 license: None,
+                depends: Vec::new(),
             })
         };
         installed.origins.iter().cloned().chain(self.sources.iter().filter_map(of_source)).collect()

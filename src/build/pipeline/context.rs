@@ -59,7 +59,8 @@ impl<'a> Context<'a> {
             patchelf: Patchelf::new(&request.store, request.network, progress),
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
             identity: OnceLock::new(),
-            lock: LockFile::new(stack.lock_file(), request.update),
+            lock: LockFile::new(stack.lock_file(), request.update)
+                .inheriting(stack.parent_locks.clone()),
             checkouts: Checkouts::new(stack),
         })
     }

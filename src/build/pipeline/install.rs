@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
 use crate::build::recipe::Recipe;
-use crate::build::source::Pinned;
+use crate::build::source::{self, Pinned};
 use crate::build::store::Installed;
 use crate::format::fetch::Fetcher;
 use crate::format::listing::Origin;
@@ -12,6 +12,7 @@ use crate::format::pattern::Pattern;
 use crate::format::report::some_of;
 use crate::inspect::fix::{self, Patchelf, Settings};
 use crate::model::elf::Arch;
+use crate::model::manifest::Policy;
 use crate::model::tree::Tree;
 use crate::sys::paths::{self, show};
 use crate::sys::scratch::Scratch;
@@ -24,12 +25,15 @@ const DOWNLOADS_AT_ONCE: usize = 6;
 pub fn unpack(
     fetcher: &Fetcher<'_>,
     packages: &[Pinned<'_>],
+    recipe: &Recipe,
+    policy: &Policy,
     scratch: &Scratch,
     tree: &Path,
 ) -> Result<(Vec<Origin>, Vec<PathBuf>)> {
     let all = parallel::try_map(packages, DOWNLOADS_AT_ONCE, |index, package| {
         fetcher.unpack(package, &scratch.join(index.to_string()))
     })?;
+    let all = source::keep_needed(packages, all, &recipe.exclude, policy)?;
     files::make_folder(tree)?;
     let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
     for unpacked in all {

@@ -69,6 +69,12 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
         inputs.add(Facet::Recipe, format!("include of {name}"), list(package.include));
         inputs.add(Facet::Package, name, package.sha256);
     }
+    if packages.iter().any(|package| package.is_dependency) {
+        // Both decide which files of the dependencies are kept.
+        let named = packages.iter().filter(|package| !package.is_dependency);
+        inputs.add(Facet::Recipe, "named packages", list(named.map(|package| &package.name)));
+        inputs.add(Facet::Recipe, "allow-host", json::compact(&stack.policy.allow_host));
+    }
     if !recipe.patches.is_empty() {
         inputs.add(Facet::Recipe, "patches", list(recipe.patches.iter().map(|patch| patch.digest)));
     }

@@ -60,7 +60,14 @@ impl<'a> Patchelf<'a> {
             _ => {
                 let scratch = store.scratch()?;
                 let tree = scratch.join("tree");
-                let (origins, _) = install::unpack(&fetcher, &pinned, &scratch, &tree)?;
+                let (origins, _) = install::unpack(
+                    &fetcher,
+                    &pinned,
+                    &recipe,
+                    &Default::default(),
+                    &scratch,
+                    &tree,
+                )?;
                 store.insert(&recipe.name, key, &tree, listing::describe(&tree)?, origins)?
             }
         };

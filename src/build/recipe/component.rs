@@ -162,6 +162,13 @@ impl Recipe {
         Ok(read.location)
     }
 
+    pub fn packages(&self) -> &[Package] {
+        match &self.kind {
+            Kind::Cmake(_) => &[],
+            Kind::Prebuilt(packages) => packages,
+        }
+    }
+
     pub fn project(&self) -> Option<&Project> {
         match &self.kind {
             Kind::Cmake(project) => Some(project),

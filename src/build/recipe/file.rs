@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::digest::Digest;
 use crate::format::fetch::Place;
+use crate::format::fetch::resolve::AptSource;
 use crate::format::json::Format;
 use crate::format::pattern::Pattern;
 use crate::format::setting::{Name, Settings, Word};
@@ -24,6 +25,7 @@ pub struct StackFile {
     pub debug_info: Option<DebugInfo>,
     pub rpath: Option<bool>,
     pub debian_snapshot: Option<Word>,
+    pub apt: Vec<AptSource>,
     pub sources: BTreeMap<Name, Source>,
     pub cmake: SharedCmake,
     pub verify: Policy,
@@ -160,4 +162,5 @@ pub struct Package {
     pub path: Option<Word>,
     pub sha256: Option<Digest>,
     pub include: Vec<Pattern>,
+    pub dependencies: bool,
 }

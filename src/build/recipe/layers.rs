@@ -67,6 +67,10 @@ impl Layers {
                 }
                 let parent = StackFolder::open(parent.as_ref(), &folder.path);
                 self.read(&parent.map_err(|error| at_key(error.message()))?, depth + 1)?;
+                // A built-in stack has no lock file of its own.
+                if self.stack.identity.is_absolute() {
+                    self.stack.parent_locks.insert(0, self.stack.lock_file());
+                }
             }
             self.read_stack_file(written, &file, folder)?;
         }
@@ -104,6 +108,14 @@ impl Layers {
             let not_a_day =
                 |_| file.error_at(&["debian-snapshot"], "write a day as \"YYYY-MM-DD\"");
             stack.debian_snapshot = Some(day.parse().map_err(not_a_day)?);
+        }
+        let mut apt = written.apt;
+        for (index, source) in apt.iter_mut().enumerate() {
+            let at_key = |(key, message)| file.error_at(&["apt", &index.to_string(), key], message);
+            source.settle(&folder.path).map_err(at_key)?;
+        }
+        if !apt.is_empty() {
+            stack.apt = apt;
         }
         override_settings(&mut stack.defines, written.cmake.defines);
         stack.debug_info = written.debug_info.unwrap_or(stack.debug_info);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::file;
 use crate::format::digest::Digest;
+use crate::format::fetch::resolve::{self, Wanted};
 use crate::format::fetch::{check_url, pinned};
 use crate::format::pattern::Pattern;
 use crate::format::setting::Word;
@@ -30,7 +31,9 @@ pub enum PackageFile {
         sha256: Digest,
     },
     /// A package's name, which apt resolves.
-    Apt(String),
+    Apt(Wanted),
+    /// A package's name and version, which micromamba resolves.
+    CondaSpec(Wanted),
     Url {
         url: String,
         sha256: Digest,
@@ -51,11 +54,15 @@ impl Package {
     ) -> Result<Self> {
         let index = index.to_string();
         let at = |key| ["packages", index.as_str(), key];
-        let file::Package { conda, deb, url, path, sha256, include } = package;
+        let file::Package { conda, deb, url, path, sha256, include, dependencies } = package;
+        let is_file = |name: &str| name.ends_with(".conda") || name.ends_with(".tar.bz2");
         let found = match (conda, deb, url, path) {
+            (Some(Word(spec)), None, None, None) if !is_file(&spec) && sha256.is_none() => {
+                let wanted = resolve::conda::wanted(&spec, dependencies);
+                PackageFile::CondaSpec(wanted.map_err(|cause| file.error_at(&at("conda"), cause))?)
+            }
             (Some(Word(name)), None, None, None) => {
-                let is_package = name.ends_with(".conda") || name.ends_with(".tar.bz2");
-                if !is_package || name.split('/').count() < 3 {
+                if !is_file(&name) || name.split('/').count() < 3 {
                     return Err(file.error_at(
                         &at("conda"),
                         "name a conda package as CHANNEL/PLATFORM/FILE.conda",
@@ -67,7 +74,10 @@ impl Package {
                 PackageFile::Deb { sha256: pinned(file, &at("deb"), sha256)?, name }
             }
             (None, Some(Word(name)), None, None) => match sha256 {
-                None => PackageFile::Apt(name),
+                None => {
+                    let wanted = resolve::debian::wanted(&name, dependencies);
+                    PackageFile::Apt(wanted.map_err(|cause| file.error_at(&at("deb"), cause))?)
+                }
                 Some(_) => {
                     return Err(file.error_at(
                         &at("deb"),
@@ -89,6 +99,10 @@ impl Package {
                 ));
             }
         };
+        if dependencies && !matches!(found, PackageFile::Apt(_) | PackageFile::CondaSpec(_)) {
+            let message = "`dependencies` is for a package given by name, not by file";
+            return Err(file.error_at(&at("dependencies"), message));
+        }
         Ok(Self { file: found, include })
     }
 }

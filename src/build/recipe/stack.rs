@@ -9,6 +9,7 @@ use super::project::{check_setting, override_settings, separator_of, untyped};
 use super::source::SourceOptions;
 use super::{Recipe, graph};
 use crate::format::fetch::Location;
+use crate::format::fetch::resolve::AptSource;
 use crate::format::setting::{Name, Settings, Value, Word};
 use crate::format::toml_file;
 use crate::model::manifest::Policy;
@@ -24,6 +25,10 @@ pub struct Stack {
     pub source_options: BTreeMap<Name, SourceOptions>,
     /// A day on which Debian's archive held the files that the stack names.
     pub debian_snapshot: Option<jiff::civil::Date>,
+    /// Where Debian packages are looked up by name. Empty means the machine's own sources.
+    pub apt: Vec<AptSource>,
+    /// The lock files of the stacks that it extends, the nearest first.
+    pub parent_locks: Vec<PathBuf>,
     pub defines: Settings,
     pub debug_info: DebugInfo,
     pub rpath: bool,

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Unpacked;
 use crate::format::archive::{self, Placement};
-use crate::format::listing::OriginKind;
+use crate::format::listing::{Origin, OriginKind};
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Error, Result, files, paths};
 
@@ -22,7 +22,7 @@ pub fn unpack(
         let member = member.map_err(damaged)?;
         let name = member.header().identifier();
         if name.starts_with(b"control.tar") {
-            unpacked.origin.version = version(member, &folder.with_extension("control"))?;
+            read_control(member, &folder.with_extension("control"), &mut unpacked.origin)?;
         } else if name.starts_with(b"data.tar") {
             archive::unpack(member, folder, &|path| place(without_usr(path)))?;
             unpacked.origin.kind = OriginKind::Deb;
@@ -36,14 +36,17 @@ fn without_usr(path: &Path) -> &Path {
     path.strip_prefix("usr").unwrap_or(path)
 }
 
-fn version(control: impl Read, folder: &Path) -> Result<Option<String>> {
+fn read_control(control: impl Read, folder: &Path, origin: &mut Origin) -> Result<()> {
     archive::unpack(control, folder, &|path| (path == Path::new("control")).then(|| path.into()))?;
     let text = files::read(&folder.join("control"), files::MEGABYTE)?;
     let text = String::from_utf8_lossy(&text);
-    Ok(text
-        .lines()
-        .find_map(|line| line.strip_prefix("Version:"))
-        .map(|version| version.trim().into()))
+    let field = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+    origin.version = field("Version:").map(Into::into);
+    let relations = field("Depends:").unwrap_or_default().split([',', '|']);
+    let names = relations.filter_map(|relation| relation.trim().split([' ', '(', ':']).next());
+    origin.depends = names.filter(|name| !name.is_empty()).map(Into::into).collect();
+    origin.depends.dedup();
+    Ok(())
 }
 
 /// Debian links between `/usr` and `/lib` absolutely, and both are now one tree.

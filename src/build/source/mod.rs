@@ -1,9 +1,13 @@
 //! What components are made from: patched sources, and prebuilt packages of every kind.
 
+mod by_name;
 mod checkouts;
 mod conda;
 mod deb;
+mod dependencies;
 pub mod package;
 
+pub use by_name::pin_all;
 pub use checkouts::{Checkouts, SourceFiles, patch_tree};
+pub use dependencies::keep_needed;
 pub use package::{Pinned, Unpacked};

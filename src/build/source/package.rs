@@ -7,7 +7,8 @@ use super::{conda, deb};
 use crate::build::recipe::{Package, PackageFile};
 use crate::format::archive;
 use crate::format::digest::Digest;
-use crate::format::fetch::{FetchError, Fetcher, Index, Purpose, apt, public_name};
+use crate::format::fetch::resolve::debian::{self, Archive};
+use crate::format::fetch::{FetchError, Fetcher, Index, Purpose, public_name};
 use crate::format::listing::{Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::model::manifest;
@@ -19,12 +20,14 @@ pub struct Pinned<'a> {
     pub name: String,
     pub sha256: Digest,
     pub include: &'a [Pattern],
-    from: From<'a>,
+    /// Whether only the files that the other packages need are taken from it.
+    pub is_dependency: bool,
+    pub(super) from: From<'a>,
 }
 
-enum From<'a> {
+pub(super) enum From<'a> {
     Conda,
-    Deb,
+    Deb(Archive),
     Url(&'a str),
     File(&'a Path),
     Folder(Index),
@@ -38,15 +41,16 @@ pub struct Unpacked {
 }
 
 impl Fetcher<'_> {
+    /// A package that is given by its file. [`super::pin_all`] takes names too.
     pub fn pin<'a>(&self, package: &'a Package) -> Result<Pinned<'a>> {
         let (name, sha256, from) = match &package.file {
             PackageFile::Conda { name, sha256 } => (public_name(name), *sha256, From::Conda),
-            PackageFile::Deb { name, sha256 } => (name.clone(), *sha256, From::Deb),
+            PackageFile::Deb { name, sha256 } => {
+                (name.clone(), *sha256, From::Deb(Archive::Mirror(None)))
+            }
             PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url)),
-            PackageFile::Apt(name) => {
-                let pin =
-                    self.lock.deb(name, || self.permit(name).and_then(|()| apt::resolve(name)))?;
-                (pin.file, pin.sha256, From::Deb)
+            PackageFile::Apt(wanted) | PackageFile::CondaSpec(wanted) => {
+                return Err(Error::new(format!("{} must be given by its file here", wanted.spec)));
             }
             PackageFile::Local { path, sha256: expected } => {
                 let (found, from) = match path.is_dir() {
@@ -71,12 +75,12 @@ impl Fetcher<'_> {
                 (paths::name(path).into(), found, from)
             }
         };
-        Ok(Pinned { name, sha256, include: &package.include, from })
+        Ok(Pinned { name, sha256, include: &package.include, is_dependency: false, from })
     }
 
     /// Fetches a package if need be, and unpacks it into the new folder `folder`.
     pub fn unpack(&self, package: &Pinned<'_>, folder: &Path) -> Result<Unpacked> {
-        let Pinned { name, sha256, include, from } = package;
+        let Pinned { name, sha256, include, from, .. } = package;
         let origin = Origin {
             kind: OriginKind::Archive,
             name: name.clone(),
@@ -84,11 +88,12 @@ impl Fetcher<'_> {
             commit: None,
             version: None,
             license: None,
+            depends: Vec::new(),
         };
         let mut unpacked = Unpacked { root: folder.into(), origin, old_roots: Vec::new() };
         let file = match from {
             From::Conda => self.download(&conda::address(name)?, *sha256)?,
-            From::Deb => apt::download(self, name, *sha256)?,
+            From::Deb(archive) => debian::download(self, archive, name, *sha256)?,
             From::Url(url) => self.download(url, *sha256)?,
             From::File(path) => path.into(),
             From::Folder(index) => {
@@ -116,10 +121,13 @@ fn without_stage_files(unpacked: Unpacked) -> Result<Unpacked> {
     Ok(unpacked)
 }
 
+pub(super) fn is_licence(path: &Path) -> bool {
+    path.starts_with("share/licenses")
+        || (path.starts_with("share/doc") && path.ends_with("copyright"))
+}
+
 fn is_included(include: &[Pattern], path: &Path) -> bool {
-    let is_licence = path.starts_with("share/licenses")
-        || (path.starts_with("share/doc") && path.ends_with("copyright"));
-    include.is_empty() || is_licence || Pattern::any(include, path)
+    include.is_empty() || is_licence(path) || Pattern::any(include, path)
 }
 
 /// The first bytes tell the kind: a download has no name in the store.

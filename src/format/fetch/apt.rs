@@ -1,9 +1,8 @@
-//! Finding and fetching Debian packages through the user's apt configuration. It needs no root.
+//! Fetching Debian packages through the user's apt configuration. It needs no root.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::lock::DebPin;
 use super::{FetchError, Fetcher};
 use crate::format::digest::Digest;
 use crate::sys::process::{self, Invocation};
@@ -14,7 +13,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 const USE_A_MIRROR: &str = "set STAGE_DEB_MIRROR to a Debian archive, the folder above `pool`";
 
 /// The archives that apt is set up for, those likely to be Debian's main one first.
-fn archives() -> Vec<String> {
+pub(super) fn archives() -> Vec<String> {
     static ARCHIVES: std::sync::OnceLock<Vec<String>> = std::sync::OnceLock::new();
     let list = || {
         let words = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
@@ -26,20 +25,6 @@ fn archives() -> Vec<String> {
         all
     };
     ARCHIVES.get_or_init(list).clone()
-}
-
-/// The file that apt would install for a package's name.
-pub fn resolve(name: &str) -> Result<DebPin> {
-    let fault = |cause: String| Error::of(FetchError::Failed { name: name.into(), cause });
-    let asked = Invocation::new("apt-cache").args(["show", "--no-all-versions", name]);
-    let record = asked
-        .output(TIME_LIMIT)
-        .map_err(|error| fault(format!("{error}\n  has `apt-get update` been run?")))?;
-    let field = |key: &str| record.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
-    match (field("Filename:"), field("SHA256:").and_then(|text| text.parse().ok())) {
-        (Some(file), Some(sha256)) => Ok(DebPin { file: file.into(), sha256 }),
-        _ => Err(fault("no archive that apt knows has it; run `apt-get update`".into())),
-    }
 }
 
 pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<PathBuf> {

@@ -1,7 +1,7 @@
-//! `stage.lock`: what each branch, tag and Debian package name meant when it was first resolved.
+//! `stage.lock`: what each branch, tag and package name meant when it was first resolved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
@@ -10,17 +10,35 @@ use crate::format::digest::Digest;
 use crate::format::json::Format;
 use crate::format::toml_file::TomlFile;
 use crate::sys::scratch::Lock;
-use crate::sys::{Error, Result, files, paths};
+use crate::sys::{Error, Result, files, http, paths};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Pins {
-    format: Format<1>,
+    format: LockFormat,
     /// By repository, then by revision.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     git: BTreeMap<String, BTreeMap<String, Commit>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    deb: BTreeMap<String, DebPin>,
+    deb: BTreeMap<String, Pin>,
+    /// By component.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    apt: BTreeMap<String, Solution>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    conda: BTreeMap<String, Solution>,
+}
+
+/// 2 adds solutions. A file without any is still written as 1, which older releases read.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(try_from = "u32")]
+struct LockFormat(u32);
+
+impl TryFrom<u32> for LockFormat {
+    type Error = String;
+
+    fn try_from(found: u32) -> Result<Self, String> {
+        if found == 1 { Ok(Self(1)) } else { Format::<2>::try_from(found).map(|_| Self(2)) }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,24 +58,55 @@ impl TryFrom<String> for Commit {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct DebPin {
+pub struct Pin {
+    /// A path in a Debian archive, or conda's `CHANNEL/PLATFORM/FILE`.
     pub file: String,
     pub sha256: Digest,
+    /// The Debian archive that has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archive: Option<String>,
+}
+
+/// The packages that one component names, resolved together so that their versions agree.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Solution {
+    /// What was asked. The solution holds for this request alone.
+    pub request: Vec<String>,
+    pub named: BTreeMap<String, Pin>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dependencies: BTreeMap<String, Pin>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tool {
+    Apt,
+    Conda,
 }
 
 pub struct LockFile {
     path: PathBuf,
+    /// Those of the stacks that this one extends, the nearest first. They are only read.
+    parents: Vec<PathBuf>,
     /// Under `--update`, what this run has resolved afresh.
     renewed: Option<Mutex<BTreeSet<String>>>,
 }
 
+fn read(path: &Path) -> Result<Pins> {
+    if path.exists() {
+        TomlFile::read(path)?.parse_as::<_, LockFormat>()
+    } else {
+        Ok(Pins::default())
+    }
+}
+
 impl LockFile {
     pub fn new(path: PathBuf, update: bool) -> Self {
-        Self { path, renewed: update.then(Mutex::default) }
+        Self { path, parents: Vec::new(), renewed: update.then(Mutex::default) }
     }
 
-    fn read(&self) -> Result<Pins> {
-        Ok(if self.path.exists() { TomlFile::read(&self.path)?.parse()? } else { Pins::default() })
+    pub fn inheriting(self, parents: Vec<PathBuf>) -> Self {
+        Self { parents, ..self }
     }
 
     fn pinned<T: Clone>(
@@ -69,17 +118,21 @@ impl LockFile {
     ) -> Result<T> {
         let mut renewed = self.renewed.as_ref().map(|set| set.lock().expect("no holder panics"));
         let is_stale = renewed.as_ref().is_some_and(|renewed| !renewed.contains(&id));
-        if let Some(known) = get(&self.read()?).filter(|_| !is_stale) {
-            return Ok(known.clone());
+        for path in [&self.path].into_iter().chain(&self.parents) {
+            if let Some(known) = get(&read(path)?).filter(|_| !is_stale) {
+                tracing::debug!("{} pins {}", paths::show(path), http::redact(&id));
+                return Ok(known.clone());
+            }
         }
         let value = resolve()?;
         // Another component, or another build, may have written the file meanwhile.
         let _lock = Lock::exclusive(paths::parent(&self.path), || ())?;
-        let mut pins = self.read()?;
+        let mut pins = read(&self.path)?;
         if let Some(known) = get(&pins).filter(|_| !is_stale) {
             return Ok(known.clone());
         }
         set(&mut pins, value.clone());
+        pins.format = LockFormat(if pins.apt.is_empty() && pins.conda.is_empty() { 1 } else { 2 });
         let body = toml::to_string(&pins).map_err(Error::new)?;
         let text = format!("# Written by stage. Commit it; `--update` renews it.\n{body}");
         files::replace(&self.path, text.as_bytes(), 0o644)?;
@@ -103,12 +156,35 @@ impl LockFile {
         )
     }
 
-    pub fn deb(&self, name: &str, resolve: impl FnOnce() -> Result<DebPin>) -> Result<DebPin> {
+    pub(super) fn deb(&self, name: &str, resolve: impl FnOnce() -> Result<Pin>) -> Result<Pin> {
         self.pinned(
             name.into(),
             |pins| pins.deb.get(name),
             resolve,
             |pins, pin| _ = pins.deb.insert(name.into(), pin),
+        )
+    }
+
+    /// A new request takes the place of the component's earlier one.
+    pub(super) fn solution(
+        &self,
+        tool: Tool,
+        component: &str,
+        request: Vec<String>,
+        resolve: impl FnOnce() -> Result<Solution>,
+    ) -> Result<Solution> {
+        let is_apt = tool == Tool::Apt;
+        self.pinned(
+            format!("the {} packages of {component}", if is_apt { "Debian" } else { "conda" }),
+            |pins| {
+                let table = if is_apt { &pins.apt } else { &pins.conda };
+                table.get(component).filter(|known| known.request == request)
+            },
+            || Ok(Solution { request: request.clone(), ..resolve()? }),
+            |pins, solution| {
+                let table = if is_apt { &mut pins.apt } else { &mut pins.conda };
+                table.insert(component.into(), solution);
+            },
         )
     }
 }

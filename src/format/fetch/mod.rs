@@ -6,6 +6,7 @@ mod git;
 mod index;
 mod location;
 mod lock;
+pub mod resolve;
 
 use std::io::BufReader;
 use std::os::unix::fs::FileExt;
@@ -20,7 +21,7 @@ use crate::sys::store::{self, Area, Store};
 use crate::sys::{Error, Result, files, http};
 pub use index::{Index, Purpose};
 pub use location::{Location, Place, check_url, pinned};
-pub use lock::LockFile;
+pub use lock::{LockFile, Pin, Solution};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::{Change, Impact, Kind, difference};
-use crate::format::listing::{Content, MANIFEST, Origin, OriginKind};
+use crate::format::listing::{Content, MANIFEST, Origin, package_name};
 use crate::format::report::{plural, some_of};
 use crate::model::manifest::{Component, Manifest, Policy};
 use crate::sys::paths::show;
@@ -64,11 +64,9 @@ fn origin_change(old: Option<&Origin>, new: Option<&Origin>) -> Change {
 
 /// What an origin is, whatever its version.
 fn title(origin: &Origin) -> String {
-    let file = origin.name.rsplit('/').next().unwrap_or_default();
-    match origin.kind {
-        OriginKind::Conda => format!("the package {}", file.rsplitn(3, '-').last().unwrap_or(file)),
-        OriginKind::Deb => format!("the package {}", file.split('_').next().unwrap_or(file)),
-        _ => format!("the source {}", origin.name),
+    match package_name(origin.kind, &origin.name) {
+        Some(name) => format!("the package {name}"),
+        None => format!("the source {}", origin.name),
     }
 }
 

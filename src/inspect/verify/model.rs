@@ -8,13 +8,16 @@ use foldhash::{HashMap, HashSet};
 use super::faults::{self, Fault};
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
+use crate::format::listing::package_name;
 use crate::model::elf::Soname;
 use crate::model::gpu_code::{Scope, Survey};
 use crate::model::host::{Host, View};
 use crate::model::loader::Loader;
 use crate::model::manifest::{Manifest, Policy};
+use crate::model::rocm::FACTS;
 use crate::model::tree::Tree;
 use crate::sys::Result;
+use crate::sys::paths::show;
 
 pub struct Model<'a> {
     pub tree: &'a Tree,
@@ -85,6 +88,26 @@ impl<'a> Model<'a> {
     pub fn gpu_code(&self) -> &Survey {
         let scope = if self.policy.gpu.is_empty() { Scope::FatBinaries } else { Scope::Everything };
         self.gpu_code.get_or_init(|| Survey::of(self.tree, scope))
+    }
+
+    /// Which package to add for a library that the tree lacks, if that is known.
+    pub fn package_advice(&self, name: &Soname) -> Option<String> {
+        let manifest = self.manifest.iter().flatten();
+        let mut origins = manifest.flat_map(|one| &one.components).flat_map(|one| &one.origins);
+        let of_debian = origins.find_map(|origin| {
+            let package = origin.dependency_with(name.stem(), name.major())?;
+            let user = package_name(origin.kind, &origin.name)?;
+            Some(show(format!(
+                "add the package {package} to the stack, or set `dependencies = true` on {user}"
+            )))
+        });
+        of_debian.or_else(|| {
+            let known = FACTS.system_library(name)?;
+            Some(format!(
+                "add {name} to the tree, from the package {} (apt) or {} (dnf)",
+                known.apt, known.dnf
+            ))
+        })
     }
 
     /// Whether `stage build` installed this path.

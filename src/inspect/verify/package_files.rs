@@ -17,6 +17,9 @@ const TARGET_WORDS: [&str; 5] = [
     "_IMPORT_CHECK_FILES_FOR",
     "_import_check_files_for",
 ];
+/// CMake stops if what these name does not exist.
+const CHECKED_PROPERTIES: [&str; 3] =
+    ["IMPORTED_LOCATION", "IMPORTED_OBJECTS", "INTERFACE_INCLUDE_DIRECTORIES"];
 const SYSTEM_FOLDERS: [&str; 11] =
     ["usr", "lib", "lib64", "bin", "sbin", "etc", "var", "run", "dev", "proc", "sys"];
 
@@ -107,6 +110,15 @@ impl PackageFile {
             && contains(&self.live, "IMPORTED")
     }
 
+    /// What its imported targets name below the package's prefix, each with its line.
+    pub fn imported_paths(&self) -> impl Iterator<Item = (usize, &Path)> {
+        let is_checked = |text: &[u8]| {
+            contains(text, "PREFIX}/") && CHECKED_PROPERTIES.iter().any(|name| contains(text, name))
+        };
+        let lines = self.lines().filter(move |(_, _, text)| is_checked(text));
+        lines.flat_map(|(line, _, text)| below_prefix(text).map(move |path| (line, path)))
+    }
+
     pub fn mentions(&self) -> Vec<Mention<'_>> {
         let exports_targets = self.exports_targets();
         let mut mentions = Vec::new();
@@ -138,6 +150,16 @@ impl PackageFile {
         }
         mentions
     }
+}
+
+/// The paths written as `${SOME_PREFIX}/path`, with no further variable in them.
+fn below_prefix(line: &[u8]) -> impl Iterator<Item = &Path> {
+    line.split(|byte| b"\";".contains(byte)).filter_map(|value| {
+        let (variable, path) =
+            value.split_at(memchr::memmem::find(value, b"PREFIX}/")? + "PREFIX}/".len());
+        let is_plain = variable.starts_with(b"${") && !path.contains(&b'$');
+        is_plain.then(|| paths::from_bytes(path))
+    })
 }
 
 /// Whether a slash after this text starts a path, and does not go on with one.

@@ -22,7 +22,7 @@ pub fn built(stack: &str) -> PathBuf {
     prefix
 }
 
-/// A conda-forge program that `tests/tools` pins: `weed` or `actionlint`.
+/// A conda-forge program that `tests/tools` pins: `weed`, `actionlint` or `micromamba`.
 pub fn tool(name: &str) -> PathBuf {
     built("tests/tools").join("bin").join(name)
 }

@@ -2,12 +2,8 @@ use std::path::Path;
 
 use super::prelude::*;
 use crate::format::report::some_of;
-use crate::inspect::verify::package_files::contains;
 
 const NAME: &str = RuleId::CmakePackage.name();
-/// CMake stops if what these name does not exist.
-const CHECKED_PROPERTIES: [&str; 3] =
-    ["IMPORTED_LOCATION", "IMPORTED_OBJECTS", "INTERFACE_INCLUDE_DIRECTORIES"];
 
 pub const RULE: Rule = Rule {
     id: RuleId::CmakePackage,
@@ -28,16 +24,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         // Packages work their prefix out in many ways, always as a folder above their own.
         let exists =
             |path: &Path| file.path.ancestors().skip(1).any(|base| model.tree.has(base.join(path)));
-        let mut missing: Vec<(usize, &Path)> = Vec::new();
-        for (line, _, text) in file.lines() {
-            if contains(text, "PREFIX}/")
-                && CHECKED_PROPERTIES.iter().any(|name| contains(text, name))
-            {
-                missing.extend(
-                    below_prefix(text).filter(|path| !exists(path)).map(|path| (line, path)),
-                );
-            }
-        }
+        let missing: Vec<(usize, &Path)> =
+            file.imported_paths().filter(|(_, path)| !exists(path)).collect();
         let Some(&(line, first)) = missing.first() else { continue };
         let names = some_of(missing.iter().map(|(_, path)| show(path)), 3);
         let headline = format!("{}:{line} names {names}, which the prefix lacks", show(&file.path));
@@ -52,14 +40,4 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         drafts.push(finding.caused_by(Cause::Own(show(first))));
     }
     drafts
-}
-
-/// The paths written as `${SOME_PREFIX}/path`, with no further variable in them.
-fn below_prefix(line: &[u8]) -> impl Iterator<Item = &Path> {
-    line.split(|byte| b"\";".contains(byte)).filter_map(|value| {
-        let (variable, path) =
-            value.split_at(memchr::memmem::find(value, b"PREFIX}/")? + "PREFIX}/".len());
-        let is_plain = variable.starts_with(b"${") && !path.contains(&b'$');
-        is_plain.then(|| paths::from_bytes(path))
-    })
 }

@@ -22,6 +22,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let End::Host { path, is_rocm: false, .. } = &fault.end else { continue };
         let (why, mut help) = fault.diagnosis();
         if matches!(fault.cause, Cause::Absent(_)) {
+            help = model.package_advice(&fault.name).unwrap_or(help);
             help += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
         }
         let headline = format!("{} would load from the host: {}", fault.name, show(path));

@@ -28,6 +28,9 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 .detail(fault.outcome()),
             _ => continue,
         };
+        if matches!(fault.cause, Cause::Absent(_)) {
+            help = model.package_advice(&fault.name).unwrap_or(help);
+        }
         if model.policy.allows_from_host(&fault.name) {
             help = format!("install {} on the host, or add it to the stack", fault.name);
         }
