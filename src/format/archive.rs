@@ -32,7 +32,7 @@ pub fn decompress<'a>(input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             Box::new(zstd::Decoder::with_buffer(input)?)
         }
-        // A plain tar starts with a file's name, which three letters would not rule out.
+        // `BZh` alone could be the start of a file name in a plain tar.
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => {
             Box::new(bzip2::bufread::MultiBzDecoder::new(input))
         }

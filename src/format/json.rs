@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sys::{Error, Result, files};
 
-const SIZE_LIMIT: u64 = 256 * files::MEGABYTE;
+pub const SIZE_LIMIT: u64 = 256 * files::MEGABYTE;
 
 /// The `version` field of a stored format. Any other than `N` is refused by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +34,13 @@ impl<const N: u32> From<Format<N>> for u32 {
 
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = files::read_edited_text(path, SIZE_LIMIT)?;
-    serde_json::from_str(&text).map_err(|error| files::naming(path)(Error::new(error)))
+    serde_json::from_str(&text).map_err(|error| files::naming(path)(Error::of(error)))
+}
+
+/// Reads one of the store's own records. The limit on a tree's entries is what bounds its size.
+pub fn load_record<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = files::read_text(path, u64::from(u32::MAX))?;
+    serde_json::from_str(&text).map_err(|error| files::naming(path)(Error::of(error)))
 }
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {

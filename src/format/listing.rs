@@ -11,6 +11,8 @@ use crate::sys::{Result, paths, process, walk};
 
 /// A tree's manifest. It is not a hidden file: artifact uploads drop those.
 pub const MANIFEST: &str = "share/stage/manifest.json";
+/// Only archives and images have it.
+pub const SBOM: &str = "share/stage/sbom.cdx.json";
 
 /// A package or a source that went into a component.
 #[derive(Clone, Debug, Serialize, Deserialize)]

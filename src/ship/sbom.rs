@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use crate::format::digest::Digest;
 use crate::format::json;
+pub use crate::format::listing::SBOM as PATH;
 use crate::format::listing::{Content, Origin, OriginKind};
 use crate::model::manifest::{Component, Manifest};
 use crate::sys::paths;
-
-pub const PATH: &str = "share/stage/sbom.cdx.json";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

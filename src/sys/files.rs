@@ -144,6 +144,17 @@ pub fn remove(path: &Path) -> Result<()> {
     optional(fs_err::remove_dir_all(path)).map(drop)
 }
 
+/// As [`remove`], but moves it to `bin` first, so that a kill leaves no part of it in its place.
+///
+/// overlayfs cannot rename a folder of an image's layer, so that is removed where it is.
+pub fn discard(path: &Path, bin: &Path) -> Result<()> {
+    remove(bin)?;
+    match optional(fs_err::rename(path, bin)) {
+        Err(error) if error.io_kind() == Some(io::ErrorKind::CrossesDevices) => remove(path),
+        moved => moved.and_then(|_| remove(bin)),
+    }
+}
+
 /// The entries of a folder in name order; none if it cannot be read.
 pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();

@@ -6,6 +6,7 @@ pub mod files;
 pub mod follow;
 pub mod foreground;
 pub mod http;
+pub mod mounts;
 pub mod parallel;
 pub mod paths;
 pub mod process;

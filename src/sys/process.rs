@@ -14,7 +14,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::environment::Variables;
-use super::{Error, Result, files, http, paths};
+use super::http::address::redact;
+use super::{Error, Result, files, paths};
 
 /// How much of the end of a child's output is kept in memory.
 const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
@@ -87,7 +88,7 @@ impl Invocation {
     }
 
     pub fn command(&self) -> Command {
-        let words = || self.words.iter().map(|word| http::redact(&word.to_string_lossy()));
+        let words = || self.words.iter().map(|word| redact(&word.to_string_lossy()));
         tracing::debug!("running {}", paths::quote_all(words()));
         let mut command = Command::new(self.program());
         command.args(&self.words[1..]);

@@ -84,7 +84,8 @@ impl Scratch {
         }
         let folder = tempfile::Builder::new().prefix(files::UNFINISHED).tempdir_in(parent);
         let path = std::path::absolute(folder.map_err(files::naming(parent))?.keep())?;
-        // The lock is taken before it gets its name, so no sweep can take us for dead.
+        // The lock is taken before it gets its name, so that no other run takes the folder for
+        // abandoned.
         let lock = Lock::exclusive(&path.join(".new"), || ())?;
         fs_err::rename(path.join(".new"), path.join(Self::OWNER))?;
         Ok(Self { path, _lock: lock })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::scratch::{Lock, Scratch};
 use super::{Error, Result, environment, files};
 
-const LAYOUT: &str = "v1";
+pub const LAYOUT: &str = "v1";
 /// Backup tools leave a folder with this file alone, and so does the scan of a source.
 pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 
@@ -63,9 +63,10 @@ impl Store {
 
     /// Builds hold this side by side; `prune` needs it alone.
     pub fn enter(&self, on_wait: impl FnOnce()) -> Result<Lock> {
-        // The tag would hide what else the user keeps in a folder of their own.
-        if files::list(&self.root).iter().all(|entry| entry.ends_with(LAYOUT)) {
-            tag_as_cache(&self.root)?;
+        if !self.root.join(CACHE_TAG).exists() {
+            // Backup tools skip everything beside the tag, so it stays out of a shared folder.
+            let is_shared = files::list(&self.root).iter().any(|entry| !entry.ends_with(LAYOUT));
+            tag_as_cache(&if is_shared { self.root.join(LAYOUT) } else { self.root.clone() })?;
         }
         Lock::shared(&self.area(Area::Locks).join("store"), on_wait)
     }
@@ -75,7 +76,7 @@ impl Store {
         self.root.join(LAYOUT).join(area.name())
     }
 
-    /// The sole right to make the thing called `name`.
+    /// An exclusive lock on making the thing called `name`.
     pub fn lock(&self, name: &str, on_wait: impl FnOnce()) -> Result<Lock> {
         Lock::exclusive(&self.area(Area::Locks).join(name), on_wait)
     }
@@ -84,12 +85,12 @@ impl Store {
         Scratch::new(&self.area(Area::Scratch))
     }
 
-    /// Takes something away at once, however large it is.
+    /// Removes a file or a folder of the store. A kill leaves all of it or none.
     pub fn discard(&self, path: &Path) -> Result<()> {
-        if path.symlink_metadata().is_ok() {
-            fs_err::rename(path, self.scratch()?.join("discarded"))?;
+        if path.symlink_metadata().is_err() {
+            return Ok(());
         }
-        Ok(())
+        files::discard(path, &self.scratch()?.join("discarded"))
     }
 }
 

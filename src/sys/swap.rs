@@ -1,16 +1,36 @@
 //! The atomic swap: a prefix is the old tree or the new one, never a part of either.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{CWD, RenameFlags, XattrFlags, renameat_with};
 use rustix::io::Errno;
 
 use super::{Error, Result};
 use crate::sys::scratch::Lock;
 use crate::sys::{files, paths};
 
-/// The sole right to replace a prefix, and a folder beside it to make the new tree in.
+/// An extended attribute of a folder that `stage build` made. It is no part of the tree.
+const MARK: &str = "user.stage.published";
+
+/// The mark is the folder's inode number, so a copy that keeps attributes is still not marked.
+fn mark_for(folder: &Path) -> Vec<u8> {
+    folder.metadata().map_or(0, |metadata| metadata.ino()).to_string().into_bytes()
+}
+
+/// Some file systems have no attributes. There the store's record of the prefix serves alone.
+pub fn mark(folder: &Path) {
+    _ = rustix::fs::setxattr(folder, MARK, &mark_for(folder), XattrFlags::empty());
+}
+
+pub fn is_marked(folder: &Path) -> bool {
+    let mut value = [0; 20];
+    rustix::fs::getxattr(folder, MARK, &mut value[..])
+        .is_ok_and(|length| value[..length] == mark_for(folder))
+}
+
+/// An exclusive lock on a prefix, and a folder beside it to make the new tree in.
 pub struct Replacement {
     prefix: PathBuf,
     folder: PathBuf,
@@ -18,7 +38,7 @@ pub struct Replacement {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} is part of an image layer, and cannot be replaced at once; remove it first")]
+#[error("{0} is part of an image layer, and cannot be replaced at once")]
 pub struct InImageLayer(String);
 
 fn beside(prefix: &Path, suffix: &str) -> PathBuf {
@@ -46,16 +66,21 @@ impl Replacement {
     }
 
     pub fn publish(&self) -> Result<()> {
+        if is_marked(&self.prefix) {
+            mark(&self.folder);
+        }
         match renameat_with(CWD, &self.folder, CWD, &self.prefix, RenameFlags::EXCHANGE) {
             Ok(()) => Ok(()),
             Err(_) if !self.prefix.exists() => Ok(fs_err::rename(&self.folder, &self.prefix)?),
-            // NFS cannot exchange. If we are killed between these two, `begin` undoes the first.
+            // NFS has no RENAME_EXCHANGE. After a kill between these two, `begin` undoes the first.
             Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
                 fs_err::rename(&self.prefix, beside(&self.prefix, "old"))?;
                 fs_err::rename(&self.folder, &self.prefix)?;
                 files::remove(&beside(&self.prefix, "old"))
             }
-            Err(Errno::XDEV) => Err(Error::of(InImageLayer(paths::show(&self.prefix)))),
+            Err(Errno::XDEV) => {
+                Err(Error::of(InImageLayer(paths::show(&self.prefix))).help("remove it first"))
+            }
             Err(error) => Err(files::naming(&self.prefix)(error)),
         }
     }

@@ -13,10 +13,9 @@ mod schedule;
 use std::path::{Path, PathBuf};
 
 use crate::build::cmake::Launcher;
-use crate::build::prefix;
 use crate::build::recipe::Stack;
 use crate::build::store::Remote;
-use crate::format::fetch::{Location, Network};
+use crate::format::fetch::Network;
 use crate::format::setting::Name;
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
@@ -51,7 +50,7 @@ pub struct Request {
 /// `prefix` is absolute, with no link in it.
 pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result<Built> {
     let context = Context::new(request, progress)?;
-    check_prefix(request, prefix)?;
+    publish::check_prefix(request, prefix)?;
     context.check_requirements().map_err(Error::of)?;
     let _in_use = request
         .store
@@ -66,20 +65,4 @@ pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result
             request.check.iter().map(|name| component::check(&context, name, &finished)).collect();
     }
     Ok(built)
-}
-
-fn check_prefix(request: &Request, prefix: &Path) -> Result<()> {
-    let here = std::env::current_dir().unwrap_or_default();
-    let folders = request.stack.sources.values().filter_map(|location| match location {
-        Location::Folder(folder) => folder.canonicalize().ok(),
-        _ => None,
-    });
-    let folders: Vec<PathBuf> = folders.collect();
-    let mut needed = vec![
-        ("the working folder", here.as_path()),
-        ("the store", &request.store.root),
-        ("the stack", &request.stack.identity),
-    ];
-    needed.extend(folders.iter().map(|folder| ("a source", folder.as_path())));
-    prefix::check_replaceable(prefix, &needed)
 }

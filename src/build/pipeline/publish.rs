@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::component::Finished;
-use super::{Context, Publication};
-use crate::build::prefix::{self, Part};
-use crate::build::recipe::Recipe;
+use super::{Context, Publication, Request};
+use crate::build::prefix::{self, Added, Part};
+use crate::build::recipe::{Kind, PackageFile, Recipe};
 use crate::format::digest::Digest;
+use crate::format::fetch::Location;
+use crate::format::json;
 use crate::format::listing::Entry;
 use crate::format::pattern::Pattern;
 use crate::format::report::{self, Finding, RuleId};
@@ -18,10 +20,61 @@ use crate::model::elf::Arch;
 use crate::model::manifest::{self, Manifest, Policy};
 use crate::model::tree::Tree;
 use crate::sys::files::{self, Stamp};
+use crate::sys::http::address::local_path;
+use crate::sys::paths::{self, show};
 use crate::sys::progress::Event;
 use crate::sys::store::{self, Area};
-use crate::sys::swap::Replacement;
-use crate::sys::{Error, Result, paths, process, walk};
+use crate::sys::swap::{self, Replacement};
+use crate::sys::{Error, Result, process, walk};
+
+/// Refuses a prefix whose replacement would lose something.
+pub fn check_prefix(request: &Request, prefix: &Path) -> Result<()> {
+    prefix::check_replaceable(prefix, &inputs(request), record(request, prefix).exists())
+}
+
+/// The folders and files of this machine that the build uses.
+fn inputs(request: &Request) -> Vec<(&'static str, PathBuf)> {
+    let stack = &request.stack;
+    let mut all = vec![("the working folder", Path::new(".")), ("the store", &request.store.root)];
+    all.extend(stack.identity.is_absolute().then_some(("the stack", stack.identity.as_path())));
+    all.extend(
+        request.remote.iter().filter_map(|remote| Some(("the remote cache", remote.folder()?))),
+    );
+    let mut addresses = Vec::new();
+    for location in stack.sources.values() {
+        match location {
+            Location::Folder(folder) => all.push(("a source", folder)),
+            Location::Git { url, .. } if url.starts_with('/') => {
+                all.push(("a source", url.as_ref()))
+            }
+            Location::Git { url, .. } | Location::Archive { url, .. } => {
+                addresses.push(("a source", url))
+            }
+            Location::Deb { .. } => {}
+        }
+    }
+    for recipe in &stack.components {
+        let Kind::Prebuilt(packages) = &recipe.kind else { continue };
+        for package in packages {
+            match &package.file {
+                PackageFile::Local { path, .. } => all.push(("a package", path)),
+                PackageFile::Url { url, .. } | PackageFile::Conda { name: url, .. } => {
+                    addresses.push(("a package", url))
+                }
+                _ => {}
+            }
+        }
+    }
+    let local = addresses.into_iter().filter_map(|(what, url)| Some((what, local_path(url)?)));
+    let all = all.into_iter().map(|(what, path)| (what, path.to_owned())).chain(local);
+    all.filter_map(|(what, path)| Some((what, files::real_path(&path).ok()?))).collect()
+}
+
+/// The store's note of what it last published at `prefix`.
+fn record(request: &Request, prefix: &Path) -> PathBuf {
+    let name = format!("prefix-{}", Digest::of(paths::bytes(prefix)).short());
+    request.store.area(Area::Records).join(name)
+}
 
 /// `finished` is in the order of the context's recipes.
 pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> Result<Publication> {
@@ -41,21 +94,17 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
         .exceptions
         .extend(context.recipes.iter().flat_map(|recipe| recipe.exceptions.clone()));
     let intent = Digest::of_value(&(&manifest, context.request.stack.rpath));
-    let record = context
-        .request
-        .store
-        .area(Area::Records)
-        .join(format!("prefix-{}", Digest::of(paths::bytes(prefix)).short()));
+    let record = record(context.request, prefix);
 
     let waiting = || (context.progress)(Event::Warning("waiting for another run on this prefix"));
     let replacement = Replacement::begin(prefix, waiting)?;
     let was = files::read_text(&record, 100).ok();
-    if was.is_some() && was == seal(intent, prefix).ok() {
+    if was.is_some() && was == fingerprint(intent, prefix).ok() {
         store::touch(&record);
         let findings = inspect(context, prefix)?;
-        // The host may have changed. A tree that now fails goes the way of any other.
+        // The host may have changed. An unchanged tree that now fails is rejected like a new one.
         if !report::fails(&findings, false) {
-            return clear_rejected(prefix).map(|()| Publication::Unchanged(findings));
+            return clear_rejected(context, prefix).map(|()| Publication::Unchanged(findings));
         }
     }
 
@@ -67,17 +116,19 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     write_manifest(&manifest, folder)?;
     let findings = inspect_and_repair(context, folder, &mut manifest)?;
     process::check_interrupt()?;
-    clear_rejected(prefix)?;
+    swap::mark(folder);
+    clear_rejected(context, prefix)?;
     if report::fails(&findings, false) {
-        let mut places = (0..).map(|number| rejected(prefix, number));
-        let kept = places.find(|place| place.symlink_metadata().is_err()).unwrap_or_default();
+        let kept = prefix::place_for_rejected(prefix);
         fs_err::rename(folder, &kept)?;
         return Ok(Publication::Rejected(findings, kept));
     }
     // Someone may have put files there while the components were building.
-    prefix::check_replaceable(prefix, &[])?;
+    check_prefix(context.request, prefix)?;
+    keep_added_files(context, prefix)?;
     replacement.publish()?;
-    _ = seal(intent, prefix).and_then(|seal| files::replace(&record, seal.as_bytes(), 0o644));
+    _ = fingerprint(intent, prefix)
+        .and_then(|hash| files::replace(&record, hash.as_bytes(), 0o644));
     Ok(Publication::Published(findings))
 }
 
@@ -109,7 +160,11 @@ fn write_manifest(manifest: &Manifest, folder: &Path) -> Result<()> {
     }
     let above = Path::new(manifest::PATH).ancestors().skip(1);
     above.into_iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
-    manifest.write(folder)
+    manifest.write(folder)?;
+    match fs_err::metadata(folder.join(manifest::PATH))?.len() {
+        ..=json::SIZE_LIMIT => Ok(()),
+        _ => Err(Error::new("the tree's manifest exceeds the limit of 256 MiB")),
+    }
 }
 
 /// The hashes came from the store a moment ago, so the manifest rule has nothing to add.
@@ -139,11 +194,15 @@ fn inspect_and_repair(
         return Ok(findings);
     }
     fix::apply_recorded(folder, &changes, manifest, &|| context.patchelf.get())?;
+    for change in &changes {
+        let note = format!("repaired {}: {}", show(&change.path), change.describe());
+        (context.progress)(Event::Note(&note));
+    }
     inspect(context, folder)
 }
 
-/// Stands for what was meant to be in `prefix`, and for all that `stat` says of what is.
-fn seal(intent: Digest, prefix: &Path) -> Result<String> {
+/// A hash of the expected contents and of every file's `stat`. If it is unchanged, so is the tree.
+fn fingerprint(intent: Digest, prefix: &Path) -> Result<String> {
     let stamp = |(path, _): &(PathBuf, _)| {
         Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
     };
@@ -151,21 +210,28 @@ fn seal(intent: Digest, prefix: &Path) -> Result<String> {
     Ok(Digest::of([intent.as_ref(), stamps.as_flattened()].concat()).to_string())
 }
 
-/// A number is added only where the usual name is someone else's.
-fn rejected(prefix: &Path, number: u32) -> PathBuf {
-    prefix.with_added_extension(if number == 0 {
-        "rejected".into()
-    } else {
-        format!("rejected-{number}")
-    })
-}
-
-fn clear_rejected(prefix: &Path) -> Result<()> {
-    let earlier = rejected(prefix, 0);
-    if !prefix::is_ours(&earlier) {
+/// Moves aside what someone has added to a tree that is about to be removed.
+fn keep_added_files(context: &Context<'_>, tree: &Path) -> Result<()> {
+    if !prefix::has_manifest(tree) {
         return Ok(());
     }
-    // The manifest goes last, so that what a kill leaves is still known for ours.
-    prefix::retain(&earlier, |path| path == Path::new(manifest::PATH))?;
-    files::remove(&earlier)
+    let added = Added::find(tree)?;
+    if !added.tops.is_empty() {
+        let (names, kept) =
+            (report::some_of(added.tops.iter().map(show), 3), added.move_aside(tree)?);
+        let (tree, kept) = (show(tree), show(kept));
+        let warning = format!("moved what stage did not put in {tree} to {kept}: {names}");
+        (context.progress)(Event::Warning(&warning));
+    }
+    Ok(())
+}
+
+fn clear_rejected(context: &Context<'_>, prefix: &Path) -> Result<()> {
+    for earlier in prefix::rejected_trees(prefix, &inputs(context.request)) {
+        keep_added_files(context, &earlier)?;
+        // The manifest goes last, so that a half-removed tree is still recognised as ours.
+        prefix::retain(&earlier, |path| path == Path::new(manifest::PATH))?;
+        files::remove(&earlier)?;
+    }
+    Ok(())
 }

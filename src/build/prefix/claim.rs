@@ -1,53 +1,131 @@
-//! Which folders stage may replace.
+//! Which folders stage may replace, and saving what others have put in them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags};
+use foldhash::HashSet;
 
+use crate::format::listing::SBOM;
+use crate::format::report::some_of;
 use crate::model::manifest::{self, Manifest};
-use crate::sys::paths::show;
-use crate::sys::{Error, Result, files, walk};
+use crate::sys::paths::{self, show};
+use crate::sys::{Error, Result, files, mounts, swap, walk};
 
-/// Logs and caches that a job leaves in a prefix do not make it someone else's.
-const STRAYS_TOLERATED: usize = 1000;
-
-pub fn is_ours(folder: &Path) -> bool {
+pub fn has_manifest(folder: &Path) -> bool {
     folder.join(manifest::PATH).is_file()
 }
 
-/// Kernels before 5.8 do not say; there the swap fails instead.
-fn is_mount_point(folder: &Path) -> bool {
-    let found = rustix::fs::statx(CWD, folder, AtFlags::empty(), StatxFlags::empty());
-    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+/// Whether `stage build` made this very folder. An archive or a copy has a manifest too, and
+/// may have been unpacked among someone's own files. `is_recorded` is the store's word for it.
+fn was_published(folder: &Path, is_recorded: bool) -> bool {
+    (is_recorded || swap::is_marked(folder)) && !folder.join(SBOM).exists()
 }
 
-/// `prefix` must be absent, empty or made by stage, and hold none of `needed`.
-pub fn check_replaceable(prefix: &Path, needed: &[(&str, &Path)]) -> Result<()> {
-    let refuse =
-        |cause: &str| Err(Error::new(format!("{} {cause}; choose another --prefix", show(prefix))));
-    if let Some((what, _)) = needed.iter().find(|(_, path)| path.starts_with(prefix)) {
+/// `prefix` must be absent, empty or made by stage, and contain no mount and none of `inputs`.
+pub fn check_replaceable(
+    prefix: &Path,
+    inputs: &[(&str, PathBuf)],
+    is_recorded: bool,
+) -> Result<()> {
+    let refuse = |cause: &str| {
+        Err(Error::new(format!("{} {cause}", show(prefix))).help("choose another --prefix"))
+    };
+    if let Some((what, _)) = inputs.iter().find(|(_, path)| path.starts_with(prefix)) {
         return refuse(&format!("is replaced as a whole, and {what} is in it"));
     }
     let Some(metadata) = files::optional(fs_err::symlink_metadata(prefix))? else { return Ok(()) };
     if !metadata.is_dir() {
         return refuse("is not a folder");
     }
-    if is_mount_point(prefix) {
-        return refuse("is a mount point, which cannot be replaced as a folder inside it can");
+    match mounts::first_within(prefix) {
+        Some(point) if point == prefix => {
+            return refuse("is a mount point, which cannot be replaced as a folder inside it can");
+        }
+        Some(point) => {
+            return refuse(&format!(
+                "is replaced as a whole, and {} is a mount point",
+                show(point)
+            ));
+        }
+        None => {}
     }
-    if !is_ours(prefix) {
+    if !has_manifest(prefix) {
         return match fs_err::read_dir(prefix)?.next() {
             Some(_) => refuse("is not empty, and stage did not make it"),
             None => Ok(()),
         };
     }
-    // A tree that was unpacked into /usr/local brings its manifest along.
-    let found = walk::walk(prefix)?.len();
-    let listed = || Manifest::read(prefix).ok().flatten().map(|manifest| manifest.files.len());
-    match (found > STRAYS_TOLERATED).then(listed).flatten() {
-        Some(listed) if found > 2 * listed + STRAYS_TOLERATED => {
-            refuse("holds mostly files that stage did not put there")
-        }
-        _ => Ok(()),
+    if was_published(prefix, is_recorded) {
+        return Ok(());
     }
+    match Added::find(prefix)? {
+        Added { tops, .. } if tops.is_empty() => Ok(()),
+        Added { tops, are_most } => refuse(&format!(
+            "holds {}files that stage did not put there, beside a tree that was copied or unpacked: {}",
+            if are_most { "mostly " } else { "" },
+            some_of(tops.iter().map(show), 3)
+        )),
+    }
+}
+
+/// What a tree contains and its manifest does not list.
+pub struct Added {
+    /// A folder stands for all that is in it.
+    pub tops: Vec<PathBuf>,
+    are_most: bool,
+}
+
+impl Added {
+    /// With a manifest that cannot be read, nothing is known to be ours.
+    pub fn find(tree: &Path) -> Result<Self> {
+        let entries = Manifest::read(tree).ok().flatten().unwrap_or_default().files;
+        let mut listed = HashSet::default();
+        for path in
+            entries.iter().map(|entry| entry.path.as_path()).chain([manifest::PATH.as_ref()])
+        {
+            path.ancestors().take_while(|path| listed.insert(*path)).for_each(drop);
+        }
+        let mut added: Vec<PathBuf> = walk::walk(tree)?.into_iter().map(|(path, _)| path).collect();
+        added.retain(|path| {
+            !listed.contains(path.as_path()) && !paths::name(path).starts_with(files::UNFINISHED)
+        });
+        let are_most = added.len() > listed.len();
+        added.retain(|path| listed.contains(paths::parent(path)));
+        Ok(Self { tops: added, are_most })
+    }
+
+    /// Moves them out of `tree`, to the same paths in a new folder beside it, and returns that.
+    pub fn move_aside(&self, tree: &Path) -> Result<PathBuf> {
+        let kept = unused_name(tree, "kept");
+        for path in &self.tops {
+            fs_err::create_dir_all(kept.join(paths::parent(path)))?;
+            fs_err::rename(tree.join(path), kept.join(path))?;
+        }
+        Ok(kept)
+    }
+}
+
+/// `FOLDER.ENDING`, then `FOLDER.ENDING-1` and so on.
+fn numbered<'a>(folder: &'a Path, ending: &'a str) -> impl Iterator<Item = PathBuf> + 'a {
+    let endings = (1..).map(move |number| format!("{ending}-{number}"));
+    std::iter::once(ending.into()).chain(endings).map(|ending| folder.with_added_extension(ending))
+}
+
+fn unused_name(folder: &Path, ending: &str) -> PathBuf {
+    numbered(folder, ending).find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+}
+
+/// Where to keep a tree that fails `verify`. It has a number if the usual name is taken.
+pub fn place_for_rejected(prefix: &Path) -> PathBuf {
+    unused_name(prefix, "rejected")
+}
+
+/// The trees that earlier builds rejected. What could not be replaced as a prefix is not ours.
+pub fn rejected_trees(prefix: &Path, inputs: &[(&str, PathBuf)]) -> Vec<PathBuf> {
+    let taken = numbered(prefix, "rejected").take_while(|path| path.symlink_metadata().is_ok());
+    let is_ours = |path: &PathBuf| {
+        has_manifest(path)
+            && !path.join(SBOM).exists()
+            && check_replaceable(path, inputs, false).is_ok()
+    };
+    taken.filter(is_ours).collect()
 }

@@ -55,7 +55,7 @@ pub fn merge<'a>(parts: &[Part<'a>]) -> Result<Vec<(&'a Path, Entry)>> {
     Ok(merged.into_values().collect())
 }
 
-/// Whether both have the same bytes. If either is executable, `ours` is.
+/// Whether both have the same bytes. `ours` becomes executable if either is.
 fn unite(ours: &mut Content, other: &Content) -> bool {
     match (ours, other) {
         (

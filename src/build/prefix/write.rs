@@ -31,7 +31,7 @@ pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
     })
 }
 
-/// The paths of a tree that stay: those with nothing below them that `keep` takes, and their folders.
+/// The files, links and empty folders that `keep` accepts, with their parents.
 pub fn select<'a>(
     all: impl Iterator<Item = &'a Path> + Clone,
     keep: impl Fn(&Path) -> bool,

@@ -10,6 +10,7 @@ use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpo
 use crate::format::listing::{self, Content, Entry, OriginKind};
 use crate::format::patch::{Files, Patch, PatchError};
 use crate::format::pattern::Pattern;
+use crate::format::report::some_of;
 use crate::format::setting::{Name, Word};
 use crate::sys::paths::show;
 use crate::sys::progress::Event;
@@ -50,7 +51,7 @@ impl<'a> Checkouts<'a> {
             *rev = self.revision(fetcher, from)?;
             tracing::debug!("{name}: {} of {} names the revision {rev}", from.file.0, from.source);
         }
-        fetcher.checkout(&location).map_err(|error| match (error.find(), &location) {
+        fetcher.checkout(&location, &self.parts_read(name)).map_err(|error| match (error.find(), &location) {
             (Some(FetchError::Failed { .. }), Location::Deb { .. }) => {
                 let day = self.stack.debian_snapshot.map(|day| format!(" from {day}"));
                 let upstream = options.upstream.as_deref().unwrap_or("upstream's release tag");
@@ -63,6 +64,16 @@ impl<'a> Checkouts<'a> {
             }
             _ => error,
         })
+    }
+
+    /// The paths of a source that any component reads; none means all.
+    fn parts_read(&self, name: &Name) -> Vec<PathBuf> {
+        let projects = self.stack.components.iter().filter_map(Recipe::project);
+        let lists: Vec<_> = projects.filter_map(|project| project.reads.get(name)).collect();
+        match lists.iter().any(|parts| parts.is_empty()) {
+            true => Vec::new(),
+            false => lists.into_iter().flatten().cloned().collect(),
+        }
     }
 
     fn revision(&self, fetcher: &Fetcher<'_>, from: &RevFrom) -> Result<String> {
@@ -92,10 +103,33 @@ impl<'a> Checkouts<'a> {
                 source.overlay(fetcher, &patched_files(fetcher, recipe, checkout, patches)?)?;
                 source.digest = listing::digest_of(&source.files);
             }
+            if checkout.kind == OriginKind::Git {
+                refuse_lfs_pointers(name, &source)?;
+            }
             Ok((name, source))
         };
         project.reads.iter().map(read).collect()
     }
+}
+
+/// A pointer would be built or installed in place of the file that it stands for.
+fn refuse_lfs_pointers(name: &Name, source: &SourceFiles) -> Result<()> {
+    const START: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:";
+    let is_pointer = |(root, entry): &(&Path, &Entry)| {
+        // Only the digits of its `size` line vary in length.
+        matches!(entry.content, Content::File { size: 126..=138, .. })
+            && files::read(&root.join(&entry.path), 200).is_ok_and(|text| text.starts_with(START))
+    };
+    let pointers: Vec<_> =
+        source.entries().filter(is_pointer).map(|(_, entry)| show(&entry.path)).collect();
+    if pointers.is_empty() {
+        return Ok(());
+    }
+    let message =
+        format!("stage does not fetch Git LFS files, and {name} has {}", some_of(pointers, 3));
+    Err(Error::new(message).help(format!(
+        "clone it with git-lfs and pass --source {name}=PATH, or `exclude` these files from the source"
+    )))
 }
 
 /// The files that `patches` change. A user's folder may have some of the patches already.

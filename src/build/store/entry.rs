@@ -43,7 +43,7 @@ fn seal(disk: &Path, content: &Content) -> Result<()> {
 impl Installed {
     /// Reads the entry in `folder`. Files that are not sealed are hashed, as are all unless `trust_seal`.
     pub(super) fn read(folder: &Path, key: Digest, trust_seal: bool) -> Result<Self> {
-        let mut this: Self = json::load(&folder.join(RECORD))?;
+        let mut this: Self = json::load_record(&folder.join(RECORD))?;
         this.tree = folder.join(TREE);
         let is_confined = |entry: &Entry| paths::confine(&entry.path).as_ref() == Some(&entry.path);
         if this.key != key

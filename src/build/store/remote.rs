@@ -1,20 +1,22 @@
 //! Installed trees shared between machines, each as one archive in a folder or an S3 bucket.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::entry::{RECORD, TREE};
-use super::{Installed, s3};
+use super::entry::{Installed, RECORD, TREE};
+use super::s3;
 use crate::format::digest::Digest;
 use crate::format::setting::Name;
-use crate::sys::store::Store;
+use crate::sys::http::address::local_path;
+use crate::sys::store::{self, Store};
 use crate::sys::{Error, Result, files, paths};
 
 pub struct Remote {
     backend: Backend,
-    is_read_only: bool,
+    /// By a flag, or since an upload has failed.
+    is_read_only: AtomicBool,
     /// Once it has failed to answer, no other component waits for it.
     is_down: AtomicBool,
 }
@@ -30,9 +32,10 @@ fn object_name(name: &Name, key: Digest) -> String {
 
 impl Remote {
     pub fn new(address: &Path, is_read_only: bool) -> Result<Self> {
-        let backend = match address.to_str().and_then(|text| text.trim().split_once("://")) {
+        let text = address.to_str().unwrap_or("").trim();
+        let backend = match text.split_once("://") {
             Some(("s3", rest)) => Backend::S3(Box::new(s3::Client::new(rest)?)),
-            Some(("file", folder)) => Backend::Folder(folder.into()),
+            Some(("file", _)) => Backend::Folder(local_path(text).unwrap_or_default()),
             Some((scheme, _)) => {
                 return Err(Error::new(format!(
                     "a remote cache is s3://BUCKET/PATH or a folder, not {scheme}://"
@@ -40,11 +43,22 @@ impl Remote {
             }
             None => Backend::Folder(address.into()),
         };
-        Ok(Self { backend, is_read_only, is_down: AtomicBool::new(false) })
+        // Inside a checkout, an empty folder would count as source until the first upload.
+        if let Backend::Folder(root) = &backend
+            && !is_read_only
+            && root.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+        {
+            _ = store::tag_as_cache(root);
+        }
+        Ok(Self { backend, is_read_only: is_read_only.into(), is_down: false.into() })
     }
 
     pub fn needs_network(&self) -> bool {
         matches!(self.backend, Backend::S3(_))
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        if let Backend::Folder(root) = &self.backend { Some(root) } else { None }
     }
 
     /// Gives `None`, or false, without asking once the cache is down.
@@ -71,8 +85,7 @@ impl Remote {
             crate::format::archive::unpack(file, &folder, &|path| Some(path.into()))
         });
         let installed = unpacked.and_then(|()| Installed::read(&folder, key, false));
-        let installed =
-            installed.map_err(|error| Error::new(format!("{object} is corrupt: {error}")))?;
+        let installed = installed.map_err(|error| error.context(format!("{object} is corrupt")))?;
         store.adopt(name, &folder, installed).map(Some)
     }
 
@@ -90,22 +103,28 @@ impl Remote {
             Backend::Folder(root) => Ok(!root.join(&object).exists()),
             Backend::S3(client) => client.has(&object).map(|has| !has),
         };
-        if self.is_read_only || !self.ask(is_wanted)? {
+        if self.is_read_only.load(Ordering::Relaxed) || !self.ask(is_wanted)? {
             return Ok(());
         }
-        self.ask(|backend| match backend {
+        // Credentials that may only read must not cost the other components their hits.
+        self.upload(store, &object, installed)
+            .inspect_err(|_| self.is_read_only.store(true, Ordering::Relaxed))
+    }
+
+    fn upload(&self, store: &Store, object: &str, installed: &Installed) -> Result<()> {
+        match &self.backend {
             Backend::Folder(root) => {
-                let path = root.join(&object);
+                let path = root.join(object);
                 let file = files::begin(&path)?;
                 pack(installed, file.as_file()).map_err(files::naming(&path))?;
                 files::finish(file, &path, 0o644)
             }
             Backend::S3(client) => {
                 let scratch = store.scratch()?;
-                pack(installed, &File::create(scratch.join("archive"))?)?;
-                client.put(&object, &scratch.join("archive"))
+                pack(installed, fs_err::File::create(scratch.join("archive"))?.file())?;
+                client.put(object, &scratch.join("archive"))
             }
-        })
+        }
     }
 }
 
@@ -119,31 +138,4 @@ fn pack(installed: &Installed, file: &File) -> Result<()> {
     archive.append_path_with_name(paths::parent(&installed.tree).join(RECORD), RECORD)?;
     archive.append_dir_all(TREE, &installed.tree)?;
     Ok(archive.into_inner()?.finish()?.flush()?)
-}
-
-/// Fails a transfer that crawls: building is then the quicker way.
-pub(super) struct Paced<R> {
-    input: R,
-    deadline: std::time::Instant,
-}
-
-impl<R> Paced<R> {
-    const SLOWEST_BYTES_A_SECOND: f64 = 100_000.0;
-
-    pub fn new(input: R, patience: std::time::Duration) -> Self {
-        Self { input, deadline: std::time::Instant::now() + patience }
-    }
-}
-
-impl<R: Read> Read for Paced<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        crate::sys::process::check_interrupt()?;
-        let count = self.input.read(buffer)?;
-        self.deadline +=
-            std::time::Duration::from_secs_f64(count as f64 / Self::SLOWEST_BYTES_A_SECOND);
-        if std::time::Instant::now() > self.deadline {
-            return Err(Error::new("it is slower than 100 kB/s").into());
-        }
-        Ok(count)
-    }
 }

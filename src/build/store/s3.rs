@@ -1,28 +1,29 @@
-//! The three S3 requests that the remote cache makes.
+//! The S3 requests that the remote cache makes.
 //!
 //! Credentials come from the environment alone: no instance metadata service is ever asked.
 
-use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
-use ureq::http::Response;
-use ureq::{Agent, Body, SendBody};
+use rusty_s3::{Bucket, Credentials, UrlStyle};
 
-use super::remote::Paced;
 use crate::sys::environment::setting;
-use crate::sys::{Error, Result, files, http};
+use crate::sys::files::{self, MEGABYTE};
+use crate::sys::http::{
+    self, Explanation, Failure, Method, Payload, Reply, Request, address, retry,
+};
+use crate::sys::{Error, Result};
 
-const SIGNATURE_LIFE: Duration = Duration::from_secs(3600);
+const SIGNATURE_SECONDS: u64 = 3600;
+/// One PUT holds at most 5 GB, and a smaller part is cheaper to send again.
+const PART_SIZE: u64 = 64 * MEGABYTE;
 
 pub struct Client {
     bucket: Bucket,
     folder: String,
     credentials: Option<Credentials>,
-    agent: Agent,
-    patience: Duration,
+    http: http::Client,
 }
 
 impl Client {
@@ -30,21 +31,9 @@ impl Client {
     pub fn new(address: &str) -> Result<Self> {
         let (name, folder) = address.split_once('/').unwrap_or((address, ""));
         let region = setting("AWS_REGION").or_else(|| setting("AWS_DEFAULT_REGION"));
-        let region = region.unwrap_or_else(|| "us-east-1".into());
-        let (endpoint, style) =
-            match setting("AWS_ENDPOINT_URL_S3").or_else(|| setting("AWS_ENDPOINT_URL")) {
-                Some(own) => (format!("{}/", own.trim_end_matches('/')), UrlStyle::Path),
-                None => (format!("https://s3.{region}.amazonaws.com"), UrlStyle::VirtualHost),
-            };
-        let refuse = |cause: String| {
-            Error::new(format!("s3://{address} at {}: {cause}", http::redact(&endpoint)))
-        };
-        if name.is_empty() {
-            return Err(refuse("it names no bucket".into()));
-        }
-        let url = endpoint.parse().map_err(|error| refuse(format!("{error}")))?;
-        let bucket = Bucket::new(url, style, name.to_owned(), region)
-            .map_err(|error| refuse(error.to_string()))?;
+        let endpoint = setting("AWS_ENDPOINT_URL_S3").or_else(|| setting("AWS_ENDPOINT_URL"));
+        let bucket = bucket(name, region.as_deref().unwrap_or("us-east-1"), endpoint)
+            .map_err(|error| error.context(format!("s3://{address}")))?;
         let keys = setting("AWS_ACCESS_KEY_ID").zip(setting("AWS_SECRET_ACCESS_KEY"));
         let credentials = keys.map(|(key, secret)| match setting("AWS_SESSION_TOKEN") {
             Some(token) => Credentials::new_with_token(key, secret, token),
@@ -53,54 +42,183 @@ impl Client {
         let seconds = setting("STAGE_REMOTE_TIMEOUT").map_or(Ok(20), |text| text.parse::<u16>());
         let seconds =
             seconds.map_err(|_| Error::new("STAGE_REMOTE_TIMEOUT is a whole number of seconds"))?;
-        let patience = Duration::from_secs(seconds.max(1).into());
-        let agent = http::agent(&endpoint, patience);
-        Ok(Self { bucket, folder: folder.trim_matches('/').into(), credentials, agent, patience })
+        let http = http::Client::paced(Duration::from_secs(seconds.max(1).into()));
+        Ok(Self { bucket, folder: folder.trim_matches('/').into(), credentials, http })
     }
 
-    fn key(&self, object: &str) -> String {
-        format!("{}/{object}", self.folder).trim_start_matches('/').into()
+    /// Sends one signed request. `query` is in name order.
+    fn send(
+        &self,
+        method: Method,
+        object: &str,
+        query: &[(&str, &str)],
+        payload: Payload<'_>,
+    ) -> Result<Reply> {
+        let key = format!("{}/{object}", self.folder);
+        let mut url = self.bucket.object_url(key.trim_start_matches('/'));
+        match &self.credentials {
+            Some(own) => {
+                url = rusty_s3::signing::sign(
+                    &SystemTime::now().try_into().map_err(Error::of)?,
+                    signed_method(&method),
+                    url,
+                    own.key(),
+                    own.secret(),
+                    own.token(),
+                    self.bucket.region(),
+                    SIGNATURE_SECONDS,
+                    query.iter().copied(),
+                    std::iter::empty(),
+                )
+            }
+            None if query.is_empty() => {}
+            None => _ = url.query_pairs_mut().extend_pairs(query),
+        }
+        self.judge(self.http.send(&Request { payload, ..Request::new(method, url) })?)
     }
 
-    /// `None` for an object that is not there.
-    fn judge(result: Result<Response<Body>, ureq::Error>) -> Result<Option<Response<Body>>> {
-        let response = result.map_err(ureq::Error::into_io)?;
-        match response.status() {
-            status if status.is_success() => Ok(Some(response)),
-            status if status == 404 => Ok(None),
-            status => Err(Error::new(format!("the server answered {status}"))),
+    /// Turns a refusal into an error with S3's own words, and what to do about it.
+    fn judge(&self, reply: Reply) -> Result<Reply> {
+        let region = reply.header("x-amz-bucket-region").map(str::to_owned);
+        let is_unsigned = self.credentials.is_none() && reply.status() == 403;
+        reply.succeeded(&explanation).map_err(|error| {
+            match region.filter(|region| region != self.bucket.region()) {
+                Some(region) => error.help(format!("the bucket is in {region}: set AWS_REGION")),
+                None if is_unsigned => error.help(
+                    "the request was not signed: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+                ),
+                None => error,
+            }
+        })
+    }
+
+    /// False for an object that is not there.
+    fn found(&self, result: Result<()>) -> Result<bool> {
+        let Err(error) = result else { return Ok(true) };
+        let Some(Failure::Status { status, explanation, .. }) = error.find() else {
+            return Err(error);
+        };
+        let code = explanation.as_ref().and_then(|explanation| explanation.code.as_deref());
+        match (status.as_u16(), code) {
+            (404, code) if code != Some("NoSuchBucket") => Ok(false),
+            // Without s3:ListBucket, S3 denies access to an object that does not exist.
+            (403, None | Some("AccessDenied")) if self.credentials.is_some() => {
+                tracing::debug!("taking this for a miss: {}", error.message());
+                Ok(false)
+            }
+            _ => Err(error),
         }
     }
 
     pub fn has(&self, object: &str) -> Result<bool> {
-        let url = self
-            .bucket
-            .head_object(self.credentials.as_ref(), &self.key(object))
-            .sign(SIGNATURE_LIFE);
-        Ok(Self::judge(self.agent.head(url.as_str()).call())?.is_some())
+        self.found(retry(|| self.send(Method::HEAD, object, &[], Payload::None).map(drop)))
     }
 
     pub fn get(&self, object: &str, to: &Path) -> Result<bool> {
-        let url = self
-            .bucket
-            .get_object(self.credentials.as_ref(), &self.key(object))
-            .sign(SIGNATURE_LIFE);
-        let Some(response) = Self::judge(self.agent.get(url.as_str()).call())? else {
-            return Ok(false);
-        };
-        let mut body = Paced::new(response.into_body().into_reader(), self.patience);
-        io::copy(&mut body, &mut io::BufWriter::with_capacity(1 << 18, File::create(to)?))?;
-        Ok(true)
+        self.found(retry(|| {
+            let mut body = self.send(Method::GET, object, &[], Payload::None)?.into_body();
+            let mut output = io::BufWriter::with_capacity(1 << 18, fs_err::File::create(to)?);
+            io::copy(&mut body, &mut output)?;
+            Ok(output.flush()?)
+        }))
     }
 
     pub fn put(&self, object: &str, from: &Path) -> Result<()> {
-        let url = self
-            .bucket
-            .put_object(self.credentials.as_ref(), &self.key(object))
-            .sign(SIGNATURE_LIFE);
-        let (file, metadata) = files::open(from)?;
-        let request = self.agent.put(url.as_str()).header("content-length", metadata.len());
-        let sent = request.send(SendBody::from_owned_reader(Paced::new(file, self.patience)));
-        Self::judge(sent)?.map(drop).ok_or_else(|| Error::new("the bucket does not exist"))
+        match files::open(from)?.1.len() {
+            size if size > PART_SIZE => self.put_in_parts(object, from, size),
+            size => retry(|| self.send(Method::PUT, object, &[], Payload::File(from, 0..size)))
+                .map(drop),
+        }
+    }
+
+    fn put_in_parts(&self, object: &str, from: &Path, size: u64) -> Result<()> {
+        let started = self.post(object, ("uploads", ""), "")?;
+        let id = element(&started, "UploadId").ok_or_else(|| Error::new("it sent no UploadId"))?;
+        let upload = ("uploadId", id.as_str());
+        let send_parts = || {
+            let mut parts = String::new();
+            for (number, start) in (1_u32..).zip((0..size).step_by(PART_SIZE as usize)) {
+                let number = number.to_string();
+                let query = [("partNumber", number.as_str()), upload];
+                let part = Payload::File(from, start..size.min(start + PART_SIZE));
+                let reply = retry(|| self.send(Method::PUT, object, &query, part.clone()))?;
+                let tag = reply.header("etag").ok_or_else(|| Error::new("it sent no ETag"))?;
+                parts +=
+                    &format!("<Part><PartNumber>{number}</PartNumber><ETag>{tag}</ETag></Part>");
+            }
+            let list = format!("<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>");
+            // This request can fail after its status, 200, has been sent.
+            let ended = self.post(object, upload, &list)?;
+            explanation(&ended).map_or(Ok(()), |words| Err(Error::new(words)))
+        };
+        // Parts that are left behind are billed.
+        send_parts()
+            .inspect_err(|_| _ = self.send(Method::DELETE, object, &[upload], Payload::None))
+    }
+
+    fn post(&self, object: &str, query: (&str, &str), body: &str) -> Result<String> {
+        let payload = Payload::Bytes(body.as_bytes());
+        let answer = retry(|| {
+            self.send(Method::POST, object, &[query], payload.clone())?.into_bytes(MEGABYTE)
+        })?;
+        Ok(String::from_utf8_lossy(&answer).into_owned())
+    }
+}
+
+fn bucket(name: &str, region: &str, endpoint: Option<String>) -> Result<Bucket> {
+    if name.is_empty() {
+        return Err(Error::new("it names no bucket"));
+    }
+    // Amazon's certificate covers one more label, so a name with dots goes in the path.
+    let is_label = endpoint.is_none() && !name.contains('.');
+    let style = if is_label { UrlStyle::VirtualHost } else { UrlStyle::Path };
+    let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+    let url = address::parse(&format!("{}/", endpoint.trim_end_matches('/')))?;
+    Bucket::new(url, style, name.to_owned(), region.to_owned())
+        .map_err(|error| Error::of(error).context(http::redact(&endpoint)))
+}
+
+fn signed_method(method: &Method) -> rusty_s3::Method {
+    match *method {
+        Method::HEAD => rusty_s3::Method::Head,
+        Method::PUT => rusty_s3::Method::Put,
+        Method::POST => rusty_s3::Method::Post,
+        Method::DELETE => rusty_s3::Method::Delete,
+        _ => rusty_s3::Method::Get,
+    }
+}
+
+fn element(xml: &str, name: &str) -> Option<String> {
+    let document = roxmltree::Document::parse(xml.trim_start()).ok()?;
+    let found = document.descendants().find(|node| node.tag_name().name() == name)?;
+    found.text().map(Into::into)
+}
+
+/// Other elements of an error repeat the request, with its token, so they are never shown.
+fn explanation(xml: &str) -> Option<Explanation> {
+    let code = element(xml, "Code")?;
+    Some(Explanation { message: element(xml, "Message").unwrap_or_default(), code: Some(code) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bucket_with_dots_or_on_another_server_goes_in_the_path() {
+        let address = |name, endpoint: Option<&str>| {
+            bucket(name, "eu-west-1", endpoint.map(Into::into)).unwrap().object_url("a").to_string()
+        };
+        assert_eq!(address("ci", None), "https://ci.s3.eu-west-1.amazonaws.com/a");
+        assert_eq!(address("ci.cache", None), "https://s3.eu-west-1.amazonaws.com/ci.cache/a");
+        assert_eq!(address("ci", Some("http://[::1]:9/s3/")), "http://[::1]:9/s3/ci/a");
+    }
+
+    #[test]
+    fn an_error_gives_its_code_and_message_and_not_the_token() {
+        let xml = "<?xml version='1.0'?><Error><Code>ExpiredToken</Code>\
+                   <Message>It has expired.</Message><Token-0>hunter2</Token-0></Error>";
+        assert_eq!(explanation(xml).unwrap().to_string(), "ExpiredToken: It has expired.");
+        assert!(explanation("<html>busy").is_none());
     }
 }

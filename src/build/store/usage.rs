@@ -1,4 +1,4 @@
-//! How much the store holds, and making it hold less.
+//! How much the store holds, and pruning it.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::sys::scratch::Lock;
 use crate::sys::store::{Area, Store};
-use crate::sys::{Result, files, paths, walk};
+use crate::sys::{Result, files, mounts, paths, walk};
 
 pub const AREAS: [Area; 6] = [
     Area::Installed,
@@ -40,11 +40,23 @@ fn size(path: &Path) -> u64 {
     of(path) + below.par_iter().map(|(inner, _)| of(&path.join(inner))).sum::<u64>()
 }
 
+/// Each name that stage gives in the store has a hash in it, or marks unfinished work.
+fn is_named_by_stage(path: &Path) -> bool {
+    let is_hash = |part: &str| {
+        matches!(part.len(), 16 | 40 | 64) && part.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    let name = paths::name(path);
+    name.starts_with(files::UNFINISHED) || name.split(['-', '.']).any(is_hash)
+}
+
+/// The entries of an area that stage made.
+fn entries(store: &Store, area: Area) -> impl Iterator<Item = PathBuf> + use<> {
+    files::list(&store.area(area)).into_iter().filter(|path| is_named_by_stage(path))
+}
+
 /// Everything that can be removed by itself, the most recently used first.
 pub fn items(store: &Store) -> Vec<Item> {
-    let all = AREAS.iter().flat_map(|area| {
-        files::list(&store.area(*area)).into_iter().map(|path| (area.name(), path))
-    });
+    let all = AREAS.iter().flat_map(|area| entries(store, *area).map(|path| (area.name(), path)));
     let mut dated: Vec<(SystemTime, Item)> = all
         .filter_map(|(area, path)| {
             let used = path.symlink_metadata().ok()?.modified().ok()?;
@@ -90,19 +102,20 @@ pub fn prune(
         total += item.bytes;
         total > limits.bytes || item.idle_seconds >= limits.idle.as_secs()
     });
+    doomed.retain(|item| !contains_mount(&item.path));
     if !dry_run {
-        // Pruning is how a full disk is freed, so it must need no new folder.
-        let bin = store.area(Area::Scratch);
-        for item in &doomed {
-            files::remove(&bin)?;
-            fs_err::rename(&item.path, &bin)?;
+        for Item { path, .. } in &doomed {
+            // Pruning is how a full disk is freed, so it must need no new folder.
+            let bin = format!("{}pruned-{}", files::UNFINISHED, paths::name(path));
+            files::discard(path, &path.with_file_name(bin))?;
         }
-        files::remove(&bin)?;
-        let locks = files::list(&store.area(Area::Locks));
-        locks
-            .iter()
-            .filter(|lock| !lock.ends_with("store"))
-            .try_for_each(|lock| files::remove(lock))?;
+        let leftovers = entries(store, Area::Scratch).chain(entries(store, Area::Locks));
+        leftovers.filter(|path| !contains_mount(path)).try_for_each(|path| files::remove(&path))?;
     }
     Ok(doomed)
+}
+
+fn contains_mount(path: &Path) -> bool {
+    let point = path.is_dir().then(|| mounts::first_within(&path.canonicalize().ok()?)).flatten();
+    point.inspect(|point| tracing::debug!("keeping the mount {}", paths::show(point))).is_some()
 }

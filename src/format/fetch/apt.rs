@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{FetchError, Fetcher};
+use super::{Fetcher, failed, tool};
 use crate::format::digest::Digest;
+use crate::sys::http::address;
 use crate::sys::process::{self, Invocation};
 use crate::sys::{Error, Result, environment, files};
 
@@ -29,23 +30,19 @@ pub(super) fn archives() -> Vec<String> {
 
 pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<PathBuf> {
     if let Some(mirror) = environment::setting("STAGE_DEB_MIRROR") {
-        let scheme = if mirror.starts_with('/') { "file://" } else { "" };
-        return fetcher
-            .download(&format!("{scheme}{}/{name}", mirror.trim_end_matches('/')), sha256);
+        return fetcher.download(&address::below(&mirror, name), sha256);
     }
     fetcher.keep_download(name, sha256, |file| {
-        let mut first_trouble = None;
+        let mut first_error = None;
         for archive in archives() {
             match fetch(&format!("{archive}{name}"), file) {
                 Ok(()) => return Digest::of_file(file),
-                Err(error) => {
-                    _ = first_trouble.get_or_insert(error.to_string().replace(&archive, ""))
-                }
+                Err(error) => _ = first_error.get_or_insert(error),
             }
             process::check_interrupt()?;
         }
-        let trouble = first_trouble.unwrap_or_else(|| "this machine has no apt sources".into());
-        Err(Error::of(FetchError::Failed { name: name.into(), cause: trouble }).help(USE_A_MIRROR))
+        let cause = first_error.unwrap_or_else(|| Error::new("this machine has no apt sources"));
+        Err(failed(name, cause).help(USE_A_MIRROR))
     })
 }
 
@@ -53,10 +50,8 @@ pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<Pat
 fn fetch(url: &str, file: &Path) -> Result<()> {
     files::remove(file)?;
     let helper = Invocation::new(HELPER).args(["-o", "Acquire::Retries=3", "-qq", "download-file"]);
-    helper
-        .arg(url.replace('+', "%2b").replacen("mirror%2b", "mirror+", 1))
-        .arg(file)
-        .output(TIME_LIMIT)?;
+    let url = url.replace('+', "%2b").replacen("mirror%2b", "mirror+", 1);
+    tool::stdout_of(&helper.arg(url).arg(file), TIME_LIMIT)?;
     // For a `file:` archive apt makes a link.
     if let Ok(target) = file.read_link() {
         files::remove(file)?;

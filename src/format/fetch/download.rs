@@ -4,26 +4,22 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{FetchError, Fetcher};
+use super::{FetchError, Fetcher, failed};
 use crate::format::digest::{Digest, Hashing};
+use crate::sys::http::{self, Client, Method, Request, address};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::store::{self, Area};
-use crate::sys::{Error, Result, files, http, paths, process};
+use crate::sys::{Error, Result, files, paths, process};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const PAUSES_MS: [u64; 3] = [250, 1000, 3000];
+const TIMEOUT: Duration = Duration::from_secs(30);
 const SIZE_LIMIT: u64 = 16 << 30;
-
-enum Trouble {
-    /// Another try may go better.
-    Passing(String),
-    Lasting(String),
-    Local(Error),
-}
 
 impl Fetcher<'_> {
     pub fn download(&self, url: &str, sha256: Digest) -> Result<PathBuf> {
-        self.keep_download(url, sha256, |file| self.transfer_patiently(url, file))
+        self.keep_download(url, sha256, |file| {
+            http::retry(|| self.transfer(url, file))
+                .map_err(|error| failed(&http::redact(url), error))
+        })
     }
 
     /// Has `fetch` write the file and return its hash, unless the store has it whole.
@@ -52,74 +48,35 @@ impl Fetcher<'_> {
         Ok(place)
     }
 
-    fn transfer_patiently(&self, url: &str, file: &Path) -> Result<Digest> {
-        let mut pauses = PAUSES_MS.into_iter();
-        loop {
-            let cause = match (self.transfer(url, file), pauses.next()) {
-                (Ok(digest), _) => return Ok(digest),
-                (Err(Trouble::Local(error)), _) => return Err(error),
-                (Err(Trouble::Passing(_)), Some(pause)) => {
-                    std::thread::sleep(Duration::from_millis(pause));
-                    continue;
-                }
-                (Err(Trouble::Passing(cause)), None) => {
-                    format!("{cause} (tried {} times)", PAUSES_MS.len() + 1)
-                }
-                (Err(Trouble::Lasting(cause)), _) => cause,
-            };
-            return Err(Error::of(FetchError::Failed { name: http::redact(url), cause }));
-        }
-    }
-
-    fn transfer(&self, url: &str, path: &Path) -> Result<Digest, Trouble> {
-        process::check_interrupt().map_err(Trouble::Local)?;
+    fn transfer(&self, url: &str, path: &Path) -> Result<Digest> {
         let (mut body, total) = open(url)?;
         let name = http::redact(url);
-        let mut output =
-            Hashing::new(fs_err::File::create(path).map_err(|error| Trouble::Local(error.into()))?);
+        let mut output = Hashing::new(fs_err::File::create(path)?);
         let (mut buffer, mut done) = (vec![0; 256 << 10], 0);
         loop {
-            process::check_interrupt().map_err(Trouble::Local)?;
-            let cut_off = |error| {
-                Trouble::Passing(format!("the download was cut off after {done} bytes: {error}"))
-            };
-            let count = match body.read(&mut buffer).map_err(cut_off)? {
+            process::check_interrupt()?;
+            let count = match body.read(&mut buffer)? {
                 0 => return Ok(output.finish().1),
                 count => count,
             };
             done += count as u64;
             if done.max(total) > SIZE_LIMIT {
-                return Err(Trouble::Lasting("it exceeds the limit of 16 GiB".into()));
+                return Err(Error::new("it exceeds the limit of 16 GiB"));
             }
-            output.write_all(&buffer[..count]).map_err(|error| Trouble::Local(error.into()))?;
+            output.write_all(&buffer[..count])?;
             (self.progress)(Event::Count { subject: paths::name(name.as_ref()), done, total });
         }
     }
 }
 
 /// The body and its length, which is zero if it is not stated.
-fn open(url: &str) -> Result<(Box<dyn Read>, u64), Trouble> {
-    if let Some(path) = url.strip_prefix("file://") {
-        let opened =
-            files::open(path.as_ref()).or_else(|_| files::open(path.replace("%20", " ").as_ref()));
-        let (file, metadata) = opened.map_err(|error| Trouble::Lasting(error.to_string()))?;
+fn open(url: &str) -> Result<(Box<dyn Read>, u64)> {
+    if let Some(path) = address::local_path(url) {
+        let (file, metadata) = files::open(&path)?;
         return Ok((Box::new(file), metadata.len()));
     }
-    let response =
-        http::agent(url, PATIENCE).get(url).call().map_err(|error| match error.to_string() {
-            cause if cause.contains("certificate") => {
-                Trouble::Lasting(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
-            }
-            _ if matches!(error, ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
-                Trouble::Lasting("it is not a valid address".into())
-            }
-            cause => Trouble::Passing(cause),
-        })?;
-    let (status, total) = (response.status(), response.body().content_length().unwrap_or(0));
-    let refusal = format!("the server answered {status}");
-    match status.as_u16() {
-        200 => Ok((Box::new(response.into_body().into_reader()), total)),
-        408 | 429 | 500.. => Err(Trouble::Passing(refusal)),
-        _ => Err(Trouble::Lasting(refusal)),
-    }
+    let request = Request::new(Method::GET, address::parse(url)?);
+    let reply = Client::new(TIMEOUT).send(&request)?.succeeded(&|_| None)?;
+    let total = reply.length().unwrap_or(0);
+    Ok((Box::new(reply.into_body()), total))
 }

@@ -8,14 +8,15 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use crate::format::archive::FILE_LIMIT;
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Content, Entry, Mode};
 use crate::sys::files::{self, Stamp};
 use crate::sys::store::{self, Area, Store};
 use crate::sys::walk::{self, DEPTH_LIMIT, ENTRY_LIMIT};
-use crate::sys::{Result, paths, process};
+use crate::sys::{Error, Result, paths, process};
 
-/// The memo's format: this line, then records of a stamp and a hash.
+/// The format of the cache of hashes: this line, then records of a stamp and a hash.
 const MEMO_HEADER: &[u8] = b"stage index 1\n";
 const RECORD_SIZE: usize = Stamp::SIZE + 32;
 /// A file may change again within one tick of a coarse clock, and keep its stamp.
@@ -39,13 +40,15 @@ pub struct Index {
 
 struct Found {
     entry: Entry,
-    /// For a file: its stamp, if that can vouch for the hash next time, and whether it was read.
+    /// What `stat` says of a file, unless it was changed too recently to be trusted.
     stamp: Option<Stamp>,
     was_read: bool,
 }
 
 struct Scan<'a> {
     root: &'a Path,
+    /// The store's own folder, which may be inside `root`.
+    store: PathBuf,
     parts: &'a [PathBuf],
     purpose: Purpose,
     known: HashMap<&'a [u8], &'a [u8]>,
@@ -61,7 +64,14 @@ impl Index {
         let records = memo.strip_prefix(MEMO_HEADER).unwrap_or_default().chunks_exact(RECORD_SIZE);
         let known = records.map(|record| record.split_at(Stamp::SIZE)).collect();
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-        let scan = Scan { root, parts, purpose, known, settled_before: now - SETTLING_SECONDS };
+        let scan = Scan {
+            root,
+            store: store.root.join(store::LAYOUT),
+            parts,
+            purpose,
+            known,
+            settled_before: now - SETTLING_SECONDS,
+        };
         let found = scan.folder(Path::new(""), 0)?;
 
         if found.iter().any(|one| one.was_read && one.stamp.is_some()) {
@@ -85,6 +95,9 @@ impl Scan<'_> {
     fn folder(&self, folder: &Path, depth: usize) -> Result<Vec<Found>> {
         process::check_interrupt()?;
         let disk = self.root.join(folder);
+        if disk == self.store {
+            return Ok(Vec::new());
+        }
         let listing =
             std::fs::read_dir(&disk).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
         let mut children: Vec<(PathBuf, DirEntry)> =
@@ -142,6 +155,10 @@ impl Scan<'_> {
         if !metadata.is_file() {
             return Ok(Vec::new());
         }
+        if self.purpose == Purpose::Package && metadata.len() > FILE_LIMIT {
+            let refusal = Error::new("it exceeds the limit of 16 GiB a file");
+            return Err(files::naming(&self.root.join(path))(refusal));
+        }
         let stamp = Stamp::of(&metadata);
         let known =
             self.known.get(&stamp.to_bytes()[..]).and_then(|bytes| Digest::from_bytes(bytes));
@@ -178,8 +195,20 @@ impl Found {
     }
 }
 
+/// A remote cache's entries are `NAME-KEY.tar.zst`.
+fn is_cached_component(name: &str) -> bool {
+    let key = name.strip_suffix(".tar.zst").and_then(|stem| stem.rsplit('-').next());
+    name.starts_with(files::UNFINISHED) || key.is_some_and(|key| key.parse::<Digest>().is_ok())
+}
+
 /// A build folder, a cache or a prefix inside a checkout.
 fn is_output(disk: &Path, children: &[(PathBuf, DirEntry)]) -> bool {
+    if disk.ends_with(store::LAYOUT)
+        && !children.is_empty()
+        && children.iter().all(|(path, _)| is_cached_component(paths::name(path)))
+    {
+        return true;
+    }
     children.iter().any(|(path, _)| match paths::name(path) {
         "CMakeCache.txt" => {
             disk.join("CMakeFiles").exists() && !disk.join("CMakeLists.txt").exists()

@@ -7,6 +7,7 @@ mod index;
 mod location;
 mod lock;
 pub mod resolve;
+mod tool;
 
 use std::io::BufReader;
 use std::os::unix::fs::FileExt;
@@ -31,8 +32,18 @@ pub enum FetchError {
         "{name} does not have the expected SHA-256\n  expected: {expected}\n  received: {found}"
     )]
     Checksum { name: String, expected: Digest, found: Digest },
-    #[error("cannot fetch {name}: {cause}")]
-    Failed { name: String, cause: String },
+    #[error("cannot fetch {name}: {}", cause.message())]
+    Failed {
+        name: String,
+        #[source]
+        cause: Error,
+    },
+}
+
+/// "cannot fetch NAME: CAUSE", with the cause's help.
+fn failed(name: &str, cause: Error) -> Error {
+    let help = cause.advice().map(str::to_owned);
+    help.into_iter().fold(Error::of(FetchError::Failed { name: name.into(), cause }), Error::help)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,24 +99,15 @@ fn unpack_source(path: &Path, folder: &Path) -> Result<()> {
 }
 
 impl Fetcher<'_> {
-    pub fn checkout(&self, location: &Location) -> Result<Checkout> {
+    /// `parts` are the paths that will be read, or none for all. Only their submodules are fetched.
+    pub fn checkout(&self, location: &Location, parts: &[PathBuf]) -> Result<Checkout> {
         Ok(match location {
             Location::Folder(folder) => {
                 std::fs::read_dir(folder).map_err(files::naming(folder))?;
                 let root = fs_err::canonicalize(folder)?;
                 Checkout { root, kind: OriginKind::Folder, address: None, commit: None }
             }
-            Location::Git { url, written, rev } => {
-                let commit = git::commit(self, url, written, rev)?;
-                let root =
-                    self.keep_checkout(&commit, |folder| git::export(self, url, &commit, folder))?;
-                Checkout {
-                    root,
-                    kind: OriginKind::Git,
-                    address: Some(public_name(url)),
-                    commit: Some(commit),
-                }
-            }
+            Location::Git { url, written, rev } => git::checkout(self, url, written, rev, parts)?,
             Location::Archive { url, sha256 } => {
                 self.unpacked(public_name(url), *sha256, || self.download(url, *sha256))?
             }

@@ -58,7 +58,7 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     // A fetched source lies in the store, where `cache prune` must leave it until the end.
     let _in_use = suite.is_fetched().then(|| store.enter(|| ())).transpose()?;
     let fetcher = Fetcher { store: &store, lock: &lock, network: options.network, progress };
-    let source = fetcher.checkout(&suite.source)?.root;
+    let source = fetcher.checkout(&suite.source, &[])?.root;
     let bench = Bench::new(&host, &tree, suite, source, options, progress)?;
 
     let mut tests = Vec::new();

@@ -9,12 +9,12 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
-use super::Reference;
+use super::reference::{Reference, canonical_host};
 use crate::sys::paths::show;
 use crate::sys::process::{Group, Invocation};
 use crate::sys::{Error, Result, environment, files};
 
-const HELPER_PATIENCE: Duration = Duration::from_secs(60);
+const HELPER_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub enum Credentials {
     /// `user:password` in base64.
@@ -79,18 +79,20 @@ impl Settings {
         // Docker's keys are a host or a whole address; podman's may add a part of the repository.
         let name = reference.name();
         let scope = |key: &'_ str| match key.split_once("://") {
-            Some((_, rest)) => rest.split('/').next().unwrap_or("").to_lowercase(),
-            None => key.to_lowercase(),
+            Some((_, rest)) => canonical_host(rest.split('/').next().unwrap_or("")),
+            None => canonical_host(key),
         };
         let fits = |scope: String| !scope.is_empty() && Path::new(&name).starts_with(scope);
         let fitting = self.auths.iter().filter(|(key, _)| fits(scope(key)));
         let best = fitting.max_by_key(|(key, _)| scope(key).len());
 
-        let helper = self.cred_helpers.get(&reference.host).unwrap_or(&self.creds_store);
+        let own_helper = self.cred_helpers.iter().find(|(key, _)| scope(key) == reference.host);
+        let helper = own_helper.map_or(&self.creds_store, |(_, helper)| helper);
         // A helper knows a registry by the address under which it was saved.
-        let address = best.map(|(key, _)| key).filter(|key| key.contains("://"));
+        let address = best.map(|(key, _)| key.as_str()).filter(|key| key.contains("://"));
         if !helper.is_empty()
-            && let Some(credentials) = ask_helper(helper, address.unwrap_or(&reference.host))?
+            && let Some(credentials) =
+                ask_helper(helper, address.unwrap_or(reference.login_address()))?
         {
             return Ok(Some(credentials));
         }
@@ -124,8 +126,8 @@ fn ask_helper(helper: &str, host: &str) -> Result<Option<Credentials>> {
     let child = Group::spawn(command)?;
     let (sender, receiver) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(io::read_to_string(answers.take(files::MEGABYTE))));
-    let ending = child.wait(HELPER_PATIENCE)?;
-    let text = receiver.recv_timeout(HELPER_PATIENCE).map_err(Error::new)??;
+    let ending = child.wait(HELPER_TIMEOUT)?;
+    let text = receiver.recv_timeout(HELPER_TIMEOUT).map_err(Error::of)??;
 
     if ending.is_success() {
         let Answer { username, secret } = parse(&text).map_err(files::naming(program.as_ref()))?;
@@ -134,8 +136,26 @@ fn ask_helper(helper: &str, host: &str) -> Result<Option<Credentials>> {
             _ => (!secret.is_empty()).then(|| password(&username, &secret)),
         });
     }
+    // The helpers' protocol fixes this sentence as the answer for "none saved".
     match text.contains("credentials not found") {
         true => Ok(None),
         false => Err(Error::new(format!("{} {ending}", show(&program)))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_to_docker_hub_is_found_under_each_of_its_names() {
+        let has_login = |key: &str, image: &str| {
+            let text = format!(r#"{{"auths":{{"{key}":{{"auth":"dTpw"}}}}}}"#);
+            parse::<Settings>(&text).unwrap().lookup(&image.parse().unwrap()).unwrap().is_some()
+        };
+        for key in ["https://index.docker.io/v1/", "docker.io", "docker.io/library"] {
+            assert!(has_login(key, "debian:12"), "{key}");
+            assert!(!has_login(key, "docker.io.example.com/library/debian"), "{key}");
+        }
     }
 }

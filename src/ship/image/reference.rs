@@ -8,6 +8,18 @@ use super::oci::Address;
 use crate::sys::paths::show;
 
 pub const DEFAULT_TAG: &str = "latest";
+/// Docker Hub has one name in references, one for its API, and one in saved logins.
+const HUB: &str = "docker.io";
+const HUB_API: &str = "registry-1.docker.io";
+const HUB_LOGIN: &str = "https://index.docker.io/v1/";
+
+/// A host as references spell it.
+pub fn canonical_host(host: &str) -> String {
+    match host.to_lowercase().as_str() {
+        "index.docker.io" | HUB_API => HUB.into(),
+        other => other.into(),
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
@@ -27,6 +39,19 @@ impl Reference {
     pub fn version(&self) -> String {
         let tag = || self.tag.as_deref().unwrap_or(DEFAULT_TAG).to_owned();
         self.digest.map_or_else(tag, |digest| digest.to_string())
+    }
+
+    pub fn is_on_docker_hub(&self) -> bool {
+        self.host == HUB
+    }
+
+    pub fn api_host(&self) -> &str {
+        if self.is_on_docker_hub() { HUB_API } else { &self.host }
+    }
+
+    /// The name under which `docker login` saves the credentials.
+    pub fn login_address(&self) -> &str {
+        if self.is_on_docker_hub() { HUB_LOGIN } else { &self.host }
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -82,11 +107,18 @@ impl FromStr for Reference {
 
     fn from_str(written: &str) -> Result<Self, String> {
         let text = written.trim().trim_start_matches("docker://");
-        let Some((host, rest)) = text.split_once('/').filter(|(host, _)| is_host(host)) else {
-            return Err(
-                "a reference starts with its registry, as in registry.example.com/team/rocm:1"
-                    .into(),
-            );
+        // A short name needs a tag or a digest. Without one it is more likely a mistyped path.
+        let is_short = |first: &str| written.contains(':') && !first.contains(['.', ':', '@']);
+        let (host, rest) = match text.split_once('/') {
+            Some((host, rest)) if is_host(host) => (canonical_host(host), rest),
+            Some((first, _)) if is_short(first) && !first.is_empty() => (HUB.into(), text),
+            None if is_short("") => (HUB.into(), text),
+            _ => {
+                return Err(
+                    "a reference starts with its registry, as in registry.example.com/team/rocm:1"
+                        .into(),
+                );
+            }
         };
         let (rest, digest) = match rest.split_once('@') {
             Some((rest, digest)) => (rest, Some(Address(digest.parse()?))),
@@ -102,7 +134,8 @@ impl FromStr for Reference {
                 show(repository)
             ));
         }
-        Ok(Self { host: host.to_lowercase(), repository: repository.into(), tag, digest })
+        let official = if host == HUB && !repository.contains('/') { "library/" } else { "" };
+        Ok(Self { repository: format!("{official}{repository}"), host, tag, digest })
     }
 }
 
@@ -134,17 +167,24 @@ mod tests {
     }
 
     #[test]
+    fn docker_hubs_short_names_are_spelled_out() {
+        for (written, whole) in [
+            ("debian:12", "docker.io/library/debian:12"),
+            ("docker://debian", "docker.io/library/debian:latest"),
+            ("rocm/dev-ubuntu-24.04:6.4", "docker.io/rocm/dev-ubuntu-24.04:6.4"),
+            ("docker.io/debian", "docker.io/library/debian:latest"),
+            ("index.docker.io/rocm/a:1", "docker.io/rocm/a:1"),
+        ] {
+            let reference: Reference = written.parse().unwrap();
+            assert_eq!((reference.to_string().as_str(), reference.api_host()), (whole, HUB_API));
+        }
+    }
+
+    #[test]
     fn what_would_change_the_address_of_a_request_is_refused() {
         for written in [
-            "debian:12",
-            "team/a",
-            "../a",
-            "a.b/../c",
-            "a.b/c?d",
-            "u@a.b/c",
-            "a.b/c:",
-            "a.b/c@1",
-            "a.b:x/c",
+            "debian", "./base:1", "/base:1", "team/a", "../a", "a.b/../c", "a.b/c?d", "u@a.b/c",
+            "a.b/c:", "a.b/c@1", "a.b:x/c",
         ] {
             assert!(written.parse::<Reference>().is_err(), "{written}");
         }

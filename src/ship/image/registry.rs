@@ -1,32 +1,31 @@
 //! Pulling from and pushing to one repository, by the OCI distribution protocol.
 
 use std::cell::RefCell;
-use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use ureq::http::{Method, Request, Response};
-use ureq::{Body, SendBody};
+use url::Url;
 
 use super::oci::{self, Blob, Descriptor, Image};
-use super::{Reference, authorize, credentials};
+use super::reference::Reference;
+use super::{authorize, credentials};
 use crate::format::digest::Hashing;
-use crate::sys::http::{self, Transient};
-use crate::sys::paths::show;
-use crate::sys::{Error, Result, files, process};
+use crate::sys::http::{
+    self, Client, Explanation, Failure, Method, Payload, Reply, Request, address, retry,
+};
+use crate::sys::{Error, Result};
 
 /// A registry is silent while it hashes a large upload.
-const PATIENCE: Duration = Duration::from_secs(300);
-const GREETING_PATIENCE: Duration = Duration::from_secs(20);
-const ATTEMPTS: u32 = 3;
+const TIMEOUT: Duration = Duration::from_secs(300);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Registry {
     reference: Reference,
-    /// Scheme and host.
-    origin: String,
-    agent: ureq::Agent,
+    /// Its `/v2/`.
+    api: Url,
+    client: Client,
     scopes: Vec<String>,
     authorization: RefCell<Option<String>>,
 }
@@ -42,105 +41,96 @@ impl Registry {
     /// Finds out how the registry is spoken to. As in Docker, one on loopback may lack TLS.
     pub fn connect(reference: &Reference, plain_http: bool) -> Result<Self> {
         let allows_plain = plain_http || reference.is_loopback();
-        let origin = attempt(|| match greet("https", &reference.host) {
-            // A server with TLS answers plain HTTP too, with an error: the first cause is the one.
-            Err(secure) if allows_plain && !secure.to_string().contains("certificate") => {
-                greet("http", &reference.host)
+        let host = reference.api_host();
+        let greeted = retry(|| match greet("https", host) {
+            // A server with TLS answers plain HTTP too, but only with an error.
+            Err(error) if allows_plain && !matches!(error.find(), Some(Failure::Untrusted(_))) => {
+                greet("http", host)
             }
             result => result,
-        })?;
+        });
         Ok(Self {
-            agent: http::agent(&origin, PATIENCE),
-            origin,
+            api: greeted.map_err(|error| with_hub_hint(error, reference))?,
+            client: Client::new(TIMEOUT),
             scopes: vec![format!("repository:{}:pull", reference.repository)],
             reference: reference.clone(),
             authorization: RefCell::default(),
         })
     }
 
-    fn url(&self, rest: &str) -> String {
-        format!("{}/v2/{}/{rest}", self.origin, self.reference.repository)
+    fn url(&self, rest: &str) -> Result<Url> {
+        address::parse(&format!("{}{}/{rest}", self.api, self.reference.repository))
     }
 
-    /// Sends one request, and logs in if the registry asks for it.
-    fn send(&self, method: Method, url: &str, body: Option<&Blob>) -> Result<Response<Body>> {
-        // An upload may be directed to a storage service, which must not see our credentials.
-        let is_own = url.strip_prefix(&self.origin).is_some_and(|rest| rest.starts_with('/'));
-        let once = || {
-            let accepted =
-                [oci::MANIFEST, oci::INDEX, oci::DOCKER_MANIFEST, oci::DOCKER_INDEX, "*/*"];
-            let mut request =
-                Request::builder().method(&method).uri(url).header("accept", accepted.join(", "));
-            if let Some(authorization) = self.authorization.borrow().as_ref().filter(|_| is_own) {
-                request = request.header("authorization", authorization);
-            }
-            let sent = match body {
-                Some(Blob { descriptor, file }) => {
-                    let is_manifest = descriptor.media_type == oci::MANIFEST;
-                    let kind = if is_manifest { oci::MANIFEST } else { "application/octet-stream" };
-                    let body = SendBody::from_owned_reader(Interruptible(files::open(file)?.0));
-                    let request = request
-                        .header("content-type", kind)
-                        .header("content-length", descriptor.size);
-                    self.agent.run(request.body(body).map_err(Error::new)?)
-                }
-                None if method == Method::POST => {
-                    self.agent.run(request.body("").map_err(Error::new)?)
-                }
-                None => self.agent.run(request.body(()).map_err(Error::new)?),
-            };
-            sent.map_err(|error| Error::of(Transient(format!("{}: {error}", http::redact(url)))))
-        };
-        let response = once()?;
-        let challenge =
-            header(&response, "www-authenticate").filter(|_| is_own && response.status() == 401);
-        let Some(challenge) = challenge else { return Ok(response) };
+    /// Sends one request. Only the registry's own origin is sent its token: a redirect or an
+    /// upload may lead to a storage service.
+    fn send_once(&self, method: &Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
+        let accepted =
+            [oci::MANIFEST, oci::INDEX, oci::DOCKER_MANIFEST, oci::DOCKER_INDEX, "*/*"].join(", ");
+        let mut request = Request::new(method.clone(), url.clone());
+        request.headers.push(("accept", &accepted));
+        request.authorization =
+            self.authorization.borrow().clone().map(|value| (self.api.origin(), value));
+        if let Some(Blob { descriptor, file }) = blob {
+            let is_manifest = descriptor.media_type == oci::MANIFEST;
+            let kind = if is_manifest { oci::MANIFEST } else { "application/octet-stream" };
+            request.headers.push(("content-type", kind));
+            request.payload = Payload::File(file, 0..descriptor.size);
+        } else if method == Method::POST {
+            request.payload = Payload::Bytes(b"");
+        }
+        self.client.send(&request).map_err(|error| error.context(http::redact(url.as_str())))
+    }
 
+    /// Sends a request, and logs in if the registry itself asks for it.
+    fn send(&self, method: Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
+        let is_challenge =
+            |reply: &Reply| reply.status() == 401 && reply.url.origin() == self.api.origin();
+        let reply = self.send_once(&method, url, blob)?;
+        let Some(challenge) = reply.header("www-authenticate").filter(|_| is_challenge(&reply))
+        else {
+            return Ok(reply);
+        };
         let (credentials, host) = (credentials::find(&self.reference)?, &self.reference.host);
-        let is_plain = self.origin.starts_with("http:");
+        let is_plain = self.api.scheme() == "http";
         if let Some(answer) =
             authorize::answer(challenge, &self.scopes, credentials.as_ref(), is_plain)?
         {
             self.authorization.replace(Some(answer));
-            let response = once()?;
-            if response.status() != 401 {
-                return Ok(response);
+            let reply = self.send_once(&method, url, blob)?;
+            if !is_challenge(&reply) {
+                return Ok(reply);
             }
         }
-        Err(Error::new(match credentials {
+        let refusal = Error::new(match credentials {
             Some(_) => format!("{host} does not accept the saved credentials for this repository"),
-            None => {
-                format!("{host} wants credentials and none are saved; run `docker login {host}`")
-            }
-        }))
+            None => format!("{host} wants credentials and none are saved"),
+        });
+        Err(with_hub_hint(refusal.help(format!("run `docker login {host}`")), &self.reference))
+    }
+
+    /// As [`Self::send`]. Any status but 2xx is an error, with the registry's own words.
+    fn demand(&self, method: Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
+        self.send(method, url, blob)?.succeeded(&|body| {
+            let body: Value = serde_json::from_str(body).ok()?;
+            Some(Explanation { code: None, message: body["errors"][0]["message"].as_str()?.into() })
+        })
     }
 
     /// A manifest or an index, by tag or digest.
     pub fn manifest(&self, version: &str) -> Result<Vec<u8>> {
-        attempt(|| {
-            let response =
-                self.send(Method::GET, &self.url(&format!("manifests/{version}")), None)?;
-            let mut bytes = Vec::new();
-            let mut body = succeeded(response)?.into_body().into_reader().take(oci::DOCUMENT_LIMIT);
-            body.read_to_end(&mut bytes)
-                .map_err(|error| Error::of(Transient(error.to_string())))?;
-            if body.limit() == 0 {
-                return Err(Error::new("its manifest exceeds the limit of 16 MiB"));
-            }
-            Ok(bytes)
-        })
+        let url = self.url(&format!("manifests/{version}"))?;
+        retry(|| self.demand(Method::GET, &url, None)?.into_bytes(oci::DOCUMENT_LIMIT))
     }
 
     pub fn download(&self, descriptor: &Descriptor, to: &Path) -> Result<()> {
-        attempt(|| {
-            let url = self.url(&format!("blobs/{}", descriptor.digest));
-            let body = succeeded(self.send(Method::GET, &url, None)?)?.into_body().into_reader();
+        let url = self.url(&format!("blobs/{}", descriptor.digest))?;
+        retry(|| {
+            let body = self.demand(Method::GET, &url, None)?.into_body();
             let mut output =
                 Hashing::new(BufWriter::with_capacity(256 << 10, fs_err::File::create(to)?));
-            let copied = io::copy(&mut Interruptible(body.take(descriptor.size)), &mut output);
-            copied
-                .and_then(|_| output.flush())
-                .map_err(|error| Error::of(Transient(error.to_string())))?;
+            io::copy(&mut body.take(descriptor.size), &mut output)?;
+            output.flush()?;
             let (_, digest, size) = output.finish();
             descriptor.check(digest, size)
         })
@@ -158,94 +148,56 @@ impl Registry {
             base.filter(|base| base.host == self.reference.host).map(|base| &base.repository);
         self.scopes.extend(neighbour.map(|repository| format!("repository:{repository}:pull")));
         for blob in image.blobs().filter(|blob| blob.descriptor.media_type != oci::MANIFEST) {
-            on_blob(&blob.descriptor, attempt(|| self.upload(blob, neighbour))?);
+            on_blob(&blob.descriptor, retry(|| self.upload(blob, neighbour))?);
         }
-        let url = self.url(&format!("manifests/{}", self.reference.version()));
-        attempt(|| succeeded(self.send(Method::PUT, &url, Some(&image.manifest))?).map(drop))
+        let url = self.url(&format!("manifests/{}", self.reference.version()))?;
+        retry(|| self.demand(Method::PUT, &url, Some(&image.manifest)).map(drop))
     }
 
     fn upload(&self, blob: &Blob, neighbour: Option<&String>) -> Result<Transfer> {
         let digest = blob.descriptor.digest;
-        if self.send(Method::HEAD, &self.url(&format!("blobs/{digest}")), None)?.status() == 200 {
-            return Ok(Transfer::AlreadyThere);
+        match self.demand(Method::HEAD, &self.url(&format!("blobs/{digest}"))?, None) {
+            Ok(_) => return Ok(Transfer::AlreadyThere),
+            // Registries answer in many ways for a blob or a repository that they lack.
+            Err(error) if matches!(error.find().and_then(Failure::status), Some(..429)) => {}
+            Err(error) => return Err(error),
         }
         // A registry that cannot mount the blob starts an ordinary upload instead.
         let mount =
             neighbour.map(|from| format!("?mount={digest}&from={from}")).unwrap_or_default();
-        let started = succeeded(self.send(
-            Method::POST,
-            &self.url(&format!("blobs/uploads/{mount}")),
-            None,
-        )?)?;
+        let started =
+            self.demand(Method::POST, &self.url(&format!("blobs/uploads/{mount}"))?, None)?;
         if started.status() == 201 {
             return Ok(Transfer::AlreadyThere);
         }
-        let place = match header(&started, "location") {
-            Some(path) if path.starts_with('/') => format!("{}{path}", self.origin),
-            Some(url) if url.contains("://") => url.into(),
-            Some(name) => self.url(&format!("blobs/uploads/{name}")),
-            None => return Err(Error::new("the registry did not say where to upload to")),
-        };
-        let separator = if place.contains('?') { '&' } else { '?' };
-        let sent =
-            self.send(Method::PUT, &format!("{place}{separator}digest={digest}"), Some(blob));
-        succeeded(sent?).map(|_| Transfer::Uploaded)
+        let no_place = || Error::new("the registry did not say where to upload to");
+        let mut place = started.location().ok_or_else(no_place)?;
+        place.query_pairs_mut().append_pair("digest", &digest.to_string());
+        self.demand(Method::PUT, &place, Some(blob)).map(|_| Transfer::Uploaded)
     }
 }
 
-/// Returns the scheme and host, if a registry answers there.
-fn greet(scheme: &str, host: &str) -> Result<String> {
-    let origin = format!("{scheme}://{host}");
-    let greeting = http::agent(&origin, GREETING_PATIENCE).get(format!("{origin}/v2/")).call();
-    let response = greeting.map_err(|error| match format!("cannot reach {host}: {error}") {
-        cause if cause.contains("certificate") => {
-            Error::new(format!("{cause}; SSL_CERT_FILE names the certificates to trust"))
-        }
-        cause => Error::of(Transient(cause)),
-    })?;
-    let is_page = header(&response, "content-type").is_some_and(|kind| kind.contains("html"));
-    match response.status().as_u16() {
-        404 => {}
-        200 if is_page => {}
-        _ => return Ok(origin),
+/// Returns the address of its API, if a registry answers there.
+fn greet(scheme: &str, host: &str) -> Result<Url> {
+    let api = address::parse(&format!("{scheme}://{host}/v2/"))?;
+    let reply = Client::new(GREETING_TIMEOUT)
+        .send(&Request::new(Method::GET, api.clone()))
+        .map_err(|error| error.context(format!("cannot reach {host}")))?;
+    let is_page = reply.header("content-type").is_some_and(|kind| kind.starts_with("text/html"));
+    if reply.status() == 404 || (reply.status() == 200 && is_page) {
+        return Err(Error::new(format!("{host} is not a registry"))
+            .help("name the host that serves its API"));
     }
-    Err(Error::new(format!("{host} is not a registry; name the host that serves its API")))
+    Ok(api)
 }
 
-fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-/// Turns any other status into an error, with the registry's own words.
-fn succeeded(response: Response<Body>) -> Result<Response<Body>> {
-    let status = response.status();
-    if status.is_success() {
-        return Ok(response);
+/// A mistyped folder with a tag is taken for a short name, and fails in these same ways.
+fn with_hub_hint(error: Error, reference: &Reference) -> Error {
+    if !reference.is_on_docker_hub() {
+        return error;
     }
-    let body: Value = serde_json::from_reader(response.into_body().into_reader().take(64 << 10))
-        .unwrap_or_default();
-    let words = body["errors"][0]["message"].as_str().map(|words| format!(" ({})", show(words)));
-    let cause = format!("the registry answers {status}{}", words.unwrap_or_default());
-    let is_transient = status.is_server_error() || status == 429;
-    Err(if is_transient { Error::of(Transient(cause)) } else { Error::new(cause) })
-}
-
-fn attempt<T>(mut job: impl FnMut() -> Result<T>) -> Result<T> {
-    for failures in 1..ATTEMPTS {
-        match job() {
-            Err(error) if error.find::<Transient>().is_some() => process::check_interrupt()?,
-            result => return result,
-        }
-        std::thread::sleep(Duration::from_millis(400) * failures * failures);
-    }
-    job()
-}
-
-struct Interruptible<R = File>(R);
-
-impl<R: Read> Read for Interruptible<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        process::check_interrupt()?;
-        self.0.read(buffer)
-    }
+    let first = error.advice().map(|advice| format!("{advice}; ")).unwrap_or_default();
+    error.help(format!(
+        "{first}a short name means Docker Hub, and any other reference starts with its registry"
+    ))
 }

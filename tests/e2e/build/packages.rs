@@ -110,3 +110,10 @@ fn exclude_links_and_build_only_shape_the_prefix() {
         "./bin ./bin/tool ./bin/tool-19 ./share ./share/seen ./var ./var/empty"
     );
 }
+
+#[test]
+fn a_file_past_the_limit_in_a_folder_is_refused_unread() {
+    let s = Sandbox::new();
+    s.sh("mkdir p; truncate -s 17G p/huge");
+    from_file(&s, "p").exits(2).says("huge: it exceeds the limit of 16 GiB");
+}

@@ -156,3 +156,85 @@ fn a_prefix_may_be_spelled_in_any_way_and_the_umask_does_not_matter() {
     }
     s.sh("rm -r real/inner; stage build stack --prefix linked; test -L linked; real/bin/app");
 }
+
+#[test]
+fn files_that_were_added_to_a_published_tree_are_moved_aside() {
+    let s = with_app();
+    let whole = s.snapshot("staging");
+    s.write("staging/bin/mine", "1").write("staging/notes/deep/a", "2");
+    s.build("").ok().says("staging.kept: bin/mine, notes");
+    // `fix` swaps the folder, and another store has no record of it.
+    s.stage("fix staging --rpath").ok();
+    s.write("staging/log", "3").build("--cache-dir other").ok().says("staging.kept-1: log");
+    assert_eq!(s.sh("cat staging.kept/{bin/mine,notes/deep/a} staging.kept-1/log").stdout, "123");
+    assert_eq!(s.snapshot("staging"), whole);
+    s.write("staging/share/stage/manifest.json", "damaged").write("staging/bin/mine", "4");
+    s.build("").ok();
+    assert_eq!(s.read("staging.kept-2/bin/mine"), "4");
+}
+
+#[test]
+fn an_unpacked_archive_is_replaced_only_if_it_is_alone() {
+    let s = with_app();
+    s.sh("stage pack staging -o a.tar; mkdir alone local; tar -C alone -xf a.tar; tar -C local -xf a.tar; cp -a staging copy");
+    s.build("--prefix alone").ok().never_says("warning");
+    s.sh("tar -C alone -xf a.tar");
+    for prefix in ["local", "copy", "alone"] {
+        let before = s.write(format!("{prefix}/bin/mine"), "precious").snapshot(prefix);
+        s.build("--prefix").arg(prefix).exits(2).says("did not put there").says("bin/mine");
+        assert_eq!(s.snapshot(prefix), before);
+    }
+}
+
+#[test]
+fn a_prefix_that_contains_a_mount_or_an_input_is_refused() {
+    let s = with_app();
+    s.write("volume/model", "precious").sh("mkdir 'staging/my data'");
+    s.script("bwrap --dev-bind / / --bind volume \"$PWD/staging/my data\" stage build stack")
+        .exits(2)
+        .says("staging/my data is a mount point");
+    s.build("--remote-cache staging/shared").exits(2).says("the remote cache is in it");
+    s.write("staging/extra/share/x", "precious");
+    s.write("stack/extra.toml", "[[packages]]\npath = '../staging/extra'");
+    s.build("").exits(2).says("a package is in it");
+    assert_eq!(s.read("volume/model") + &s.read("staging/extra/share/x"), "preciousprecious");
+}
+
+#[test]
+fn only_its_own_files_go_with_a_rejected_tree() {
+    let s = with_app();
+    s.sh("cp -a staging staging.rejected; echo 1 > staging.rejected/mine; mv src/app/lib away");
+    s.build("").exits(1).says("staging.rejected-1");
+    s.sh("echo 2 > staging.rejected-1/log; mv away src/app/lib");
+    s.build("").ok().says("staging.rejected-1.kept: log");
+    assert_eq!(s.sh("cat staging.rejected/mine staging.rejected-1.kept/log").stdout, "1\n2\n");
+    assert!(!s.path("staging.rejected-1").exists());
+}
+
+#[test]
+fn prune_removes_only_what_stage_made() {
+    let s = with_app();
+    s.sh("cd store/v1; for area in installed downloads scratch locks; do mkdir -p $area; echo mine > $area/notes; done");
+    s.write("volume/model", "mine\n").sh("mkdir -p store/v1/builds/a-0123456789abcdef/data");
+    s.sh("bwrap --dev-bind / / --bind volume $PWD/store/v1/builds/*/data stage cache prune --all");
+    assert_eq!(
+        s.sh("cat store/v1/*/notes volume/model; ls store/v1/installed").stdout,
+        "mine\n".repeat(5) + "notes\n"
+    );
+}
+
+#[test]
+fn a_store_in_a_layer_of_an_image_is_built_on_and_pruned() {
+    let s = Sandbox::new();
+    s.write("src/a/share/data", "right").folder_component("a", "");
+    s.build("--cache-dir lower/store").ok();
+    s.sh("for file in lower/store/v1/installed/*/tree/share/data; do echo damage > $file; done; mkdir upper work image");
+    let inside =
+        "mount -t overlay overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work image
+        export STAGE_CACHE_DIR=$PWD/image/store
+        stage build stack --prefix second; umount image; rm -r upper work; mkdir upper work
+        mount -t overlay overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work image
+        stage cache prune --all; test -z \"$(ls -A image/store/v1/installed)\"";
+    s.cmd("unshare").words("-rm sh -ec").arg(inside).ok();
+    assert_eq!(s.read("second/share/data"), "right");
+}

@@ -1,6 +1,7 @@
 //! Builds shared across machines: the remote cache and compiler launchers.
 
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::fixtures::{start, wait_until};
 use crate::support::*;
@@ -46,7 +47,11 @@ fn a_second_store_builds_nothing_and_a_server_that_dies_costs_only_a_warning() {
     assert_eq!(s.snapshot("second"), s.snapshot("staging"));
     let refused = with_s3(s.build("--cache-dir store3 --only base --prefix third"), port)
         .env("AWS_SECRET_ACCESS_KEY", "wrong");
-    refused.ok().statuses("base=built").says("403").never_says("Signature");
+    refused.ok().statuses("base=built").says("SignatureDoesNotMatch").never_says("X-Amz-");
+    // The server takes long to start, so these share it.
+    one_request_in_five_fails(port);
+    a_miss_is_denied_as_without_the_right_to_list(port);
+    a_large_component_goes_in_parts(port);
 
     // `gate` holds `app` back until the server is gone.
     let gate = format!(
@@ -65,6 +70,100 @@ fn a_second_store_builds_nothing_and_a_server_that_dies_costs_only_a_warning() {
         "{output:?}"
     );
     s.sh("stage verify fourth; diff -r -x stage fourth staging");
+}
+
+fn with_components(names: &str) -> Sandbox {
+    let s = Sandbox::new();
+    for name in names.split(' ') {
+        s.write(format!("src/{name}/share/{name}"), name).folder_component(name, "");
+    }
+    s
+}
+
+fn one_request_in_five_fails(server: u16) {
+    let s = with_components("a b c d e f g h");
+    let relay = Relay::start(server, |number, _| match number % 20 {
+        0 => Verdict::Drop,
+        5 => Verdict::status("503 Slow Down"),
+        10 => Verdict::CutShort,
+        15 => Verdict::status("429 Too Many Requests\r\nretry-after: 0"),
+        _ => Verdict::Forward,
+    });
+    let build = |words| with_s3(s.build(words), relay.port).ok().never_says("warning: ");
+    build("").says(r#""built""#);
+    for store in ["--cache-dir second --prefix p2", "--cache-dir third --prefix p2"] {
+        let before = relay.requests().len();
+        build(store).never_says(r#""built""#);
+        assert!(relay.requests().len() > before + 8, "no request was tried again");
+        assert_eq!(s.snapshot("p2"), s.snapshot("staging"));
+    }
+}
+
+fn s3_error(status: &str, code: &str, message: &str) -> Verdict {
+    let fields =
+        format!("<Code>{code}</Code><Message>{message}</Message><Token-0>hunter2</Token-0>");
+    Verdict::Answer(status.into(), format!("<Error>{fields}</Error>"))
+}
+
+/// SeaweedFS answers 404 whatever the rights, so the relay answers as Amazon does.
+fn a_miss_is_denied_as_without_the_right_to_list(server: u16) {
+    let (s, is_there) = (with_components("unlisted"), AtomicBool::new(false));
+    let relay = Relay::start(server, move |_, head| {
+        match is_there.fetch_or(head.starts_with("PUT"), Ordering::Relaxed)
+            || head.starts_with("PUT")
+        {
+            true => Verdict::Forward,
+            false => s3_error("403 Forbidden", "AccessDenied", "Access Denied"),
+        }
+    });
+    with_s3(s.build(""), relay.port).ok().statuses("unlisted=built").never_says("warning: ");
+    with_s3(s.build("--cache-dir second"), relay.port).ok().statuses("unlisted=cached");
+}
+
+fn a_large_component_goes_in_parts(server: u16) {
+    let s = with_components("large");
+    s.sh("head -c 65M /dev/urandom > src/large/share/large");
+    let relay = Relay::start(server, |_, _| Verdict::Forward);
+    with_s3(s.build(""), relay.port).ok().never_says("warning: ");
+    assert_eq!(relay.requests().iter().filter(|head| head.contains("partNumber=")).count(), 2);
+    with_s3(s.build("--cache-dir second --prefix p2"), server).ok().statuses("large=cached");
+    s.sh("cmp p2/share/large src/large/share/large");
+}
+
+#[test]
+fn a_refusal_is_told_in_s3s_own_words() {
+    let warning = |answer: fn() -> Verdict, key: &str| {
+        let (s, relay) = (with_data(), Relay::start(0, move |_, _| answer()));
+        let build = with_s3(s.build(""), relay.port).env("AWS_ACCESS_KEY_ID", key);
+        build.ok().statuses("a=built").never_says("hunter2")
+    };
+    warning(|| s3_error("400 Bad Request", "ExpiredToken", "It has expired."), "test")
+        .says("400 Bad Request (ExpiredToken: It has expired.)");
+    warning(
+        || s3_error("301 Moved\r\nx-amz-bucket-region: eu-west-1", "PermanentRedirect", ""),
+        "test",
+    )
+    .says("the bucket is in eu-west-1: set AWS_REGION");
+    warning(|| s3_error("404 Not Found", "NoSuchBucket", ""), "test").says("NoSuchBucket");
+    let denied = || s3_error("403 Forbidden", "AccessDenied", "Access Denied");
+    warning(denied, "").says("the request was not signed");
+    warning(denied, "test").says("AccessDenied: Access Denied");
+}
+
+#[test]
+fn a_store_and_a_remote_cache_inside_the_checkout_are_no_part_of_the_source() {
+    for (folders, words) in [
+        ("cache/pip", "--cache-dir src/a/cache"),
+        ("other", "--cache-dir src/a"),
+        ("shared", "--remote-cache src/a/shared"),
+        ("cache/pip", "--remote-cache src/a/cache"),
+    ] {
+        let s = Sandbox::new();
+        s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)");
+        s.sh(&format!("mkdir -p src/a/{folders}"));
+        s.build(words).ok().statuses("a=built");
+        s.build(words).ok().statuses("a=cached");
+    }
 }
 
 fn with_data() -> Sandbox {
@@ -109,14 +208,16 @@ fn a_cache_that_is_down_silent_or_cut_off_costs_a_warning() {
     let (cut_off, _) = super::web::scripted_server(|_| {
         b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\nhalf".to_vec()
     });
-    for port in [free_port(), silent.local_addr().unwrap().port(), cut_off] {
-        let s = with_data();
-        with_s3(s.build(""), port)
-            .env("STAGE_REMOTE_TIMEOUT", "1")
-            .ok()
-            .statuses("a=built")
-            .says("warning: a: remote cache");
-    }
+    // Side by side, as each sits through its retries.
+    std::thread::scope(|scope| {
+        for port in [free_port(), silent.local_addr().unwrap().port(), cut_off] {
+            scope.spawn(move || {
+                let s = with_data();
+                let build = with_s3(s.build(""), port).env("STAGE_REMOTE_TIMEOUT", "1");
+                build.ok().statuses("a=built").says("warning: a: remote cache");
+            });
+        }
+    });
 }
 
 #[test]
@@ -152,7 +253,8 @@ fn a_launchers_settings_reach_it_and_stay_out_of_the_bundle() {
         .env("CCACHE_DIR", s.path("hunter2"))
         .ok()
         .says("cache_miss\t2");
-    s.sh("! grep -r hunter2 staging.failures; grep -q CCACHE_DIR staging.failures/app/repro.sh");
+    s.cmd("grep").words("-r hunter2 staging.failures").exits(1);
+    s.sh("grep -q CCACHE_DIR staging.failures/app/repro.sh");
 }
 
 #[test]

@@ -114,3 +114,79 @@ fn an_archive_is_a_source_too() {
     s.build("").ok();
     assert_eq!(s.read("staging/share/a"), "first");
 }
+
+/// Commits all of `folder`, with `adds` as further `git submodule add` arguments.
+fn repository(s: &Sandbox, folder: &str, adds: &[&str]) {
+    let git = GIT.replace("repo", folder) + " -c protocol.file.allow=always";
+    let adds: String =
+        adds.iter().map(|words| format!("{git} submodule -q add {words}; ")).collect();
+    s.sh(&format!("git init -qb main {folder}; {adds}{git} add .; {git} commit -qm more"));
+}
+
+#[test]
+fn submodules_are_fetched_at_their_commits_where_the_stack_reads_them() {
+    let s = monorepo("main");
+    s.write("inner/f", "deep").write("third/f", "pinned").write("unread/f", "");
+    repository(&s, "inner", &[]);
+    repository(&s, "unread", &[]);
+    repository(&s, "third", &["../inner 'in ner'"]);
+    s.append("repo/a/CMakeLists.txt", "\ninstall(DIRECTORY third DESTINATION share)");
+    repository(&s, "repo", &["../third a/third", "../unread c"]);
+    s.write("third/f", "later").sh("rm -r unread");
+    repository(&s, "third", &[]);
+    s.build("").ok();
+    assert_eq!(
+        s.read("staging/share/third/f") + &s.read("staging/share/third/in ner/f"),
+        "pinneddeep"
+    );
+    s.sh("rm -r third inner store/v1/installed");
+    s.build("--offline").ok().statuses("a=built b=built");
+    s.write("stack/b.toml", "[source]\nfrom = 'mono'\nsubdir = 'b'");
+    s.build("").exits(2).says("the submodule c").says("`uses`");
+}
+
+#[test]
+fn an_lfs_pointer_that_the_build_would_read_is_refused_by_name() {
+    let s = monorepo("main");
+    let pointer =
+        format!("version https://git-lfs.github.com/spec/v1\noid sha256:{:064}\nsize 7\n", 0);
+    s.write("repo/a/kernels.db", &pointer).write("repo/unread.db", &pointer);
+    s.write("repo/.gitattributes", "*.db filter=lfs");
+    repository(&s, "repo", &[]);
+    s.write("home/.gitconfig", "[filter \"lfs\"]\nprocess = false\nrequired = true");
+    s.build("").exits(2).says("Git LFS files, and mono has a/kernels.db").never_says("unread.db");
+    s.append("stack/a.toml", "\nexclude = ['a/*.db']").build("").ok();
+}
+
+#[test]
+fn a_pull_request_and_a_sha256_repository_are_fetched() {
+    let s = monorepo("pull/7/head");
+    s.sh(&format!("rm -rf repo/.git; git init -qb main --object-format=sha256 repo; {GIT} add .; {GIT} commit -qm first"));
+    let first = head(&s);
+    commit_second(&s);
+    s.sh(&format!("{GIT} update-ref refs/pull/7/head HEAD; {GIT} reset -q --hard HEAD~"));
+    s.build("--only a").ok();
+    assert_eq!(s.read("staging/share/a"), "second");
+    follow(&s, &first[..8]);
+    s.build("--only a").ok();
+    assert_eq!(s.read("staging/share/a"), "first");
+}
+
+#[test]
+fn a_prompt_of_ssh_fails_and_does_not_stall() {
+    let s = monorepo("main");
+    s.write("stack/stack.toml", "[sources.mono]\ngit = 'ssh://example.invalid/a'\nrev = 'main'");
+    s.write(
+        "ssh",
+        "read answer < /dev/tty || { echo 'cannot ask for the passphrase' >&2; exit 255; }",
+    );
+    let on_terminal =
+        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    let build = s
+        .cmd("python3")
+        .arg("-c")
+        .arg(on_terminal)
+        .words("timeout --foreground 100 stage build stack");
+    let ssh = format!("sh {}", s.path("ssh").display());
+    build.env("GIT_SSH_COMMAND", ssh).exits(2).says("cannot ask for the passphrase");
+}

@@ -77,7 +77,8 @@ fn a_download_is_retried_and_then_kept_for_offline_builds() {
     s.sh("rm -r staging store/v1/installed");
     s.build("--offline").ok().statuses("p=built");
     assert_eq!((s.read("staging/share/data").as_str(), seen.lock().unwrap().len()), ("data", 3));
-    assert!(!s.read("staging/share/stage/manifest.json").contains("hunter2"));
+    s.sh("stage pack staging -o packed.tar");
+    s.cmd("grep").words("-r hunter2 staging store packed.tar").exits(1);
 }
 
 #[test]
@@ -108,6 +109,33 @@ fn the_proxy_variables_are_honoured() {
         .env("no_proxy", "example.invalid")
         .ok();
     assert!(seen.lock().unwrap()[0].contains(&format!("127.0.0.1:{closed}")));
+}
+
+#[test]
+fn a_malformed_proxy_is_an_error_and_no_direct_connection() {
+    let (s, body) = with_archive();
+    let (port, seen) = scripted_server(move |_| response(&body, body.len()));
+    point_at(&s, &format!("http://127.0.0.1:{port}"));
+    let build = s.build("").env("http_proxy", "http://user:hunter2@bad proxy").env("no_proxy", "x");
+    build.exits(2).says("http_proxy").never_says("hunter2");
+    assert!(seen.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_password_follows_a_redirect_only_within_its_origin() {
+    let (s, body) = with_archive();
+    let (files, _) = scripted_server(move |_| response(&body, body.len()));
+    let other = Relay::start(files, |_, _| Verdict::Forward);
+    let onward = format!("302 Found\r\nlocation: http://127.0.0.1:{}/p.tar.gz", other.port);
+    let own = Relay::start(0, move |number, _| {
+        Verdict::status(if number == 0 { "302 Found\r\nlocation: /moved" } else { &onward })
+    });
+    point_at(&s, &format!("http://user:se%63ret@127.0.0.1:{}", own.port));
+    direct(s.build("")).ok();
+    let logged_in = |relay: &Relay| -> Vec<bool> {
+        relay.requests().iter().map(|head| head.contains("Basic dXNlcjpzZWNyZXQ=")).collect()
+    };
+    assert_eq!((logged_in(&own), logged_in(&other)), (vec![true, true], vec![false]));
 }
 
 #[test]

@@ -193,6 +193,6 @@ fn a_damaged_or_unfit_base_is_named_with_its_fault() {
         image(&sandbox).exits(2).says("the base base: ").says(cause);
         assert!(!sandbox.path("out").exists());
     }
-    sandbox.stage("image plain --base debian:12 -o out").exits(2).says("starts with its registry");
+    sandbox.stage("image plain --base debian -o out").exits(2).says("starts with its registry");
     assert_tidy(&sandbox);
 }

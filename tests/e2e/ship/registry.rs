@@ -6,13 +6,14 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use super::fixtures::*;
-use crate::support::{Cmd, Daemon, STAGE, Sandbox, built, free_port};
+use crate::support::{Cmd, Daemon, Relay, STAGE, Sandbox, Verdict, built, free_port};
 
 /// `user:secret` in base64.
 const LOGIN: &str = "dXNlcjpzZWNyZXQ=";
 
 struct Registry {
     host: String,
+    port: u16,
     _daemon: Daemon,
 }
 
@@ -27,7 +28,7 @@ impl Registry {
         sandbox.write("registry.yml", settings.to_string());
         let daemon =
             Daemon::start(sandbox.cmd("docker-registry").words("serve registry.yml"), port);
-        Self { host, _daemon: daemon }
+        Self { host, port, _daemon: daemon }
     }
 
     fn open(sandbox: &Sandbox) -> Self {
@@ -171,16 +172,20 @@ fn credentials_come_from_where_docker_and_podman_keep_them() {
     push().env("DOCKER_CONFIG", "own").ok();
 }
 
-/// Hands `token` to whoever logs in as `user` and asks for the right to push.
+/// Hands `token` to whoever logs in as `user` and asks for the right to push, at the second try.
 fn serve_token(token: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}/token", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
+        for (number, mut stream) in listener.incoming().flatten().enumerate() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: String = lines.take_while(|line| !line.is_empty()).collect();
             let is_fit = [LOGIN, "service=test", "push"].iter().all(|word| request.contains(word));
-            let status = if is_fit { "200 OK" } else { "401 Unauthorized" };
+            let status = match is_fit {
+                _ if number % 2 == 0 => "503 Busy",
+                true => "200 OK",
+                false => "401 Unauthorized",
+            };
             let body = json!({ "token": if is_fit { &token } else { "" } });
             _ = write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}");
         }
@@ -207,6 +212,57 @@ fn a_registry_that_wants_a_token_gets_one() {
     let settings = json!({ "auths": { &registry.host: { "auth": LOGIN } } });
     sandbox.write("home/.docker/config.json", settings.to_string());
     registry.push(&sandbox).ok().says("pushed");
+}
+
+#[test]
+fn a_registry_that_throttles_is_waited_for() {
+    let sandbox = plain_tree();
+    let registry = Registry::open(&sandbox);
+    let relay = Relay::start(registry.port, |number, _| match number {
+        1..=4 => Verdict::status("429 Too Many Requests\r\nretry-after: 0"),
+        7 => Verdict::Drop,
+        _ => Verdict::Forward,
+    });
+    sandbox.stage(&format!("image plain --push 127.0.0.1:{}/app:1", relay.port)).ok();
+    sandbox.sh(&format!(
+        "skopeo copy --src-tls-verify=false docker://{}/app:1 oci:back:1",
+        registry.host
+    ));
+}
+
+#[test]
+fn credentials_follow_a_redirect_only_within_the_registry() {
+    let sandbox = plain_tree();
+    let thief = Relay::start(0, |_, _| Verdict::status("200 OK"));
+    let challenge =
+        format!("401 No\r\nwww-authenticate: Bearer realm=\"http://127.0.0.1:{}/\"", thief.port);
+    let storage = Relay::start(0, move |_, _| Verdict::status(&challenge));
+    let onward = format!("307 Go\r\nlocation: http://127.0.0.1:{}/blob", storage.port);
+    let registry = Relay::start(0, move |_, head| {
+        Verdict::status(match (head.contains(LOGIN), head.starts_with("GET /moved")) {
+            (false, _) => "401 No\r\nwww-authenticate: Basic realm=\"test\"",
+            (true, false) => "307 Go\r\nlocation: /moved",
+            (true, true) => &onward,
+        })
+    });
+    let host = format!("127.0.0.1:{}", registry.port);
+    let settings = json!({ "auths": { &host: { "auth": LOGIN } } });
+    sandbox.write("home/.docker/config.json", settings.to_string());
+    sandbox.stage(&format!("image plain -o out --base {host}/base:1")).exits(2).says("401");
+    assert!(matches!(&storage.requests()[..], [only] if !only.contains(LOGIN)));
+    assert!(thief.requests().is_empty());
+}
+
+#[test]
+fn a_short_name_is_asked_of_docker_hubs_api() {
+    // The proxy forwards nothing, so no request leaves this machine.
+    let (sandbox, proxy) = (plain_tree(), Relay::start(0, |_, _| Verdict::status("403 Forbidden")));
+    let pull = sandbox.stage("image plain -o out --base debian:12").env("no_proxy", "none.invalid");
+    pull.env("https_proxy", format!("127.0.0.1:{}", proxy.port))
+        .exits(2)
+        .says("docker.io/library/debian:12")
+        .says("starts with its registry");
+    assert!(proxy.requests()[0].starts_with("CONNECT registry-1.docker.io:443"));
 }
 
 #[test]

@@ -9,5 +9,5 @@ mod trees;
 pub use command::{Cmd, Ran};
 pub use fixtures::*;
 pub use sandbox::Sandbox;
-pub use server::{Daemon, free_port};
+pub use server::{Daemon, Relay, Verdict, free_port};
 pub use trees::*;

@@ -1,23 +1,27 @@
-//! Git sources, through the user's own git and so with their credentials.
+//! One repository: resolving a revision, and writing out a commit.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::lock::Commit;
-use super::{FetchError, Fetcher};
 use crate::format::digest::Digest;
-use crate::sys::process::Invocation;
+use crate::format::fetch::lock::Commit;
+use crate::format::fetch::{FetchError, Fetcher, Network, failed, is_local, tool};
+use crate::sys::http::address::without_credentials;
+use crate::sys::process::{self, Invocation};
 use crate::sys::progress::Phase;
 use crate::sys::store::{self, Area};
-use crate::sys::{Error, Result, environment, files, http, paths};
+use crate::sys::{Error, Result, environment, files, paths};
 
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 /// A checkout must have the same bytes whatever the user's settings, and a stall must end.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 10] = [
     "core.autocrlf=false",
     "core.eol=lf",
     "core.symlinks=true",
     "core.attributesFile=/dev/null",
+    "filter.lfs.process=",
+    "filter.lfs.smudge=",
+    "filter.lfs.required=false",
     "gc.auto=0",
     "http.lowSpeedLimit=100",
     "http.lowSpeedTime=300",
@@ -28,7 +32,18 @@ struct Git<'a> {
     repository: PathBuf,
 }
 
-impl Git<'_> {
+/// An address as a manifest may have it.
+pub fn public_name(url: &str) -> String {
+    if is_local(url) { paths::name(url.as_ref()).into() } else { without_credentials(url) }
+}
+
+impl<'a> Git<'a> {
+    /// The store's shallow copy, which makes the next fetch small.
+    fn kept(fetcher: &Fetcher<'_>, url: &'a str) -> Self {
+        let name = format!("{}.git", Digest::of(without_credentials(url)).short());
+        Self { url, repository: fetcher.store.area(Area::Repositories).join(name) }
+    }
+
     fn command(&self) -> Invocation {
         let mut variables = environment::all();
         // These are set inside a git hook, and would lead us into the user's repository.
@@ -43,23 +58,20 @@ impl Git<'_> {
     }
 
     fn finish(&self, command: Invocation) -> Result<String> {
-        let name = http::redact(self.url);
-        let fault = |error: Error| {
-            Error::of(FetchError::Failed {
-                cause: error.to_string().replace(self.url, &name),
-                name: name.clone(),
-            })
-        };
-        command.output(TIME_LIMIT).map_err(fault)
+        tool::stdout_of(&command, TIME_LIMIT)
+            .map_err(|error| failed(&without_credentials(self.url), error))
     }
 
     fn run(&self, words: &[&str]) -> Result<String> {
         self.finish(self.command().args(words))
     }
 
-    fn create(&self) -> Result<()> {
+    /// A repository must use the hash function of its remote, which any of its hashes shows.
+    fn create(&self, hash: &str) -> Result<()> {
         fs_err::create_dir_all(&self.repository)?;
-        self.run(&["init", "-q", "--bare", "--template="]).map(drop)
+        let format = (hash.len() == 64).then_some("--object-format=sha256");
+        let init = self.command().args(["init", "-q", "--bare", "--template="]);
+        self.finish(init.args(format)).map(drop)
     }
 }
 
@@ -72,46 +84,57 @@ pub fn commit(fetcher: &Fetcher<'_>, url: &str, written: &str, rev: &str) -> Res
         fetcher.permit(url)?;
         let scratch = fetcher.store.scratch()?;
         let git = Git { url, repository: scratch.join("history.git") };
-        fetcher.announce(paths::name(super::public_name(url).as_ref()), Phase::Resolving, || {
+        fetcher.announce(paths::name(public_name(url).as_ref()), Phase::Resolving, || {
             resolve(&git, rev)
         })
     };
-    Ok(fetcher.lock.commit(&http::redact(written), rev, resolve)?.0)
+    Ok(fetcher.lock.commit(&without_credentials(written), rev, resolve)?.0)
 }
 
 fn resolve(git: &Git<'_>, rev: &str) -> Result<Commit> {
-    git.create()?;
-    let listed = git.run(&["ls-remote", "--", git.url, rev, &format!("{rev}^{{}}")])?;
+    let listed = git.run(&["ls-remote", "--", git.url, "HEAD", rev, &format!("{rev}^{{}}")])?;
     let refs: Vec<(&str, &str)> = listed.lines().filter_map(|line| line.split_once('\t')).collect();
     // In git's own order. An annotated tag's commit is listed with ^{}.
-    let names = ["", "refs/tags/", "refs/heads/"]
+    let names = ["", "refs/", "refs/tags/", "refs/heads/"]
         .map(|lead| [format!("{lead}{rev}^{{}}"), format!("{lead}{rev}")]);
     let named =
         names.iter().flatten().find_map(|wanted| refs.iter().find(|(_, name)| name == wanted));
     let mut found = named.map(|(hash, _)| hash.to_string());
     if found.is_none() && rev.len() >= 4 && rev.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         // No server expands a short hash, so fetch the commits without their files.
+        git.create(refs.first().map_or("", |(hash, _)| hash))?;
         git.run(&["remote", "add", "--", "origin", git.url])?;
         git.run(&["fetch", "-q", "--tags", "--filter=tree:0", "origin"])?;
         found = git.run(&["rev-parse", "-q", "--verify", &format!("{rev}^{{commit}}")]).ok();
     }
     found.and_then(|hash| hash.try_into().ok()).ok_or_else(|| {
-        Error::of(FetchError::Failed {
-            name: http::redact(git.url),
-            cause: format!("it has no branch, tag or commit `{rev}`"),
-        })
+        let cause = Error::new(format!("it has no branch, tag or commit `{rev}`"));
+        failed(&without_credentials(git.url), cause)
     })
 }
 
-/// Writes a commit's files into `folder`. A kept shallow repository makes the next fetch small.
+/// The commit of the submodule at `path`, in a commit that has been exported.
+pub fn gitlink(
+    fetcher: &Fetcher<'_>,
+    url: &str,
+    commit: &str,
+    path: &Path,
+) -> Result<Option<String>> {
+    let git = Git::kept(fetcher, url);
+    let list = git.command().args(["--literal-pathspecs", "ls-tree", "--full-tree", commit, "--"]);
+    let entry = git.finish(list.arg(path))?;
+    let hash = entry.strip_prefix("160000 commit ").and_then(|rest| rest.split('\t').next());
+    Ok(hash.map(Into::into))
+}
+
+/// Writes a commit's files into `folder`.
 pub fn export(fetcher: &Fetcher<'_>, url: &str, commit: &str, folder: &Path) -> Result<()> {
-    let name = format!("{}.git", Digest::of(http::redact(url)).short());
-    let _lock = fetcher.store.lock(&name, || ())?;
-    let git = Git { url, repository: fetcher.store.area(Area::Repositories).join(&name) };
+    let git = Git::kept(fetcher, url);
+    let _lock = fetcher.store.lock(paths::name(&git.repository), || ())?;
     let attempt = || {
         if git.run(&["cat-file", "-e", &format!("refs/stage/{commit}^{{tree}}")]).is_err() {
             fetcher.permit(url)?;
-            git.create()?;
+            git.create(commit)?;
             let wanted = format!("{commit}:refs/stage/{commit}");
             git.run(&[
                 "fetch",
@@ -134,19 +157,19 @@ pub fn export(fetcher: &Fetcher<'_>, url: &str, commit: &str, folder: &Path) -> 
             commit,
         ]))
     };
-    if fetcher.network == super::Network::Frozen {
+    if fetcher.network == Network::Frozen {
         fetcher.permit(url)?;
     }
     let was_there = git.repository.exists();
-    fetcher.announce(paths::name(super::public_name(url).as_ref()), Phase::Fetching, || {
+    fetcher.announce(paths::name(public_name(url).as_ref()), Phase::Fetching, || {
         match attempt() {
             // A git that was killed leaves lock files, and a disk may lose objects.
             Err(error)
-                if error.find::<FetchError>().is_some()
+                if matches!(error.find(), Some(FetchError::Failed { .. }))
                     && was_there
                     && fetcher.permit(url).is_ok() =>
             {
-                crate::sys::process::check_interrupt()?;
+                process::check_interrupt()?;
                 fetcher.store.discard(&git.repository)?;
                 attempt()
             }
