@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::build::pipeline::Checked;
-use crate::format::report::junit::{self, Case, Verdict};
 use crate::sys::paths::show;
 use crate::sys::{Result, files};
-use crate::testing::baseline::{Baseline, Comparison};
+use crate::testing::baseline::Baseline;
+use crate::testing::checks::{Check, Checks};
+use crate::testing::verdict::{Change, Scope, Status, TestResult};
+
+/// How many failures of one component are shown with their output.
+const EXCERPTS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct CheckFlags {
@@ -25,96 +29,77 @@ pub struct CheckFlags {
 }
 
 impl CheckFlags {
-    pub fn baseline(&self) -> Result<Baseline> {
-        self.baseline.as_deref().map_or(Ok(Baseline::none()), Baseline::read)
+    pub fn baseline(&self) -> Result<Option<Baseline>> {
+        self.baseline.as_deref().map(Baseline::read).transpose()
     }
 
     pub fn write_junit(&self, checks: &[Checked]) -> Result<()> {
         let Some(file) = self.junit.as_ref().filter(|_| !checks.is_empty()) else { return Ok(()) };
-        let cases: Vec<Case> = checks.iter().flat_map(cases).collect();
-        files::replace(
-            &std::path::absolute(file)?,
-            junit::write("stage build --check", &cases).as_bytes(),
-            0o644,
-        )
-    }
-}
-
-/// Tests that could not be built are one failure.
-fn cases(checked: &Checked) -> Vec<Case> {
-    match &checked.result {
-        Ok((cases, _)) => cases.clone(),
-        Err(failure) => vec![Case {
-            class: checked.name.to_string(),
-            name: "build".into(),
-            verdict: Verdict::Failed("its tests could not be built".into()),
-            output: failure.to_string(),
-            seconds: 0.0,
-        }],
+        let report = Summary::new(checks, &None).checks.junit();
+        files::replace(&std::path::absolute(file)?, report.as_bytes(), 0o644)
     }
 }
 
 #[derive(Serialize)]
 #[serde(transparent)]
-pub struct Summary(Vec<Row>);
-
-#[derive(Serialize)]
-struct Row {
-    name: String,
-    passed: usize,
-    failed: usize,
-    skipped: usize,
-    #[serde(flatten)]
-    comparison: Comparison,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bundle: Option<String>,
+pub struct Summary {
+    checks: Checks,
     #[serde(skip)]
-    has_run: bool,
+    has_baseline: bool,
 }
 
 impl Summary {
-    pub fn new(checks: &[Checked], baseline: &Baseline) -> Self {
-        let row = |checked: &Checked| {
-            let cases = cases(checked);
-            let passed = cases.iter().filter(|case| case.verdict == Verdict::Passed).count();
-            let failed = cases.iter().filter(|case| case.has_failed()).count();
-            Row {
-                name: checked.name.to_string(),
-                passed,
-                failed,
-                skipped: cases.len() - passed - failed,
-                comparison: baseline.compare(&cases),
-                bundle: checked
-                    .result
-                    .as_ref()
-                    .ok()
-                    .and_then(|(_, bundle)| bundle.as_ref())
-                    .map(show),
-                has_run: checked.result.is_ok(),
-            }
-        };
-        Self(checks.iter().map(row).collect())
+    pub fn new(checks: &[Checked], baseline: &Option<Baseline>) -> Self {
+        let components: Vec<_> =
+            checks.iter().map(|one| (one.name.as_str(), &one.result)).collect();
+        let checks = Checks::new(&components, baseline.as_ref().unwrap_or(&Baseline::default()));
+        Self { checks, has_baseline: baseline.is_some() }
     }
 
     pub fn has_failed(&self) -> bool {
-        self.0.iter().any(|row| !row.has_run || !row.comparison.new.is_empty())
+        self.checks.has_failed()
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::new();
-        for Row { name, passed, failed, skipped, comparison, bundle, .. } in &self.0 {
-            _ = writeln!(text, "check {name}: {passed} passed, {failed} failed, {skipped} skipped");
-            for (label, tests) in [
-                ("new failure", &comparison.new),
-                ("pre-existing", &comparison.pre_existing),
-                ("fixed", &comparison.fixed),
-            ] {
-                tests.iter().for_each(|test| _ = writeln!(text, "  {label}: {}", show(test)));
+        self.checks.0.iter().map(|check| self.check_text(check)).collect()
+    }
+
+    fn check_text(&self, check: &Check) -> String {
+        let Check { name, passed, failed, skipped, comparison, .. } = check;
+        let mut text =
+            format!("check {name}: {passed} passed, {failed} failed, {skipped} skipped\n");
+        let failures = check.tests.iter().filter(|test| test.change == Some(Change::New));
+        for (index, test) in failures.enumerate() {
+            _ = writeln!(text, "  {}", self.failure_line(test));
+            // A build that failed has been reported as an error.
+            let is_told = test.scope == Scope::Whole && test.status() == Status::NotBuilt;
+            if index < EXCERPTS && !is_told {
+                test.verdict.excerpt().iter().for_each(|line| _ = writeln!(text, "    | {line}"));
             }
-            bundle
-                .iter()
-                .for_each(|folder| _ = writeln!(text, "  logs, evidence and repro.sh: {folder}"));
+        }
+        for (label, tests) in [
+            ("pre-existing", &comparison.pre_existing),
+            ("fixed", &comparison.fixed),
+            ("now skipped", &comparison.now_skipped),
+            ("vanished", &comparison.vanished),
+        ] {
+            tests.iter().for_each(|test| _ = writeln!(text, "  {label}: {}", show(test)));
+        }
+        if let Some(folder) = &check.bundle {
+            _ = writeln!(text, "  logs, evidence and repro.sh: {folder}");
         }
         text
+    }
+
+    fn failure_line(&self, test: &TestResult) -> String {
+        let (label, remark) = match (test.status(), self.has_baseline, test.scope) {
+            (Status::NoTests, ..) => ("no tests", ""),
+            (_, false, _) => ("failed", ""),
+            (_, true, Scope::Test) => ("new failure", ""),
+            (_, true, _) => ("failed", "; a baseline excuses only named tests"),
+        };
+        let detail = &test.verdict.detail;
+        let colon = if detail.is_empty() { "" } else { ": " };
+        format!("{label}: {}{colon}{detail}{remark}", show(test.title()))
     }
 }

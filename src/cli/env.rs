@@ -19,7 +19,7 @@ pub struct Args {
     /// The tree
     #[arg(default_value = "staging")]
     prefix: PathBuf,
-    /// Who will read it
+    /// The shell or system that reads the output
     #[arg(long, visible_alias = "shell", value_enum, default_value_t = Format::Sh)]
     format: Format,
     #[command(flatten)]

@@ -5,17 +5,23 @@ use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
 use crate::format::report;
 use crate::model::host::Host;
-use crate::runner::run::{Harness, Options};
+use crate::runner::run::{self, Harness, Options, Ran};
+use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::foreground;
+use crate::sys::paths::show;
 use crate::sys::process::{Ending, Invocation};
 
 /// Run a command against a tree, and fail if it loads anything of the host's ROCm
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stage run staging --dump logs -- ./saxpy")]
+#[command(after_help = "Examples:\n  stage run staging --dump logs -- ./saxpy\n  \
+                        stage run staging --virtual-gpu gfx942 -- ./saxpy")]
 pub struct Args {
     /// The tree
     #[arg(default_value = "staging")]
     prefix: PathBuf,
+    /// Run on these virtual GPUs, which load code and execute no kernel
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
+    virtual_gpu: Vec<VirtualGpu>,
     /// Hide /opt/rocm* altogether; needs bubblewrap
     #[arg(long)]
     isolate: bool,
@@ -42,7 +48,8 @@ pub fn run(args: Args) -> Outcome {
     let host = Host::new(None)?;
     let harness = Harness::new(&args.prefix, &host, &options)?;
     let command = Invocation { words: args.command, ..Invocation::default() };
-    let (ending, findings) = match harness.run_in_foreground(&command, args.dump.as_deref()) {
+    let ran = run::run(&harness, &command, &args.virtual_gpu, args.dump.as_deref());
+    let Ran { ending, findings, rehearsal } = match ran {
         Ok(ran) => ran,
         Err(error) => {
             let Some(foreground::NotStarted(cause)) = error.find() else { return Err(error) };
@@ -52,6 +59,11 @@ pub fn run(args: Args) -> Outcome {
             return Ok(Exit::Code(if is_missing { 127 } else { 126 }));
         }
     };
+    if let Some(rehearsal) = rehearsal {
+        let gpus = report::some_of(&args.virtual_gpu, 8);
+        output::progress(format_args!("on virtual GPUs ({gpus}): {}", rehearsal.summary()));
+        rehearsal.kernels.iter().for_each(|name| tracing::debug!("kernel {}", show(name)));
+    }
     if !findings.is_empty() {
         output::progress(
             report::text(&findings, "stage run", output::progress_palette()).trim_end(),

@@ -11,15 +11,13 @@ use super::{Exit, Outcome, output};
 use crate::format::fetch::Network;
 use crate::format::report::{self, Severity};
 use crate::model::rocm::GpuTarget;
-use crate::runner::suite::{self, Options, Report, Status, Suite};
+use crate::runner::suite::{self, Options, Report, Suite};
+use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
 use crate::sys::{parallel, process};
 use crate::testing::baseline::Baseline;
 
-const LINES_SHOWN: usize = 10;
-const LINE_WIDTH: usize = 200;
-
-/// Build a test suite against a tree, and run each test under its watch
+/// Build a test suite against a tree, and run each test as `stage run` would
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage test staging rocm-examples --baseline main.xml\n  \
                         stage test staging saxpy.hip --gpu gfx942 --flag=-O2")]
@@ -29,9 +27,12 @@ pub struct Args {
     /// rocm-examples, hip-tests, a suite file, a CMake project, a folder of sources, or source files
     #[arg(required = true)]
     suite: Vec<PathBuf>,
-    /// Compile for these targets [default: the suite's, or this machine's GPUs]
+    /// Compile for these targets [default: the suite's, the virtual GPUs, or this machine's]
     #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
     gpu: Vec<GpuTarget>,
+    /// Rehearse on these virtual GPUs, which load code and execute no kernel
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
+    virtual_gpu: Vec<VirtualGpu>,
     /// Add a compiler flag
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     flag: Vec<String>,
@@ -59,6 +60,9 @@ pub struct Args {
     /// Use this checkout of the suite's source
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
+    /// Use this commit, branch or tag of the suite's repository
+    #[arg(long, value_name = "REV", conflicts_with = "source", value_parser = revision)]
+    rev: Option<String>,
     /// Fetch nothing
     #[arg(long)]
     offline: bool,
@@ -93,11 +97,22 @@ fn define(text: &str) -> Result<(String, String), String> {
         .ok_or("expected NAME=VALUE".into())
 }
 
+fn revision(text: &str) -> Result<String, String> {
+    let is_usable = |text: &&str| !text.is_empty() && !text.starts_with('-');
+    Some(text.trim())
+        .filter(is_usable)
+        .map(Into::into)
+        .ok_or("expected a commit, branch or tag".into())
+}
+
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let mut suite = Suite::open(&args.suite)?;
     if let Some(folder) = args.source {
         suite.use_checkout(folder);
+    }
+    if let Some(revision) = args.rev {
+        suite.use_revision(revision)?;
     }
     let options = Options {
         prefix: args.prefix,
@@ -106,6 +121,7 @@ pub fn run(args: Args) -> Outcome {
         network: if args.offline { Network::Offline } else { Network::Online },
         update: args.update,
         gpus: args.gpu,
+        virtual_gpus: args.virtual_gpu,
         flags: args.flag,
         defines: args.define,
         only: args.only,
@@ -130,18 +146,15 @@ pub fn run(args: Args) -> Outcome {
 fn text(result: &Report) -> String {
     let mut text = String::new();
     for test in &result.tests {
-        let mut status = format!("{:<9}", test.status.name());
-        if test.status.is_failure() {
+        let mut status = format!("{:<9}", test.status().name());
+        if test.status().is_failure() {
             status = output::palette().severity(Severity::Error, &status);
         }
-        let change = result.change(test).map(|word| format!(" ({word})")).unwrap_or_default();
-        let colon = if test.detail.is_empty() { "" } else { ": " };
-        _ = writeln!(text, "{status} {}{change}{colon}{}", test.name, test.detail);
-        // The bar keeps a line such as "::error::" from being a command to the CI system.
-        for line in excerpt(test).iter().filter(|line| !line.is_empty()) {
-            let line: String = line.replace('\t', " ").chars().take(LINE_WIDTH).collect();
-            _ = writeln!(text, "          | {}", show(line));
-        }
+        let change = test.change.map(|change| format!(" ({})", change.name())).unwrap_or_default();
+        let colon = if test.verdict.detail.is_empty() { "" } else { ": " };
+        _ = writeln!(text, "{status} {}{change}{colon}{}", test.name, test.verdict.detail);
+        // The `|` keeps a line such as "::error::" from being a command to the CI system.
+        test.verdict.excerpt().iter().for_each(|line| _ = writeln!(text, "          | {line}"));
         if let Some(bundle) = &test.bundle {
             _ = writeln!(
                 text,
@@ -150,6 +163,7 @@ fn text(result: &Report) -> String {
             );
         }
     }
+    result.vanished().iter().for_each(|name| _ = writeln!(text, "vanished  {}", show(name)));
     let targets = report::some_of(&result.gpus, usize::MAX);
     text + &format!(
         "\n{} for {targets}: {}\njunit.xml and summary.md are in {}\n",
@@ -157,13 +171,4 @@ fn text(result: &Report) -> String {
         result.summary(),
         show(&result.output)
     )
-}
-
-/// A build's first error, or a test's last words.
-fn excerpt(test: &suite::Outcome) -> Vec<&str> {
-    let lines: Vec<&str> =
-        test.output.trim_end().lines().filter(|_| test.status.is_failure()).collect();
-    let is_build = test.status == Status::NotBuilt && test.output.to_lowercase().contains("error");
-    let start = if is_build { 0 } else { lines.len().saturating_sub(LINES_SHOWN) };
-    lines.into_iter().skip(start).take(LINES_SHOWN).collect()
 }

@@ -1,10 +1,13 @@
 //! A child that stands in for this process: same terminal, and signals pass through both ways.
 
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
+pub mod processes;
 
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use signal_hook::consts::SIGCHLD;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -22,6 +25,9 @@ const PASSED_ON: [Signal; 7] = [
     Signal::ALARM,
 ];
 
+/// A child that is about to end, such as the reader of a pipe, is no survivor.
+const LAST_MOMENT: Duration = Duration::from_millis(200);
+
 /// Who should get a signal that was sent to us.
 #[derive(Clone, Copy)]
 pub enum Receiver {
@@ -35,6 +41,28 @@ pub enum Receiver {
 #[error(transparent)]
 pub struct NotStarted(pub io::Error);
 
+/// As [`run`]. Also returns the name of each process that the command started and left running.
+pub fn run_and_list_survivors(
+    invocation: &Invocation,
+    receiver: Receiver,
+) -> Result<(Ending, Vec<String>)> {
+    // Orphans become our children, also those that leave their session.
+    process::set_child_subreaper(Some(process::getpid()))?;
+    // A shell that replaces itself by us leaves us its own children.
+    let inherited = processes::own_children();
+    let ending = run(invocation, receiver)?;
+    let ended = Instant::now();
+    loop {
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+        let mut survivors = processes::own_children();
+        survivors.retain(|pid| !inherited.contains(pid));
+        if survivors.is_empty() || ended.elapsed() > LAST_MOMENT {
+            return Ok((ending, survivors.into_iter().map(processes::name).collect()));
+        }
+        std::thread::sleep(LAST_MOMENT / 10);
+    }
+}
+
 pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending> {
     // Catching a signal that `nohup` ignores would bring it back to life in the child.
     let ignored = ignored_signals();
@@ -47,13 +75,16 @@ pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending> {
     let follow_us = || Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?);
     // SAFETY: the closure makes one system call and does not allocate.
     let child = unsafe { command.pre_exec(follow_us) }.spawn();
-    let mut child = child
+    let child = child
         .map_err(|cause| Error::of(NotStarted(cause)))
         .map_err(files::naming(invocation.program()))?;
     let pid = Pid::from_child(&child);
     loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status.into());
+        // Any child: orphans that were handed to us must not stay zombies.
+        while let Some((ended, status)) = process::wait(WaitOptions::NOHANG)? {
+            if ended == pid {
+                return Ok(std::process::ExitStatus::from_raw(status.as_raw()).into());
+            }
         }
         for received in signals.wait() {
             let signal = PASSED_ON.into_iter().find(|known| known.as_raw() == received.si_signo);
@@ -63,7 +94,7 @@ pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending> {
             if let Some(signal) = signal.filter(|_| !is_from_keys) {
                 let target = match receiver {
                     Receiver::Child => pid,
-                    Receiver::Grandchild => first_child(pid).unwrap_or(pid),
+                    Receiver::Grandchild => processes::children(pid).pop().unwrap_or(pid),
                 };
                 _ = process::kill_process(target, signal);
             }
@@ -77,23 +108,9 @@ pub fn die_of(signal: i32) {
     _ = signal_hook::low_level::emulate_default_handler(signal);
 }
 
-fn read_proc(path: &str) -> String {
-    files::read_text(Path::new(path), files::MEGABYTE).unwrap_or_default()
-}
-
 fn ignored_signals() -> u64 {
-    let status = read_proc("/proc/self/status");
+    let status =
+        files::read_text(Path::new("/proc/self/status"), files::MEGABYTE).unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     mask.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()).unwrap_or(0)
-}
-
-fn first_child(parent: Pid) -> Option<Pid> {
-    let is_child = |process: &&std::path::PathBuf| {
-        let status = read_proc(&format!("{}/status", process.display()));
-        let own = status.lines().find_map(|line| line.strip_prefix("PPid:"));
-        own.and_then(|number| number.trim().parse().ok()) == Some(parent.as_raw_nonzero().get())
-    };
-    let processes = files::list(Path::new("/proc"));
-    let mut children = processes.iter().filter(is_child);
-    children.find_map(|process| Pid::from_raw(super::paths::name(process).parse().ok()?))
 }

@@ -1,7 +1,9 @@
 //! The evidence of a failure, in one folder that is small enough for a CI artifact.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::repro::Script;
 use crate::sys::environment::Variables;
 use crate::sys::files::{self, MEGABYTE};
 use crate::sys::paths::{self, show};
@@ -14,6 +16,10 @@ const LOG_LIMIT: u64 = 8 * MEGABYTE;
 const FILE_LIMIT: u64 = 32 * MEGABYTE;
 const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
 const COUNT_LIMIT: usize = 200;
+/// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
+const CONTENTS: &str = ".stage-bundle";
+const CONTENTS_FORMAT: &[u8] = b"format 1\0";
+const SCRIPT: &str = "repro.sh";
 
 pub struct Bundle {
     folder: PathBuf,
@@ -27,27 +33,89 @@ pub fn is_intermediate(path: &Path) -> bool {
     path.extension().is_some_and(|end| end == "bc" || end == "spv")
 }
 
-/// Removes an earlier bundle. A folder that is none is left alone.
+/// The files that stage put into `folder`. `None` if it is no bundle.
+fn own_files(folder: &Path) -> Option<Vec<PathBuf>> {
+    if let Ok(contents) = files::read(&folder.join(CONTENTS), MEGABYTE) {
+        let names = contents.strip_prefix(CONTENTS_FORMAT)?.split(|byte| *byte == 0);
+        let names = names.filter(|name| !name.is_empty()).map(paths::from_bytes);
+        return Some(names.filter_map(paths::confine).collect());
+    }
+    // The first release wrote no list, so its bundles are known by their files' names.
+    let marks = [CACHE_TAG, SCRIPT, "error.txt"];
+    let is_own = |path: &PathBuf| {
+        let is_log = path.extension().is_some_and(|end| end == "log");
+        let texts = ["omitted.txt", "CMakeCache.txt", "CMakeConfigureLog.yaml", "results.xml"];
+        let is_listed = marks.iter().chain(&texts).any(|name| path == Path::new(name));
+        is_listed
+            || (is_log && path.iter().count() == 1)
+            || path.starts_with("tmp")
+            || (path.starts_with("build") && is_intermediate(path))
+    };
+    marks.iter().all(|name| folder.join(name).is_file()).then(|| {
+        let all = walk::walk(folder).unwrap_or_default().into_iter();
+        all.map(|(path, _)| path).filter(is_own).collect()
+    })
+}
+
+/// Removes an earlier bundle. A folder that is none is left alone, and so are files added to one.
 pub fn remove(folder: &Path) -> Result<()> {
-    if folder.join(CACHE_TAG).exists() { files::remove(folder) } else { Ok(()) }
+    let Some(own) = own_files(folder) else { return Ok(()) };
+    let root = fs_err::canonicalize(folder)?;
+    for name in own {
+        let (path, holder) = (root.join(&name), root.join(paths::parent(&name)));
+        // A folder of the bundle may since have been replaced by a link to one of the user's.
+        if holder.canonicalize().is_ok_and(|real| real == holder) && !path.is_dir() {
+            files::remove(&path)?;
+            let mut holders = holder.ancestors().take_while(|holder| *holder != root);
+            _ = holders.try_for_each(std::fs::remove_dir);
+        }
+    }
+    if files::list(folder).iter().any(|entry| !entry.ends_with(CONTENTS)) {
+        return files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644);
+    }
+    files::remove(&folder.join(CONTENTS))?;
+    _ = std::fs::remove_dir(folder);
+    Ok(())
 }
 
 impl Bundle {
     /// Starts a bundle in place of an earlier one.
     pub fn begin(folder: &Path) -> Result<Self> {
         remove(folder)?;
-        if !files::list(folder).is_empty() {
-            return Err(Error::new(format!(
-                "{} is not empty, and stage did not make it",
-                show(folder)
-            )));
+        if own_files(folder).is_none() && !files::list(folder).is_empty() {
+            let cause = format!("{} is not empty, and stage did not make it", show(folder));
+            return Err(Error::new(cause));
         }
-        store::tag_as_cache(folder)?;
-        Ok(Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() })
+        files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+        let bundle = Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() };
+        if bundle.claim(CACHE_TAG.as_ref())?.is_some() {
+            store::tag_as_cache(folder)?;
+        }
+        Ok(bundle)
+    }
+
+    /// Lists a file that is about to be written, and returns its path. `None` if the name is taken.
+    fn claim(&self, name: &Path) -> Result<Option<PathBuf>> {
+        let path = self.folder.join(name);
+        if path.symlink_metadata().is_ok() {
+            return Ok(None);
+        }
+        let mut contents = fs_err::File::options().append(true).open(self.folder.join(CONTENTS))?;
+        contents.write_all(&[paths::bytes(name), &[0]].concat())?;
+        fs_err::create_dir_all(paths::parent(&path))?;
+        Ok(Some(path))
+    }
+
+    fn add(&mut self, name: &Path, write: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+        match self.claim(name)? {
+            Some(path) => write(&path)?,
+            None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
+        }
+        Ok(())
     }
 
     pub fn add_text(&mut self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<()> {
-        files::replace(&self.folder.join(name), text.as_ref(), 0o644)
+        self.add(name.as_ref(), &|path| files::replace(path, text.as_ref(), 0o644))
     }
 
     /// Adds a log, if it exists. Of a long one the end is kept.
@@ -82,29 +150,20 @@ impl Bundle {
                 continue;
             }
             (self.bytes, self.count) = (self.bytes + size, self.count + 1);
-            fs_err::create_dir_all(paths::parent(&self.folder.join(&place)))?;
-            files::copy(&root.join(&path), &self.folder.join(place), 0o644)?;
+            self.add(&place, &|copy| files::copy(&root.join(&path), copy, 0o644))?;
         }
         Ok(())
     }
 
-    /// `repro.sh`. The variables of `forwarded` may be secrets: it takes them from whoever runs it.
+    /// A `repro.sh` of one command. See [`Script::add`] for `forwarded`.
     pub fn add_repro(&mut self, command: &Invocation, forwarded: &Variables) -> Result<()> {
-        let is_name =
-            |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let names = forwarded.keys().filter_map(|name| name.to_str()).filter(is_name);
-        let references: String =
-            names.map(|name| format!("  ${{{name}+\"{name}=${name}\"}} \\\n")).collect();
-        let script =
-            command.script().replacen("env -i \\\n", &format!("env -i \\\n{references}"), 1);
-        let text =
-            format!("#!/bin/sh\n# Runs the failed step again, as stage ran it.\nset -e\n{script}");
-        self.add_script(&text)
+        let mut script = Script::new("Runs the failed step again, as stage ran it.");
+        script.add("", command, forwarded);
+        self.add_script(&script)
     }
 
-    /// A `repro.sh` of several steps.
-    pub fn add_script(&mut self, text: &str) -> Result<()> {
-        files::replace(&self.folder.join("repro.sh"), text.as_bytes(), 0o755)
+    pub fn add_script(&mut self, script: &Script) -> Result<()> {
+        self.add(SCRIPT.as_ref(), &|path| files::replace(path, script.text().as_bytes(), 0o755))
     }
 
     pub fn finish(mut self) -> Result<PathBuf> {
@@ -114,5 +173,58 @@ impl Bundle {
             self.add_text("omitted.txt", text)?;
         }
         Ok(self.folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(folder: &Path, names: &[&str]) {
+        for name in names {
+            files::replace(&folder.join(name), name.as_bytes(), 0o644).unwrap();
+        }
+    }
+
+    fn files_in(folder: &Path) -> Vec<String> {
+        let all = walk::walk_all(folder).unwrap().into_iter();
+        all.filter(|(_, kind)| *kind == FileType::File).map(|(path, _)| show(path)).collect()
+    }
+
+    #[test]
+    fn a_folder_of_another_tool_is_neither_removed_nor_used() {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), &[CACHE_TAG, "results.csv"]);
+        remove(folder.path()).unwrap();
+        assert!(Bundle::begin(folder.path()).is_err());
+        assert_eq!(files_in(folder.path()), [CACHE_TAG, "results.csv"]);
+    }
+
+    #[test]
+    fn files_that_were_added_to_a_bundle_outlast_it_and_the_next() {
+        let top = tempfile::tempdir().unwrap();
+        let folder = top.path().join("llvm");
+        let fill = |names: &[&str]| {
+            let mut bundle = Bundle::begin(&folder).unwrap();
+            names.iter().for_each(|name| bundle.add_text(name, "ours").unwrap());
+        };
+        fill(&["error.txt", "tmp/a/b.bc"]);
+        remove(&folder).unwrap();
+        assert!(!folder.exists());
+
+        fill(&["error.txt", "tmp/a/b.bc"]);
+        write(&folder, &["build.log", "tmp/notes"]);
+        fill(&["error.txt", "build.log"]);
+        remove(&folder).unwrap();
+        assert_eq!(files_in(&folder), [CONTENTS, "build.log", "tmp/notes"]);
+        assert_eq!(files::read_text(&folder.join("build.log"), 99).unwrap(), "build.log");
+    }
+
+    #[test]
+    fn a_bundle_of_the_first_release_is_removed_too() {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), &[CACHE_TAG, SCRIPT, "error.txt", "build.log", "build/a.bc", "mine"]);
+        remove(folder.path()).unwrap();
+        assert_eq!(files_in(folder.path()), [CONTENTS, "mine"]);
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
+use super::ninja;
 use crate::sys::{files, process};
 
 const LINES_SHOWN: usize = 20;
@@ -57,15 +58,36 @@ pub fn first_error(log: &Path) -> String {
 }
 
 fn is_ninja(line: &str) -> bool {
-    let is_count = line
-        .strip_prefix('[')
-        .and_then(|rest| rest.split_once('/'))
-        .is_some_and(|(done, _)| done.parse::<u64>().is_ok());
-    is_count || line.starts_with("ninja: ") || line.starts_with("FAILED: ")
+    ninja::count(line).is_some() || line.starts_with("ninja: ") || line.starts_with("FAILED: ")
 }
 
 fn is_error(line: &str) -> bool {
     ["error:", "Error", "ERROR", "undefined reference", "multiple definition", "cannot find"]
         .iter()
         .any(|word| line.contains(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first_error_of(log: &str) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, log).unwrap();
+        first_error(file.path())
+    }
+
+    #[test]
+    fn a_compilers_error_is_found_among_other_jobs() {
+        let log = "[1/3] a.o\nFAILED: a.o\ncc -c a.c\na.c:1: warning: old\nIn function f:\n\
+                   a.c:2: error: no\n[2/3] b.o\nb.c:1: error: later\nninja: build stopped\n";
+        assert_eq!(first_error_of(log), "FAILED: a.o\nIn function f:\na.c:2: error: no");
+    }
+
+    #[test]
+    fn cmakes_error_ends_with_its_indented_lines_and_any_other_log_gives_its_end() {
+        let log = "-- found\nCMake Error at x:1:\n  it is \x1bbad\n\n-- Configuring incomplete\n";
+        assert_eq!(first_error_of(log), "CMake Error at x:1:\n  it is bad");
+        assert_eq!(first_error_of("one\ntwo\n"), "one\ntwo");
+    }
 }

@@ -2,4 +2,10 @@
 
 pub mod baseline;
 pub mod bundle;
+pub mod checks;
+pub mod ctest;
 pub mod diagnosis;
+pub mod lit;
+pub mod ninja;
+pub mod repro;
+pub mod verdict;

@@ -94,7 +94,7 @@ fn cmake_component() {
 
 #[test]
 fn checks() {
-    let c = Case::new("build/checks").masking(TIMES).masking(KEY);
+    let c = Case::new("build/checks").masking(&["\"seconds\": [TIME]"]).masking(TIMES).masking(KEY);
     project(&c, "", "enable_testing()\nadd_test(good true)\nadd_test(bad false)");
     c.record("build ./stack -j1 --check app --junit before.xml");
     c.text_and_json("build ./stack -j1 --check app --baseline before.xml");

@@ -8,9 +8,9 @@ use crate::build::cmake::Fault;
 use crate::build::store::Reason;
 use crate::format::digest::Digest;
 use crate::format::report::Finding;
-use crate::format::report::junit::Case;
 use crate::format::setting::Name;
 use crate::sys::{Blame, Error, Result};
+use crate::testing::checks::Tested;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -106,7 +106,7 @@ pub enum Publication {
 #[derive(Debug)]
 pub struct Checked {
     pub name: Name,
-    pub result: Result<(Vec<Case>, Option<PathBuf>)>,
+    pub result: Result<Tested>,
 }
 
 impl Built {

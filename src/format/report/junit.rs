@@ -6,51 +6,54 @@ use std::path::Path;
 use super::{Finding, Severity, Topic};
 use crate::sys::{Error, Result, files, paths};
 
-const SIZE_LIMIT: u64 = 128 * files::MEGABYTE;
+pub const SIZE_LIMIT: u64 = 128 * files::MEGABYTE;
 const NODE_LIMIT: u32 = 4_000_000;
+/// The `type` of a failure that stands for a whole build or target.
+const NOT_A_TEST: &str = "not-a-test";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Case {
+    pub suite: String,
     pub class: String,
     pub name: String,
     pub seconds: f64,
-    pub verdict: Verdict,
+    pub mark: Mark,
+    pub is_named_test: bool,
     pub output: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Verdict {
-    #[default]
+/// The element inside a case, with its message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mark {
     Passed,
     Failed(String),
     Skipped(String),
 }
 
-impl Case {
-    pub fn has_failed(&self) -> bool {
-        matches!(self.verdict, Verdict::Failed(_))
-    }
+/// CTest repeats the name as the class; lit puts the folder there.
+pub fn title(class: &str, name: &str) -> String {
+    if class.is_empty() || class == name { name.into() } else { format!("{class}/{name}") }
+}
 
-    /// CTest repeats the name as the class; lit puts the folder there.
+impl Case {
     pub fn title(&self) -> String {
-        match self.class.is_empty() || self.class == self.name {
-            true => self.name.clone(),
-            false => format!("{}/{}", self.class, self.name),
-        }
+        title(&self.class, &self.name)
     }
 }
 
 /// The cases of a report by stage, lit, CTest or any other runner.
 pub fn read(path: &Path) -> Result<Vec<Case>> {
-    let refuse =
-        |cause: String| files::naming(path)(Error::new(format!("not a JUnit report: {cause}")));
-    let text = files::read_edited_text(path, SIZE_LIMIT)?;
+    parse(&files::read_edited_text(path, SIZE_LIMIT)?).map_err(files::naming(path))
+}
+
+pub fn parse(text: &str) -> Result<Vec<Case>> {
+    let refuse = |cause: Error| cause.context("not a JUnit report");
     let options = roxmltree::ParsingOptions { nodes_limit: NODE_LIMIT, ..Default::default() };
     let document = roxmltree::Document::parse_with_options(text.trim_start(), options)
-        .map_err(|error| refuse(error.to_string()))?;
+        .map_err(|error| refuse(Error::of(error)))?;
     let root = document.root_element().tag_name().name();
     if !matches!(root, "testsuites" | "testsuite") {
-        return Err(refuse(format!("it starts with <{root}>")));
+        return Err(refuse(Error::new(format!("it starts with <{root}>"))));
     }
     Ok(document.descendants().filter(|node| node.has_tag_name("testcase")).map(case).collect())
 }
@@ -60,48 +63,61 @@ fn case(node: roxmltree::Node<'_, '_>) -> Case {
     let text =
         |node: roxmltree::Node<'_, '_>, key: &str| node.attribute(key).unwrap_or("").to_owned();
     let failure = child("failure").or_else(|| child("error"));
-    let verdict = match (failure, child("skipped").map(|skipped| text(skipped, "message"))) {
-        (Some(failure), _) => Verdict::Failed(text(failure, "message")),
-        // CTest files a test whose program is missing under the skipped ones.
-        (None, Some(why)) if why.starts_with("Unable to find") => Verdict::Failed(why),
-        (None, Some(why)) => Verdict::Skipped(why),
-        (None, None) if node.attribute("status") == Some("disabled") => {
-            Verdict::Skipped("disabled".into())
-        }
-        (None, None) => Verdict::Passed,
+    let skipped = child("skipped").map(|skipped| text(skipped, "message"));
+    let mark = match (failure, skipped, node.attribute("status")) {
+        (Some(failure), ..) => Mark::Failed(text(failure, "message")),
+        // CTest fails a test that it could not start, and yet files it under the skipped ones.
+        (None, Some(why), Some("notrun")) if !why.starts_with("SKIP_") => Mark::Failed(why),
+        (None, Some(why), _) => Mark::Skipped(why),
+        (None, None, Some("disabled")) => Mark::Skipped("disabled".into()),
+        (None, None, _) => Mark::Passed,
     };
-    let output = [failure, child("system-out")]
-        .into_iter()
-        .flatten()
-        .filter_map(|node| node.text())
-        .collect();
-    let seconds = text(node, "time").parse().unwrap_or(0.0);
-    Case { class: text(node, "classname"), name: text(node, "name"), seconds, verdict, output }
+    let texts = [failure, child("system-out")].into_iter().flatten().filter_map(|node| node.text());
+    Case {
+        suite: node.parent().map(|suite| text(suite, "name")).unwrap_or_default(),
+        class: text(node, "classname"),
+        name: text(node, "name"),
+        seconds: text(node, "time").parse().unwrap_or(0.0),
+        is_named_test: failure.is_none_or(|failure| failure.attribute("type") != Some(NOT_A_TEST)),
+        output: texts.collect(),
+        mark,
+    }
 }
 
-pub fn write(suite: &str, cases: &[Case]) -> String {
-    let failures = cases.iter().filter(|case| matches!(case.verdict, Verdict::Failed(_))).count();
-    let skipped = cases.iter().filter(|case| matches!(case.verdict, Verdict::Skipped(_))).count();
-    let counts =
-        format!(r#"tests="{}" failures="{failures}" errors="0" skipped="{skipped}""#, cases.len());
-    let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n");
-    _ = writeln!(xml, r#"  <testsuite name="{}" {counts}>"#, escape(suite));
-    for Case { class, name, seconds, verdict, output } in cases {
-        let (class, name, output) = (escape(class), escape(name), escape(output));
-        let body = match verdict {
-            Verdict::Failed(why) => {
-                format!(r#"<failure message="{}">{output}</failure>"#, escape(why))
-            }
-            Verdict::Skipped(why) => format!(r#"<skipped message="{}"/>"#, escape(why)),
-            Verdict::Passed if output.is_empty() => String::new(),
-            Verdict::Passed => format!("<system-out>{output}</system-out>"),
-        };
-        _ = writeln!(
-            xml,
-            r#"    <testcase classname="{class}" name="{name}" time="{seconds:.3}">{body}</testcase>"#
-        );
+fn counts(cases: &[Case]) -> String {
+    let failures = cases.iter().filter(|case| matches!(case.mark, Mark::Failed(_))).count();
+    let skipped = cases.iter().filter(|case| matches!(case.mark, Mark::Skipped(_))).count();
+    format!(r#"tests="{}" failures="{failures}" errors="0" skipped="{skipped}""#, cases.len())
+}
+
+/// The cases of one suite must stand together.
+pub fn write(cases: &[Case]) -> String {
+    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+    _ = writeln!(xml, "<testsuites {}>", counts(cases));
+    for suite in cases.chunk_by(|a, b| a.suite == b.suite) {
+        _ = writeln!(xml, r#"  <testsuite name="{}" {}>"#, escape(&suite[0].suite), counts(suite));
+        suite.iter().for_each(|case| write_case(&mut xml, case));
+        xml += "  </testsuite>\n";
     }
-    xml + "  </testsuite>\n</testsuites>\n"
+    xml + "</testsuites>\n"
+}
+
+fn write_case(xml: &mut String, case: &Case) {
+    let (class, name, output) = (escape(&case.class), escape(&case.name), escape(&case.output));
+    let kind = if case.is_named_test { String::new() } else { format!(r#" type="{NOT_A_TEST}""#) };
+    let body = match &case.mark {
+        Mark::Failed(why) => {
+            format!(r#"<failure message="{}"{kind}>{output}</failure>"#, escape(why))
+        }
+        Mark::Skipped(why) => format!(r#"<skipped message="{}"/>"#, escape(why)),
+        Mark::Passed if output.is_empty() => String::new(),
+        Mark::Passed => format!("<system-out>{output}</system-out>"),
+    };
+    let time = case.seconds;
+    _ = writeln!(
+        xml,
+        r#"    <testcase classname="{class}" name="{name}" time="{time:.3}">{body}</testcase>"#
+    );
 }
 
 /// One case for each finding, and a passing one for each rule that found nothing.
@@ -112,24 +128,27 @@ pub fn of_findings(
     deny_warnings: bool,
 ) -> String {
     let worst_passing = if deny_warnings { Severity::Note } else { Severity::Warning };
+    let passing = |class: &str, name: String| Case {
+        suite: suite.into(),
+        class: class.into(),
+        name,
+        seconds: 0.0,
+        mark: Mark::Passed,
+        is_named_test: true,
+        output: String::new(),
+    };
     let found = findings.iter().map(|finding| Case {
-        class: finding.rule.into(),
-        name: paths::show(&finding.path),
-        verdict: match finding.severity < worst_passing {
-            true => Verdict::Failed(finding.headline().into()),
-            false => Verdict::Passed,
+        mark: match finding.severity < worst_passing {
+            true => Mark::Failed(finding.headline().into()),
+            false => Mark::Passed,
         },
         output: finding.full_text(),
-        ..Case::default()
+        ..passing(finding.rule, paths::show(&finding.path))
     });
     let quiet =
         ran.iter().filter(|topic| findings.iter().all(|finding| finding.rule != topic.name));
-    let quiet = quiet.map(|topic| Case {
-        class: topic.name.into(),
-        name: topic.name.into(),
-        ..Case::default()
-    });
-    write(suite, &found.chain(quiet).collect::<Vec<_>>())
+    let quiet = quiet.map(|topic| passing(topic.name, topic.name.into()));
+    write(&found.chain(quiet).collect::<Vec<_>>())
 }
 
 fn escape(text: &str) -> String {
@@ -147,4 +166,40 @@ fn escape(text: &str) -> String {
         }
     }
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn random_cases_come_back_as_they_were_written() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut case = |index: usize| {
+            let [class, name, why, output] = [(); 4].map(|()| {
+                let pieces = ["a", " ", "<", "]]>", "&amp;", "\"", "'", "\n", "\r", "\t", "é"];
+                (0..random.usize(..6)).map(|_| random.choice(pieces).unwrap()).collect::<String>()
+            });
+            let (mark, output, is_named_test) = match random.u8(..3) {
+                0 => (Mark::Passed, output, true),
+                1 => (Mark::Skipped(why), String::new(), true),
+                _ => (Mark::Failed(why), output, random.bool()),
+            };
+            let suite = format!("<{}>", index / 7);
+            Case { suite, class, name, seconds: 0.25, mark, is_named_test, output }
+        };
+        let cases: Vec<Case> = (0..300).map(&mut case).collect();
+        assert_eq!(parse(&write(&cases)).unwrap(), cases);
+    }
+
+    #[test]
+    fn a_test_that_ctest_could_not_start_has_failed() {
+        let mark = |why: &str| {
+            let case =
+                format!(r#"<testcase status="notrun"><skipped message="{why}"/></testcase>"#);
+            parse(&format!("<testsuite>{case}</testsuite>")).unwrap().remove(0).mark
+        };
+        assert!(matches!(mark("Fixture dependency failed"), Mark::Failed(_)));
+        assert!(matches!(mark("SKIP_RETURN_CODE=77"), Mark::Skipped(_)));
+    }
 }

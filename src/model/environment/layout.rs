@@ -1,4 +1,4 @@
-//! A tree known by a few look-ups. Starting a program cannot wait for a scan.
+//! Where things are in a tree, found by a few look-ups: a scan would delay each program's start.
 
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,7 @@ impl Layout {
             Redirect::Root => Some(Path::new(".")),
             Redirect::Bitcode => holding(&FACTS.places.bitcode, ""),
             Redirect::Clang => holding(&FACTS.places.clang, "clang++"),
+            Redirect::Opencl => holding(&FACTS.places.opencl, ""),
             Redirect::None => None,
         }
     }

@@ -74,6 +74,17 @@ pub fn hermetic(
     changes
 }
 
+/// Puts the tree's library folders last on `LD_LIBRARY_PATH`.
+pub fn add_libraries(variables: &mut Variables, tree: &Layout) {
+    const NAME: &str = "LD_LIBRARY_PATH";
+    let folders = tree.existing(&FACTS.variables.lists[NAME]);
+    if !folders.is_empty() {
+        let folders = folders.iter().map(|folder| tree.root.join(folder).into());
+        let list = paths::join_list(variables.remove(OsStr::new(NAME)).into_iter().chain(folders));
+        variables.insert(NAME.into(), list);
+    }
+}
+
 /// Makes comgr log each step and keep its files, all in `folder`.
 pub fn dump(changes: &mut Changes, folder: &Path) {
     FACTS.variables.dump.iter().for_each(|(name, value)| changes.set(name, value));

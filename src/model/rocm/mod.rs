@@ -45,6 +45,7 @@ pub struct Facts {
     pub helpers: Vec<Helper>,
     pub variables: runner::KnownVariables,
     pub places: runner::Places,
+    pub watch: runner::Watch,
     pub smoke: runner::Smoke,
     pub system_libraries: Vec<runner::SystemLibrary>,
 }

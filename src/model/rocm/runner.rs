@@ -24,6 +24,8 @@ pub enum Redirect {
     Root,
     Bitcode,
     Clang,
+    /// The folder of OpenCL's `.icd` files.
+    Opencl,
     None,
 }
 
@@ -33,6 +35,21 @@ pub struct Places {
     pub clang: Vec<PathBuf>,
     pub bitcode: Vec<PathBuf>,
     pub translator: Vec<String>,
+    pub opencl: Vec<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Watch {
+    pub one_per_process: Vec<String>,
+    pub drivers: Vec<DriverLibrary>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DriverLibrary {
+    pub library: String,
+    pub device: PathBuf,
 }
 
 #[derive(Deserialize)]

@@ -2,11 +2,12 @@
  *
  * It uses no libc, since a second one in every process would cost time and static TLS.
  * STAGE_WATCH names one file. That starts with the rules, and records are appended to it;
- * watch.rs writes the former and reads the latter. ld.so holds its lock around every call.
+ * load_log.rs writes the former and reads the latter. ld.so holds its lock around every call.
  */
 
 #if defined(__x86_64__)
 enum { SYS_READ = 0, SYS_WRITE = 1, SYS_CLOSE = 3, SYS_OPENAT = 257, SYS_READLINKAT = 267 };
+enum { SYS_PREAD = 17, SYS_EXECVE = 59 };
 
 static long kernel(long number, long a, long b, long c, long d) {
     register long fourth __asm__("r10") = d;
@@ -18,6 +19,7 @@ static long kernel(long number, long a, long b, long c, long d) {
 }
 #elif defined(__aarch64__)
 enum { SYS_READ = 63, SYS_WRITE = 64, SYS_CLOSE = 57, SYS_OPENAT = 56, SYS_READLINKAT = 78 };
+enum { SYS_PREAD = 67, SYS_EXECVE = 221 };
 
 static long kernel(long number, long a, long b, long c, long d) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
@@ -28,14 +30,16 @@ static long kernel(long number, long a, long b, long c, long d) {
 #endif
 
 enum { AT_FDCWD = -100, O_WRONLY = 01, O_APPEND = 02000, O_CLOEXEC = 02000000, O_PATH = 010000000 };
-enum { LA_SER_ORIG = 1, PATH_SIZE = 4096, RULES_SIZE = 16384 };
+enum { LA_SER_ORIG = 1, LA_ACT_CONSISTENT = 0, PATH_SIZE = 4096, RULES_SIZE = 16384 };
 
 struct link_map {
     unsigned long address;
     const char *name;
+    const struct { long tag; unsigned long value; } *dynamic;
+    struct link_map *next, *previous;
 };
 
-static char journal[PATH_SIZE], program[PATH_SIZE];
+static char load_log[PATH_SIZE], program[PATH_SIZE], test_id[PATH_SIZE];
 /* Strings that each start with a letter for their kind; an empty one ends the list. */
 static char rules[RULES_SIZE + 2];
 /* The search in progress. */
@@ -118,27 +122,56 @@ static int is_optional(void) {
 
 /* One write keeps the records of parallel processes apart. No descriptor stays open. */
 static void record(const char *kind, const char *opened, const char *real) {
-    static char text[6 * PATH_SIZE];
+    static char text[7 * PATH_SIZE];
     char *end = put_number(put(text, kind), way);
     end = put(put(put(put(put(end, opened), real), asked), asker), program);
-    long file = open_file(journal, O_WRONLY | O_APPEND);
+    end = put(end, test_id);
+    long file = open_file(load_log, O_WRONLY | O_APPEND);
     if (file < 0) return;
     kernel(SYS_WRITE, file, (long)text, end - text, 0);
     kernel(SYS_CLOSE, file, 0, 0, 0);
 }
 
+/* Also takes a name with a version or a hash in it: libLLVM-15.so, libamdhip64-4f2a09c1.so.7. */
+static int is_copy_of(const char *path, const char *stem) {
+    const char *rest = after(file_name(path), stem);
+    if (rest && *rest == '-')
+        for (; *rest && *rest != '.'; rest++)
+            if (*rest >= '0' && *rest <= '9') return 1;
+    return has_stem(path, stem);
+}
+
+/* 'S' names a library of which a process can use a single copy. */
+static void record_second_copy(const struct link_map *map, const char *real) {
+    static char second[PATH_SIZE];
+    put(second, real);
+    for (const char *rule = rules; *rule; rule = next(rule)) {
+        if (*rule != 'S' || !is_copy_of(map->name, rule + 1)) continue;
+        for (const struct link_map *other = map->previous; other; other = other->previous) {
+            const char *first = is_copy_of(other->name, rule + 1) ? resolve(other->name) : 0;
+            if (first && is_ours(first)) record("copy", first, second);
+        }
+    }
+}
+
+#include "audit_tls.h"
+
 __attribute__((constructor)) static void start(int count, char **words, char **variables) {
-    for (const char *value; *variables; variables++)
-        if ((value = after(*variables, "STAGE_WATCH="))) put(journal, value);
+    for (char **variable = variables; *variable; variable++) {
+        const char *value;
+        if ((value = after(*variable, "STAGE_WATCH="))) put(load_log, value);
+        if ((value = after(*variable, "STAGE_TEST_ID="))) put(test_id, value);
+    }
     if (!read_link("/proc/self/exe", program) && count > 0) put(program, words[0]);
-    long file = open_file(journal, 0);
+    tls_begin(words, variables);
+    long file = open_file(load_log, 0);
     if (file < 0) return;
     kernel(SYS_READ, file, (long)rules, RULES_SIZE, 0);
     kernel(SYS_CLOSE, file, 0, 0, 0);
     record("program", program, program);
 }
 
-/* The two hooks below are the same in every version of the interface. */
+/* The three hooks below are the same in every version of the interface. */
 unsigned la_version(unsigned version) { return version; }
 
 const char *la_objsearch(const char *name, unsigned long *cookie, unsigned flag) {
@@ -157,12 +190,18 @@ const char *la_objsearch(const char *name, unsigned long *cookie, unsigned flag)
 }
 
 unsigned la_objopen(struct link_map *map, long namespace, unsigned long *cookie) {
-    (void)namespace, (void)cookie;
+    (void)cookie;
+    if (namespace == 0) tls_count(map);
     /* The program and the vDSO have no path, and glibc's two files are in every process. */
     const char *name = file_name(map->name);
-    int is_news = name != map->name && !has_stem(name, "libc") && !after(name, "ld-linux");
-    const char *real = is_news ? resolve(map->name) : 0;
-    if (real && !is_ours(real)) record("library", map->name, real);
+    int is_wanted = name != map->name && !has_stem(name, "libc") && !after(name, "ld-linux");
+    const char *real = is_wanted ? resolve(map->name) : 0;
+    if (real && is_ours(real)) record_second_copy(map, real);
+    else if (real) record("library", map->name, real);
     asked[0] = asker[0] = way = 0;
     return 0;
+}
+
+void la_activity(unsigned long *cookie, unsigned flag) {
+    if (flag == LA_ACT_CONSISTENT) tls_end((struct link_map *)*cookie);
 }

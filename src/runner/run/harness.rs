@@ -1,6 +1,5 @@
 //! Programs run against one tree, and watched as they load.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,12 +7,12 @@ use super::comgr_cache;
 use super::home::Home;
 use super::isolate::Isolation;
 use super::leaks::{self, Judge};
-use super::watch::{self, Journal, Observed};
+use super::load_log::{LoadLog, Observed};
+use super::watch::Watch;
 use crate::format::report::Finding;
 use crate::model::environment::Layout;
 use crate::model::environment::variables::{self, Changes};
 use crate::model::host::Host;
-use crate::model::rocm::HostRocm;
 use crate::sys::environment::{self, Variables};
 use crate::sys::foreground::{self, Receiver};
 use crate::sys::process::{Ending, Finished, Invocation};
@@ -33,10 +32,25 @@ pub struct Harness<'a> {
     pub tree: Layout,
     pub changes: Changes,
     pub home: Home,
-    others: HostRocm<'a>,
-    own: Vec<PathBuf>,
+    pub watch: Watch<'a>,
     before: Variables,
     isolation: Option<Isolation>,
+}
+
+/// A command that is ready to run, and the log that it will write.
+pub struct Watched {
+    pub invocation: Invocation,
+    log: LoadLog,
+}
+
+/// What makes comgr keep its log and files in the folder `dump`, if there is one.
+pub fn dump_changes(dump: Option<&Path>) -> Result<Changes> {
+    let mut changes = Changes::default();
+    if let Some(folder) = dump {
+        fs_err::create_dir_all(folder)?;
+        variables::dump(&mut changes, &fs_err::canonicalize(folder)?);
+    }
+    Ok(changes)
 }
 
 impl<'a> Harness<'a> {
@@ -46,14 +60,15 @@ impl<'a> Harness<'a> {
         for folder in &options.allow {
             own.push(fs_err::canonicalize(folder)?);
         }
-        let (home, mut before) = (Home::find(options.store.as_deref())?, environment::all());
+        let mut before = environment::all();
         before.extend(options.variables.clone());
-        let others = HostRocm::new(host, &before, own.clone());
-        let mut changes = variables::hermetic(&tree, &home.listable(&tree.root)?, &others, &before);
+        let watch = Watch::new(tree.clone(), own, host, &before, options.store.as_deref())?;
+        let (home, others) = (watch.home.clone(), &watch.others);
+        let mut changes = variables::hermetic(&tree, &home.listable(&tree.root)?, others, &before);
         changes.set(variables::CACHE_FOLDER, comgr_cache::folder(&tree, &home)?);
         let isolation =
-            options.isolate.then(|| Isolation::new(&others.installs, &own)).transpose()?;
-        Ok(Self { tree, changes, home, others, own, before, isolation })
+            options.isolate.then(|| Isolation::new(&others.installs, &watch.own)).transpose()?;
+        Ok(Self { tree, changes, home, watch, before, isolation })
     }
 
     /// A name for a folder that tools which split flags again cannot misread: its own, or a link.
@@ -68,23 +83,33 @@ impl<'a> Harness<'a> {
 
     /// Whether a path leads into a ROCm of the host.
     pub fn is_hosts(&self, path: &Path) -> bool {
-        self.others.holds(path)
+        self.watch.others.holds(path)
     }
 
-    /// Runs a command in this process's place. `dump` is a folder for comgr's logs and files.
-    pub fn run_in_foreground(
+    /// The whole environment of a command, without the watch's own variables.
+    pub fn variables(&self) -> Variables {
+        self.changes.applied_to(self.before.clone())
+    }
+
+    /// Runs a command in this process's place, with the `extra` changes on top of ours.
+    pub(super) fn run_in_foreground(
         &self,
         command: &Invocation,
-        dump: Option<&Path>,
+        extra: &Changes,
     ) -> Result<(Ending, Vec<Finding>)> {
-        let (invocation, journal) = self.prepare(command, dump)?;
+        let watched = self.prepare(command, extra)?;
         let receiver =
             if self.isolation.is_some() { Receiver::Grandchild } else { Receiver::Child };
-        let ending = foreground::run(&invocation, receiver)?;
-        let observed = self.observe(&journal, ending)?;
+        let (ending, survivors) =
+            foreground::run_and_list_survivors(&watched.invocation, receiver)?;
+        let observed = self.observe(&watched, ending)?;
         let mut findings = self.judge().findings(&observed);
         if observed.first_program.is_none() && ending.is_success() {
-            findings.push(leaks::unwatched(command.program()));
+            let cause = "ld.so does not audit a static, set-user-ID or 32-bit program";
+            findings.push(leaks::unwatched(command.program(), cause));
+        }
+        if !survivors.is_empty() {
+            findings.push(leaks::outlived(command.program(), &survivors));
         }
         Ok((ending, findings))
     }
@@ -93,10 +118,10 @@ impl<'a> Harness<'a> {
     pub fn run(
         &self,
         command: &Invocation,
-        dump: Option<&Path>,
+        extra: &Changes,
         limit: Duration,
     ) -> Result<(Finished, Vec<Finding>)> {
-        let (finished, observed) = self.run_observed(command, dump, limit)?;
+        let (finished, observed) = self.finish(self.prepare(command, extra)?, limit)?;
         Ok((finished, self.judge().findings(&observed)))
     }
 
@@ -106,38 +131,34 @@ impl<'a> Harness<'a> {
         dump: Option<&Path>,
         limit: Duration,
     ) -> Result<(Finished, Observed)> {
-        let (invocation, journal) = self.prepare(command, dump)?;
-        let mut finished = invocation.run(limit)?;
+        self.finish(self.prepare(command, &dump_changes(dump)?)?, limit)
+    }
+
+    fn finish(&self, watched: Watched, limit: Duration) -> Result<(Finished, Observed)> {
+        let mut finished = watched.invocation.run(limit)?;
         // bubblewrap reports a signal as a shell does.
         if let (Some(_), Ending::Exited(code @ 129..=159)) = (&self.isolation, finished.ending) {
             finished.ending = Ending::Signalled(code - 128);
         }
-        let observed = self.observe(&journal, finished.ending)?;
+        let observed = self.observe(&watched, finished.ending)?;
         Ok((finished, observed))
     }
 
-    fn prepare(&self, command: &Invocation, dump: Option<&Path>) -> Result<(Invocation, Journal)> {
-        let journal = Journal::new(&self.own, &self.home.join("journals"))?;
+    /// For a caller that starts the command itself, and then calls [`Self::observe`].
+    pub fn prepare(&self, command: &Invocation, extra: &Changes) -> Result<Watched> {
+        let log = self.watch.begin()?;
         let mut changes = self.changes.clone();
-        if let Some(folder) = dump {
-            fs_err::create_dir_all(folder)?;
-            variables::dump(&mut changes, &fs_err::canonicalize(folder)?);
-        }
-        let auditor = self.home.auditor()?;
-        let theirs = self.before.get(OsStr::new("LD_AUDIT")).into_iter();
-        let theirs = theirs.flat_map(|list| crate::model::rocm::entries("LD_AUDIT", list));
-        let auditors = theirs.filter(|other| *other != auditor).chain([auditor.as_path()]);
-        changes.set("LD_AUDIT", paths::join_list(auditors));
-        changes.set(watch::VARIABLE, journal.path());
+        changes.0.extend(extra.0.clone());
+        changes.0.extend(log.changes(&self.before).0);
         let invocation = match &self.isolation {
             Some(isolation) => isolation.wrap(&changes, command).variables(self.before.clone()),
             None => command.clone().variables(changes.applied_to(self.before.clone())),
         };
-        Ok((invocation, journal))
+        Ok(Watched { invocation, log })
     }
 
-    fn observe(&self, journal: &Journal, ending: Ending) -> Result<Observed> {
-        let observed = journal.read()?;
+    pub fn observe(&self, watched: &Watched, ending: Ending) -> Result<Observed> {
+        let observed = watched.log.read()?;
         match &self.isolation {
             Some(isolation) if observed.first_program.is_none() && !ending.is_success() => {
                 isolation.check().map(|()| observed)
@@ -147,6 +168,6 @@ impl<'a> Harness<'a> {
     }
 
     pub fn judge(&self) -> Judge<'_> {
-        Judge { tree: &self.tree, others: &self.others, home: &self.home }
+        self.watch.judge()
     }
 }

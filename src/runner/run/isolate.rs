@@ -45,11 +45,8 @@ impl Isolation {
 
     /// Fails where this machine lets bubblewrap make no namespace.
     pub fn check(&self) -> Result<()> {
-        let trial = self.0.clone().args(["--", "true"]).output(Duration::from_secs(20));
-        trial.map(drop).map_err(|cause| {
-            Error::new(format!(
-                "--isolate needs user namespaces, which this machine withholds: {cause}"
-            ))
-        })
+        let attempt = self.0.clone().args(["--", "true"]).output(Duration::from_secs(20));
+        let message = "--isolate needs user namespaces, which this machine withholds";
+        attempt.map(drop).map_err(|cause| cause.context(message))
     }
 }

@@ -1,35 +1,52 @@
-//! What a watched program took from the host's ROCm, as findings.
+//! The findings of a watched command: what it took from the host's ROCm, and what was not seen.
 
 use std::path::{Path, PathBuf};
 
 use super::home::Home;
-use super::watch::{Kind, Observed, Seen};
-use crate::format::report::{Finding, Severity};
+use super::load_log::{Kind, Observed, Seen};
+use crate::format::report::{self, Finding, RuleId, Severity};
 use crate::model::elf::Soname;
 use crate::model::environment::Layout;
 use crate::model::rocm::{self, HostRocm};
 use crate::sys::paths::{self, show};
 
-const RULE: &str = "host-rocm";
+const RULE: &str = RuleId::HostRocm.name();
 
 pub struct Judge<'a> {
     pub tree: &'a Layout,
     pub others: &'a HostRocm<'a>,
     pub home: &'a Home,
+    pub drivers: &'a [&'a str],
 }
 
-pub fn unwatched(program: &Path) -> Finding {
+pub fn unwatched(program: &Path, cause: &str) -> Finding {
     let headline = format!("what {} loaded was not watched", show(program));
     Finding::new(RULE, Severity::Warning, program, headline)
-        .detail("ld.so does not audit a static, set-user-ID or 32-bit program")
+        .detail(cause)
         .help("use --isolate to keep /opt/rocm out of its reach")
+}
+
+/// `names` are those of the processes that were still running when the command ended.
+pub fn outlived(program: &Path, names: &[String]) -> Finding {
+    let names = report::some_of(names.iter().map(show), 5);
+    let headline = format!("{} ended, and left children running: {names}", show(program));
+    Finding::new(RULE, Severity::Warning, program, headline)
+        .detail("what they load from now on is not watched")
+        .help("let the command wait for its children")
 }
 
 impl Judge<'_> {
     pub fn is_host_rocm(&self, seen: &Seen) -> bool {
         let is_named = |path| rocm::is_library(&Soname::of_file(path));
-        self.others.is_installed(&seen.opened, &seen.real)
-            || (seen.kind != Kind::Program && (is_named(&seen.opened) || is_named(&seen.real)))
+        let is_installed = || self.others.is_installed(&seen.opened, &seen.real);
+        match seen.kind {
+            Kind::SecondCopy | Kind::Unwatched => false,
+            Kind::Program => is_installed(),
+            _ if self.drivers.contains(&Soname::of_file(&seen.opened).stem()) => false,
+            Kind::Library | Kind::Blocked => {
+                is_installed() || is_named(&seen.opened) || is_named(&seen.real)
+            }
+        }
     }
 
     /// One finding for each file of a host's ROCm, but none for what such a file brought along.
@@ -39,11 +56,14 @@ impl Judge<'_> {
         let libraries = || leaks.iter().filter(|seen| seen.kind == Kind::Library);
         let leaked: Vec<&Path> = libraries().map(|seen| seen.opened.as_path()).collect();
         let is_first_hand = |seen: &&Seen| !leaked.contains(&&*seen.asker);
-        // Libraries that only ask for each other must not all vanish from the report.
+        // Keep a finding when libraries of the host load each other in a cycle.
         if libraries().any(is_first_hand) {
             leaks.retain(is_first_hand);
         }
         leaks.dedup_by_key(|seen| (seen.kind, &seen.real));
+        let others = [Kind::SecondCopy, Kind::Unwatched];
+        leaks.extend(observed.all.iter().filter(|seen| others.contains(&seen.kind)));
+        leaks.dedup_by_key(|seen| (seen.kind, &seen.real, &seen.opened));
         let mut findings: Vec<Finding> =
             leaks.iter().map(|seen| self.finding(seen, observed)).collect();
         findings.sort_by_key(|finding| finding.severity);
@@ -65,14 +85,28 @@ impl Judge<'_> {
                 .load_finding(RULE, Severity::Note, seen, format!("{name} was kept out: {real}"))
                 .help("the load is optional; add the library to the stack if you need it"),
             Kind::Program => {
-                // Whoever names the host's program on the command line means it.
+                // The command itself may be a program of the host's ROCm, on purpose.
                 let was_named = observed.first_program.as_ref() == Some(&seen.real);
                 let severity = if was_named { Severity::Warning } else { Severity::Error };
                 let headline = format!("a program of the host's ROCm ran: {real}");
                 Finding::new(RULE, severity, &seen.real, headline)
                     .help(format!("add {name} to the tree, or hide the host's ROCm with --isolate"))
             }
+            Kind::SecondCopy => self.second_copy(seen),
+            Kind::Unwatched => unwatched(
+                &seen.real,
+                &format!("ld.so cannot align the thread-local variables of {name} while it audits"),
+            ),
         }
+    }
+
+    fn second_copy(&self, seen: &Seen) -> Finding {
+        let [first, second] = [&seen.opened, &seen.real].map(|file| show(self.short_name(file)));
+        let headline = format!("one process loaded two copies of a library: {first} and {second}");
+        self.load_finding(RuleId::MixedVersions.name(), Severity::Warning, seen, headline).help(
+            "each copy has its own state, and a call can reach either; \
+             keep one, and make the other a link to it",
+        )
     }
 
     /// Says who asked for a library, and how ld.so came to it.

@@ -54,7 +54,7 @@ pub fn github(changes: &Changes) -> Result<String> {
             ))
         })?;
         if value.contains(['\n', '\r']) {
-            // No text holds its own hash, so none can end the block early.
+            // The delimiter is the value's hash, so the value cannot contain it.
             let end = Digest::of(value);
             _ = writeln!(text, "{name}<<{end}\n{value}\n{end}");
         } else {

@@ -1,131 +1,61 @@
-//! What a program and its children really load, as `c/audit.c` records it.
+//! The watch: ld.so's audit interface records what a command loads, and that becomes findings.
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use super::home::Home;
+use super::leaks::Judge;
+use super::load_log::LoadLog;
+pub use super::load_log::{Kind, Observed, Seen};
+use crate::format::report::Finding;
+use crate::model::environment::Layout;
+use crate::model::host::Host;
+use crate::model::rocm::{FACTS, HostRocm};
+use crate::sys::Result;
+use crate::sys::environment::Variables;
 
-use crate::model::rocm;
-use crate::sys::{Error, Result, files, paths};
-
-/// Names the journal to the auditor.
-pub const VARIABLE: &str = "STAGE_WATCH";
-/// `RULES_SIZE` in `audit.c`.
-const RULES_LIMIT: usize = 16384;
-const LONGEST_RUN: Duration = Duration::from_secs(90 * 24 * 3600);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Library,
-    Program,
-    /// An optional library that the auditor kept out.
-    Blocked,
+pub struct Watch<'a> {
+    pub tree: Layout,
+    /// Real folders whose ROCm libraries are not the host's.
+    pub own: Vec<PathBuf>,
+    pub others: HostRocm<'a>,
+    pub home: Home,
+    /// Libraries of the host through which this machine reaches its GPU.
+    drivers: Vec<&'static str>,
 }
 
-/// A program that started, or a library from outside the tree.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Seen {
-    pub kind: Kind,
-    pub real: PathBuf,
-    pub opened: PathBuf,
-    /// The name that was asked for, and the file that asked.
-    pub name: PathBuf,
-    pub asker: PathBuf,
-    pub program: PathBuf,
-    /// The step of ld.so's search that found it.
-    pub way: &'static str,
-}
-
-#[derive(Debug, Default)]
-pub struct Observed {
-    pub first_program: Option<PathBuf>,
-    pub all: BTreeSet<Seen>,
-}
-
-pub struct Journal {
-    file: NamedTempFile,
-    rules_size: u64,
-}
-
-impl Journal {
-    /// Loads from the real folders `own` are not recorded.
-    pub fn new(own: &[PathBuf], folder: &Path) -> Result<Self> {
-        let mut rules = Vec::new();
-        let mut add = |kind: u8, text: &[u8]| rules.extend([&[kind], text, &[0]].concat());
-        own.iter().for_each(|folder| add(b'T', paths::bytes(&folder.join(""))));
-        for (caller, library) in rocm::optional_opens() {
-            add(b'C', caller.as_bytes());
-            add(b'L', library.as_bytes());
-        }
-        rules.push(0);
-        if rules.len() > RULES_LIMIT {
-            return Err(Error::new("the allowed folders are too many to watch; name their parent"));
-        }
-        fs_err::create_dir_all(folder)?;
-        remove_abandoned(folder);
-        let made = NamedTempFile::new_in(folder);
-        let mut file = made.map_err(files::naming(folder))?;
-        file.write_all(&rules).map_err(files::naming(folder))?;
-        Ok(Self { file, rules_size: rules.len() as u64 })
+impl<'a> Watch<'a> {
+    /// `variables` are the caller's, which may name a ROCm of the host.
+    pub fn new(
+        tree: Layout,
+        own: Vec<PathBuf>,
+        host: &'a Host,
+        variables: &Variables,
+        store: Option<&Path>,
+    ) -> Result<Self> {
+        let in_use = FACTS.watch.drivers.iter().filter(|driver| driver.device.exists());
+        let drivers: Vec<&str> = in_use.map(|driver| driver.library.as_str()).collect();
+        drivers.iter().for_each(|name| tracing::debug!("{name} may come from the host"));
+        let others = HostRocm::new(host, variables, own.clone());
+        Ok(Self { tree, own, others, home: Home::find(store)?, drivers })
     }
 
-    pub fn path(&self) -> &Path {
-        self.file.path()
+    /// A log for one command and all its children.
+    pub fn begin(&self) -> Result<LoadLog> {
+        LoadLog::new(&self.own, &self.drivers, &self.home.join("journals"), self.home.auditor()?)
     }
 
-    pub fn read(&self) -> Result<Observed> {
-        // By name: if the program has removed it, records were lost and that must not pass.
-        let mut file = File::open(self.path()).map_err(files::naming(self.path()))?;
-        file.seek(SeekFrom::Start(self.rules_size))?;
-        let mut fields = BufReader::new(file).split(0);
-        let mut observed = Observed::default();
-        loop {
-            let record: Vec<Vec<u8>> = fields.by_ref().take(7).collect::<std::io::Result<_>>()?;
-            let [kind, way, rest @ ..] = &record[..] else { return Ok(observed) };
-            let rest: Vec<PathBuf> =
-                rest.iter().map(|path| paths::from_bytes(path).components().collect()).collect();
-            let Ok([opened, real, name, asker, program]) = <[PathBuf; 5]>::try_from(rest) else {
-                return Ok(observed);
-            };
-            let kind = match &kind[..] {
-                b"program" => Kind::Program,
-                b"blocked" => Kind::Blocked,
-                _ => Kind::Library,
-            };
-            observed.first_program.get_or_insert_with(|| program.clone());
-            observed.all.insert(Seen {
-                kind,
-                real,
-                opened,
-                name,
-                asker,
-                program,
-                way: way_of(way),
-            });
+    pub fn judge(&self) -> Judge<'_> {
+        Judge { tree: &self.tree, others: &self.others, home: &self.home, drivers: &self.drivers }
+    }
+
+    /// The findings of each CTest test that has any, by its identity. Other processes' are under "".
+    pub fn findings_by_test(&self, observed: Observed) -> BTreeMap<String, Vec<Finding>> {
+        let mut by_test: BTreeMap<String, Observed> = BTreeMap::new();
+        for seen in observed.all {
+            by_test.entry(seen.test.clone()).or_default().all.insert(seen);
         }
-    }
-}
-
-/// A run that was killed leaves its journal behind.
-fn remove_abandoned(folder: &Path) {
-    for journal in files::list(folder) {
-        let written = journal.metadata().and_then(|metadata| metadata.modified());
-        if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_RUN)) {
-            _ = files::remove(&journal);
-        }
-    }
-}
-
-/// The `LA_SER_*` flags of `<link.h>`.
-fn way_of(flag: &[u8]) -> &'static str {
-    match flag {
-        b"2" => "LD_LIBRARY_PATH",
-        b"4" => "a RUNPATH or RPATH",
-        b"8" => "ld.so.cache",
-        b"64" => "the default folders",
-        _ => "its full path",
+        let judged = by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own)));
+        judged.filter(|(_, findings)| !findings.is_empty()).collect()
     }
 }

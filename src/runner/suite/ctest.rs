@@ -1,90 +1,193 @@
-//! One CTest test at a time. CTest itself runs it, so all its properties and fixtures hold.
+//! One `ctest` under the watch, with a time limit for each of its tests.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
 
-use super::Status;
-use super::bench::Bench;
-use super::file::Project;
-use super::project::tool;
-use super::trial::{Failure, Plan};
-use crate::sys::Result;
-use crate::sys::process::{Ending, Finished, Invocation};
+use super::context::{Context, test_name};
+use super::rehearsal;
+use crate::format::setting::Word;
+use crate::runner::virtual_gpu::{Rehearsal, Session};
+use crate::sys::environment::Variables;
+use crate::sys::foreground::processes;
+use crate::sys::process::{Ending, GRACE, Group};
+use crate::sys::progress::{self, Phase};
+use crate::sys::{Result, files};
+use crate::testing::ctest::{CTest, Event, Listed, Reported, TEST_ID, Transcript};
+use crate::testing::diagnosis;
+use crate::testing::verdict::{Status, Verdict};
 
-/// What makes a folder a build with tests.
-pub const LIST: &str = "CTestTestfile.cmake";
-/// CTest calls it a failure, and an exception, when a signal ends the test.
-const CRASH: &str = "Exception:";
-const ABORT: &str = "Subprocess aborted";
-const CHATTER: [&str; 2] = ["Working Directory: ", "Test timeout computed to be: "];
+/// CTest ends a test at the limit itself, unless the test has a longer TIMEOUT. Then we do, this
+/// much later.
+const MARGIN: Duration = Duration::from_secs(1);
 
-pub type Plans = Vec<(OsString, Plan)>;
+pub struct Run<'a> {
+    pub context: &'a Context<'a>,
+    pub ctest: &'a CTest,
+    pub limit: Duration,
+    /// Gets a folder for each test's comgr files.
+    pub dumps: Option<&'a Path>,
+    /// For progress: the part of the suite, and what is being done to each test.
+    pub part: Option<&'a Word>,
+    pub doing: Phase<'a>,
+}
 
-pub fn list(bench: &Bench<'_>, project: &Project, folder: &Path) -> Result<Result<Plans, Failure>> {
-    let ctest = Invocation::new(tool("ctest")?).folder(folder);
-    let filters = [("-R", &project.tests), ("-E", &project.exclude)];
-    let filters = filters.into_iter().filter_map(|(flag, regex)| Some([flag, &regex.as_ref()?.0]));
-    let plan = |line: &str| {
-        let (number, name) = numbered(line.trim_start())?;
-        let command =
-            ctest.clone().args(["-V", "--no-tests=error", "-I", &format!("{number},{number}")]);
-        Some((name.trim_end_matches(" (Disabled)").into(), Plan::Ctest { command, number }))
+pub struct Ran {
+    /// In CTest's order, with the fixtures that it added.
+    pub tests: Vec<Reported>,
+    /// A failure that is no single test's.
+    pub whole: Option<Verdict>,
+}
+
+/// The transcript so far.
+struct Follower<'a> {
+    run: &'a Run<'a>,
+    transcript: Transcript,
+    finished: Vec<Reported>,
+    running: Option<String>,
+    was_killed: bool,
+    last_event: Instant,
+}
+
+impl Run<'_> {
+    /// One test at a time: they share the GPU.
+    pub fn run(&self, tests: &[Listed]) -> Result<Ran> {
+        let harness = &self.context.harness;
+        // For CTest itself and for fixtures that it adds, so that none reaches a real GPU.
+        let (shared, shared_session) = self.context.begin_test(None)?;
+        let (mut labels, mut sessions) = (Vec::new(), BTreeMap::new());
+        for test in tests {
+            if let Entry::Vacant(place) = sessions.entry(&test.name) {
+                let (changes, session) =
+                    self.context.begin_test(self.dump(&test.name).as_deref())?;
+                labels.push((test, changes.applied_to(Variables::new())));
+                place.insert(session);
+            } else {
+                labels.push((test, Variables::new()));
+            }
+        }
+        let seconds = format!("{:.3}", self.limit.as_secs_f64());
+        let command = self.ctest.run(&labels, 1)?.args(["--timeout", &seconds]);
+        let watched = harness.prepare(&command, &shared)?;
+        let log = self.ctest.folder.join("transcript.log");
+        let output = fs_err::File::create(&log)?.into_file();
+        let mut command = watched.invocation.command();
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+
+        let mut follower = Follower {
+            run: self,
+            transcript: Transcript::open(&log)?,
+            finished: Vec::new(),
+            running: None,
+            was_killed: false,
+            last_event: Instant::now(),
+        };
+        let ending = Group::spawn(command)?.watch(GRACE, || follower.follow())?;
+        let ending = ending.unwrap_or(Ending::TimedOut(self.context.options.build_limit));
+        follower.follow();
+        follower.leave_display();
+
+        let mut reported = follower.finished;
+        let mut whole = unexplained(tests, &reported, ending, &log);
+        files::remove(&log)?;
+        if let Some(shared) = shared_session {
+            self.rehearse(&mut reported, sessions)?;
+            whole.add_findings(&shared.finish(None)?.findings);
+        }
+        let mut findings = harness.watch.findings_by_test(harness.observe(&watched, ending)?);
+        self.ctest.attribute(&mut reported, &mut findings);
+        whole.add_findings(&findings.into_values().flatten().collect::<Vec<_>>());
+        Ok(Ran { tests: reported, whole: whole.status.is_failure().then_some(whole) })
+    }
+
+    /// Where a test leaves comgr's log and files.
+    pub fn dump(&self, name: &str) -> Option<PathBuf> {
+        Some(self.dumps?.join(self.ctest.id(name)))
+    }
+
+    fn rehearse(
+        &self,
+        tests: &mut [Reported],
+        sessions: BTreeMap<&String, Option<Session<'_>>>,
+    ) -> Result<()> {
+        let mut rehearsals = BTreeMap::new();
+        for (name, session) in sessions {
+            let finish = |session: Session<'_>| session.finish(self.dump(name).as_deref());
+            rehearsals.extend(session.map(finish).transpose()?.map(|rehearsal| (name, rehearsal)));
+        }
+        for test in tests {
+            if test.lacks_fixture {
+                test.verdict = Verdict::new(Status::Skipped, "its fixture did not pass");
+            }
+            rehearsal::judge(
+                &mut test.verdict,
+                rehearsals.get(&test.name).unwrap_or(&Rehearsal::default()),
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A failure if CTest left tests out, or failed although none of them did.
+fn unexplained(wanted: &[Listed], reported: &[Reported], ending: Ending, log: &Path) -> Verdict {
+    let done: foldhash::HashSet<u32> = reported.iter().map(|test| test.number).collect();
+    let has_failure = reported.iter().any(|test| test.verdict.status.is_failure());
+    let cause = match wanted.iter().filter(|test| !done.contains(&test.number)).count() {
+        0 if ending.is_success() || has_failure => return Verdict::new(Status::Passed, ""),
+        0 => format!("ctest {ending}"),
+        left => format!("ctest {ending}, with {left} of its tests not run"),
     };
-    let listed = bench.build(&ctest.clone().arg("-N").args(filters.flatten()))?;
-    Ok(listed.map(|text| text.lines().filter_map(plan).collect()))
+    Verdict::new(Status::Failed, cause).with_output(diagnosis::first_error(log) + "\n")
 }
 
-/// Splits "Test  #7: rest".
-fn numbered(line: &str) -> Option<(u32, &str)> {
-    let (number, rest) =
-        line.strip_prefix("Test")?.trim_start().strip_prefix('#')?.split_once(": ")?;
-    Some((number.parse().ok()?, rest))
-}
+impl Follower<'_> {
+    /// Reads on, and returns whether to keep waiting for CTest.
+    fn follow(&mut self) -> bool {
+        let Run { context, ctest, limit, part, doing, .. } = *self.run;
+        while let Some(event) = self.transcript.next() {
+            self.leave_display();
+            self.last_event = Instant::now();
+            match event {
+                Event::Started(name) => {
+                    let subject = &test_name(part, &name);
+                    (context.progress)(progress::Event::Phase { subject, doing });
+                    (self.running, self.was_killed) = (Some(name), false);
+                }
+                Event::Finished(test) => self.finish(test),
+            }
+        }
+        let waited = self.last_event.elapsed();
+        if let Some(name) = &self.running
+            && waited > limit + MARGIN
+            && !self.was_killed
+        {
+            tracing::debug!("{name} has run past the time limit");
+            processes::kill_marked(TEST_ID, &ctest.id(name));
+            self.was_killed = true;
+        }
+        waited < limit.saturating_add(context.options.build_limit)
+    }
 
-/// What came of test `number`, from the output of `ctest -V`.
-pub fn judge(finished: &Finished, number: u32) -> Result<String, Failure> {
-    // Each line that a test prints comes after its number, so none can pass for a result.
-    let result = finished.output.lines().find_map(|line| {
-        let (count, rest) = line.trim_start().split_once(' ')?;
-        let is_count =
-            count.contains('/') && count.bytes().all(|byte| byte == b'/' || byte.is_ascii_digit());
-        numbered(rest).filter(|(own, _)| is_count && *own == number).map(|(_, rest)| rest)
-    });
-    let output = own_lines(&finished.output, number);
-    let words = result.map(without_time).unwrap_or_default();
-    let (status, cause) = match (finished.ending, words.rsplit_once("***").map(|(_, why)| why)) {
-        (Ending::TimedOut(_), _) => (Status::TimedOut, finished.ending.to_string()),
-        (Ending::Exited(0), _) if words.ends_with("   Passed") => return Ok(output),
-        (Ending::Exited(0), Some("Skipped")) => (Status::Skipped, "it asked to be skipped".into()),
-        (_, Some("Not Run (Disabled)")) => (Status::Skipped, "it is disabled".into()),
-        (_, Some("Not Run")) => (Status::NotBuilt, "its program or a fixture is missing".into()),
-        (_, Some("Timeout")) => (Status::TimedOut, "it passed its own TIMEOUT".into()),
-        (_, Some(_)) if words.contains(ABORT) => (Status::Crashed, "CTest says: aborted".into()),
-        (_, Some(why)) => match why.strip_prefix(CRASH).map(str::trim) {
-            Some("") => (Status::Crashed, "CTest says: ended by a signal".into()),
-            Some(signal) => (Status::Crashed, format!("CTest says: {signal}")),
-            None => (Status::Failed, format!("CTest says: {why}")),
-        },
-        (ending, None) => (Status::Failed, format!("ctest {ending}")),
-    };
-    let is_telling = matches!(status, Status::NotBuilt) || cause.starts_with("ctest");
-    Err(Failure {
-        status,
-        cause,
-        output: if is_telling { finished.output.clone() } else { output },
-    })
-}
+    fn finish(&mut self, mut test: Reported) {
+        let limit = self.run.limit;
+        if test.verdict.status == Status::TimedOut {
+            // CTest misses processes whose parent has ended.
+            processes::kill_marked(TEST_ID, &self.run.ctest.id(&test.name));
+        }
+        // CTest prints hundredths of a second.
+        let has_reached_limit = test.time + Duration::from_millis(10) >= limit;
+        if has_reached_limit && (self.was_killed || test.verdict.status == Status::TimedOut) {
+            test.verdict.status = Status::TimedOut;
+            test.verdict.detail = Ending::TimedOut(limit).to_string();
+        }
+        self.finished.push(test);
+    }
 
-/// Takes "0.01 sec" off the end.
-fn without_time(result: &str) -> &str {
-    let start = result.trim_end().trim_end_matches(" sec");
-    start.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end()
-}
-
-/// What the test printed, after CTest's line with its command.
-fn own_lines(output: &str, number: u32) -> String {
-    let lead = format!("{number}: ");
-    let lines = output.lines().filter_map(|line| line.strip_prefix(&lead));
-    let is_chatter = |line: &&str| CHATTER.iter().any(|start| line.starts_with(start));
-    lines.filter(|line| !is_chatter(line)).flat_map(|line| [line, "\n"]).collect()
+    fn leave_display(&mut self) {
+        if let Some(name) = self.running.take() {
+            let subject = &test_name(self.run.part, name);
+            (self.run.context.progress)(progress::Event::Done { subject, result: None });
+        }
+    }
 }

@@ -6,8 +6,10 @@ use super::file::{Programs, Project, SuiteFile};
 use crate::format::fetch::Location;
 use crate::format::pattern::Pattern;
 use crate::format::toml_file::{self, TomlFile};
+use crate::model::toolchain::{Toolchain, requirements};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
+use crate::testing::ctest;
 
 const BUILT_IN: [(&str, &str); 2] = [
     ("rocm-examples", include_str!("../../../recipes/suites/rocm-examples.toml")),
@@ -67,6 +69,33 @@ impl Suite {
         self.source = Location::Folder(folder);
     }
 
+    /// Takes another revision of the suite's repository.
+    pub fn use_revision(&mut self, revision: String) -> Result<()> {
+        let Location::Git { rev, .. } = &mut self.source else {
+            let cause = format!("--rev does not apply: the source of {} is not git", self.name);
+            return Err(Error::new(cause));
+        };
+        *rev = revision;
+        Ok(())
+    }
+
+    /// Names all that the host lacks at once, before anything is fetched or built.
+    pub(super) fn check_requirements(&self) -> Result<()> {
+        if self.file.requires.is_empty() {
+            return Ok(());
+        }
+        let stated: Vec<_> = self.file.requires.iter().collect();
+        let checked = requirements::check(&Toolchain::find()?, false, &stated);
+        checked.map_err(|missing| Error::of(missing).context(&self.name))
+    }
+
+    /// The folders of the source that hold its tests; none if they may be anywhere.
+    pub(super) fn folders(&self) -> Vec<PathBuf> {
+        let subdirs =
+            self.file.cmake.iter().map(|one| paths::confine(one.subdir.as_ref()?.0.as_ref()));
+        subdirs.collect::<Option<_>>().filter(|_| self.file.programs.is_empty()).unwrap_or_default()
+    }
+
     pub(super) fn is_fetched(&self) -> bool {
         !matches!(self.source, Location::Folder(_))
     }
@@ -85,7 +114,7 @@ impl Suite {
             return Self::of_file(&folder.join(FILE_NAME));
         }
         let mut file = SuiteFile::default();
-        if ["CMakeLists.txt", super::ctest::LIST].iter().any(|list| folder.join(list).exists()) {
+        if ["CMakeLists.txt", ctest::TEST_FILE].iter().any(|list| folder.join(list).exists()) {
             file.cmake.push(Project::default());
         } else {
             let files = Pattern::try_from("*".to_owned()).into_iter().collect();
@@ -103,10 +132,10 @@ impl Suite {
         }
     }
 
-    fn read(name: &str, typed: &TomlFile, folder: &Path) -> Result<Self> {
-        let mut file: SuiteFile = typed.parse()?;
-        check(&file, typed)?;
-        let place = file.source.take().map(|place| Location::read(place, typed, folder, "source"));
+    fn read(name: &str, toml: &TomlFile, folder: &Path) -> Result<Self> {
+        let mut file: SuiteFile = toml.parse()?;
+        check(&file, toml)?;
+        let place = file.source.take().map(|place| Location::read(place, toml, folder, "source"));
         let mut suite = Self::unwritten(name, file, folder);
         suite.source = place.transpose()?.unwrap_or(suite.source);
         Ok(suite)
@@ -117,32 +146,37 @@ fn folder_name(folder: &Path) -> Result<String> {
     Ok(show(fs_err::canonicalize(folder)?.file_name().unwrap_or_default()))
 }
 
-fn check(file: &SuiteFile, typed: &TomlFile) -> Result<()> {
+fn check(file: &SuiteFile, toml: &TomlFile) -> Result<()> {
     if file.cmake.is_empty() && file.programs.is_empty() {
         let message = "a suite needs a `[[cmake]]` or a `[[programs]]` table";
-        return Err(Error::new(message).context(&typed.name));
+        return Err(Error::new(message).context(&toml.name));
     }
-    for group in &file.programs {
+    requirements::check_requirements(toml, &file.requires)?;
+    let refuse = |table: &str, index: usize, key: &str, message: &str| {
+        Err(toml.error_at(&[table, &index.to_string(), key], message))
+    };
+    for (index, group) in file.programs.iter().enumerate() {
         if group.files.is_empty() {
-            return Err(typed.error("[[programs]]", "`programs` needs `files`"));
+            return refuse("programs", index, "files", "`programs` needs `files`");
         }
         if group.expect.as_ref().is_some_and(|text| text.trim().is_empty()) {
-            return Err(typed.error("expect", "any output holds an empty `expect`"));
-        }
-    }
-    for project in &file.cmake {
-        if let Some(subdir) =
-            project.subdir.as_ref().filter(|subdir| paths::confine(subdir.0.as_ref()).is_none())
-        {
-            return Err(
-                typed.error(&subdir.0, "`subdir` must be relative, and stay inside the source")
+            return refuse(
+                "programs",
+                index,
+                "expect",
+                "`expect` is empty, so it would always match",
             );
         }
+    }
+    for (index, project) in file.cmake.iter().enumerate() {
+        if project.subdir.as_ref().is_some_and(|subdir| paths::confine(subdir.0.as_ref()).is_none())
+        {
+            let message = "`subdir` must be relative, and stay inside the source";
+            return refuse("cmake", index, "subdir", message);
+        }
         if !project.programs.is_empty() && (project.tests.is_some() || project.exclude.is_some()) {
-            return Err(typed.error(
-                "programs =",
-                "`programs` replaces CTest, so `tests` and `exclude` do not apply",
-            ));
+            let message = "`programs` replaces CTest, so `tests` and `exclude` do not apply";
+            return refuse("cmake", index, "programs", message);
         }
     }
     Ok(())

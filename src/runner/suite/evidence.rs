@@ -1,89 +1,88 @@
 //! The bundle of a failed test: its output, comgr's log and files, and a script that repeats it.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use super::Outcome;
-use super::bench::Bench;
-use super::file::VariableName;
-use super::trial::Test;
+use super::context::Context;
+use super::plan::Build;
 use crate::model::environment::variables::DUMP_LOG;
 use crate::model::rocm;
-use crate::sys::paths::{quote, quote_all};
+use crate::runner::run;
+use crate::sys::environment::{self, Variables};
+use crate::sys::paths::quote;
 use crate::sys::process::Invocation;
-use crate::sys::scratch::Scratch;
-use crate::sys::{Result, environment};
+use crate::sys::{Result, walk};
 use crate::testing::bundle::{self, Bundle};
+use crate::testing::repro::Script;
+use crate::testing::verdict::{TestResult, Verdict};
 
-/// Kernels are compiled as a program starts, so a hang need not be sat out twice.
-const HANG_LIMIT: Duration = Duration::from_secs(20);
+pub struct Evidence<'a> {
+    pub result: &'a TestResult,
+    pub build: &'a Build,
+    /// Runs this test alone.
+    pub command: Option<&'a Invocation>,
+    /// Of a second run, with comgr's logs on. comgr then behaves differently, so it decides nothing.
+    pub again: Option<&'a Verdict>,
+    /// Where that run left comgr's log and files.
+    pub dump: &'a Path,
+}
 
 /// Returns the bundle's place in the output folder.
-///
-/// The test runs once more for this. With its logs redirected comgr behaves differently, so the
-/// verdict must come from a run without them.
-pub fn collect(bench: &Bench<'_>, test: &Test, outcome: &Outcome) -> Result<PathBuf> {
-    let place = bench.output.new_bundle(&test.name);
-    let mut bundle = Bundle::begin(&bench.output.join(&place))?;
-    bundle.add_text(
-        "output.txt",
-        format!("{}\n{}: {}\n", outcome.output, test.name, outcome.detail).trim_start(),
-    )?;
-    bundle.add_script(&script(bench, test))?;
-
-    let scratch = Scratch::new(&bench.output.build())?;
-    let dump = scratch.join("dump");
-    if let Some(command) = test.command() {
-        let has_hung = outcome.status == super::Status::TimedOut;
-        let limit = if has_hung { bench.limit.min(HANG_LIMIT) } else { bench.limit };
-        if let Ok((again, _)) = bench.harness.run(command, Some(&dump), limit) {
-            bundle.add_text(
-                "output-again.txt",
-                format!("{}\nwith comgr's logs on, it {}\n", again.output, again.ending)
-                    .trim_start(),
-            )?;
-        }
+pub fn write(context: &Context<'_>, evidence: &Evidence<'_>) -> Result<PathBuf> {
+    let Evidence { result, build, command, again, dump } = *evidence;
+    let place = context.output.new_bundle(&result.name);
+    let mut bundle = Bundle::begin(&context.output.join(&place))?;
+    let Verdict { output, detail, .. } = &result.verdict;
+    bundle.add_text("output.txt", format!("{output}\n{}: {detail}\n", result.name).trim_start())?;
+    bundle.add_script(&script(context, build, command))?;
+    if let Some(Verdict { output, status, detail, .. }) = again {
+        let text = format!("{output}\nwith comgr's logs on: {} {detail}", status.name());
+        bundle.add_text("output-again.txt", format!("{}\n", text.trim()))?;
     }
-    if let Some(keeping) = &test.keeping {
-        bench.harness.run(keeping, Some(&dump), bench.options.build_limit)?;
+    if let Some(step) = &build.with_temporaries {
+        context.harness.run(step, &run::dump_changes(Some(dump))?, context.options.build_limit)?;
     }
     bundle.add_log(DUMP_LOG, &dump.join(DUMP_LOG))?;
     // Clang writes the reproducer of a crash here too.
-    bundle.add_files("tmp", &dump, |path| !path.ends_with(DUMP_LOG))?;
-    if let Some(folder) = &test.folder {
+    bundle.add_files("tmp", dump, |path| !path.ends_with(DUMP_LOG))?;
+    if let Some(folder) = &build.folder {
         bundle.add_files("build", folder, bundle::is_intermediate)?;
     }
     bundle.finish()?;
     Ok(place)
 }
 
-/// Of the caller's variables it holds only those known to steer ROCm; any other may be a secret.
-fn script(bench: &Bench<'_>, test: &Test) -> String {
-    let mut variables = environment::all();
-    variables.retain(|name, _| {
-        let name = name.to_string_lossy();
-        rocm::steers_gpus(&name) && VariableName::is_valid(&name)
-    });
-    variables.extend(bench.variables.clone());
-    let exports = variables
-        .iter()
-        .map(|(name, value)| format!("export {}={}\n", name.display(), quote(value)));
-
-    let isolate = if bench.options.isolate { " --isolate" } else { "" };
-    let (tree, build) = (quote(&bench.harness.tree.root), quote(bench.output.build()));
-    let lines = |command: &Invocation, lead: &str| {
-        let folder = quote(command.folder.clone().unwrap_or_default());
-        format!(
-            "\nmkdir -p {folder} {build} && cd {folder} || exit\n\
-             {lead}\"${{STAGE:-stage}}\" run {tree} --allow {build}{isolate} -- \\\n  {}\n",
-            quote_all(&command.words)
-        )
+/// Drops a build folder that has no intermediate files, so that it is not searched for each failure.
+pub fn without_empty_folder(build: &Build) -> Build {
+    let has_any = |folder: &PathBuf| {
+        walk::walk(folder).unwrap_or_default().iter().any(|(path, _)| bundle::is_intermediate(path))
     };
-    let steps = test.steps.iter().map(|step| lines(step, ""));
-    let run = test
-        .command()
-        .map(|command| lines(command, &format!("timeout {} ", bench.limit.as_secs_f64())));
-    let head =
-        "#!/bin/sh\n# Builds and runs the failed test again, as stage test did.\n".to_owned();
-    [head].into_iter().chain(exports).chain(steps).chain(run).collect()
+    Build { folder: build.folder.clone().filter(has_any), ..build.clone() }
+}
+
+/// Of the caller's variables it has only ROCm's own; any other may be a secret.
+fn script(context: &Context<'_>, build: &Build, command: Option<&Invocation>) -> Script {
+    let mut variables = environment::all();
+    variables.retain(|name, _| rocm::steers_gpus(&name.to_string_lossy()));
+    variables.extend(context.variables.clone());
+    let mut script = Script::new("Builds and runs the failed test again, as stage test did.");
+    script.export(&variables);
+
+    let isolate = if context.options.isolate { " --isolate" } else { "" };
+    let (tree, allowed) = (quote(&context.harness.tree.root), quote(context.output.build()));
+    let run = format!("\"${{STAGE:-stage}}\" run {tree} --allow {allowed}{isolate}");
+    script.make_folder(&context.output.build());
+    for step in &build.steps {
+        script.add(&format!("{run} --"), step, &Variables::new());
+    }
+    if let Some(command) = command {
+        let gpus: Vec<_> = context.options.virtual_gpus.iter().map(ToString::to_string).collect();
+        let gpus = if gpus.is_empty() {
+            String::new()
+        } else {
+            format!(" --virtual-gpu {}", quote(gpus.join(",")))
+        };
+        let launcher = format!("timeout {} {run}{gpus} --", context.limit.as_secs_f64());
+        script.add(&launcher, command, &Variables::new());
+    }
+    script
 }

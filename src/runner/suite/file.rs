@@ -11,6 +11,8 @@ use crate::format::json::Format;
 use crate::format::pattern::Pattern;
 use crate::format::setting::{Settings, Value, Word};
 use crate::model::rocm::GpuTarget;
+use crate::model::toolchain::requirements::Requirement;
+use crate::testing::repro;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -27,6 +29,7 @@ pub struct SuiteFile {
     pub link_flags: Vec<Value>,
     pub env: BTreeMap<VariableName, Value>,
     pub source: Option<Place>,
+    pub requires: Vec<Requirement>,
     pub cmake: Vec<Project>,
     pub programs: Vec<Programs>,
 }
@@ -67,18 +70,11 @@ pub struct Programs {
 #[serde(try_from = "String")]
 pub struct VariableName(pub String);
 
-impl VariableName {
-    pub fn is_valid(name: &str) -> bool {
-        name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-    }
-}
-
 impl TryFrom<String> for VariableName {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match Self::is_valid(text.trim()) {
+        match repro::is_variable_name(text.trim()) {
             true => Ok(Self(text.trim().into())),
             false => Err(format!("`{}` is not the name of a variable", text.escape_debug())),
         }

@@ -1,73 +1,51 @@
 //! Test suites, built against a tree and run under its watch. None can pass by doing nothing.
 
-mod bench;
+mod context;
 mod ctest;
 mod definition;
 mod evidence;
+mod execute;
 mod file;
 mod flag_line;
+mod options;
 mod output;
+mod plan;
 mod programs;
 mod project;
-mod results;
+mod rehearsal;
+mod report;
 mod toolchain;
-mod trial;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use crate::format::fetch::{Fetcher, LockFile, Network};
+use crate::format::fetch::{Fetcher, LockFile};
+use crate::model::environment::Layout;
 use crate::model::host::Host;
-use crate::model::rocm::GpuTarget;
 use crate::sys::Result;
 use crate::sys::progress::Progress;
 use crate::sys::store::Store;
-use crate::testing::baseline::Baseline;
-use bench::Bench;
+use context::Context;
 pub use definition::Suite;
-pub use results::{Outcome, Report, Status};
-
-/// What the command line adds to a suite, or puts in place of its settings.
-pub struct Options {
-    pub prefix: PathBuf,
-    pub output: Option<PathBuf>,
-    pub store: Option<PathBuf>,
-    pub network: Network,
-    pub update: bool,
-    pub gpus: Vec<GpuTarget>,
-    pub flags: Vec<String>,
-    pub defines: Vec<(String, String)>,
-    /// Parts of names. Empty means every test.
-    pub only: Vec<String>,
-    pub limit: Option<Duration>,
-    pub build_limit: Duration,
-    pub jobs: usize,
-    pub isolate: bool,
-    pub informational: bool,
-    pub baseline: Option<Baseline>,
-}
+pub use options::Options;
+pub use report::Report;
 
 /// Builds and runs a suite, and writes its reports. Failing tests are a result, not an error.
 pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<Report> {
     let host = Host::new(None)?;
-    let tree = crate::model::environment::Layout::open(&options.prefix)?;
-    let (store, lock) = (
-        Store::locate(options.store.as_deref())?,
-        LockFile::new(suite.lock.clone(), options.update),
-    );
+    let tree = Layout::open(&options.prefix)?;
+    suite.check_requirements()?;
+    let store = Store::locate(options.store.as_deref())?;
+    let lock = LockFile::new(suite.lock.clone(), options.update);
     // A fetched source lies in the store, where `cache prune` must leave it until the end.
     let _in_use = suite.is_fetched().then(|| store.enter(|| ())).transpose()?;
     let fetcher = Fetcher { store: &store, lock: &lock, network: options.network, progress };
-    let source = fetcher.checkout(&suite.source, &[])?.root;
-    let bench = Bench::new(&host, &tree, suite, source, options, progress)?;
+    let source = fetcher.checkout(&suite.source, &suite.folders())?.root;
+    let context = Context::new(&host, &tree, suite, source, options, progress)?;
 
-    let mut tests = Vec::new();
+    let mut jobs = Vec::new();
     for (index, project) in suite.file.cmake.iter().enumerate() {
-        tests.extend(project::build(&bench, project, index)?);
+        jobs.extend(project::build(&context, project, index)?);
     }
-    tests.extend(programs::build(&bench)?);
-    let outcomes = trial::run_all(&bench, tests)?;
-    let report = Report::new(&bench, outcomes);
-    bench.output.write(&report)?;
+    jobs.extend(programs::build(&context)?);
+    let report = Report::new(&context, execute::run_all(&context, jobs)?);
+    context.output.write(&report.markdown(), &report.junit())?;
     Ok(report)
 }

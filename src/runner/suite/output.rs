@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Report;
 use crate::sys::paths::show;
 use crate::sys::scratch::Lock;
 use crate::sys::{Error, Result, files, store};
@@ -23,7 +22,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Nothing of an earlier run is kept: a stale program could pass for the tree's.
+    /// Nothing of an earlier run is kept: a program built against an older tree could be run.
     pub fn claim(named: PathBuf, on_wait: impl FnOnce()) -> Result<Self> {
         let root = files::real_path(&named)?;
         if !files::list(&root).is_empty() && !root.join(MARKER).exists() {
@@ -55,9 +54,9 @@ impl Output {
         self.root.join(path)
     }
 
-    pub fn write(&self, report: &Report) -> Result<()> {
-        files::replace(&self.root.join(SUMMARY), report.markdown().as_bytes(), 0o644)?;
-        files::replace(&self.root.join(JUNIT), report.junit().as_bytes(), 0o644)
+    pub fn write(&self, markdown: &str, junit: &str) -> Result<()> {
+        files::replace(&self.root.join(SUMMARY), markdown.as_bytes(), 0o644)?;
+        files::replace(&self.root.join(JUNIT), junit.as_bytes(), 0o644)
     }
 }
 
@@ -74,5 +73,28 @@ pub fn slug(text: &str) -> String {
         "test".into()
     } else {
         slug[slug.len().saturating_sub(SLUG_LIMIT)..].trim_start_matches('-').into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_gives_one_short_plain_file_name() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..500 {
+            let pieces =
+                ["a", "Z_9", "/", "..", "-", " ", "é", "\n", "\0", "AVeryLongNameOfATestCase"];
+            let text: String =
+                (0..random.usize(..12)).flat_map(|_| random.choice(pieces)).collect();
+            let slug = slug(&text);
+            let is_plain =
+                slug.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            assert!(
+                is_plain && (1..=SLUG_LIMIT).contains(&slug.len()) && !slug.starts_with('-'),
+                "{slug}"
+            );
+        }
     }
 }

@@ -1,24 +1,26 @@
 //! Source files that are each compiled to a program, which is the test.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::bench::{Bench, test_name};
+use super::context::{Context, test_name};
 use super::file::Programs;
 use super::output::{self, slug};
+use super::plan::{Build, Job, Work};
 use super::toolchain::offload_flags;
-use super::trial::{Plan, Test};
 use crate::format::pattern::Pattern;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::{Result, parallel, walk};
+use crate::testing::verdict::{Status, TestResult};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
 
-pub fn build(bench: &Bench<'_>) -> Result<Vec<Test>> {
-    let groups = &bench.suite.file.programs;
+pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
+    let groups = &context.suite.file.programs;
     let has_patterns = groups.iter().any(|group| !group.files.is_empty());
-    let sources = if has_patterns { sources(&bench.places.source)? } else { Vec::new() };
+    let sources = if has_patterns { sources(&context.places.source)? } else { Vec::new() };
     let (mut chosen, mut unmatched) = (Vec::new(), Vec::new());
     for group in groups {
         let mut files: Vec<&PathBuf> = group.named.iter().collect();
@@ -27,9 +29,9 @@ pub fn build(bench: &Bench<'_>) -> Result<Vec<Test>> {
                 |file: &&PathBuf| pattern.matches(file) && !Pattern::any(&group.exclude, file);
             let matched: Vec<_> = sources.iter().filter(is_taken).collect();
             let name = test_name(group.name.as_ref(), pattern.to_string());
-            if matched.is_empty() && bench.is_wanted(&name) {
-                let cause = format!("no source file in {} matches", show(&bench.places.source));
-                unmatched.push(Test::missing(name, cause));
+            if matched.is_empty() && context.is_wanted(&name) {
+                let cause = format!("no source file in {} matches", show(&context.places.source));
+                unmatched.push(Job::no_tests(name, cause));
             }
             files.extend(matched);
         }
@@ -37,14 +39,14 @@ pub fn build(bench: &Bench<'_>) -> Result<Vec<Test>> {
         files.dedup();
         let named =
             files.into_iter().map(|file| (test_name(group.name.as_ref(), file), group, file));
-        chosen.extend(named.filter(|(name, ..)| bench.is_wanted(name)));
+        chosen.extend(named.filter(|(name, ..)| context.is_wanted(name)));
     }
-    let mut tests =
-        parallel::try_map(&chosen, bench.options.jobs, |index, (name, group, file)| {
-            bench.announce(name, Phase::Compiling, || compile(bench, name, group, file, index))
+    let mut jobs =
+        parallel::try_map(&chosen, context.options.jobs, |index, (name, group, file)| {
+            context.announce(name, Phase::Compiling, || compile(context, name, group, file, index))
         })?;
-    tests.extend(unmatched);
-    Ok(tests)
+    jobs.extend(unmatched);
+    Ok(jobs)
 }
 
 /// Every source file below `root`, but none that an earlier run or another tool left there.
@@ -61,42 +63,36 @@ fn sources(root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn compile(
-    bench: &Bench<'_>,
+    context: &Context<'_>,
     name: &str,
     group: &Programs,
     file: &Path,
     index: usize,
-) -> Result<Test> {
+) -> Result<Job> {
     let stem = slug(&show(file.file_stem().unwrap_or_default()));
-    let folder = bench.output.build().join(format!("{index}-{stem}"));
+    let folder = context.output.build().join(format!("{index}-{stem}"));
     fs_err::create_dir_all(&folder)?;
     let program = folder.join(stem);
     // The flags come after the file, so that libraries among them are linked.
-    let compiler = Invocation::new(bench.toolchain.compiler("clang++")?)
-        .args(offload_flags(&bench.places.targets))
-        .args(bench.toolchain.hip_flags())
+    let compiler = Invocation::new(context.toolchain.compiler("clang++")?)
+        .args(offload_flags(&context.places.targets))
+        .args(context.toolchain.hip_flags())
         .args(["-x", "hip"])
-        .arg(bench.places.source.join(file))
+        .arg(context.places.source.join(file))
         .args(["-x", "none"])
-        .args(bench.compile_flags(&group.flags))
-        .args(bench.link_flags())
+        .args(context.compile_flags(&group.flags))
+        .args(context.link_flags())
         .arg("-lamdhip64")
         .folder(&folder);
     let step = compiler.clone().arg("-o").arg(&program);
-    let plan = match bench.build(&step)? {
-        Ok(_) => {
-            let arguments = group.args.iter().map(|word| bench.places.expand(&word.0));
+    let work = match context.build(&step)? {
+        verdict if verdict.status == Status::Passed => {
+            let arguments = group.args.iter().map(|word| context.places.expand(&word.0));
             let command = Invocation::new(program).args(arguments).folder(&folder);
-            Plan::Program { command, expect: group.expect.clone() }
+            Work::Program { name: name.into(), command, expect: group.expect.clone() }
         }
-        Err(failure) => Plan::Failed(failure),
+        verdict => Work::Decided(TestResult::new(name, verdict, Duration::ZERO)),
     };
-    let keeping = compiler.args(["-save-temps", "-o", "with-temps"]);
-    Ok(Test {
-        name: name.into(),
-        plan,
-        steps: vec![step],
-        keeping: Some(keeping),
-        folder: Some(folder),
-    })
+    let with_temporaries = Some(compiler.args(["-save-temps", "-o", "with-temps"]));
+    Ok(Job { work, build: Build { steps: vec![step], with_temporaries, folder: Some(folder) } })
 }

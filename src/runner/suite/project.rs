@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::bench::{Bench, test_name};
+use super::context::{Context, test_name};
 use super::file::Project;
 use super::flag_line::FlagLines;
-use super::trial::{Failure, Plan, Test};
-use super::{Status, ctest};
+use super::plan::{Build, Job, Work};
 use crate::format::pattern::Pattern;
 use crate::model::elf::{Arch, Detail};
 use crate::model::tree::Node;
@@ -17,88 +16,106 @@ use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Error, Result, environment, files};
+use crate::testing::ctest::{self, CTest};
+use crate::testing::verdict::{Scope, Status, TestResult};
 
 /// Makes clang keep each compile's intermediate files beside its object file.
 const KEEP_TEMPORARIES: &str = "CCC_OVERRIDE_OPTIONS=# +-save-temps=obj";
 
-pub fn build(bench: &Bench<'_>, project: &Project, index: usize) -> Result<Vec<Test>> {
+pub fn build(context: &Context<'_>, project: &Project, index: usize) -> Result<Vec<Job>> {
     let subdir = project.subdir.as_ref().map(|subdir| Path::new(&subdir.0));
-    let source = bench.places.source.join(subdir.unwrap_or(Path::new("")));
+    let source = context.places.source.join(subdir.unwrap_or(Path::new("")));
     let label = [&project.name, &project.subdir].into_iter().flatten().next();
-    let label = label.map_or(bench.suite.name.as_str(), |word| &word.0);
-    // What stands for the project as a whole, and is the pattern of its tests.
-    let mut whole = Test::missing(format!("{label} (build)"), String::new());
-    let mut tests = Vec::new();
-
-    let is_built_already = !source.join("CMakeLists.txt").exists();
-    if is_built_already && !source.join(ctest::LIST).exists() {
-        let cause = format!("{} has no CMakeLists.txt", show(&source));
-        return Ok(vec![Test::missing(label.into(), cause)]);
-    }
-    let folder = if is_built_already {
-        source.clone()
-    } else {
-        bench.output.build().join(format!("cmake-{index}"))
+    let label = label.map_or(context.suite.name.as_str(), |word| &word.0);
+    let (mut jobs, mut build) = (Vec::new(), Build::default());
+    let failed_build = |verdict, scope, build| {
+        let result = TestResult::of_whole(format!("{label} (build)"), verdict);
+        Job { work: Work::Decided(TestResult { scope, ..result }), build }
     };
-    if !is_built_already {
+
+    let folder = if source.join("CMakeLists.txt").exists() {
+        let folder = context.output.build().join(format!("cmake-{index}"));
         fs_err::create_dir_all(&folder)?;
-        let mut lines = FlagLines::new(bench.harness.plain_name(&folder)?);
-        let (configure, make) = commands(bench, project, &mut lines, &source, &folder)?;
-        (whole.steps, whole.folder) = (lines.write(&folder)?, Some(folder.clone()));
-        whole.steps.push(configure.clone());
-        let configured = bench.announce(label, Phase::Configuring, || bench.build(&configure))?;
-        if let Err(failure) = configured.and_then(|output| found_only_ours(bench, &folder, output))
+        let mut lines = FlagLines::new(context.harness.plain_name(&folder)?);
+        let (configure, make) = commands(context, project, &mut lines, &source, &folder)?;
+        (build.steps, build.folder) = (lines.write(&folder)?, Some(folder.clone()));
+        build.steps.push(configure.clone());
+        let mut verdict =
+            context.announce(label, Phase::Configuring, || context.build(&configure))?;
+        if let (Status::Passed, Some(leak)) = (verdict.status, host_rocm_in_cache(context, &folder))
         {
-            return Ok(vec![Test { plan: Plan::Failed(failure), ..whole }]);
+            (verdict.status, verdict.detail) = (Status::NotBuilt, leak);
         }
-        whole.steps.push(make.clone());
+        if verdict.status.is_failure() {
+            return Ok(vec![failed_build(verdict, Scope::Whole, build)]);
+        }
+        build.steps.push(make.clone());
+        let verdict = context.announce(label, Phase::Building, || context.build(&make))?;
         // The tests that did get built still run.
-        if let Err(failure) = bench.announce(label, Phase::Building, || bench.build(&make))? {
-            let keeping =
-                Invocation::new("env").arg(KEEP_TEMPORARIES).args(make.words).folder(&folder);
-            tests.push(Test {
-                plan: Plan::Failed(failure),
-                keeping: Some(keeping),
-                ..whole.clone()
-            });
+        if verdict.status.is_failure() {
+            let again = Invocation::new("env").arg(KEEP_TEMPORARIES).args(make.words);
+            let build = Build { with_temporaries: Some(again.folder(&folder)), ..build.clone() };
+            jobs.push(failed_build(verdict, Scope::Build, build));
         }
-    }
-
-    let plans = match project.programs.is_empty() {
-        true => ctest::list(bench, project, &folder)?,
-        false => Ok(programs(&project.programs, &folder)?),
+        folder
+    } else if source.join(ctest::TEST_FILE).exists() {
+        source
+    } else {
+        let cause = format!("{} has no CMakeLists.txt", show(&source));
+        return Ok(vec![Job::no_tests(label.into(), cause)]);
     };
-    match plans {
-        Err(failure) => tests.push(Test {
-            name: format!("{label} (tests)"),
-            plan: Plan::Failed(failure),
-            ..whole
-        }),
-        Ok(plans) if plans.is_empty() && tests.is_empty() => {
-            tests.push(Test::missing(
-                label.into(),
-                "the project has no tests, or none that match".into(),
-            ));
-        }
-        Ok(plans) => {
-            let named = plans
-                .into_iter()
-                .map(|(name, plan)| (test_name(project.name.as_ref(), name), plan));
-            let wanted = named.filter(|(name, _)| bench.is_wanted(name));
-            tests.extend(wanted.map(|(name, plan)| Test { name, plan, ..whole.clone() }));
-        }
+
+    let works = match project.programs.is_empty() {
+        true => ctest_tests(context, project, label, folder, index)?,
+        false => programs(context, project, &folder)?,
+    };
+    if works.is_none() && jobs.is_empty() {
+        let cause = "the project has no tests, or none that match";
+        jobs.push(Job::no_tests(label.into(), cause.into()));
     }
-    Ok(tests)
+    jobs.extend(works.into_iter().flatten().map(|work| Job { work, build: build.clone() }));
+    Ok(jobs)
 }
 
-pub fn tool(name: &str) -> Result<PathBuf> {
+/// `None` if the project has no tests; empty if `--only` leaves none.
+fn ctest_tests(
+    context: &Context<'_>,
+    project: &Project,
+    label: &str,
+    build: PathBuf,
+    index: usize,
+) -> Result<Option<Vec<Work>>> {
+    let folder = context.output.build().join(format!("ctest-{index}"));
+    let ctest = CTest { program: tool("ctest")?, build: fs_err::canonicalize(build)?, folder };
+    let [include, exclude] =
+        [&project.tests, &project.exclude].map(|regex| regex.as_ref().map(|word| word.0.as_str()));
+    let listed = context.build(&ctest.listing(include, exclude)?)?;
+    let label = format!("{label} (tests)");
+    if listed.status.is_failure() {
+        return Ok(Some(vec![Work::Decided(TestResult::of_whole(label, listed))]));
+    }
+    let mut tests = ctest::parse_listing(&listed.output)?;
+    if tests.is_empty() {
+        return Ok(None);
+    }
+    let part = project.name.clone();
+    tests.retain(|test| context.is_wanted(&test_name(part.as_ref(), &test.name)));
+    Ok(Some(Vec::from_iter((!tests.is_empty()).then_some(Work::CTest {
+        ctest,
+        tests,
+        part,
+        label,
+    }))))
+}
+
+fn tool(name: &str) -> Result<PathBuf> {
     environment::find_program(name)
         .ok_or_else(|| Error::new(format!("this suite needs {name}: install the package cmake")))
 }
 
 /// Configure, and a build that goes on after an error.
 fn commands(
-    bench: &Bench<'_>,
+    context: &Context<'_>,
     project: &Project,
     lines: &mut FlagLines,
     source: &Path,
@@ -112,8 +129,8 @@ fn commands(
     let define = |(name, value): (String, OsString)| paths::assignment(format!("-D{name}"), value);
     let configure = (cmake.clone().arg("-S").arg(source).arg("-B").arg(folder))
         .args(["-G", generator, "--no-warn-unused-cli"])
-        .args(defines(bench, project, lines)?.into_iter().map(define));
-    let make = (cmake.args(["--build", ".", "-j", &bench.options.jobs.to_string()]))
+        .args(defines(context, project, lines)?.into_iter().map(define));
+    let make = (cmake.args(["--build", ".", "-j", &context.options.jobs.to_string()]))
         .args(project.targets.iter().flat_map(|target| ["--target", &target.0]))
         .arg("--")
         .args(keep_going);
@@ -122,12 +139,12 @@ fn commands(
 
 /// No build type is set: `Release` would switch off the tests' `assert`s.
 fn defines(
-    bench: &Bench<'_>,
+    context: &Context<'_>,
     project: &Project,
     lines: &mut FlagLines,
 ) -> Result<BTreeMap<String, OsString>> {
-    let toolchain = &bench.toolchain;
-    let targets: Vec<String> = bench.places.targets.iter().map(ToString::to_string).collect();
+    let toolchain = &context.toolchain;
+    let targets: Vec<String> = context.places.targets.iter().map(ToString::to_string).collect();
     let settings: [(&[&str], OsString); 8] = [
         (&["CMAKE_C_COMPILER"], toolchain.compiler("clang")?.into()),
         (&["CMAKE_CXX_COMPILER", "CMAKE_HIP_COMPILER"], toolchain.compiler("clang++")?.into()),
@@ -137,20 +154,24 @@ fn defines(
         ),
         (&["CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS"], targets.join(";").into()),
         (&["HIP_PLATFORM"], "amd".into()),
-        (&["CMAKE_CXX_FLAGS"], lines.line(bench.compile_flags(&[]))),
+        (&["CMAKE_CXX_FLAGS"], lines.line(context.compile_flags(&[]))),
         (
             &["CMAKE_HIP_FLAGS"],
-            lines.line([toolchain.hip_flags(), bench.compile_flags(&[])].concat()),
+            lines.line([toolchain.hip_flags(), context.compile_flags(&[])].concat()),
         ),
-        (&["CMAKE_EXE_LINKER_FLAGS", "CMAKE_SHARED_LINKER_FLAGS"], lines.line(bench.link_flags())),
+        (
+            &["CMAKE_EXE_LINKER_FLAGS", "CMAKE_SHARED_LINKER_FLAGS"],
+            lines.line(context.link_flags()),
+        ),
     ];
     let ours = settings
         .iter()
         .flat_map(|(names, value)| names.iter().map(|name| (name.to_string(), value.clone())));
     let mut defines: BTreeMap<String, OsString> = ours.collect();
-    let own = project.defines.iter().map(|(name, value)| (&name.0, bench.places.expand(&value.0)));
+    let own =
+        project.defines.iter().map(|(name, value)| (&name.0, context.places.expand(&value.0)));
     for (name, value) in
-        own.chain(bench.options.defines.iter().map(|(name, value)| (name, value.into())))
+        own.chain(context.options.defines.iter().map(|(name, value)| (name, value.into())))
     {
         let entry = defines.entry(name.clone()).or_default();
         match name.ends_with("_FLAGS") && !entry.is_empty() {
@@ -161,39 +182,33 @@ fn defines(
     Ok(defines)
 }
 
-/// HIP's CMake packages end their searches in `/opt/rocm`.
-fn found_only_ours(bench: &Bench<'_>, folder: &Path, output: String) -> Result<(), Failure> {
-    let cache =
-        files::read(&folder.join("CMakeCache.txt"), 256 * files::MEGABYTE).unwrap_or_default();
-    for line in String::from_utf8_lossy(&cache).lines() {
+/// What is wrong, if CMake found a piece of the host's ROCm: HIP's packages search `/opt/rocm` last.
+fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Option<String> {
+    let cache = files::read_text(&folder.join("CMakeCache.txt"), 256 * files::MEGABYTE).ok()?;
+    cache.lines().find_map(|line| {
         let package = || line.split_once(":PATH=").filter(|(name, _)| name.ends_with("_DIR"));
-        if let Some((name, path)) = line.split_once(":FILEPATH=").or_else(package)
-            && Path::new(path).exists()
-            && bench.harness.is_hosts(Path::new(path))
-        {
-            let cause = format!("CMake found the host's ROCm: {} = {}", show(name), show(path));
-            return Err(Failure { status: Status::NotBuilt, cause, output });
-        }
-    }
-    Ok(())
+        let (name, path) = line.split_once(":FILEPATH=").or_else(package)?;
+        (Path::new(path).exists() && context.harness.is_hosts(Path::new(path)))
+            .then(|| format!("CMake found the host's ROCm: {} = {}", show(name), show(path)))
+    })
 }
 
-/// The programs that the build made. Each runs in its own folder, where its data is.
-fn programs(patterns: &[Pattern], folder: &Path) -> Result<Vec<(OsString, Plan)>> {
+/// The programs that the build made, or `None`. Each runs in its own folder, where its data is.
+fn programs(context: &Context<'_>, project: &Project, folder: &Path) -> Result<Option<Vec<Work>>> {
     let is_program = |(path, kind): &(PathBuf, FileType)| {
-        let is_other =
-            crate::model::tree::is_named_like_a_library(path) || is_gpu_code(&folder.join(path));
         *kind == FileType::File
-            && Pattern::any(patterns, path)
+            && Pattern::any(&project.programs, path)
             && files::is_executable(&folder.join(path))
-            && !is_other
+            && !crate::model::tree::is_named_like_a_library(path)
+            && !is_gpu_code(&folder.join(path))
     };
-    let plan = |(path, _): (PathBuf, _)| {
-        let program = folder.join(&path);
+    let work = |(path, _): &(PathBuf, _)| {
+        let (name, program) = (test_name(project.name.as_ref(), path), folder.join(path));
         let command = Invocation::new(&program).folder(paths::parent(&program));
-        (path.into(), Plan::Program { command, expect: None })
+        context.is_wanted(&name).then_some(Work::Program { name, command, expect: None })
     };
-    Ok(walk::walk_all(folder)?.into_iter().filter(is_program).map(plan).collect())
+    let found: Vec<_> = walk::walk_all(folder)?.into_iter().filter(is_program).collect();
+    Ok((!found.is_empty()).then(|| found.iter().filter_map(work).collect()))
 }
 
 /// The linker marks a code object executable too.

@@ -28,11 +28,8 @@ impl Toolchain {
     /// `clang` or `clang++`. The host's will not do: gcc refuses clang's flags.
     pub fn compiler(&self, name: &str) -> Result<PathBuf> {
         self.bin.as_ref().map(|bin| bin.join(name)).ok_or_else(|| {
-            Error::new(format!(
-                "{} has no clang++ to build the suite with\n  \
-                 help: the stacks debian-5.2 and source have one",
-                show(&self.root)
-            ))
+            Error::new(format!("{} has no clang++ to build the suite with", show(&self.root)))
+                .help("the stacks debian-5.2, source-6.4 and source have one")
         })
     }
 

@@ -12,7 +12,6 @@ mod gpu;
 mod hip;
 mod journal;
 mod refusal;
-#[allow(dead_code)]
 mod rehearsal;
 pub mod topics;
 mod topology;
@@ -21,7 +20,6 @@ pub use driver::Driver;
 pub use facts::FACTS;
 pub use gpu::VirtualGpu;
 pub use hip::{Answer, Hip};
-#[allow(unused_imports)]
 pub use rehearsal::{Rehearsal, Session};
 
 /// Every report of a run on a virtual GPU says this.

@@ -89,7 +89,7 @@ fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
     tests("one=false two=false three=true");
     s.stage("build stack --check a --junit base.xml")
         .exits(1)
-        .says("new failure: one")
+        .says("  failed: one")
         .says("staging.failures/a");
     s.stage("build stack --check a --baseline base.xml").ok().says("pre-existing: two");
     tests("one=true two=false three=/no/such/program");
@@ -98,7 +98,7 @@ fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
         [&check["new"][0], &check["fixed"][0], &check["pre_existing"][0]],
         ["three", "one", "two"]
     );
-    s.project("a", "", "").stage("build stack --check a").exits(1).says("1 failed");
+    s.project("a", "", "").stage("build stack --check a").exits(1).says("no tests: a");
     s.write("base.xml", "<html/>")
         .build("--check a --baseline base.xml")
         .exits(2)

@@ -124,3 +124,20 @@ fn a_rocm_that_no_variable_names_is_known_by_its_files() {
     assert_eq!(found["PATH"], Some(at("tree/bin")));
     assert_eq!(found["LD_LIBRARY_PATH"], Some([at("tree/lib"), at("mine")].join(":")));
 }
+
+#[test]
+fn kernel_folders_leave_the_hosts_rocm_and_opencl_finds_the_trees_vendors() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/etc/OpenCL/vendors/amdocl64.icd", "libamdocl64.so");
+    let names = ["ROCBLAS_TENSILE_LIBPATH", "HIPBLASLT_TENSILE_LIBPATH", "OCL_ICD_VENDORS"];
+    let print = names.map(|name| format!("echo ${{{name}-unset}}")).join("; ");
+    let vendors = sandbox.path("tree/etc/OpenCL/vendors");
+    for (before, after) in [("/opt/rocm/lib/rocblas/library", "unset"), ("/tuned", "/tuned")] {
+        let run = sandbox.stage("run tree -- sh -c").arg(&print);
+        let eval = sandbox.script(&format!("eval \"$(stage env tree)\"; {print}"));
+        for command in [run, eval] {
+            let ran = command.env(names[0], before).env(names[1], before).ok();
+            assert_eq!(ran.stdout, format!("{after}\n{after}\n{}\n", vendors.display()));
+        }
+    }
+}

@@ -51,6 +51,7 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
         .exits(1)
         .says("split between lib and lib64")
         .says(HOSTS_COMGR);
+    stage("run tree --isolate -- ./compile").ok().says("compiled\n");
     // `run` puts lib64 on the search path too, so here the tree's own comgr does the work.
     assert_eq!(stage("run tree -- ./compile").ok().stderr, "");
 
@@ -68,7 +69,6 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
         .says("lib/libhiprtc.so.6 asked for it")
         .says("through ld.so.cache");
     stage("smoke tree --format json").exits(1).reports("host-rocm", &["error"], &[HOSTS_COMGR]);
-    let isolated = stage("run tree --isolate -- ./compile").run();
-    assert_ne!(isolated.code, Some(0), "{isolated}");
-    isolated.never_says("compiled\n");
+    // With no comgr to be found, this hiprtc dies of SIGSEGV.
+    stage("run tree --isolate -- ./compile").exits(128 + 11).never_says("compiled\n");
 }

@@ -1,5 +1,6 @@
 //! The commands of a runner: doctor, env, run, smoke and test.
 
+mod checks;
 mod doctor_gpus;
 mod doctor_host;
 mod doctor_suitability;
@@ -13,6 +14,7 @@ mod smoke;
 mod suite_ctest;
 mod suite_files;
 mod suite_hip;
+mod suite_rehearsal;
 mod virtual_gpu_smoke;
 
 use std::path::{Path, PathBuf};

@@ -173,3 +173,111 @@ fn the_embedded_programs_ask_nothing_of_glibcs_version() {
     let needs = sandbox.sh("readelf -dV store/runtime/audit-* store/runtime/probe-*");
     needs.says("libdl.so.2").never_says("GLIBC_").never_says("RELR");
 }
+
+#[test]
+fn sanitizer_builds_start_and_are_watched() {
+    let sandbox = sandbox();
+    let leak = format!("{HOST_LIB}/libextra.so.1");
+    for sanitizer in ["thread", "leak", "address"] {
+        sandbox.program("checked", OPENER, &format!("-fsanitize={sanitizer}"));
+        // Older sanitizers cannot cope with every layout that a kernel picks at random.
+        let run = |name: &str| sandbox.stage("run tree -- setarch -R ./checked").arg(name);
+        let clean = run("libamd_comgr.so.3").ok();
+        assert_eq!((&*clean.stdout, &*clean.stderr), ("opened\n", ""), "{sanitizer}");
+        run(&leak).exits(1).says("came from the host's ROCm");
+    }
+}
+
+#[test]
+fn any_amount_of_static_tls_starts_with_its_small_stacks_its_name_and_its_variables() {
+    let sandbox = sandbox();
+    let main = r#"
+        #include <pthread.h>
+        #include <stdlib.h>
+        char *touch(void);
+        void *work(void *nothing) { return touch(); }
+        int main(int count, char **words) {
+            pthread_attr_t small; pthread_t thread;
+            pthread_attr_init(&small);
+            pthread_attr_setstacksize(&small, atoi(words[1]) + 32768);
+            if (pthread_create(&thread, &small, work, 0) || pthread_join(thread, 0)) return 1;
+            return system("cat /proc/$PPID/comm; echo ${GLIBC_TUNABLES-none}");
+        }"#;
+    let build = |size: usize, alignment: usize| {
+        let source = format!(
+            "__thread char room[{size}] __attribute__((aligned({alignment})));
+             char *touch(void) {{ return room; }}"
+        );
+        sandbox.library("tree/lib/libtls.so", &source, "-ftls-model=initial-exec");
+        sandbox.program("threads", main, "tree/lib/libtls.so -pthread");
+        sandbox.stage(&format!("run tree -- ./threads {size}"))
+    };
+    for size in [8, 1700, 4096, 3 << 20] {
+        let ran = build(size, 16).ok();
+        assert_eq!((&*ran.stdout, &*ran.stderr), ("threads\nnone\n", ""), "{size}");
+    }
+    let own = "glibc.rtld.optional_static_tls=0x400";
+    build(4096, 16).env("GLIBC_TUNABLES", own).ok().says(&format!("threads\n{own}\n"));
+    build(8, 1024).ok().says("threads loaded was not watched").says("libtls.so");
+}
+
+#[test]
+fn a_child_that_outlives_the_command_is_named() {
+    let sandbox = sandbox();
+    sandbox.sh("mkfifo ready; cp /bin/sh lingers");
+    let daemon =
+        "setsid ./lingers -c 'echo $$ >ready; read line <ready' >/dev/null 2>&1 & cat ready";
+    for flags in ["", "--isolate"] {
+        let ran = sandbox.stage(&format!("run tree {flags} -- sh -c")).arg(daemon).ok();
+        let pid = Pid::from_raw(ran.stdout.trim().parse().unwrap()).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+        ran.says("warning[host-rocm]: sh ended, and left children running: lingers");
+    }
+    // A child of the shell that became stage is not the command's.
+    let ran = sandbox.sh("exec 3> >(cat); exec stage run tree -- true");
+    assert_eq!(ran.stderr, "");
+}
+
+#[test]
+fn two_copies_of_one_runtime_in_a_process_are_both_named() {
+    let sandbox = sandbox();
+    let source =
+        "void *dlopen(); int main(int n, char **words) { while (*++words) dlopen(*words, 2); }";
+    sandbox.program("all", source, "");
+    let [own, vendored, renamed] =
+        ["lib/libamdhip64.so.7", "torch/libamdhip64.so.7", "x.libs/libamdhip64-c0ffee.so.7"];
+    let llvm = ["lib/libLLVM-15.so.1", "lib/libLLVM.so.20.1"];
+    let unrelated = ["lib/libhiprtc.so.7", "lib/libhiprtc-builtins.so.7"];
+    for library in [&[own, vendored, renamed][..], &llvm, &unrelated].concat() {
+        sandbox.library(&format!("tree/{library}"), "", "");
+    }
+    sandbox.link("tree/torch/libamdhip64.so", "../lib/libamdhip64.so.7");
+    let run = |[first, second]: [&str; 2]| {
+        sandbox.stage(&format!("run tree -- ./all tree/{first} tree/{second}")).ok()
+    };
+    for [first, second] in [[own, vendored], [own, renamed], llvm] {
+        let headline = "warning[mixed-versions]: one process loaded two copies of a library";
+        run([first, second]).says(&format!("{headline}: {first} and {second}\n"));
+    }
+    for harmless in [unrelated, [own, "torch/libamdhip64.so"]] {
+        assert_eq!(run(harmless).stderr, "");
+    }
+    let apart = format!("./all tree/{own}; ./all tree/{vendored}");
+    assert_eq!(sandbox.stage("run tree -- sh -c").arg(apart).ok().stderr, "");
+}
+
+#[test]
+fn on_wsl_the_hosts_librocdxg_is_the_way_to_the_gpu() {
+    let sandbox = sandbox();
+    let probe = r#"void *dlopen(); __attribute__((constructor)) void start(void) {
+        puts(dlopen("librocdxg.so", 2) ? "a GPU" : "no GPU"); }"#;
+    sandbox.library(&format!("{HOST_LIB}/librocdxg.so"), "", "").write("dxg", "");
+    let runpath = format!("-Wl,-rpath,{}", sandbox.path(HOST_LIB).display());
+    sandbox.library("tree/lib/libhsa-runtime64.so.1", probe, &runpath);
+    let run = |devices: &str| {
+        let stage = sandbox.mounted(&format!("--dev /dev {devices}")).arg(STAGE);
+        stage.words("run tree -- ./open libhsa-runtime64.so.1").ok()
+    };
+    run("").says("no GPU").says("librocdxg.so was kept out");
+    assert_eq!(run("--bind dxg /dev/dxg").says("a GPU").stderr, "");
+}

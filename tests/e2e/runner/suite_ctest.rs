@@ -127,3 +127,116 @@ fn a_package_found_in_the_hosts_rocm_fails_the_build() {
         .exits(1)
         .says("cmake exited with code 1");
 }
+
+#[test]
+fn fixtures_run_once_and_depends_gives_the_order() {
+    let sandbox = Sandbox::new();
+    let tests = r#"
+        add_test(second sh -c "echo second >> db/order")
+        add_test(first sh -c "echo first >> db/order")
+        add_test(setup mkdir db)
+        add_test(cleanup mv db done)
+        set_tests_properties(setup PROPERTIES FIXTURES_SETUP db)
+        set_tests_properties(first second PROPERTIES FIXTURES_REQUIRED db)
+        set_tests_properties(second PROPERTIES DEPENDS first)
+        set_tests_properties(cleanup PROPERTIES FIXTURES_CLEANUP db)
+    "#;
+    let expected = ["setup passed", "first passed", "second passed", "cleanup passed"];
+    assert_eq!(statuses(&built(&sandbox, tests).ok()), expected);
+    assert_eq!(sandbox.read("built/done/order"), "first\nsecond\n");
+    assert!(!sandbox.path("built/Testing").exists(), "the build folder is only read");
+
+    sandbox.write("built/db", "in the way");
+    let ran = built(&sandbox, tests).words("--only first").exits(1);
+    assert_eq!(statuses(&ran), ["setup failed", "first not-built"]);
+    ran.says("Failed test dependencies: setup");
+}
+
+#[test]
+fn ctest_reads_the_project_as_often_for_many_tests_as_for_one() {
+    let sandbox = Sandbox::new();
+    let reads = |count: usize| {
+        let tests: String = (0..count).map(|index| format!("add_test(t{index} true)\n")).collect();
+        let tests = tests + &format!("file(APPEND {:?} x)", sandbox.path("reads"));
+        sandbox.write("reads", "");
+        assert_eq!(statuses(&built(&sandbox, &tests).ok()).len(), count);
+        sandbox.read("reads")
+    };
+    assert_eq!([reads(1), reads(40)], ["xx", "xx"]);
+}
+
+#[test]
+fn a_leak_fails_the_test_whose_process_it_was_even_while_another_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.library("opt/rocm/lib/libamd_comgr.so.3", "", "");
+    let flags = "opt/rocm/lib/libamd_comgr.so.3 -Wl,-rpath,$ORIGIN/../opt/rocm/lib";
+    sandbox.program("built/leaks", "int main() {}", flags).sh("mkfifo built/go built/done");
+    let tests = r#"
+        add_test(starts sh -c "(cat go; ./leaks; echo >done) >/dev/null 2>&1 </dev/null &")
+        add_test(innocent sh -c "echo >go; cat done")
+        add_test(same sh -c "$PROGRAM")
+        add_test(command sh -c "$PROGRAM")
+        set_tests_properties(same PROPERTIES ENVIRONMENT PROGRAM=true)
+        set_tests_properties(command PROPERTIES ENVIRONMENT PROGRAM=./leaks)
+    "#;
+    let expected = ["starts failed", "innocent passed", "same passed", "command failed"];
+    assert_eq!(statuses(&built(&sandbox, tests).exits(1)), expected);
+}
+
+#[test]
+fn the_time_limit_holds_for_a_test_with_a_longer_one_of_its_own() {
+    let sandbox = Sandbox::new();
+    let tests = r#"
+        add_test(long sh -c "test -e once && exit 1; touch once; env -i sleep 600; true")
+        add_test(short sleep 600)
+        set_tests_properties(long PROPERTIES TIMEOUT 900)
+        set_tests_properties(short PROPERTIES TIMEOUT 0.1)
+    "#;
+    let ran = built(&sandbox, tests).words("--timeout 3").exits(1);
+    let expected = ["timed-out timed out after 3 s", "timed-out it ran past its own TIMEOUT"];
+    assert_eq!(ran.listed("tests", &["status", "detail"]), expected);
+}
+
+#[test]
+fn tests_that_ctest_never_reached_are_a_failure_that_no_baseline_excuses() {
+    let sandbox = Sandbox::new();
+    let tests = "add_test(a true)\nadd_test(b sh -c \"kill -KILL $PPID\")\nadd_test(c true)";
+    let ran = built(&sandbox, tests).exits(1).says("with 2 of its tests not run");
+    assert_eq!(statuses(&ran), ["a passed", "built (tests) failed"]);
+    built(&sandbox, tests).words("--baseline stage-test/built/junit.xml").exits(1);
+}
+
+#[test]
+fn a_test_that_vanishes_or_becomes_skipped_is_shown() {
+    let sandbox = Sandbox::new();
+    built(&sandbox, "add_test(a true)\nadd_test(b false)\nadd_test(c true)").exits(1);
+    sandbox.sh("cp stage-test/built/junit.xml before.xml");
+    let tests =
+        "add_test(a true)\nadd_test(c true)\nset_tests_properties(c PROPERTIES DISABLED ON)";
+    let json = built(&sandbox, tests).words("--baseline before.xml").ok().json();
+    assert_eq!([&json["baseline"]["vanished"][0], &json["baseline"]["now_skipped"][0]], ["b", "c"]);
+    assert!(sandbox.read("stage-test/built/summary.md").contains("| b | vanished |"));
+    let text = || sandbox.stage("test tree built --baseline before.xml");
+    text().ok().says("vanished  b\n").says("c (ran in the baseline)");
+    text().words("--only a").ok().never_says("vanished");
+}
+
+#[test]
+fn a_suite_names_what_the_host_lacks_and_takes_another_revision() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/empty", "").write("tests/CTestTestfile.cmake", "add_test(old true)");
+    sandbox.sh("cd tests; git() { command git -c user.name=t -c user.email=t@t \"$@\"; }
+                git init -q; git add .; git commit -qm old; git tag one
+                sed -i s/old/new/ CTestTestfile.cmake; git commit -qam new; git tag two");
+    let suite = "[source]\ngit = 'tests'\nrev = 'one'\n[[cmake]]\n";
+    let test = || sandbox.stage("test tree s.toml --format json");
+    sandbox.write("s.toml", format!("{suite}[[requires]]\ntool = 'cmake'\nmin-version = '3.0'"));
+    assert_eq!(statuses(&test().ok()), ["old passed"]);
+    assert_eq!(statuses(&test().words("--rev two").ok()), ["new passed"]);
+    sandbox.stage("test tree tests --rev two").exits(2).says("the source of tests is not git");
+
+    let requires = "[[requires]]\ntool = 'cmake'\nmin-version = '99.1'\n\
+                    [[requires]]\npython-module = 'absent'\napt = 'python3-absent'";
+    sandbox.write("s.toml", format!("{suite}{requires}"));
+    test().exits(2).says("99.1").says("apt-get install python3-absent");
+}

@@ -120,8 +120,8 @@ fn the_built_in_suites_follow_their_repositories() {
         "hip-tests/catch/CMakeLists.txt",
         project(
             r#"add_executable(KernelTest EXCLUDE_FROM_ALL main.cpp)
-            add_test(NAME "Unit_Kernel ${ENABLE_SPIRV} ${OFFLOAD_ARCH_STR} ${CMAKE_CXX_FLAGS}" COMMAND KernelTest)
-            add_test(NAME Unit_Memory COMMAND false)"#,
+            add_test(NAME "Unit_Launch ${ENABLE_SPIRV} ${OFFLOAD_ARCH_STR} ${CMAKE_CXX_FLAGS}" COMMAND KernelTest)
+            add_test(NAME ABMAddKernels_NOT_BUILT COMMAND absent)"#,
         ),
     );
     let test = |suite: &str| {
@@ -130,7 +130,7 @@ fn the_built_in_suites_follow_their_repositories() {
             .arg(&*DEBIAN)
             .words(&format!("{suite} --source {suite} --format json"))
     };
-    let name = "Unit_Kernel ON --offload-arch=amdgcnspirv --rtlib=libgcc -unwindlib=libgcc";
+    let name = "Unit_Launch ON --offload-arch=amdgcnspirv --rtlib=libgcc -unwindlib=libgcc";
     assert_eq!(results(&test("hip-tests").ok()), [format!("{name} passed")]);
 
     let basic =

@@ -4,28 +4,32 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::definition::Suite;
+use super::options::Options;
 use super::output::{Output, slug};
 use super::toolchain::{self, Toolchain};
-use super::trial::Failure;
-use super::{Options, Status, Suite};
-use crate::format::report::{self, Finding, Palette, Severity};
 use crate::format::setting::{Value, Word};
 use crate::model::environment::Layout;
+use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
 use crate::runner::run::{self, Harness};
+use crate::runner::virtual_gpu::{Driver, Session};
 use crate::sys::Result;
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::{self, Event, Phase, Progress};
+use crate::testing::verdict::{Status, Verdict};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Bench<'a> {
+pub struct Context<'a> {
     pub suite: &'a Suite,
     pub options: &'a Options,
     pub harness: Harness<'a>,
+    /// The virtual GPUs.
+    pub driver: Option<Driver>,
     pub toolchain: Toolchain,
     pub output: Output,
     pub places: Placeholders,
@@ -53,13 +57,13 @@ impl Placeholders {
         paths::fill(text, &known)
     }
 
-    /// A flag has no use for spaces around it.
+    /// Expanded, and without stray spaces around them.
     pub fn flags(&self, flags: &[Value]) -> Vec<OsString> {
         flags.iter().map(|flag| self.expand(flag.0.trim())).collect()
     }
 }
 
-impl<'a> Bench<'a> {
+impl<'a> Context<'a> {
     pub fn new(
         host: &'a Host,
         tree: &Layout,
@@ -68,11 +72,17 @@ impl<'a> Bench<'a> {
         options: &'a Options,
         progress: Progress<'a>,
     ) -> Result<Self> {
-        let targets =
-            match [&options.gpus, &suite.file.gpu].into_iter().find(|list| !list.is_empty()) {
-                Some(stated) => stated.clone(),
-                None => toolchain::default_targets(host, &environment::all(), tree)?,
-            };
+        let mut of_virtual_gpus = Vec::new();
+        for target in options.virtual_gpus.iter().map(|gpu| gpu.target()) {
+            if !of_virtual_gpus.contains(target) {
+                of_virtual_gpus.push(target.clone());
+            }
+        }
+        let stated = [&options.gpus, &suite.file.gpu, &of_virtual_gpus];
+        let targets = match stated.into_iter().find(|list| !list.is_empty()) {
+            Some(stated) => stated.clone(),
+            None => toolchain::default_targets(host, &environment::all(), tree)?,
+        };
         let places = Placeholders { source, targets, prefix: tree.root.clone() };
         let variables: Variables = suite
             .file
@@ -95,7 +105,9 @@ impl<'a> Bench<'a> {
         let harness = Harness::new(&tree.root, host, &settings)?;
         let stated_limit =
             suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
+        let gpus = &options.virtual_gpus;
         Ok(Self {
+            driver: (!gpus.is_empty()).then(|| Driver::new(gpus, &harness.home)).transpose()?,
             toolchain: Toolchain::new(tree, harness.plain_name(&tree.root)?),
             limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
             suite,
@@ -118,6 +130,15 @@ impl<'a> Bench<'a> {
         [self.toolchain.link_flags(), self.places.flags(&self.suite.file.link_flags)].concat()
     }
 
+    /// The changes for one test, and on virtual GPUs its session. `dump` gets comgr's files.
+    pub fn begin_test(&self, dump: Option<&Path>) -> Result<(Changes, Option<Session<'_>>)> {
+        let mut changes = run::dump_changes(dump)?;
+        let begin = |driver| Driver::session(driver, &self.harness.variables());
+        let session = self.driver.as_ref().map(begin).transpose()?;
+        changes.0.extend(session.iter().flat_map(|session| session.changes().0.clone()));
+        Ok((changes, session))
+    }
+
     pub fn is_wanted(&self, name: &str) -> bool {
         let only = &self.options.only;
         only.is_empty() || only.iter().any(|part| name.contains(part))
@@ -127,27 +148,22 @@ impl<'a> Bench<'a> {
         progress::during(self.progress, subject, doing, work)
     }
 
-    /// Runs one step of a build, and returns what it printed. It too is watched.
-    pub fn build(&self, step: &Invocation) -> Result<Result<String, Failure>> {
-        let (finished, findings) = self.harness.run(step, None, self.options.build_limit)?;
-        if let Some(leak) = leak(&findings, &finished.output) {
-            return Ok(Err(Failure { status: Status::NotBuilt, ..leak }));
+    /// Runs one step of a build under the watch. Its status is `Passed` or `NotBuilt`.
+    pub fn build(&self, step: &Invocation) -> Result<Verdict> {
+        let (finished, findings) =
+            self.harness.run(step, &Changes::default(), self.options.build_limit)?;
+        let tool = show(step.program().file_name().unwrap_or_default());
+        let verdict = match finished.ending {
+            ending if ending.is_success() => Verdict::new(Status::Passed, ""),
+            ending => Verdict::new(Status::Failed, format!("{tool} {ending}")),
+        };
+        let mut verdict = verdict.with_output(finished.output);
+        verdict.add_findings(&findings);
+        if verdict.status.is_failure() {
+            verdict.status = Status::NotBuilt;
         }
-        if finished.ending.is_success() {
-            return Ok(Ok(finished.output));
-        }
-        let cause =
-            format!("{} {}", show(step.program().file_name().unwrap_or_default()), finished.ending);
-        Ok(Err(Failure { status: Status::NotBuilt, cause, output: finished.output }))
+        Ok(verdict)
     }
-}
-
-/// The failure of a program that took something from the host's ROCm.
-pub fn leak(findings: &[Finding], output: &str) -> Option<Failure> {
-    let first = findings.iter().find(|finding| finding.severity == Severity::Error)?;
-    let output =
-        output.to_owned() + &report::text(findings, "stage run", Palette { colour: false });
-    Some(Failure { status: Status::Failed, cause: first.headline().into(), output })
 }
 
 /// A test's name, after that of its part of the suite if that has one.

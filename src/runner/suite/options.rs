@@ -1,0 +1,31 @@
+//! The settings of one run of a suite.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::format::fetch::Network;
+use crate::model::rocm::GpuTarget;
+use crate::runner::virtual_gpu::VirtualGpu;
+use crate::testing::baseline::Baseline;
+
+/// What the command line adds to a suite, or puts in place of its settings.
+pub struct Options {
+    pub prefix: PathBuf,
+    pub output: Option<PathBuf>,
+    pub store: Option<PathBuf>,
+    pub network: Network,
+    pub update: bool,
+    pub gpus: Vec<GpuTarget>,
+    /// With any, the tests are rehearsed on them.
+    pub virtual_gpus: Vec<VirtualGpu>,
+    pub flags: Vec<String>,
+    pub defines: Vec<(String, String)>,
+    /// Parts of names. Empty means every test.
+    pub only: Vec<String>,
+    pub limit: Option<Duration>,
+    pub build_limit: Duration,
+    pub jobs: usize,
+    pub isolate: bool,
+    pub informational: bool,
+    pub baseline: Option<Baseline>,
+}

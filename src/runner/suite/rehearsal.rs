@@ -1,0 +1,52 @@
+//! The verdict of a test that ran on virtual GPUs.
+
+use crate::runner::virtual_gpu::Rehearsal;
+use crate::testing::verdict::{Status, Verdict};
+
+/// `verdict` is how the test itself ended. No kernel ran, so its numbers decide nothing.
+pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
+    let mut detail = rehearsal.summary();
+    match verdict.status {
+        Status::NotBuilt => return,
+        _ if rehearsal.unknown_request.is_some() => {
+            verdict.unknown_request = rehearsal.unknown_request.as_ref().map(ToString::to_string);
+            (verdict.status, verdict.detail) = (Status::Skipped, detail);
+        }
+        Status::Skipped => {}
+        // A failure before the runtime has started is none of the virtual GPU's doing.
+        status if status.is_failure() && !rehearsal.has_started => {}
+        status => {
+            if status.is_failure() {
+                detail += &format!(" (its own result: {})", verdict.detail);
+            }
+            (verdict.status, verdict.detail) = (Status::Rehearsed, detail);
+        }
+    }
+    verdict.add_findings(&rehearsal.findings);
+    verdict.kernels = rehearsal.kernels.clone();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::report::{Finding, Severity};
+
+    #[test]
+    fn nothing_passes_and_only_refused_code_or_an_early_failure_fails() {
+        let after = |status, has_started, is_refused: bool| {
+            let findings = is_refused.then(|| Finding::new("gpu-code", Severity::Error, "a", "no"));
+            let rehearsal =
+                Rehearsal { has_started, findings: Vec::from_iter(findings), ..Default::default() };
+            let mut verdict = Verdict::new(status, "");
+            judge(&mut verdict, &rehearsal);
+            verdict.status
+        };
+        for status in [Status::Passed, Status::Failed, Status::Crashed, Status::TimedOut] {
+            assert_eq!(after(status, true, false), Status::Rehearsed);
+            assert_eq!(after(status, true, true), Status::Failed);
+        }
+        assert_eq!(after(Status::Passed, false, false), Status::Rehearsed);
+        assert_eq!(after(Status::Crashed, false, false), Status::Crashed);
+        assert_eq!(after(Status::Skipped, true, false), Status::Skipped);
+    }
+}
