@@ -112,8 +112,7 @@ pub(super) fn numbered<'a>(line: &'a str, lead: &str) -> Option<(u32, &'a str)> 
 fn result_line(line: &str) -> Option<(u32, &str)> {
     let (count, rest) = line.trim_start().split_once(' ')?;
     let (done, total) = count.split_once('/')?;
-    (done.parse::<u32>().ok()?, total.parse::<u32>().ok()?);
-    numbered(rest, "Test")
+    numbered(rest, "Test").filter(|_| done.parse::<u32>().is_ok() && total.parse::<u32>().is_ok())
 }
 
 impl Parser {

@@ -137,7 +137,7 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
     let mut workflow = small_example(&sandbox);
     workflow["jobs"].as_object_mut().unwrap().remove("test");
     sandbox.write("github/repository/core/failing", "old\n");
-    run(&sandbox, &workflow, "push").exits(1).says("compiling").says("2 built").says("new failure");
+    run(&sandbox, &workflow, "push").exits(1).says("compiling").says("2 built").says("failed: old");
 
     let unchanged = run(&sandbox, &workflow, "pull_request").ok().never_says("compiling");
     unchanged.says("tools: cached").says("pre-existing").never_says("Save built components");
