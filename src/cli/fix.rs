@@ -7,8 +7,8 @@ use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
 use crate::build::pipeline::Patchelf;
 use crate::format::fetch::Network;
-use crate::format::report;
-use crate::inspect::fix::{self, Settings};
+use crate::format::report::{self, RuleId};
+use crate::inspect::fix::{self, Change, Settings};
 use crate::inspect::verify::{self, Options, settings};
 use crate::model::host::Host;
 use crate::sys::paths::show;
@@ -27,6 +27,12 @@ pub struct Args {
     /// Write DT_RPATH, which wins over a runner's LD_LIBRARY_PATH
     #[arg(long)]
     rpath: bool,
+    /// Repair and report only these rules
+    #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
+    select: Vec<RuleId>,
+    /// Do not repair or report these rules
+    #[arg(long, value_name = "RULE,...", value_delimiter = ',')]
+    ignore: Vec<RuleId>,
     /// Settings and exceptions, as for `verify`; what is excepted is left alone
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -41,8 +47,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
-    let policy = args.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
-    let settings = Settings { rpath: args.rpath, policy: policy.clone(), ..Settings::default() };
+    let options = Options {
+        policy: settings::read_optional(args.config.as_deref())?,
+        select: args.select,
+        ignore: args.ignore,
+        ..Options::default()
+    };
+    let Options { policy, select, ignore, .. } = options.clone();
+    let settings = Settings { rpath: args.rpath, policy, select, ignore, ..Settings::default() };
+    let host = Host::new(None)?.with_library_path("");
     let display = Display::default();
     let patchelf = || {
         let network = if args.offline { Network::Offline } else { Network::Online };
@@ -51,30 +64,31 @@ pub fn run(args: Args) -> Outcome {
         })
         .get()
     };
-    let changes = fix::fix(&args.prefix, settings, args.dry_run, &patchelf)?;
+    let repairs = fix::fix(&args.prefix, &host, settings, args.dry_run, &patchelf)?;
+    let (changes, withheld) = (repairs.changes, repairs.withheld);
     let findings = match args.dry_run {
         true => Vec::new(),
-        false => verify::verify(
-            &args.prefix,
-            &Host::new(None)?.with_library_path(""),
-            &Options { policy, ..Options::default() },
-        )?,
+        false => verify::verify(&args.prefix, &host, &options)?,
     };
 
     if args.format.is_json() {
-        output::print(report::json(&json!({ "changes": changes, "findings": findings })))?;
+        let result = json!({ "changes": changes, "withheld": withheld, "findings": findings });
+        output::print(report::json(&result))?;
     } else {
-        let lines =
-            changes.iter().map(|change| format!("{}: {}\n", show(&change.path), change.describe()));
-        let (mut text, count) =
-            (lines.collect::<String>(), report::plural(changes.len(), "change"));
-        text += &match args.dry_run {
-            true => format!("{count} to make\n"),
-            false => {
-                format!("{count} made\n")
-                    + &report::text(&findings, &show(&args.prefix), output::palette())
-            }
-        };
+        let line = |change: &Change| format!("{}: {}\n", show(&change.path), change.describe());
+        let mut text: String = changes.iter().map(line).collect();
+        for one in &withheld {
+            text += &format!("withheld: {}  because {}\n", line(&one.change), one.reason);
+        }
+        text += &report::plural(changes.len(), "change");
+        text += if args.dry_run { " to make" } else { " made" };
+        if !withheld.is_empty() {
+            text += &format!(", {} withheld", withheld.len());
+        }
+        text.push('\n');
+        if !args.dry_run {
+            text += &output::findings(&findings, &show(&args.prefix));
+        }
         output::print(text)?;
     }
     Ok(Exit::fault_if(report::fails(&findings, false)))

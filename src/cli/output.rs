@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use tracing::Level;
 
-use crate::format::report::{Palette, Severity};
+use crate::format::report::{self, Finding, Palette, Severity};
 use crate::sys::Result;
 
 /// Prints a result. A closed pipe is no error; a full disk is.
@@ -34,6 +34,12 @@ pub fn error(error: impl Display) {
         "{}: {error}",
         palette_for(&io::stderr()).severity(Severity::Error, "error")
     ));
+}
+
+/// Findings for a person: all of them with `-v`, and otherwise as much as can be read.
+pub fn findings(findings: &[Finding], subject: &str) -> String {
+    let render = if tracing::enabled!(Level::DEBUG) { report::text } else { report::brief };
+    render(findings, subject, palette())
 }
 
 pub fn palette() -> Palette {

@@ -51,11 +51,6 @@ impl TomlFile {
         })
     }
 
-    /// An error about the first key or string that is `word`.
-    pub fn error(&self, word: &str, message: impl Into<String>) -> Error {
-        self.error_at(&[word.trim_matches(['[', ']'])], message)
-    }
-
     /// An error at the end of a path of keys, array indices and a string value.
     ///
     /// The path may skip steps. If its end is not in the file, the error is as far along as it leads.

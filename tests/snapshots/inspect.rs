@@ -130,6 +130,22 @@ fn rule_device_libs() {
 }
 
 #[test]
+fn rule_compiler() {
+    let c = Case::new("inspect/rule-compiler");
+    let clang = r#"const char *header = "__clang_hip_runtime_wrapper.h"; int main() {}"#;
+    c.program("t/bin/clang-20", clang, "").link("t/bin/clang", "clang-20");
+    c.write("t/include/hip/hip_runtime.h", "");
+    verify(&c, "--select compiler");
+}
+
+#[test]
+fn rule_nothing_checked() {
+    let c = Case::new("inspect/rule-nothing-checked");
+    c.sh("mkdir t");
+    verify(&c, "");
+}
+
+#[test]
 fn rule_glibc() {
     let c = Case::new("inspect/rule-glibc");
     library_from_a_newer_system(&c);

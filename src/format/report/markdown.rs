@@ -8,7 +8,9 @@ pub fn markdown(findings: &[Finding], subject: &str) -> String {
         text += "\n| Severity | Rule | Finding | Fix |\n|---|---|---|---|\n";
     }
     for finding in findings {
-        let (message, help) = (markdown_text(&finding.message), markdown_text(&finding.help));
+        let owner = finding.owner().map(|line| format!("\n{line}")).unwrap_or_default();
+        let message = markdown_text(&(finding.message.clone() + &owner));
+        let help = markdown_text(&finding.help);
         text +=
             &format!("| {} | `{}` | {message} | {help} |\n", finding.severity.name(), finding.rule);
     }

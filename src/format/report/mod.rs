@@ -15,7 +15,7 @@ pub use github::github;
 pub use markdown::{markdown, markdown_text};
 pub use rule::RuleId;
 pub use sarif::sarif;
-pub use text::{Palette, text};
+pub use text::{Palette, brief, text};
 
 /// How much a finding matters. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -57,9 +57,12 @@ pub struct Finding {
     pub message: String,
     /// What to do.
     pub help: String,
-    /// Other files that suffer from the same cause.
+    /// Other files that the same cause affects.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "all_lossy")]
     pub also: Vec<PathBuf>,
+    /// The component that installed all of these files, in a tree that `stage build` made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub component: Option<String>,
 }
 
 pub(crate) fn lossy<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
@@ -78,7 +81,8 @@ impl Finding {
         headline: impl Into<String>,
     ) -> Self {
         let (path, message) = (path.into(), headline.into());
-        Self { rule, severity, path, line: None, message, help: String::new(), also: Vec::new() }
+        let (help, also) = (String::new(), Vec::new());
+        Self { rule, severity, path, line: None, message, help, also, component: None }
     }
 
     /// Adds a line of evidence.
@@ -96,12 +100,16 @@ impl Finding {
         self.message.lines().next().unwrap_or("")
     }
 
-    /// The message with its help, for formats that have one text field.
+    /// The line that names the component, if one is known.
+    fn owner(&self) -> Option<String> {
+        self.component.as_ref().map(|name| format!("component: {name}"))
+    }
+
+    /// The message with its component and help, for formats that have one text field.
     fn full_text(&self) -> String {
-        if self.help.is_empty() {
-            return self.message.clone();
-        }
-        format!("{}\nhelp: {}", self.message, self.help)
+        let help = (!self.help.is_empty()).then(|| format!("help: {}", self.help));
+        let lines = [Some(self.message.clone()), self.owner(), help];
+        lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::format::toml_file;
 
 macro_rules! rules {
@@ -25,6 +27,7 @@ macro_rules! rules {
 }
 
 rules! {
+    NothingChecked "nothing-checked",
     Malformed "malformed",
     Symlink "symlink",
     SonameLink "soname-link",
@@ -37,6 +40,7 @@ rules! {
     HelperTool "helper-tool",
     LinkerName "linker-name",
     DeviceLibs "device-libs",
+    Compiler "compiler",
     Glibc "glibc",
     Symbol "symbol",
     MixedVersions "mixed-versions",
@@ -61,5 +65,17 @@ impl FromStr for RuleId {
 impl fmt::Display for RuleId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
+    }
+}
+
+impl Serialize for RuleId {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for RuleId {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
 use super::{Finding, Topic};
@@ -18,10 +19,11 @@ pub fn sarif(findings: &[Finding], topics: &[Topic], base: &Path) -> String {
         })
     };
     let result = |finding: &Finding| {
-        let mut place = json!({ "artifactLocation": { "uri": uri(&base.join(&finding.path)) } });
-        if let Some(line) = finding.line {
-            place["region"] = json!({ "startLine": line });
-        }
+        // Code scanning refuses a result with no region, so a whole file is its first line.
+        let place = json!({
+            "artifactLocation": { "uri": uri(&base.join(&finding.path)) },
+            "region": { "startLine": finding.line.unwrap_or(1) },
+        });
         json!({
             "ruleId": finding.rule,
             "level": finding.severity.name(),
@@ -40,10 +42,8 @@ pub fn sarif(findings: &[Finding], topics: &[Topic], base: &Path) -> String {
 }
 
 fn uri(path: &Path) -> String {
-    let encode = |byte: &u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(byte) => char::from(*byte).into(),
-        _ => format!("%{byte:02X}"),
-    };
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let scheme = if path.is_absolute() { "file://" } else { "" };
-    scheme.to_owned() + &paths::bytes(path).iter().map(encode).collect::<String>()
+    format!("{scheme}{}", percent_encode(paths::bytes(path), RESERVED))
 }

@@ -3,58 +3,85 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use super::{Action, Change, Settings};
+use super::trial::{Repairs, plan_for};
 use crate::format::listing::{Content, Entry};
+use crate::inspect::verify::repair::{Action, Change, Settings};
 use crate::model::elf::{self, Arch, SearchList, Soname};
+use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::tree::Tree;
 use crate::sys::process::{self, Invocation};
+use crate::sys::scratch::Lock;
 use crate::sys::swap::{InImageLayer, Replacement};
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Error, Result, files, parallel, paths};
 
+const LARGE_FILE: u64 = 128 * files::MEGABYTE;
+
 /// Finds patchelf, which only a search list that grows needs.
 pub type Patchelf<'a> = &'a (dyn Fn() -> Result<PathBuf> + Sync);
 
-/// Repairs the tree at `prefix` and its manifest, and returns the changes.
+/// Repairs the tree at `prefix` and its manifest, as far as that breaks nothing on `host`.
 ///
-/// They are made in a twin of hard links that then takes the tree's place, so the old tree or the
-/// new one is whole at every moment. Where no twin can be made or swapped in, they are made file by file.
+/// The changes are made in a hard-linked copy, which then replaces the tree in one rename. Where no
+/// such copy can be made or swapped in, files are replaced one at a time.
 pub fn fix(
     prefix: &Path,
+    host: &Host,
     mut settings: Settings,
     dry_run: bool,
     patchelf: Patchelf<'_>,
-) -> Result<Vec<Change>> {
+) -> Result<Repairs> {
     let root = prefix.canonicalize().map_err(files::naming(prefix))?;
     let is_in_use = std::env::current_dir().is_ok_and(|folder| folder.starts_with(&root));
-    let replacement = (!dry_run).then(|| Replacement::begin(&root, || ()).ok()).flatten();
+    let (replacement, _lock) = if dry_run { (None, None) } else { lock(&root)? };
 
     let manifest = Manifest::read(&root)?;
     let mut policy = manifest.as_ref().map(|manifest| manifest.policy.clone()).unwrap_or_default();
     policy.overlay(std::mem::take(&mut settings.policy));
     settings.policy = policy;
-    let changes = super::plan(Tree::scan(&root, Arch::NATIVE)?, &settings, manifest.as_ref());
+    let tree = Tree::scan(&root, Arch::NATIVE)?;
+    if tree.holds_libc() {
+        let message =
+            format!("{} holds libc, so it is a system; nothing was changed", paths::show(prefix));
+        let help = "its programs name its folders by absolute paths; check it with `stage verify --profile system`";
+        return Err(Error::new(message).help(help));
+    }
+    let repairs = plan_for(host, &tree, &settings, manifest.as_ref());
+    let changes = &repairs.changes;
     let is_unfinished = manifest.as_ref().is_some_and(|manifest| !manifest.repairing.is_empty());
     if dry_run || (changes.is_empty() && !is_unfinished) {
-        return Ok(changes);
+        return Ok(repairs);
     }
 
     let repair = |root: &Path| match manifest.clone() {
-        Some(mut manifest) => apply_recorded(root, &changes, &mut manifest, patchelf),
-        None => apply(root, &changes, patchelf),
+        Some(mut manifest) => apply_recorded(root, changes, &mut manifest, patchelf),
+        None => apply(root, changes, patchelf),
     };
-    match replacement.as_ref().filter(|twin| !is_in_use && link_twin(&root, twin.folder()).is_ok())
+    match replacement.as_ref().filter(|copy| !is_in_use && link_copy(&root, copy.folder()).is_ok())
     {
-        Some(twin) => match repair(twin.folder()).and_then(|()| twin.publish()) {
+        Some(copy) => match repair(copy.folder()).and_then(|()| copy.publish()) {
             Err(error) if error.find::<InImageLayer>().is_some() => repair(&root)?,
             other => other?,
         },
         None => repair(&root)?,
     }
-    Ok(changes)
+    Ok(repairs)
+}
+
+/// Waits for other runs. Where nothing may be written beside the tree, its own folder is locked.
+fn lock(root: &Path) -> Result<(Option<Replacement>, Option<Lock>)> {
+    use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+    let locks = match Replacement::begin(root, || ()) {
+        Err(error) if matches!(error.io_kind(), Some(PermissionDenied | ReadOnlyFilesystem)) => {
+            Lock::exclusive(root, || ()).map(|lock| (None, Some(lock)))
+        }
+        other => other.map(|replacement| (Some(replacement), None)),
+    };
+    locks.map_err(|error| error.context(format!("cannot lock {}", paths::show(root))))
 }
 
 /// As [`apply`], for a tree whose manifest must follow.
@@ -71,10 +98,10 @@ pub fn apply_recorded(
     manifest.write(root)
 }
 
-fn link_twin(root: &Path, twin: &Path) -> Result<()> {
+fn link_copy(root: &Path, copy: &Path) -> Result<()> {
     let entries = walk::walk_all(root)?;
     for (path, kind) in [(PathBuf::new(), FileType::Folder)].iter().chain(&entries) {
-        let (from, to) = (root.join(path), twin.join(path));
+        let (from, to) = (root.join(path), copy.join(path));
         if *kind == FileType::Folder {
             let metadata = from.metadata()?;
             std::fs::create_dir_all(&to)?;
@@ -95,7 +122,7 @@ fn note_changes(manifest: &mut Manifest, changes: &[Change]) {
         {
             manifest.insert(Entry { path: path.clone(), ..entry });
         }
-        // A lost execute bit does not vouch for the bytes, so their hash stands.
+        // Restoring a mode must not record a new hash, which would hide an edit.
         if !matches!(action, Action::MakeExecutable | Action::MoveFrom(_)) {
             manifest.repairing.push(Soname::new(path));
         }
@@ -144,7 +171,7 @@ pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> Result<
         replace_with_copy(&disk, 0, |copy| {
             let edited = edit(&disk, copy, actions, patchelf);
             edited.map_err(|error| {
-                Error::new(format!("cannot rewrite {}: {error}", paths::show(path)))
+                Error::of(error).context(format!("cannot rewrite {}", paths::show(path)))
             })
         })
     })
@@ -202,6 +229,9 @@ fn add_search_list(
     as_rpath: bool,
     patchelf: Patchelf<'_>,
 ) -> Result<()> {
+    // patchelf needs memory of twice a file's size, so large files take turns.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = (fs_err::metadata(file)?.len() > LARGE_FILE).then(|| TURN.lock());
     let command = Invocation::new(patchelf()?).args(as_rpath.then_some("--force-rpath"));
     command.arg("--set-rpath").arg(&list.0).arg(file).output(Duration::from_secs(600)).map(drop)
 }

@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::Model;
-use super::fold::Cause;
-use super::survey::{self, Run};
-use crate::format::report::{Finding, Severity};
+use super::merge::Cause;
+use super::options::{Advice, Profile};
+use super::survey::{self, Opens, Run};
+use crate::format::report::{Finding, RuleId, Severity};
 use crate::model::elf::Soname;
-use crate::model::host::View;
+use crate::model::host::{Host, View, glibc};
 use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens};
+use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
-use crate::model::tree::{Node, Text, misplaced_folder};
+use crate::model::tree::{Node, Text, Tree, misplaced_folder};
 use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 
@@ -28,6 +29,7 @@ pub struct Fault {
     pub cause: Cause,
     /// The tree's own copy, if it has one.
     pub provider: Option<PathBuf>,
+    advice: Advice,
 }
 
 #[derive(Debug)]
@@ -43,8 +45,8 @@ pub enum End {
         via: String,
         by_environment: bool,
     },
-    /// In the tree, but by a way that only this machine has.
-    Luck {
+    /// Found in the tree, but only through this host's `ld.so.cache`, default folders or paths.
+    OnlyOnThisHost {
         via: String,
     },
 }
@@ -68,10 +70,10 @@ impl Fault {
     }
 
     /// A finding that says who asks, and where the loader looks.
-    pub fn finding(&self, rule: &'static str, severity: Severity, headline: String) -> Finding {
+    pub fn finding(&self, rule: RuleId, severity: Severity, headline: String) -> Finding {
         let user = show(&self.user);
         let finding =
-            Finding::new(rule, severity, &self.user, headline).detail(match self.opened {
+            Finding::new(rule.name(), severity, &self.user, headline).detail(match self.opened {
                 Some(_) => format!("{user} opens it at run time, so ldd does not show it"),
                 None => format!("{user} needs it"),
             });
@@ -85,10 +87,11 @@ impl Fault {
     /// What comes of the load.
     pub fn outcome(&self) -> String {
         match &self.end {
+            End::Missing if self.provider.is_some() => "ld.so would not find it".into(),
             End::Missing => "it is found nowhere".into(),
             End::Refused { path, reason } => format!("ld.so stops at {}: {reason}", show(path)),
             End::Host { path, .. } => format!("on this host it would load {}", show(path)),
-            End::Luck { via } => format!("it is found only here, through {via}"),
+            End::OnlyOnThisHost { via } => format!("it is found only here, through {via}"),
         }
     }
 
@@ -100,7 +103,7 @@ impl Fault {
 
     /// What is wrong with the tree, and what to do about it.
     pub fn diagnosis(&self) -> (String, String) {
-        let (name, fix) = (&self.name, "run `stage fix`");
+        let (name, fix) = (&self.name, self.advice.or_fix());
         let provider = self.provider.as_ref().map(show).unwrap_or_default();
         match &self.cause {
             _ if self.is_shadowed() => (
@@ -116,60 +119,62 @@ impl Fault {
                 (format!("the prefix's {} is malformed", show(path)), "install it again".into())
             }
             Cause::NoSonameLink(path) => {
-                (format!("{} lacks its SONAME link", show(path)), fix.into())
+                (format!("{} lacks its SONAME link", show(path)), format!("link {name} to it{fix}"))
             }
             Cause::Misplaced(folder) => (
                 format!(
                     "the prefix has it as {provider}, and is split between lib and {}",
                     show(folder)
                 ),
-                format!("configure with -DCMAKE_INSTALL_LIBDIR=lib, or {fix}"),
+                format!("configure with -DCMAKE_INSTALL_LIBDIR=lib{fix}"),
             ),
             Cause::Unreachable(_) => {
                 let folder = paths::parent(self.provider.as_deref().unwrap_or(Path::new("")));
                 let entry = show(tokens::origin_entry(paths::parent(&self.user), folder));
                 (
                     format!("the prefix has it as {provider}, where no RUNPATH leads"),
-                    format!("add {entry} to the RUNPATH of {}, or {fix}", show(&self.user)),
+                    format!("add {entry} to the RUNPATH of {}{fix}", show(&self.user)),
                 )
             }
             _ => (
                 "the prefix does not have it".into(),
-                match self.opened.as_ref().and_then(|open| open.component) {
-                    Some(component) => format!("add the {component} component to the stack"),
-                    None => format!("add the component that installs {name} to the stack"),
+                match rocm::component_of(name.stem()) {
+                    _ if self.advice.profile == Profile::Wheel && rocm::is_library(name) => {
+                        "if ROCm is installed apart from the wheel, say so with --allow-host rocm"
+                            .into()
+                    }
+                    Some(component) => self.advice.add_component(component),
+                    None if self.advice.has_stack => {
+                        format!("add the component that installs {name} to the stack")
+                    }
+                    None => format!("add {name} to {}", self.advice.place()),
                 },
             ),
         }
     }
 }
 
-pub fn find(model: &Model<'_>) -> Vec<Fault> {
-    let mut finder = Finder::new(model);
-    let mut faults: Vec<Fault> = model.runs().iter().flat_map(|run| finder.faults(run)).collect();
-    // A tree that is wrong must fail on every machine, also where the variable covers for it.
-    if !model.host.library_path.is_empty() {
-        let loader =
-            Loader::new(View::new(model.host, Some(model.tree), Vec::new())).without_library_path();
-        for run in survey::runs(model.tree, &loader, model.opens()) {
-            faults.extend(finder.faults(&run).into_iter().filter(|fault| fault.provider.is_some()));
-        }
-    }
-    faults.sort_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
-    faults
-}
-
-struct Finder<'m, 'a> {
-    model: &'m Model<'a>,
+pub struct Finder<'a> {
+    tree: &'a Tree,
+    host: &'a Host,
+    policy: &'a Policy,
+    advice: Advice,
+    providers: &'a HashMap<Soname, Vec<&'a Path>>,
     installs: Vec<PathBuf>,
     /// Names that the tree was meant to supply, and why it does not.
     broken: HashMap<Soname, Cause>,
     seen: HashSet<(PathBuf, Soname, bool)>,
 }
 
-impl<'m, 'a> Finder<'m, 'a> {
-    fn new(model: &'m Model<'a>) -> Self {
-        let (tree, mut broken) = (model.tree, HashMap::default());
+impl<'a> Finder<'a> {
+    pub fn new(
+        tree: &'a Tree,
+        host: &'a Host,
+        policy: &'a Policy,
+        advice: Advice,
+        providers: &'a HashMap<Soname, Vec<&'a Path>>,
+    ) -> Self {
+        let mut broken = HashMap::default();
         for library in tree.libraries().filter(|library| library.elf.soname.is_some()) {
             broken.insert(library.name(), Cause::NoSonameLink(library.path.into()));
         }
@@ -191,7 +196,21 @@ impl<'m, 'a> Finder<'m, 'a> {
             };
             broken.insert(Soname::of_file(path), cause);
         }
-        Self { model, installs: rocm::installs(model.host), broken, seen: HashSet::default() }
+        let (installs, seen) = (rocm::installs(host), HashSet::default());
+        Self { tree, host, policy, advice, providers, installs, broken, seen }
+    }
+
+    pub fn find(mut self, runs: &[Run], opens: &Opens) -> Vec<Fault> {
+        let mut faults: Vec<Fault> = runs.iter().flat_map(|run| self.faults(run)).collect();
+        // A tree that is wrong must fail on every machine, also where LD_LIBRARY_PATH hides the fault.
+        if !self.host.library_path.is_empty() {
+            let view = View::new(self.host, Some(self.tree), Vec::new());
+            for run in survey::runs(self.tree, &Loader::new(view).without_library_path(), opens) {
+                faults.extend(self.faults(&run).into_iter().filter(|own| own.provider.is_some()));
+            }
+        }
+        faults.sort_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
+        faults
     }
 
     fn is_rocm(&self, found: &Mapped) -> bool {
@@ -222,11 +241,7 @@ impl<'m, 'a> Finder<'m, 'a> {
                 let (path, via) = (found.opened.clone(), "the host's search path".into());
                 let end = End::Host { path, is_rocm: true, via, by_environment: false };
                 let name = Soname::of_file(&found.opened);
-                let open = rocm::Open {
-                    names: vec![name.clone()],
-                    necessity: Necessity::Optional,
-                    component: None,
-                };
+                let open = rocm::Open { names: vec![name.clone()], necessity: Necessity::Optional };
                 faults.extend(self.fault(
                     &process.objects[*caller],
                     &name,
@@ -241,17 +256,21 @@ impl<'m, 'a> Finder<'m, 'a> {
 
     /// How a load goes wrong, if it does.
     fn end(&self, run: &Run, load: &Load, opened: Option<&rocm::Open>) -> Option<End> {
-        let (process, policy) = (&run.process, self.model.policy);
+        let (process, policy) = (&run.process, self.policy);
         let user = &process.objects[load.by];
-        // Where the host's library is a fault already, what that loads in turn is no news.
+        // Where the host's library is a fault already, what that loads in turn is not reported.
         if user.inside.is_none() && (!policy.allows_from_host(&user.name()) || self.is_rocm(user)) {
             return None;
         }
+        // A wheel is installed elsewhere, so what this machine has of the allowed libraries is no matter.
+        let is_declared = self.advice.profile == Profile::Wheel
+            && policy.allows_from_host(&load.name)
+            && !glibc::includes(&load.name);
         let may_miss = matches!(load.request, Request::Auxiliary | Request::Preload)
             || opened.is_some_and(|open| open.necessity == Necessity::Optional);
         let found = match &load.outcome {
             Outcome::Found(index) => &process.objects[*index],
-            _ if may_miss => return None,
+            _ if may_miss || is_declared => return None,
             Outcome::Missing => return Some(End::Missing),
             Outcome::Refused { path, inside, reason } => {
                 return Some(End::Refused {
@@ -262,15 +281,17 @@ impl<'m, 'a> Finder<'m, 'a> {
         };
         let attempt = load.attempts.last()?;
         let via = || process.reason(load, attempt);
-        let is_allowed = || policy.allows_from_host(&load.name);
+        let is_allowed =
+            || self.advice.profile == Profile::System || policy.allows_from_host(&load.name);
         if found.inside.is_some() {
             let is_absolute = attempt.step == Step::Direct && load.name.as_path().is_absolute();
-            let is_luck = is_absolute || matches!(attempt.step, Step::Cache | Step::Default);
+            let needs_host = is_absolute || matches!(attempt.step, Step::Cache | Step::Default);
             let matters =
                 user.inside.is_some() && !may_miss && load.request != Request::Interpreter;
-            return (is_luck && matters && !is_allowed()).then(|| End::Luck { via: via() });
+            return (needs_host && matters && !is_allowed())
+                .then(|| End::OnlyOnThisHost { via: via() });
         }
-        let is_rocm = self.is_rocm(found);
+        let is_rocm = self.is_rocm(found) && !is_declared;
         let is_hosts_own = user.inside.is_none()
             || matches!(load.request, Request::Interpreter | Request::Preload);
         (is_rocm || !(is_hosts_own || is_allowed())).then(|| End::Host {
@@ -300,9 +321,11 @@ impl<'m, 'a> Finder<'m, 'a> {
             return None;
         }
         let file_name = Soname::of_file(name.as_path());
-        let provider = self.model.providers().get(&file_name).map(|places| places[0].to_owned());
-        let misplaced =
-            |path: &Path| misplaced_folder(path, self.model.tree.arch).map(|(folder, _)| folder);
+        let provider = self.providers.get(&file_name).map(|places| places[0].to_owned());
+        let misplaced = |path: &Path| {
+            let (folder, _) = misplaced_folder(path, self.tree.arch)?;
+            (self.advice.profile == Profile::Movable).then_some(folder)
+        };
         let cause = match (&end, &provider) {
             (End::Refused { path, .. }, _) => Cause::Malformed(path.clone()),
             (_, Some(provider)) => match (misplaced(provider), misplaced(&user)) {
@@ -313,6 +336,15 @@ impl<'m, 'a> Finder<'m, 'a> {
                 self.broken.get(name).cloned().unwrap_or_else(|| Cause::Absent(name.clone()))
             }
         };
-        Some(Fault { user, name: name.clone(), opened, end, searched, cause, provider })
+        Some(Fault {
+            user,
+            name: name.clone(),
+            opened,
+            end,
+            searched,
+            cause,
+            provider,
+            advice: self.advice,
+        })
     }
 }

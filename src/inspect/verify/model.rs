@@ -1,11 +1,12 @@
 //! All that the rules read. Each part is worked out when a rule first asks for it.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::faults::{self, Fault};
+use super::faults::{Fault, Finder};
+use super::options::{Advice, Options, Profile};
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
 use crate::format::listing::package_name;
@@ -15,14 +16,17 @@ use crate::model::host::{Host, View};
 use crate::model::loader::Loader;
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::FACTS;
-use crate::model::tree::Tree;
+use crate::model::tree::{Node, Tree};
 use crate::sys::Result;
+use crate::sys::follow::Dead;
 use crate::sys::paths::show;
 
 pub struct Model<'a> {
     pub tree: &'a Tree,
     pub host: &'a Host,
     pub policy: &'a Policy,
+    pub options: &'a Options,
+    pub advice: Advice,
     pub manifest: Result<Option<Manifest>>,
     pub loader: Loader<'a>,
     opens: OnceCell<Opens>,
@@ -39,12 +43,15 @@ impl<'a> Model<'a> {
         tree: &'a Tree,
         host: &'a Host,
         policy: &'a Policy,
+        options: &'a Options,
         manifest: Result<Option<Manifest>>,
     ) -> Self {
         Self {
             tree,
             host,
             policy,
+            options,
+            advice: Advice { profile: options.profile, has_stack: !matches!(manifest, Ok(None)) },
             manifest,
             loader: Loader::new(View::new(host, Some(tree), Vec::new())),
             opens: OnceCell::new(),
@@ -66,9 +73,36 @@ impl<'a> Model<'a> {
         self.runs.get_or_init(|| survey::runs(self.tree, &self.loader, self.opens()))
     }
 
-    /// The loads that do not end in the tree, or do so only by luck.
+    /// The loads that do not end in the tree, or do so only on this host.
     pub fn faults(&self) -> &[Fault] {
-        self.faults.get_or_init(|| faults::find(self))
+        self.faults.get_or_init(|| {
+            let Self { tree, host, policy, advice, .. } = *self;
+            Finder::new(tree, host, policy, advice, self.providers())
+                .find(self.runs(), self.opens())
+        })
+    }
+
+    pub fn is(&self, profile: Profile) -> bool {
+        self.options.profile == profile
+    }
+
+    /// Whether a wheel's tag stands in for the host's libraries, because no host was named.
+    pub fn goes_by_tag(&self) -> bool {
+        self.options.tag.is_some() && self.host.is_live()
+    }
+
+    /// Follows links. In a tree that stays in place they may be absolute, and may leave it.
+    pub fn resolve(&self, path: &Path) -> Result<(PathBuf, Node), Dead> {
+        if !self.is(Profile::System) {
+            return self.tree.resolve(path);
+        }
+        let view = &self.loader.view;
+        let shorten = |path: PathBuf| view.inside(&path).unwrap_or(path);
+        match view.follow(&self.tree.root, path) {
+            Ok((real, node)) => Ok((shorten(real), node)),
+            Err(Dead::Missing(missing)) => Err(Dead::Missing(shorten(missing))),
+            Err(other) => Err(other),
+        }
     }
 
     pub fn providers(&self) -> &HashMap<Soname, Vec<&'a Path>> {

@@ -33,7 +33,7 @@ pub fn needed_names(tree: &Tree) -> HashSet<&Soname> {
     tree.objects().flat_map(|object| &object.elf.needs).map(|need| &need.name).collect()
 }
 
-/// A library in a private folder may lean on its user's DT_RPATH, so it is opened from outside
+/// A library in a private folder may rely on its user's DT_RPATH, so it is opened from outside
 /// only if nothing in the tree loads it.
 pub fn runs(tree: &Tree, loader: &Loader<'_>, opens: &Opens) -> Vec<Run> {
     let is_public = |path: &Path| is_public_folder(paths::parent(path));
@@ -68,7 +68,8 @@ pub fn runs(tree: &Tree, loader: &Loader<'_>, opens: &Opens) -> Vec<Run> {
     runs
 }
 
-fn run(loader: &Loader<'_>, path: &Path, start: Start, opens: &Opens) -> Option<Run> {
+/// Loads one file, and then all that is opened at run time.
+pub fn run(loader: &Loader<'_>, path: &Path, start: Start, opens: &Opens) -> Option<Run> {
     let mut process = Process::start(loader, path, start).ok()?;
     let (mut opened, mut probes) = (HashMap::default(), Vec::new());
     let mut caller = 0;

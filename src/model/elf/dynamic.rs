@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use goblin::elf::dynamic::*;
-use goblin::elf::header::ET_EXEC;
+use goblin::elf::header::{EI_OSABI, ELFOSABI_GNU, ELFOSABI_NONE, ET_EXEC};
 use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP};
 
 use super::image::{number, until_nul};
@@ -221,7 +221,9 @@ impl Image {
 
     pub fn describe_in(&self, detail: Detail) -> Result<Elf> {
         let mut elf = Elf { damage: self.damage.clone(), ..Elf::default() };
-        if !self.is_loadable() {
+        elf.is_for_other_system =
+            !matches!(self.header.e_ident[EI_OSABI], ELFOSABI_NONE | ELFOSABI_GNU);
+        if !self.is_loadable() || elf.is_for_other_system {
             return Ok(elf);
         }
         self.check_loadable()?;

@@ -6,11 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use goblin::elf::dynamic::*;
-use goblin::elf::program_header::{PF_R, PF_W, PT_GNU_STACK, PT_LOAD, PT_NOTE, PT_NULL};
+use goblin::elf::program_header::{PF_R, PF_W, PT_GNU_STACK, PT_LOAD, PT_NOTE, PT_NULL, PT_PHDR};
 
 use super::dynamic::{DT_AUXILIARY, DT_FILTER, Table};
 use super::image::{number, until_nul};
-use super::{Elf, Image, Result, SearchList, corrupt};
+use super::{Elf, Image, Kind, Result, SearchList, corrupt};
 
 const PROGRAM_HEADER_SIZE: u64 = 56;
 const STRING_TAGS: [u64; 7] =
@@ -86,7 +86,7 @@ fn private_bytes(strings: &[u8], start: u64, others: &[u64]) -> usize {
     first_shared.unwrap_or(&end).saturating_sub(start) as usize
 }
 
-/// The program header to describe the stack in. A note's can be spared: its section still finds it.
+/// The program header to describe the stack in. A PT_NOTE can be reused: tools still find the note through its section.
 fn stack_header(image: &Image) -> Option<usize> {
     let last_of = |kind| image.segments.iter().rposition(|segment| segment.p_type == kind);
     [PT_GNU_STACK, PT_NULL, PT_NOTE].into_iter().find_map(last_of)
@@ -111,6 +111,16 @@ pub fn clear_executable_stack(path: &Path) -> Result<()> {
         .write_all_at(&header, image.header.e_phoff + index as u64 * PROGRAM_HEADER_SIZE)?)
 }
 
+/// Before Linux 5.18, a program's headers must be as far from its start in memory as in its file.
+fn needs_new_kernel(image: &Image, elf: &Elf) -> bool {
+    let (table, first) = (image.segments_of(PT_PHDR).next(), image.segments_of(PT_LOAD).next());
+    elf.kind == Kind::Program
+        && table.zip(first).is_some_and(|(table, first)| {
+            table.p_vaddr.wrapping_sub(image.header.e_phoff)
+                != first.p_vaddr.wrapping_sub(first.p_offset)
+        })
+}
+
 /// Reads an edited copy back, and fails unless it links as the original does. Returns what it is.
 pub fn compare(original: &Path, edited: &Path) -> Result<Elf> {
     let (old, new) = (Image::open(original)?, Image::open(edited)?);
@@ -129,6 +139,7 @@ pub fn compare(original: &Path, edited: &Path) -> Result<Elf> {
         ("versions", was.versions != is.versions || was.version_needs != is.version_needs),
         ("symbols", !same_symbols),
         ("segment alignment", !is_aligned || alignment(&new) < alignment(&old)),
+        ("program headers", needs_new_kernel(&new, &is) && !needs_new_kernel(&old, &was)),
         ("headers", is.damage.is_some() && was.damage.is_none()),
     ];
     match differences.iter().find(|(_, differs)| *differs) {

@@ -143,6 +143,9 @@ pub struct Elf {
     pub dlopen_notes: Vec<DlopenNote>,
     #[serde(skip)]
     pub has_gpu_code: bool,
+    /// Its OS ABI is neither System V's nor Linux's, so nothing more was read.
+    #[serde(skip)]
+    pub is_for_other_system: bool,
     /// Harm that ld.so overlooks and other tools do not.
     #[serde(skip)]
     pub damage: Option<String>,

@@ -41,6 +41,11 @@ pub fn release_of(version: &str) -> Option<Version> {
     }
 }
 
+/// Whether a symbol version stands for a release or for a feature of ld.so, as `GLIBC_PRIVATE` does not.
+pub fn is_public_version(version: &str) -> bool {
+    release_of(version).is_some() || version.starts_with("GLIBC_ABI_")
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Glibc {
     pub arch: Arch,
@@ -92,7 +97,7 @@ impl Glibc {
             glibc.default_folders =
                 folders.iter().map(|f| f.trim_end_matches('/').into()).collect();
         }
-        glibc.version = stated_version(&loader).or_else(|| glibc.newest_symbol_version(host));
+        glibc.version = stated_version(&loader).or_else(|| glibc.version_of_libc(host));
 
         let processor = if arch == Arch::NATIVE { processor() } else { Processor::default() };
         let is_from =
@@ -111,15 +116,14 @@ impl Glibc {
         glibc
     }
 
-    /// Before 2.33 the loader does not state its release.
-    fn newest_symbol_version(&self, host: &Host) -> Option<Version> {
-        let libc = self.default_folders.iter().find_map(|folder| {
-            crate::model::elf::Image::open(&host.locate(folder.join("libc.so.6"))?)
-                .ok()?
-                .describe()
-                .ok()
-        })?;
-        libc.versions.iter().filter_map(|(_, name)| release_of(name)).max()
+    /// Before 2.33 only libc states the release. Its newest symbol version can be older than that.
+    fn version_of_libc(&self, host: &Host) -> Option<Version> {
+        let libc =
+            self.default_folders.iter().find_map(|folder| host.real(folder.join("libc.so.6")))?;
+        stated_version(&host.read(&libc).ok()?).or_else(|| {
+            let node = host.node(&libc)?;
+            node.elf()?.versions.iter().filter_map(|(_, name)| release_of(name)).max()
+        })
     }
 
     /// The subfolders tried before each folder of a search list, in order.

@@ -42,7 +42,10 @@ impl<'a> View<'a> {
         }
         let leads_to = |folder: &PathBuf| folder.starts_with(path);
         let node = match (self.tree, self.inside(path)) {
-            (Some(tree), Some(inner)) => tree.node(&inner).cloned(),
+            // A tree that is a container's whole root does not contain the folders above itself.
+            (Some(tree), Some(inner)) => {
+                tree.node(&inner).cloned().or_else(|| leads_to(&tree.root).then_some(Node::Folder))
+            }
             (Some(tree), None) if leads_to(&tree.root) => Some(Node::Folder),
             _ if self.ordinary.iter().any(leads_to) => Some(Node::Folder),
             _ if self.ordinary.iter().any(|folder| path.starts_with(folder)) => {

@@ -1,5 +1,6 @@
 //! A model of glibc's ld.so: what it would load, and why. It runs nothing.
 
+mod binding;
 mod cache;
 mod search;
 pub mod tokens;
@@ -137,7 +138,7 @@ impl Process {
         if is_dynamic {
             let interpreter = interpreter.unwrap_or_else(|| Soname::new(&host.glibc.interpreter));
             process.load(loader, 0, &interpreter, Request::Interpreter);
-            // A library does not ask for ld.so; it finds it there.
+            // ld.so is already loaded when a library is opened.
             process.loads.truncate(usize::from(is_program));
             for name in &host.preloads {
                 process.load(loader, 0, name, Request::Preload);
@@ -267,6 +268,7 @@ fn refusal(node: &Node) -> Option<String> {
         Node::Binary(binary) => match &binary.elf {
             Ok(elf) if elf.kind == Kind::Library => return None,
             Ok(elf) if elf.kind == Kind::Program => "it is a program, not a library".into(),
+            Ok(elf) if elf.is_for_other_system => "it is built for another operating system".into(),
             Ok(_) => "it is an object or debug file, not a library".into(),
             Err(cause) => cause.clone(),
         },

@@ -35,7 +35,7 @@ pub(super) struct Folder {
     place: PathBuf,
     /// Those of its hardware subfolders that exist, then itself.
     existing: Vec<PathBuf>,
-    /// ld.so takes a relative entry to exist, so an odd error there ends the list.
+    /// ld.so does not stat a relative entry, so an error other than ENOENT there ends the list.
     ends_list: bool,
 }
 
@@ -60,7 +60,7 @@ impl Attempt {
 
 #[derive(PartialEq, Eq, Hash)]
 enum Place {
-    /// The loader keeps every folder, so its address names it.
+    /// Folders are never freed, so the pointer is a stable key.
     Folder(*const Folder),
     /// With whether the default folders are barred.
     Cache(bool),
@@ -109,6 +109,15 @@ impl<'a> Loader<'a> {
 
     pub fn without_library_path(self) -> Self {
         Self { library_path: Vec::new(), ..self }
+    }
+
+    /// What a file with no search list would get for `name`.
+    pub fn system_library(&self, name: &Soname) -> Option<Rc<Mapped>> {
+        let defaults = self.view.host.glibc.default_folders.iter();
+        let listed = self.cache.find(name.as_bytes()).map(Path::to_owned);
+        let mut places =
+            listed.into_iter().chain(defaults.map(|folder| folder.join(name.as_path())));
+        places.find_map(|path| self.open_path(&path).ok().flatten())
     }
 
     pub(super) fn map_root(&self, path: &Path) -> Result<Mapped, String> {

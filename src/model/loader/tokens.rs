@@ -72,3 +72,36 @@ pub fn target(entry: &Path, folder: &Path) -> Target {
 pub fn origin_entry(from: &Path, to: &Path) -> PathBuf {
     if from == to { "$ORIGIN".into() } else { Path::new("$ORIGIN").join(paths::relative(from, to)) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_entries_from_origin_that_stay_in_the_tree_are_inside() {
+        let inside = |folder: &str| Target::Inside(folder.into());
+        for (entry, folder, expected) in [
+            ("${ORIGIN}/../lib", "bin", inside("lib")),
+            ("$ORIGIN-x", "lib", inside("lib-x")),
+            ("$ORIGIN-x", "", Target::AboveTree),
+            ("$ORIGIN/../../t/lib", "bin", Target::AboveTree),
+            ("$ORIGINAL", "bin", Target::WorkingFolder),
+            ("/$ORIGIN", "bin", Target::Absolute),
+            ("", "bin", Target::Empty),
+        ] {
+            assert_eq!(target(entry.as_ref(), folder.as_ref()), expected, "{entry}");
+        }
+    }
+
+    #[test]
+    fn the_entry_made_for_a_folder_leads_to_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut folder = || -> PathBuf {
+            (0..random.usize(..5)).map(|_| ["lib", "bin", "a b"][random.usize(..3)]).collect()
+        };
+        for _ in 0..500 {
+            let (from, to) = (folder(), folder());
+            assert_eq!(target(&origin_entry(&from, &to), &from), Target::Inside(to));
+        }
+    }
+}

@@ -12,6 +12,9 @@ use crate::format::listing::{Entry, Origin};
 use crate::sys::{Error, Result, files, paths};
 pub use policy::{Exception, Policy, check_exceptions};
 
+/// The prefix that components are configured with. It exists on no machine.
+pub const INSTALL_PREFIX: &str = "/proc/stage";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub version: Format<1>,

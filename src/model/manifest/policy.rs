@@ -9,10 +9,12 @@ use crate::format::report::RuleId;
 use crate::format::toml_file::TomlFile;
 use crate::model::elf::{Soname, Version};
 use crate::model::host::glibc;
-use crate::model::rocm::GpuTarget;
+use crate::model::rocm::{self, GpuTarget};
 use crate::sys::Result;
 
 const ALLOWED_BY_DEFAULT: [&str; 2] = ["libstdc++", "libgcc_s"];
+/// In `allow-host`, this word stands for all of ROCm's libraries.
+const ALL_OF_ROCM: &str = "rocm";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -31,14 +33,21 @@ pub struct Policy {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exception {
-    pub rule: String,
+    pub rule: RuleId,
     pub path: Pattern,
     pub reason: String,
 }
 
+/// Two exceptions are the same if they excuse the same findings.
+impl PartialEq for Exception {
+    fn eq(&self, other: &Self) -> bool {
+        self.rule == other.rule && self.path.to_string() == other.path.to_string()
+    }
+}
+
 impl Exception {
-    pub fn covers(&self, rule: &str, path: &Path) -> bool {
-        self.rule.trim() == rule && self.path.matches(path)
+    pub fn covers(&self, rule: RuleId, path: &Path) -> bool {
+        self.rule == rule && self.path.matches(path)
     }
 }
 
@@ -47,7 +56,9 @@ impl Policy {
         glibc::includes(name)
             || match &self.allow_host {
                 Some(list) => {
-                    Pattern::any(list, name.as_path()) || Pattern::any(list, name.stem().as_ref())
+                    Pattern::any(list, name.as_path())
+                        || Pattern::any(list, name.stem().as_ref())
+                        || (rocm::is_library(name) && Pattern::any(list, ALL_OF_ROCM.as_ref()))
                 }
                 None => ALLOWED_BY_DEFAULT.contains(&name.stem()),
             }
@@ -60,8 +71,14 @@ impl Policy {
         self.allow_host.get_or_insert_with(|| default.collect()).extend(more);
     }
 
-    pub fn excepts(&self, rule: &str, path: &Path) -> bool {
+    pub fn has_exception(&self, rule: RuleId, path: &Path) -> bool {
         self.exceptions.iter().any(|exception| exception.covers(rule, path))
+    }
+
+    /// For the findings of other commands, some of which share their name with a rule.
+    pub fn excepts(&self, name: &str, path: &Path) -> bool {
+        let mut named = self.exceptions.iter().filter(|exception| exception.rule.name() == name);
+        named.any(|exception| exception.path.matches(path))
     }
 
     /// Settings that `other` states replace ours; its exceptions are added.
@@ -76,11 +93,11 @@ impl Policy {
 }
 
 pub fn check_exceptions(file: &TomlFile, exceptions: &[Exception]) -> Result<()> {
-    for Exception { rule, path, reason } in exceptions {
-        rule.parse::<RuleId>().map_err(|message| file.error(rule, message))?;
-        if reason.trim().is_empty() {
-            return Err(file.error(&path.to_string(), "an exception needs a `reason`"));
-        }
+    match exceptions.iter().position(|exception| exception.reason.trim().is_empty()) {
+        Some(index) => Err(file.error_at(
+            &["exceptions", &index.to_string(), "path"],
+            "an exception needs a `reason`",
+        )),
+        None => Ok(()),
     }
-    Ok(())
 }

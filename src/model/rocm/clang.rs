@@ -6,15 +6,19 @@ use serde::Deserialize;
 
 use super::FACTS;
 use crate::model::elf::{Image, Soname};
-use crate::model::tree::Tree;
+use crate::model::tree::{Node, Tree};
+use crate::sys::paths;
 
 /// An optimiser compares a longer name in pieces of this size, so only its start is sure to be whole.
 const WHOLE_START: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(super) struct Known {
+pub struct Known {
     driver_libraries: Vec<String>,
+    pub headers: Vec<String>,
+    /// Each with the names that it may have.
+    pub helpers: Vec<Vec<String>>,
 }
 
 pub struct Clang<'a> {
@@ -41,6 +45,37 @@ impl<'a> Clang<'a> {
         let libraries = tree.libraries().filter(|library| is_driver(&library.name()));
         let libraries = libraries.map(|library| library.path.into()).collect();
         Some(Self { tree, program, libraries })
+    }
+
+    /// The LLVM major, from the name of its driver library, its file or its one resource folder.
+    pub fn major(&self) -> Option<u32> {
+        let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        let of_library = |path: &PathBuf| number(Soname::of_file(path).major()?);
+        (self.libraries.iter().find_map(of_library))
+            .or_else(|| number(paths::name(&self.program).strip_prefix("clang-")?))
+            .or_else(|| match &self.resource_folders()[..] {
+                [only] => number(paths::name(only)),
+                _ => None,
+            })
+    }
+
+    /// Where it keeps a folder for each version, as seen from its real place.
+    pub fn resources(&self) -> PathBuf {
+        paths::parent(paths::parent(&self.program)).join("lib/clang")
+    }
+
+    /// Each `lib/clang/VERSION`, by that name.
+    pub fn resource_folders(&self) -> Vec<PathBuf> {
+        let base = self.resources();
+        let lib64 = paths::parent(paths::parent(&base)).join("lib64/clang");
+        let versions = |base: PathBuf| {
+            let (real, _) = self.tree.resolve(&base).ok()?;
+            let own = self.tree.below(&real).filter(|(path, node)| {
+                path.parent() == Some(&real) && matches!(node, Node::Folder | Node::Link(_))
+            });
+            Some(own.filter_map(|(path, _)| Some(base.join(path.file_name()?))).collect::<Vec<_>>())
+        };
+        [base, lib64].into_iter().filter_map(versions).flatten().collect()
     }
 
     /// Whether its driver contains this name.

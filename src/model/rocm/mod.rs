@@ -1,5 +1,6 @@
 //! What is known about ROCm, read from `recipes/rocm.toml`.
 
+pub mod bitcode;
 pub mod clang;
 pub mod gpus;
 mod host_rocm;
@@ -21,7 +22,7 @@ use crate::model::tree::{Node, Tree};
 use crate::sys::environment::Variables;
 use crate::sys::paths;
 pub use host_rocm::HostRocm;
-pub use opens::{Necessity, Open, opens, optional_opens};
+pub use opens::{Necessity, Open, component_of, opens, optional_opens};
 pub use runner::{Redirect, entries};
 pub use target::GpuTarget;
 
@@ -32,13 +33,15 @@ pub const RELEASE_FILE: &str = ".info/version";
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
     libraries: Vec<String>,
+    bundled_prefix: String,
+    probed: Vec<String>,
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
     headers: Vec<PathBuf>,
     pub compilers: Vec<String>,
     pub build: Build,
     pub bitcode: Bitcode,
-    clang: clang::Known,
+    pub clang: clang::Known,
     comgr: Comgr,
     generic_targets: BTreeMap<String, Vec<String>>,
     opens: Vec<opens::Known>,
@@ -94,6 +97,7 @@ pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
 
 pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())
+        || name.stem().starts_with(&FACTS.bundled_prefix)
 }
 
 /// Whether a variable chooses GPUs or changes what runs on them.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::FACTS;
+use super::{FACTS, is_library};
 use crate::model::elf::{Image, Priority, Soname};
 use crate::model::tree::{Object, is_named_like_a_library};
 
@@ -10,7 +10,7 @@ use crate::model::tree::{Object, is_named_like_a_library};
 #[serde(rename_all = "lowercase")]
 pub enum Necessity {
     Required,
-    /// A miss is survived, at the cost of a feature.
+    /// The caller runs without it, and loses a feature.
     Expected,
     Optional,
 }
@@ -29,8 +29,6 @@ pub struct Open {
     /// Alternatives, the first tried first. Never empty.
     pub names: Vec<Soname>,
     pub necessity: Necessity,
-    /// The component that supplies it, if it is ROCm's.
-    pub component: Option<&'static str>,
 }
 
 /// The ROCm data says who opens what; the caller's own strings say by which exact name.
@@ -43,26 +41,54 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
                 Priority::Required => Necessity::Required,
                 Priority::Recommended | Priority::Suggested => Necessity::Optional,
             },
-            component: None,
         })
         .collect();
 
     let own = object.name();
-    let is_caller = |known: &&Known| known.callers.iter().any(|caller| caller == own.stem());
-    for known in FACTS.opens.iter().filter(is_caller) {
-        let start = format!("{}.so", known.library);
-        let read = |disk| Image::open(disk).and_then(|image| image.constants_from(&start)).ok();
-        let constants = object.binary.disk.as_deref().and_then(read).unwrap_or_default();
-        let mut names: Vec<Soname> =
-            constants.iter().map(|name| Soname::from_bytes(name)).collect();
-        // A sentence that starts with the name is a message, not an argument of dlopen.
-        names.retain(|name| is_named_like_a_library(name.as_path()) && *name != own);
-        names.sort_by(|a, b| b.cmp(a));
+    let known: Vec<&Known> = FACTS
+        .opens
+        .iter()
+        .filter(|known| known.callers.iter().any(|name| name == own.stem()))
+        .collect();
+    if known.is_empty() && !is_library(&own) {
+        return opens;
+    }
+    let read = |disk| {
+        let image = Image::open(disk).ok()?;
+        (!known.is_empty() || image.may_call_dlopen().ok()?).then(|| image.library_names().ok())?
+    };
+    let mut constants = object.binary.disk.as_deref().and_then(read).unwrap_or_default();
+    // A sentence that starts with the name is a message, not an argument of dlopen.
+    constants.retain(|found| is_named_like_a_library(found.name.as_path()) && found.name != own);
+    constants.sort_by(|a, b| b.name.cmp(&a.name));
+    let mut add = |stem: &str, necessity| {
+        let named = constants.iter().map(|found| &found.name).filter(|name| name.stem() == stem);
+        let mut names: Vec<Soname> = named.cloned().collect();
+        names.dedup();
         if !names.is_empty() {
-            opens.push(Open { names, necessity: known.need, component: Some(&known.component) });
+            opens.push(Open { names, necessity });
         }
+    };
+    known.iter().for_each(|known| add(&known.library, known.need));
+
+    // Any other name of a ROCm library that it holds by itself, and neither links nor is.
+    let is_opened = |stem: &&String| {
+        *stem != own.stem()
+            && !known.iter().any(|known| known.library == **stem)
+            && !object.elf.needs.iter().any(|need| need.name.stem() == *stem)
+            && constants.iter().any(|found| found.is_whole && found.name.stem() == *stem)
+    };
+    for stem in FACTS.libraries.iter().filter(is_opened) {
+        let is_probe =
+            FACTS.probed.contains(stem) || FACTS.probed.iter().any(|name| name == own.stem());
+        add(stem, if is_probe { Necessity::Optional } else { Necessity::Expected });
     }
     opens
+}
+
+/// The component that installs a library, by the library's name without `.so`.
+pub fn component_of(stem: &str) -> Option<&'static str> {
+    FACTS.opens.iter().find(|known| known.library == stem).map(|known| &*known.component)
 }
 
 /// Each caller with a library that it looks for and can do without.

@@ -11,12 +11,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use crate::format::digest::Digest;
 use crate::model::elf::{Arch, Detail, Elf, Kind, Soname};
 use crate::sys::follow::{Dead, follow};
 use crate::sys::{Result, files, paths, walk};
 pub use layout::{is_public_folder, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
 
+#[derive(Clone)]
 pub struct Tree {
     /// Absolute, with no link in it.
     pub root: PathBuf,
@@ -43,10 +45,29 @@ impl Object<'_> {
     }
 }
 
+/// Of `/`, only these are read. The rest is the kernel's, or people's own files.
+const INSTALLED_FOLDERS: [&str; 8] = ["bin", "etc", "lib", "lib32", "lib64", "opt", "sbin", "usr"];
+
+fn list(root: &Path) -> Result<Vec<(PathBuf, Result<walk::FileType>)>> {
+    if root.parent().is_some() {
+        return walk::walk(root);
+    }
+    let mut entries = Vec::new();
+    for name in INSTALLED_FOLDERS.map(Path::new) {
+        let Ok(metadata) = root.join(name).symlink_metadata() else { continue };
+        entries.push((name.into(), Ok(metadata.file_type().into())));
+        if metadata.is_dir() {
+            let below = walk::walk(&root.join(name))?;
+            entries.extend(below.into_iter().map(|(path, kind)| (name.join(path), kind)));
+        }
+    }
+    Ok(entries)
+}
+
 impl Tree {
     pub fn scan(root: &Path, arch: Arch) -> Result<Self> {
         let root = root.canonicalize().map_err(files::naming(root))?;
-        let entries = (walk::walk(&root)?.into_par_iter())
+        let entries = (list(&root)?.into_par_iter())
             .map(|(path, kind)| {
                 let node = kind.map(|kind| Node::read(&root, &path, kind, arch, Detail::Whole));
                 (path.into(), node.unwrap_or_else(|error| Node::Unreadable(error.to_string())))
@@ -124,12 +145,33 @@ impl Tree {
         providers
     }
 
+    /// The path of a library's SONAME link, if there is one beside it, and otherwise its own.
+    pub fn by_soname(&self, library: Object<'_>) -> PathBuf {
+        let named = paths::parent(library.path).join(library.name().as_path());
+        if self.has(&named) { named } else { library.path.into() }
+    }
+
+    /// Whether two files have the same contents.
+    pub fn same_bytes(&self, a: &Path, b: &Path) -> bool {
+        let (a, b) = (self.disk(a), self.disk(b));
+        matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if a.len() == b.len())
+            && matches!((Digest::of_file(&a), Digest::of_file(&b)), (Ok(a), Ok(b)) if a == b)
+    }
+
+    /// Whether it is the root of a system, or that root's `usr`.
+    pub fn holds_libc(&self) -> bool {
+        self.libraries().any(|library| {
+            library.name().as_bytes() == b"libc.so.6"
+                && is_public_folder(paths::parent(library.path))
+        })
+    }
+
     /// Where to read an entry's bytes.
     pub fn disk(&self, path: &Path) -> PathBuf {
         self.root.join(self.moved_from.get(path).map_or(path, PathBuf::as_path))
     }
 
-    /// Changes the picture in memory, never the disk. Missing folders above are added.
+    /// Changes the tree in memory only. Missing folders above are added.
     pub fn set(&mut self, path: &Path, node: Node) {
         for folder in path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
             self.entries.entry(folder.into()).or_insert(Node::Folder);

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::elf::{self, Arch, Detail, Elf, Image, Kind, Symbols};
+use crate::model::elf::{self, Arch, Detail, Elf, Image, Import, Kind, Symbols};
 use crate::sys::walk::FileType;
 use crate::sys::{Result, files, follow, paths};
 
@@ -63,6 +63,14 @@ impl Binary {
             Image::open(disk).and_then(|image| image.symbols()).map_err(|error| error.to_string())
         };
         self.symbols.get_or_init(read).as_ref().map_err(String::as_str)
+    }
+
+    /// A symbol table that cannot be read is assumed to define everything.
+    pub fn provides(&self, import: Import<'_>) -> bool {
+        match (self.symbols(), &self.elf) {
+            (Ok(symbols), Ok(elf)) => symbols.provides(elf, import),
+            _ => true,
+        }
     }
 
     /// The same file, as it will be once edited.

@@ -95,7 +95,7 @@ fn lib64_moves_with_all_that_refers_to_it() {
     let target = "add_library(x SHARED IMPORTED)\nset_target_properties(x PROPERTIES IMPORTED_LOCATION \"/build/x/lib64/libx.so.1\")\n";
     s.write("t/lib64/cmake/x/x-config.cmake", target);
     mend(&s, "");
-    s.sh("test ! -e t/lib64; test -f \"$(PKG_CONFIG_PATH=moved/lib/pkgconfig pkg-config --variable=libdir x)/libx.so.1\"");
+    s.sh("test -L t/lib64; test -f \"$(PKG_CONFIG_PATH=moved/lib/pkgconfig pkg-config --variable=libdir x)/libx.so.1\"");
     assert!(
         s.read("t/lib/cmake/x/x-config.cmake")
             .contains("${CMAKE_CURRENT_LIST_DIR}/../../../lib/libx.so.1")

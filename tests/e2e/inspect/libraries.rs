@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-fn each_bad_runpath_entry_is_an_error_whether_or_not_it_exists() {
+fn one_error_lists_each_bad_runpath_entry_whether_or_not_it_exists() {
     for (list, faults) in [
         ("$ORIGIN/../rocm/lib:/opt/rocm/lib", &["/opt/rocm/lib"][..]),
         ("/opt/rocm/core-10/lib", &["absolute"]),
@@ -14,7 +14,7 @@ fn each_bad_runpath_entry_is_an_error_whether_or_not_it_exists() {
     ] {
         let s = Sandbox::new();
         s.library("t/lib/libx.so.1", ANSWER, &format!("-Wl,-rpath,{list}"));
-        let ran = s.verify("t").finds(&vec!["error runpath lib/libx.so.1"; faults.len()]);
+        let ran = s.verify("t").finds(&vec!["error runpath lib/libx.so.1"; faults.len().min(1)]);
         faults.iter().fold(ran, |ran, fault| ran.says(fault));
     }
 }
@@ -102,7 +102,7 @@ fn symbol_versions_are_followed() {
     s.verify("t").finds(&[]);
     for older in ["GLIBCXX_3.4.29 { e; f; };", "GLIBCXX_3.4.29 { f; }; GLIBCXX_3.4.30 { e; };"] {
         runtime(older);
-        assert_ne!(s.script("t/bin/app").run().code, Some(0));
+        s.script("t/bin/app").run().says("GLIBCXX_3.4.30");
         s.verify("t").finds(&["error symbol bin/app"]).says("GLIBCXX_3.4.30");
     }
 }
@@ -194,4 +194,84 @@ fn resolve_says_why_each_library_is_found_and_where_a_missing_one_was_sought() {
         .env("LD_LIBRARY_PATH", s.path("elsewhere"))
         .exits(1);
     s.stage("resolve absent").exits(2).says("absent");
+}
+
+#[test]
+fn a_missing_library_hides_no_missing_version() {
+    let s = Sandbox::new();
+    let versioned = |version: &str| {
+        s.write("map", format!("{version} {{ answer; }};"));
+        s.library("t/lib/libv.so.1", ANSWER, "-Wl,--version-script=map");
+    };
+    versioned("V2");
+    s.library("libgone.so.7", "int gone;", "");
+    let user = "extern int gone; int answer(); int u() { return answer() + gone; }";
+    s.library("t/lib/libu.so", user, &format!("t/lib/libv.so.1 ./libgone.so.7 {BESIDE}"));
+    s.verify("t").finds(&["error unresolved lib/libu.so"]);
+    versioned("V1");
+    s.verify("t").finds(&["error unresolved lib/libu.so", "error symbol lib/libu.so"]).says("V2");
+}
+
+#[test]
+fn nobody_is_told_to_replace_a_library_of_the_host() {
+    let s = Sandbox::new();
+    s.write("map", "GLIBCXX_3.4.99 { answer; };");
+    s.library("libstdc++.so.6", ANSWER, "-Wl,--version-script=map");
+    s.program("t/bin/app", ASKS, "./libstdc++.so.6");
+    s.verify("t").finds(&["error symbol bin/app"]).never_says("replace").never_says("stack");
+}
+
+#[test]
+fn a_library_that_loads_only_beside_its_users_other_libraries_is_a_warning() {
+    let (s, user) = (Sandbox::new(), "int z(); int answer() { return z(); }");
+    s.library("t/lib/libz9.so.1", "int z() { return 42; }", "").library(
+        "t/lib/libu.so.1",
+        user,
+        "",
+    );
+    s.program("t/bin/app", ASKS, &format!("t/lib/libu.so.1 t/lib/libz9.so.1 {FROM_BIN}"));
+    s.sh("t/bin/app; ldd -r t/lib/libu.so.1").says("undefined symbol: z");
+    s.verify("t").finds(&["warning symbol lib/libu.so.1"]);
+    s.library("t/lib/libu.so.1", user, &format!("t/lib/libz9.so.1 {BESIDE}"))
+        .verify("t")
+        .finds(&[]);
+}
+
+#[test]
+fn a_host_is_asked_for_each_glibc_version_and_a_number_knows_no_new_marker() {
+    let s = Sandbox::new();
+    s.make_host().write("map", "GLIBC_2.30 { a; }; GLIBC_2.99 { b; }; GLIBC_ABI_GNU2_TLS { c; };");
+    s.library(
+        "libc.so.6",
+        "void a() {} void b() {} void c() {}",
+        "-nostdlib -Wl,--version-script=map",
+    );
+    s.library("t/lib/libc1.so", "void f() { c(); }", "-nostdlib ./libc.so.6");
+    s.verify("t --glibc 2.28 --select glibc").finds(&["error glibc lib/libc1.so"]).says("GNU2_TLS");
+    s.library("t/lib/libb1.so", "void f() { b(); }", "-nostdlib ./libc.so.6");
+    s.verify("t --sysroot host").finds(&["error glibc lib/libc1.so", "error glibc lib/libb1.so"]);
+    // As RHEL does, this host has versions that are newer than its release.
+    s.sh("cp libc.so.6 host/lib/x86_64-linux-gnu");
+    s.verify("t --sysroot host").finds(&[]);
+
+    // Before 2.33 only libc states the release, and 2.31 added no symbol version.
+    s.write("map", "GLIBC_2.30 { a; };").write("host/lib64/ld-linux-x86-64.so.2", "");
+    let source = r#"void a() {} const char banner[] = "stable release version 2.31.";"#;
+    s.library("host/lib/x86_64-linux-gnu/libc.so.6", source, "-nostdlib -Wl,--version-script=map");
+    s.verify("t --sysroot host --select glibc").says("the host has 2.31");
+}
+
+#[test]
+fn two_of_one_runtime_or_of_a_split_llvm_in_one_process() {
+    for (one, other, is_fault) in [
+        ("libamdhip64.so.6", "libamdhip64-0a1b2c3d.so.6", true),
+        ("libLLVMCore.so.19.1", "libLLVM.so.20.1", true),
+        ("libLLVMCore.so.19.1", "libLLVMSupport.so.19.1", false),
+    ] {
+        let s = Sandbox::new();
+        let [one, other] = [one, other].map(|name| format!("t/lib/{name}"));
+        s.library(&one, "", "").library(&other, "", "").verify("t").finds(&[]);
+        s.program("t/bin/app", "int main() {}", &format!("{one} {other} {FROM_BIN}"));
+        s.verify("t").finds(is_fault.then_some("error mixed-versions bin/app").as_slice());
+    }
 }

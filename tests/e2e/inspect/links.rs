@@ -141,3 +141,12 @@ fn files_that_the_loader_would_refuse() {
         broken("bin/app", &|elf| set(elf, PHDR, 16, 0x7000_0000)).says("0x70000000");
     }
 }
+
+#[test]
+fn a_link_that_passes_one_major_off_as_another_is_a_warning() {
+    let s = Sandbox::healthy();
+    s.link("t/lib/libx.so", "libx.so.1").verify("t").finds(&[]);
+    s.link("t/lib/libx.so.0", "libx.so.1")
+        .verify("t")
+        .finds(&["warning soname-link lib/libx.so.0"]);
+}

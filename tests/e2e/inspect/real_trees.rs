@@ -29,7 +29,7 @@ fn the_real_hiprtc_without_its_comgr_is_clean_to_ldd_and_not_to_us() {
     )
     .arg(built("rocm-6.3"))
     .ok();
-    s.sh("ldd t/lib/libhiprtc.so.6").never_says("not found");
+    s.sh("ldd t/lib/libhiprtc.so.6").says("libc.so.6").never_says("not found");
     let ran = s.verify("t").says("libamd_comgr.so.2 is missing from the prefix");
     assert_eq!(ran.json()["findings"].as_array().unwrap().len(), 1, "{ran}");
 }
@@ -48,6 +48,7 @@ fn debians_runtime_packages_fail_then_are_fixed_then_compile_a_kernel() {
     s.stage("smoke tree").ok().says("code object");
     let load_all = "for file in $(find tree/lib -type f -name '*.so*'); do ldd -r $file; done";
     s.sh(&format!("find tree -type f -name '*.so*' -exec strip {{}} +; {load_all}"))
+        .says("tree/lib/libhsakmt.so.1")
         .never_says("not found")
         .never_says("undefined");
     s.stage("smoke tree").ok();

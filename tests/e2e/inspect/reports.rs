@@ -21,7 +21,7 @@ fn text_gives_cause_evidence_and_fix_worst_first() {
   searched: lib (RUNPATH $ORIGIN), then ld.so.cache";
     assert!(text.starts_with(expected), "{text}");
     assert!(
-        text.contains("  help: add the comgr component to the stack\n\nwarning[path-leak]"),
+        text.contains("  help: add the comgr component to the prefix\n\nwarning[path-leak]"),
         "{text}"
     );
     assert!(text.ends_with("\nt: 1 error, 1 warning\n") && !text.contains('\x1b'), "{text}");
@@ -42,6 +42,7 @@ fn a_hostile_name_stays_text_in_every_format() {
     let uri =
         result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap();
     assert!(!uri.contains(['\n', '"', '<']), "{uri}");
+    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], 1);
 
     let xml = report("junit").stdout;
     let document = roxmltree::Document::parse(&xml).unwrap();
@@ -103,4 +104,37 @@ fn the_library_gives_what_the_command_gives() {
     let s = broken();
     let findings = rocm_stage::verify(s.path("t")).unwrap();
     assert_eq!(serde_json::to_value(findings).unwrap(), s.verify("t").json()["findings"]);
+}
+
+#[test]
+fn a_flood_of_findings_is_cut_short_unless_all_is_asked_for() {
+    let s = Sandbox::new();
+    let list: Vec<String> =
+        (0..40).map(|n| format!("/usr/local/lib/python3.{n}/rocm/lib")).collect();
+    s.program("libg.so", "", "-shared").sh("for n in {1..20}; do cp libg.so libg$n.so; done");
+    let needs: String = (1..=20).map(|n| format!(" -lg{n}")).collect();
+    s.library("t/lib/libp.so", "", &format!("-L.{needs} -Wl,-rpath,{}", list.join(":")));
+
+    let text = s.stage("verify t").exits(1).says("by rule: 20 unresolved, 1 runpath").stdout;
+    assert!(text.starts_with("error[unresolved]") && text.contains("-v shows 9 more"), "{text}");
+    assert!(text.lines().count() < 45 && text.matches("searched:").count() == 1, "{text}");
+    for words in ["verify t -v", "verify t --format json"] {
+        s.stage(words)
+            .exits(1)
+            .says("libg9.so is found nowhere")
+            .says("entry /usr/local/lib/python3.20/");
+    }
+}
+
+#[test]
+fn a_finding_names_the_component_and_only_then_speaks_of_the_stack() {
+    let s = Sandbox::new();
+    s.library("data/lib/libx.so.1", ANSWER, "").program("data/bin/app", ASKS, "data/lib/libx.so.1");
+    s.write("stack/tools.toml", "packages = [{ path = '../data' }]");
+    s.stage("build ./stack --prefix t").ok();
+    s.sh("rm t/lib/libx.so.1");
+    assert_eq!(s.verify("t").says("to the stack").json()["findings"][0]["component"], "tools");
+    s.stage("verify t").exits(1).says("  component: tools\n");
+    s.sh("rm -r t/share");
+    s.verify("t").says("add libx.so.1 to the prefix").never_says("component");
 }

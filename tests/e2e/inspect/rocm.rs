@@ -216,3 +216,18 @@ fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
         .says("oclc_finite_only_on.bc")
         .never_says("unsafe_math");
 }
+
+#[test]
+fn any_rocm_library_may_open_another_by_a_name_that_the_tree_lacks() {
+    let s = Sandbox::new();
+    s.library("t/lib/librocm_smi64.so.7", "", "");
+    for (name, is_fault) in [
+        ("librocm_smi64.so.1", true),
+        ("librocm_smi64.so.7", false),
+        ("cannot load librocm_smi64.so.1", false),
+        ("libroctx64.so.4", false),
+    ] {
+        s.library("t/lib/librccl.so.1", &opens(name), BESIDE);
+        s.verify("t").finds(is_fault.then_some("warning dlopen lib/librccl.so.1").as_slice());
+    }
+}

@@ -3,12 +3,12 @@ use std::path::Path;
 use super::prelude::*;
 use crate::format::report::some_of;
 
-const NAME: &str = RuleId::CmakePackage.name();
+const ID: RuleId = RuleId::CmakePackage;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::CmakePackage,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "an exported CMake target that names a file the prefix lacks",
         why: "`find_package` stops with \"the imported target references the file ... but this \
               file does not exist\", even for a target that nobody uses. It happens when files \
@@ -30,14 +30,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let names = some_of(missing.iter().map(|(_, path)| show(path)), 3);
         let headline = format!("{}:{line} names {names}, which the prefix lacks", show(&file.path));
         let finding =
-            Finding { line: Some(line), ..Finding::new(NAME, Error, &file.path, headline) }.help(
-                format!(
+            Finding { line: Some(line), ..Finding::new(ID.name(), Error, &file.path, headline) }
+                .help(format!(
                     "install {}, or leave out {}",
                     show(first),
                     show(paths::parent(&file.path))
-                ),
-            );
-        drafts.push(finding.caused_by(Cause::Own(show(first))));
+                ));
+        drafts.push(finding.caused_by(Cause::Own(names)).latent());
     }
     drafts
 }

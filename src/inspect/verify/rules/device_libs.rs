@@ -1,21 +1,21 @@
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::format::pattern::Pattern;
 use crate::format::report::some_of;
 use crate::model::rocm::clang::Clang;
-use crate::model::rocm::{self, FACTS};
+use crate::model::rocm::{self, FACTS, bitcode};
+use crate::model::tree::Tree;
 use crate::sys::files;
 
-const NAME: &str = RuleId::DeviceLibs.name();
-const HELP: &str = "add the device-libs component to the stack, or install it again";
+const ID: RuleId = RuleId::DeviceLibs;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::DeviceLibs,
+    id: ID,
     topic: Topic {
-        name: NAME,
-        finds: "device bitcode that is missing or incomplete",
+        name: ID.name(),
+        finds: "device bitcode that is missing, incomplete, or from a newer LLVM than the tree's clang",
         why: "clang links these files into every kernel. If the tree lacks them it takes those of \
               `/opt/rocm` silently. The rule applies if the tree has a HIP compiler or some \
               bitcode, or its stack installed bitcode. Files that LLVM has dropped over time are \
@@ -27,6 +27,7 @@ pub const RULE: Rule = Rule {
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let (tree, expected) = (model.tree, &FACTS.bitcode.folder);
+    let help = model.advice.add_component("device-libs") + ", or install it again";
     let was_installed =
         model.was_installed(expected) || model.was_installed(paths::parent(expected));
     let Some(folder) = rocm::bitcode_folder(tree).filter(|_| !was_installed || tree.has(expected))
@@ -40,44 +41,60 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         };
         let headline = format!("there is no device bitcode at {}", show(expected));
         return vec![
-            Finding::new(NAME, Error, expected, headline).detail(reason).help(HELP).into(),
+            Finding::new(ID.name(), Error, expected, headline).detail(reason).help(help).into(),
         ];
     };
 
-    let is_bitcode = |path: &Path| {
-        let mut magic = [0; 4];
-        let read = files::open(&tree.disk(path))
-            .and_then(|(mut file, _)| Ok(file.read_exact(&mut magic)?));
-        read.is_ok() && matches!(&magic, b"BC\xc0\xde" | b"\xde\xc0\x17\x0b")
-    };
-    let whole = tree.below(&folder).map(|(path, _)| path).filter(|path| is_bitcode(path));
-    let names: Vec<&Path> = whole.filter_map(|path| path.strip_prefix(&folder).ok()).collect();
+    let heads = heads(tree, &folder);
+    let names: Vec<&Path> =
+        heads.iter().filter_map(|(path, _)| path.strip_prefix(&folder).ok()).collect();
     let absent = |wanted: &[Pattern]| -> Vec<String> {
         let absent = wanted.iter().filter(|wanted| !names.iter().any(|name| wanted.matches(name)));
         absent.map(Pattern::to_string).collect()
     };
     let (mut missing, mut if_asked) =
         (absent(&FACTS.bitcode.required), absent(&FACTS.bitcode.if_clang_asks));
-    let clang = (!if_asked.is_empty()).then(|| Clang::find(tree)).flatten();
+    let clang = Clang::find(tree);
     if_asked.retain(|file| {
         clang.as_ref().is_some_and(|clang| clang.knows(file.trim_end_matches(".bc")))
     });
     missing.extend(if_asked);
     let for_gpus = model.policy.gpu.iter().filter_map(|gpu| gpu.bitcode_file());
     missing.extend(for_gpus.filter(|file| !names.contains(&Path::new(file))));
-    if missing.is_empty() {
-        return Vec::new();
+
+    let mut drafts = clang.map(|clang| too_new(&clang, &heads)).unwrap_or_default();
+    if !missing.is_empty() {
+        let headline = format!("the device bitcode in {} is incomplete", show(&folder));
+        let finding = Finding::new(ID.name(), Error, &folder, headline)
+            .detail(format!("missing, or not bitcode: {}", some_of(missing, 12)));
+        drafts.push(finding.help(help).into());
     }
-    let finding = Finding::new(
-        NAME,
-        Error,
-        &folder,
-        format!("the device bitcode in {} is incomplete", show(&folder)),
-    );
-    vec![
-        finding
-            .detail(format!("missing, or not bitcode: {}", some_of(missing, 12)))
-            .help(HELP)
-            .into(),
-    ]
+    drafts
+}
+
+/// The start of each bitcode file in a folder.
+fn heads(tree: &Tree, folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+    let read = |path: &Path| {
+        let (file, mut head) = (files::open(&tree.disk(path)).ok()?.0, Vec::new());
+        file.take(bitcode::HEAD_SIZE).read_to_end(&mut head).ok()?;
+        bitcode::is_bitcode(&head).then(|| (path.into(), head))
+    };
+    tree.below(folder).filter_map(|(path, _)| read(path)).collect()
+}
+
+/// LLVM reads the bitcode of older releases, and not that of newer ones.
+fn too_new(clang: &Clang<'_>, heads: &[(PathBuf, Vec<u8>)]) -> Vec<Draft> {
+    let Some(own) = clang.major() else { return Vec::new() };
+    let draft = |(path, head): &(PathBuf, Vec<u8>)| {
+        let producer = bitcode::producer_major(head).filter(|producer| *producer > own)?;
+        let headline = format!("{} was written by LLVM {producer}", show(path));
+        let finding = Finding::new(ID.name(), Error, path, headline)
+            .detail(format!(
+                "{} is of LLVM {own}, and cannot read newer bitcode",
+                show(&clang.program)
+            ))
+            .help("build the device libraries with the tree's own clang");
+        Some(finding.caused_by(Cause::Own(producer.to_string())))
+    };
+    heads.iter().filter_map(draft).collect()
 }

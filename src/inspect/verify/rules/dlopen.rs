@@ -1,18 +1,24 @@
+use std::collections::BTreeSet;
+
 use super::prelude::*;
 use crate::inspect::verify::faults::{End, Fault};
+use crate::inspect::verify::survey;
+use crate::model::elf::Soname;
 use crate::model::rocm::Necessity;
 
-const NAME: &str = RuleId::Dlopen.name();
+const ID: RuleId = RuleId::Dlopen;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Dlopen,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a library that ROCm opens at run time and the prefix lacks",
         why: "hiprtc has no DT_NEEDED entry for comgr: it calls `dlopen`. `ldd` therefore calls \
               the tree clean, and on a runner with its own ROCm the compile goes through the \
-              wrong comgr. stage knows who opens what, reads the exact name from the caller's \
-              strings, and also honours `.note.dlopen`. A load that the caller survives is a warning.",
+              wrong comgr. `recipes/rocm.toml` lists which ROCm library opens which, the exact \
+              name is read from the caller's strings, and `.note.dlopen` is honoured too. It is a \
+              warning if the caller can run without the library, or if a ROCm library holds the \
+              name of another that is not listed there.",
         fix: "add the missing component, in the version that the caller was built against.",
     },
     check,
@@ -32,14 +38,14 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
         Cause::Absent(_) => format!("{name} is missing from the prefix"),
         _ => format!("{name} cannot be opened from the prefix"),
     };
-    let mut finding = fault.finding(NAME, fault.severity(), headline);
+    let mut finding = fault.finding(ID, fault.severity(), headline);
     let sibling = model.tree.libraries().find(|library| library.name().stem() == name.stem());
     match (&fault.cause, sibling) {
         (Cause::Absent(_), Some(sibling)) => {
             finding = finding.detail(format!("the prefix has only {}", sibling.name()));
             help = match name.major() {
                 Some(_) => "build the caller and the library from one release".into(),
-                None => format!("link {name} to {}, or run `stage fix`", sibling.name()),
+                None => format!("link {name} to {}{}", sibling.name(), model.advice.or_fix()),
             };
         }
         (Cause::Absent(_) | Cause::Malformed(_), _) => {}
@@ -52,8 +58,27 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     match fault.cause {
         Cause::Absent(_) => draft,
         _ if fault.necessity() != Necessity::Required => draft,
-        // The runpath rule says the same of these, in its own finding or in the cause's.
+        // The runpath rule already reports these.
         Cause::Unreachable(_) => draft.symptom_of([fault.cause.clone()]),
         _ => draft.symptom_of([fault.cause.clone()]).effect(fault.effect()),
+    }
+}
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: link_opened_names };
+
+/// Links a name without a version, which a library opens, to the tree's library of that name.
+fn link_opened_names(plan: &mut Plan<'_>) {
+    let (providers, opens) = (plan.tree.providers(), survey::opens(&plan.tree));
+    let wanted = opens.values().flatten().filter(|open| open.necessity != Necessity::Optional);
+    let absent = wanted.filter(|open| !open.names.iter().any(|name| providers.contains_key(name)));
+    let unversioned: BTreeSet<&Soname> =
+        absent.flat_map(|open| &open.names).filter(|name| name.major().is_none()).collect();
+    for name in unversioned {
+        let library = plan.tree.libraries().find(|library| library.name().stem() == name.stem());
+        let Some(library) = library.map(|library| plan.tree.by_soname(library)) else { continue };
+        let link = library.with_file_name(name.as_path());
+        if !plan.tree.has(&link) {
+            plan.link(&link, &library);
+        }
     }
 }

@@ -1,19 +1,21 @@
+use std::path::PathBuf;
+
 use super::prelude::*;
-use crate::model::elf::Stack;
+use crate::model::elf::{Image, Stack, edit};
 use crate::model::tree::Object;
 
-const NAME: &str = RuleId::ExecStack.name();
+const ID: RuleId = RuleId::ExecStack;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::ExecStack,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a library that asks for an executable stack",
         why: "glibc 2.41 refuses to `dlopen` such a library, and SELinux refuses it anywhere. The \
               usual cause is an assembly file without a `.note.GNU-stack` section. On x86-64 a \
               library with no PT_GNU_STACK asks for one too. GPU code objects are exempt.",
         fix: "link with `-Wl,-z,noexecstack`, or run `stage fix`. A library that really runs code \
-              on its stack (GCC's nested functions) needs an exception instead.",
+              on its stack (GCC's nested functions) is left as it is, and needs an exception.",
     },
     check,
 };
@@ -21,7 +23,7 @@ pub const RULE: Rule = Rule {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let draft = |library: Object<'_>| {
         Finding::new(
-            NAME,
+            ID.name(),
             Error,
             library.path,
             format!("{} asks for an executable stack", show(library.path)),
@@ -30,7 +32,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Stack::Unstated => "it has no PT_GNU_STACK, so glibc 2.41 refuses to dlopen it",
             _ => "its PT_GNU_STACK is executable, so glibc 2.41 refuses to dlopen it",
         })
-        .help("link with -Wl,-z,noexecstack, or run `stage fix`")
+        .help(format!("link with -Wl,-z,noexecstack{}", model.advice.or_fix()))
         .into()
     };
     model
@@ -39,4 +41,26 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         .filter(|library| library.elf.asks_for_executable_stack(model.tree.arch))
         .map(draft)
         .collect()
+}
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::Safe, plan: clear_flags };
+
+fn clear_flags(plan: &mut Plan<'_>) {
+    let tree = &plan.tree;
+    let asking =
+        tree.libraries().filter(|library| library.elf.asks_for_executable_stack(tree.arch));
+    let paths: Vec<PathBuf> = asking.map(|library| library.path.into()).collect();
+    for path in paths {
+        let disk = plan.tree.disk(&path);
+        if !plan.may_change(&path) || !edit::can_clear_executable_stack(&disk) {
+            continue;
+        }
+        match Image::open(&disk).and_then(|image| image.makes_trampolines()) {
+            Ok(false) => plan.push(&path, Action::ClearExecutableStack),
+            Ok(true) => {
+                plan.withhold(&path, Action::ClearExecutableStack, "it runs code on its stack")
+            }
+            Err(_) => {}
+        }
+    }
 }

@@ -3,16 +3,15 @@ use std::path::{Path, PathBuf};
 use super::prelude::*;
 use crate::model::elf::Image;
 use crate::model::rocm::{self, FACTS, Helper};
-use crate::model::tree::Tree;
 use crate::sys::files;
 use crate::sys::follow::Dead;
 
-const NAME: &str = RuleId::HelperTool.name();
+const ID: RuleId = RuleId::HelperTool;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::HelperTool,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a program that ROCm starts, `bin/amd-llvm-spirv`, missing or not executable",
         why: "Some builds of comgr start the SPIR-V translator from `../bin`, relative to their \
               own file. Without it a SPIR-V kernel never runs, and the program still exits 0. The \
@@ -45,7 +44,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 tree.resolve(path).is_ok_and(|(real, _)| files::is_executable(&tree.disk(&real)))
             };
             if !places.iter().any(runs) && is_called_for() {
-                drafts.push(draft(tree, first, caller.path, helper));
+                drafts.push(draft(model, first, caller.path, helper));
             }
         }
     }
@@ -62,15 +61,15 @@ fn does_without(caller: &Path, helper: &Helper) -> bool {
     Image::open(caller).is_ok_and(is_in_process) || rocm::comgr_lacks_spirv(caller)
 }
 
-fn draft(tree: &Tree, program: &Path, caller: &Path, helper: &Helper) -> Draft {
-    let found = tree.resolve(program);
+fn draft(model: &Model<'_>, program: &Path, caller: &Path, helper: &Helper) -> Draft {
+    let found = model.tree.resolve(program);
     let (fault, help) = match &found {
         Ok((real, _)) => {
             ("is not executable", format!("in the prefix: chmod +x {}", paths::quote(real)))
         }
-        Err(_) => ("is missing", format!("add the {} component to the stack", helper.component)),
+        Err(_) => ("is missing", model.advice.add_component(&helper.component)),
     };
-    let finding = Finding::new(NAME, Error, program, format!("{} {fault}", show(program)))
+    let finding = Finding::new(ID.name(), Error, program, format!("{} {fault}", show(program)))
         .detail(format!(
             "without it, SPIR-V kernels that go through {} may silently never run",
             show(caller)

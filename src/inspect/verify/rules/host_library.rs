@@ -1,13 +1,13 @@
 use super::prelude::*;
 use crate::inspect::verify::faults::End;
 
-const NAME: &str = RuleId::HostLibrary.name();
+const ID: RuleId = RuleId::HostLibrary;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::HostLibrary,
+    id: ID,
     topic: Topic {
-        name: NAME,
-        finds: "a load that ends outside the prefix and is not allowed to",
+        name: ID.name(),
+        finds: "a library that would be loaded from outside the tree, and is not allowed to",
         why: "The build machine has libnuma; the runner may not. glibc always comes from the \
               host, and by default so may libstdc++ and libgcc_s. `allow-host` in the stack \
               replaces that list, and `--allow-host` adds to it.",
@@ -26,8 +26,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             help += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
         }
         let headline = format!("{} would load from the host: {}", fault.name, show(path));
-        let finding = fault.finding(NAME, fault.severity(), headline).detail(why).help(help);
-        let draft = finding.caused_by(Cause::FromHost(fault.name.clone()));
+        let finding = fault.finding(ID, fault.severity(), headline).detail(why).help(help);
+        let draft = finding.caused_by(Cause::FromHost(fault.name.clone())).variant(show(path));
         drafts.push(match fault.cause {
             _ if fault.is_shadowed() => draft,
             Cause::Unreachable(_) => draft,

@@ -3,18 +3,18 @@ use crate::format::report::Severity::Note;
 use crate::inspect::verify::faults::End;
 use crate::model::rocm::Necessity;
 
-const NAME: &str = RuleId::HostRocm.name();
+const ID: RuleId = RuleId::HostRocm;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::HostRocm,
+    id: ID,
     topic: Topic {
-        name: NAME,
-        finds: "a load, linked or at run time, that ends under `/opt/rocm*` or in another ROCm of the host",
+        name: ID.name(),
+        finds: "a library, linked or opened at run time, that would come from `/opt/rocm*` or another ROCm of the host",
         why: "The program then runs, on a mixture of two releases, and the tests prove nothing \
               about the tree. The finding names the way in (`ld.so.cache`, `LD_LIBRARY_PATH`, a \
               RUNPATH) and what is wrong with the tree. An optional load, such as ROCR's probe \
               for aqlprofile, is a note: `stage run` blocks it.",
-        fix: "mend the cause that the finding names. Against `LD_LIBRARY_PATH`, use `stage run` \
+        fix: "repair the cause that the finding names. Against `LD_LIBRARY_PATH`, use `stage run` \
               or `stage fix --rpath`.",
     },
     check,
@@ -27,14 +27,15 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let headline = format!("{} would load from the host's ROCm: {}", fault.name, show(path));
         let (why, help) = fault.diagnosis();
         drafts.push(match fault.necessity() {
-            Necessity::Optional => (fault.finding(NAME, Note, headline))
+            Necessity::Optional => (fault.finding(ID, Note, headline))
                 .help("the load is optional, and `stage run` blocks it")
-                .caused_by(Cause::Own(fault.name.to_string())),
-            _ => (fault.finding(NAME, Error, headline))
+                .caused_by(Cause::Own(show(path))),
+            _ => (fault.finding(ID, Error, headline))
                 .detail(format!("it gets in through {via}"))
                 .detail(why)
                 .help(help)
-                .caused_by(Cause::FromHost(fault.name.clone())),
+                .caused_by(Cause::FromHost(fault.name.clone()))
+                .variant(show(path)),
         });
     }
     drafts

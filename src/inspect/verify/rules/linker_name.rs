@@ -4,13 +4,13 @@ use super::prelude::*;
 use crate::model::rocm::{self, FACTS};
 use crate::model::tree::{Object, Tree};
 
-const NAME: &str = RuleId::LinkerName.name();
+const ID: RuleId = RuleId::LinkerName;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::LinkerName,
+    id: ID,
     topic: Topic {
-        name: NAME,
-        finds: "a tree in which `-lamdhip64` and its like would fail",
+        name: ID.name(),
+        finds: "a tree in which linking with `-lamdhip64` or another ROCm library would fail",
         why: "The linker looks for `libamdhip64.so`, with no version. Without it the link fails, \
               or takes the host's library. Only a tree with HIP headers or a compiler needs the name.",
         fix: "`stage fix` makes the link.",
@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 /// Each library that lacks its unversioned name, and that name's path.
-pub fn missing(tree: &Tree) -> Vec<(Object<'_>, PathBuf)> {
+fn missing(tree: &Tree) -> Vec<(Object<'_>, PathBuf)> {
     let linked = tree
         .libraries()
         .filter(|library| FACTS.linked.iter().any(|stem| stem == library.name().stem()));
@@ -45,11 +45,23 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             crate::sys::follow::Dead::Missing(missing) => Some(Cause::DeadLink(missing)),
             _ => None,
         });
-        Finding::new(NAME, Error, &link, headline)
+        Finding::new(ID.name(), Error, &link, headline)
             .detail("the tree has HIP headers or a compiler, so programs are linked against it")
             .help(format!("run `stage fix`, or in the prefix: ln -s {words}"))
             .caused_by(Cause::Own(show(&link)))
             .symptom_of(dead_end)
     };
     missing(model.tree).into_iter().map(draft).collect()
+}
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: add_links };
+
+fn add_links(plan: &mut Plan<'_>) {
+    let links =
+        missing(&plan.tree).into_iter().map(|(library, link)| (link, plan.tree.by_soname(library)));
+    for (link, library) in links.collect::<Vec<_>>() {
+        if !plan.tree.has(&link) {
+            plan.link(&link, &library);
+        }
+    }
 }

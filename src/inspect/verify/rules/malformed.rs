@@ -1,18 +1,22 @@
-use super::prelude::*;
-use crate::model::gpu_code;
-use crate::model::tree::{Node, Text, is_named_like_a_library};
+use std::path::{Path, PathBuf};
 
-const NAME: &str = RuleId::Malformed.name();
+use super::prelude::*;
+use crate::format::listing::Content;
+use crate::model::gpu_code;
+use crate::model::tree::{Node, Text, is_named_like_a_library, is_public_folder};
+use crate::sys::files;
+
+const ID: RuleId = RuleId::Malformed;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Malformed,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a truncated or corrupt ELF file, or a link flattened into a text file",
         why: "ld.so does not skip such a file: it gives up, or crashes. Downloads that were cut \
-              off, zip archives that lost their links and ELF editors that misplaced a header all \
-              end here. An offload bundle that claims more bytes than its section has counts too. \
-              A file that cannot be read is reported, since nothing can be said for it.",
+              off, zip archives that lost their links and ELF editors that misplaced a header are \
+              the usual causes. An offload bundle that claims more bytes than its section has counts too. \
+              A file that cannot be read is reported, since it could not be checked.",
         fix: "`stage fix` restores flattened links. Install other files again.",
     },
     check,
@@ -22,12 +26,24 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     const AGAIN: &str =
         "install it again; ship trees as tar archives, which keep links and are checked";
     let corrupt = |path, cause: &str| {
-        let finding = Finding::new(NAME, Error, path, format!("{} is corrupt", show(path)));
+        let finding = Finding::new(ID.name(), Error, path, format!("{} is corrupt", show(path)));
         finding.detail(cause).help(AGAIN)
     };
     let mut drafts = Vec::new();
     for (path, node) in model.tree.entries() {
         let finding = match node {
+            // Elsewhere, a file for another operating system is data.
+            Node::Binary(binary)
+                if binary.elf.as_ref().is_ok_and(|elf| elf.is_for_other_system) =>
+            {
+                if !is_named_like_a_library(path) || !is_public_folder(paths::parent(path)) {
+                    continue;
+                }
+                let headline = format!("{} is built for another operating system", show(path));
+                Finding::new(ID.name(), Error, path, headline)
+                    .detail("ld.so gives up when it meets its OS ABI")
+                    .help("install the build for Linux")
+            }
             Node::Binary(binary) => match binary.elf.as_ref().map(|elf| &elf.damage) {
                 Ok(None) => continue,
                 Err(cause) | Ok(Some(cause)) => corrupt(path, cause),
@@ -36,7 +52,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 corrupt(path, "it is empty")
             }
             Node::Plain(Text::LinkTarget(target)) => Finding::new(
-                NAME,
+                ID.name(),
                 Error,
                 path,
                 format!("{} is a link flattened into a text file", show(path)),
@@ -46,10 +62,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 "run `stage fix`, or: ln -sf {}",
                 paths::quote_all([target.as_path(), path])
             )),
-            Node::Unreadable(cause) => {
-                Finding::new(NAME, Error, path, format!("{} cannot be read: {cause}", show(path)))
-                    .help(format!("chmod a+rX {}", paths::quote(path)))
-            }
+            Node::Unreadable(cause) => Finding::new(
+                ID.name(),
+                Error,
+                path,
+                format!("{} cannot be read: {cause}", show(path)),
+            )
+            .help(format!("chmod a+rX {}", paths::quote(path))),
             _ => continue,
         };
         drafts.push(finding.caused_by(Cause::Malformed(path.into())));
@@ -60,4 +79,43 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         }
     }
     drafts
+}
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: restore_links };
+
+/// Links that an archive turned into text files, or into copies of their targets.
+fn restore_links(plan: &mut Plan<'_>) {
+    let tree = &plan.tree;
+    let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
+    for (path, node) in tree.entries().filter(|(_, node)| node.is_file()) {
+        let sibling = |target: &Path| paths::parent(path).join(target);
+        let recorded =
+            plan.manifest.and_then(|manifest| manifest.entry(path)).map(|entry| &entry.content);
+        match (node, recorded) {
+            (_, Some(Content::Link { target })) => {
+                let is_copy = || {
+                    tree.resolve(&sibling(target))
+                        .is_ok_and(|(real, _)| tree.same_bytes(path, &real))
+                };
+                let is_name = || {
+                    files::read(&tree.disk(path), 4096)
+                        .is_ok_and(|text| text.trim_ascii_end() == paths::bytes(target))
+                };
+                if is_name() || is_copy() {
+                    links.push((path.into(), target.clone()));
+                }
+            }
+            (Node::Plain(Text::LinkTarget(target)), _)
+                if sibling(target) != path && tree.has(sibling(target)) =>
+            {
+                links.push((path.into(), target.clone()));
+            }
+            _ => {}
+        }
+    }
+    for (path, target) in links {
+        if plan.may_change(&path) {
+            plan.push(&path, Action::Link(target));
+        }
+    }
 }

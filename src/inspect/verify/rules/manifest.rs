@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -6,20 +6,21 @@ use super::prelude::*;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::model::manifest;
 use crate::model::tree::{Node, Tree};
+use crate::sys::files;
 
-const NAME: &str = RuleId::Manifest.name();
+const ID: RuleId = RuleId::Manifest;
 /// More files than this with one fault are taken to have one cause.
 const TOLD_APART: usize = 3;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Manifest,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a file missing, added or changed since `stage build`, or a lost execute bit",
         why: "The tree that reaches the runner is then not the tree that was checked. Artifact \
               uploads drop execute bits and hidden files, and jobs on a persistent runner write \
               into what earlier jobs left. A tree that stage did not build has no manifest and \
-              hears nothing from this rule.",
+              is not checked by this rule.",
         fix: "build or unpack the tree again. `stage fix` restores execute bits.",
     },
     check,
@@ -39,9 +40,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         Ok(Some(manifest)) => manifest,
         Ok(None) => return Vec::new(),
         Err(error) => {
-            let finding = Finding::new(NAME, Error, manifest::PATH, "the manifest cannot be read");
+            let finding =
+                Finding::new(ID.name(), Error, manifest::PATH, "the manifest cannot be read");
             return vec![
-                finding.detail(error.to_string()).help("build or unpack the tree again").into(),
+                Draft::from(
+                    finding.detail(error.to_string()).help("build or unpack the tree again"),
+                )
+                .latent(),
             ];
         }
     };
@@ -70,16 +75,16 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             changes.iter().filter(|(_, own)| *own == change).map(|(path, _)| *path).collect();
         drafts.extend(paths.iter().map(|path| {
             let finding = Finding::new(
-                NAME,
+                ID.name(),
                 Error,
                 path,
                 format!("{} {what} since `stage build`", show(path)),
             )
             .help(help);
             if paths.len() > TOLD_APART {
-                finding.caused_by(Cause::Own(what.into()))
+                finding.caused_by(Cause::Own(what.into())).latent()
             } else {
-                finding.into()
+                Draft::from(finding).latent()
             }
         }));
     }
@@ -88,7 +93,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 
 fn compare(tree: &Tree, entry: &Entry) -> Option<Change> {
     if tree.node(&entry.path).is_none() {
-        // Archives and uploads drop empty folders; the files of a full one speak for it.
+        // Archives and uploads drop empty folders; a folder that had files is reported through them.
         return (entry.content != Content::Folder).then_some(Change::Missing);
     }
     match (&entry.content, Content::read(&tree.disk(&entry.path))) {
@@ -100,5 +105,27 @@ fn compare(tree: &Tree, entry: &Entry) -> Option<Change> {
         }
         (was, Ok(now)) if *was == now => None,
         _ => Some(Change::Changed),
+    }
+}
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::Safe, plan: restore };
+
+/// Removes the files that a killed `fix` had begun to write, and restores execute bits.
+fn restore(plan: &mut Plan<'_>) {
+    let all = plan.tree.entries().map(|(path, _)| path);
+    let leftovers: Vec<PathBuf> = all
+        .filter(|path| paths::name(path).starts_with(files::UNFINISHED))
+        .map(Into::into)
+        .collect();
+    leftovers.iter().for_each(|path| plan.push(path, Action::Remove));
+
+    for entry in plan.manifest.into_iter().flat_map(|manifest| &manifest.files) {
+        if matches!(entry.content, Content::File { mode: Mode::Executable, .. })
+            && plan.tree.node(&entry.path).is_some_and(Node::is_file)
+            && !files::is_executable(&plan.tree.disk(&entry.path))
+            && plan.may_change(&entry.path)
+        {
+            plan.push(&entry.path, Action::MakeExecutable);
+        }
     }
 }

@@ -5,55 +5,101 @@ use foldhash::HashMap;
 use super::prelude::*;
 use crate::model::elf::Soname;
 use crate::model::loader::{Mapped, Process};
+use crate::model::rocm::FACTS;
 
-const NAME: &str = RuleId::MixedVersions.name();
+const ID: RuleId = RuleId::MixedVersions;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::MixedVersions,
+    id: ID,
     topic: Topic {
-        name: NAME,
-        finds: "two LLVMs, or two majors of one library, in one process",
+        name: ID.name(),
+        finds: "two LLVMs, two copies of a ROCm runtime, or two majors of one library, in one process",
         why: "Both export the same symbols, and each call goes to whichever was loaded first. Two \
-              LLVMs usually abort at start-up with \"Option registered more than once\". Two \
-              versions in one tree are fine as long as no process loads both.",
+              LLVMs usually abort at start-up with \"Option registered more than once\". The \
+              parts of a split LLVM count as LLVM, and a copy that a wheel has renamed counts as the \
+              original. Two versions in one tree are fine as long as no process loads both.",
         fix: "build everything that shares a process against one version.",
     },
     check,
 };
 
-/// The family and major of a library. LLVM has spelled its version in three ways.
-fn release(name: &Soname) -> Option<(&str, &str)> {
-    match name.stem().strip_prefix("libLLVM-") {
-        Some(version) => Some(("libLLVM", version.split('.').next()?)),
-        None => Some((name.stem(), name.major()?)),
+const LLVM: &str = "libLLVM";
+
+/// What a library's name says about its release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Release<'a> {
+    family: &'a str,
+    major: Option<&'a str>,
+    /// It keeps state for the whole process, so a second copy of any version is a fault.
+    is_singleton: bool,
+}
+
+fn release(name: &Soname) -> Release<'_> {
+    // auditwheel adds eight digits of a hash to the libraries that it copies.
+    let is_hash = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let stem = name
+        .stem()
+        .rsplit_once('-')
+        .filter(|(_, end)| is_hash(end))
+        .map_or(name.stem(), |(own, _)| own);
+    let (family, major, is_singleton) = match (stem.strip_prefix("libLLVM-"), stem) {
+        (Some(version), _) if version.starts_with(|c: char| c.is_ascii_digit()) => {
+            (LLVM, version.split('.').next(), true)
+        }
+        (_, LLVM | "libLLVMSupport") => (LLVM, name.major(), true),
+        _ if stem.starts_with(LLVM) || stem == "libclang-cpp" => (LLVM, name.major(), false),
+        _ if FACTS.linked.iter().any(|runtime| runtime == stem) => (stem, name.major(), true),
+        _ => (name.stem(), name.major(), false),
+    };
+    Release { family, major: major.map(|major| major.trim_end_matches("git")), is_singleton }
+}
+
+impl Release<'_> {
+    fn clashes(self, other: Release<'_>) -> bool {
+        let differ = self.major.zip(other.major).is_some_and(|(own, other)| own != other);
+        differ || (self.is_singleton && other.is_singleton)
     }
-    .map(|(family, major)| (family, major.trim_end_matches("git")))
 }
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for process in model.runs().iter().map(|run| &run.process) {
-        let mut first: HashMap<&str, (&str, &Rc<Mapped>)> = HashMap::default();
+        // A family is reported once for each process, and then has no list.
+        let mut families: HashMap<&str, Option<Vec<_>>> = HashMap::default();
         for object in &process.objects {
-            let Some((family, major)) = object.elf().soname.as_ref().and_then(release) else {
-                continue;
+            let Some(name) = &object.elf().soname else { continue };
+            let own = release(name);
+            let slot = families.entry(own.family).or_insert(Some(Vec::new()));
+            let Some(loaded) = slot else { continue };
+            let clashes = |(release, earlier): &&(Release<'_>, &Rc<Mapped>)| {
+                // A compatibility library forwards to the newer one on purpose.
+                let forwards = earlier.name().stem() == name.stem() || release.is_singleton;
+                own.clashes(*release)
+                    && !(forwards && earlier.elf().needs.iter().any(|need| need.name == *name))
             };
-            let (earlier_major, earlier) = *first.entry(family).or_insert((major, object));
-            // A compatibility library forwards to the newer one on purpose.
-            let forwards = || earlier.elf().needs.iter().any(|need| need.name == object.name());
-            if earlier_major != major && !forwards() {
-                let root = process.objects[0].place();
-                let headline =
-                    format!("{} loads both {} and {}", show(root), earlier.name(), object.name());
-                let finding = Finding::new(NAME, Error, root, headline)
-                    .detail(origin(process, earlier))
-                    .detail(origin(process, object))
-                    .help(format!("build both users against one {family}"));
-                drafts.push(finding.caused_by(Cause::Own(family.into())));
+            match loaded.iter().find(clashes) {
+                Some((_, earlier)) => {
+                    drafts.push(draft(process, earlier, object, own.family));
+                    *slot = None;
+                }
+                None => loaded.push((own, object)),
             }
         }
     }
     drafts
+}
+
+fn draft(process: &Process, earlier: &Rc<Mapped>, later: &Rc<Mapped>, family: &str) -> Draft {
+    let root = process.objects[0].place();
+    let claim = match earlier.name() == later.name() {
+        true => format!("loads two copies of {}", later.name()),
+        false => format!("loads both {} and {}", earlier.name(), later.name()),
+    };
+    Finding::new(ID.name(), Error, root, format!("{} {claim}", show(root)))
+        .detail(origin(process, earlier))
+        .detail(origin(process, later))
+        .help(format!("build both users against one {family}"))
+        .caused_by(Cause::Own(claim))
 }
 
 fn origin(process: &Process, object: &Rc<Mapped>) -> String {
@@ -61,4 +107,29 @@ fn origin(process: &Process, object: &Rc<Mapped>) -> String {
     let load = process.loads.iter().find(|load| load.found().is_some_and(loads_it));
     let user = &process.objects[load.map_or(0, |load| load.by)];
     format!("{} brings in {}", show(user.place()), show(object.place()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn which_names_clash() {
+        for (one, other, expected) in [
+            ("libLLVM-15.so.1", "libLLVM.so.19.1", true),
+            ("libLLVM.so.19.0git", "libLLVMSupport.so.19.1", true),
+            ("libLLVMCore.so.19.1", "libLLVMSupport.so.20.0git", true),
+            ("libLLVMCore.so.19.1", "libLLVMSupport.so.19.1", false),
+            ("libclang-cpp.so.15", "libLLVM-15.so.1", false),
+            ("libclang.so.13", "libLLVM.so.19.1", false),
+            ("libamdhip64-0a1b2c3d.so.6.4", "libamdhip64.so.6", true),
+            ("libamdhip64.so", "libamdhip64.so.6", true),
+            ("libgfortran-0a1b2c3d.so.5", "libgfortran-11111111.so.4", false),
+            ("libx.so.1", "libx.so.2", true),
+        ] {
+            let names = [one, other].map(Soname::new);
+            let (a, b) = (release(&names[0]), release(&names[1]));
+            assert_eq!(a.family == b.family && a.clashes(b), expected, "{one} and {other}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
-//! One file for each rule: its name, its explanation and its check.
+//! One file for each rule: its name, its explanation, its check and its repair.
 
 mod cmake_package;
+mod compiler;
 mod device_libs;
 mod dlopen;
 mod exec_stack;
@@ -9,23 +10,27 @@ mod gpu_target;
 mod helper_tool;
 mod host_library;
 mod host_rocm;
-pub mod lib64;
-pub mod linker_name;
+mod lib64;
+mod linker_name;
 mod malformed;
 mod manifest;
 mod mixed_versions;
+mod nothing_checked;
 mod path_leak;
 mod runpath;
-pub mod soname_link;
+mod soname_link;
 mod symbol;
 mod symlink;
 mod unresolved;
 
-use super::Rule;
+use super::options::Options;
+use super::repair::Repair;
+use super::rule::Rule;
 use crate::format::report::Topic;
 
 /// Reports follow this order, so causes come before what follows from them.
-pub const RULES: &[Rule] = &[
+const RULES: &[Rule] = &[
+    nothing_checked::RULE,
     malformed::RULE,
     symlink::RULE,
     soname_link::RULE,
@@ -38,6 +43,7 @@ pub const RULES: &[Rule] = &[
     helper_tool::RULE,
     linker_name::RULE,
     device_libs::RULE,
+    compiler::RULE,
     glibc::RULE,
     symbol::RULE,
     mixed_versions::RULE,
@@ -48,17 +54,40 @@ pub const RULES: &[Rule] = &[
     manifest::RULE,
 ];
 
+/// In the order in which they are planned: each needs the tree as the earlier ones leave it.
+pub const REPAIRS: &[Repair] = &[
+    manifest::REPAIR,
+    malformed::REPAIR,
+    soname_link::REPAIR_COPIES,
+    symlink::REPAIR,
+    lib64::REPAIR,
+    soname_link::REPAIR,
+    linker_name::REPAIR,
+    dlopen::REPAIR,
+    runpath::REPAIR,
+    exec_stack::REPAIR,
+    lib64::REPAIR_DEPTH,
+    path_leak::REPAIR,
+    lib64::REPAIR_NAMES,
+];
+
+pub fn chosen(options: &Options) -> impl Iterator<Item = &'static Rule> {
+    RULES.iter().filter(|rule| options.runs(rule.id))
+}
+
 /// Every name that a finding of `verify` can carry.
 pub fn topics() -> Vec<Topic> {
-    RULES.iter().map(|rule| rule.topic).chain([super::fold::UNUSED_EXCEPTION]).collect()
+    RULES.iter().map(|rule| rule.topic).chain([super::merge::UNUSED_EXCEPTION]).collect()
 }
 
 /// What every rule uses.
 mod prelude {
     pub use crate::format::report::Severity::{Error, Warning};
     pub use crate::format::report::{Finding, RuleId, Topic};
-    pub use crate::inspect::verify::Rule;
-    pub use crate::inspect::verify::fold::{Cause, Draft};
+    pub use crate::inspect::verify::merge::{Cause, Draft};
     pub use crate::inspect::verify::model::Model;
+    pub use crate::inspect::verify::options::Profile;
+    pub use crate::inspect::verify::repair::{Action, Plan, Repair, Safety};
+    pub use crate::inspect::verify::rule::Rule;
     pub use crate::sys::paths::{self, show};
 }

@@ -1,54 +1,81 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 use super::prelude::*;
 use crate::inspect::verify::faults::End;
+use crate::inspect::verify::survey::{self, Opens};
+use crate::model::elf::{Elf, SearchList};
+use crate::model::host::{Host, View, glibc};
 use crate::model::loader::tokens::{self, Target};
+use crate::model::loader::{Loader, Outcome, Request};
 use crate::model::rocm::Necessity;
+use crate::model::tree::{Node, Object};
 
-const NAME: &str = RuleId::Runpath.name();
+const ID: RuleId = RuleId::Runpath;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Runpath,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a RUNPATH or RPATH entry that is absolute, empty, relative to the working folder \
-                or outside the prefix, and a library of the prefix that its user cannot reach",
+                or outside the prefix, and a library in the tree that is not on the RUNPATH of the file \
+                that needs it",
         why: "Only entries that start at `$ORIGIN` and stay in the prefix mean the same on every \
               machine, so the others are errors whether or not their folder exists here. An empty \
               entry is the working folder. RUNPATH is not inherited: a library needs its own even \
-              for the library beside it. Either tag is fine.",
+              for the library beside it. DT_RPATH and DT_RUNPATH are both accepted.",
         fix: "link with `-Wl,-rpath,'$ORIGIN/../lib'`, or run `stage fix`.",
     },
     check,
 };
 
-fn check(model: &Model<'_>) -> Vec<Draft> {
-    let mut drafts = Vec::new();
-    for object in model.tree.objects() {
-        let Some(list) = object.elf.search_list() else { continue };
-        let tag = object.elf.search_tag();
-        for entry in list.entries() {
-            let fault = match tokens::target(entry, paths::parent(object.path)) {
-                Target::Inside(_) => continue,
-                Target::Empty => format!("an empty {tag} entry, which means the working folder"),
-                Target::Absolute => format!("the absolute {tag} entry {}", show(entry)),
-                Target::WorkingFolder => {
-                    format!("the {tag} entry {}, relative to the working folder", show(entry))
-                }
-                Target::AboveTree => format!("the {tag} entry {}, outside the prefix", show(entry)),
-            };
-            let finding = Finding::new(
-                NAME,
-                Error,
-                object.path,
-                format!("{} has {fault}", show(object.path)),
-            )
-            .detail(format!("{tag} is {list}"))
-            .help(
-                "use only entries that start at $ORIGIN and stay in the prefix, or run `stage fix`",
-            );
-            drafts.push(finding.caused_by(Cause::Own(fault)));
-        }
+/// One finding for a file's whole list.
+fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
+    let (tag, profile) = (object.elf.search_tag(), model.options.profile);
+    let mut faults: Vec<String> = Vec::new();
+    let severity = if profile == Profile::Wheel { Warning } else { Error };
+    for entry in object.elf.search_list()?.entries() {
+        let target = tokens::target(entry, paths::parent(object.path));
+        faults.push(match (&target, profile) {
+            (Target::Inside(_), _) => continue,
+            // A wheel's neighbours are other packages, and a system's folders stay where they are.
+            (Target::AboveTree, Profile::Wheel | Profile::System)
+            | (Target::Absolute, Profile::System) => continue,
+            (Target::Empty, _) => format!("an empty {tag} entry, which means the working folder"),
+            (Target::Absolute, _) => format!("the absolute {tag} entry {}", show(entry)),
+            (Target::WorkingFolder, _) => {
+                format!("the {tag} entry {}, relative to the working folder", show(entry))
+            }
+            (Target::AboveTree, _) => {
+                format!("the {tag} entry {}, outside the prefix", show(entry))
+            }
+        });
     }
+    faults.dedup();
+    let finding = |claim: &str| {
+        Finding::new(ID.name(), severity, object.path, format!("{} has {claim}", show(object.path)))
+    };
+    let finding = match &faults[..] {
+        [] => return None,
+        [only] => finding(only),
+        many => {
+            many.iter().fold(finding(&format!("{} bad {tag} entries", many.len())), Finding::detail)
+        }
+    };
+    let help = match profile {
+        Profile::Movable => {
+            "use only entries that start at $ORIGIN and stay in the prefix, or run `stage fix`"
+        }
+        Profile::Wheel => "use only entries that start at $ORIGIN",
+        Profile::System => "use only entries that are absolute or start at $ORIGIN",
+    };
+    Some(finding.help(help).caused_by(Cause::Own(faults.join("\n"))).latent())
+}
 
+fn check(model: &Model<'_>) -> Vec<Draft> {
+    let mut drafts: Vec<Draft> =
+        model.tree.objects().filter_map(|object| bad_entries(model, object)).collect();
     for fault in model.faults() {
         let is_ours = matches!(fault.cause, Cause::Unreachable(_) | Cause::Misplaced(_));
         if !is_ours || fault.is_shadowed() || fault.necessity() != Necessity::Required {
@@ -57,7 +84,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let (why, help) = fault.diagnosis();
         let headline = format!("{} cannot reach {}", show(&fault.user), fault.name);
         let finding =
-            fault.finding(NAME, Error, headline).detail(why).detail(fault.outcome()).help(help);
+            fault.finding(ID, Error, headline).detail(why).detail(fault.outcome()).help(help);
         let draft = finding
             .caused_by(Cause::Unreachable(fault.name.clone()))
             .symptom_of([fault.cause.clone()]);
@@ -69,4 +96,159 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         });
     }
     drafts
+}
+
+/// Drops the entries that tie a file to one machine, then adds those that its loads need.
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: repair };
+
+/// For each file that has been given a new list, what it was at first.
+type Originals = BTreeMap<PathBuf, Elf>;
+
+fn repair(plan: &mut Plan<'_>) {
+    let (mut originals, opens) = (Originals::new(), survey::opens(&plan.tree));
+    let objects = plan.tree.objects().filter(|object| object.elf.search_list().is_some());
+    let cleaned: Vec<_> =
+        objects.map(|object| (object.path.to_owned(), clean(plan, object, &opens))).collect();
+    for (path, entries) in cleaned {
+        set(plan, &mut originals, &path, entries);
+    }
+
+    // A library that has become reachable shows its own misses in the next round.
+    let mut is_growing = true;
+    while is_growing {
+        is_growing = false;
+        for (path, wanted) in wanted_entries(plan, &opens, &originals) {
+            let list = plan.tree.node(&path).and_then(Node::elf).and_then(Elf::search_list);
+            let entries = list
+                .iter()
+                .flat_map(|list| list.entries())
+                .map(Path::to_owned)
+                .chain(wanted)
+                .collect();
+            is_growing |= set(plan, &mut originals, &path, entries);
+        }
+    }
+
+    for (path, was) in originals {
+        let Some(elf) = plan.tree.node(&path).and_then(Node::elf) else { continue };
+        let list = |elf: &Elf| elf.search_list().cloned().unwrap_or_default();
+        let action =
+            Action::SearchList { old: list(&was), new: list(elf), as_rpath: elf.uses_rpath() };
+        plan.push(&path, action);
+    }
+}
+
+/// The entries that stay inside the tree, with absolute ones translated where they can be.
+fn clean(plan: &Plan<'_>, object: Object<'_>, opens: &Opens) -> Vec<PathBuf> {
+    let old_path = plan.before_moves(object.path);
+    let (folder, old_folder) = (paths::parent(object.path), paths::parent(&old_path));
+    let is_wanted = |target: &Path| {
+        plan.is_component() && target == Path::new("lib")
+            || plan.tree.below(target).any(|(_, node)| node.is_library())
+    };
+    // An entry of another machine led nowhere here. It is revived only for what the file asks for.
+    let is_asked_for = |target: &PathBuf| {
+        let opened = opens.get(object.path).into_iter().flatten().flat_map(|open| &open.names);
+        let mut names = object.elf.needs.iter().map(|need| &need.name).chain(opened);
+        match plan.is_component() {
+            true => is_wanted(target),
+            false => {
+                names.any(|name| !name.has_slash() && plan.tree.has(target.join(name.as_path())))
+            }
+        }
+    };
+    let translate = |entry: &Path| match tokens::target(entry, old_folder) {
+        Target::Inside(target) if folder == old_folder && plan.after_moves(&target) == target => {
+            Some(entry.into())
+        }
+        Target::Inside(target) => Some(plan.after_moves(&target))
+            .filter(|t| is_wanted(t))
+            .map(|t| tokens::origin_entry(folder, &t)),
+        Target::Absolute => {
+            let target = plan
+                .below_known_root(entry)
+                .or_else(|| plan.longest_tail(entry).filter(is_asked_for))?;
+            Some(tokens::origin_entry(folder, &target))
+        }
+        _ => None,
+    };
+    object.elf.search_list().iter().flat_map(|list| list.entries()).filter_map(translate).collect()
+}
+
+/// Gives a file a new list in memory. False if that changes nothing.
+fn set(plan: &mut Plan<'_>, originals: &mut Originals, path: &Path, entries: Vec<PathBuf>) -> bool {
+    let Some(Node::Binary(binary)) = plan.tree.node(path) else { return false };
+    let Ok(old) = &binary.elf else { return false };
+    let as_rpath = plan.settings.rpath || old.uses_rpath();
+    let is_same = |entries: &[PathBuf]| {
+        let before =
+            old.search_list().into_iter().flat_map(SearchList::entries).map(Path::as_os_str);
+        before.eq(entries.iter().map(|entry| entry.as_os_str()))
+            && (entries.is_empty() || as_rpath == old.uses_rpath())
+    };
+    let mut distinct: Vec<PathBuf> = Vec::new();
+    for entry in &entries {
+        // No list can hold a folder with a colon in its name.
+        if !distinct.contains(entry) && !paths::bytes(entry).contains(&b':') {
+            distinct.push(entry.clone());
+        }
+    }
+    if is_same(&entries) || is_same(&distinct) || !plan.may_change(path) {
+        return false;
+    }
+    let list = (!distinct.is_empty()).then(|| SearchList(paths::join_list(distinct)));
+    let (rpath, runpath) = if as_rpath { (list, None) } else { (None, list) };
+    originals.entry(path.into()).or_insert_with(|| old.clone());
+    let node = Node::Binary(Arc::new(binary.with(Elf { rpath, runpath, ..old.clone() })));
+    plan.tree.set(path, node);
+    true
+}
+
+/// On a host with no files, every load either ends in the tree or is a miss to repair.
+fn wanted_entries(
+    plan: &Plan<'_>,
+    opens: &Opens,
+    changed: &Originals,
+) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
+    let (tree, settings) = (&plan.tree, plan.settings);
+    let host = Host::empty(tree.arch);
+    let loader = Loader::new(View::new(&host, Some(tree), Vec::new()));
+    let providers = tree.providers();
+    let mut wanted: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
+    for run in survey::runs(tree, &loader, opens) {
+        for (index, load) in run.process.loads.iter().enumerate() {
+            let user = &run.process.objects[load.by];
+            let (Some(path), Some(opened)) = (&user.inside, loader.view.inside(&user.opened))
+            else {
+                continue;
+            };
+            let is_miss = matches!(load.outcome, Outcome::Missing)
+                && matches!(load.request, Request::Linked | Request::Dlopen);
+            if !is_miss || load.name.has_slash() || glibc::includes(&load.name) {
+                continue;
+            }
+            let origin = paths::parent(&opened);
+            let is_optional =
+                run.opened.get(&index).is_some_and(|open| open.necessity == Necessity::Optional);
+            // Do not edit a file only for a library that is allowed to come from the host.
+            let is_harmless = is_optional
+                || (settings.others.is_none() && settings.policy.allows_from_host(&load.name));
+            let own = providers.get(&load.name).and_then(|places| {
+                places
+                    .iter()
+                    .map(|place| paths::parent(place))
+                    .min_by_key(|folder| *folder != origin)
+            });
+            let elsewhere = settings.others.as_ref().filter(|_| !is_optional);
+            let folder = own.or(elsewhere
+                .map(|others| others.get(&load.name).map_or(Path::new("lib"), PathBuf::as_path)));
+            if let Some(folder) = folder.filter(|_| !is_harmless || changed.contains_key(path)) {
+                wanted
+                    .entry(path.clone())
+                    .or_default()
+                    .insert(tokens::origin_entry(origin, folder));
+            }
+        }
+    }
+    wanted
 }

@@ -1,31 +1,32 @@
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::prelude::*;
-use crate::format::digest::Digest;
+use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
-use crate::model::tree::{Node, Object, Tree, is_public_folder};
+use crate::model::tree::{Node, Object, Tree, is_named_like_a_library, is_public_folder};
 use crate::sys::follow::Dead;
 
-const NAME: &str = RuleId::SonameLink.name();
+const ID: RuleId = RuleId::SonameLink;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::SonameLink,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a library that cannot be reached by its SONAME in its own folder, or whose SONAME \
                 leads to a different library",
         why: "Programs ask for a library by its SONAME, not by its file name. Without that name \
               the search goes on, to the host. Several files that share a SONAME are a warning: \
               each is loaded as a library of its own, with its own state. Hard links are one \
-              file, and plugins, which are opened by path, are exempt.",
+              file, and plugins, which are opened by path, are exempt. A link whose name has \
+              another major than the library that it leads to is a warning too.",
         fix: "`stage fix` makes the link, and turns copies in one folder back into links.",
     },
     check,
 };
 
 /// The libraries that are asked for by SONAME, as plugins are not, grouped by it.
-pub fn by_soname<'a>(
+fn by_soname<'a>(
     tree: &'a Tree,
     is_needed: impl Fn(&Soname) -> bool,
 ) -> BTreeMap<&'a Soname, Vec<Object<'a>>> {
@@ -50,25 +51,21 @@ pub fn by_soname<'a>(
     groups
 }
 
-pub fn same_bytes(tree: &Tree, a: &Path, b: &Path) -> bool {
-    let (a, b) = (tree.disk(a), tree.disk(b));
-    matches!((a.metadata(), b.metadata()), (Ok(a), Ok(b)) if a.len() == b.len())
-        && matches!((Digest::of_file(&a), Digest::of_file(&b)), (Ok(a), Ok(b)) if a == b)
-}
-
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let tree = model.tree;
     let mut drafts = Vec::new();
     for (soname, libraries) in by_soname(tree, |name| model.needed().contains(name)) {
         let (reachable, rest): (Vec<&Object>, Vec<_>) = libraries.iter().partition(|library| {
-            let found = tree.resolve(&paths::parent(library.path).join(soname.as_path()));
+            let found = model.resolve(&paths::parent(library.path).join(soname.as_path()));
             matches!(found, Ok((_, Node::Binary(binary))) if binary.identity == library.binary.identity)
         });
         let mut sharing = reachable.clone();
         for library in rest {
-            match reachable.iter().any(|other| same_bytes(tree, other.path, library.path)) {
+            match reachable.iter().any(|other| tree.same_bytes(other.path, library.path)) {
                 true => sharing.push(library),
-                false => drafts.push(unreachable(tree, library.path, soname)),
+                // A wheel has no links, and nothing outside it asks for its libraries.
+                false if model.is(Profile::Wheel) && !model.needed().contains(soname) => {}
+                false => drafts.push(unreachable(model, library.path, soname)),
             }
         }
         sharing.retain(|library| {
@@ -76,33 +73,53 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         });
         let is_other = |library: &&&Object| library.binary.identity != sharing[0].binary.identity;
         let others: Vec<_> = sharing.iter().filter(is_other).collect();
-        if !others.is_empty() {
+        if !others.is_empty() && model.is(Profile::Movable) {
             drafts.extend([&sharing[0]].into_iter().chain(others).map(|library| {
                 Finding::new(
-                    NAME,
+                    ID.name(),
                     Warning,
                     library.path,
                     format!("several files share the SONAME {soname}"),
                 )
-                .detail(format!("{} is one", show(library.path)))
+                .detail(format!("{} has it", show(library.path)))
                 .help("keep one file and link to it; `stage fix` does so for copies in one folder")
                 .caused_by(Cause::Own(soname.to_string()))
+                .latent()
             }));
         }
     }
+    drafts.extend(tree.links().filter_map(|(link, _)| other_major(model, link)));
     drafts
 }
 
-fn unreachable(tree: &Tree, library: &Path, soname: &Soname) -> Draft {
+/// `libx.so.6 -> libx.so.7` gives programs a library with another ABI than they were built for.
+fn other_major(model: &Model<'_>, link: &Path) -> Option<Draft> {
+    let name = Soname::of_file(link);
+    let major = name.major().filter(|_| is_named_like_a_library(link))?;
+    let (real, node) = model.resolve(link).ok()?;
+    let soname = node.elf()?.soname.as_ref()?;
+    // Some projects number the file and its links by their release, and the SONAME by their ABI.
+    let is_files_own = Soname::of_file(&real).major() == Some(major);
+    (soname.stem() == name.stem() && soname.major()? != major && !is_files_own).then(|| {
+        let headline = format!("{} leads to a library whose SONAME is {soname}", show(link));
+        Finding::new(ID.name(), Warning, link, headline)
+            .detail(format!("programs that ask for {name} were built for another ABI"))
+            .help(format!("install the real {name}, or rebuild its users and remove the link"))
+            .into()
+    })
+}
+
+fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
+    let tree = model.tree;
     let link = paths::parent(library).join(soname.as_path());
     let words = paths::quote_all([Soname::of_file(library).as_path(), &link]);
     let finding = Finding::new(
-        NAME,
+        ID.name(),
         Error,
         library,
         format!("{} cannot be reached by its SONAME {soname}", show(library)),
     );
-    let (detail, flags, explained_by) = match tree.resolve(&link) {
+    let (detail, flags, explained_by) = match model.resolve(&link) {
         Ok((other, node)) if node.is_library() => {
             (format!("leads to a different library, {}", show(other)), "-sf", None)
         }
@@ -113,9 +130,84 @@ fn unreachable(tree: &Tree, library: &Path, soname: &Soname) -> Draft {
             ("leads nowhere in the prefix".into(), "-sf", Some(Cause::DeadLink(link.clone())))
         }
     };
+    let help =
+        match model.is(Profile::Movable) && is_in_use(library, model.needed().contains(soname)) {
+            true => format!("run `stage fix`, or in the prefix: ln {flags} {words}"),
+            false => format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}"),
+        };
     (finding.detail(format!("{} {detail}", show(&link))))
-        .help(format!("run `stage fix`, or in the prefix: ln {flags} {words}"))
+        .help(help)
         .caused_by(Cause::NoSonameLink(library.into()))
+        .latent()
         .symptom_of(explained_by)
         .effect(format!("{} is the library of that SONAME", show(library)))
+}
+
+/// A file such as `libx.so.1.bak`, or one in a private folder that nothing needs, was put aside.
+fn is_in_use(library: &Path, is_needed: bool) -> bool {
+    is_named_like_a_library(library) && (is_needed || is_public_folder(paths::parent(library)))
+}
+
+pub const REPAIR_COPIES: Repair = Repair {
+    rule: ID,
+    safety: Safety::NeedsTrial,
+    plan: |plan| copies(&plan.tree).iter().for_each(|(copy, original)| plan.link(copy, original)),
+};
+
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: add_links };
+
+fn add_links(plan: &mut Plan<'_>) {
+    for (link, library) in missing_sonames(&plan.tree, plan.is_component()) {
+        if plan.may_change(&library) {
+            plan.link(&link, &library);
+        }
+    }
+}
+
+/// Each copy of a library that stands beside the original, which has the longest name.
+fn copies(tree: &Tree) -> Vec<(PathBuf, PathBuf)> {
+    let needed = survey::needed_names(tree);
+    let mut copies = Vec::new();
+    for mut group in by_soname(tree, |name| needed.contains(name)).into_values() {
+        group.retain(|library| is_named_like_a_library(library.path));
+        group.sort_by_key(|library| std::cmp::Reverse(library.path.as_os_str().len()));
+        for (index, copy) in group.iter().enumerate() {
+            let is_original = |other: &&Object<'_>| {
+                other.path.parent() == copy.path.parent() && tree.same_bytes(other.path, copy.path)
+            };
+            let original = group[..index].iter().find(is_original);
+            let original =
+                original.filter(|original| original.binary.identity != copy.binary.identity);
+            copies.extend(original.map(|original| (copy.path.into(), original.path.into())));
+        }
+    }
+    copies
+}
+
+/// Where one file of a folder alone has a SONAME, and that name is free or a wrong link.
+fn missing_sonames(tree: &Tree, is_component: bool) -> Vec<(PathBuf, PathBuf)> {
+    let needed = survey::needed_names(tree);
+    let mut missing = Vec::new();
+    for (soname, mut group) in by_soname(tree, |name| needed.contains(name)) {
+        // The users of a component's libraries are in other components.
+        group.retain(|library| is_in_use(library.path, is_component || needed.contains(soname)));
+        for library in &group {
+            let link = library.path.with_file_name(soname.as_path());
+            let mut neighbours =
+                group.iter().filter(|other| other.path.parent() == library.path.parent());
+            let is_first_and_only =
+                neighbours.next().is_some_and(|first| first.path == library.path)
+                    && neighbours.all(|other| other.binary.identity == library.binary.identity);
+            let is_right = tree.resolve(&link).is_ok_and(|(_, node)| {
+                node.elf().is_some_and(|elf| elf.soname.as_ref() == Some(soname))
+            });
+            if is_first_and_only
+                && !is_right
+                && matches!(tree.node(&link), None | Some(Node::Link(_)))
+            {
+                missing.push((link, library.path.into()));
+            }
+        }
+    }
+    missing
 }

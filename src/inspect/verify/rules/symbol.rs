@@ -7,21 +7,22 @@ use super::prelude::*;
 use crate::format::report::some_of;
 use crate::model::elf::{Import, Kind, Soname, VersionNeed};
 use crate::model::host::glibc;
-use crate::model::loader::{Mapped, Process, Request};
+use crate::model::loader::{Mapped, Process};
 use crate::model::tree::{Binary, is_public_folder};
 
-const NAME: &str = RuleId::Symbol.name();
+const ID: RuleId = RuleId::Symbol;
 /// Interpreters export these to whatever they load, however indirectly.
 const FROM_INTERPRETERS: [&str; 3] = ["Py", "_Py", "napi_"];
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Symbol,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "an undefined symbol or symbol version that nothing loaded provides",
         why: "Libraries of two releases load together without complaint, and the program dies \
               when it first calls what is missing. Symbol versions are followed and weak symbols \
-              passed over. Plugins take symbols from their host and are exempt: a plugin is a \
+              are ignored. A library that works only because its users link what it lacks is a \
+              warning. Plugins take symbols from their host and are exempt: a plugin is a \
               library that nothing in the tree links, outside `lib` or without a `lib*` SONAME.",
         fix: "install the library from the release that its user was built against.",
     },
@@ -30,69 +31,74 @@ pub const RULE: Rule = Rule {
 
 type Identity = (u64, u64);
 
-fn provides(binary: &Binary, import: Import<'_>) -> bool {
-    // What cannot be read is given the benefit of the doubt.
-    match (binary.symbols(), &binary.elf) {
-        (Ok(symbols), Ok(elf)) => symbols.provides(elf, import),
-        _ => true,
-    }
-}
-
 fn check(model: &Model<'_>) -> Vec<Draft> {
-    // With a library missing, its symbols are too; another rule has told that story.
-    let is_whole = |process: &&Process| {
-        process.loads.iter().all(|load| load.found().is_some() || load.request != Request::Linked)
-    };
-    let processes: Vec<&Process> =
-        model.runs().iter().map(|run| &run.process).filter(is_whole).collect();
+    let processes: Vec<&Process> = model.runs().iter().map(|run| &run.process).collect();
     let unbound = unbound_by_own_needs(&processes);
     let used: HashSet<Identity> =
         processes.iter().flat_map(|p| &p.objects[1..]).map(|o| o.binary.identity).collect();
     let programs: Vec<&Binary> =
         model.tree.objects().filter(|o| o.elf.kind == Kind::Program).map(|o| &**o.binary).collect();
 
-    let mut drafts = Vec::new();
+    let (mut drafts, mut warnings) = (Vec::new(), Vec::new());
     let mut reported: HashSet<Identity> = HashSet::default();
     for process in processes {
-        let is_opened = process.objects[0].elf().kind == Kind::Library;
+        let (is_opened, is_complete) =
+            (process.objects[0].elf().kind == Kind::Library, process.is_complete());
         // Whoever opens a library has libc loaded.
         let libc =
             process.would_find(&model.loader, 0, &Soname::new("libc.so.6")).filter(|_| is_opened);
         for (index, object) in judged(process) {
-            if reported.contains(&object.binary.identity) {
+            let identity = object.binary.identity;
+            if reported.contains(&identity) {
                 continue;
             }
-            let takes_from_host = index == 0
-                && is_opened
-                && (used.contains(&object.binary.identity) || is_plugin(object));
+            let is_root = index == 0 && is_opened;
             let is_supplied = |import: &Import<'_>| {
-                let is_hosts = || {
-                    takes_from_host
-                        || FROM_INTERPRETERS
-                            .iter()
-                            .any(|start| import.name.starts_with(start.as_bytes()))
-                        || programs.iter().any(|program| provides(program, *import))
+                let is_excused = match import.version {
+                    Some(need) => {
+                        !is_checked(model, process, need) || process.lacking(need).is_some()
+                    }
+                    // A library that is missing may have it.
+                    None if !is_complete => true,
+                    None => {
+                        let is_from = |start: &&str| import.name.starts_with(start.as_bytes());
+                        is_opened
+                            && ((is_root && is_plugin(object))
+                                || FROM_INTERPRETERS.iter().any(is_from)
+                                || programs.iter().any(|program| program.provides(*import)))
+                    }
                 };
-                (is_opened && import.version.is_none() && is_hosts())
-                    || import.version.is_some_and(|need| lacking(process, need).is_some())
+                is_excused
                     || process
                         .objects
                         .iter()
                         .chain(&libc)
-                        .any(|other| provides(&other.binary, *import))
+                        .any(|other| other.binary.provides(*import))
             };
-            let imports = &unbound[&key(process, index)];
-            let missing: Vec<Import<'_>> =
-                imports.iter().copied().filter(|import| !is_supplied(import)).collect();
+            let imports = unbound[&key(process, index)].iter().copied();
+            let (borrowed, missing): (Vec<_>, Vec<_>) =
+                imports.filter(|import| !is_supplied(import)).partition(|import| {
+                    is_root && import.version.is_none() && used.contains(&identity)
+                });
             let before = drafts.len();
-            drafts.extend(version_drafts(process, object));
+            drafts.extend(version_drafts(model, process, object));
             drafts.extend(symbol_draft(process, object, &missing));
             if drafts.len() > before {
-                reported.insert(object.binary.identity);
+                reported.insert(identity);
             }
+            warnings.extend(underlinked(object, &borrowed).map(|draft| (identity, draft)));
         }
     }
+    warnings.retain(|(identity, _)| !reported.contains(identity));
+    drafts.extend(warnings.into_iter().map(|(_, draft)| draft));
     drafts
+}
+
+/// Whether the library that a version is asked of is there, and is the one that would be used.
+fn is_checked(model: &Model<'_>, process: &Process, need: &VersionNeed) -> bool {
+    process
+        .named(&need.library)
+        .is_some_and(|library| library.inside.is_some() || !model.goes_by_tag())
 }
 
 fn judged(process: &Process) -> impl Iterator<Item = (usize, &Rc<Mapped>)> {
@@ -139,9 +145,7 @@ fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>,
             let imports = own.into_iter().flat_map(|(symbols, elf)| symbols.imports(elf));
             (
                 key,
-                imports
-                    .filter(|import| !needs.iter().any(|need| provides(need, *import)))
-                    .collect(),
+                imports.filter(|import| !needs.iter().any(|need| need.provides(*import))).collect(),
             )
         })
         .collect()
@@ -153,60 +157,74 @@ fn is_plugin(library: &Mapped) -> bool {
     !is_ordinary || !is_public_folder(paths::parent(library.place()))
 }
 
-/// The library that was asked for a version, if ld.so would stop for lack of it.
-fn lacking<'a>(process: &'a Process, need: &VersionNeed) -> Option<&'a Mapped> {
-    let library = process.named(&need.library)?;
-    // A library that defines no versions draws only a warning, unless it has no version table at all.
-    let is_excused = library.elf().versions.is_empty() && !library.elf().version_needs.is_empty();
-    (!library.elf().defines_version(&need.name) && !is_excused).then_some(library)
+/// One for each library that lacks versions.
+fn version_drafts(model: &Model<'_>, process: &Process, object: &Mapped) -> Vec<Draft> {
+    let is_lacking = |need: &&VersionNeed| {
+        let is_glibcs = glibc::includes(&need.library) && glibc::is_public_version(&need.name);
+        !need.is_weak
+            && process.lacking(need).is_some()
+            && !is_glibcs
+            && is_checked(model, process, need)
+    };
+    let draft = |needs: &[VersionNeed]| {
+        let lacking: Vec<&VersionNeed> = needs.iter().filter(is_lacking).collect();
+        let loaded = process.lacking(lacking.first()?)?;
+        let (user, library) = (show(object.place()), show(loaded.place()));
+        let versions = some_of(lacking.iter().map(|need| &need.name), 4);
+        let claim = format!("needs version {versions} of {}", lacking[0].library);
+        let help = match loaded.inside.is_some() && !model.is(Profile::System) {
+            true => format!("replace {library} with the release that {user} was built against"),
+            false => format!(
+                "build {user} against the host's release, or add a newer {} to {}",
+                lacking[0].library,
+                model.advice.place()
+            ),
+        };
+        let finding = Finding::new(ID.name(), Error, object.place(), format!("{user} {claim}"))
+            .detail(format!("{library} is loaded for that name, and does not define it"));
+        Some(finding.help(help).caused_by(Cause::Own(library)).variant(claim))
+    };
+    object.elf().version_needs.chunk_by(|a, b| a.library == b.library).filter_map(draft).collect()
 }
 
-fn version_drafts(process: &Process, object: &Mapped) -> Vec<Draft> {
-    let is_ours = |need: &&VersionNeed| {
-        let is_glibc_release =
-            glibc::includes(&need.library) && glibc::release_of(&need.name).is_some();
-        !need.is_weak && !is_glibc_release
+/// "f@V1, g, h and 4 more".
+fn names(imports: &[Import<'_>]) -> String {
+    let name = |import: &Import<'_>| {
+        let version = import.version.map(|need| format!("@{}", need.name)).unwrap_or_default();
+        format!("{}{version}", Soname::from_bytes(import.name))
     };
-    let draft = |need: &VersionNeed| {
-        let (user, library) = (show(object.place()), show(lacking(process, need)?.place()));
-        let finding = Finding::new(
-            NAME,
-            Error,
-            object.place(),
-            format!("{user} needs version {} of {}", need.name, need.library),
-        )
-        .detail(format!("{library} is loaded for that name, and does not define it"))
-        .help(format!("replace {library} with the release that {user} was built against"));
-        Some(finding.caused_by(Cause::Own(library)))
-    };
-    object.elf().version_needs.iter().filter(is_ours).filter_map(draft).collect()
+    some_of(imports.iter().map(name), 3)
+}
+
+fn underlinked(library: &Mapped, imports: &[Import<'_>]) -> Option<Draft> {
+    imports.first()?;
+    let (path, names) = (show(library.place()), names(imports));
+    let headline = format!("{path} imports {names}, and links no library that provides it");
+    let finding = Finding::new(ID.name(), Warning, library.place(), headline)
+        .detail("it loads as part of its users in the tree; dlopen from another program fails")
+        .help(format!("link {path} with -Wl,--no-undefined and the library that it lacks"));
+    Some(finding.caused_by(Cause::Own(names)))
 }
 
 fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> Option<Draft> {
     let user = show(object.place());
     if let Err(cause) = object.binary.symbols() {
         let finding = Finding::new(
-            NAME,
+            ID.name(),
             Error,
             object.place(),
             format!("the symbols of {user} cannot be read"),
         );
         return Some(finding.detail(cause).help("install it again").into());
     }
-    let name = |import: &Import<'_>| {
-        let version = import.version.map(|need| format!("@{}", need.name)).unwrap_or_default();
-        format!("{}{version}", Soname::from_bytes(import.name))
-    };
-    let cause = Cause::Own(name(missing.first()?));
+    missing.first()?;
+    let cause = Cause::Own(names(missing));
     let others =
         process.objects.iter().filter(|other| other.binary.identity != object.binary.identity);
     let others =
         others.filter(|other| !glibc::includes(&other.name())).map(|other| show(other.place()));
-    let headline = format!(
-        "{user} imports {}, which nothing loaded provides",
-        some_of(missing.iter().map(name), 3)
-    );
-    let finding = Finding::new(NAME, Error, object.place(), headline)
+    let headline = format!("{user} imports {}, which nothing loaded provides", names(missing));
+    let finding = Finding::new(ID.name(), Error, object.place(), headline)
         .detail(format!("loaded with it: {}", some_of(others.chain(["glibc".into()]), 6)))
         .help(format!(
             "install the libraries that {user} was built against, or link the one that it lacks"

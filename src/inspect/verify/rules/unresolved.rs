@@ -1,15 +1,21 @@
-use super::prelude::*;
-use crate::inspect::verify::faults::End;
+use std::collections::BTreeMap;
 
-const NAME: &str = RuleId::Unresolved.name();
+use super::prelude::*;
+use crate::format::report::{Severity, some_of};
+use crate::inspect::verify::faults::End;
+use crate::model::loader::Request;
+
+const ID: RuleId = RuleId::Unresolved;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::Unresolved,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        name: ID.name(),
         finds: "a needed library that is found nowhere",
         why: "The program ends with exit code 127 before `main`. Where the cause is a dead link, \
-              a missing SONAME link, `lib64` or a RUNPATH, that rule tells the story instead.",
+              a missing SONAME link, `lib64` or a RUNPATH, that rule reports it instead. \
+              A wheel may lack what it is allowed to take from the host; a note then says what was \
+              not checked.",
         fix: "add the library to the stack; if it is meant to come from the host, install it there.",
     },
     check,
@@ -21,10 +27,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let (why, mut help) = fault.diagnosis();
         let finding = match fault.end {
             End::Missing => {
-                fault.finding(NAME, Error, format!("{} is found nowhere", fault.name)).detail(why)
+                fault.finding(ID, Error, format!("{} is found nowhere", fault.name)).detail(why)
             }
             End::Refused { .. } => fault
-                .finding(NAME, Error, format!("{} cannot be loaded", fault.name))
+                .finding(ID, Error, format!("{} cannot be loaded", fault.name))
                 .detail(fault.outcome()),
             _ => continue,
         };
@@ -32,14 +38,35 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             help = model.package_advice(&fault.name).unwrap_or(help);
         }
         if model.policy.allows_from_host(&fault.name) {
-            help = format!("install {} on the host, or add it to the stack", fault.name);
+            help = format!(
+                "install {} on the host, or add it to {}",
+                fault.name,
+                model.advice.place()
+            );
         }
-        let draft = finding.help(help).caused_by(Cause::Absent(fault.name.clone()));
+        let variant = finding.headline().into();
+        let draft =
+            finding.help(help).caused_by(Cause::Absent(fault.name.clone())).variant(variant);
         drafts.push(match fault.cause {
             Cause::Absent(_) => draft,
             Cause::Unreachable(_) => draft.symptom_of([fault.cause.clone()]),
             _ => draft.symptom_of([fault.cause.clone()]).effect(fault.effect()),
         });
     }
+    drafts.extend(model.is(Profile::Wheel).then(|| not_installed(model)).flatten());
     drafts
+}
+
+fn not_installed(model: &Model<'_>) -> Option<Draft> {
+    let mut users = BTreeMap::new();
+    for process in model.runs().iter().map(|run| &run.process) {
+        let linked = process.loads.iter().filter(|load| load.request == Request::Linked);
+        let absent = linked.filter(|load| load.found().is_none());
+        for load in absent.filter(|load| model.policy.allows_from_host(&load.name)) {
+            users.entry(&load.name).or_insert(process.objects[load.by].place());
+        }
+    }
+    let headline = "libraries that come from the host are not installed here, so symbols from them were not checked";
+    let finding = Finding::new(ID.name(), Severity::Note, *users.values().next()?, headline);
+    Some(finding.detail(some_of(users.keys(), 20)).into())
 }

@@ -1,0 +1,11 @@
+//! What a rule consists of.
+
+use super::merge::Draft;
+use super::model::Model;
+use crate::format::report::{RuleId, Topic};
+
+pub struct Rule {
+    pub id: RuleId,
+    pub topic: Topic,
+    pub check: fn(&Model<'_>) -> Vec<Draft>,
+}

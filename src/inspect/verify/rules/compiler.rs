@@ -1,0 +1,81 @@
+use std::path::PathBuf;
+
+use super::prelude::*;
+use crate::model::rocm::clang::Clang;
+use crate::model::rocm::{self, FACTS};
+use crate::sys::files;
+
+const ID: RuleId = RuleId::Compiler;
+
+pub const RULE: Rule = Rule {
+    id: ID,
+    topic: Topic {
+        name: ID.name(),
+        finds: "a HIP compiler without its own headers, or without a program that it starts",
+        why: "clang takes `stddef.h` and its HIP wrappers from `lib/clang/VERSION`, relative to \
+              its real file. It starts `lld` and `clang-offload-bundler` from its own folder, and \
+              otherwise silently takes whichever are on `PATH`. The rule applies to the clang of a \
+              tree that has ROCm in it. `stage doctor` checks the host's C++ headers.",
+        fix: "install those parts of the same LLVM.",
+    },
+    check,
+};
+
+fn check(model: &Model<'_>) -> Vec<Draft> {
+    let Some(clang) = Clang::find(model.tree) else { return Vec::new() };
+    let mut drafts: Vec<Draft> = headers(model, &clang).into_iter().collect();
+    drafts.extend(FACTS.clang.helpers.iter().filter_map(|names| helper(model, &clang, names)));
+    // Reading the driver is the slow part, so it comes last.
+    let compiles_hip =
+        || rocm::compiler(model.tree).is_some() && clang.knows(&FACTS.clang.headers[0]);
+    if !drafts.is_empty() && !compiles_hip() {
+        drafts.clear();
+    }
+    drafts
+}
+
+fn headers(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
+    let major = clang.major().map(|major| major.to_string());
+    let mut folders = clang.resource_folders();
+    folders.retain(|folder| {
+        major.is_none() || paths::name(folder).split('.').next() == major.as_deref()
+    });
+    if folders.is_empty() {
+        folders.push(clang.resources().join(major.as_deref().unwrap_or("VERSION")));
+    }
+    let missing_in = |folder: &PathBuf| {
+        let mut headers = FACTS.clang.headers.iter().map(|name| folder.join("include").join(name));
+        headers.find(|header| model.resolve(header).is_err())
+    };
+    let missing = folders.iter().map(missing_in).collect::<Option<Vec<_>>>()?.swap_remove(0);
+    let headline = format!("{} lacks its own headers", show(&clang.program));
+    let finding = Finding::new(ID.name(), Error, &clang.program, headline)
+        .detail(format!("{} is missing, and every HIP compile includes it", show(&missing)))
+        .help(format!(
+            "add clang's resource folder, from the same LLVM, to {}",
+            model.advice.place()
+        ));
+    Some(finding.into())
+}
+
+fn helper(model: &Model<'_>, clang: &Clang<'_>, names: &[String]) -> Option<Draft> {
+    let folders = FACTS.places.clang.iter().map(PathBuf::as_path).chain(clang.program.parent());
+    let versioned = clang.major().map(|major| format!("{}-{major}", names[0]));
+    let mut places =
+        folders.flat_map(|folder| names.iter().chain(&versioned).map(|name| folder.join(name)));
+    let runs = |path: PathBuf| {
+        model.resolve(&path).is_ok_and(|(real, _)| files::is_executable(&model.tree.disk(&real)))
+    };
+    if places.any(runs) {
+        return None;
+    }
+    let path = clang.program.with_file_name(&names[0]);
+    let fault = if model.tree.has(&path) { "is not executable" } else { "is missing" };
+    let finding = Finding::new(ID.name(), Error, &path, format!("{} {fault}", show(&path)))
+        .detail(format!(
+            "{} starts it for every HIP program, and would look on PATH",
+            show(&clang.program)
+        ))
+        .help(format!("add {}, from the same LLVM, to {}", names[0], model.advice.place()));
+    Some(finding.into())
+}

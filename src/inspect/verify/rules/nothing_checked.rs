@@ -1,0 +1,56 @@
+use std::io::Read;
+use std::path::Path;
+
+use super::prelude::*;
+use crate::model::elf::Arch;
+use crate::model::tree::{Node, Tree};
+use crate::sys::files;
+
+const ID: RuleId = RuleId::NothingChecked;
+/// `e_machine` of AMD's and NVIDIA's GPUs and of BPF, whose code is data to the host.
+const NOT_CPUS: [u16; 3] = [224, 190, 247];
+
+pub const RULE: Rule = Rule {
+    id: ID,
+    topic: Topic {
+        name: ID.name(),
+        finds: "a tree with no files, or whose programs and libraries are all for another processor",
+        why: "Every other rule would pass without having read anything, as after a download that \
+              failed. A tree of data or of GPU code alone passes. `--select` does not switch this \
+              rule off; `--ignore` does.",
+        fix: "check the path. For another processor, give a root file system of it as `--sysroot`.",
+    },
+    check,
+};
+
+fn check(model: &Model<'_>) -> Vec<Draft> {
+    let tree = model.tree;
+    let has = |is_one: fn(&Node) -> bool| tree.entries().any(|(_, node)| is_one(node));
+    if has(|node| matches!(node, Node::Binary(_) | Node::Unreadable(_))) {
+        return Vec::new();
+    }
+    let finding =
+        |why: &str| Finding::new(ID.name(), Error, "", format!("nothing was checked: {why}"));
+    if !has(Node::is_file) {
+        return vec![
+            finding("the tree has no files")
+                .help("check the path, and the step that fills it")
+                .into(),
+        ];
+    }
+    let foreign = tree.entries().filter(|(_, node)| matches!(node, Node::Foreign));
+    let mut for_cpus = foreign.filter_map(|(path, _)| Some((path, cpu_of(tree, path)?)));
+    let draft = |(path, arch): (&Path, Arch)| {
+        finding(&format!("no program or library is for {}", tree.arch.name()))
+            .detail(format!("{} is for {} (e_machine {})", show(path), arch.name(), arch.machine))
+            .help("verify it on that processor, or with a root file system of it as --sysroot")
+            .into()
+    };
+    for_cpus.next().map(draft).into_iter().collect()
+}
+
+fn cpu_of(tree: &Tree, path: &Path) -> Option<Arch> {
+    let mut head = [0; 20];
+    files::open(&tree.disk(path)).ok()?.0.read_exact(&mut head).ok()?;
+    Arch::of(&head).filter(|arch| !NOT_CPUS.contains(&arch.machine))
+}

@@ -1,0 +1,70 @@
+//! Running the rules on a tree.
+
+use std::path::Path;
+
+use super::merge;
+use super::model::Model;
+use super::options::Options;
+use super::rules;
+use crate::format::report::Finding;
+use crate::model::host::Host;
+use crate::model::manifest::{Exception, Manifest, Policy};
+use crate::model::tree::Tree;
+use crate::sys::Result;
+
+pub struct Verdict {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// The exceptions whose rule ran, and found nothing for them to excuse.
+    pub unused: Vec<Exception>,
+}
+
+/// Runs the rules on the folder `prefix`, as `host` would load it. Nothing in it is run or changed.
+pub fn verify(prefix: &Path, host: &Host, options: &Options) -> Result<Vec<Finding>> {
+    Ok(verify_tree(&Tree::scan(prefix, host.glibc.arch)?, host, options))
+}
+
+pub fn verify_tree(tree: &Tree, host: &Host, options: &Options) -> Vec<Finding> {
+    judge(tree, host, options).findings
+}
+
+pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
+    let manifest = Manifest::read(&tree.root);
+    let policy = options.policy_over(match &manifest {
+        Ok(Some(manifest)) => manifest.policy.clone(),
+        _ => Policy::default(),
+    });
+    let model = Model::new(tree, host, &policy, options, manifest);
+    let mut drafts = Vec::new();
+    for rule in rules::chosen(options) {
+        drafts.extend((rule.check)(&model).into_iter().map(|draft| (rule.id, draft)));
+    }
+    let is_used = |exception: &Exception| {
+        drafts.iter().any(|(rule, draft)| exception.covers(*rule, &draft.finding.path))
+    };
+    let mut unused = policy.exceptions.clone();
+    unused.retain(|exception| options.runs(exception.rule) && !is_used(exception));
+    drafts.retain(|(rule, draft)| {
+        let is_excepted = policy.has_exception(*rule, &draft.finding.path);
+        if is_excepted {
+            tracing::debug!("an exception covers {rule}: {}", draft.finding.headline());
+        }
+        !is_excepted
+    });
+
+    let mut verdict = Verdict { findings: Vec::new(), unused };
+    for mut finding in merge::merge(drafts, &verdict.unused) {
+        if let Ok(Some(manifest)) = &model.manifest {
+            finding.component = component(manifest, &finding);
+        }
+        verdict.findings.push(finding);
+    }
+    verdict
+}
+
+/// The component that installed every file of a finding.
+fn component(manifest: &Manifest, finding: &Finding) -> Option<String> {
+    let owner = |path: &Path| manifest.entry(path).map(|entry| &entry.component);
+    let first = owner(&finding.path).filter(|name| !name.is_empty())?;
+    finding.also.iter().all(|path| owner(path) == Some(first)).then(|| first.clone())
+}
