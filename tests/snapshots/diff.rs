@@ -101,9 +101,11 @@ fn gpu_targets() {
                 targets+=,hipv4-amdgcn-amd-amdhsa--$gpu; inputs+=\" -input=$object\"
             done
             clang-offload-bundler -type=o -targets=$targets $inputs -output=bundle
+            library={tree}/lib/rocblas/library; mkdir -p $library
+            for gpu in {gpus}; do echo data > $library/TensileLibrary_lazy_$gpu.dat; done
             truncate -s 8K {tree}/lib/kernels/*"
         ));
-        c.library(&format!("{tree}/lib/libfat.so"), "", "fat.s");
+        c.library(&format!("{tree}/lib/librocblas.so.4"), "", "fat.s");
     }
     pad(&c, "old new");
     c.record("diff old new");

@@ -1,4 +1,4 @@
-//! What changed in programs and libraries: names, symbols, needed libraries and GPU code.
+//! What changed in programs and libraries: names, symbols and needed libraries.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,25 +8,17 @@ use foldhash::HashMap;
 use goblin::elf::header::EM_AMDGPU;
 use rayon::prelude::*;
 
-use super::change::{Change, Impact, Kind, difference};
-use super::gpu;
+use super::change::{Change, Impact, Kind, Outcome, difference};
 use super::pairs::Pair;
 use super::side::Objects;
 use super::users::{Export, LOOKUP_LIMIT, Users};
 use crate::format::report::{plural, some_of};
-use crate::model::elf::{self, Arch, Soname, bundle};
+use crate::model::elf::{self, Arch, Soname};
 use crate::model::host::glibc;
 use crate::model::manifest::Policy;
 use crate::model::tree::{Node, Object, Tree};
 use crate::sys::files;
 use crate::sys::paths::{self, show};
-
-#[derive(Default)]
-pub struct Outcome {
-    pub changes: Vec<Change>,
-    /// Sentences that say what could not be compared, and why.
-    pub not_checked: Vec<String>,
-}
 
 struct Context<'a> {
     old: &'a Objects<'a>,
@@ -138,7 +130,6 @@ impl<'a> Context<'a> {
     fn of_pair(&self, pair: Pair<'a>) -> Outcome {
         let mut outcome = Outcome::default();
         self.symbols(pair, &mut outcome);
-        self.gpu_targets(pair, &mut outcome);
         outcome
             .changes
             .extend([self.needs(pair), moved(pair), runpath(pair)].into_iter().flatten());
@@ -167,24 +158,6 @@ impl<'a> Context<'a> {
         let change = Change::new(Impact::Risky, Kind::Symbols, new.path, message);
         let names = lost.iter().map(Export::label).collect();
         outcome.changes.push(change.between(names, Vec::new()).used(uses));
-    }
-
-    fn gpu_targets(&self, [old, new]: Pair<'a>, outcome: &mut Outcome) {
-        let targets = |side: &Objects<'_>, object: Object<'_>| {
-            let bundles = match object.elf.has_gpu_code {
-                true => bundle::read(&side.tree.disk(object.path)),
-                false => Ok(Vec::new()),
-            };
-            bundles.map(|bundles| bundles.concat())
-        };
-        match (targets(self.old, old), targets(self.new, new)) {
-            (Ok(before), Ok(after)) => {
-                outcome.changes.extend(gpu::change(new.path, before, after));
-            }
-            (Err(cause), _) | (_, Err(cause)) => {
-                outcome.not_checked.push(format!("the GPU targets of {}: {cause}", show(new.path)));
-            }
-        }
     }
 
     fn came_from_host(&self, name: &Soname) -> bool {

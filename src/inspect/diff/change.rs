@@ -68,6 +68,14 @@ pub struct Use {
     pub by: Vec<String>,
 }
 
+/// What one part of the comparison found.
+#[derive(Default)]
+pub struct Outcome {
+    pub changes: Vec<Change>,
+    /// What could not be compared, and why.
+    pub not_checked: Vec<String>,
+}
+
 impl Change {
     pub fn new(impact: Impact, kind: Kind, path: impl AsRef<Path>, message: String) -> Self {
         let path = path.as_ref().into();

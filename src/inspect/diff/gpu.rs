@@ -1,15 +1,63 @@
-//! GPUs that a file has lost or gained code for.
+//! GPUs that a file or a folder of kernels has lost or gained code for.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::change::{Change, Impact, Kind, difference};
+use foldhash::{HashMap, HashSet};
+
+use super::change::{Change, Impact, Kind, Outcome, difference};
+use super::pairs::Pair;
+use crate::model::gpu_code::{self, Scope, Survey};
 use crate::model::rocm::GpuTarget;
+use crate::model::tree::{Node, Tree};
 use crate::sys::paths::show;
 
+/// `changed` are the paths that differ.
+pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outcome {
+    let may_matter = |node: &Node| node.elf().is_none_or(|elf| elf.has_gpu_code);
+    if !changed.iter().any(|path| trees.iter().any(|tree| tree.node(path).is_some_and(may_matter)))
+    {
+        return Outcome::default();
+    }
+    let survey = |side: usize| Survey::of(trees[side], Scope::Everything);
+    let surveys: [Survey; 2] = rayon::join(|| survey(0), || survey(1)).into();
+    let successors: HashMap<&Path, &Path> = pairs.iter().map(|[a, b]| (a.path, b.path)).collect();
+    let in_new_tree =
+        |side: usize, path| successors.get(path).filter(|_| side == 0).map_or(path, |to| *to);
+
+    let mut targets: BTreeMap<&Path, [Vec<String>; 2]> = BTreeMap::new();
+    for (side, survey) in surveys.iter().enumerate() {
+        let holders = survey.holders.iter();
+        for holder in holders.filter(|holder| !matches!(holder.kind, gpu_code::Kind::SharedKernels))
+        {
+            let both = targets.entry(in_new_tree(side, &holder.path)).or_default();
+            both[side].extend(holder.entries().map(|entry| entry.target.clone()));
+        }
+    }
+    let (mut outcome, changed) = (Outcome::default(), HashSet::from_iter(changed.iter().copied()));
+    for (side, survey) in surveys.iter().enumerate() {
+        for (path, cause) in &survey.unread {
+            targets.remove(in_new_tree(side, path));
+            let sentence = format!("the GPU targets of {}: {cause}", show(path));
+            if changed.contains(path.as_path()) && !outcome.not_checked.contains(&sentence) {
+                outcome.not_checked.push(sentence);
+            }
+        }
+    }
+    // A program or library that is gone is reported as such.
+    let is_removed = |path: &Path| {
+        trees[1].node(path).is_none()
+            && trees[0].node(path).is_some_and(|node| node.elf().is_some())
+    };
+    let left = targets.into_iter().filter(|(path, _)| !is_removed(path));
+    outcome.changes.extend(left.filter_map(|(path, [old, new])| change(path, old, new)));
+    outcome
+}
+
 /// A lost target is breaking, unless the GPU can still run other code of the file.
-pub fn change(path: &Path, mut old: Vec<String>, mut new: Vec<String>) -> Option<Change> {
+fn change(path: &Path, mut old: Vec<String>, mut new: Vec<String>) -> Option<Change> {
     for targets in [&mut old, &mut new] {
-        targets.sort();
+        targets.sort_by(|a, b| gpu_code::sort_key(a).cmp(&gpu_code::sort_key(b)));
         targets.dedup();
     }
     let (lost, gained) = difference(&old, &new);

@@ -16,6 +16,7 @@ use std::path::Path;
 
 use crate::sys::Result;
 use crate::sys::paths::show;
+use change::Outcome;
 pub use change::{Change, Impact, Kind};
 use files::Compared;
 pub use files::Status;
@@ -40,8 +41,10 @@ pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
     }
     let owners = Owners::new(sides, [&old, &new], &pairs);
     let policy = sides[1].manifest.as_ref().map(|own| own.policy.clone()).unwrap_or_default();
-    let binaries::Outcome { mut changes, mut not_checked } =
-        binaries::compare(&old, &new, &pairs, &policy);
+    let Outcome { mut changes, mut not_checked } = binaries::compare(&old, &new, &pairs, &policy);
+    let of_gpus = gpu::compare([old.tree, new.tree], &pairs, &changed);
+    changes.extend(of_gpus.changes);
+    not_checked.extend(of_gpus.not_checked);
     changes.extend(runtimes::compare([&old, &new], &owners));
     changes.extend(entries.iter().flat_map(|entry| entry.changes(new.tree)));
     not_checked.extend(binaries::for_other_processors(&sides[1].tree, &changed));

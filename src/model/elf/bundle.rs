@@ -1,13 +1,11 @@
 //! The sections in which a host file keeps GPU code.
 
 use std::ops::Range;
-use std::path::Path;
 
 use goblin::elf::section_header::SHT_NOBITS;
 
 pub use super::image::number;
 use super::{Image, Result};
-use crate::model::gpu_code;
 
 /// Offload bundles, which HIP registers when the file is loaded.
 pub const SECTION: &str = ".hip_fatbin";
@@ -15,15 +13,6 @@ pub const OFFLOADING_SECTION: &str = ".llvm.offloading";
 pub const KPACK_SECTION: &str = ".rocm_kpack_ref";
 /// Starts the name of a section that is one entry of a bundle.
 const ENTRY_SECTION: &str = "__CLANG_OFFLOAD_BUNDLE__";
-
-/// The GPU targets of one translation unit, such as `gfx90a:xnack-`.
-pub type Bundle = Vec<String>;
-
-/// The targets of each unit of GPU code in a file.
-pub fn read(path: &Path) -> std::result::Result<Vec<Bundle>, gpu_code::Error> {
-    let units = gpu_code::read(path, gpu_code::Depth::Tables)?.units;
-    Ok(units.iter().map(|unit| unit.targets().into_iter().map(String::from).collect()).collect())
-}
 
 impl Image {
     /// The name of each section with GPU code or a reference to it, and where it is in the file.
