@@ -68,13 +68,18 @@ pub fn single_prefix(unpacked: &Path) -> PathBuf {
 
 /// Unpacks a tar stream, compressed or not, on top of what `folder` holds.
 pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<()> {
+    let count = unpack_entries(input, folder, place)?;
+    if count == 0 { Err(Error::new("the archive is empty")) } else { Ok(()) }
+}
+
+/// As [`unpack`], for a stream that may be empty. Returns the number of its entries.
+pub fn unpack_entries(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<usize> {
     fs_err::create_dir_all(folder)?;
     let mut target = Target { root: folder, real_folders: HashMap::default() };
-    let count = visit(input, &mut |name, entry| {
+    visit(input, &mut |name, entry| {
         let path = place(&confined(name)?).filter(|path| !path.as_os_str().is_empty());
         path.map_or(Ok(()), |path| target.write(entry, &path, place))
-    })?;
-    if count == 0 { Err(Error::new("the archive is empty")) } else { Ok(()) }
+    })
 }
 
 pub type Entry<'a, 'm, 'r> = tar::Entry<'a, Metered<'m, Box<dyn Read + 'r>>>;

@@ -110,6 +110,9 @@ fn links_and_cmake_packages_bring_what_they_name() {
         set_target_properties(tool PROPERTIES IMPORTED_LOCATION \"${_IMPORT_PREFIX}/bin/tool\")\n";
     package("y", tool);
     package("z", "");
+    // Many packages have files in a folder such as `include`; naming it brings none of them.
+    s.link("p/x-dev/usr/docs", "share/common");
+    s.write("p/z-dev/usr/share/common/z", "").write("p/tools/usr/share/common/tool", "");
     s.link(&format!("p/x-dev/{MULTIARCH}/libx.so"), "libx.so.1").write("p/tools/usr/bin/other", "");
     s.link("p/x-dev/usr/include/linked", "../share/headers")
         .write("p/tools/usr/share/headers/a.h", "");
@@ -123,7 +126,7 @@ fn links_and_cmake_packages_bring_what_they_name() {
         "exclude = ['share/doc']\npackages = [{ deb = 'x-dev', dependencies = true }]",
     );
     s.stage("build ./stack").ok();
-    let expected = "bin/tool include/linked include/x.h include/y.h lib/cmake/x/x-config.cmake \
+    let expected = "bin/tool docs include/linked include/x.h include/y.h lib/cmake/x/x-config.cmake \
         lib/cmake/y/y-config.cmake lib/libx.so lib/libx.so.1 lib/liby.so.1 lib/liby.so.1.5 share/headers/a.h";
     assert_eq!(files(&s, "staging"), expected);
     s.write(
@@ -283,4 +286,15 @@ fn micromamba_chooses_versions_that_agree_and_fit_the_stacks_glibc() {
     s.sh("cat stack/stage.lock").says("libx-1-0");
     s.write("stack/app.toml", "packages = [{ conda = 'libx=9' }]");
     build("").exits(2).says("libx =9");
+}
+
+#[test]
+fn a_conda_package_with_no_files_is_no_error() {
+    let s = Sandbox::new();
+    s.write("info/index.json", r#"{"name":"meta","version":"1.2","build":"0","build_number":0}"#);
+    s.sh("tar --zstd -cf info-x.tar.zst info; tar --zstd -cf pkg-x.tar.zst -T /dev/null
+        python3 -m zipfile -c meta.conda *.zst");
+    s.write("data/share/note", "");
+    s.write("stack/x.toml", "packages = [{ path = '../meta.conda' }, { path = '../data' }]");
+    s.sh("stage build ./stack; cat staging/share/stage/manifest.json").says("\"1.2\"");
 }

@@ -36,7 +36,8 @@ pub fn unpack_zip(file: File, folder: &Path, place: Placement<'_>) -> Result<()>
     for index in 0..zip.len() {
         let member = zip.by_index(index).map_err(damaged)?;
         if member.name_raw().ends_with(b".tar.zst") && count < 2 {
-            archive::unpack(member, folder, place)?;
+            // A package that only depends on others has no files.
+            archive::unpack_entries(member, folder, place)?;
             count += 1;
         }
     }

@@ -40,6 +40,11 @@ pub fn keep_needed(
         selection.keep_package(package, "the recipe");
     }
     selection.follow_all()?;
+    // The first package is one of the recipe's own, and nothing is removed from it.
+    let is_link = |path: &Path| matches!(trees[0].node(path), Some(Node::Link(_)));
+    for folder in selection.empty_folders.iter().filter(|folder| !folder.ancestors().any(is_link)) {
+        fs_err::create_dir_all(all[0].root.join(folder))?;
+    }
     let mut is_needed = Vec::new();
     for ((package, unpacked), kept) in pinned.iter().zip(&all).zip(&selection.kept) {
         is_needed.push(!package.is_dependency || !kept.is_empty());
@@ -68,6 +73,7 @@ struct Selection<'a> {
     merged: BTreeMap<&'a Path, (usize, &'a Node)>,
     by_file_name: HashMap<String, Vec<Place<'a>>>,
     kept: Vec<BTreeSet<&'a Path>>,
+    empty_folders: BTreeSet<PathBuf>,
     /// Kept, with what they need not yet looked at.
     waiting: Vec<Place<'a>>,
 }
@@ -89,7 +95,16 @@ impl<'a> Selection<'a> {
             }
         }
         let kept = vec![BTreeSet::new(); trees.len()];
-        Self { trees, unpacked, policy, merged, by_file_name, kept, waiting: Vec::new() }
+        Self {
+            trees,
+            unpacked,
+            policy,
+            merged,
+            by_file_name,
+            kept,
+            empty_folders: BTreeSet::new(),
+            waiting: Vec::new(),
+        }
     }
 
     fn keep(&mut self, (package, path): Place<'a>, user: &str) {
@@ -135,7 +150,8 @@ impl<'a> Selection<'a> {
         Some((real, node, links.into_inner()))
     }
 
-    /// Keeps what makes `path` exist. Of a folder that nothing kept is in, that is all its files.
+    /// Keeps what makes `path` exist. A folder of one package comes with its files. One that many
+    /// share, such as `include`, does not.
     fn keep_path(&mut self, path: &Path, user: &str) -> bool {
         let Some((real, node, mut places)) = self.resolve(path) else { return false };
         let from = self
@@ -144,8 +160,11 @@ impl<'a> Selection<'a> {
         let below = from.take_while(|(path, _)| path.starts_with(&real));
         let below: Vec<Place<'a>> = below.map(|(path, (package, _))| (*package, *path)).collect();
         let is_kept = |(package, path): &Place<'_>| self.kept[*package].contains(path);
-        if !matches!(node, Node::Folder) || !below.iter().any(is_kept) {
-            places.extend(below);
+        let is_shared = below.iter().any(|(package, _)| *package != below[0].0);
+        match node {
+            Node::Folder if below.iter().any(is_kept) => {}
+            Node::Folder if is_shared => _ = self.empty_folders.insert(real),
+            _ => places.extend(below),
         }
         places.into_iter().for_each(|place| self.keep(place, user));
         true

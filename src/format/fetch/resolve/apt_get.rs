@@ -10,6 +10,7 @@ use super::request::{TIME_LIMIT, Wanted, index_folder, require};
 use crate::format::digest::Digest;
 use crate::format::fetch::Fetcher;
 use crate::format::fetch::lock::{Pin, Solution};
+use crate::format::fetch::tool::stdout_of;
 use crate::format::setting::Word;
 use crate::sys::process::Invocation;
 use crate::sys::scratch::{Lock, Scratch};
@@ -74,21 +75,12 @@ impl<'a> Apt<'a> {
             fs_err::create_dir_all(folder.join("lists/partial"))?;
             let list = paths::assignment("Dir::Etc::SourceList", scratch.join("stack.sources"));
             command = command.arg("-o").arg(list).args(option("Dir::State::Lists", "lists"));
-            let update = command.clone().args(["update", "--error-on=any"]).output(TIME_LIMIT);
-            update.map_err(|error| {
-                let cause =
-                    sources.iter().flat_map(Source::address).fold(error.message(), |text, own| {
-                        text.replace(
-                            own.trim_end_matches('/'),
-                            http::redact(&own).trim_end_matches('/'),
-                        )
-                    });
-                Error::new(cause)
-                    .help("check `suite`, `archive` and `keyring` in the stack's [[apt]]")
-            })?;
+            let update = stdout_of(&command.clone().args(["update", "--error-on=any"]), TIME_LIMIT);
+            let help = "check `suite`, `archive` and `keyring` in the stack's [[apt]]";
+            update.map_err(|error| error.help(help))?;
         }
         let words = ["indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Created-By: Packages"];
-        let listed = command.clone().args(words).output(TIME_LIMIT)?;
+        let listed = stdout_of(&command.clone().args(words), TIME_LIMIT)?;
         let lists = listed.lines().filter_map(|line| line.rsplit_once(' '));
         let lists = lists.map(|(address, suite)| (plain(address), suite.into())).collect();
         Ok(Self { command, sources, lists, _lock, _scratch: scratch })
@@ -120,6 +112,7 @@ impl<'a> Apt<'a> {
     ) -> Result<BTreeMap<String, Pin>> {
         let command = self.command.clone().args(words).arg("--print-uris").args(specs);
         // `download` leaves out a file that the working folder already has.
+        // Both streams, since apt explains unmet dependencies on stdout.
         let printed = command.folder("/proc").output(TIME_LIMIT)?;
         printed.lines().filter(|line| line.starts_with('\'')).map(|line| self.pin(line)).collect()
     }

@@ -7,9 +7,10 @@ use serde_json::Value;
 use super::request::{TIME_LIMIT, Wanted, index_folder, request, require};
 use crate::format::fetch::Fetcher;
 use crate::format::fetch::lock::{Pin, Solution, Tool};
+use crate::format::fetch::tool::stdout_of;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
-use crate::sys::{Error, Result, environment, http};
+use crate::sys::{Error, Result, environment};
 
 /// Searched after any channel that a recipe names.
 const DEFAULT_CHANNEL: &str = "conda-forge";
@@ -87,20 +88,14 @@ fn dry_run(
     let command =
         command.arg("--root-prefix").arg(&folder).args(wanted.iter().map(|one| &one.spec));
 
-    // Warnings share the stream with the result.
-    let printed = command.clone().args(["--json", "--quiet"]).run(TIME_LIMIT)?.output;
-    let start = if printed.starts_with('{') { 0 } else { printed.find("\n{").unwrap_or_default() };
-    let result = serde_json::Deserializer::from_str(&printed[start..]).into_iter::<Value>().next();
-    if let Some(Ok(mut result)) = result
-        && let Some(Value::Array(records)) = result.pointer_mut("/actions/LINK").map(Value::take)
-    {
-        return Ok(records);
+    let answer = stdout_of(&command.clone().args(["--json", "--quiet"]), TIME_LIMIT);
+    // Only its text says why a request cannot be met.
+    let answer = answer.map_err(|error| stdout_of(&command, TIME_LIMIT).err().unwrap_or(error))?;
+    let mut answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+    match answer.pointer_mut("/actions/LINK").map(Value::take) {
+        Some(Value::Array(records)) => Ok(records),
+        _ => Err(Error::new("micromamba's answer lists no packages")),
     }
-    // Only its text says why.
-    let cause = command.output(TIME_LIMIT).err().map(|error| error.message());
-    let cause = cause.unwrap_or("micromamba's answer lists no packages".into());
-    let hide = |text: String, address: &&str| text.replace(*address, &http::redact(address));
-    Err(Error::new(addresses.iter().fold(cause, hide)))
 }
 
 fn solution(
