@@ -85,17 +85,10 @@ pub fn kfd_properties(bytes: &[u8]) {
 
 pub fn package_archive(bytes: &[u8]) {
     on_disk("package", bytes, |folder, file| {
-        let origin = Origin {
-            kind: OriginKind::Archive,
-            name: String::new(),
-            sha256: Digest::of(""),
-            commit: None,
-            version: None,
-            license: None,
-            depends: Vec::new(),
-        };
+        let origin = Origin::new(OriginKind::Archive, String::new(), Digest::of(""));
         let root = folder.join("inner/tree");
-        _ = package::unpack_file(file, &[], &mut Unpacked { root, origin, old_roots: Vec::new() });
+        let mut unpacked = Unpacked { root, origin, old_roots: Vec::new() };
+        _ = package::unpack_file(file, &[], false, &mut unpacked);
         assert!(
             files::list(folder).iter().all(|entry| entry == file || entry.ends_with("inner")),
             "an entry got out"

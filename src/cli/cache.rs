@@ -59,7 +59,7 @@ fn size(text: &str) -> Result<u64, String> {
         .trim()
         .parse::<f64>()
         .ok()
-        .filter(|number| *number >= 0.0);
+        .filter(|number| number.is_finite() && *number >= 0.0);
     number
         .map(|number| (number * 1024_f64.powi(power as i32)) as u64)
         .ok_or_else(|| "a size is like 500M or 20G".into())
@@ -116,4 +116,19 @@ fn overview(store: &Store, items: &[Item]) -> String {
         );
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn a_size_has_a_binary_unit_or_none() {
+        for (text, bytes) in [("0", 0), ("12B", 12), (" 1.5 kib", 1536), ("20G", 20 << 30)] {
+            assert_eq!(size(text), Ok(bytes));
+        }
+        for text in ["", "G", "-1", "inf", "2é", "1 000"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
 }

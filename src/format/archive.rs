@@ -116,9 +116,13 @@ pub fn visit<'b>(
     Ok(count)
 }
 
+/// The tar crate quotes the bytes that it could not read, which may be anything.
+#[derive(Debug, thiserror::Error)]
+#[error("not a tar archive, or a damaged one ({:.120})", show(.0.to_string()))]
+struct Damaged(#[source] io::Error);
+
 fn damaged(error: io::Error) -> Error {
-    let cause: String = show(error.to_string()).chars().take(120).collect();
-    Error::new(format!("not a tar archive, or a damaged one ({cause})"))
+    Error::of(Damaged(error))
 }
 
 fn refuse(name: &Path, cause: &str) -> Error {
@@ -247,5 +251,51 @@ impl Target<'_> {
             // Devices, FIFOs and global headers have no place in a prefix.
             _ => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Files, folders and links whose names and targets collide and climb.
+    fn random_tar(random: &mut fastrand::Rng, outside: &Path) -> Vec<u8> {
+        let name = |random: &mut fastrand::Rng| {
+            let parts =
+                (0..random.usize(1..4)).map(|_| ["a", "a", "b", "b", ".", ".."][random.usize(..6)]);
+            parts.collect::<Vec<_>>().join("/")
+        };
+        let mut archive = tar::Builder::new(Vec::new());
+        for _ in 0..random.usize(1..7) {
+            let kinds =
+                [EntryType::Regular, EntryType::Directory, EntryType::Symlink, EntryType::Link];
+            let (mut header, own) = (tar::Header::new_gnu(), name(random));
+            header.as_old_mut().name[..own.len()].copy_from_slice(own.as_bytes());
+            header.set_entry_type(kinds[random.usize(..4)]);
+            let target =
+                if random.u8(..5) == 0 { outside.into() } else { PathBuf::from(name(random)) };
+            header.set_link_name_literal(paths::bytes(&target)).unwrap();
+            header.set_mode(0o644);
+            header.set_size(0);
+            header.set_cksum();
+            archive.append(&header, io::empty()).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    #[test]
+    fn no_archive_touches_anything_outside_its_folder() {
+        let (mut random, top) = (fastrand::Rng::with_seed(4), tempfile::tempdir().unwrap());
+        let (outside, mut accepted) = (top.path(), 0);
+        std::fs::write(outside.join("b"), "precious").unwrap();
+        for _ in 0..1000 {
+            let (archive, folder) = (random_tar(&mut random, outside), outside.join("tree"));
+            accepted +=
+                usize::from(unpack(&archive[..], &folder, &|path| Some(path.into())).is_ok());
+            files::remove(&folder).unwrap();
+            assert_eq!(files::list(outside), [outside.join("b")]);
+            assert_eq!(files::read(&outside.join("b"), 100).unwrap(), b"precious");
+        }
+        assert!((50..950).contains(&accepted), "{accepted} were accepted");
     }
 }

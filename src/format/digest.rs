@@ -120,3 +120,23 @@ impl<W: Write> Write for Hashing<W> {
         self.inner.flush()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_is_read_as_tools_print_it_and_nothing_else_is() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..200 {
+            let digest = Digest::of(random.u64(..).to_le_bytes());
+            let mut text = digest.to_string();
+            for written in [format!(" sha256:{text}\n"), text.to_uppercase()] {
+                assert_eq!(written.parse(), Ok(digest));
+            }
+            let at = random.usize(..63);
+            text.replace_range(at..at + 2, ["g0", "+1", "é", "0", "000"][random.usize(..5)]);
+            assert!(text.parse::<Digest>().is_err(), "{text}");
+        }
+    }
+}

@@ -31,9 +31,17 @@ pub struct Origin {
     /// For a Debian package, the names in its `Depends`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends: Vec<String>,
+    /// For a Debian package, the distribution that built it, where the package shows that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<String>,
 }
 
 impl Origin {
+    pub fn new(kind: OriginKind, name: String, sha256: Digest) -> Self {
+        let (commit, version, license, depends, distribution) = Default::default();
+        Self { kind, name, sha256, commit, version, license, depends, distribution }
+    }
+
     /// The package that it depends on for the library `stem`.so.`major`, going by their names.
     pub fn dependency_with(&self, stem: &str, major: Option<&str>) -> Option<&str> {
         let letters = |name: &str| name.to_ascii_lowercase().replace(['-', '_', '.'], "");

@@ -58,3 +58,35 @@ impl fmt::Display for Pattern {
         f.write_str(&self.text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str, path: &str) -> bool {
+        Pattern::try_from(pattern.to_owned()).unwrap().matches(path.as_ref())
+    }
+
+    #[test]
+    fn a_star_stays_in_its_folder_and_a_folder_takes_its_contents() {
+        assert!(matches("lib/*.a", "lib/x.a") && !matches("lib/*.a", "lib/deep/x.a"));
+        assert!(matches("**/*.a", "lib/deep/x.a") && matches("./share/d*/", "share/doc/x"));
+        for outside in ["", ".", "/lib", "../lib", "lib/[a"] {
+            assert!(Pattern::try_from(outside.to_owned()).is_err(), "{outside}");
+        }
+    }
+
+    #[test]
+    fn a_plain_path_matches_what_its_glob_would() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let mut path = || {
+            let parts = (0..random.usize(1..4)).map(|_| ["a", "ab", "a.b"][random.usize(..3)]);
+            parts.collect::<Vec<_>>().join("/")
+        };
+        for _ in 0..200 {
+            let (plain, path) = (path(), path());
+            let glob = plain.replace('a', "[a]");
+            assert_eq!(matches(&plain, &path), matches(&glob, &path), "{plain} {path}");
+        }
+    }
+}

@@ -1,7 +1,8 @@
 //! A CycloneDX bill of materials, made from a manifest. It has no serial number and no time.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,7 +11,21 @@ use crate::format::json;
 pub use crate::format::listing::SBOM as PATH;
 use crate::format::listing::{Content, Origin, OriginKind};
 use crate::model::manifest::{Component, Manifest};
-use crate::sys::paths;
+use crate::sys::{http, paths};
+
+/// What a package URL must encode.
+const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
+
+/// The SPDX identifiers that ROCm and what it loads are under. Any other text is given as a name,
+/// which is never wrong: "BSD" and "GPL" look like identifiers, and are none.
+const SPDX_LICENSES: &str = "0BSD Apache-2.0 Artistic-1.0-Perl Artistic-2.0 blessing BSD-1-Clause \
+    BSD-2-Clause BSD-3-Clause BSD-4-Clause BSL-1.0 bzip2-1.0.6 CC0-1.0 CC-BY-4.0 curl ICU ISC MIT \
+    MIT-0 MPL-2.0 NCSA OpenSSL PSF-2.0 Python-2.0 TCL Unicode-3.0 Unlicense X11 Zlib";
+/// These may end in `-only`, `-or-later` or `+`.
+const SPDX_GNU_LICENSES: &str = "GPL-1.0 GPL-2.0 GPL-3.0 LGPL-2.0 LGPL-2.1 LGPL-3.0 AGPL-3.0";
+const SPDX_EXCEPTIONS: &str =
+    "LLVM-exception GCC-exception-2.0 GCC-exception-3.1 Linux-syscall-note Classpath-exception-2.0";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,16 +95,18 @@ fn origin(origin: &Origin, reference: String) -> Part {
     let property =
         |name: &str, value: &str| json!({ "name": format!("stage:{name}"), "value": value });
     let package = package(origin);
+    // A manifest of an earlier release may have a conda token in it.
+    let name = http::redact(&origin.name);
     let commit = origin.commit.iter().map(|commit| property("commit", commit));
     Part {
         kind: "library",
         reference,
-        name: package.as_ref().map_or(origin.name.as_str(), |(name, _)| name).into(),
+        name: package.as_ref().map_or(name.as_str(), |(name, _)| name).into(),
         version: origin.version.clone().or_else(|| origin.commit.clone()),
         hashes: hashes(origin.sha256),
         licenses: origin.license.as_deref().map(licenses),
         purl: package.map(|(_, purl)| purl),
-        properties: [property("origin", &origin.name)].into_iter().chain(commit).collect(),
+        properties: [property("origin", &name)].into_iter().chain(commit).collect(),
         components: Vec::new(),
     }
 }
@@ -115,18 +132,15 @@ fn package(origin: &Origin) -> Option<(&str, String)> {
             let (version, arch) = rest.split_once('_')?;
             // The file's name lacks the epoch.
             let version = encode(origin.version.as_deref().unwrap_or(version));
-            Some((name, format!("pkg:deb/debian/{}@{version}?arch={}", encode(name), encode(arch))))
+            let (from, arch) = (encode(origin.distribution.as_deref()?), encode(arch));
+            Some((name, format!("pkg:deb/{from}/{}@{version}?arch={arch}", encode(name))))
         }
         _ => None,
     }
 }
 
-fn encode(text: &str) -> String {
-    let spell = |byte: u8| match byte.is_ascii_alphanumeric() || b".-_~:".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    text.bytes().map(spell).collect()
+fn encode(text: &str) -> impl Display {
+    utf8_percent_encode(text, RESERVED)
 }
 
 fn hashes(digest: Digest) -> [Value; 1] {
@@ -135,16 +149,48 @@ fn hashes(digest: Digest) -> [Value; 1] {
 
 /// Packages state licences in SPDX's syntax or in words, and CycloneDX has a field for each.
 fn licenses(text: &str) -> [Value; 1] {
-    let spaced = text.replace(['(', ')'], " ");
-    let words: Vec<&str> = spaced.split_whitespace().collect();
-    let fits = |(index, word): (usize, &&str)| match index % 2 {
-        0 => word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-+".contains(&byte)),
-        _ => matches!(*word, "AND" | "OR" | "WITH"),
-    };
-    match words.len() % 2 == 1 && words.iter().enumerate().all(fits) {
+    match is_spdx_expression(text) {
         true => [json!({ "expression": text })],
         false => [json!({ "license": { "name": text } })],
     }
+}
+
+fn is_spdx_expression(text: &str) -> bool {
+    let is_in = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let is_license = |word: &str| {
+        let bare = ["-only", "-or-later", "+"].iter().find_map(|ending| word.strip_suffix(ending));
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
+        is_in(SPDX_LICENSES, word)
+            || is_in(SPDX_GNU_LICENSES, bare.unwrap_or(word))
+            || word.strip_prefix("LicenseRef-").is_some_and(|own| own.bytes().all(is_plain))
+    };
+    let (mut depth, mut after) = (0, After::Operator);
+    for word in text.replace('(', " ( ").replace(')', " ) ").split_whitespace() {
+        after = match (after, word) {
+            (After::Operator, "(") => {
+                depth += 1;
+                After::Operator
+            }
+            (After::Operator, _) if is_license(word) => After::License,
+            (After::License, "WITH") => After::With,
+            (After::With, _) if is_in(SPDX_EXCEPTIONS, word) => After::Term,
+            (After::License | After::Term, "AND" | "OR") => After::Operator,
+            (After::License | After::Term, ")") if depth > 0 => {
+                depth -= 1;
+                After::Term
+            }
+            _ => return false,
+        };
+    }
+    depth == 0 && matches!(after, After::License | After::Term)
+}
+
+/// What the last word of a licence expression was.
+enum After {
+    Operator,
+    License,
+    With,
+    Term,
 }
 
 #[cfg(test)]
@@ -152,18 +198,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_debian_package_keeps_its_epoch_and_other_origins_have_no_purl() {
-        let origin = |kind| Origin {
-            kind,
-            name: "pool/main/l/llvm-toolchain-15/libllvm15_15.0.6-4+b1_amd64.deb".into(),
-            sha256: Digest::of(""),
-            commit: None,
+    fn a_deb_has_a_purl_with_its_epoch_if_its_distribution_is_known() {
+        let file = "pool/main/l/llvm-toolchain-15/libllvm15_15.0.6-4+b1_amd64.deb";
+        let origin = |distribution: Option<&str>| Origin {
             version: Some("1:15.0.6-4+b1".into()),
-            license: None,
-            depends: Vec::new(),
+            distribution: distribution.map(Into::into),
+            ..Origin::new(OriginKind::Deb, file.into(), Digest::of(""))
         };
-        let purl = "pkg:deb/debian/libllvm15@1:15.0.6-4%2Bb1?arch=amd64";
-        assert_eq!(package(&origin(OriginKind::Deb)), Some(("libllvm15", purl.into())));
-        assert_eq!(package(&origin(OriginKind::Archive)), None);
+        let purl = "pkg:deb/ubuntu/libllvm15@1:15.0.6-4%2Bb1?arch=amd64";
+        assert_eq!(package(&origin(Some("ubuntu"))), Some(("libllvm15", purl.into())));
+        assert_eq!(package(&origin(None)), None);
+    }
+
+    #[test]
+    fn only_real_identifiers_make_an_expression() {
+        for text in ["MIT", "(NCSA OR GPL-2.0+) AND Apache-2.0 WITH LLVM-exception"] {
+            assert!(is_spdx_expression(text), "{text}");
+        }
+        for text in
+            ["BSD", "", "MIT AND", "(MIT", "MIT)", "MIT WITH Zlib", "MIT-only", "MIT or ISC"]
+        {
+            assert!(!is_spdx_expression(text), "{text}");
+        }
     }
 }

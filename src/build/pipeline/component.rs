@@ -210,15 +210,8 @@ impl<'a> Component<'a> {
         let of_source = |(name, index): &(&Name, SourceFiles)| {
             let checkout = self.context.checkout(name).ok()?;
             let name = checkout.address.clone().unwrap_or_else(|| name.to_string());
-            Some(Origin {
-                kind: checkout.kind,
-                name,
-                sha256: index.digest,
-                commit: checkout.commit.clone(),
-                version: None,
-                license: None,
-                depends: Vec::new(),
-            })
+            let origin = Origin::new(checkout.kind, name, index.digest);
+            Some(Origin { commit: checkout.commit.clone(), ..origin })
         };
         installed.origins.iter().cloned().chain(self.sources.iter().filter_map(of_source)).collect()
     }

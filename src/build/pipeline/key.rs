@@ -75,6 +75,9 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
         inputs.add(Facet::Recipe, "named packages", list(named.map(|package| &package.name)));
         inputs.add(Facet::Recipe, "allow-host", json::compact(&stack.policy.allow_host));
     }
+    if let Some(method) = Pinned::unpacking_method(packages) {
+        inputs.add(Facet::Recipe, "unpacking", method);
+    }
     if !recipe.patches.is_empty() {
         inputs.add(Facet::Recipe, "patches", list(recipe.patches.iter().map(|patch| patch.digest)));
     }

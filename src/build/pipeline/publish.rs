@@ -170,7 +170,8 @@ fn write_manifest(manifest: &Manifest, folder: &Path) -> Result<()> {
 /// The hashes came from the store a moment ago, so the manifest rule has nothing to add.
 fn inspect(context: &Context<'_>, folder: &Path) -> Result<Vec<Finding>> {
     let policy = Policy { gpu: context.request.gpus.clone(), ..Policy::default() };
-    let options = Options { policy, ignore: vec![RuleId::Manifest], ..Options::default() };
+    let store = Some(context.request.store.root.clone());
+    let options = Options { policy, store, ignore: vec![RuleId::Manifest], ..Options::default() };
     verify::verify(folder, &context.request.host, &options)
 }
 

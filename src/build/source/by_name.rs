@@ -1,14 +1,14 @@
 //! All packages of one recipe pinned, with those that it names resolved through the lock file.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use super::conda;
 use super::package::{From, Pinned};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
 use crate::format::fetch::resolve::{self, Wanted, debian};
-use crate::format::fetch::{Fetcher, Pin, Solution};
+use crate::format::fetch::{Fetcher, Pin, Solution, channel};
 use crate::format::listing::{OriginKind, package_name};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, paths};
 
 /// The recipe's own in its order, then their dependencies.
 pub fn pin_all<'a>(
@@ -36,7 +36,8 @@ pub fn pin_all<'a>(
     let mut of_conda = Solution::default();
     if !condas.is_empty() {
         let glibc = stack.policy.glibc.as_ref().map(ToString::to_string);
-        of_conda = resolve::conda::together(fetcher, component, &condas, glibc, &channel_address)?;
+        let address = |name: &str| Ok(channel::address(name));
+        of_conda = resolve::conda::together(fetcher, component, &condas, glibc, &address)?;
     }
 
     let pinned = |pin: &Pin, kind, package: Option<&'a Package>| Pinned {
@@ -44,9 +45,10 @@ pub fn pin_all<'a>(
         sha256: pin.sha256,
         include: package.map_or(&[], |package| &package.include),
         is_dependency: package.is_none(),
+        keeps_opt: false,
         from: match kind {
             OriginKind::Deb => From::Deb(debian::archive_of(pin, &stack.apt)),
-            _ => From::Conda,
+            _ => From::Url(channel::address(&pin.file)),
         },
     };
     let mut all = Vec::new();
@@ -70,7 +72,8 @@ pub fn pin_all<'a>(
             solution.dependencies.iter().filter(|(name, _)| !stated.contains(name.as_str()));
         all.extend(others.map(|(_, pin)| pinned(pin, kind, None)));
     }
-    Ok(all)
+    let keeps_opt = names_opt(recipe);
+    Ok(all.into_iter().map(|one| Pinned { keeps_opt, ..one }).collect())
 }
 
 /// The packages that this recipe, or one that it needs, lists itself. They are never taken again
@@ -87,7 +90,15 @@ fn stated_names<'a>(stack: &'a Stack, recipe: &'a Recipe, kind: OriginKind) -> B
     packages.filter_map(name).collect()
 }
 
-fn channel_address(channel: &str) -> Result<String> {
-    const FILE: &str = "/noarch/repodata.json";
-    Ok(conda::address(&format!("{channel}{FILE}"))?.trim_end_matches(FILE).into())
+/// Whether any path in a recipe starts with `opt`, so that it counts on files being there.
+fn names_opt(recipe: &Recipe) -> bool {
+    let globs = [&recipe.provides, &recipe.exclude, &recipe.build_only].into_iter().flatten();
+    let globs = globs.chain(recipe.packages().iter().flat_map(|package| &package.include));
+    let globs = globs.chain(recipe.exceptions.iter().map(|exception| &exception.path));
+    let links = recipe.links.iter().flat_map(|(link, target)| {
+        [link.clone(), paths::confine(&paths::parent(link).join(target)).unwrap_or_default()]
+    });
+    let patched = recipe.patches.iter().flat_map(|patch| patch.paths().map(PathBuf::from));
+    let mut all = globs.map(|glob| glob.to_string().into()).chain(links).chain(patched);
+    all.any(|path: PathBuf| path.starts_with("opt"))
 }

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::package::{Pinned, Unpacked, is_licence};
+use super::package::{Pinned, is_licence};
+use super::unpacked::Unpacked;
 use crate::build::prefix;
 use crate::format::listing::OriginKind;
 use crate::format::pattern::Pattern;

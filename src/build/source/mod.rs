@@ -6,8 +6,12 @@ mod conda;
 mod deb;
 mod dependencies;
 pub mod package;
+mod placeholder;
+mod unpacked;
 
 pub use by_name::pin_all;
 pub use checkouts::{Checkouts, SourceFiles, patch_tree};
 pub use dependencies::keep_needed;
-pub use package::{Pinned, Unpacked};
+pub use package::Pinned;
+#[cfg(any(fuzzing, test))]
+pub use unpacked::Unpacked;

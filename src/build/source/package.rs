@@ -1,54 +1,69 @@
 //! Prebuilt packages of any kind: pinned, then unpacked.
 
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::unpacked::Unpacked;
 use super::{conda, deb};
+use crate::build::prefix;
 use crate::build::recipe::{Package, PackageFile};
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::fetch::resolve::debian::{self, Archive};
-use crate::format::fetch::{FetchError, Fetcher, Index, Purpose, public_name};
-use crate::format::listing::{Origin, OriginKind};
+use crate::format::fetch::{FetchError, Fetcher, Index, Purpose, channel, public_name};
+use crate::format::listing::{self, Entry, Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::model::manifest;
+use crate::sys::files::{self, Stamp};
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files};
+use crate::sys::{Error, Result};
+
+/// Raised when a release unpacks a conda or Debian package differently.
+const METHOD: u32 = 2;
 
 /// A package whose hash is known. Nothing has been downloaded yet.
 pub struct Pinned<'a> {
+    /// With no secret and no path of this machine.
     pub name: String,
     pub sha256: Digest,
     pub include: &'a [Pattern],
     /// Whether only the files that the other packages need are taken from it.
     pub is_dependency: bool,
+    /// A `.deb` that installs into `/opt/rocm-X` stays there if its recipe names `opt/`.
+    pub(super) keeps_opt: bool,
     pub(super) from: From<'a>,
 }
 
 pub(super) enum From<'a> {
-    Conda,
     Deb(Archive),
-    Url(&'a str),
-    File(&'a Path),
+    Url(String),
+    /// With what `stat` said of it before it was hashed.
+    File(&'a Path, Stamp),
     Folder(Index),
 }
 
-pub struct Unpacked {
-    pub root: PathBuf,
-    pub origin: Origin,
-    /// Absolute folders that stand for the package's root in its text files.
-    pub old_roots: Vec<PathBuf>,
+impl Pinned<'_> {
+    /// For a component's key: what shapes its files, beside the packages and their `include`.
+    pub fn unpacking_method(all: &[Self]) -> Option<String> {
+        let is_package = |one: &&Self| {
+            [".deb", ".conda", ".tar.bz2"].iter().any(|ending| one.name.ends_with(ending))
+        };
+        let opt = if all.iter().find(is_package)?.keeps_opt { ", keeping opt" } else { "" };
+        Some(format!("method {METHOD}{opt}"))
+    }
 }
 
 impl Fetcher<'_> {
     /// A package that is given by its file. [`super::pin_all`] takes names too.
     pub fn pin<'a>(&self, package: &'a Package) -> Result<Pinned<'a>> {
         let (name, sha256, from) = match &package.file {
-            PackageFile::Conda { name, sha256 } => (public_name(name), *sha256, From::Conda),
+            PackageFile::Conda { name, sha256 } => {
+                (channel::public_name(name), *sha256, From::Url(channel::address(name)))
+            }
             PackageFile::Deb { name, sha256 } => {
                 (name.clone(), *sha256, From::Deb(Archive::Mirror(None)))
             }
-            PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url)),
+            PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url.clone())),
             PackageFile::Apt(wanted) | PackageFile::CondaSpec(wanted) => {
                 return Err(Error::new(format!("{} must be given by its file here", wanted.spec)));
             }
@@ -63,7 +78,10 @@ impl Fetcher<'_> {
                         )?;
                         (index.digest, From::Folder(index))
                     }
-                    false => (Digest::of_file(path)?, From::File(path)),
+                    false => {
+                        let stamp = Stamp::of(&files::open(path)?.1);
+                        (Digest::of_file(path)?, From::File(path, stamp))
+                    }
                 };
                 if let Some(expected) = expected.filter(|expected| *expected != found) {
                     return Err(Error::of(FetchError::Checksum {
@@ -75,41 +93,61 @@ impl Fetcher<'_> {
                 (paths::name(path).into(), found, from)
             }
         };
-        Ok(Pinned { name, sha256, include: &package.include, is_dependency: false, from })
+        Ok(Pinned {
+            name,
+            sha256,
+            include: &package.include,
+            is_dependency: false,
+            keeps_opt: false,
+            from,
+        })
     }
 
     /// Fetches a package if need be, and unpacks it into the new folder `folder`.
     pub fn unpack(&self, package: &Pinned<'_>, folder: &Path) -> Result<Unpacked> {
-        let Pinned { name, sha256, include, from, .. } = package;
-        let origin = Origin {
-            kind: OriginKind::Archive,
-            name: name.clone(),
-            sha256: *sha256,
-            commit: None,
-            version: None,
-            license: None,
-            depends: Vec::new(),
-        };
+        let Pinned { name, sha256, include, from, keeps_opt, .. } = package;
+        let origin = Origin::new(OriginKind::Archive, name.clone(), *sha256);
         let mut unpacked = Unpacked { root: folder.into(), origin, old_roots: Vec::new() };
         let file = match from {
-            From::Conda => self.download(&conda::address(name)?, *sha256)?,
             From::Deb(archive) => debian::download(self, archive, name, *sha256)?,
             From::Url(url) => self.download(url, *sha256)?,
-            From::File(path) => path.into(),
+            From::File(path, _) => path.into(),
             From::Folder(index) => {
-                let wanted = index.files.iter().filter(|entry| is_included(include, &entry.path));
-                crate::build::prefix::write_tree(
-                    folder,
-                    &wanted.map(|entry| (index.root.as_path(), entry)).collect::<Vec<_>>(),
-                )?;
-                unpacked.origin.kind = OriginKind::Folder;
-                unpacked.old_roots.push(index.root.clone());
+                copy_folder(index, include, &mut unpacked)?;
                 return without_stage_files(unpacked);
             }
         };
-        unpack_file(&file, include, &mut unpacked).map_err(files::naming(name.as_ref()))?;
+        let result = unpack_file(&file, include, *keeps_opt, &mut unpacked);
+        // The hash finds a write in the same tick of the clock, and `stat` one that was undone.
+        if let From::File(path, stamp) = from
+            && (Stamp::of(&files::open(path)?.1) != *stamp || Digest::of_file(path)? != *sha256)
+        {
+            return Err(changed_meanwhile(path));
+        }
+        result.map_err(files::naming(name.as_ref()))?;
         without_stage_files(unpacked)
     }
+}
+
+/// The key was made from the earlier bytes, so the later ones must not be stored under it.
+fn changed_meanwhile(path: &Path) -> Error {
+    Error::new(format!("{} changed during the build", show(path))).help("build again")
+}
+
+fn copy_folder(index: &Index, include: &[Pattern], unpacked: &mut Unpacked) -> Result<()> {
+    let wanted = index.files.iter().filter(|entry| is_included(include, &entry.path));
+    let wanted: Vec<(&Path, &Entry)> = wanted.map(|entry| (index.root.as_path(), entry)).collect();
+    prefix::write_tree(&unpacked.root, &wanted)?;
+    let copies = listing::describe(&unpacked.root)?;
+    for (_, Entry { path, content, .. }) in wanted {
+        let at = copies.binary_search_by_key(&paths::bytes(path), |copy| paths::bytes(&copy.path));
+        if !at.is_ok_and(|at| copies[at].content == *content) {
+            return Err(changed_meanwhile(&index.root.join(path)));
+        }
+    }
+    unpacked.origin.kind = OriginKind::Folder;
+    unpacked.old_roots.push(index.root.clone());
+    Ok(())
 }
 
 /// A tree that stage made may be a package, but its manifest describes another prefix.
@@ -131,14 +169,19 @@ fn is_included(include: &[Pattern], path: &Path) -> bool {
 }
 
 /// The first bytes tell the kind: a download has no name in the store.
-pub fn unpack_file(path: &Path, include: &[Pattern], unpacked: &mut Unpacked) -> Result<()> {
+pub fn unpack_file(
+    path: &Path,
+    include: &[Pattern],
+    keeps_opt: bool,
+    unpacked: &mut Unpacked,
+) -> Result<()> {
     let (file, _) = files::open(path)?;
     let mut magic = [0; 8];
     file.read_at(&mut magic, 0)?;
     let folder = unpacked.root.clone();
     let place = |path: &Path| is_included(include, path).then(|| path.to_owned());
     if magic == *b"!<arch>\n" {
-        return deb::unpack(file, &folder, &place, unpacked);
+        return deb::unpack(file, &place, keeps_opt, unpacked);
     }
     if magic.starts_with(b"PK") {
         conda::unpack_zip(file, &folder, &|path| match path.starts_with("info") {
@@ -152,5 +195,5 @@ pub fn unpack_file(path: &Path, include: &[Pattern], unpacked: &mut Unpacked) ->
     unpacked.root = archive::single_prefix(&folder);
     let root = unpacked.root.clone();
     conda::settle(&root, unpacked)?;
-    crate::build::prefix::retain(&root, |path| is_included(include, path))
+    prefix::retain(&root, |path| is_included(include, path))
 }

@@ -1,6 +1,7 @@
 //! Folders, git repositories and archives, turned into files with a known hash.
 
 pub mod apt;
+pub mod channel;
 mod download;
 mod git;
 mod index;

@@ -48,13 +48,20 @@ fn wait_or_give_up(error: Error, attempts: u32) -> Result<()> {
 /// How long to wait after this many attempts. `None` gives up.
 fn pause(failure: &Failure, attempts: u32) -> Option<Duration> {
     let (first, asked, limit) = match failure {
-        Failure::Status { status, retry_after, .. } => match status.as_u16() {
+        Failure::Status { status, retry_after, explanation } => match status.as_u16() {
             429 => (FIRST_PAUSE_WHEN_THROTTLED, *retry_after, ATTEMPTS),
-            408 | 500 | 502..=504 | 520..=524 => (FIRST_PAUSE, *retry_after, ATTEMPTS),
+            501 | 505 => return None,
+            408 | 500.. => (FIRST_PAUSE, *retry_after, ATTEMPTS),
+            // S3's status for an upload that stalled.
+            400 if explanation.as_ref()?.code.as_deref() == Some("RequestTimeout") => {
+                (FIRST_PAUSE, None, ATTEMPTS)
+            }
             _ => return None,
         },
+        Failure::Silent(_) | Failure::CutOff { cause: ureq::Error::Timeout(_), .. } => {
+            (FIRST_PAUSE, None, ATTEMPTS_AFTER_SILENCE)
+        }
         Failure::Connection(_) | Failure::CutOff { .. } => (FIRST_PAUSE, None, ATTEMPTS),
-        Failure::Silent(_) => (FIRST_PAUSE, None, ATTEMPTS_AFTER_SILENCE),
         Failure::Untrusted(_) | Failure::Handshake(_) | Failure::Invalid(_) => return None,
     };
     (attempts < limit).then(|| asked.unwrap_or(first * 2_u32.pow(attempts - 1)))

@@ -40,6 +40,119 @@ fn a_deb_moves_from_usr_and_its_multiarch_folder() {
 }
 
 #[test]
+fn a_deb_under_opt_rocm_moves_to_the_top_unless_the_recipe_names_opt() {
+    let s = Sandbox::new();
+    s.library("d/opt/rocm-6.4.1/lib/libx.so.1", ANSWER, "-Wl,-rpath,/opt/rocm-6.4.1/lib");
+    s.program("d/opt/rocm-6.4.1/bin/app", ASKS, "d/opt/rocm-6.4.1/lib/libx.so.1");
+    s.link("d/opt/rocm", "rocm-6.4.1").link("d/usr/bin/app", "/opt/rocm/bin/app");
+    s.link("d/opt/rocm-6.4.1/lib/libx.so", "/opt/rocm-6.4.1/lib/libx.so.1");
+    s.write("d/opt/rocm-6.4.1/share/x", "").write("d/usr/share/doc/x/copyright", "");
+    s.write(
+        "d/DEBIAN/control",
+        "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: <a@example.com>\nDescription: x\n",
+    );
+    s.sh("chmod 755 d/DEBIAN; dpkg-deb -b d x_1_all.deb");
+    let listed = |more: &str| {
+        s.write("stack/x.toml", format!("[[packages]]\npath = '../x_1_all.deb'\n{more}"))
+            .build("")
+            .ok();
+        s.sh("cd staging; find . ! -type d ! -path './share/stage/*' | sort | xargs").stdout
+    };
+    assert_eq!(
+        listed(""),
+        "./bin/app ./lib/libx.so ./lib/libx.so.1 ./share/doc/x/copyright ./share/x\n"
+    );
+    s.sh("staging/bin/app; test -f staging/lib/libx.so; stage pack staging -o a.tar");
+    s.sh("tar -xOf a.tar --wildcards '*sbom.cdx.json'").says("x_1_all.deb").never_says("pkg:deb");
+    assert_eq!(listed("include = ['share']"), "./share/doc/x/copyright ./share/x\n");
+    assert_eq!(
+        listed("include = ['opt/*/share']"),
+        "./opt/rocm-6.4.1/share/x ./share/doc/x/copyright\n"
+    );
+}
+
+#[test]
+fn a_package_that_is_edited_during_the_build_is_not_stored_under_its_old_key() {
+    for package in ["p", "p.tar"] {
+        let s = Sandbox::new();
+        let save = "echo $0 > p/share/data; tar -C p -cf p.tar share";
+        s.sh("mkdir -p p/share");
+        s.script(save).arg("first").ok();
+        // The remote cache is asked after the key is made and before the package is read.
+        let edit = std::sync::Mutex::new(Some(s.script(save).arg("other")));
+        let cache = Relay::start(0, move |_, _| {
+            edit.lock().unwrap().take().map(Cmd::ok);
+            Verdict::status("404 Not Found")
+        });
+        let build = from_file(&s, package).words("--remote-cache s3://a --remote-read-only");
+        let build = build.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", cache.port));
+        build.env("no_proxy", "127.0.0.1").exits(2).says("changed during the build");
+        s.script(save).arg("first").ok();
+        from_file(&s, package).ok();
+        assert_eq!(s.read("staging/share/data"), "first\n");
+    }
+}
+
+/// Makes `own/noarch/x-1-0.conda` of the folder `p`, whose `files` have `PREFIX` for a placeholder.
+fn conda_package(s: &Sandbox, files: &[(&str, &str)]) -> String {
+    const PLACEHOLDER: &str = "/build/_h_env_placehold_placehold";
+    let listed = files.iter().map(|(path, text)| {
+        s.write(format!("p/{path}"), text.replace("PREFIX", PLACEHOLDER));
+        serde_json::json!({ "_path": path, "file_mode": "text", "prefix_placeholder": PLACEHOLDER })
+    });
+    let paths = serde_json::json!({ "paths": listed.collect::<Vec<_>>() });
+    s.write("p/info/paths.json", paths.to_string());
+    s.write("p/info/index.json", r#"{"name":"x","version":"1","license":"BSD"}"#);
+    s.sh("mkdir -p own/noarch; cd p; chmod +x bin/*; tar --zstd -cf ../info-x.tar.zst info; rm -r info; tar --zstd -cf ../pkg-x.tar.zst *
+          cd ..; python3 -m zipfile -c own/noarch/x-1-0.conda *.zst");
+    s.sha256("own/noarch/x-1-0.conda")
+}
+
+#[test]
+fn a_conda_placeholder_in_a_script_or_in_clangs_settings_becomes_relative() {
+    let s = Sandbox::new();
+    s.write("p/share/data", "found").write("p/include/own.h", "from_the_tree");
+    let hash = conda_package(
+        &s,
+        &[
+            ("bin/tool", "#!PREFIX/bin/python3\nprint('ran')\n"),
+            ("bin/wrapper", "#!/bin/sh\nexec cat \"PREFIX/share/data\"\n"),
+            ("bin/clang.cfg", "-isystem PREFIX/include\n"),
+        ],
+    );
+    let address = format!("file://{}/own/noarch/x-1-0.conda", s.root.display());
+    s.write("stack/x.toml", format!("[[packages]]\nconda = '{address}'\nsha256 = '{hash}'"));
+    s.build("--offline").ok().finds(&[]);
+    s.sh("mv staging 'moved tree'; cd moved*; bin/tool; bin/wrapper
+          echo '#include <own.h>' | clang-15 --config \"$PWD/bin/clang.cfg\" -E -")
+        .says("ran\nfound")
+        .says("from_the_tree");
+}
+
+#[test]
+fn a_conda_channels_password_and_token_are_sent_and_never_kept() {
+    let s = Sandbox::new();
+    let hash = conda_package(&s, &[("bin/tool", "")]);
+    let port = free_port();
+    s.sh("mkdir -p t/hunter2; mv own t/hunter2");
+    let _server =
+        Daemon::start(s.cmd("python3").words(&format!("-m http.server -b 127.0.0.1 {port}")), port);
+    let relay = Relay::start(port, |_, head| match head.contains("Basic dXNlcjpodW50ZXIy") {
+        true => Verdict::Forward,
+        false => Verdict::status("401 Unauthorized"),
+    });
+    let address =
+        format!("http://user:hunter2@127.0.0.1:{}/t/hunter2/own/noarch/x-1-0.conda", relay.port);
+    s.write("stack/x.toml", format!("[[packages]]\nconda = '{address}'\nsha256 = '{hash}'"));
+    s.build("--offline").exits(2).never_says("hunter2");
+    s.build("-v").env("no_proxy", "127.0.0.1").ok().never_says("hunter2");
+    s.sh("stage pack staging -o a.tar; tar -xOf a.tar --wildcards '*sbom.cdx.json'")
+        .says("pkg:conda/x@1?build=0&channel=own")
+        .never_says("expression");
+    s.cmd("grep").words("-r hunter2 staging store a.tar").exits(1);
+}
+
+#[test]
 fn a_debian_package_named_alone_is_pinned_in_the_lock_file() {
     let s = Sandbox::new();
     s.write("stack/numa.toml", "[[packages]]\ndeb = 'libnuma1'").build("").ok();
