@@ -7,6 +7,15 @@ use crate::model::host::{Host, kfd};
 
 pub const KFD: &str = "/dev/kfd";
 
+/// What a tree's runtime makes of a GPU's target. Until one is asked, every target is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    Known,
+    /// HIP does not list it, but `HIP_VISIBLE_DEVICES` counts it.
+    RocrOnly,
+    Unknown,
+}
+
 #[derive(Clone, Debug)]
 pub struct Gpu {
     /// Its number in the kernel's topology.
@@ -16,8 +25,7 @@ pub struct Gpu {
     /// Old kernels do not say.
     pub target: Option<String>,
     pub properties: kfd::Properties,
-    /// False once a tree's runtime is found not to know its target.
-    pub is_known: bool,
+    pub support: Support,
     pub render: PathBuf,
     pub access: Access,
 }
@@ -25,6 +33,10 @@ pub struct Gpu {
 impl Gpu {
     pub fn name(&self) -> &str {
         self.target.as_deref().unwrap_or("a GPU of unknown target")
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.support == Support::Known
     }
 
     /// ROCr skips these. Any other failure ends its whole scan.
@@ -64,7 +76,7 @@ impl Gpus {
                         runtime_node,
                         target: properties.target(),
                         properties,
-                        is_known: true,
+                        support: Support::Known,
                         access: device::access(host, &render, user),
                         render,
                     };

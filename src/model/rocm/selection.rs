@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 
-use super::gpus::Gpu;
+use super::gpus::{Gpu, Support};
 use crate::model::host::kfd::target_name;
 use crate::sys::environment::Variables;
 
@@ -50,7 +50,7 @@ pub fn masks<'a>(variables: &Variables, mut gpus: Vec<&'a Gpu>) -> Vec<Mask<'a>>
         gpus = rocr_choice(&gpus, &setting.value);
         masks.push(Mask { setting, left: gpus.clone() });
     }
-    gpus.retain(|gpu| gpu.is_known);
+    gpus.retain(|gpu| gpu.support != Support::Unknown);
     // HIP takes an empty value for a list that names nothing, and `""` for no list.
     let settings =
         ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| Setting::read(variables, name));
@@ -65,7 +65,7 @@ pub fn masks<'a>(variables: &Variables, mut gpus: Vec<&'a Gpu>) -> Vec<Mask<'a>>
 /// The GPUs that HIP would list, in its order.
 pub fn visible<'a>(variables: &Variables, gpus: Vec<&'a Gpu>) -> Vec<&'a Gpu> {
     let mut left = masks(variables, gpus.clone()).pop().map_or(gpus, |last| last.left);
-    left.retain(|gpu| gpu.is_known);
+    left.retain(|gpu| gpu.is_known());
     left
 }
 
@@ -178,14 +178,14 @@ mod tests {
     use crate::model::host::device::Access;
     use crate::model::host::kfd::Properties;
 
-    /// The nodes left of three GPUs, of which the runtime may not know one.
-    fn left(unknown: Option<u32>, settings: &[(&str, &str)]) -> Vec<u32> {
+    /// The nodes left of three GPUs, of which the runtime may not know the first.
+    fn left(first: Support, settings: &[(&str, &str)]) -> Vec<u32> {
         let gpus = [(1, 0xab01 << 48), (2, 0xab02 << 48), (3, 0)].map(|(node, unique_id)| Gpu {
             node,
             runtime_node: node as usize,
             target: None,
             properties: Properties { unique_id, ..Properties::default() },
-            is_known: unknown != Some(node),
+            support: if node == 1 { first } else { Support::Known },
             render: Default::default(),
             access: Access::Open,
         });
@@ -208,15 +208,16 @@ mod tests {
             ("\"1\"", &[], &[2]),
         ];
         for (list, by_rocr, by_hip) in cases {
-            assert_eq!(left(None, &[("ROCR", list)]), by_rocr, "{list}");
-            assert_eq!(left(None, &[("HIP", list)]), by_hip, "{list}");
+            assert_eq!(left(Support::Known, &[("ROCR", list)]), by_rocr, "{list}");
+            assert_eq!(left(Support::Known, &[("HIP", list)]), by_hip, "{list}");
         }
     }
 
     #[test]
     fn an_unknown_gpu_has_an_index_for_rocr_and_none_for_hip() {
-        assert_eq!(left(Some(1), &[("ROCR", "1")]), [2]);
-        assert_eq!(left(Some(1), &[("HIP", "1")]), [3]);
-        assert_eq!(left(Some(1), &[]), [2, 3]);
+        assert_eq!(left(Support::Unknown, &[("ROCR", "1")]), [2]);
+        assert_eq!(left(Support::Unknown, &[("HIP", "1")]), [3]);
+        assert_eq!(left(Support::Unknown, &[]), [2, 3]);
+        assert_eq!(left(Support::RocrOnly, &[("HIP", "0,1")]), [2]);
     }
 }

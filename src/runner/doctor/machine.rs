@@ -12,7 +12,7 @@ use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::host::system::{Container, Packager};
 use crate::model::manifest::{Manifest, Policy};
-use crate::model::rocm::gpus::{Gpu, Gpus};
+use crate::model::rocm::gpus::{Gpu, Gpus, Support};
 use crate::model::rocm::{HostRocm, selection};
 use crate::model::tree::{Tree, is_public_folder};
 use crate::sys::environment::{self, Variables};
@@ -58,7 +58,8 @@ impl<'a> Machine<'a> {
             Ok(unknown) => {
                 tracing::debug!("the tree's runtime does not know {unknown:?}");
                 for gpu in &mut self.gpus.listed {
-                    gpu.is_known = target(gpu).is_none_or(|target| !unknown.contains(&target));
+                    let support = target(gpu).and_then(|target| unknown.get(&target).copied());
+                    gpu.support = support.unwrap_or(Support::Known);
                 }
             }
             Err(error) => self.runtime_error = Some(error),

@@ -1,9 +1,10 @@
 //! Asks the tree's own HIP which of the runner's GPUs it knows, on virtual GPUs of their targets.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
+use crate::model::rocm::gpus::Support;
 use crate::model::tree::Tree;
 use crate::runner::run::home::Home;
 use crate::runner::virtual_gpu::{Answer, Driver, Hip, VirtualGpu};
@@ -18,10 +19,12 @@ pub fn unknown_targets(
     library: &Path,
     targets: BTreeSet<String>,
     store: Option<&Path>,
-) -> Result<BTreeSet<String>> {
+) -> Result<BTreeMap<String, Support>> {
     // A version that is no GPU's name can come from an override, and no runtime knows it.
-    let (possible, mut unknown): (BTreeSet<_>, BTreeSet<_>) =
+    let (possible, impossible): (BTreeSet<_>, BTreeSet<_>) =
         targets.into_iter().partition(|target| target.parse::<VirtualGpu>().is_ok());
+    let mut unknown: BTreeMap<_, _> =
+        impossible.into_iter().map(|target| (target, Support::Unknown)).collect();
     let gpus: Vec<VirtualGpu> = possible.iter().flat_map(|target| target.parse()).collect();
     if gpus.is_empty() {
         return Ok(unknown);
@@ -30,10 +33,15 @@ pub fn unknown_targets(
     let folder = home.listable(paths::parent(&library))?;
     let variables = Variables::from([("LD_LIBRARY_PATH".into(), folder.into())]);
     let driver = Driver::new(&gpus, &home)?;
-    match (Hip { driver: &driver, library, variables, limit: TIME_LIMIT }).survey()? {
-        Answer::Given(survey) => unknown.extend(survey.unknown.iter().map(VirtualGpu::to_string)),
+    let hip = Hip { driver: &driver, library, variables, limit: TIME_LIMIT };
+    let survey = match hip.survey()? {
+        Answer::Given(survey) => survey,
         Answer::Failed(failure) => return Err(Error::new(failure.cause)),
         Answer::Unknown(request) => return Err(Error::new(request)),
+    };
+    for gpu in survey.unknown {
+        let support = if hip.counts(&gpu)? { Support::RocrOnly } else { Support::Unknown };
+        unknown.insert(gpu.to_string(), support);
     }
     Ok(unknown)
 }

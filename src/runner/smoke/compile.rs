@@ -30,7 +30,10 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     };
     for target in context.targets().iter().filter(|target| target.processor() != GpuTarget::SPIRV) {
         let result = code_object(context, target)?;
-        context.compiled.extend(result.iter().map(|code| (target.clone(), code.clone())));
+        match &result {
+            Ok(code) => _ = context.compiled.insert(target.clone(), code.clone()),
+            Err(_) => context.uncompiled.push(target.clone()),
+        }
         let result = result
             .map(|code| format!("hiprtc and comgr made a code object of {} bytes", code.len()));
         context.conclude(&TOPIC, target, &library, result);

@@ -33,6 +33,8 @@ pub struct Context<'a> {
     pub observed_in_builds: Observed,
     /// The code object that hiprtc made for each target.
     pub compiled: BTreeMap<GpuTarget, Vec<u8>>,
+    /// The targets for which the `compile` step failed.
+    pub uncompiled: Vec<GpuTarget>,
     pub virtual_gpus: Option<VirtualGpus<'a>>,
     pub report: Report,
     probe: PathBuf,
@@ -74,6 +76,7 @@ impl<'a> Context<'a> {
             observed: Observed::default(),
             observed_in_builds: Observed::default(),
             compiled: BTreeMap::new(),
+            uncompiled: Vec::new(),
             virtual_gpus: None,
             report: Report::default(),
             host,

@@ -66,12 +66,16 @@ fn on_virtual_gpus(context: &mut Context<'_>, gpus: &VirtualGpus<'_>) -> Result<
         if gpus.devices[..device].contains(target) {
             continue;
         }
+        let subject = format!("virtual GPU {device} ({target})");
+        if context.uncompiled.iter().any(|other| other.processor() == target.processor()) {
+            context.step(&TOPIC, subject, Status::Skipped, "no kernel could be compiled for it");
+            continue;
+        }
         let attachment = gpus.driver.attach(&context.variables())?;
         let launched = context.with_changes(&attachment.changes, |context| {
             launch(context, &gpus.hip, device, target)
         })?;
-        let (journal, subject) =
-            (attachment.journal()?, format!("virtual GPU {device} ({target})"));
+        let journal = attachment.journal()?;
         if let Some(request) = journal.unknown_request {
             context.step(&TOPIC, subject, Status::Skipped, request.to_string());
             continue;

@@ -94,7 +94,7 @@ impl Hip<'_> {
             Answer::Failed(failure) => return Ok(Answer::Failed(failure)),
             Answer::Unknown(request) => return Ok(Answer::Unknown(request)),
         };
-        if devices.is_empty() && !all.finds_the_usual_gpu()? {
+        if devices.is_empty() && !all.finds_usual_gpu_after(&[])? {
             let cause = format!("HIP finds no GPU, not even a {}", FACTS.known_to_all);
             return Ok(Answer::Failed(Failure::new(cause)));
         }
@@ -108,9 +108,17 @@ impl Hip<'_> {
         Ok(Answer::Given(Survey { devices, unknown }))
     }
 
-    fn finds_the_usual_gpu(&self) -> Result<bool> {
+    /// Whether a GPU that HIP does not list still has an index in `HIP_VISIBLE_DEVICES`.
+    pub fn counts(&self, unlisted: &VirtualGpu) -> Result<bool> {
+        let mut second = self.clone();
+        second.variables.insert("HIP_VISIBLE_DEVICES".into(), "1".into());
+        second.finds_usual_gpu_after(std::slice::from_ref(unlisted))
+    }
+
+    /// Tries a machine with these GPUs, and then one that every release knows.
+    fn finds_usual_gpu_after(&self, first: &[VirtualGpu]) -> Result<bool> {
         let usual = FACTS.known_to_all.parse().expect("virtual-gpu.toml names a GPU");
-        let driver = Driver::new(&[usual], &self.driver.home)?;
+        let driver = Driver::new(&[first, &[usual]].concat(), &self.driver.home)?;
         let found = Hip { driver: &driver, ..self.clone() }.devices()?;
         Ok(matches!(found, Answer::Given(devices) if !devices.is_empty()))
     }

@@ -58,7 +58,7 @@ fn overriding(machine: &Machine<'_>, setting: &Setting) -> Finding {
     let mut gpus = machine.gpus.present();
     if claimed.is_some() {
         let visible = machine.visible_gpus();
-        gpus.retain(|gpu| !gpu.is_known || visible.iter().any(|other| other.node == gpu.node));
+        gpus.retain(|gpu| !gpu.is_known() || visible.iter().any(|other| other.node == gpu.node));
     }
     let applies =
         |gpu: &&Gpu| selection::override_for(&machine.variables, gpu).as_ref() == Some(setting);
@@ -89,7 +89,7 @@ fn masks(machine: &Machine<'_>) -> Option<Finding> {
     let present = machine.gpus.present();
     let masks = selection::masks(&machine.variables, present.clone());
     let left = masks.last()?.left.len();
-    if !present.is_empty() && present.iter().all(|gpu| !gpu.is_known) {
+    if !present.is_empty() && present.iter().all(|gpu| !gpu.is_known()) {
         // `gpu-target` reports that, and no mask is to blame.
         return None;
     }

@@ -69,7 +69,8 @@ fn run(machine: &Machine<'_>) -> Outcome {
 fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
     let mut by_target: BTreeMap<String, Vec<&Gpu>> = BTreeMap::new();
     for gpu in selection::left_by_rocr(&machine.variables, machine.gpus.present()) {
-        let target = selection::effective_target(&machine.variables, gpu).filter(|_| !gpu.is_known);
+        let target =
+            selection::effective_target(&machine.variables, gpu).filter(|_| !gpu.is_known());
         target.into_iter().for_each(|target| by_target.entry(target).or_default().push(gpu));
     }
     let severity = if machine.visible_gpus().is_empty() { Error } else { Warning };
