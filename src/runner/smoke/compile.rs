@@ -1,10 +1,9 @@
 use std::path::PathBuf;
 
-use goblin::elf::header::EM_AMDGPU;
 use memchr::memmem;
 
 use super::context::{Attempt, Context};
-use crate::model::elf::Arch;
+use crate::model::gpu_code::code_object::Header;
 use crate::model::rocm::{FACTS, GpuTarget};
 use crate::runner::probe::Failure;
 pub use crate::runner::virtual_gpu::topics::COMPILE as TOPIC;
@@ -60,15 +59,38 @@ pub fn code_object(context: &mut Context<'_>, target: &GpuTarget) -> Attempt<Vec
 }
 
 pub fn check(code: Vec<u8>, target: &GpuTarget) -> Result<Vec<u8>, Failure> {
-    let holds = |text: &str| memmem::find(&code, text.as_bytes()).is_some();
-    if Arch::of(&code).is_none_or(|arch| arch.machine != EM_AMDGPU) {
-        return Err(Failure::new(format!(
-            "its result of {} bytes is not a GPU code object",
-            code.len()
-        )));
+    let Some(header) = Header::parse(&code) else {
+        let size = code.len();
+        return Err(Failure::new(format!("its result of {size} bytes is not a GPU code object")));
+    };
+    // A processor that is newer than stage has no name here, and is taken for the one asked for.
+    if let Some(made_for) =
+        header.target.filter(|own| own.split(':').next() != Some(target.processor()))
+    {
+        return Err(Failure::new(format!("its code object is for {made_for}, not for {target}")));
     }
-    if !holds(&format!("amdhsa--{}", target.processor())) || !holds(&format!("{KERNEL}.kd")) {
+    if memmem::find(&code, format!("{KERNEL}.kd").as_bytes()).is_none() {
         return Err(Failure::new(format!("its code object lacks the kernel for {target}")));
     }
     Ok(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::gpu_code::testing::code_object;
+
+    #[test]
+    fn the_target_comes_from_the_flags_however_llvm_spells_the_triple() {
+        let checked = |flags, text: &str| {
+            let code = [code_object(flags, 6, 64), text.into()].concat();
+            check(code, &"gfx90a:xnack-".parse().unwrap())
+                .map(drop)
+                .map_err(|failure| failure.cause)
+        };
+        assert_eq!(checked(0x63f, "amdgcn-amd-amdhsa-unknown-gfx90a stage_smoke.kd"), Ok(()));
+        let other = checked(0x36, "amdgcn-amd-amdhsa--gfx90a stage_smoke.kd");
+        assert_eq!(other.unwrap_err(), "its code object is for gfx1030, not for gfx90a:xnack-");
+        assert!(checked(0x63f, "").unwrap_err().contains("lacks the kernel"));
+    }
 }

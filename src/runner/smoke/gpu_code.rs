@@ -1,10 +1,12 @@
 //! Hands every fat binary of the tree to its runtime, on each virtual GPU.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Status;
-use super::context::Context;
+use super::context::{Context, VirtualGpus};
 use crate::format::report::RuleId;
+use crate::model::gpu_code::{self, Entry, Holder, Kind, Scope, Survey};
+use crate::model::rocm::GpuTarget;
 use crate::runner::probe::Failure;
 use crate::runner::virtual_gpu::topics::GPU_CODE;
 use crate::sys::Result;
@@ -16,13 +18,56 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         context.skip(&GPU_CODE, "HIP finds no virtual GPU");
         return Ok(());
     }
-    let root = context.tree.root.clone();
-    let files: Vec<PathBuf> = context.tree.objects().map(|object| root.join(object.path)).collect();
-    let answer = context.hip(gpus.driver, &gpus.hip).try_files(&files, &gpus.devices, |_| true)?;
-    let Some(tried) = context.accept(&GPU_CODE, &gpus.hip, answer) else { return Ok(()) };
-    if tried.verdicts.is_empty() && tried.unreadable.is_empty() {
+    let survey = Survey::of(&context.tree, Scope::Everything);
+    if survey.holders.is_empty() && survey.unread.is_empty() {
         context.skip(&GPU_CODE, "the tree has no fat binary");
     }
+    for (file, error) in &survey.unread {
+        match error {
+            gpu_code::Error::Unsupported(why) => {
+                context.step(&GPU_CODE, show(file), Status::Skipped, why)
+            }
+            _ => {
+                context.conclude(&GPU_CODE, show(file), file, Err(Failure::new(error.to_string())))
+            }
+        }
+    }
+    for holder in survey.holders.iter().filter(|holder| matches!(holder.kind, Kind::Kpack(_))) {
+        let why = "its code is in kpack archives, which only its own launches load";
+        context.step(&GPU_CODE, show(&holder.path), Status::Skipped, why);
+    }
+    for (index, device) in gpus.devices.iter().enumerate() {
+        if !gpus.devices[..index].contains(device) {
+            let files = survey.holders.iter().filter_map(|holder| file_to_try(holder, device));
+            let files: Vec<PathBuf> = files.map(|file| context.tree.root.join(file)).collect();
+            try_on(context, &gpus, device, &files)?;
+        }
+    }
+    Ok(())
+}
+
+/// Of loose kernels, one that fits stands for the rest: a math library has hundreds of megabytes.
+fn file_to_try<'a>(holder: &'a Holder, device: &GpuTarget) -> Option<&'a Path> {
+    let is_fitting_code = |entry: &&Entry| entry.version.is_some() && device.runs(&entry.target);
+    match holder.kind {
+        Kind::FatBinary => Some(&holder.path),
+        Kind::Kernels(_) | Kind::Alternatives => {
+            holder.entries().filter(is_fitting_code).min_by_key(|entry| entry.size)?.file.as_deref()
+        }
+        _ => None,
+    }
+}
+
+fn try_on(
+    context: &mut Context<'_>,
+    gpus: &VirtualGpus<'_>,
+    device: &GpuTarget,
+    files: &[PathBuf],
+) -> Result<()> {
+    let root = context.tree.root.clone();
+    let hip = context.hip(gpus.driver, &gpus.hip);
+    let answer = hip.try_files(files, &gpus.devices, |other| other == device)?;
+    let Some(tried) = context.accept(&GPU_CODE, &gpus.hip, answer) else { return Ok(()) };
     for (file, error) in tried.unreadable {
         let file = paths::relative(&root, &file);
         context.conclude(&GPU_CODE, show(&file), &file, Err(Failure::new(error.message())));

@@ -1,9 +1,12 @@
 //! What `recipes/virtual-gpu.toml` says.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+
+use crate::model::elf::Soname;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -14,6 +17,7 @@ pub struct Facts {
     pub runtime_kernels: String,
     pub refusals: Vec<String>,
     pub compiler_drivers: Vec<String>,
+    sure_versions: BTreeMap<String, u8>,
     generations: BTreeMap<String, Generation>,
     pub variables: Variables,
 }
@@ -49,6 +53,13 @@ pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
 });
 
 impl Facts {
+    /// The code object version that every HIP of this library's major version loads.
+    pub fn sure_version(&self, hip: &Path) -> u8 {
+        let name = Soname::of_file(hip);
+        let known = name.major().and_then(|major| self.sure_versions.get(major));
+        known.or(self.sure_versions.values().max()).copied().unwrap_or(0)
+    }
+
     pub fn generation(&self, processor: &str) -> Option<&Generation> {
         // In sorted order, the longest prefix is the last.
         let mut generations = self.generations.iter();

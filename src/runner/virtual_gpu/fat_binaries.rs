@@ -3,40 +3,34 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::code::{self, Unit};
 use super::facts::FACTS;
 use super::hip::{Answer, Attempt, Hip, Offer};
-use super::refusal::{Entry, Refusal};
+use super::refusal::Refusal;
+use crate::model::gpu_code::{self, Depth, Fit, Form, Unit};
 use crate::model::rocm::GpuTarget;
 use crate::sys::{Error, Result};
 
 /// Only generic code has a version in the top byte of `e_flags`.
 const GENERIC_VERSION_SHIFT: u32 = 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Choice {
-    Native,
-    Generic,
-    Spirv,
-    /// A runtime that reaches ROCr in a way that the stand-in does not see.
-    Unseen,
-}
-
 /// The kinds of code that the runtime took from a file's bundles.
 #[derive(Debug, Default)]
-pub struct Chosen(BTreeSet<Choice>);
+pub struct Chosen(BTreeSet<Fit>);
 
 impl fmt::Display for Chosen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |choice: &Choice| match choice {
-            Choice::Native => "native code",
-            Choice::Generic => "generic code",
-            Choice::Spirv => "SPIR-V",
-            Choice::Unseen => "code of a kind that was not seen",
+        let name = |fit: &Fit| match fit {
+            Fit::Native => "native code",
+            Fit::Generic => "generic code",
+            Fit::Spirv => "SPIR-V",
         };
-        write!(f, "the runtime chose {}", self.0.iter().map(name).collect::<Vec<_>>().join(" and "))
+        match &self.0.iter().map(name).collect::<Vec<_>>()[..] {
+            // It reaches ROCr in a way that the stand-in does not see.
+            [] => f.write_str("the runtime took its code"),
+            names => write!(f, "the runtime chose {}", names.join(" and ")),
+        }
     }
 }
 
@@ -64,7 +58,7 @@ impl Hip<'_> {
     ) -> Result<Answer<Tried>> {
         let (mut tried, mut holders) = (Tried::default(), Vec::new());
         for file in files {
-            match code::units(file) {
+            match loadable_units(file) {
                 Ok(units) if units.is_empty() => {}
                 Ok(units) => holders.push((file, units)),
                 Err(error) => tried.unreadable.push((file.clone(), error)),
@@ -81,7 +75,7 @@ impl Hip<'_> {
             while !left.is_empty() {
                 let offers: Vec<Offer> = (left.iter())
                     .flat_map(|(file, units)| {
-                        units.iter().map(|unit| Offer { file, offset: unit.offset })
+                        units.iter().map(|unit| Offer { file, offset: offset(unit) })
                     })
                     .collect();
                 let mut attempts = match self.load(index, &offers)? {
@@ -91,7 +85,7 @@ impl Hip<'_> {
                 };
                 while let ([(file, units), rest @ ..], 1..) = (left, attempts.len()) {
                     let own: Vec<Attempt> = attempts.by_ref().take(units.len()).collect();
-                    let outcome = outcome(units, &own, device, is_forced);
+                    let outcome = outcome(&self.library, units, &own, device, is_forced);
                     tracing::debug!("{} on {device}: {outcome:?}", file.display());
                     tried.verdicts.push(Verdict {
                         file: file.into(),
@@ -106,8 +100,20 @@ impl Hip<'_> {
     }
 }
 
+/// The bundles of a file, or the file as a bare code object. Other forms are not HIP's to load.
+pub fn loadable_units(file: &Path) -> Result<Vec<Unit>> {
+    let mut units = gpu_code::read(file, Depth::Headers).map_err(Error::of)?.units;
+    units.retain(|unit| matches!(unit.form, Form::Bundle(_) | Form::CodeObject));
+    Ok(units)
+}
+
+fn offset(unit: &Unit) -> u64 {
+    if let Form::Bundle(bytes) = &unit.form { bytes.start } else { 0 }
+}
+
 /// `is_forced` says whether HIP was told to prefer SPIR-V. Either way ROCr gets native code.
 fn outcome(
+    hip: &Path,
     units: &[Unit],
     attempts: &[Attempt],
     device: &GpuTarget,
@@ -116,22 +122,15 @@ fn outcome(
     let mut chosen = Chosen::default();
     for (unit, Attempt { call, crash }) in units.iter().zip(attempts) {
         if call.has_failed() || crash.is_some() {
-            return Err(Refusal::new(&unit.entries, device, call, crash.as_ref()));
+            return Err(Refusal::new(hip, &unit.entries, device, call, crash.as_ref()));
         }
-        let is_spirv = |entry: &Entry| entry.target == GpuTarget::SPIRV;
-        let is_native =
-            |entry: &Entry| entry.processor() == device.processor() && device.runs(&entry.target);
-        chosen.0.insert(match call.object_flags {
-            None => Choice::Unseen,
-            Some(flags) if flags >> GENERIC_VERSION_SHIFT != 0 => Choice::Generic,
-            Some(_)
-                if unit.entries.iter().any(is_spirv)
-                    && (is_forced || !unit.entries.iter().any(is_native)) =>
-            {
-                Choice::Spirv
-            }
-            Some(_) => Choice::Native,
-        });
+        let has_spirv = unit.entries.iter().any(|entry| entry.fit() == Fit::Spirv);
+        let has_native = unit.chosen(device).iter().any(|entry| entry.fit() == Fit::Native);
+        chosen.0.extend(call.object_flags.map(|flags| match flags >> GENERIC_VERSION_SHIFT {
+            1.. => Fit::Generic,
+            0 if has_spirv && (is_forced || !has_native) => Fit::Spirv,
+            0 => Fit::Native,
+        }));
     }
     Ok(chosen)
 }

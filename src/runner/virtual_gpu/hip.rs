@@ -24,7 +24,7 @@ pub struct Hip<'a> {
     /// The file of libamdhip64.
     pub library: PathBuf,
     pub variables: Variables,
-    /// For each process.
+    /// For each process, and again for each hundred bundles that it loads.
     pub limit: Duration,
 }
 
@@ -130,9 +130,12 @@ impl Hip<'_> {
         let entry = |offer: &Offer<'_>| {
             [paths::bytes(offer.file), b"\0", offer.offset.to_string().as_bytes(), b"\0"].concat()
         };
+        let limit = self.limit.saturating_mul(1 + offers.len() as u32 / 100);
+        let patient = Self { limit, ..self.clone() };
         let list = attachment.join("offers");
         fs_err::write(&list, offers.iter().flat_map(entry).collect::<Vec<u8>>())?;
-        let ending = self.probe(&attachment, "modules", &[device.to_string().into(), list])?.err();
+        let ending =
+            patient.probe(&attachment, "modules", &[device.to_string().into(), list])?.err();
         let journal = attachment.journal()?;
         if let Some(request) = journal.unknown_request {
             return Ok(Answer::Unknown(request));

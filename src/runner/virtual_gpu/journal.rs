@@ -72,6 +72,8 @@ pub struct Call {
     pub object_flags: Option<u32>,
     /// Whether a compile within it failed or never returned.
     pub has_failed_compile: bool,
+    /// Whether ROCr could not link a code object.
+    pub has_undefined_symbol: bool,
 }
 
 impl Call {
@@ -147,6 +149,7 @@ impl Journal {
             saved_image: None,
             object_flags: None,
             has_failed_compile: false,
+            has_undefined_symbol: false,
         };
         match (kind, calls.last_mut()) {
             (b"started", _) => self.has_started = true,
@@ -169,6 +172,7 @@ impl Journal {
             (b"load", _) => calls.push(begin(Purpose::Load)),
             (b"compile", _) => calls.push(begin(Purpose::Compile)),
             (b"object", Some(call)) => _ = call.object_flags.get_or_insert(number as u32),
+            (b"undefined", Some(call)) => call.has_undefined_symbol = true,
             (b"image", Some(call)) => call.saved_image = path(first),
             (b"return", Some(call)) => {
                 (call.status, call.text) = (Some(number), text(second));

@@ -4,7 +4,6 @@
 //! afterwards tells what happened as a [`Rehearsal`]. A [`Hip`] asks a runtime directly which
 //! GPUs it finds and which code it takes. The stand-in itself is in `c/`.
 
-mod code;
 mod driver;
 mod facts;
 mod fat_binaries;

@@ -3,29 +3,14 @@
 use std::fmt;
 use std::path::Path;
 
+use super::facts::FACTS;
 use super::journal::Call;
 use super::topics::GPU_CODE;
 use crate::format::report::{Finding, Severity, some_of};
+use crate::model::gpu_code::{Entry, Fit};
 use crate::model::rocm::GpuTarget;
 use crate::runner::probe::Failure;
 use crate::sys::paths::show;
-
-/// Every runtime loads code objects of this version.
-const PORTABLE_VERSION: u8 = 4;
-
-/// One target's code in a bundle.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub target: String,
-    /// Of a code object; SPIR-V has none.
-    pub version: Option<u8>,
-}
-
-impl Entry {
-    pub fn processor(&self) -> &str {
-        self.target.split(':').next().unwrap_or("")
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -36,30 +21,45 @@ pub enum Cause {
         gpu: GpuTarget,
     },
     TooNew(u8),
+    Compressed,
+    UndefinedSymbol,
     UnknownGeneric(String),
     SpirvNotCompiled,
     SpirvNotTaken,
     Unexplained,
 }
 
+/// What is known of the runtime, and of how far it came with the code.
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    /// It loads code objects up to this version, and perhaps later ones.
+    sure_version: u8,
+    has_unpacked: bool,
+    has_failed_compile: bool,
+    has_undefined_symbol: bool,
+}
+
 impl Cause {
-    /// `has_failed_compile` says whether comgr failed while the runtime was loading the code.
-    pub fn of(entries: &[Entry], gpu: &GpuTarget, has_failed_compile: bool) -> Self {
+    fn of(entries: &[Entry], gpu: &GpuTarget, evidence: Evidence) -> Self {
         let (spirv, native): (Vec<&Entry>, Vec<&Entry>) =
-            entries.iter().partition(|entry| entry.target == GpuTarget::SPIRV);
+            entries.iter().partition(|entry| entry.fit() == Fit::Spirv);
         let fitting = native.iter().filter(|entry| gpu.runs(&entry.target));
-        match fitting.min_by_key(|entry| entry.processor() != gpu.processor()) {
-            Some(entry) if entry.processor() != gpu.processor() => {
+        let fits_but_for_features =
+            |entry: &&&Entry| entry.target.split(':').take(1).any(|name| gpu.runs(name));
+        match fitting.min_by_key(|entry| entry.fit()) {
+            _ if evidence.has_undefined_symbol => Self::UndefinedSymbol,
+            Some(entry) if entry.fit() == Fit::Generic => {
                 Self::UnknownGeneric(entry.target.clone())
             }
-            Some(Entry { version: Some(version), .. }) if *version > PORTABLE_VERSION => {
+            Some(Entry { version: Some(version), .. }) if *version > evidence.sure_version => {
                 Self::TooNew(*version)
             }
+            Some(entry) if entry.is_compressed && !evidence.has_unpacked => Self::Compressed,
             Some(_) => Self::Unexplained,
-            None if !spirv.is_empty() && has_failed_compile => Self::SpirvNotCompiled,
+            None if !spirv.is_empty() && evidence.has_failed_compile => Self::SpirvNotCompiled,
             None if !spirv.is_empty() => Self::SpirvNotTaken,
             None if native.is_empty() => Self::Unexplained,
-            None => match native.iter().find(|entry| gpu.runs(entry.processor())) {
+            None => match native.iter().find(fits_but_for_features) {
                 Some(entry) => Self::Features { code: entry.target.clone(), gpu: gpu.clone() },
                 None => Self::OtherGpus(native.iter().map(|entry| entry.target.clone()).collect()),
             },
@@ -78,6 +78,10 @@ impl Cause {
             Self::SpirvNotCompiled => format!(
                 "build comgr with the SPIR-V translator, or the code with --offload-arch={processor}"
             ),
+            Self::Compressed => {
+                "build it without --offload-compress, or stage a newer runtime".into()
+            }
+            Self::UndefinedSymbol => "`llvm-nm -u` on the code object shows which; device code of several files needs -fgpu-rdc".into(),
             Self::Unexplained => "AMD_LOG_LEVEL=3 makes HIP say why".into(),
             _ => format!("build it with --offload-arch={processor}"),
         }
@@ -104,6 +108,10 @@ impl fmt::Display for Cause {
             Self::SpirvNotTaken => {
                 f.write_str("it has only SPIR-V for this GPU, which this runtime does not take")
             }
+            Self::Compressed => {
+                f.write_str("its bundle is compressed, and this runtime got no code out of it")
+            }
+            Self::UndefinedSymbol => f.write_str("its code needs a symbol that nothing defines"),
             Self::Unexplained => f.write_str("its headers show no cause"),
         }
     }
@@ -118,8 +126,20 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// `crash` is how the process ended, if that happened in the call and is known.
-    pub fn new(entries: &[Entry], gpu: &GpuTarget, call: &Call, crash: Option<&Failure>) -> Self {
+    /// `hip` is the library. `crash` is how the process ended, if that happened in the call and is known.
+    pub fn new(
+        hip: &Path,
+        entries: &[Entry],
+        gpu: &GpuTarget,
+        call: &Call,
+        crash: Option<&Failure>,
+    ) -> Self {
+        let evidence = Evidence {
+            sure_version: FACTS.sure_version(hip),
+            has_unpacked: call.object_flags.is_some(),
+            has_failed_compile: call.has_failed_compile,
+            has_undefined_symbol: call.has_undefined_symbol,
+        };
         let answer = match (call.status, crash) {
             (Some(status), None) => vec![format!("HIP returned {} ({status})", show(&call.text))],
             (None, None) => vec![format!("the process ended in {}", call.function)],
@@ -128,7 +148,7 @@ impl Refusal {
                 [format!("HIP {}", crash.cause)].into_iter().chain(said).collect()
             }
         };
-        Self { cause: Cause::of(entries, gpu, call.has_failed_compile), gpu: gpu.clone(), answer }
+        Self { cause: Cause::of(entries, gpu, evidence), gpu: gpu.clone(), answer }
     }
 
     /// `name` says what holds the code, and `file` is the nearest file.
@@ -147,9 +167,17 @@ mod tests {
     use super::*;
 
     fn cause(targets: &str, version: u8, has_failed_compile: bool) -> Cause {
-        let entry = |target: &str| Entry { target: target.into(), version: Some(version) };
+        let entry = |target: &str| Entry {
+            target: target.into(),
+            version: Some(version),
+            ..Entry::default()
+        };
         let entries: Vec<Entry> = targets.split_whitespace().map(entry).collect();
-        Cause::of(&entries, &"gfx942:sramecc+:xnack-".parse().unwrap(), has_failed_compile)
+        Cause::of(
+            &entries,
+            &"gfx942:sramecc+:xnack-".parse().unwrap(),
+            Evidence { sure_version: 5, has_failed_compile, ..Evidence::default() },
+        )
     }
 
     #[test]
@@ -169,6 +197,6 @@ mod tests {
         );
         assert_eq!(cause("gfx90a amdgcnspirv", 4, true), Cause::SpirvNotCompiled);
         assert_eq!(cause("amdgcnspirv", 4, false), Cause::SpirvNotTaken);
-        assert_eq!(cause("gfx942", 4, false), Cause::Unexplained);
+        assert_eq!(cause("gfx942", 5, false), Cause::Unexplained);
     }
 }

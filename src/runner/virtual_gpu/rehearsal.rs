@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::NOT_EXECUTED;
 use super::driver::{Attachment, Driver};
+use super::fat_binaries::loadable_units;
 use super::hip::{Answer, Hip};
 use super::journal::{Call, Journal, Process, Purpose, Request};
 use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
-use super::{NOT_EXECUTED, code};
 use crate::format::report::{Finding, Severity, plural, some_of};
 use crate::model::environment::variables::Changes;
 use crate::model::rocm::GpuTarget;
@@ -18,8 +19,7 @@ use crate::sys::environment::Variables;
 use crate::sys::paths::show;
 use crate::sys::{Result, files, process};
 
-/// For loading all the code that a program holds: a large math library has thousands of bundles.
-const LOADING_LIMIT: Duration = Duration::from_secs(900);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// One child and its descendants on the virtual GPUs.
 pub struct Session<'a> {
@@ -118,7 +118,7 @@ impl Session<'_> {
         let mut variables = self.variables.clone();
         variables.retain(|name, _| !Process::records(name));
         variables.extend(settings.clone());
-        Hip { driver: self.driver, library: library.into(), variables, limit: LOADING_LIMIT }
+        Hip { driver: self.driver, library: library.into(), variables, limit: TIME_LIMIT }
     }
 
     fn review(
@@ -168,7 +168,12 @@ impl Session<'_> {
         let calls = journal.calls.iter().filter(|call| processes.contains_key(&call.process));
         let loads: Vec<&Call> = calls.filter(|call| call.purpose == Purpose::Load).collect();
         for call in loads.iter().filter(|call| call.has_failed() && !is_retried(call, &loads)) {
-            findings.extend(refused_module(call, &processes[&call.process].program, &devices));
+            findings.extend(refused_module(
+                &hip.library,
+                call,
+                &processes[&call.process].program,
+                &devices,
+            ));
         }
         rehearsal.findings.extend(findings);
         Ok(())
@@ -204,12 +209,17 @@ fn is_retried(failed: &Call, loads: &[&Call]) -> bool {
 }
 
 /// Nothing if what the program offered is not GPU code at all, as in a test of HIP's errors.
-fn refused_module(call: &Call, program: &Path, devices: &[GpuTarget]) -> Option<Finding> {
+fn refused_module(
+    hip: &Path,
+    call: &Call,
+    program: &Path,
+    devices: &[GpuTarget],
+) -> Option<Finding> {
     let image = call.file.as_ref().or(call.saved_image.as_ref())?;
-    let entries = code::units(image).ok()?.into_iter().next()?.entries;
+    let entries = loadable_units(image).ok()?.into_iter().next()?.entries;
     // The journal does not say which device was current: take one that the code does not fit.
     let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
-    let refusal = Refusal::new(&entries, devices.iter().min_by_key(fits)?, call, None);
+    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, call, None);
     Some(match &call.file {
         Some(file) => refusal.finding(file, &show(file)),
         None => refusal.finding(program, &format!("a module that {} loads", show(program))),

@@ -3,6 +3,7 @@
 mod checks;
 mod doctor_gpus;
 mod doctor_host;
+mod doctor_referee;
 mod doctor_suitability;
 mod env;
 mod fault_five;
@@ -15,6 +16,7 @@ mod suite_ctest;
 mod suite_files;
 mod suite_hip;
 mod suite_rehearsal;
+mod virtual_gpu_run;
 mod virtual_gpu_smoke;
 
 use std::path::{Path, PathBuf};

@@ -52,7 +52,9 @@ fn run(machine: &Machine<'_>) -> Outcome {
         faults.extend(machine.tree.as_ref().and_then(|tree| lacks_bitcode(tree, &target)));
         let nodes = some_of(gpus.iter().map(|gpu| show(&gpu.render)), 3);
         for mut fault in faults {
-            fault.help += &hiding(machine, gpus);
+            if fault.severity == Error {
+                fault.help += &hiding(machine, gpus);
+            }
             findings.push(fault.detail(format!("this machine has a {target} at {nodes}")));
         }
     }

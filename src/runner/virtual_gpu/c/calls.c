@@ -18,6 +18,7 @@
     X(hiprtcLinkComplete) \
     X(amd_comgr_do_action) \
     X(hsa_code_object_reader_create_from_memory) \
+    X(hsa_executable_load_agent_code_object) \
     X(hsa_executable_symbol_get_info)
 
 /* Every argument of these functions travels as whole words, and none has more than eight. */
@@ -191,6 +192,13 @@ static u64 wrap_hipModuleLoadDataEx(PARAMETERS) { return load_module(AT_hipModul
 static u64 wrap_hsa_code_object_reader_create_from_memory(PARAMETERS) {
     if (a && b >= 64) record("object", *(u32 __attribute__((aligned(1))) *)(a + 48), "", "");
     return call(AT_hsa_code_object_reader_create_from_memory, ARGUMENTS);
+}
+
+static u64 wrap_hsa_executable_load_agent_code_object(PARAMETERS) {
+    enum { VARIABLE_UNDEFINED = 0x1015 };
+    int status = call(AT_hsa_executable_load_agent_code_object, ARGUMENTS);
+    if (status == VARIABLE_UNDEFINED) record("undefined", 0, "", "");
+    return status;
 }
 
 /* Compiles. */

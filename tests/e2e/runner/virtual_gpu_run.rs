@@ -1,0 +1,158 @@
+//! Programs under `run --virtual-gpu`, with the real runtimes.
+
+use std::path::Path;
+
+use super::{DEBIAN, ROCM};
+use crate::support::{Cmd, Sandbox, built};
+
+fn run(sandbox: &Sandbox, tree: &Path, gpus: &str) -> Cmd {
+    sandbox.stage("run --virtual-gpu").arg(gpus).arg(tree).arg("--")
+}
+
+#[test]
+fn the_programs_kernels_are_named_and_the_runtimes_own_are_not() {
+    for tree in [&*ROCM, &*DEBIAN] {
+        let sandbox = Sandbox::new();
+        sandbox.fill_program("fill", tree, "--offload-arch=gfx90a:xnack- --offload-arch=gfx1030");
+        let ran = run(&sandbox, tree, "gfx90a,gfx1030").arg("./fill").ok();
+        let ran = ran.says("void fill<int>(int*)").says("kernels were not executed");
+        ran.never_says("rocclr").never_says("error");
+    }
+}
+
+#[test]
+fn refused_code_fails_a_program_that_ignores_the_error_or_never_launches() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a:xnack+");
+    let other =
+        run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill no-launch; true").exits(1);
+    other.says("on gfx942, the runtime refuses").says("it has code only for gfx90a:xnack+");
+    let features = run(&sandbox, &ROCM, "gfx90a").arg("./fill").exits(1);
+    features.says("its code is for gfx90a:xnack+, and the GPU is gfx90a:sramecc+:xnack-");
+
+    // The code is tried with the variables that the process had, and on the GPUs that it saw.
+    let script = "HSA_XNACK=1 HIP_VISIBLE_DEVICES=1 ./fill no-launch";
+    run(&sandbox, &ROCM, "gfx942,gfx90a").words("sh -c").arg(script).ok().never_says("error");
+    run(&sandbox, &ROCM, "gfx90a:xnack-").words("env HSA_XNACK=1 ./fill no-launch").exits(1);
+
+    // With its file gone, the refused launch is the evidence.
+    let gone = run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill; rm fill").exits(1);
+    gone.says("refused to launch a kernel").says("only the launched GPU code");
+}
+
+#[test]
+fn a_code_object_that_is_too_new_and_a_gpu_that_is_too_new_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("fill", &DEBIAN, "--offload-arch=gfx90a -mcode-object-version=5");
+    let quietly = |gpus| run(&sandbox, &DEBIAN, gpus).words("sh -c").arg("./fill no-launch; true");
+    quietly("gfx90a").exits(1).says("version 5, which is too new for this runtime");
+    quietly("gfx1100").exits(1).says("the runtime does not know gfx1100").never_says("gpu-code");
+
+    sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a -mcode-object-version=5");
+    run(&sandbox, &ROCM, "gfx90a").words("./fill no-launch").ok();
+}
+
+#[test]
+fn a_module_file_with_an_undefined_symbol_is_named() {
+    let sandbox = Sandbox::new();
+    let kernel = r#"extern global int elsewhere __attribute__((visibility("default")));
+                    kernel void take(global int *to) { *to = elsewhere; }"#;
+    let build = r#""$0"/bin/clang -target amdgcn-amd-amdhsa -mcpu=gfx90a -cl-std=CL2.0 -nogpulib -c take.cl
+                   "$0"/bin/ld.lld -shared take.o -o take.co"#;
+    sandbox.write("take.cl", kernel).script(build).arg(&*DEBIAN).ok();
+    let hip = format!("{}/lib/libamdhip64.so.6", ROCM.display());
+    sandbox.program(
+        "load",
+        r#"int main() { void *module; hipModuleLoad(&module, "take.co"); }"#,
+        &hip,
+    );
+    let ran = run(&sandbox, &ROCM, "gfx90a").arg("./load").exits(1);
+    ran.says("take.co").says("its code needs a symbol that nothing defines");
+}
+
+#[test]
+fn modules_and_compiles_are_seen_through_dlsym() {
+    let sandbox = Sandbox::new();
+    sandbox.program("plugin-host", include_str!("c/plugin_host.c"), "");
+    let kernel = r#"extern "C" __attribute__((global)) void one(int *to) { *to = 1; }"#;
+    let host = |target, source| {
+        run(&sandbox, &ROCM, "gfx942").arg("./plugin-host").arg(target).arg(source)
+    };
+    host("gfx942", kernel).ok().never_says("error");
+    host("gfx90a", kernel).exits(1).says("a module that").says("it has code only for gfx90a");
+    let failed = host("gfx942", "nonsense x;").exits(1);
+    failed.says("error[compile]").says("hiprtcCompileProgram failed").says("unknown type name");
+}
+
+#[test]
+fn comgr_from_the_hosts_rocm_is_named_at_launch_time() {
+    let sandbox = Sandbox::new();
+    sandbox.linked_copy(&ROCM).fill_program("fill", &ROCM, "--offload-arch=gfx90a");
+    sandbox.sh("mkdir -p opt/rocm-6.4.1/lib; mv tree/lib/libamd_comgr.so* opt/rocm-6.4.1/lib");
+    sandbox.write("ld.so.conf", "include /etc/ld.so.conf\n/opt/rocm-6.4.1/lib\n");
+    let ldconfig = sandbox.mounted("--bind opt /opt --tmpfs /var/cache");
+    ldconfig.words("ldconfig -X -f ld.so.conf -C ./ld.so.cache").ok();
+    let runner = sandbox.mounted("--bind opt /opt --bind ld.so.cache /etc/ld.so.cache");
+    let ran = runner.words("stage run tree --virtual-gpu gfx90a -- ./fill").exits(1);
+    ran.says("libamd_comgr.so.2 came from the host's ROCm: /opt/rocm-6.4.1").says("fill<int>");
+}
+
+#[test]
+fn debians_rocrand_rehearses_on_its_targets_and_is_refused_on_another() {
+    let (sandbox, tree) = (Sandbox::new(), built("tests/rocrand"));
+    let libraries = format!("{0}/lib/librocrand.so.1 {0}/lib/libamdhip64.so.5", tree.display());
+    sandbox.program("random", include_str!("c/random.c"), &libraries);
+    run(&sandbox, &tree, "gfx90a,gfx1030").arg("./random").ok().says("generate_kernel");
+    let refused = run(&sandbox, &tree, "gfx1010").words("sh -c").arg("./random; true").exits(1);
+    refused.says("refuses the GPU code of").says("librocrand.so.1.1");
+}
+
+#[test]
+fn a_real_gpu_is_out_of_reach_and_no_root_is_needed() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("dev/kfd", "real")
+        .write("dev/dri/renderD128", "real")
+        .write("dev/dri/renderD129", "real");
+    sandbox.write("dev/dxg", "real").write("dev/null", "");
+    let script = "ls /dev/dri; cat /dev/kfd /dev/dxg /dev/dri/* | grep -c real || true";
+    let machine = sandbox.mounted("--bind dev /dev --dev-bind /dev/null /dev/null");
+    let ran = machine.words("stage run home --virtual-gpu gfx942 -- sh -c").arg(script).ok();
+    assert_eq!(ran.stdout, "renderD128\n0\n");
+
+    sandbox.linked_copy(&ROCM).fill_program("fill", &ROCM, "--offload-arch=gfx90a");
+    let user =
+        sandbox.stage_as_nobody("1234").words("run tree --virtual-gpu gfx90a -- ./fill no-launch");
+    user.ok().says("no kernel reached the queue");
+}
+
+/// The stand-in wraps dlsym, whose answer depends on the caller.
+#[test]
+fn other_programs_are_not_disturbed() {
+    let sandbox = Sandbox::new();
+    let wrapper =
+        r#"int getppid(void) { return ((int (*)())dlsym((void *)-1, "getppid"))() ? 7 : 0; }"#;
+    sandbox
+        .library("libwrap.so", &format!("#include <dlfcn.h>\n{wrapper}"), "")
+        .write("tree/lib/none", "");
+    let program = r#"#include <dlfcn.h>
+        int main() { return getppid() != 7 || dlsym(0, "hipLaunchKernel") || !dlerror(); }"#;
+    sandbox.program("plain", program, "./libwrap.so -Wl,-rpath,$ORIGIN");
+    sandbox.program("checked", "int main() {}", "-fsanitize=address");
+    let ran = run(&sandbox, Path::new("tree"), "gfx942").words("sh -c").arg("./plain && ./checked");
+    ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().says("no process started the runtime");
+}
+
+#[test]
+fn an_unknown_request_ends_the_program_as_skipped() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx908");
+    sandbox.program(
+        "asks",
+        r#"int main() { long a[8]; ioctl(open("/dev/kfd", 2), 0xc0084b27ul, a); }"#,
+        "",
+    );
+    let ran =
+        run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill no-launch; ./asks").exits(77);
+    ran.says("skipped: the virtual GPU does not know KFD ioctl 0x27").never_says("error");
+}
