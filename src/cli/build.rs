@@ -7,13 +7,12 @@ use super::display::Display;
 use super::flags::{FormatFlag, HostFlags};
 use super::stack_flags::{StackFlags, component_names};
 use super::{Exit, Outcome, UNABLE, output};
-use crate::build::pipeline::{self, Built, Publication, Status, bundle_of};
+use crate::build::pipeline::{self, Built, Publication, Status};
 use crate::build::store::Remote;
 use crate::format::fetch::Network;
-use crate::format::report::{self, Finding};
-use crate::format::setting::Name;
+use crate::format::report;
 use crate::sys::paths::show;
-use crate::sys::{Error, files, process};
+use crate::sys::{Blame, files, process};
 
 /// Build or unpack each component, merge them into one prefix, verify it and publish it
 #[derive(clap::Args)]
@@ -35,6 +34,12 @@ pub struct Args {
     /// After a failure, build all that does not need the failed component
     #[arg(short, long)]
     keep_going: bool,
+    /// Use no earlier build folder, and no result of the store or the remote cache
+    #[arg(long)]
+    clean: bool,
+    /// Build with no network and no ROCm of the host in sight; needs bubblewrap
+    #[arg(long)]
+    isolate: bool,
     #[command(flatten)]
     checks: CheckFlags,
     /// Where failure bundles go [default: PREFIX.failures]
@@ -63,6 +68,7 @@ pub fn run(args: Args) -> Outcome {
     request.network = if args.offline { Network::Offline } else { Network::Online };
     (request.update, request.keep_going) = (args.update, args.keep_going);
     (request.host, request.gpus) = args.host.open_for_new_tree()?;
+    (request.clean, request.isolate) = (args.clean, args.isolate);
     request.check = component_names(&request.stack, &args.checks.check)?;
     request.bundles =
         args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));
@@ -73,23 +79,17 @@ pub fn run(args: Args) -> Outcome {
     let display = Display::default();
     let built = pipeline::build(&request, &prefix, &|event| display.show(event))?;
     process::check_interrupt()?;
-    report_failures(&built, &args.prefix);
+    report_refusal(&built, &args.prefix);
     let checks = checks::Summary::new(&built.checks, &baseline);
     args.checks.write_junit(&built.checks)?;
-    let (findings, is_published): (&[Finding], _) = match &built.publication {
-        Some(Publication::Published(findings) | Publication::Unchanged(findings)) => {
-            (findings, true)
-        }
-        Some(Publication::Rejected(findings, _)) => (findings, false),
-        _ => (&[], false),
-    };
     output::print(match args.format.is_json() {
-        true => report::json(&as_json(&built, &prefix, findings, is_published, &checks)),
+        true => report::json(&as_json(&built, &prefix, &checks)),
         false => as_text(&built, &args.prefix) + &checks.text(),
     })?;
-    let is_at_fault =
-        !is_published || checks.has_failed() || report::fails(findings, args.deny_warnings);
-    Ok(if built.was_prevented() { Exit::Code(UNABLE) } else { Exit::fault_if(is_at_fault) })
+    Ok(match built.blame(args.deny_warnings) {
+        Some(Blame::Circumstances) => Exit::Code(UNABLE),
+        blame => Exit::fault_if(blame.is_some() || checks.has_failed()),
+    })
 }
 
 /// From the working folder, if that is shorter.
@@ -98,19 +98,7 @@ fn near(path: &Path) -> PathBuf {
     path.strip_prefix(here).unwrap_or(path).into()
 }
 
-fn report_failures(built: &Built, prefix: &Path) {
-    let of_components =
-        built.components.iter().filter_map(|one| Some((&one.name, one.failure.as_ref()?)));
-    let of_checks =
-        built.checks.iter().filter_map(|one| Some((&one.name, one.result.as_ref().err()?)));
-    let mut told: Vec<String> = Vec::new();
-    for (name, failure) in of_components.chain(of_checks) {
-        // One source that cannot be fetched stops each of its components.
-        if !told.contains(&failure.message()) || bundle_of(failure).is_some() {
-            output::error(describe(name, failure));
-            told.push(failure.message());
-        }
-    }
+fn report_refusal(built: &Built, prefix: &Path) {
     match &built.publication {
         Some(Publication::Conflict(conflict)) => output::error(conflict),
         Some(Publication::Rejected(_, kept)) => {
@@ -122,16 +110,6 @@ fn report_failures(built: &Built, prefix: &Path) {
         }
         _ => {}
     }
-}
-
-fn describe(name: &Name, failure: &Error) -> String {
-    let help = failure.advice().map(|help| format!("help: {help}"));
-    let evidence =
-        bundle_of(failure).map(|folder| format!("logs, evidence and repro.sh: {}", show(folder)));
-    let message = format!("{name}: {}", failure.message());
-    let lines: Vec<&str> =
-        message.split('\n').chain(help.as_deref()).chain(evidence.as_deref()).collect();
-    lines.join("\n  ")
 }
 
 fn as_text(built: &Built, prefix: &Path) -> String {
@@ -152,28 +130,22 @@ fn as_text(built: &Built, prefix: &Path) -> String {
         .join(", ");
     let verdict = match &built.publication {
         Some(Publication::Published(findings) | Publication::Unchanged(findings)) => {
-            report::text(findings, &show(prefix), output::palette())
+            output::findings(findings, &show(prefix))
         }
         Some(Publication::Rejected(findings, kept)) => {
-            report::text(findings, &show(near(kept)), output::palette())
+            output::findings(findings, &show(near(kept)))
         }
         _ => String::new(),
     };
     format!("{}: {counts}\n{verdict}", report::plural(built.components.len(), "component"))
 }
 
-fn as_json(
-    built: &Built,
-    prefix: &Path,
-    findings: &[Finding],
-    is_published: bool,
-    checks: &checks::Summary,
-) -> Value {
+fn as_json(built: &Built, prefix: &Path, checks: &checks::Summary) -> Value {
     let mut json = json!({
         "components": built.components,
         "prefix": prefix.to_string_lossy(),
-        "published": is_published,
-        "findings": findings,
+        "published": built.is_published(),
+        "findings": built.findings(),
         "checks": checks,
     });
     match &built.publication {

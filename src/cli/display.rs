@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output;
+use crate::build::pipeline::bundle_of;
+use crate::sys::Error;
 use crate::sys::parallel::lock;
+use crate::sys::paths::show;
 use crate::sys::progress::{Event, Phase};
 
 /// How often a log hears of a long step.
@@ -17,6 +20,7 @@ const LINE_EVERY: Duration = Duration::from_secs(10);
 pub struct Display {
     bars: MultiProgress,
     active: Mutex<HashMap<String, Activity>>,
+    failures: Mutex<Vec<String>>,
 }
 
 struct Activity {
@@ -73,7 +77,24 @@ impl Display {
             }
             Event::Note(text) => self.bars.suspend(|| output::progress(text)),
             Event::Warning(text) => self.bars.suspend(|| output::warning(text)),
+            Event::Failure { subject, error } => self.fail(subject, error),
         }
+    }
+
+    fn fail(&self, subject: &str, error: &Error) {
+        let (mut told, bundle) = (lock(&self.failures), bundle_of(error));
+        // One source that cannot be fetched stops each of its components.
+        if told.contains(&error.message()) && bundle.is_none() {
+            return;
+        }
+        told.push(error.message());
+        let help = error.advice().map(|help| format!("help: {help}"));
+        let evidence =
+            bundle.map(|folder| format!("logs, evidence and repro.sh: {}", show(folder)));
+        let message = format!("{subject}: {}", error.message());
+        let lines: Vec<&str> =
+            message.split('\n').chain(help.as_deref()).chain(evidence.as_deref()).collect();
+        self.bars.suspend(|| output::error(lines.join("\n  ")));
     }
 
     fn count(&self, subject: &str, activity: &mut Activity, done: u64, total: u64) {

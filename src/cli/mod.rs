@@ -18,6 +18,7 @@ mod pack;
 mod plan;
 mod resolve;
 mod run;
+mod shell;
 mod smoke;
 mod stack_flags;
 mod targets;
@@ -66,6 +67,7 @@ enum Command {
     Pack(pack::Args),
     Image(Box<image::Args>),
     Cache(cache::Args),
+    Shell(shell::Args),
     Completions(manual::Completions),
     Man(manual::Page),
     #[command(name = driver::SUBCOMMAND, hide = true)]
@@ -117,6 +119,7 @@ pub fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),
+        Command::Shell(args) => shell::run(args),
     };
     if let Some(signal) = process::interrupt() {
         output::progress("interrupted");

@@ -6,7 +6,7 @@ use super::display::Display;
 use super::flags::FormatFlag;
 use super::stack_flags::StackFlags;
 use super::{Exit, Outcome, output};
-use crate::build::pipeline::{self, Status};
+use crate::build::pipeline::{self, Request, Status};
 use crate::format::report;
 
 /// Show the order, the exact commands, and why each component will rebuild
@@ -15,13 +15,17 @@ use crate::format::report;
 pub struct Args {
     #[command(flatten)]
     stack: StackFlags,
+    /// Plan for `stage build --isolate`, which has results of its own
+    #[arg(long)]
+    isolate: bool,
     #[command(flatten)]
     format: FormatFlag,
 }
 
 pub fn run(args: Args) -> Outcome {
     let display = Display::default();
-    let components = pipeline::plan(&args.stack.request()?, &|event| display.show(event))?;
+    let request = Request { isolate: args.isolate, ..args.stack.request()? };
+    let components = pipeline::plan(&request, &|event| display.show(event))?;
     if args.format.is_json() {
         output::print(report::json(&json!({ "components": components })))?;
         return Ok(Exit::Fine);

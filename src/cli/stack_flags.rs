@@ -83,6 +83,8 @@ impl StackFlags {
             update: false,
             jobs: self.jobs.map_or_else(parallel::processors, |jobs| jobs.get().into()),
             keep_going: false,
+            clean: false,
+            isolate: false,
             check: Vec::new(),
             launcher: self.launcher.as_deref().map(Launcher::find).transpose()?,
             remote: None,

@@ -15,5 +15,6 @@ pub mod scratch;
 pub mod store;
 pub mod swap;
 pub mod walk;
+pub mod watch;
 
 pub use error::{Blame, Error, Result};

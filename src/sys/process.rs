@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
@@ -24,16 +24,41 @@ pub const GRACE: Duration = Duration::from_secs(3);
 
 static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
+static IS_CATCHING: AtomicBool = AtomicBool::new(false);
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: the structure is plain numbers, and with no new action the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// If our parent left SIGCHLD ignored, the kernel would discard each child's exit code.
+pub fn keep_exit_codes() {
+    if is_ignored(libc::SIGCHLD) {
+        // SAFETY: no handler is installed or replaced.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+    }
+}
+
 /// From now on Ctrl-C and termination ask the work to stop, instead of ending the process.
 pub fn catch_interrupts() -> Result<()> {
-    const ALL: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
-    for signal in ALL {
+    keep_exit_codes();
+    IS_CATCHING.store(true, Ordering::Relaxed);
+    // What `nohup` ignores stays ignored.
+    let caught: Vec<i32> = [SIGINT, SIGTERM, SIGHUP]
+        .into_iter()
+        .filter(|signal| *signal != SIGHUP || !is_ignored(SIGHUP))
+        .collect();
+    for &signal in &caught {
         signal_hook::flag::register_usize(signal, Arc::clone(&INTERRUPT), signal as usize)?;
     }
-    // A thread that waits on a silent server does not look up. All work survives a kill.
-    let mut signals = signal_hook::iterator::Signals::new(ALL)?;
+    // A thread blocked on the network never checks the flag, so exit after a grace period.
+    let mut signals = signal_hook::iterator::Signals::new(caught)?;
     thread::Builder::new().spawn(move || {
-        if let Some(signal) = signals.forever().next() {
+        if let Some(signal) = signals.forever().find(|_| IS_CATCHING.load(Ordering::Relaxed)) {
             thread::sleep(2 * GRACE);
             std::process::exit(128 + signal);
         }
@@ -41,9 +66,15 @@ pub fn catch_interrupts() -> Result<()> {
     Ok(())
 }
 
+/// From now on those signals are the business of a child that has the terminal.
+pub fn leave_interrupts() {
+    IS_CATCHING.store(false, Ordering::Relaxed);
+}
+
 /// The signal that asked the work to stop.
 pub fn interrupt() -> Option<i32> {
-    Some(INTERRUPT.load(Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+    let signal = INTERRUPT.load(Ordering::Relaxed) as i32;
+    (signal != 0 && IS_CATCHING.load(Ordering::Relaxed)).then_some(signal)
 }
 
 /// Not `ErrorKind::Interrupted`, which readers and writers take as a cue to retry.
@@ -200,6 +231,7 @@ pub struct Group(Child);
 impl Group {
     pub fn spawn(mut command: Command) -> Result<Self> {
         check_interrupt()?;
+        keep_exit_codes();
         let child = command.process_group(0).spawn();
         child.map(Self).map_err(files::naming(Path::new(command.get_program())))
     }
@@ -220,7 +252,7 @@ impl Group {
         let group = Pid::from_child(&self.0);
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || sender.send(self.0.wait()));
-        // Ninja's jobs have groups of their own; it passes a polite signal on to them.
+        // Ninja's jobs have groups of their own; it passes SIGTERM on to them.
         let ask_to_end = |grace: Duration| {
             _ = kill_process_group(group, Signal::TERM);
             let asked = Instant::now();

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Error;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase<'a> {
     Resolving,
@@ -56,6 +58,11 @@ pub enum Event<'a> {
     /// A line for the log.
     Note(&'a str),
     Warning(&'a str),
+    /// `subject` has failed, and other work may go on.
+    Failure {
+        subject: &'a str,
+        error: &'a Error,
+    },
 }
 
 pub type Progress<'a> = &'a (dyn Fn(Event<'_>) + Sync);

@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod bundle;
 pub mod checks;
+pub mod cmake_cache;
 pub mod ctest;
 pub mod diagnosis;
 pub mod lit;

@@ -1,28 +1,22 @@
-//! One component from its sources to its installed files.
+//! What the build of one component is given, and getting its folder ready.
 
 use std::path::{Path, PathBuf};
 
-use super::mirror::Mirror;
-use super::step::{Runner, Step};
-use super::{Budget, Commands, INSTALL_PREFIX, audit};
+use super::commands::{Commands, GIT_DESCRIBE};
+use super::isolation::Isolation;
+use super::jobs::Budget;
+use super::reuse::{Mirror, Setup};
+use super::step::Runner;
 use crate::build::recipe::{Compiler, Project, Recipe};
 use crate::build::source::SourceFiles;
 use crate::format::digest::Digest;
-use crate::format::listing::{self, Content, Entry};
-use crate::format::report::some_of;
+use crate::format::listing::Entry;
 use crate::format::setting::Name;
 use crate::model::toolchain::Toolchain;
 use crate::sys::paths::{self, show};
 use crate::sys::progress::{Event, Phase, Progress};
 use crate::sys::store::{self, Store};
-use crate::sys::walk::{self, FileType};
-use crate::sys::{Blame, Error, Result, files};
-use crate::testing::bundle::{self, Bundle};
-use crate::testing::diagnosis;
-
-/// Configure never reads these, so an edit to one needs only Ninja.
-const COMPILED: [&str; 14] =
-    ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "inc", "def", "td", "hip", "cl", "ll", "S"];
+use crate::sys::{Error, Result, files};
 
 pub struct Build<'a> {
     pub recipe: &'a Recipe,
@@ -34,6 +28,7 @@ pub struct Build<'a> {
     pub sources: &'a [(&'a Name, SourceFiles)],
     /// The files of all that it needs, each with the root that holds it.
     pub needs: Vec<(&'a Path, Entry)>,
+    pub isolation: Option<Isolation>,
     pub store: &'a Store,
     pub budget: &'a Budget,
     /// Where the evidence of a failure goes.
@@ -41,61 +36,24 @@ pub struct Build<'a> {
     pub progress: Progress<'a>,
 }
 
-/// A step that failed, and the bundle that holds its evidence.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Fault {
-    pub message: String,
-    pub bundle: Option<PathBuf>,
-}
-
 impl Build<'_> {
-    /// Builds, and moves what was installed to `tree`.
-    pub fn install(&self, tree: &Path) -> Result<()> {
-        let mut runner = self.configured()?;
-        let destination = self.commands.workspace.destination();
-        files::remove(&destination)?;
-        self.compile(&mut runner)?;
-        let step = self.require_success(runner.run(
-            "install",
-            self.commands.install(),
-            self.commands.install(),
-        )?)?;
-        let prefix = destination.join(&INSTALL_PREFIX[1..]);
-        fs_err::create_dir_all(&prefix)?;
-        fs_err::rename(&prefix, tree)?;
-        let strays =
-            walk::walk_all(&destination)?.into_iter().filter(|(_, kind)| *kind != FileType::Folder);
-        let strays: Vec<String> = strays.map(|(path, _)| show(Path::new("/").join(path))).collect();
-        match strays.is_empty() {
-            false => Err({
-                let error =
-                    Error::fault(format!("it installs outside the prefix: {}", some_of(strays, 5)));
-                let help = "give those files a relative DESTINATION, or switch them off under [cmake.defines]";
-                self.fault(&step, error.help(help))
-            }),
-            true => Ok(()),
-        }
-    }
-
-    pub(super) fn compile(&self, runner: &mut Runner<'_>) -> Result<()> {
-        self.announce(Phase::Building);
-        for target in Commands::targets(self.project) {
-            let name = if target == "all" { "build" } else { target };
-            self.require_success(runner.build_target(&self.commands, name, target)?)?;
-        }
-        Ok(())
-    }
-
     pub(super) fn announce(&self, doing: Phase<'_>) {
         (self.progress)(Event::Phase { subject: self.recipe.name.as_str(), doing });
     }
 
-    /// Takes the build folder, brings it up to date and configures it if need be.
-    pub(super) fn configured(&self) -> Result<Runner<'_>> {
+    /// Waits for the component's folder and for a job, and renews what no build keeps there.
+    pub(super) fn runner(&self) -> Result<Runner<'_>> {
         let workspace = &self.commands.workspace;
-        let lock = self.store.lock(workspace.name(), || self.announce(Phase::WaitingForBuild))?;
-        let mut runner = Runner { build: self, lock, share: self.budget.join()? };
+        let runner = Runner {
+            subject: self.recipe.name.as_str(),
+            commands: &self.commands,
+            isolation: self.isolation.as_ref(),
+            budget: self.budget,
+            progress: self.progress,
+            lock: self.store.lock(workspace.name(), || self.announce(Phase::WaitingForBuild))?,
+            share: self.budget.join()?,
+            trace: None,
+        };
         self.check_inputs()?;
         for folder in [workspace.temporary(), workspace.home()] {
             files::remove(&folder)?;
@@ -103,35 +61,30 @@ impl Build<'_> {
         }
         store::touch(&workspace.root);
         self.toolchain.search_path.make_stand_ins(&workspace.stand_ins())?;
-
-        let tools = self.tools_digest();
-        let is_new = !self.is_marked("tools", tools) || !workspace.build().exists();
-        if is_new {
-            files::remove(&workspace.state("configured"))?;
-            self.store.discard(&workspace.build())?;
-            fs_err::create_dir_all(workspace.build())?;
-            self.mark("tools", tools)?;
+        let settings = self.commands.sub_build_settings(self.recipe);
+        files::replace(&workspace.sub_build_settings(), settings.as_encoded_bytes(), 0o644)?;
+        if self.states_version() {
+            self.write_git_stand_in()?;
         }
-        let configuration = self.configuration_digest();
-        let cache = workspace.build().join("CMakeCache.txt");
-        let mut is_configured = self.is_marked("configured", configuration) && cache.exists();
-        // From here until configure has passed, a run that is cut short leaves nothing to trust.
-        files::remove(&workspace.state("configured"))?;
-        is_configured &= !self.update_copies(!is_configured, is_new)?;
-        if !is_configured {
-            self.announce(Phase::Configuring);
-            // A cache would remember a define that is gone, or a package that was not found.
-            files::remove(&cache)?;
-            files::remove(&workspace.build().join("CTestTestfile.cmake"))?;
-            files::remove(&workspace.logs())?;
-            let step = self.require_success(runner.configure()?)?;
-            let leak = audit::host_rocm(workspace, &self.toolchain.search_path)?;
-            if let Some(message) = leak.or_else(|| audit::output(self.project, &step.log)) {
-                return Err(self.fault(&step, message));
-            }
-        }
-        self.mark("configured", configuration)?;
         Ok(runner)
+    }
+
+    pub(super) fn states_version(&self) -> bool {
+        self.project.cmake.env.keys().any(|name| name.0 == GIT_DESCRIBE)
+    }
+
+    /// The copy of a source has no `.git`. Every other git command goes to the real git, if any.
+    fn write_git_stand_in(&self) -> Result<()> {
+        let git = self.toolchain.search_path.find("git").unwrap_or("false".into());
+        let script = format!(
+            "#!/bin/sh\nfor word; do\n  [ \"$word\" = describe ] && exec printf '%s\\n' \"${GIT_DESCRIBE}\"\ndone\nexec {} \"$@\"\n",
+            paths::quote(git)
+        );
+        files::replace(
+            &self.commands.workspace.git_stand_in().join("git"),
+            script.as_bytes(),
+            0o755,
+        )
     }
 
     fn check_inputs(&self) -> Result<()> {
@@ -151,146 +104,40 @@ impl Build<'_> {
         Ok(())
     }
 
-    /// Returns whether an edit that the project had made to its copies was undone.
-    fn update_copies(&self, sweep: bool, is_new: bool) -> Result<bool> {
-        let workspace = &self.commands.workspace;
-        let update = |folder: &Path, record: &str, entries, may_link| {
-            let mirror = Mirror { folder, record: &workspace.state(record), entries, may_link };
-            if sweep {
-                mirror.sweep()?;
-            }
-            mirror.update()
-        };
+    pub(super) fn setup(&self) -> Setup<'_> {
+        let (workspace, cmake) = (&self.commands.workspace, &self.project.cmake);
         let needs = self.needs.iter().map(|(root, entry)| (*root, entry)).collect();
-        let mut has_undone = update(&workspace.needs(), "needs", needs, is_new)?;
-        for (name, index) in self.sources {
-            let entries = index.entries().collect();
-            has_undone |=
-                update(&workspace.source(name), &format!("source-{name}"), entries, false)?;
+        let mut mirrors = vec![Mirror::open(workspace.needs(), workspace.state("needs"), needs)];
+        // CMake would take a checkout that was once configured in place for the build folder.
+        let old_cache = self.project.subdir.join("CMakeCache.txt");
+        for (name, source) in self.sources {
+            let entries = source.entries().filter(|(_, entry)| entry.path != old_cache).collect();
+            mirrors.push(Mirror::open(
+                workspace.source(name),
+                workspace.source_record(name),
+                entries,
+            ));
         }
-        Ok(has_undone)
-    }
-
-    fn source_files(&self) -> impl Iterator<Item = &Entry> {
-        self.sources.iter().flat_map(|(_, index)| &index.files)
-    }
-
-    /// What shapes object files and Ninja does not track. If it changes, the folder starts afresh.
-    fn tools_digest(&self) -> Digest {
-        let needs = || self.needs.iter().map(|(_, entry)| entry);
-        let is_program = |entry: &Entry| {
-            paths::parent(&entry.path).iter().any(|folder| folder == "bin" || folder == "libexec")
-        };
-        let has_programs = needs().any(is_program);
-        let is_tool = |entry: &&Entry| {
-            let name = paths::name(&entry.path);
-            is_program(entry) || name.ends_with(".bc") || (has_programs && name.contains(".so"))
-        };
-        // Through a link that is turned elsewhere, a file can seem to grow older.
-        let links = self
-            .source_files()
-            .chain(needs())
-            .filter(|entry| matches!(entry.content, Content::Link { .. }));
-        let variables: Vec<_> =
-            self.project.cmake.env.iter().map(|(name, value)| (&name.0, &value.0)).collect();
-        Digest::of_value(&(
-            self.toolchain_digest,
-            listing::digest_of(needs().filter(is_tool).chain(links)),
-            variables,
-        ))
-    }
-
-    /// All that configure may have read.
-    fn configuration_digest(&self) -> Digest {
-        let is_read = |entry: &&Entry| {
-            let name = paths::name(&entry.path).to_lowercase();
-            let is_compiled = entry
-                .path
-                .extension()
-                .is_some_and(|end| COMPILED.iter().any(|known| end == *known));
-            !is_compiled || name.contains("version") || name.contains("config")
-        };
-        let names: Vec<&[u8]> =
-            self.source_files().map(|entry| paths::bytes(&entry.path)).collect();
-        let read = listing::digest_of(
-            self.source_files().filter(is_read).chain(self.needs.iter().map(|(_, entry)| entry)),
-        );
-        let cmake = &self.project.cmake;
-        Digest::of_value(&(
+        let text = |words: Vec<&str>| Digest::of(words.join("\0"));
+        let (root, toolchain) = (show(&workspace.root), self.toolchain_digest.to_string());
+        let mut tools =
+            vec![&*root, &toolchain, if self.isolation.is_some() { "isolated" } else { "" }];
+        tools.extend(self.sources.iter().map(|(name, _)| name.as_str()));
+        tools.extend(cmake.env.iter().flat_map(|(name, value)| [&*name.0, &value.0]));
+        let (script, checks) = (
             self.commands.configure().script(),
-            Digest::of(names.join(&0)),
-            read,
-            &cmake.expect,
-            &cmake.reject,
-        ))
-    }
-
-    fn is_marked(&self, name: &str, digest: Digest) -> bool {
-        files::read_text(&self.commands.workspace.state(name), 100)
-            .is_ok_and(|text| text == digest.to_string())
-    }
-
-    fn mark(&self, name: &str, digest: Digest) -> Result<()> {
-        files::replace(&self.commands.workspace.state(name), digest.to_string().as_bytes(), 0o644)
-    }
-
-    pub(super) fn require_success(&self, step: Step) -> Result<Step> {
-        if step.is_success {
-            return Ok(step);
+            Digest::of_value(&(&cmake.expect, &cmake.reject)).to_string(),
+        );
+        Setup {
+            commands: &self.commands,
+            store: self.store,
+            search_path: &self.toolchain.search_path,
+            hidden: self.isolation.as_ref().map_or(&[], |isolation| &isolation.hidden),
+            mirrors,
+            tools: text(tools),
+            configuration: text(
+                [&*script, &checks].into_iter().chain(Commands::targets(self.project)).collect(),
+            ),
         }
-        // People edit their checkout, not the build's copy of it.
-        let mut error = diagnosis::first_error(&step.log);
-        for (name, index) in self.sources {
-            let copy = self.commands.workspace.source(name).join("");
-            error = error.replace(&*copy.to_string_lossy(), &index.root.join("").to_string_lossy());
-        }
-        let mut failure = Error::fault(format!("{} failed\n{error}", step.name));
-        if error.contains(&format!(" {INSTALL_PREFIX}")) {
-            failure = failure.help("the project writes straight to CMAKE_INSTALL_PREFIX; put $ENV{DESTDIR} in front of it");
-        }
-        Err(self.fault(&step, failure))
-    }
-
-    /// Adds the step's evidence to `error`.
-    fn fault(&self, step: &Step, error: Error) -> Error {
-        let bundle = self.keep_evidence(step, &error.to_string());
-        let fault = Error::of(Fault { message: error.message(), bundle }).blaming(Blame::Subject);
-        error.advice().into_iter().fold(fault, Error::help)
-    }
-
-    /// A bundle that cannot be written must not hide the failure that it is about.
-    pub(super) fn keep_evidence(&self, step: &Step, message: &str) -> Option<PathBuf> {
-        let warn = |error: &Error| {
-            (self.progress)(Event::Warning(&format!(
-                "no failure bundle for {}: {error}",
-                self.recipe.name
-            )))
-        };
-        self.write_bundle(step, message).inspect_err(warn).ok()
-    }
-
-    fn write_bundle(&self, step: &Step, message: &str) -> Result<PathBuf> {
-        let workspace = &self.commands.workspace;
-        let mut bundle = Bundle::begin(&self.bundle)?;
-        bundle.add_text("error.txt", format!("{message}\n"))?;
-        bundle.add_repro(&step.command, &self.commands.hidden)?;
-        let cmake = [
-            "CMakeCache.txt",
-            "CMakeFiles/CMakeConfigureLog.yaml",
-            "CMakeFiles/CMakeOutput.log",
-            "CMakeFiles/CMakeError.log",
-        ];
-        for log in files::list(&workspace.logs())
-            .into_iter()
-            .chain(cmake.map(|name| workspace.build().join(name)))
-        {
-            bundle.add_log(paths::name(&log), &log)?;
-        }
-        // Clang writes the reproducer of a crash to the temporary folder.
-        bundle.add_files("tmp", &workspace.temporary(), |_| true)?;
-        bundle.add_files("build", &workspace.build(), |path| {
-            bundle::is_intermediate(path) && !path.starts_with(".needs")
-        })?;
-        bundle.finish()
     }
 }

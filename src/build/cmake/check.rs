@@ -45,8 +45,7 @@ struct Ran {
 impl Build<'_> {
     /// Runs each check target of the recipe.
     pub fn check(&self) -> Result<Tested> {
-        let mut runner = self.configured()?;
-        self.compile(&mut runner)?;
+        let mut runner = self.ready_for_tests()?;
         let host = Host::new(None)?;
         let checker = Checker::new(self, &host)?;
         let named: Vec<&str> =

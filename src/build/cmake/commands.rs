@@ -4,22 +4,27 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Launcher, Workspace};
-use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
+use super::launcher::Launcher;
+use super::workspace::Workspace;
+use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack, separator_of};
+use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::toolchain::{Toolchain, python_user_base};
 use crate::sys::environment::Variables;
 use crate::sys::process::Invocation;
 use crate::sys::{Result, paths};
 
-/// What projects are told. Not even root can make it, so a path that keeps it never works by luck,
-/// and an install script that ignores DESTDIR cannot write to the host.
-pub const INSTALL_PREFIX: &str = "/proc/stage";
 /// What `__DATE__` and its like come to: the first second of 2000.
 const EPOCH: &str = "946684800";
+/// Most projects use only some of what stage defines.
+pub(super) const QUIET: &str = "--no-warn-unused-cli";
+/// In a recipe's `env`: the answer to `git describe`.
+pub(super) const GIT_DESCRIBE: &str = "STAGE_GIT_DESCRIBE";
 
 #[derive(Clone)]
 pub struct Commands {
     pub(super) cmake: PathBuf,
+    pub(super) ninja: PathBuf,
+    pub(super) launcher: Option<PathBuf>,
     pub(super) source: PathBuf,
     pub(super) workspace: Workspace,
     pub(super) defines: BTreeMap<String, OsString>,
@@ -50,6 +55,8 @@ impl Commands {
         workspace.check_path()?;
         let mut this = Self {
             cmake: toolchain.cmake.path.clone(),
+            ninja: toolchain.ninja.path.clone(),
+            launcher: launcher.map(|launcher| launcher.program.clone()),
             source: workspace
                 .source(&project.source)
                 .components()
@@ -60,7 +67,7 @@ impl Commands {
             variables: Variables::new(),
             hidden: launcher.map(|launcher| launcher.variables.clone()).unwrap_or_default(),
         };
-        this.isolate(toolchain);
+        this.isolate(project, toolchain);
         this.choose_compilers(stack, recipe, project, toolchain, launcher);
         for (name, value) in stack.defines.iter().chain(&project.cmake.defines) {
             let value = this.expand(&value.0, project, name.0.contains("_FLAGS"));
@@ -77,7 +84,7 @@ impl Commands {
     }
 
     /// The component sees what it needs, the system's own packages, and nothing else.
-    fn isolate(&mut self, toolchain: &Toolchain) {
+    fn isolate(&mut self, project: &Project, toolchain: &Toolchain) {
         let (workspace, search_path) = (self.workspace.clone(), &toolchain.search_path);
         let needs = workspace.needs();
         for (name, value) in [
@@ -102,8 +109,12 @@ impl Commands {
             self.define("CMAKE_IGNORE_PREFIX_PATH", cmake_list(&search_path.rocm_roots));
         }
 
-        let path =
-            [needs.join("bin")].into_iter().chain(search_path.path_with(&workspace.stand_ins()));
+        let states_version = project.cmake.env.keys().any(|name| name.0 == GIT_DESCRIBE);
+        let git = states_version.then(|| workspace.git_stand_in());
+        let path = git
+            .into_iter()
+            .chain([needs.join("bin")])
+            .chain(search_path.path_with(&workspace.stand_ins()));
         let settings: [(&str, OsString); 13] = [
             ("PATH", paths::join_list(path)),
             ("HOME", workspace.home().into()),
@@ -121,7 +132,7 @@ impl Commands {
             ("TZ", "UTC".into()),
             ("SOURCE_DATE_EPOCH", EPOCH.into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
-            // A project that clones while configuring fails at once, and not only on a day without network.
+            // A project that clones while configuring fails at once, not only when the network is down.
             ("GIT_ALLOW_PROTOCOL", "none".into()),
             ("GIT_CEILING_DIRECTORIES", workspace.root.clone().into()),
         ];
@@ -172,14 +183,7 @@ impl Commands {
     /// A recipe's flags and search folders add to ours; its other defines replace ours.
     fn define_from_recipe(&mut self, name: &str, value: OsString) {
         let bare = name.split(':').next().unwrap_or(name);
-        let separator = match bare {
-            "CMAKE_C_FLAGS" | "CMAKE_CXX_FLAGS" | "CMAKE_ASM_FLAGS" | "CMAKE_HIP_FLAGS" => {
-                Some(" ")
-            }
-            "CMAKE_PREFIX_PATH" | "CMAKE_IGNORE_PATH" | "CMAKE_IGNORE_PREFIX_PATH" => Some(";"),
-            _ => None,
-        };
-        match (self.defines.remove(bare), separator) {
+        match (self.defines.remove(bare), separator_of(bare)) {
             (Some(ours), Some(separator)) => {
                 self.define(bare, [ours, value].join(separator.as_ref()))
             }
@@ -219,15 +223,50 @@ impl Commands {
         self.defines.iter().map(|(name, value)| paths::assignment(format!("-D{name}"), value))
     }
 
-    /// The words stand in the order in which the cmake crate puts them.
+    /// Same argument order as the cmake crate, so that `plan` shows what runs.
     pub fn configure(&self) -> Invocation {
         let command = self.invocation().arg(&self.source).arg("-B").arg(self.workspace.build());
-        command.args(["-G", "Ninja"]).args(self.define_words()).arg(super::driver::QUIET)
+        command.args(["-G", "Ninja"]).args(self.define_words()).arg(QUIET)
     }
 
     pub fn build(&self, target: &str, jobs: usize) -> Invocation {
-        let command = self.invocation().arg("--build").arg(self.workspace.build());
+        let command = self.in_build_step(&self.cmake).arg("--build").arg(self.workspace.build());
         command.args(["--target", target, "--config", "Release", "--", "-j", &jobs.to_string()])
+    }
+
+    /// As [`Self::in_build`], and a sub-build's CMake gets [`Self::sub_build_settings`].
+    pub(super) fn in_build_step(&self, program: impl Into<OsString>) -> Invocation {
+        let mut command = self.in_build(program);
+        let variable =
+            command.variables.get_or_insert_default().entry("CMAKE_TOOLCHAIN_FILE".into());
+        variable.or_insert_with(|| self.workspace.sub_build_settings().into());
+        command
+    }
+
+    /// A sub-build gets none of our defines. These keep it reproducible, and off the host's ROCm.
+    pub(super) fn sub_build_settings(&self, recipe: &Recipe) -> OsString {
+        let mut text = OsString::from(
+            "add_compile_options([==[$<$<COMPILE_LANGUAGE:C,CXX,ASM,HIP>:-ffile-prefix-map=",
+        );
+        // A `>` would end the generator expression.
+        let root = paths::bytes(&self.workspace.root).split(|byte| *byte == b'>');
+        text.push(paths::from_bytes(&root.collect::<Vec<_>>().join(&b"$<ANGLE-R>"[..])));
+        text.push(format!("=/stage/{}>]==])\n", recipe.name));
+        for (name, value) in
+            self.defines.iter().filter(|(name, _)| name.starts_with("CMAKE_IGNORE_"))
+        {
+            text.extend([
+                format!("list(APPEND {name} [==[").as_ref(),
+                value.as_os_str(),
+                "]==])\n".as_ref(),
+            ]);
+        }
+        text
+    }
+
+    /// Prints the command of each job that building `targets` may run.
+    pub(super) fn list_jobs<'t>(&self, targets: impl Iterator<Item = &'t str>) -> Invocation {
+        self.in_build(&self.ninja).args(["-t", "commands"]).args(targets)
     }
 
     /// Only this step has DESTDIR: a sub-build that installs into the build folder must not see it.

@@ -2,19 +2,20 @@
 //! so it gets a process of its own: `stage` starts itself with a hidden subcommand.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 
 use rustix::process::{Signal, kill_current_process_group, set_parent_process_death_signal};
 use signal_hook::consts::SIGUSR1;
 
-use super::Commands;
+use super::commands::{Commands, QUIET};
 use crate::model::toolchain::triple;
 use crate::sys::process::Invocation;
-use crate::sys::{Result, paths};
+use crate::sys::{Result, environment, paths, watch};
 
 pub const SUBCOMMAND: &str = "cmake-step";
-/// Most projects use only some of what stage defines.
-pub(super) const QUIET: &str = "--no-warn-unused-cli";
+/// Not the path of the binary, which an upgrade may replace while a build runs.
+pub(super) const STAGE: &str = "/proc/self/exe";
 
 #[derive(clap::Args)]
 pub struct Order {
@@ -25,27 +26,35 @@ pub struct Order {
     target: Option<String>,
     #[arg(long, default_value_t = 1)]
     jobs: usize,
+    /// Only answer the calls of a daemon that a step left behind. The listener is the input.
+    #[arg(long)]
+    serve: bool,
     #[arg(short = 'D', allow_hyphen_values = true)]
     defines: Vec<OsString>,
 }
 
 impl Commands {
     /// The child that runs [`Self::configure`], or with a target [`Self::build`].
-    pub(super) fn driver(&self, build: Option<(&str, usize)>) -> Invocation {
-        // Not the path of the binary, which an upgrade may replace while a build runs.
-        let child = self
-            .in_build("/proc/self/exe")
-            .arg(SUBCOMMAND)
-            .arg(&self.workspace.root)
-            .arg(&self.source);
+    pub(super) fn driver(&self, stage: &Path, build: Option<(&str, usize)>) -> Invocation {
+        let child = if build.is_some() { self.in_build_step(stage) } else { self.in_build(stage) };
+        let child = child.arg(SUBCOMMAND).arg(&self.workspace.root).arg(&self.source);
         let build =
             build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
         child.args(build.into_iter().flatten()).args(self.define_words())
     }
 }
 
+/// The child that keeps a watched daemon working after its step, and after `stage`.
+pub(super) fn server() -> Invocation {
+    Invocation::new(STAGE).args([SUBCOMMAND, "--serve", "/", "/"]).folder("/")
+}
+
 /// Whether the step succeeded.
 pub fn run(order: Order) -> Result<bool> {
+    if order.serve {
+        watch::serve(std::io::stdin().as_fd().try_clone_to_owned()?);
+        return Ok(true);
+    }
     end_with_parent()?;
     let mut config = cmake::Config::new(&order.source);
     config
@@ -55,7 +64,7 @@ pub fn run(order: Order) -> Result<bool> {
         .generator("Ninja")
         .out_dir(&order.workspace);
     let mut compiler = cc::Build::new();
-    compiler.cargo_warnings(false).out_dir(std::env::temp_dir());
+    compiler.cargo_warnings(false).out_dir(environment::temporary());
     config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
     for (name, value) in order.defines.iter().filter_map(|define| paths::split_assignment(define)) {
         config.define(name, value);
@@ -73,7 +82,7 @@ pub fn run(order: Order) -> Result<bool> {
     Ok(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.build())).is_ok())
 }
 
-/// If `stage` is killed outright, no Ninja may go on without it.
+/// If `stage` is killed outright, Ninja must end too.
 fn end_with_parent() -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGUSR1])?;
     set_parent_process_death_signal(Some(Signal::USR1))?;

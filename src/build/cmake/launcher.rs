@@ -52,6 +52,11 @@ impl Launcher {
         Ok(Self { program, variables })
     }
 
+    /// All but ccache talk to a server.
+    pub fn needs_network(&self) -> bool {
+        paths::name(&self.program) != "ccache"
+    }
+
     /// Left to the first compile, sccache's server would outlive that build's temporary folder.
     pub fn prepare(&self) {
         if paths::name(&self.program) == "sccache" {

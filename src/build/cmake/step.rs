@@ -2,24 +2,37 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use super::jobs::{Share, cancelled};
-use super::{Build, Commands, driver};
+use super::commands::Commands;
+use super::driver;
+use super::isolation::Isolation;
+use super::jobs::{Budget, Share, cancelled};
+use super::reuse::Trace;
 use crate::sys::process::{Ending, GRACE, Group, Invocation};
-use crate::sys::progress::Event;
+use crate::sys::progress::{Event, Progress};
 use crate::sys::scratch::Lock;
-use crate::sys::{Result, files};
+use crate::sys::{Result, files, watch};
+use crate::testing::ninja;
 
-/// How long jobs must have been free before a build takes them: the next component may be about to.
+/// How long jobs must have been free before a build takes them, since another may be about to start.
 const SETTLING: Duration = Duration::from_millis(500);
 
 /// A build that has its folder and its jobs.
 pub(super) struct Runner<'a> {
-    pub build: &'a Build<'a>,
+    pub subject: &'a str,
+    pub commands: &'a Commands,
+    pub isolation: Option<&'a Isolation>,
+    pub budget: &'a Budget,
+    pub progress: Progress<'a>,
     pub lock: Lock,
     pub share: Share<'a>,
+    /// While this is set, steps are watched and add to it.
+    pub trace: Option<Trace>,
 }
 
 pub(super) struct Step {
@@ -31,16 +44,20 @@ pub(super) struct Step {
 }
 
 impl Runner<'_> {
-    pub fn configure(&mut self) -> Result<Step> {
-        let commands = &self.build.commands;
-        self.run("configure", commands.configure(), commands.driver(None))
+    fn stage(&self) -> &Path {
+        self.isolation.map_or(driver::STAGE.as_ref(), |isolation| &isolation.stage)
     }
 
-    pub fn build_target(&mut self, commands: &Commands, name: &str, target: &str) -> Result<Step> {
-        let log = self.begin_log(name)?;
+    pub fn configure(&mut self) -> Result<Step> {
+        self.run("configure", self.commands.configure(), self.commands.driver(self.stage(), None))
+    }
+
+    pub fn build_target(&mut self, name: &str, target: &str) -> Result<Step> {
+        let (commands, log) = (self.commands, self.begin_log(name)?);
         loop {
             let jobs = self.share.take_fair_part();
-            if let Some(ending) = self.watch(commands.driver(Some((target, jobs))), &log)? {
+            let child = commands.driver(self.stage(), Some((target, jobs)));
+            if let Some(ending) = self.run_ninja(child, &log)? {
                 return finish(name, commands.build(target, jobs), log, ending);
             }
         }
@@ -48,39 +65,54 @@ impl Runner<'_> {
 
     /// Runs `child` once, whatever jobs come free.
     pub fn run(&mut self, name: &str, command: Invocation, child: Invocation) -> Result<Step> {
-        let log = self.begin_log(name)?;
-        let ending = self.spawn(child, &log)?.watch(GRACE, || !self.build.budget.is_cancelled())?;
+        let (log, budget) = (self.begin_log(name)?, self.budget);
+        let ending = self.execute(child, &log, &mut |_| !budget.is_cancelled())?;
         finish(name, command, log, ending.ok_or_else(cancelled)?)
     }
 
     fn begin_log(&self, name: &str) -> Result<PathBuf> {
-        let log =
-            self.build.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
+        let log = self.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
         files::replace(&log, b"", 0o644).map(|()| log)
     }
 
-    fn spawn(&self, child: Invocation, log: &Path) -> Result<Group> {
+    /// `None` if `go_on` stopped it.
+    fn execute(
+        &mut self,
+        child: Invocation,
+        log: &Path,
+        go_on: &mut dyn FnMut(&Share<'_>) -> bool,
+    ) -> Result<Option<Ending>> {
         let output = File::options().append(true).open(log).map_err(files::naming(log))?;
-        let mut command = child.command();
-        // As its input the child holds the folder's lock, so no later run meets it there.
+        let mut command = match self.isolation {
+            Some(isolation) => isolation.wrap(child).command(),
+            None => child.command(),
+        };
+        // The lock is the child's input, so an orphaned Ninja keeps the folder locked.
         command
-            .envs(&self.build.commands.hidden)
+            .envs(&self.commands.hidden)
             .stdin(self.lock.handle()?)
             .stdout(output.try_clone()?)
             .stderr(output);
-        Group::spawn(command)
+        let mut wait = |group: Group| group.watch(GRACE, || go_on(&self.share));
+        let Some(trace) = &mut self.trace else { return wait(Group::spawn(command)?) };
+        let watched = watch::run(command, trace.detail(), trace, wait)?;
+        if !matches!(watched.result, Ok(Some(Ending::Exited(0)))) {
+            trace.note_failures(&files::tail(log, 256 * files::MEGABYTE)?);
+        }
+        watched.listener.map_or(Ok(()), hand_over)?;
+        watched.result
     }
 
     /// `None` if it was stopped to be given more jobs.
-    fn watch(&self, child: Invocation, log: &Path) -> Result<Option<Ending>> {
-        let (subject, budget) = (self.build.recipe.name.as_str(), self.build.budget);
+    fn run_ninja(&mut self, child: Invocation, log: &Path) -> Result<Option<Ending>> {
+        let (subject, budget, progress) = (self.subject, self.budget, self.progress);
         let (mut looked, mut content_since) = (Instant::now(), Instant::now());
-        let ending = self.spawn(child, log)?.watch(GRACE, || {
+        let ending = self.execute(child, log, &mut |share| {
             if looked.elapsed() >= Duration::from_millis(100) {
                 looked = Instant::now();
                 let (done, total) = ninja_count(log).unwrap_or((0, 0));
-                (self.build.progress)(Event::Count { subject, done, total });
-                if !self.share.is_worth_growing(total.saturating_sub(done)) {
+                progress(Event::Count { subject, done, total });
+                if !share.is_worth_growing(total.saturating_sub(done)) {
                     content_since = looked;
                 }
             }
@@ -90,13 +122,19 @@ impl Runner<'_> {
     }
 }
 
+/// A daemon that a step started, such as sccache's server, must work for as long as it lives.
+fn hand_over(listener: OwnedFd) -> Result<()> {
+    let mut command = driver::server().command();
+    command.process_group(0).stdin(listener).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut server = command.spawn()?;
+    std::thread::spawn(move || server.wait());
+    Ok(())
+}
+
 /// The last `[done/total]` that Ninja printed.
 fn ninja_count(log: &Path) -> Option<(u64, u64)> {
     let tail = files::tail(log, 8192).ok()?;
-    String::from_utf8_lossy(&tail).lines().rev().find_map(|line| {
-        let (done, total) = line.strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
-        Some((done.parse().ok()?, total.parse().ok()?))
-    })
+    String::from_utf8_lossy(&tail).lines().rev().find_map(ninja::count)
 }
 
 /// Leaves in the log only what the tools printed.

@@ -1,4 +1,4 @@
-//! A component's folder in the store. It lasts, so that Ninja can build only what has changed.
+//! A component's folder in the store. It is kept, so that Ninja can build only what has changed.
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn of(store: &Store, stack: &Stack, component: &Name) -> Self {
-        let stack = Digest::of(paths::bytes(&stack.identity)).short();
+        let stack = Digest::of(paths::bytes(stack.home_of(component))).short();
         Self { root: store.area(Area::Builds).join(format!("{component}-{stack}")) }
     }
 
@@ -24,9 +24,10 @@ impl Workspace {
         paths::name(&self.root)
     }
 
-    /// CMake splits lists at `;`, the loader at `:`, and compilers read `=` in a prefix map.
+    /// CMake splits lists at `;`, the loader at `:`, compilers read `=` in a prefix map, and
+    /// `file(GLOB)` takes `[`, `*` and `?` for a pattern.
     pub(super) fn check_path(&self) -> Result<()> {
-        match paths::bytes(&self.root).iter().find(|byte| b";:$\"\\=`#\n".contains(byte)) {
+        match paths::bytes(&self.root).iter().find(|byte| b";:$\"\\=`#[]*?\n".contains(byte)) {
             Some(byte) => Err(Error::new(format!(
                 "CMake cannot build in {}, because of the `{}`; choose another --cache-dir",
                 show(&self.root),
@@ -76,12 +77,18 @@ impl Workspace {
         self.root.join("state").join(name)
     }
 
-    /// The files of the source `name` that differ between `files` and the last build.
-    pub fn changed_files(
-        &self,
-        name: &Name,
-        files: &[crate::format::listing::Entry],
-    ) -> Vec<String> {
-        super::mirror::differences(&self.state(format!("source-{name}")), files)
+    /// The record of the copy of a source.
+    pub fn source_record(&self, name: &Name) -> PathBuf {
+        self.state(format!("source-{name}"))
+    }
+
+    /// Read by the CMake of each sub-build.
+    pub(super) fn sub_build_settings(&self) -> PathBuf {
+        self.state("sub-build.cmake")
+    }
+
+    /// Holds a `git` that answers `git describe` as the recipe says.
+    pub(super) fn git_stand_in(&self) -> PathBuf {
+        self.stand_ins().join("git")
     }
 }

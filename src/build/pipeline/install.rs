@@ -1,4 +1,4 @@
-//! From files as a project or its packages left them to a relocatable entry of the store.
+//! Unpacking a component's packages, and checking that it installed what its recipe promises.
 
 use std::path::{Path, PathBuf};
 
@@ -10,10 +10,7 @@ use crate::format::fetch::Fetcher;
 use crate::format::listing::Origin;
 use crate::format::pattern::Pattern;
 use crate::format::report::some_of;
-use crate::inspect::fix::{self, Patchelf, Settings};
-use crate::model::elf::Arch;
 use crate::model::manifest::Policy;
-use crate::model::tree::Tree;
 use crate::sys::paths::{self, show};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files, parallel};
@@ -51,43 +48,6 @@ pub fn unpack(
     old_roots.sort();
     old_roots.dedup();
     Ok((origins, old_roots))
-}
-
-/// Applies `exclude`, the repairs and `links`.
-pub fn settle(
-    recipe: &Recipe,
-    tree: &Path,
-    settings: &Settings,
-    patchelf: Patchelf<'_>,
-) -> Result<()> {
-    let exclude = || match recipe.exclude.is_empty() {
-        true => Ok(()),
-        false => prefix::retain(tree, |path| !Pattern::any(&recipe.exclude, path)),
-    };
-    // Twice, so that a glob can name a file where it was installed or where it ends up.
-    exclude()?;
-    fix::apply(tree, &fix::plan(Tree::scan(tree, Arch::NATIVE)?, settings, None), patchelf)?;
-    exclude()?;
-    for (link, target) in &recipe.links {
-        let mut above = link.ancestors().skip(1);
-        if let Some(other) =
-            above.find(|folder| folder.file_name().is_some() && tree.join(folder).is_symlink())
-        {
-            return Err(Error::new(format!(
-                "the link {} would be below {}, which is a link itself",
-                show(link),
-                show(other)
-            )));
-        }
-        if tree.join(link).symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            return Err(Error::new(format!(
-                "the link {} would replace a folder; `exclude` that first",
-                show(link)
-            )));
-        }
-        files::replace_link(&tree.join(link), target)?;
-    }
-    Ok(())
 }
 
 pub fn check_provides(recipe: &Recipe, installed: &Installed) -> Result<()> {

@@ -1,18 +1,23 @@
 //! What goes into a component's key, and why it differs from the last one.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use super::Context;
-use crate::build::cmake::Workspace;
+use crate::build::cmake::{self, Workspace};
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
 use crate::build::source::{Pinned, SourceFiles};
 use crate::build::store::{Facet, Inputs, Installed, Reason};
+use crate::format::digest::Digest;
 use crate::format::json;
+use crate::format::listing::Content;
 use crate::format::setting::Name;
-use crate::sys::store::Area;
+use crate::sys::store::{Area, Store};
 
 /// Raised when a release installs other bytes from the same inputs.
 const METHOD: u32 = 1;
+/// Before 2, a project's result could come from a stale build folder.
+const PROJECT_METHOD: u32 = 2;
+/// The settings that are applied after the build, and so are no part of a raw entry's key.
+const SETTLING: [&str; 4] = ["rpath", "exclude", "links", "exceptions"];
 
 // Keys in users' stores hold these words, so they never change.
 fn debug_info_spelling(level: DebugInfo) -> &'static str {
@@ -70,9 +75,10 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
         inputs.add(Facet::Package, name, package.sha256);
     }
     if packages.iter().any(|package| package.is_dependency) {
-        // Both decide which files of the dependencies are kept.
+        // These decide which files of the dependencies are kept.
         let named = packages.iter().filter(|package| !package.is_dependency);
         inputs.add(Facet::Recipe, "named packages", list(named.map(|package| &package.name)));
+        inputs.add(Facet::Recipe, "exclude, for dependencies", list(&recipe.exclude));
         inputs.add(Facet::Recipe, "allow-host", json::compact(&stack.policy.allow_host));
     }
     if let Some(method) = Pinned::unpacking_method(packages) {
@@ -85,14 +91,15 @@ pub fn of_packages(stack: &Stack, recipe: &Recipe, packages: &[Pinned<'_>]) -> I
 }
 
 pub fn of_project(
-    context: &Context<'_>,
+    stack: &Stack,
+    toolchain: &[(&str, String)],
     recipe: &Recipe,
     project: &Project,
     sources: &[(&Name, SourceFiles)],
     needs: &[(&Name, &Installed)],
 ) -> Inputs {
-    let (stack, cmake) = (&context.request.stack, &project.cmake);
-    let mut inputs = of_recipe(stack, recipe);
+    let (cmake, mut inputs) = (&project.cmake, of_recipe(stack, recipe));
+    inputs.add(Facet::Recipe, "method", PROJECT_METHOD);
     inputs.add(Facet::Recipe, "debug-info", debug_info_spelling(stack.debug_info));
     inputs.add(Facet::Recipe, "compiler", compiler_spelling(cmake.compiler));
     inputs.add(
@@ -109,21 +116,38 @@ pub fn of_project(
     cmake.defines.iter().for_each(|(name, value)| inputs.add(Facet::Define, &name.0, &value.0));
     cmake.env.iter().for_each(|(name, value)| inputs.add(Facet::Variable, &name.0, &value.0));
     sources.iter().for_each(|(name, index)| inputs.add(Facet::Source, name, index.digest));
-    context
-        .toolchain_identity()
-        .iter()
-        .for_each(|(name, value)| inputs.add(Facet::Toolchain, name, value));
+    toolchain.iter().for_each(|(name, value)| inputs.add(Facet::Toolchain, name, value));
     needs.iter().for_each(|(name, installed)| inputs.add(Facet::Need, name, installed.content));
     inputs
 }
 
-fn record(context: &Context<'_>, workspace: &Workspace) -> PathBuf {
-    context.request.store.area(Area::Records).join(format!("inputs-{}", workspace.name()))
+pub fn raw(inputs: &Inputs) -> Digest {
+    variant(inputs.without(Facet::Recipe, &SETTLING).key(), "raw")
+}
+
+/// The key of a project's settled entry. The same inputs give other raw bytes on another host.
+pub fn settled(inputs: &Inputs, raw: &Installed) -> Digest {
+    variant(inputs.key(), &raw.content.to_string())
+}
+
+/// Where to look next, if the entry under `key` was built against other files of the host.
+pub fn on_host(key: Digest, files: &[(&Path, Option<Content>)]) -> Digest {
+    let told =
+        |(path, content): &(&Path, _)| format!("{} {}", path.display(), json::compact(content));
+    variant(key, &list(files.iter().map(told)))
+}
+
+pub fn variant(key: Digest, difference: &str) -> Digest {
+    Digest::of([key.as_ref(), difference.as_bytes()].concat())
+}
+
+fn record(store: &Store, workspace: &Workspace) -> PathBuf {
+    store.area(Area::Records).join(format!("inputs-{}", workspace.name()))
 }
 
 /// Only an explanation is lost if the store cannot be written.
-pub fn remember(context: &Context<'_>, workspace: &Workspace, inputs: &Inputs) {
-    let path = record(context, workspace);
+pub fn remember(store: &Store, workspace: &Workspace, inputs: &Inputs) {
+    let path = record(store, workspace);
     match json::load::<Inputs>(&path) {
         Ok(last) if last.key() == inputs.key() => crate::sys::store::touch(&path),
         _ => _ = json::save(&path, inputs),
@@ -132,12 +156,12 @@ pub fn remember(context: &Context<'_>, workspace: &Workspace, inputs: &Inputs) {
 
 /// Why the store has no entry for `inputs`.
 pub fn reasons(
-    context: &Context<'_>,
+    store: &Store,
     workspace: &Workspace,
     inputs: &Inputs,
     sources: &[(&Name, SourceFiles)],
 ) -> Vec<Reason> {
-    let Ok(last) = json::load::<Inputs>(&record(context, workspace)) else {
+    let Ok(last) = json::load::<Inputs>(&record(store, workspace)) else {
         return vec![Reason::NeverBuilt];
     };
     let mut reasons = inputs.changes_since(&last);
@@ -145,7 +169,7 @@ pub fn reasons(
         if let Reason::Changed { facet: Facet::Source, name, files, .. } = reason
             && let Some((name, index)) = sources.iter().find(|(own, _)| own.as_str() == name)
         {
-            *files = workspace.changed_files(name, &index.files);
+            *files = cmake::differences(&workspace.source_record(name), &index.files);
         }
     }
     if reasons.is_empty() { vec![Reason::Evicted] } else { reasons }

@@ -4,11 +4,14 @@ mod component;
 mod context;
 mod install;
 mod key;
+mod obtain;
 mod outcome;
 mod patchelf;
 mod plan;
 mod publish;
 mod schedule;
+mod settle;
+mod shell;
 
 use std::path::{Path, PathBuf};
 
@@ -16,16 +19,21 @@ use crate::build::cmake::Launcher;
 use crate::build::recipe::Stack;
 use crate::build::store::Remote;
 use crate::format::fetch::Network;
+use crate::format::report::some_of;
 use crate::format::setting::Name;
 use crate::model::host::Host;
+use crate::model::manifest::Manifest;
 use crate::model::rocm::GpuTarget;
+use crate::sys::paths::show;
 use crate::sys::progress::{Event, Progress};
+use crate::sys::scratch::Lock;
 use crate::sys::store::Store;
 use crate::sys::{Error, Result};
 use context::Context;
 pub use outcome::{Built, Checked, Outcome, Publication, Status, bundle_of};
 pub use patchelf::Patchelf;
 pub use plan::plan;
+pub use shell::shell;
 
 pub struct Request {
     pub stack: Stack,
@@ -35,6 +43,10 @@ pub struct Request {
     pub update: bool,
     pub jobs: usize,
     pub keep_going: bool,
+    /// Use no earlier build folder or result.
+    pub clean: bool,
+    /// Build with no network and no ROCm of the host in sight.
+    pub isolate: bool,
     /// These and what they need; empty means all.
     pub only: Vec<Name>,
     pub check: Vec<Name>,
@@ -47,16 +59,24 @@ pub struct Request {
     pub gpus: Vec<GpuTarget>,
 }
 
+impl Request {
+    /// Keeps `stage cache prune` out of the store, and gets the launcher ready.
+    fn enter(&self, progress: Progress<'_>) -> Result<Lock> {
+        let waiting = || progress(Event::Warning("waiting for `stage cache prune` to finish"));
+        let in_use = self.store.enter(waiting)?;
+        self.launcher.iter().for_each(Launcher::prepare);
+        Ok(in_use)
+    }
+}
+
 /// `prefix` is absolute, with no link in it.
 pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result<Built> {
     let context = Context::new(request, progress)?;
     publish::check_prefix(request, prefix)?;
     context.check_requirements().map_err(Error::of)?;
-    let _in_use = request
-        .store
-        .enter(|| progress(Event::Warning("waiting for `stage cache prune` to finish")))?;
+    let _in_use = request.enter(progress)?;
+    let dropped = left_out(&context, prefix);
 
-    request.launcher.iter().for_each(Launcher::prepare);
     let (components, finished) = schedule::run(&context);
     let mut built = Built { components, publication: None, checks: Vec::new() };
     if let Some(finished) = finished {
@@ -64,5 +84,20 @@ pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result
         built.checks =
             request.check.iter().map(|name| component::check(&context, name, &finished)).collect();
     }
+    if built.is_published() && !dropped.is_empty() {
+        let (prefix, dropped) = (show(prefix), some_of(dropped, 8));
+        progress(Event::Warning(&format!(
+            "--only: {prefix} no longer has {dropped}\n  help: build without --only to get them back"
+        )));
+    }
     Ok(built)
+}
+
+/// The components of the tree at `prefix` that `--only` leaves out of the new one.
+fn left_out(context: &Context<'_>, prefix: &Path) -> Vec<String> {
+    let request = context.request;
+    let manifest = (!request.only.is_empty()).then(|| Manifest::read(prefix).ok()?).flatten();
+    let names = manifest.into_iter().flat_map(|manifest| manifest.components).map(|one| one.name);
+    let is_chosen = |name: &str| context.recipes.iter().any(|recipe| recipe.name.as_str() == name);
+    names.filter(|name| request.stack.component(name).is_ok() && !is_chosen(name)).collect()
 }

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::build::cmake::Fault;
-use crate::build::store::Reason;
+use crate::build::store::{Reason, Repair};
 use crate::format::digest::Digest;
-use crate::format::report::Finding;
+use crate::format::report::{self, Finding};
 use crate::format::setting::Name;
 use crate::sys::{Blame, Error, Result};
 use crate::testing::checks::Tested;
@@ -31,6 +31,9 @@ pub struct Outcome {
     /// Why it was, or will be, made again.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "with_messages")]
     pub reasons: Vec<Reason>,
+    /// What `stage` changed in the files that it installed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
     /// Each as its words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<Vec<String>>,
@@ -60,6 +63,7 @@ impl Outcome {
             status,
             key: None,
             reasons: Vec::new(),
+            repairs: Vec::new(),
             commands: Vec::new(),
             script: String::new(),
             logs: None,
@@ -110,8 +114,36 @@ pub struct Checked {
 }
 
 impl Built {
+    pub fn is_published(&self) -> bool {
+        matches!(self.publication, Some(Publication::Published(_) | Publication::Unchanged(_)))
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        match &self.publication {
+            Some(
+                Publication::Published(findings)
+                | Publication::Unchanged(findings)
+                | Publication::Rejected(findings, _),
+            ) => findings,
+            _ => &[],
+        }
+    }
+
+    /// Whose fault it is, if there is no good tree. The verdicts of tests are judged apart.
+    pub fn blame(&self, deny_warnings: bool) -> Option<Blame> {
+        let has_failed_check = self.checks.iter().any(|checked| checked.result.is_err());
+        let is_at_fault = !self.is_published()
+            || has_failed_check
+            || report::fails(self.findings(), deny_warnings);
+        if self.was_prevented() {
+            Some(Blame::Circumstances)
+        } else {
+            is_at_fault.then_some(Blame::Subject)
+        }
+    }
+
     /// Whether something failed for which no recipe or source is to blame.
-    pub fn was_prevented(&self) -> bool {
+    fn was_prevented(&self) -> bool {
         let of_checks = self.checks.iter().filter_map(|checked| checked.result.as_ref().err());
         let mut failures =
             self.components.iter().filter_map(|outcome| outcome.failure.as_ref()).chain(of_checks);

@@ -13,30 +13,41 @@ use crate::sys::progress::Progress;
 use crate::sys::store::Store;
 use crate::sys::{Result, environment};
 
-/// It has corrupted large libraries.
+/// This version of patchelf has corrupted large libraries.
 const UNSOUND: &str = "0.18.0";
 
 pub struct Patchelf<'a> {
     store: &'a Store,
     network: Network,
     progress: Progress<'a>,
+    on_path: OnceLock<Option<(PathBuf, String)>>,
     found: OnceLock<Result<PathBuf>>,
 }
 
 impl<'a> Patchelf<'a> {
     pub fn new(store: &'a Store, network: Network, progress: Progress<'a>) -> Self {
-        Self { store, network, progress, found: OnceLock::new() }
+        Self { store, network, progress, on_path: OnceLock::new(), found: OnceLock::new() }
+    }
+
+    /// The host's own, with its version, unless that is unsound.
+    fn on_path(&self) -> Option<&(PathBuf, String)> {
+        let find = || {
+            let program = environment::find_program("patchelf")?;
+            let version =
+                Invocation::new(&program).arg("--version").output(Duration::from_secs(60)).ok()?;
+            (!version.contains(UNSOUND)).then(|| (program, version.trim().into()))
+        };
+        self.on_path.get_or_init(find).as_ref()
+    }
+
+    /// Which one [`Self::get`] gives. Versions lay a file out differently.
+    pub fn identity(&self) -> &str {
+        self.on_path().map_or("pinned", |(_, version)| version)
     }
 
     pub fn get(&self) -> Result<PathBuf> {
-        let is_sound = |program: &PathBuf| {
-            Invocation::new(program)
-                .arg("--version")
-                .output(Duration::from_secs(60))
-                .is_ok_and(|text| !text.contains(UNSOUND))
-        };
-        let find = || match environment::find_program("patchelf").filter(is_sound) {
-            Some(program) => Ok(program),
+        let find = || match self.on_path() {
+            Some((program, _)) => Ok(program.clone()),
             None => self
                 .fetch()
                 .map_err(|error| error.context("it needs patchelf, which is not on PATH")),
@@ -68,7 +79,8 @@ impl<'a> Patchelf<'a> {
                     &scratch,
                     &tree,
                 )?;
-                store.insert(&recipe.name, key, &tree, listing::describe(&tree)?, origins)?
+                let files = listing::describe(&tree)?;
+                store.insert(&recipe.name, key, &tree, files, origins, Default::default())?
             }
         };
         Ok(installed.tree.join("bin/patchelf"))

@@ -1,4 +1,4 @@
-//! What a build would do, found without fetching or building anything.
+//! What a build would do, found without fetching, unpacking or building anything.
 
 use super::component::{self, Component};
 use super::{Context, Outcome, Request, Status};
@@ -70,7 +70,10 @@ fn look_up(
     let inputs = component.inputs(&needs);
     if waits.is_empty() {
         outcome.key = Some(inputs.key());
-        return Ok(component.find(&inputs).map_err(|reasons| outcome.reasons = reasons).ok());
+        return Ok(component
+            .find(&inputs, &needs)
+            .map_err(|reasons| outcome.reasons = reasons)
+            .ok());
     }
     outcome.reasons = component.reasons(&inputs);
     outcome.reasons.retain(|reason| {

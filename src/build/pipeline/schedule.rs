@@ -23,7 +23,7 @@ pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
         .iter()
         .for_each(|recipe| _ = bundle::remove(&bundles.join(recipe.name.as_str())));
     _ = std::fs::remove_dir(bundles);
-    // Components start in build order, so one that waits never keeps its needs from a thread.
+    // Components start in build order, so one that waits never takes the thread of one it needs.
     let outcomes = parallel::map(&context.recipes, context.request.jobs.max(32), |index, _| {
         let _never_left_waiting = Release(&slots[index]);
         one(context, index, &slots)
@@ -53,10 +53,10 @@ fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
             if recipe.project().is_some() { context.needs_of(recipe) } else { Vec::new() };
         let needs =
             awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(cancelled)?;
-        let finished = component.obtain(&needs, &mut outcome)?;
+        let (finished, upload) = component.obtain(&needs, &mut outcome)?;
         // Those that need it go ahead while it is uploaded.
         if let Some(finished) = slots[index].get_or_init(|| Some(finished)) {
-            component.offer(&finished.installed, false);
+            component.offer(&finished.installed, upload);
         }
         Ok::<_, Error>(())
     };
@@ -69,6 +69,9 @@ fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
         outcome.failure = has_failed.then_some(failure);
         let result = if has_failed { "failed" } else { "skipped" };
         (context.progress)(Event::Done { subject: recipe.name.as_str(), result: Some(result) });
+        if let Some(error) = &outcome.failure {
+            (context.progress)(Event::Failure { subject: recipe.name.as_str(), error });
+        }
     }
     outcome
 }

@@ -19,7 +19,7 @@ pub use component::{Kind, Recipe, patchelf};
 pub use file::{Compiler, DebugInfo, RevFrom};
 pub use init::init;
 pub use package::{Package, PackageFile};
-pub use project::Project;
+pub use project::{Project, separator_of};
 pub use source::Edits;
 pub use stack::Stack;
 

@@ -18,8 +18,9 @@ use crate::sys::{Error, Result, files, paths};
 
 #[derive(Debug, Default)]
 pub struct Stack {
-    /// Its real folder, or its built-in name. Build folders belong to one stack.
+    /// Its real folder, or its built-in name.
     pub identity: PathBuf,
+    pub(super) homes: BTreeMap<Name, PathBuf>,
     pub components: Vec<Recipe>,
     pub sources: BTreeMap<Name, Location>,
     pub source_options: BTreeMap<Name, SourceOptions>,
@@ -63,6 +64,11 @@ impl Stack {
     pub fn lock_file(&self) -> PathBuf {
         let folder = if self.identity.is_absolute() { &self.identity } else { Path::new(".") };
         folder.join("stage.lock")
+    }
+
+    /// The first stack of the `extends` chain that has this component. Its build folder is that one's.
+    pub fn home_of(&self, component: &Name) -> &Path {
+        self.homes.get(component).unwrap_or(&self.identity)
     }
 
     pub fn component(&self, name: &str) -> Result<&Recipe> {

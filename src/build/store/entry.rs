@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::provenance::Provenance;
 use crate::format::digest::Digest;
 use crate::format::json::{self, Format};
 use crate::format::listing::{Content, Entry, Mode, Origin};
@@ -30,6 +31,8 @@ pub struct Installed {
     /// The packages that it was unpacked from.
     pub origins: Vec<Origin>,
     pub files: Vec<Entry>,
+    #[serde(default)]
+    pub provenance: Provenance,
     #[serde(skip)]
     pub tree: PathBuf,
 }
@@ -102,6 +105,7 @@ impl Store {
         tree: &Path,
         files: Vec<Entry>,
         origins: Vec<Origin>,
+        provenance: Provenance,
     ) -> Result<Installed> {
         let scratch = self.scratch()?;
         let folder = scratch.join("entry");
@@ -109,8 +113,15 @@ impl Store {
         files.par_iter().try_for_each(|entry| seal(&tree.join(&entry.path), &entry.content))?;
         fs_err::rename(tree, folder.join(TREE))?;
         let content = crate::format::listing::digest_of(&files);
-        let installed =
-            Installed { version: Format, key, content, origins, files, tree: PathBuf::new() };
+        let installed = Installed {
+            version: Format,
+            key,
+            content,
+            origins,
+            files,
+            provenance,
+            tree: PathBuf::new(),
+        };
         json::save(&folder.join(RECORD), &installed)?;
         self.adopt(name, &folder, installed)
     }

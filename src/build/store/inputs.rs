@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::digest::Digest;
 use crate::format::json::Format;
+use crate::format::report::some_of;
 use crate::sys::paths::show;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,6 +34,12 @@ pub enum Reason {
     NeverBuilt,
     /// Nothing has changed, but the store no longer has the result.
     Evicted,
+    /// `--clean` was given.
+    Clean,
+    /// The store's result was built against other versions of these.
+    HostChanged {
+        files: Vec<String>,
+    },
     Damaged {
         cause: String,
     },
@@ -63,6 +70,15 @@ impl Inputs {
         Digest::of_value(self)
     }
 
+    /// The same inputs without these.
+    pub fn without(&self, facet: Facet, names: &[&str]) -> Self {
+        let mut rest = self.clone();
+        rest.values
+            .entry(facet)
+            .and_modify(|values| values.retain(|name, _| !names.contains(&&**name)));
+        rest
+    }
+
     fn get(&self, facet: Facet, name: &str) -> Option<&String> {
         self.values.get(&facet)?.get(name)
     }
@@ -89,6 +105,14 @@ impl fmt::Display for Reason {
         let (facet, name, old, new, files) = match self {
             Self::NeverBuilt => return f.write_str("it has not been built before"),
             Self::Evicted => return f.write_str("it is no longer in the store"),
+            Self::Clean => return f.write_str("--clean uses no earlier result"),
+            Self::HostChanged { files } => {
+                return write!(
+                    f,
+                    "it read files of the host that have changed: {}",
+                    some_of(files, 5)
+                );
+            }
             Self::Damaged { cause } => return write!(f, "its store entry is damaged: {cause}"),
             Self::NotFetched { source } => return write!(f, "{source} has not been fetched yet"),
             Self::Waits { need } => return write!(f, "it rebuilds if {need} installs other bytes"),
@@ -111,11 +135,36 @@ impl fmt::Display for Reason {
         write!(f, "{subject} {name} ")?;
         match (old, new) {
             _ if !files.is_empty() => {
-                write!(f, "changed: {}", crate::format::report::some_of(files, 5))
+                write!(f, "changed: {}", some_of(files, 5))
             }
             (Some(old), Some(new)) => write!(f, "changed from {} to {}", brief(old), brief(new)),
             (None, Some(new)) => write!(f, "is new: {}", brief(new)),
             _ => f.write_str("is gone"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_keys_differ_exactly_if_a_reason_names_the_difference() {
+        let mut equal = 0;
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let [old, new] = [(); 2].map(|()| {
+                let mut inputs = Inputs::default();
+                for _ in 0..random.usize(..3) {
+                    let facet = random.choice([Facet::Define, Facet::Need]).unwrap();
+                    let [name, value] = [(); 2].map(|()| random.choice(["", "a"]).unwrap());
+                    inputs.add(facet, name, value);
+                }
+                inputs
+            });
+            assert_eq!(old.key() == new.key(), new.changes_since(&old).is_empty(), "seed {seed}");
+            equal += usize::from(old.key() == new.key());
+        }
+        assert!((1..500).contains(&equal));
     }
 }

@@ -1,11 +1,14 @@
 //! Installed components by key, in the store and in a remote cache.
 
 mod entry;
+pub mod host_files;
 mod inputs;
+mod provenance;
 mod remote;
 mod s3;
 pub mod usage;
 
 pub use entry::Installed;
 pub use inputs::{Facet, Inputs, Reason};
+pub use provenance::{Folder, Provenance, Repair};
 pub use remote::Remote;

@@ -215,9 +215,9 @@ impl<'a> Finder<'a> {
 
     fn is_rocm(&self, found: &Mapped) -> bool {
         rocm::is_library(&found.name())
-            || [&found.opened, &found.real].into_iter().any(|path| {
-                rocm::is_under_opt(path) || self.installs.iter().any(|root| path.starts_with(root))
-            })
+            || [&found.opened, &found.real]
+                .into_iter()
+                .any(|path| rocm::is_in_install(&self.installs, path))
     }
 
     fn faults(&mut self, run: &Run) -> Vec<Fault> {

@@ -19,9 +19,11 @@ use crate::format::pattern::Pattern;
 use crate::model::elf::{Image, Soname};
 use crate::model::host::Host;
 use crate::model::tree::{Node, Tree};
-use crate::sys::environment::Variables;
 use crate::sys::paths;
-pub use host_rocm::HostRocm;
+pub use host_rocm::{
+    HostRocm, installs, is_in_install, is_own_file, is_program, is_system_root, is_under_opt,
+    named_roots,
+};
 pub use opens::{Necessity, Open, component_of, opens, optional_opens};
 pub use runner::{Redirect, entries};
 pub use target::GpuTarget;
@@ -63,6 +65,7 @@ impl Facts {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
     pub programs: Vec<String>,
+    pub includes: Vec<String>,
     pub cmake_packages: Vec<String>,
     pub searched_folders: Vec<PathBuf>,
 }
@@ -91,9 +94,10 @@ pub struct Helper {
     pub in_process: Vec<String>,
 }
 
-pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../recipes/rocm.toml")).expect("recipes/rocm.toml is valid")
-});
+pub const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");
+
+pub static FACTS: LazyLock<Facts> =
+    LazyLock::new(|| toml::from_str(FACTS_TEXT).expect("recipes/rocm.toml is valid"));
 
 pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())
@@ -105,39 +109,6 @@ pub fn steers_gpus(name: &str) -> bool {
     name.ends_with("_VISIBLE_DEVICES")
         || name.starts_with(selection::OVERRIDE)
         || FACTS.variables.effects.contains_key(name)
-}
-
-/// Whether a path lies in `/opt/rocm*`, on this machine or in a root file system kept on it.
-pub fn is_under_opt(path: &Path) -> bool {
-    memchr::memmem::find(paths::bytes(path), b"/opt/rocm").is_some()
-}
-
-/// Each `/opt/rocm*` of a host, and the folders that those are links to.
-pub fn installs(host: &Host) -> Vec<PathBuf> {
-    let mut roots = host.list("/opt");
-    roots.retain(|root| is_under_opt(root));
-    roots.extend(roots.clone().iter().filter_map(|root| host.real(root)));
-    roots.sort();
-    roots.dedup();
-    roots
-}
-
-/// A variable may name one of these as its ROCm, and most of what is in them is not.
-pub fn is_system_root(root: &Path) -> bool {
-    ["/", "/usr", "/usr/local"].iter().any(|system| root == Path::new(system))
-}
-
-/// The real folders that `ROCM_PATH` and its like name.
-pub fn named_roots(host: &Host, variables: &Variables) -> Vec<PathBuf> {
-    let roots = FACTS.variables.redirects.iter().filter(|(_, place)| **place == Redirect::Root);
-    let values = roots.filter_map(|(name, _)| variables.get(std::ffi::OsStr::new(name)));
-    let real = values
-        .map(Path::new)
-        .filter(|value| value.is_absolute())
-        .filter_map(|value| host.real(value));
-    let mut named: Vec<PathBuf> = real.filter(|root| !is_system_root(root)).collect();
-    named.dedup();
-    named
 }
 
 /// The ROCm libraries directly in a folder of a host.

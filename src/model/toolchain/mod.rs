@@ -57,7 +57,7 @@ impl Tool {
             .host(&triple())
             .opt_level(0)
             .debug(false)
-            .out_dir(std::env::temp_dir());
+            .out_dir(environment::temporary());
         build
             .cargo_metadata(false)
             .cargo_warnings(false)

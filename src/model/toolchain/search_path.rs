@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::elf::Soname;
 use crate::model::host::Host;
 use crate::model::manifest;
 use crate::model::rocm::{self, FACTS};
@@ -20,12 +19,6 @@ pub struct SearchPath {
     pub path: Vec<PathBuf>,
     /// Folders with programs that a build may need, and a ROCm compiler or prefix that it must not see.
     pub mixed: Vec<PathBuf>,
-}
-
-fn is_rocm_program(path: &Path) -> bool {
-    let name = paths::name(path);
-    let name = name.split('.').next().unwrap_or(name);
-    FACTS.rocm_compilers.iter().chain(&FACTS.build.programs).any(|known| known == name)
 }
 
 impl SearchPath {
@@ -64,22 +57,38 @@ impl SearchPath {
     }
 
     fn is_in_rocm(&self, path: &Path) -> bool {
-        let is_inside = |path: &Path| {
-            paths::bytes(path).starts_with(b"/opt/rocm")
-                || self.rocm_roots.iter().any(|root| path.starts_with(root))
-        };
+        let is_inside = |path: &Path| rocm::is_in_install(&self.rocm_roots, path);
         is_inside(path) || path.canonicalize().is_ok_and(|real| is_inside(&real))
     }
 
-    /// Whether an absolute path is in a ROCm of the host, or is a piece of one that is mixed into `/usr`.
+    /// Whether an absolute path leads into a ROCm of the host, or to a part of one that is mixed into `/usr`.
     pub fn is_rocm(&self, path: &Path) -> bool {
-        let name = paths::name(path);
-        let is_package = paths::name(paths::parent(path)) == "cmake"
-            && (FACTS.build.cmake_packages.iter().any(|known| known == name)
-                || rocm::is_library(&Soname::new(format!("lib{name}.so"))));
-        let is_library = name.contains(".so") && rocm::is_library(&Soname::of_file(path));
-        self.is_in_rocm(path)
-            || ((is_package || is_library || is_rocm_program(path)) && path.exists())
+        self.is_in_rocm(path) || (rocm::is_own_file(path) && path.exists())
+    }
+
+    /// The same for a file that exists, by its name alone.
+    pub fn is_rocm_file(&self, path: &Path) -> bool {
+        rocm::is_in_install(&self.rocm_roots, path) || rocm::is_own_file(path)
+    }
+
+    /// The real folders and files of the host's ROCm, each folder before what is in it.
+    pub fn rocm_parts(&self) -> Vec<PathBuf> {
+        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+        let mut shared = Vec::new();
+        for root in ["/usr", "/usr/local"].map(Path::new) {
+            for folder in ["bin", "include", "lib", "lib64", "share", &multiarch]
+                .map(|folder| root.join(folder))
+            {
+                shared.extend(
+                    [folder.join("cmake"), folder].iter().flat_map(|folder| files::list(folder)),
+                );
+                shared.retain(|path| rocm::is_own_file(path));
+            }
+        }
+        let mut parts = [&self.rocm_roots[..], &shared].concat();
+        parts.retain(|path| path.canonicalize().is_ok_and(|real| real == *path));
+        parts.sort();
+        parts
     }
 
     pub fn find(&self, program: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
@@ -104,7 +113,7 @@ impl SearchPath {
             .collect()
     }
 
-    /// The build's `PATH`. Each mixed folder gives way to one below `stand_ins`.
+    /// The build's `PATH`. A mixed folder is replaced by one below `stand_ins`, without ROCm's programs.
     pub fn path_with(&self, stand_ins: &Path) -> Vec<PathBuf> {
         let replace = |folder: &PathBuf| match self.mixed.iter().position(|mixed| mixed == folder) {
             Some(index) => stand_ins.join(index.to_string()),
@@ -119,7 +128,7 @@ impl SearchPath {
         for (index, folder) in self.mixed.iter().enumerate() {
             let own = stand_ins.join(index.to_string());
             fs_err::create_dir_all(&own)?;
-            for program in files::list(folder).iter().filter(|program| !is_rocm_program(program)) {
+            for program in files::list(folder).iter().filter(|program| !rocm::is_program(program)) {
                 fs_err::os::unix::fs::symlink(
                     program,
                     own.join(program.file_name().unwrap_or_default()),

@@ -16,6 +16,7 @@ use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Error, Result, environment, files};
+use crate::testing::cmake_cache::{self, Among};
 use crate::testing::ctest::{self, CTest};
 use crate::testing::verdict::{Scope, Status, TestResult};
 
@@ -184,13 +185,9 @@ fn defines(
 
 /// What is wrong, if CMake found a piece of the host's ROCm: HIP's packages search `/opt/rocm` last.
 fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Option<String> {
-    let cache = files::read_text(&folder.join("CMakeCache.txt"), 256 * files::MEGABYTE).ok()?;
-    cache.lines().find_map(|line| {
-        let package = || line.split_once(":PATH=").filter(|(name, _)| name.ends_with("_DIR"));
-        let (name, path) = line.split_once(":FILEPATH=").or_else(package)?;
-        (Path::new(path).exists() && context.harness.is_hosts(Path::new(path)))
-            .then(|| format!("CMake found the host's ROCm: {} = {}", show(name), show(path)))
-    })
+    let is_hosts = |path: &Path| path.exists() && context.harness.is_hosts(path);
+    let found = cmake_cache::variables_naming(folder, Among::SearchResults, &[], &is_hosts).ok()?;
+    Some(format!("CMake found the host's ROCm: {}", found.first()?))
 }
 
 /// The programs that the build made, or `None`. Each runs in its own folder, where its data is.

@@ -12,7 +12,7 @@ fn builds_in_different_folders_and_stores_are_identical_and_leave_the_source_alo
     assert_eq!(s.snapshot("src"), sources);
     s.sh("mkdir 'é lsewhere'; cp -r src stack 'é lsewhere'; cd 'é lsewhere'; stage build stack --cache-dir 'a longer store'; staging/bin/app");
     assert_eq!(s.snapshot("é lsewhere/staging"), s.snapshot("staging"));
-    s.sh("! grep -rF stage-test- staging");
+    s.cmd("grep").words("-rF stage-test- staging").exits(1);
 }
 
 #[test]
@@ -67,7 +67,8 @@ fn plan_and_repro_say_what_really_runs() {
     assert_eq!([repro, planned_configure, planned_build], [build, configure, build]);
     assert_eq!(build[1]["NOTE"], "one;\ntwo$");
     assert!(configure[0].as_array().unwrap().contains(&format!("-DTEXT={hostile} ").into()));
-    s.sh("! grep -r hunter2 staging.failures calls; test -z \"$(find . -name pwned)\"");
+    s.cmd("grep").words("-r hunter2 staging.failures calls").exits(1);
+    assert_eq!(s.sh("find . -name pwned").stdout, "");
 }
 
 #[test]
@@ -114,6 +115,44 @@ fn a_sub_build_installs_into_the_build_folder() {
         ExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner BUILD_ALWAYS ON CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=${CMAKE_BINARY_DIR}/made)
         install(FILES ${CMAKE_BINARY_DIR}/made/inner DESTINATION share)");
     s.build("").ok();
+}
+
+#[test]
+fn a_sub_build_has_no_path_of_the_store_in_its_bytes() {
+    let s = Sandbox::new();
+    s.c_project("inner", "", "add_executable(inner m.c)")
+        .write("src/inner/m.c", "const char *file = __FILE__; int main(void) {}");
+    s.sh("rm stack/inner.toml; mkdir src/a; mv src/inner src/a");
+    s.project("a", "", "include(ExternalProject)
+        ExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner BINARY_DIR inner INSTALL_COMMAND \"\")
+        install(PROGRAMS ${CMAKE_BINARY_DIR}/inner/inner DESTINATION bin)");
+    s.build("--cache-dir").arg("a store, é").ok();
+    assert!(s.read("staging/bin/inner").contains("/stage/a/source/a/inner/m.c"));
+}
+
+#[test]
+fn a_checkout_configured_in_place_builds_and_a_store_with_brackets_is_refused() {
+    let s = Sandbox::new();
+    s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)")
+        .sh("cd src/a; cmake -G Ninja .");
+    s.build("").ok();
+    s.build("--cache-dir job[1]").exits(2).says("because of the `[`");
+}
+
+#[test]
+fn git_describe_is_warned_of_until_the_recipe_states_the_answer() {
+    let s = Sandbox::new();
+    let cmake = "execute_process(COMMAND git describe --tags WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_FILE ${CMAKE_BINARY_DIR}/version)
+        install(FILES ${CMAKE_BINARY_DIR}/version DESTINATION share)";
+    s.project("a", "", cmake).sh("git init -q src/a");
+    for status in ["a=built", "a=cached"] {
+        s.build("").ok().statuses(status).says("warning: a: it runs `git describe`");
+    }
+    s.project("a", "cmake.env.STAGE_GIT_DESCRIBE = 'v2.1'", cmake)
+        .build("")
+        .ok()
+        .never_says("warning: ");
+    assert_eq!(s.read("staging/share/version"), "v2.1\n");
 }
 
 #[test]

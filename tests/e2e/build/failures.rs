@@ -61,6 +61,7 @@ fn each_way_to_fail_names_its_cause() {
             "install(CODE \"file(WRITE ${CMAKE_INSTALL_PREFIX}/x y)\")",
             "put $ENV{DESTDIR} in front",
         ),
+        ("links.share = 'lib'", INSTALLS, "the link share would replace a folder"),
         ("cmake.compiler = 'staged'", INSTALLS, "nothing that it needs installs bin/clang"),
         ("cmake.targets = ['absent']", INSTALLS, "unknown target 'absent'"),
     ] {

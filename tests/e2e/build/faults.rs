@@ -53,7 +53,7 @@ fn build_killed_at_seeded_moments() {
         assert!([&old, &new].contains(&&s.snapshot("staging")), "seed {seed}");
         s.build("").ok();
         assert_eq!(s.snapshot("staging"), new, "seed {seed}");
-        s.sh("! ls -A | grep -F .stage-");
+        s.sh("ls -A").never_says(".stage-");
         if kills == kill_count(10) {
             return;
         }

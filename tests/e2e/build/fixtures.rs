@@ -2,7 +2,22 @@
 
 use crate::support::*;
 
+/// `enable_language(C)` without CMake's checks of the compiler, which take most of a small build.
+pub const QUICK_C: &str = "set(CMAKE_C_COMPILER_ID_RUN 1)\nset(CMAKE_C_COMPILER_FORCED 1)
+    set(CMAKE_C_COMPILER_ID GNU)\nset(CMAKE_C_COMPILER_VERSION 12)\nset(CMAKE_EXECUTABLE_FORMAT ELF)
+    set(CMAKE_C_STANDARD_COMPUTED_DEFAULT 17)\nset(CMAKE_C_EXTENSIONS_COMPUTED_DEFAULT ON)\nenable_language(C)\n";
+
 impl Sandbox {
+    /// As [`Self::project`], in C.
+    pub fn c_project(&self, name: &str, recipe: &str, cmake: &str) -> &Self {
+        self.project(name, recipe, &format!("{QUICK_C}{cmake}"))
+    }
+
+    /// What Ninja printed in the last round of a component's build.
+    pub fn build_log(&self, name: &str) -> Ran {
+        self.sh(&format!("cat store/v1/builds/{name}-*/logs/build.log"))
+    }
+
     /// A CMake project with no language, which configures in a moment. `recipe` goes before its `[source]`.
     pub fn project(&self, name: &str, recipe: &str, cmake: &str) -> &Self {
         self.write(

@@ -79,6 +79,72 @@ fn a_changed_header_of_a_need_reaches_its_users_objects() {
     }
 }
 
+/// `base` installs an absolute link, which `stage` repairs. `app` compiles one file against it.
+fn repaired_base_and_app(recipe: &str, s: &Sandbox) {
+    s.project("base", recipe, "file(CREATE_LINK ${CMAKE_INSTALL_PREFIX}/include/base.h ${CMAKE_BINARY_DIR}/link.h SYMBOLIC)
+        install(FILES base.h spare.h ${CMAKE_BINARY_DIR}/link.h DESTINATION include)");
+    s.c_project("app", "needs = ['base', 'data']", "include_directories(${ROCM_PATH}/include)\nadd_executable(app app.c)\ninstall(TARGETS app)");
+    s.write("src/base/base.h", "#define CODE 0").write("src/base/spare.h", "");
+    s.write("src/app/app.c", "#include <base.h>\nint main(void) { return CODE; }");
+    s.write("src/data/share/data", "").folder_component("data", "");
+}
+
+#[test]
+fn exceptions_links_and_excludes_compile_nothing() {
+    let s = Sandbox::new();
+    repaired_base_and_app("", &s);
+    let first = s.build("").ok().says("base: repaired include/link.h: link to base.h");
+    assert_eq!(first.json()["components"][0]["repairs"][0]["path"], "include/link.h");
+
+    let exception = |path: &str| {
+        format!("[[verify.exceptions]]\nrule = 'symlink'\npath = '{path}'\nreason = 'known'")
+    };
+    s.write("stack/stack.toml", exception("nothing/here"));
+    s.stage("plan stack --format json").ok().statuses("base=cached data=cached app=cached");
+    s.write("stack/stack.toml", exception("nor/here"));
+    s.build("").ok().statuses("base=cached data=cached app=cached");
+
+    s.write("stack/stack.toml", exception("include/link.h"));
+    repaired_base_and_app(
+        "exclude = ['include/spare.h']\nlinks.'bin/new' = '../include/base.h'",
+        &s,
+    );
+    s.build("").ok().statuses("base=cached data=cached app=built");
+    s.build_log("app").says("no work to do");
+    s.sh(
+        "test -L staging/bin/new -a ! -e staging/include/spare.h; readlink staging/include/link.h",
+    )
+    .says("/proc/stage");
+}
+
+#[test]
+fn a_stack_that_extends_another_uses_its_results_and_build_folders() {
+    let s = Sandbox::new();
+    repaired_base_and_app("", &s);
+    s.build("").ok();
+    s.write("child/stack.toml", "extends = '../stack'");
+    s.stage("build child --format json").ok().statuses("base=cached data=cached app=cached");
+    s.write("src/app/README", "").stage("build child").ok().says("app: built");
+    s.build_log("app").says("no work to do").never_says("Building");
+}
+
+#[test]
+fn another_patchelf_repairs_again_and_unpacks_nothing() {
+    let s = Sandbox::new();
+    s.library("src/a/lib/libx.so", ANSWER, "-Wl,-soname,libx.so").program(
+        "src/a/bin/app",
+        ASKS,
+        "src/a/lib/libx.so",
+    );
+    s.folder_component("a", "").build("").ok();
+    s.write("own/patchelf", "#!/bin/sh\n[ $1 = --version ] && exec echo patchelf 0.99\necho ran >> ran; exec /usr/bin/patchelf \"$@\"");
+    for _ in 0..2 {
+        s.sh("chmod +x own/*; PATH=$PWD/own:$PATH stage build stack --format json")
+            .statuses("a=cached");
+        assert_eq!(s.read("ran"), "ran\n");
+    }
+}
+
 #[test]
 fn a_prefix_and_a_store_inside_the_source_are_not_part_of_it() {
     let s = Sandbox::new();
@@ -100,8 +166,8 @@ fn prune_frees_the_store_and_harms_no_prefix() {
     s.build("").ok();
     assert!(s.stage("cache info --format json").ok().json()["bytes"].as_u64().unwrap() > 6000);
     s.stage("cache prune").ok().says("removed no items");
-    s.sh("touch -d '40 days ago' store/v1/installed/old-*");
-    s.stage("cache prune --dry-run").ok().says("would remove 1 item");
+    s.sh("touch -d '40 days ago' store/v1/installed/*old-*");
+    s.stage("cache prune --dry-run").ok().says("would remove 2 items");
     s.stage("cache prune").ok().says("installed/old-");
     s.stage("plan stack --format json")
         .ok()

@@ -66,7 +66,33 @@ fn keep_going_and_only() {
         .exits(1)
         .statuses("bad=failed slow=built user=skipped wanted=built");
     assert!(!s.path("staging").exists());
-    s.build("--only wanted").ok().statuses("slow=cached wanted=cached");
+    s.build("--only wanted").ok().statuses("slow=cached wanted=cached").never_says("no longer");
+    s.build("--only slow").ok().says("warning: --only: ").says("staging no longer has wanted");
+}
+
+#[test]
+fn keep_going_tells_an_error_while_others_still_build() {
+    let s = Sandbox::new();
+    jobs(&s, "bad", "", 1, "false");
+    jobs(&s, "slow", "", 1, &awaits("go"));
+    let mut build = start(s.script("stage build stack -k -j 2 2> log"));
+    wait_until("the error is told", || {
+        s.path("log").exists() && s.read("log").contains("error: bad: build failed")
+    });
+    assert!(!s.read("log").contains("slow: failed"));
+    s.write("go", "");
+    assert_eq!(build.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn signals_that_the_parent_ignores_do_no_harm() {
+    let s = Sandbox::new();
+    jobs(&s, "a", "", 1, &format!("touch began; {}", awaits("go")));
+    let mut build = start(s.cmd("env").words("--ignore-signal=HUP,CHLD stage build stack"));
+    wait_until("a builds", || s.path("began").exists());
+    kill_process(Pid::from_child(&build), Signal::HUP).unwrap();
+    s.write("go", "");
+    assert_eq!(build.wait().unwrap().code(), Some(0));
 }
 
 #[test]

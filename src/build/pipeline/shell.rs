@@ -1,0 +1,43 @@
+//! `stage shell`: a command in a component's build folder and environment.
+
+use std::ffi::OsString;
+
+use super::Request;
+use super::component::Component;
+use super::context::Context;
+use super::schedule;
+use crate::format::setting::Name;
+use crate::sys::process::Ending;
+use crate::sys::progress::{Event, Progress};
+use crate::sys::{Blame, Error, Result, paths};
+
+/// Builds what `name` needs, configures `name`, and runs `words` there.
+pub fn shell(
+    mut request: Request,
+    name: &Name,
+    words: &[OsString],
+    progress: Progress<'_>,
+) -> Result<Ending> {
+    request.only = vec![name.clone()];
+    let mut context = Context::new(&request, progress)?;
+    let recipe = request.stack.component(name.as_str())?;
+    let prebuilt = || Error::new(format!("{name} is prebuilt, and has no build folder"));
+    let project = recipe.project().ok_or_else(prebuilt)?;
+    context.check_requirements().map_err(Error::of)?;
+    let _in_use = request.enter(progress)?;
+
+    context.recipes.retain(|other| other.name != *name);
+    let (outcomes, finished) = schedule::run(&context);
+    let Some(finished) = finished else {
+        let failure = outcomes.into_iter().find_map(|outcome| outcome.failure);
+        let blame = failure.map_or(Blame::Circumstances, |failure| failure.blame());
+        return Err(Error::new(format!("what {name} needs could not be built")).blaming(blame));
+    };
+    let component = Component::resolve(&context, recipe)?;
+    let needs = component.needs_among(&finished);
+    progress(Event::Note(&format!(
+        "{name}: entering {}; builds discard what is changed there, so edit the checkout",
+        paths::show(component.workspace.build())
+    )));
+    component.build(project, &needs)?.enter(words)
+}

@@ -1,0 +1,61 @@
+use std::ffi::OsString;
+
+use super::display::Display;
+use super::stack_flags::StackFlags;
+use super::{Exit, Outcome, output};
+use crate::build::pipeline;
+use crate::format::fetch::Network;
+use crate::sys::process::{self, Ending};
+use crate::sys::{environment, foreground};
+
+/// Start a shell, or run a command, in a component's build folder and environment
+#[derive(clap::Args)]
+#[command(
+    mut_arg("stack", |stack| stack.default_value(None).required(true).index(1)),
+    mut_arg("only", |only| only.hide(true)),
+    after_help = "Example:\n  stage shell source-6.4 comgr\n  stage shell source-6.4 clr -- ninja -v amdhip64"
+)]
+pub struct Args {
+    #[command(flatten)]
+    stack: StackFlags,
+    /// The component; what it needs is built first
+    #[arg(index = 2)]
+    component: String,
+    /// Use only what the store already has
+    #[arg(long)]
+    offline: bool,
+    /// The command and its arguments [default: $SHELL]
+    #[arg(index = 3, last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(mut args: Args) -> Outcome {
+    process::catch_interrupts()?;
+    let mut request = args.stack.request()?;
+    request.network = if args.offline { Network::Offline } else { Network::Online };
+    request.bundles = "staging.failures".into();
+    let name = request.stack.component(&args.component)?.name.clone();
+    if args.command.is_empty() {
+        args.command.push(environment::get("SHELL").unwrap_or("/bin/sh".into()));
+    }
+    let display = Display::default();
+    let ending = match pipeline::shell(request, &name, &args.command, &|event| display.show(event))
+    {
+        Ok(ending) => ending,
+        Err(error) => {
+            let Some(foreground::NotStarted(cause)) = error.find() else { return Err(error) };
+            output::error(&error);
+            // As a shell would.
+            return Ok(Exit::Code(if cause.kind() == std::io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            }));
+        }
+    };
+    Ok(match ending {
+        Ending::Exited(code) => Exit::Code(code as u8),
+        Ending::Signalled(signal) => Exit::Code(128 + signal as u8),
+        Ending::TimedOut(_) => Exit::Fault,
+    })
+}

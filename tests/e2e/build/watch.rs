@@ -1,0 +1,148 @@
+//! What a build reads of the host.
+
+use super::fixtures::wait_until;
+use crate::support::*;
+
+/// A project that runs `script` in one step, and installs what it prints.
+fn running(s: &Sandbox, step: &str, script: &str) {
+    let command = "sh ${CMAKE_SOURCE_DIR}/job.sh";
+    let run = format!("execute_process(COMMAND {command} OUTPUT_FILE ${{CMAKE_BINARY_DIR}}/out)");
+    let cmake = match step {
+        "configure" => run,
+        "build" => format!(
+            "add_custom_command(OUTPUT out COMMAND {command} > out)\nadd_custom_target(t ALL DEPENDS out)"
+        ),
+        _ => format!("install(CODE \"{run}\")"),
+    };
+    s.project(
+        "a",
+        "",
+        &format!("{cmake}\ninstall(FILES ${{CMAKE_BINARY_DIR}}/out DESTINATION share)"),
+    );
+    s.write("src/a/job.sh", script);
+}
+
+fn with_decoy() -> Sandbox {
+    let s = Sandbox::new();
+    s.write("opt/rocm-6.4.1/include/x.h", "decoy").link("opt/rocm", "rocm-6.4.1");
+    s.write("local/include/hsa/hsa.h", "decoy").write("local/include/other.h", "fine");
+    s
+}
+
+fn beside_decoy(s: &Sandbox, words: &str) -> Cmd {
+    s.stage_with_mounts(&[("opt", "/opt"), ("local", "/usr/local")], "build stack").words(words)
+}
+
+#[test]
+fn reading_the_hosts_rocm_fails_in_every_step_and_names_the_reader() {
+    for (step, file, reader) in [
+        ("configure", "/opt/rocm/include/x.h", "/opt/rocm-6.4.1/include/x.h, read by cat"),
+        ("build", "/usr/local/include/hsa/hsa.h", "hsa/hsa.h, read by cat for build/out"),
+        ("install", "/opt/rocm/include/x.h", "x.h, read by cat"),
+    ] {
+        let s = with_decoy();
+        running(&s, step, &format!("cd /; env -i /bin/cat .{file}"));
+        // The second time, Ninja has nothing to do.
+        for _ in 0..2 {
+            beside_decoy(&s, "").exits(1).says("it read the host's ROCm").says(reader);
+        }
+    }
+}
+
+#[test]
+fn a_static_program_is_seen_by_an_ordinary_user_and_a_look_at_rocm_is_allowed() {
+    let s = with_decoy();
+    running(
+        &s,
+        "build",
+        "ls /opt/rocm/include; test -e /opt/rocm/include/x.h; cat /usr/local/include/other.h",
+    );
+    beside_decoy(&s, "").ok();
+    s.program(
+        "reader",
+        "#include <fcntl.h>\nint main(int n, char **words) { return open(words[1], 0) < 0; }",
+        "-static",
+    );
+    running(&s, "build", &format!("{0}/reader {0}/opt/rocm/include/x.h", s.root.display()));
+    s.script_as_user("stage build stack").exits(1).says("x.h, read by reader");
+}
+
+#[test]
+fn a_changed_file_of_the_host_rebuilds_what_read_it_here_and_on_another_machine() {
+    let s = Sandbox::new();
+    let header = s.path("host/header.h").display().to_string();
+    running(&s, "build", &format!("cat {header}"));
+    s.write("host/header.h", "1").write("host/unread.h", "1").build("--remote-cache shared").ok();
+    s.sh("echo 2 > host/unread.h; touch host/header.h");
+    s.build("").ok().statuses("a=cached");
+
+    // A package manager gives a file the time of its release.
+    s.sh("printf 2 > host/header.h; touch -d 2001-01-01 host/header.h");
+    s.stage("plan stack").ok().says(&format!("files of the host that have changed: {header}"));
+    for (store, status) in [("store", "a=built"), ("second", "a=built"), ("third", "a=cached")] {
+        s.build("--remote-cache shared --cache-dir").arg(store).ok().statuses(status);
+        assert_eq!(s.read("staging/share/out"), "2");
+    }
+    s.write("host/header.h", "1").build("").ok().statuses("a=cached");
+    assert_eq!(s.read("staging/share/out"), "1");
+}
+
+#[test]
+fn a_compiler_that_the_recipe_names_is_checked_too() {
+    let s = Sandbox::new();
+    let recipe = format!("cmake.defines.CMAKE_C_COMPILER = '{}'", s.path("own-cc").display());
+    s.c_project("a", &recipe, "add_executable(a a.c)\ninstall(TARGETS a)")
+        .write("src/a/a.c", "int main(void) { return CODE; }");
+    for code in [3, 4] {
+        s.write("own-cc", format!("#!/bin/sh\nexec cc -DCODE={code} \"$@\"")).sh("chmod +x own-cc");
+        s.build("").ok().statuses("a=built");
+        s.script("staging/bin/a").exits(code);
+    }
+}
+
+#[test]
+fn isolate_hides_the_hosts_rocm_and_the_network() {
+    let s = with_decoy();
+    let script = "cat /opt/rocm/include/x.h /usr/local/include/hsa/hsa.h /usr/local/include/other.h; echo; readlink /proc/self/ns/net";
+    running(&s, "build", script);
+    beside_decoy(&s, "--isolate").ok().never_says("warning: ");
+    let (seen, ours) =
+        (s.read("staging/share/out"), std::fs::read_link("/proc/self/ns/net").unwrap());
+    assert!(seen.starts_with("fine\nnet:") && !seen.contains(ours.to_str().unwrap()), "{seen}");
+    beside_decoy(&s, "").exits(1).says("it read the host's ROCm");
+    s.build("--isolate --clean --launcher distcc").exits(2).says("--isolate cuts the network");
+}
+
+#[test]
+fn a_build_that_is_not_watched_says_so_and_shares_nothing() {
+    let s = Sandbox::new();
+    running(&s, "build", "echo 1");
+    s.build("--remote-cache shared")
+        .env("STAGE_BUILD_WATCH", "off")
+        .ok()
+        .says("what the build reads was not checked");
+    assert!(!s.path("shared").exists());
+    running(&s, "build", "echo 2");
+    s.build("").ok().says("starting from an empty build folder: there is no record");
+    assert_eq!(s.read("staging/share/out"), "2\n");
+}
+
+#[test]
+fn a_daemon_that_a_build_starts_works_after_stage_has_ended() {
+    let s = Sandbox::new();
+    s.write(
+        "daemon.sh",
+        "touch began; for n in $(seq 1200); do cp go done && exit; sleep 0.05; done",
+    );
+    running(
+        &s,
+        "build",
+        &format!(
+            "cd {}; setsid -f sh daemon.sh > /dev/null 2>&1; until test -e began; do sleep 0.05; done",
+            s.root.display()
+        ),
+    );
+    s.build("").ok();
+    s.write("go", "");
+    wait_until("the daemon has copied the file", || s.path("done").exists());
+}
