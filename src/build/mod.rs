@@ -1,6 +1,7 @@
 //! From a stack of recipes to a verified tree.
 
 pub mod cmake;
+pub mod onto;
 pub mod pipeline;
 pub mod prefix;
 pub mod recipe;

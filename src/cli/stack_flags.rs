@@ -85,6 +85,7 @@ impl StackFlags {
             keep_going: false,
             clean: false,
             isolate: false,
+            onto: Vec::new(),
             check: Vec::new(),
             launcher: self.launcher.as_deref().map(Launcher::find).transpose()?,
             remote: None,

@@ -9,6 +9,7 @@ pub enum Phase<'a> {
     Resolving,
     Fetching,
     Downloading,
+    Importing,
     WaitingForBuild,
     WaitingForOutput,
     Configuring,
@@ -24,6 +25,7 @@ impl fmt::Display for Phase<'_> {
         f.write_str(match self {
             Self::Resolving => "resolving",
             Self::Fetching => "fetching",
+            Self::Importing => "copying into the store",
             Self::Downloading => "downloading",
             Self::WaitingForBuild => "waiting for another build of it",
             Self::WaitingForOutput => "waiting for another run in its output folder",

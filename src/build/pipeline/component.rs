@@ -50,6 +50,9 @@ impl<'a> Component<'a> {
         let toolchain = self.context.toolchain_identity();
         let mut inputs =
             key::of_project(&request.stack, toolchain, self.recipe, project, &self.sources, needs);
+        if let Some(base) = &self.context.base {
+            inputs.add(Facet::Need, "--onto", base.digest());
+        }
         if request.isolate {
             // Another result may hold something that its build downloaded.
             inputs.add(Facet::Recipe, "--isolate", true);
@@ -97,6 +100,9 @@ impl<'a> Component<'a> {
             root: &installed.tree,
             files: installed.files.iter().collect(),
         };
+        let mut parts: Vec<Part<'_, '_>> = needs.iter().map(part).collect();
+        let stand_in = context.base.as_ref().map(|base| (base, base.stand_in(self.recipe, &parts)));
+        parts.extend(stand_in.iter().flat_map(|(base, entries)| base.parts(entries)));
         let isolate = || {
             Isolation::new(
                 &context.toolchain().search_path,
@@ -111,7 +117,7 @@ impl<'a> Component<'a> {
             toolchain: context.toolchain(),
             toolchain_digest: Digest::of_value(&context.toolchain_identity()),
             sources: &self.sources,
-            needs: prefix::merge(&needs.iter().map(part).collect::<Vec<_>>())?,
+            needs: prefix::merge(&parts)?,
             isolation: request.isolate.then(isolate).transpose()?,
             store: &request.store,
             budget: &context.budget,

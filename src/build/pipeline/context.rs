@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::{Patchelf, Request};
 use crate::build::cmake::Budget;
+use crate::build::onto::Base;
 use crate::build::recipe::Recipe;
 use crate::build::source::{Checkouts, SourceFiles};
 use crate::format::fetch::{Checkout, Fetcher, Location, LockFile};
@@ -18,6 +19,9 @@ pub struct Context<'a> {
     pub progress: Progress<'a>,
     /// The components asked for, in build order.
     pub recipes: Vec<&'a Recipe>,
+    /// The tree of `--onto`, and those of `recipes` that only serve the build onto it.
+    pub base: Option<Base>,
+    pub tools: Vec<&'a Name>,
     pub budget: Budget,
     pub patchelf: Patchelf<'a>,
     toolchain: Option<Toolchain>,
@@ -29,9 +33,21 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
         let stack = &request.stack;
-        let recipes: Vec<&Recipe> = match request.only.is_empty() {
-            true => stack.components.iter().collect(),
-            false => stack.with_needs(&[&request.only[..], &request.check].concat()).collect(),
+        let patchelf = Patchelf::new(&request.store, request.network, progress);
+        let open = || Base::open(&request.store, &request.onto, &|| patchelf.get(), progress);
+        let base = (!request.onto.is_empty()).then(open).transpose()?;
+        let chosen = [&request.only[..], &request.check].concat();
+        let mut tools = Vec::new();
+        let recipes: Vec<&Recipe> = match &base {
+            _ if request.only.is_empty() => stack.components.iter().collect(),
+            None => stack.with_needs(&chosen).collect(),
+            Some(base) => {
+                tools = base.tools(stack, &chosen, progress);
+                let is_made = |recipe: &&Recipe| {
+                    chosen.contains(&recipe.name) || tools.contains(&&recipe.name)
+                };
+                stack.components.iter().filter(is_made).collect()
+            }
         };
         if let Some(prebuilt) = recipes
             .iter()
@@ -56,7 +72,9 @@ impl<'a> Context<'a> {
             progress,
             recipes,
             budget: Budget::new(request.jobs),
-            patchelf: Patchelf::new(&request.store, request.network, progress),
+            patchelf,
+            base,
+            tools,
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
             identity: OnceLock::new(),
             lock: LockFile::new(stack.lock_file(), request.update)

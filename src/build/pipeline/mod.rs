@@ -1,5 +1,6 @@
 //! The order of a build: fetch, build or find each component, assemble, verify, publish.
 
+mod assemble;
 mod component;
 mod context;
 mod install;
@@ -49,6 +50,8 @@ pub struct Request {
     pub isolate: bool,
     /// These and what they need; empty means all.
     pub only: Vec<Name>,
+    /// A tree, or the packages of one, that stands in for all that is not built.
+    pub onto: Vec<PathBuf>,
     pub check: Vec<Name>,
     pub launcher: Option<Launcher>,
     pub remote: Option<Remote>,
@@ -71,8 +74,8 @@ impl Request {
 
 /// `prefix` is absolute, with no link in it.
 pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result<Built> {
-    let context = Context::new(request, progress)?;
     publish::check_prefix(request, prefix)?;
+    let context = Context::new(request, progress)?;
     context.check_requirements().map_err(Error::of)?;
     let _in_use = request.enter(progress)?;
     let dropped = left_out(&context, prefix);
@@ -96,7 +99,9 @@ pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result
 /// The components of the tree at `prefix` that `--only` leaves out of the new one.
 fn left_out(context: &Context<'_>, prefix: &Path) -> Vec<String> {
     let request = context.request;
-    let manifest = (!request.only.is_empty()).then(|| Manifest::read(prefix).ok()?).flatten();
+    let manifest = (!request.only.is_empty() && context.base.is_none())
+        .then(|| Manifest::read(prefix).ok()?)
+        .flatten();
     let names = manifest.into_iter().flat_map(|manifest| manifest.components).map(|one| one.name);
     let is_chosen = |name: &str| context.recipes.iter().any(|recipe| recipe.name.as_str() == name);
     names.filter(|name| request.stack.component(name).is_ok() && !is_chosen(name)).collect()

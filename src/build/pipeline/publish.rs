@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::assemble::assemble;
 use super::component::Finished;
 use super::{Context, Publication, Request};
-use crate::build::prefix::{self, Added, Part};
-use crate::build::recipe::{Kind, PackageFile, Recipe};
+use crate::build::prefix::{self, Added};
+use crate::build::recipe::{Kind, PackageFile};
 use crate::format::digest::Digest;
 use crate::format::fetch::Location;
 use crate::format::json;
 use crate::format::listing::Entry;
-use crate::format::pattern::Pattern;
 use crate::format::report::{self, Finding, RuleId};
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
@@ -29,6 +29,12 @@ use crate::sys::{Error, Result, process, walk};
 
 /// Refuses a prefix whose replacement would lose something.
 pub fn check_prefix(request: &Request, prefix: &Path) -> Result<()> {
+    let holds_prefix =
+        |tree: &&PathBuf| tree.canonicalize().is_ok_and(|tree| prefix.starts_with(tree));
+    if let Some(tree) = request.onto.iter().find(holds_prefix) {
+        let cause = format!("--onto never writes to {}, and the prefix is in it", show(tree));
+        return Err(Error::new(cause).help("choose another --prefix"));
+    }
     prefix::check_replaceable(prefix, &inputs(request), record(request, prefix).exists())
 }
 
@@ -40,6 +46,7 @@ fn inputs(request: &Request) -> Vec<(&'static str, PathBuf)> {
     all.extend(
         request.remote.iter().filter_map(|remote| Some(("the remote cache", remote.folder()?))),
     );
+    all.extend(request.onto.iter().map(|tree| ("the tree of --onto", tree.as_path())));
     let mut addresses = Vec::new();
     for location in stack.sources.values() {
         match location {
@@ -78,21 +85,10 @@ fn record(request: &Request, prefix: &Path) -> PathBuf {
 
 /// `finished` is in the order of the context's recipes.
 pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> Result<Publication> {
-    let all = || context.recipes.iter().copied().zip(finished);
-    let merged = match prefix::merge(&all().map(part).collect::<Vec<_>>()) {
-        Ok(merged) => merged,
+    let (merged, mut manifest) = match assemble(context, finished) {
+        Ok(assembled) => assembled,
         Err(conflict) => return Ok(Publication::Conflict(conflict)),
     };
-    let mut manifest = Manifest {
-        components: all().map(describe).collect(),
-        policy: context.request.stack.policy.clone(),
-        files: merged.iter().map(|(_, entry)| entry.clone()).collect(),
-        ..Manifest::default()
-    };
-    manifest
-        .policy
-        .exceptions
-        .extend(context.recipes.iter().flat_map(|recipe| recipe.exceptions.clone()));
     let intent = Digest::of_value(&(&manifest, context.request.stack.rpath));
     let record = record(context.request, prefix);
 
@@ -132,26 +128,6 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     Ok(Publication::Published(findings))
 }
 
-fn part<'a>((recipe, finished): (&'a Recipe, &'a Finished)) -> Part<'a> {
-    let all = &finished.installed.files;
-    let is_ours = |path: &Path| path.starts_with(paths::parent(manifest::PATH.as_ref()));
-    let kept = prefix::select(all.iter().map(|entry| entry.path.as_path()), |path| {
-        !Pattern::any(&recipe.build_only, path) && !is_ours(path)
-    });
-    let files = all.iter().filter(|entry| kept.contains(entry.path.as_path())).collect();
-    Part { name: recipe.name.as_str(), root: &finished.installed.tree, files }
-}
-
-fn describe((recipe, finished): (&Recipe, &Finished)) -> manifest::Component {
-    let origins = finished.origins.clone();
-    manifest::Component {
-        name: recipe.name.to_string(),
-        version: recipe.version.clone(),
-        license: recipe.license.clone(),
-        origins,
-    }
-}
-
 fn write_manifest(manifest: &Manifest, folder: &Path) -> Result<()> {
     if folder.join("share").is_symlink() {
         return Err(Error::new(
@@ -172,7 +148,16 @@ fn inspect(context: &Context<'_>, folder: &Path) -> Result<Vec<Finding>> {
     let policy = Policy { gpu: context.request.gpus.clone(), ..Policy::default() };
     let store = Some(context.request.store.root.clone());
     let options = Options { policy, store, ignore: vec![RuleId::Manifest], ..Options::default() };
-    verify::verify(folder, &context.request.host, &options)
+    let mut findings = verify::verify(folder, &context.request.host, &options)?;
+    if let Some(base) = context.base.as_ref().filter(|_| report::fails(&findings, false)) {
+        // The old tree is judged by the new one's settings, since it may have none of its own.
+        let mut policy = Manifest::read(folder)?.unwrap_or_default().policy;
+        policy.overlay(options.policy);
+        let own =
+            verify::verify(base.root(), &context.request.host, &Options { policy, ..options })?;
+        base.excuse(&mut findings, &own);
+    }
+    Ok(findings)
 }
 
 /// Each component was repaired alone. Some faults show only when they meet.

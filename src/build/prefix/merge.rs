@@ -9,10 +9,10 @@ use crate::format::report::some_of;
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 
-pub struct Part<'a> {
-    pub name: &'a str,
-    pub root: &'a Path,
-    pub files: Vec<&'a Entry>,
+pub struct Part<'root, 'list> {
+    pub name: &'list str,
+    pub root: &'root Path,
+    pub files: Vec<&'list Entry>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +27,7 @@ struct Conflict {
 }
 
 /// Every entry in byte order, with the root to copy it from. The first part to install it owns it.
-pub fn merge<'a>(parts: &[Part<'a>]) -> Result<Vec<(&'a Path, Entry)>> {
+pub fn merge<'a>(parts: &[Part<'a, '_>]) -> Result<Vec<(&'a Path, Entry)>> {
     let mut merged: BTreeMap<&[u8], (&Path, Entry)> = BTreeMap::new();
     for Part { name, root, files } in parts {
         let mut clashes: Vec<(String, PathBuf)> = Vec::new();

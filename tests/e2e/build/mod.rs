@@ -6,6 +6,7 @@ mod faults;
 mod fixtures;
 mod hermetic;
 mod incremental;
+mod onto;
 mod other_machine;
 mod packages;
 mod prefix;

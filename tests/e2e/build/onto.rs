@@ -1,0 +1,113 @@
+//! `build --onto`: one component, built against a tree that exists.
+
+use crate::support::*;
+
+const ONLY_BASE: &str = "--only base --prefix new --cache-dir empty-store";
+
+/// `staging` holds `base` 1.2 and `app`. The source of `base` has since moved to 1.3, and answers 41.
+fn built_and_edited() -> Sandbox {
+    let s = Sandbox::base_and_app();
+    s.build("").ok();
+    s.sh("sed -i s/42/41/ src/base/base.c; sed -i 's/VERSION 1.2/VERSION 1.3/' src/base/CMakeLists.txt");
+    s
+}
+
+/// `staging` as AMD lays a release out: no manifest, and absolute paths into `/opt`.
+fn as_amd_install(s: &Sandbox) {
+    s.sh("mkdir -p root/opt; cp -a staging root/opt/rocm-6.4.1; ln -s rocm-6.4.1 root/opt/rocm
+        cd root/opt/rocm; rm -r share; mkdir .info; echo 6.4.1-83 > .info/version
+        patchelf --set-rpath /opt/rocm-6.4.1/lib bin/app
+        touch lib/cmake/base/base-config-debug.cmake");
+}
+
+#[track_caller]
+fn has_only_the_new_base(s: &Sandbox) {
+    s.cmd("new/bin/app").exits(1);
+    assert_eq!(s.sh("cd new/lib; echo lib*").stdout, "libbase.so libbase.so.1 libbase.so.1.3\n");
+    assert!(!s.path("new/lib/cmake/base/base-config-debug.cmake").exists());
+    s.verify("new").finds(&[]);
+}
+
+#[test]
+fn an_archive_of_ours_keeps_its_other_components_and_its_exceptions() {
+    let s = Sandbox::base_and_app();
+    s.write("src/data/bin/tool", "#!/bin/sh\nexec /opt/rocm/bin/tool\n").folder_component(
+        "data",
+        "exceptions = [{ rule = 'path-leak', path = 'bin/tool', reason = 'it is meant' }]",
+    );
+    s.build("").ok().finds(&[]);
+    s.stage("pack staging -o old.tar.gz").ok();
+    s.sh("rm stack/data.toml; sed -i s/42/41/ src/base/base.c
+        sed -i 's/VERSION 1.2/VERSION 1.3/' src/base/CMakeLists.txt");
+    s.build(ONLY_BASE).words("--onto old.tar.gz").ok().statuses("base=built").finds(&[]);
+    has_only_the_new_base(&s);
+    s.build(ONLY_BASE).words("--onto old.tar.gz").ok().statuses("base=cached");
+
+    let layers = |tree: &str| {
+        let made = s.stage(&format!("image {tree} -o image --format json")).ok().json();
+        made["layers"].as_array().unwrap().clone()
+    };
+    let old = layers("staging");
+    let changed: Vec<_> = layers("new").into_iter().filter(|layer| !old.contains(layer)).collect();
+    let names: Vec<_> = changed.iter().map(|layer| layer["name"].as_str().unwrap()).collect();
+    assert_eq!(names, ["base", "manifest and SBOM"]);
+}
+
+#[test]
+fn amds_layouts_are_taken_as_a_folder_an_archive_or_packages_and_never_written_to() {
+    let s = built_and_edited();
+    as_amd_install(&s);
+    s.sh("tar -C root -czf rocm.tar.gz opt; mkdir debs
+        for part in bin lib; do
+            mkdir -p $part/DEBIAN $part/opt/rocm-6.4.1; cp -a root/opt/rocm/$part $part/opt/rocm-6.4.1
+            printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: x\n' $part > $part/DEBIAN/control
+            dpkg-deb -b $part debs
+        done");
+    let before = s.snapshot("root");
+    for tree in ["root/opt/rocm", "root", "rocm.tar.gz", "debs"] {
+        s.build(ONLY_BASE).arg("--onto").arg(tree).ok().finds(&[]);
+        has_only_the_new_base(&s);
+    }
+    assert_eq!(s.snapshot("root"), before);
+    s.build("--only base --onto root --prefix root/new").exits(2).says("never writes to root");
+    s.build("--only base --onto root/opt/rocm --prefix root").exits(2);
+    s.build("--only base --onto nowhere").exits(2).says("nowhere: No such file");
+}
+
+#[test]
+fn the_tree_stands_in_for_needs_also_where_llvm_has_a_folder_of_its_own() {
+    let s = built_and_edited();
+    s.sh("mkdir -p amd/lib; cp -a staging amd/lib/llvm; rm -r amd/lib/llvm/{share,bin/app}");
+    s.build("--only app --onto amd --prefix new").ok().statuses("app=built").finds(&[]);
+    // The old base answers 42; the edited source was not built.
+    s.cmd("new/bin/app").ok();
+    assert!(!s.path("new/lib/libbase.so").exists());
+}
+
+#[test]
+fn a_prebuilt_needs_build_only_files_come_from_its_packages_and_stay_out() {
+    let s = Sandbox::new();
+    s.write("src/kit/share/kit/text", "old").write("src/kit/include/kit.h", "header");
+    s.folder_component("kit", "build-only = ['include']");
+    s.project(
+        "a",
+        "needs = ['kit']",
+        "install(FILES ${ROCM_PATH}/include/kit.h DESTINATION share/a)",
+    );
+    s.build("").ok();
+    s.write("src/kit/share/kit/text", "new");
+    s.build("--only a --onto staging --prefix new").ok().says("lacks the build-only files of kit");
+    assert_eq!([s.read("new/share/a/kit.h"), s.read("new/share/kit/text")], ["header", "old"]);
+    assert!(!s.path("new/include").exists());
+}
+
+#[test]
+fn a_lost_symbol_rejects_the_tree_and_a_fault_that_it_had_before_does_not() {
+    let s = built_and_edited();
+    as_amd_install(&s);
+    s.link("root/opt/rocm/bin/gone", "nothing");
+    let onto = || s.build(ONLY_BASE).words("--onto root");
+    onto().ok().finds(&["warning symlink bin/gone"]).says("root has this fault by itself");
+    s.sh("sed -i s/answer/reply/ src/base/base.c");
+    onto().exits(1).finds(&["error symbol bin/app", "warning symlink bin/gone"]);
+}
