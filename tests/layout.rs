@@ -1,0 +1,121 @@
+//! The source keeps the shape that ARCHITECTURE.md draws.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+type Module = Vec<String>;
+
+/// The folders of ARCHITECTURE.md's picture, from the top down.
+fn layers() -> Vec<String> {
+    let page = fs_err::read_to_string(format!("{REPOSITORY}/ARCHITECTURE.md")).unwrap();
+    let picture = page.lines().skip_while(|line| *line != "    src/").skip(1);
+    let rows = picture.take_while(|line| line.starts_with("      "));
+    rows.filter_map(|row| Some(row.split_whitespace().next()?.strip_suffix('/')?.into())).collect()
+}
+
+/// The paths that a `use` tree names: `a::{b, c::d}` is `a::b` and `a::c::d`.
+fn leaves(tree: &str) -> Vec<Module> {
+    let (mut all, mut open, mut path) = (Vec::new(), vec![Module::new()], Module::new());
+    for piece in tree.split_inclusive(['{', '}', ',']) {
+        let words = piece.trim_end_matches(['{', '}', ',']).split("::").map(str::trim);
+        let words: Module = words.filter(|word| !word.is_empty()).map(Into::into).collect();
+        path.extend(words.iter().cloned());
+        if piece.ends_with('{') {
+            open.push(path.clone());
+            continue;
+        }
+        all.extend((!words.is_empty()).then_some(path));
+        open.pop_if(|_| piece.ends_with('}'));
+        path = open.last().unwrap().clone();
+    }
+    all
+}
+
+/// For each source file, the paths from the crate's root that it names outside its tests.
+fn imports() -> BTreeMap<Module, (PathBuf, Vec<Module>)> {
+    let root = Path::new(REPOSITORY).join("src");
+    let files = walkdir::WalkDir::new(&root).min_depth(2).into_iter().map(Result::unwrap);
+    let read = |file: PathBuf| {
+        let name = file.strip_prefix(&root).unwrap().with_extension("");
+        let parts = name.iter().map(|part| part.to_str().unwrap().to_owned());
+        let module: Module = parts.filter(|part| part != "mod").collect();
+        let text = fs_err::read_to_string(&file).unwrap();
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let mut trees: Vec<&str> =
+            code.split("\nuse ").skip(1).map(|rest| rest.split(';').next().unwrap()).collect();
+        let is_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+        trees.extend(code.split(|c| !is_path(c)).filter(|word| word.starts_with("crate::")));
+        let absolute = |path: Module| {
+            let up = path.iter().take_while(|word| *word == "super").count();
+            match path[0].as_str() {
+                "crate" => Some(path[1..].to_vec()),
+                "super" => Some([&module[..module.len() - up], &path[up..]].concat()),
+                _ => None,
+            }
+        };
+        let named = trees.into_iter().flat_map(leaves).filter_map(absolute).collect();
+        (module, (file, named))
+    };
+    let is_rust = |file: &PathBuf| file.extension().is_some_and(|end| end == "rs");
+    files.map(|entry| entry.into_path()).filter(is_rust).map(read).collect()
+}
+
+#[test]
+fn the_picture_is_the_folder_listing() {
+    let entries = fs_err::read_dir(format!("{REPOSITORY}/src")).unwrap().map(Result::unwrap);
+    let folders = entries.filter(|entry| entry.path().is_dir());
+    let listed: BTreeSet<String> =
+        folders.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    assert_eq!(listed, layers().into_iter().collect());
+}
+
+#[test]
+fn a_folder_uses_only_itself_and_those_below_it() {
+    let layers = layers();
+    let depth = |module: &Module| layers.iter().position(|name| Some(name) == module.first());
+    let mut wrong = Vec::new();
+    for (module, (file, named)) in imports() {
+        let above =
+            named.iter().filter(|path| depth(path).is_some() && depth(path) < depth(&module));
+        wrong.extend(above.map(|path| format!("{} uses {}", file.display(), path.join("::"))));
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// `a::Name` is `a::b::Name` if the `mod.rs` of `a` says `pub use b::Name`.
+fn behind_reexport(path: &Module) -> Module {
+    let Some((name, folder)) = path.split_last() else { return Module::new() };
+    let list = format!("{REPOSITORY}/src/{}/mod.rs", folder.join("/"));
+    let text = fs_err::read_to_string(list).unwrap_or_default();
+    let trees = text.split("\npub use ").skip(1).map(|rest| rest.split(';').next().unwrap());
+    let real = trees.flat_map(leaves).find(|real| real.last() == Some(name));
+    real.map_or(path.clone(), |real| [folder, &real].concat())
+}
+
+/// A folder's `mod.rs` declares its files and so stands apart.
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let all = imports();
+    let file_of = |path: &Module| {
+        let path = behind_reexport(path);
+        let (module, (file, _)) =
+            (1..=path.len()).rev().find_map(|n| all.get_key_value(&path[..n]))?;
+        (!file.ends_with("mod.rs")).then_some(module)
+    };
+    let mut left: BTreeMap<&Module, BTreeSet<&Module>> = (all.iter())
+        .map(|(module, (_, named))| {
+            (module, named.iter().filter_map(file_of).filter(|other| *other != module).collect())
+        })
+        .collect();
+    // A file with no edge in, or none out, is in no circle.
+    while let Some(free) = left.keys().copied().find(|module| {
+        !left[module].iter().any(|other| left.contains_key(other))
+            || !left.values().any(|uses| uses.contains(module))
+    }) {
+        left.remove(free);
+    }
+    let circle: Vec<String> = left.keys().map(|module| module.join("::")).collect();
+    assert!(circle.is_empty(), "{circle:#?}");
+}
