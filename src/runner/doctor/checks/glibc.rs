@@ -32,9 +32,9 @@ fn run(machine: &Machine<'_>) -> Outcome {
                 .help("run the job in a container with glibc, such as debian:12");
         return (format!("none{system}"), vec![finding]);
     };
-    // A stack's own, lower limit is a matter for `verify`.
-    let mut findings =
-        machine.verify(RuleId::Glibc, Policy { glibc: Some(version.clone()), ..Policy::default() });
+    // The rule asks the host's files. A stack's own, lower limit is a matter for `verify`.
+    let glibc = machine.policy().glibc.map(|limit| limit.max(version.clone()));
+    let mut findings = machine.verify(RuleId::Glibc, Policy { glibc, ..Policy::default() });
     findings.extend(behind_exceptions(machine));
     (format!("{version}{system}"), findings)
 }

@@ -74,7 +74,7 @@ static u64 call(u32 index, PARAMETERS) {
 __attribute__((noinline)) static void *look_up(struct wrapped *entry, void *library) {
     function *found = real_dlsym()(library, entry->name);
     /* Our own definition must not make a program believe that ROCm is loaded. */
-    if (found == entry->wrapper) return real(entry) ? found : next_function(entry->name);
+    if (found == entry->wrapper) return real(entry) ? (void *)found : next_function(entry->name);
     if (found) entry->real = found;
     return found ? entry->wrapper : 0;
 }
@@ -143,9 +143,10 @@ static u64 wrap_hipLaunchKernel_spt(PARAMETERS) { return launch(AT_hipLaunchKern
 
 /* Modules. A call has a record at each end, so that a crash in it shows. */
 
+typedef u64 __attribute__((aligned(1))) word;
+
 /* The size that the header of a code object or a bundle states; 0 for anything else. */
 static u64 image_size(const u8 *image) {
-    typedef u64 __attribute__((aligned(1))) word;
     const char *text = (const char *)image;
     if (starts_with(text, "\177ELF")) return *(word *)(image + 40) + 64 * (image[60] | image[61] << 8);
     if (starts_with(text, "CCOB")) return image[4] < 2 ? 0 : *(word *)(image + 8) & (image[4] == 2 ? ~0u : ~0ul);
@@ -190,7 +191,7 @@ static u64 wrap_hipModuleLoadDataEx(PARAMETERS) { return load_module(AT_hipModul
 
 /* What HIP chose is what it hands to ROCr: the number is the ELF header's `e_flags`. */
 static u64 wrap_hsa_code_object_reader_create_from_memory(PARAMETERS) {
-    if (a && b >= 64) record("object", *(u32 __attribute__((aligned(1))) *)(a + 48), "", "");
+    if (a && b >= 64) record("object", (u32)*(word *)(a + 48), "", "");
     return call(AT_hsa_code_object_reader_create_from_memory, ARGUMENTS);
 }
 
