@@ -8,10 +8,11 @@ use crate::format::report::RuleId;
 use crate::inspect::verify::repair::{Action, Barred, Change, Plan, Safety, Settings, Withheld};
 use crate::inspect::verify::rules::REPAIRS;
 use crate::inspect::verify::survey::{self, Opens};
-use crate::model::elf::{Kind, Soname};
+use crate::model::elf::{Image, Kind, Soname};
 use crate::model::host::{Host, View};
 use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step};
 use crate::model::manifest::Manifest;
+use crate::model::rocm::{Necessity, Open};
 use crate::model::tree::{Node, Tree};
 use crate::sys::paths::show;
 
@@ -130,6 +131,24 @@ impl<'a> Side<'a> {
         Some(survey::run(&self.loader, &self.tree.root.join(path), start, &self.opens)?.process)
     }
 
+    /// A file that calls `dlopen` is taken to open each library that it names and can find.
+    fn add_likely_opens(&mut self, path: &Path) {
+        let read =
+            |image: Image| image.may_call_dlopen().ok()?.then(|| image.library_names().ok())?;
+        let Some(constants) = Image::open(&self.tree.disk(path)).ok().and_then(read) else {
+            return;
+        };
+        let Some(process) = self.start(path) else { return };
+        let opens = self.opens.entry(path.into()).or_default();
+        for name in constants.into_iter().map(|constant| constant.name) {
+            if !opens.iter().any(|open| open.names.contains(&name))
+                && process.would_find(&self.loader, 0, &name).is_some()
+            {
+                opens.push(Open { names: vec![name], necessity: Necessity::Expected });
+            }
+        }
+    }
+
     /// The entries that made a load end where it did: the name found, and the owner of the list.
     fn deciders(&self, process: &Process, load: &Load) -> [Option<PathBuf>; 2] {
         let found =
@@ -147,10 +166,13 @@ fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
     if plan.changes.iter().all(|change| change.safety == Safety::Safe) {
         return Vec::new();
     }
-    let opens = survey::opens(tree);
-    let moved_opens =
-        opens.iter().map(|(path, own)| (plan.after_moves(path), own.clone())).collect();
-    let (before, after) = (Side::new(host, tree, opens), Side::new(host, &plan.tree, moved_opens));
+    let mut before = Side::new(host, tree, survey::opens(tree));
+    let edited = plan.changes.iter().filter(|own| matches!(own.action, Action::SearchList { .. }));
+    for change in edited.filter(|_| !plan.is_component()) {
+        before.add_likely_opens(&plan.before_moves(&change.path));
+    }
+    let opens = before.opens.iter().map(|(path, own)| (plan.after_moves(path), own.clone()));
+    let after = Side::new(host, &plan.tree, opens.collect());
     let mut harms = Vec::new();
     for (path, _) in
         tree.entries().filter(|(_, node)| matches!(node, Node::Binary(_) | Node::Link(_)))

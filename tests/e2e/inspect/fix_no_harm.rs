@@ -27,6 +27,34 @@ fn the_only_way_to_a_library_is_kept_and_other_repairs_are_made() {
 }
 
 #[test]
+fn a_runpath_that_only_dlopen_uses_is_kept() {
+    let s = Sandbox::new();
+    let source = "void *dlopen(); int main() { return !dlopen(\"libplugin.so\", 2); }";
+    s.library("far/libplugin.so", "", "");
+    s.program("t/bin/app", source, &format!("-Wl,-rpath,{}", s.path("far").display()));
+    s.stage("fix t").exits(1).says("would no longer find libplugin.so");
+    s.sh("t/bin/app; rm -r far");
+    s.stage("fix t").ok().says("1 change made");
+}
+
+#[test]
+fn no_program_is_written_that_a_kernel_before_5_18_cannot_start() {
+    for flags in ["-pie", "-no-pie"] {
+        let s = Sandbox::healthy();
+        s.program("t/bin/app", ASKS, &format!("t/lib/libx.so.1 {flags}"));
+        // This patchelf leaves PT_PHDR, the first program header, at another address.
+        let moving = r#"#!/bin/bash
+            /usr/bin/patchelf "$@"
+            [ "$1" = --version ] || printf '\x48' | dd of="${@: -1}" bs=1 seek=80 conv=notrunc"#;
+        s.write("tools/patchelf", moving).sh("chmod +x tools/patchelf");
+        let before = s.snapshot("t");
+        s.script("PATH=$PWD/tools:$PATH stage fix t").exits(2).says("its program headers");
+        assert_eq!(s.snapshot("t"), before);
+        s.sh("stage fix t; t/bin/app");
+    }
+}
+
+#[test]
 fn an_older_library_of_the_tree_is_not_put_in_the_way() {
     let s = Sandbox::new();
     s.library("t/lib/libz.so.1.0", "int old;", "-Wl,-soname,libz.so.1");
