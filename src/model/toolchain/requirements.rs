@@ -192,7 +192,7 @@ impl fmt::Display for Missing {
         };
         line("Debian, Ubuntu: sudo apt-get install", |one| one.apt.as_ref())?;
         line("Fedora, RHEL:   sudo dnf install", |one| one.dnf.as_ref())?;
-        line("and on either:  python3 -m pip install", |one| one.pip.as_ref())
+        line("Python:         python3 -m pip install", |one| one.pip.as_ref())
     }
 }
 
