@@ -1,0 +1,14 @@
+//! Real ROCm from source: two whole builds of `source-6.4` in a fresh Debian root.
+//!
+//! `scripts/test-source` runs these. They keep their folder, `target/tmp/source`, so that one of
+//! them can be run again without the builds: `cargo test --test source NAME`.
+
+#[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
+#[path = "../e2e/support/mod.rs"]
+mod support;
+
+mod checks;
+mod machine;
+mod rebuilds;
+mod reproducible;
+mod tree;
