@@ -12,3 +12,4 @@ mod machine;
 mod rebuilds;
 mod reproducible;
 mod tree;
+mod virtual_gpu;
