@@ -37,7 +37,17 @@ inputs:
     description: For `build`, an `s3://` address or a shared folder. Pull requests only read it.
     default: ''
   suite:
-    description: For `test`, a built-in suite or a path. Without it, only the smoke test runs.
+    description: >-
+      A built-in suite or a path, which `test` runs, and `build` rehearses if `virtual-gpu` is set.
+      Without it, only the smoke test runs.
+    default: ''
+  virtual-gpu:
+    description: >-
+      For `build`, GPUs such as `gfx942,gfx1100`. The tree's runtime starts on a stand-in for them
+      and loads the code of the tree and of `suite`. Kernels are not executed.
+    default: ''
+  rehearsal-args:
+    description: For `build`, more arguments for `stage test --virtual-gpu`, one a line.
     default: ''
   require-gpu:
     description: For `test`, fail if no kernel can be launched.
@@ -217,6 +227,24 @@ runs:
         compression-level: 0
         overwrite: true
 
+    - name: Rehearse on virtual GPUs
+      if: inputs.command == 'build' && inputs.virtual-gpu != ''
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        GPUS: ${{ inputs.virtual-gpu }}
+        SUITE: ${{ inputs.suite }}
+        ARGS: ${{ inputs.rehearsal-args }}
+      run: |
+        read -rd '' -a gpus <<<"${GPUS//[,$'\r']/ }" || true
+        words=("${gpus[@]/#/--virtual-gpu=}")
+        # With no GPU named, the steps below would pass without rehearsing anything.
+        [ ${#words[@]} -gt 0 ] || { echo '::error::virtual-gpu names no GPU'; exit 2; }
+        stage smoke "${words[@]}" -- "$WORK/staging"
+        [ -n "$SUITE" ] || exit 0
+        while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
+        stage test --output "$WORK/rehearsal" "${words[@]}" -- "$WORK/staging" "$SUITE"
+
     # Also after a failure: LLVM need not be built again because clr did not compile.
     - name: Choose what to cache
       id: keep
@@ -237,8 +265,9 @@ runs:
         entries=("$STORE"/*/installed/*)
         names=$(printf '%s\n' "${entries[@]##*/}" | sha256sum)
         key=$START${names:0:32}
-        if [[ ${#entries[@]} -gt 0 && $key != "$RESTORED" ]]; then
-          echo "store=$key" >>"$GITHUB_OUTPUT"
+        # GitHub refuses a key that it has, and restores the newest. So a revert needs a new key too.
+        if [[ ${#entries[@]} -gt 0 && $RESTORED != "$key"* ]]; then
+          echo "store=$key-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
         fi
         if [[ $TRUSTED == true && -f $WORK/report/junit.xml ]]; then
           cp "$WORK/report/junit.xml" "$WORK/baseline.xml"
@@ -302,9 +331,13 @@ runs:
       run: |
         cd "$WORK"
         [ ! -f results/junit.xml ] || cp results/junit.xml report
-        [ ! -f results/summary.md ] || cat results/summary.md >>"$GITHUB_STEP_SUMMARY"
+        [ ! -f rehearsal/junit.xml ] || cp rehearsal/junit.xml report/rehearsal.xml
+        for summary in {results,rehearsal}/summary.md; do
+          [ ! -f "$summary" ] || cat "$summary" >>"$GITHUB_STEP_SUMMARY"
+        done
         # An upload would drop the execute bit of repro.sh, and refuses some file names.
         [ ! -d results/failures ] || tar -C results -czf report/failures.tar.gz failures
+        [ ! -d rehearsal/failures ] || tar -C rehearsal -czf report/rehearsal-failures.tar.gz failures
         if [ -d staging.rejected ]; then
           stage verify staging.rejected --ld-library-path '' --format markdown >>"$GITHUB_STEP_SUMMARY" || true
         fi

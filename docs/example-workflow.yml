@@ -30,6 +30,9 @@ jobs:
           sources: spirv-translator=translator
           # A check compiles its component, and no pull request here can change LLVM.
           checks: spirv-translator comgr ${{ github.event_name == 'push' && 'llvm' || '' }}
+          # Finds code that will not load, before a GPU runner is asked for.
+          virtual-gpu: gfx942
+          suite: rocm-examples
 
   test:
     needs: build

@@ -71,6 +71,7 @@ fn small_example(sandbox: &Sandbox) -> Value {
     build["stack"] = "translator/stack".into();
     build["sources"] = " core=translator/core \r\n\n".into();
     build["checks"] = "core".into();
+    build.as_object_mut().unwrap().retain(|input, _| input != "virtual-gpu" && input != "suite");
     workflow
 }
 
@@ -108,7 +109,10 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     test["steps"][0]["with"]["args"] = "--gpu=gfx90a".into();
 
     let ran = run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).ok();
-    ran.says("passed   compile").says("job test-gating: passed").says("job test-informing: failed");
+    ran.says("step: Run the suite")
+        .says("passed   compile")
+        .says("job test-gating: passed")
+        .says("job test-informing: failed");
     sandbox
         .sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz")
         .says("repro.sh");
@@ -150,6 +154,39 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
     let cached =
         sandbox.sh("tar -Ptf $(ls -t github/cache/stage-store* | head -1) | grep record.json");
     assert_eq!(cached.stdout.lines().count(), 2, "the old core is dropped\n{cached}");
+}
+
+#[test]
+fn after_a_revert_the_next_run_builds_nothing() {
+    let sandbox = github();
+    sandbox.sh("rm github/repository/stack/{core,stack}.toml");
+    let with = json!({ "command": "build", "binary": sandbox.path("release"), "stack": "./stack" });
+    for (text, outcome) in [("a", "1 built"), ("b", "1 built"), ("a", "1 built"), ("a", "1 cached")]
+    {
+        sandbox.write("github/repository/tools/share/text", text);
+        run(&sandbox, &one_step(with.clone()), "push").ok().says(outcome).never_says("is taken");
+    }
+}
+
+#[test]
+fn code_for_another_gpu_fails_the_build_job_and_no_runner_is_asked_for() {
+    built("debian-5.2");
+    let sandbox = github();
+    sandbox.write("fill.hip", include_str!("../runner/c/fill.hip"));
+    let mut workflow = load(&sandbox, EXAMPLE);
+    workflow["jobs"]["build"]["steps"][1]["with"] = json!({
+        "command": "build", "stack": "debian-5.2", "cache": false, "strip": "none",
+        "virtual-gpu": " gfx90a,\r\n", "suite": sandbox.path("fill.hip"),
+        "rehearsal-args": "--gpu=gfx1030\n--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
+    });
+    let ran =
+        run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).exits(1);
+    ran.says("passed   launch")
+        .says("only for gfx1030")
+        .says("job build: failed")
+        .never_says("job test");
+    sandbox.sh("cat github/jobs/build/STEP_SUMMARY").says("kernels were not executed");
+    sandbox.sh("tar -tf github/artifacts/*-report/rehearsal-failures.tar.gz").says("repro.sh");
 }
 
 #[test]
@@ -198,13 +235,24 @@ fn a_downloaded_binary_must_have_its_hash() {
 fn inputs_stay_text() {
     let sandbox = github();
     let text = format!("\"; touch {0}; $(touch {0}) '", sandbox.path("harm").display());
-    for name in
-        ["command", "binary", "sha256", "stack", "sources", "checks", "cache", "args", "artifact"]
-    {
+    sandbox.sh("rm github/repository/stack/{core,stack}.toml");
+    // Each with the step that must refuse it.
+    for (name, step) in [
+        ("command", "Check the inputs"),
+        ("cache", "Check the inputs"),
+        ("artifact", "Check the inputs"),
+        ("binary", "Put stage on the PATH"),
+        ("sha256", "Put stage on the PATH"),
+        ("stack", "Build, verify and pack"),
+        ("sources", "Build, verify and pack"),
+        ("checks", "Build, verify and pack"),
+        ("args", "Build, verify and pack"),
+        ("virtual-gpu", "Rehearse on virtual GPUs"),
+    ] {
         let mut with =
             json!({ "command": "build", "binary": sandbox.path("release"), "stack": "./stack" });
         with[name] = text.clone().into();
-        run(&sandbox, &one_step(with), "push").exits(1).says("job only: failed");
+        run(&sandbox, &one_step(with), "push").exits(1).says(&format!("failed step: {step}"));
         assert!(!sandbox.path("harm").exists(), "{name}");
     }
 }

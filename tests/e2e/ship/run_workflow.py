@@ -62,10 +62,13 @@ class Job:
             condition = step.get("if", "'always'").removeprefix("${{").removesuffix("}}")
             if not (succeeded or "cancelled()" in condition) or not evaluate(condition, context):
                 continue
-            print("step:", step.get("name") or step.get("uses"), flush=True)
+            title = step.get("name") or step.get("uses")
+            print("step:", title, flush=True)
             run = self.shell if "run" in step else self.action
             outputs = run(step, context)
-            succeeded &= outputs is not None
+            if outputs is None:
+                succeeded = False
+                print("failed step:", title, flush=True)
             own = f"steps.{step.get('id')}"
             context[f"{own}.outcome"] = "failure" if outputs is None else "success"
             context.update({f"{own}.outputs.{k}": v for k, v in (outputs or {}).items()})
@@ -137,9 +140,11 @@ class Job:
 
     def cache_save(self, given):
         entry = cache_entry(given["key"])
-        if not entry.exists():
-            entry.parent.mkdir(exist_ok=True)
-            subprocess.run(["tar", "--posix", "-Pcf", entry, *glob.glob(given["path"])], check=True)
+        if entry.exists():
+            print("cache: the key is taken, so nothing was saved", flush=True)
+            return {}
+        entry.parent.mkdir(exist_ok=True)
+        subprocess.run(["tar", "--posix", "-Pcf", entry, *glob.glob(given["path"])], check=True)
         return {}
 
 
