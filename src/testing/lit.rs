@@ -3,6 +3,7 @@
 //! All of them take the path of their report from one variable, and each would overwrite the report
 //! of the one before. So the path is a named pipe, which is replaced as soon as a lit has opened it.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,23 +13,32 @@ use rustix::fs::{CWD, Mode};
 
 use super::verdict::TestResult;
 use crate::format::report::junit;
+use crate::sys::environment::Variables;
 use crate::sys::{Result, files, paths};
 
-pub const OPTIONS: &str = "LIT_OPTS";
+const HOOK: &str = include_str!("lit_hook.py");
 
 pub struct Collector {
     pipe: PathBuf,
+    /// The folder of the hook, for `PYTHONPATH`.
+    modules: PathBuf,
 }
 
 impl Collector {
     pub fn new(folder: &Path) -> Result<Self> {
-        let this = Self { pipe: folder.join("lit-report.xml") };
+        let this = Self { pipe: folder.join("lit-report.xml"), modules: folder.join("python") };
+        files::replace(&this.modules.join("sitecustomize.py"), HOOK.as_bytes(), 0o644)?;
         this.renew().map(|()| this)
     }
 
-    /// What to add to [`OPTIONS`]. lit then exits 0 after failures, so the target goes on.
-    pub fn options(&self) -> String {
-        format!(" --ignore-fail --xunit-xml-output={}", paths::quote(&self.pipe))
+    /// Makes lit report here, exit 0 after failures so that the target goes on, and give each test
+    /// the watch's variables, with the test's title as its identity.
+    pub fn add_to(&self, variables: &mut Variables) {
+        let options = format!(" --ignore-fail --xunit-xml-output={}", paths::quote(&self.pipe));
+        variables.entry("LIT_OPTS".into()).or_default().push(options);
+        let theirs = variables.remove(OsStr::new("PYTHONPATH"));
+        let list = paths::join_list(theirs.into_iter().chain([self.modules.clone().into()]));
+        variables.insert("PYTHONPATH".into(), list);
     }
 
     fn renew(&self) -> Result<()> {

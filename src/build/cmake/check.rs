@@ -121,9 +121,12 @@ impl<'a> Checker<'a> {
             }
             reported.extend(tests);
         }
-        let mut findings = self.watch.findings_by_test(loads.read()?);
+        let mut findings = self.watch.findings_by_test(&loads)?;
         self.ctest.attribute(&mut reported, &mut findings);
         let mut results = ran.lit;
+        for result in &mut results {
+            result.verdict.add_findings(&findings.remove(&result.title()).unwrap_or_default());
+        }
         results.extend(reported.into_iter().map(TestResult::from));
 
         let has_tests = !results.is_empty();
@@ -191,7 +194,7 @@ impl<'a> Checker<'a> {
         let by_hand = self.build.commands.build(target, runner.share.take_fair_part());
         let (interceptor, lit) =
             (Interceptor(&self.ctest), lit::Collector::new(&self.ctest.folder)?);
-        watched.entry(lit::OPTIONS.into()).or_default().push(lit.options());
+        lit.add_to(&mut watched);
         self.ctest.label(tests)?;
         let child = interceptor.wrap(by_hand.clone().args(["-k", "0"]).variables(watched))?;
         let by_hand = by_hand.variables(self.variables.clone());

@@ -40,7 +40,7 @@ pub struct Harness<'a> {
 /// A command that is ready to run, and the log that it will write.
 pub struct Watched {
     pub invocation: Invocation,
-    log: LoadLog,
+    pub log: LoadLog,
 }
 
 /// What makes comgr keep its log and files in the folder `dump`, if there is one.
@@ -144,7 +144,7 @@ impl<'a> Harness<'a> {
         Ok((finished, observed))
     }
 
-    /// For a caller that starts the command itself, and then calls [`Self::observe`].
+    /// For a caller that starts the command itself, and then reads the log.
     pub fn prepare(&self, command: &Invocation, extra: &Changes) -> Result<Watched> {
         let log = self.watch.begin()?;
         let mut changes = self.changes.clone();
@@ -157,8 +157,8 @@ impl<'a> Harness<'a> {
         Ok(Watched { invocation, log })
     }
 
-    pub fn observe(&self, watched: &Watched, ending: Ending) -> Result<Observed> {
-        let observed = watched.log.read()?;
+    fn observe(&self, watched: &Watched, ending: Ending) -> Result<Observed> {
+        let observed = watched.log.read(&|_| true)?;
         match &self.isolation {
             Some(isolation) if observed.first_program.is_none() && !ending.is_success() => {
                 isolation.check().map(|()| observed)

@@ -11,6 +11,7 @@ use crate::model::rocm::{self, HostRocm};
 use crate::sys::paths::{self, show};
 
 const RULE: &str = RuleId::HostRocm.name();
+const ALWAYS_REPORTED: [Kind; 2] = [Kind::SecondCopy, Kind::Unwatched];
 
 pub struct Judge<'a> {
     pub tree: &'a Layout,
@@ -49,6 +50,10 @@ impl Judge<'_> {
         }
     }
 
+    pub fn is_reported(&self, seen: &Seen) -> bool {
+        ALWAYS_REPORTED.contains(&seen.kind) || self.is_host_rocm(seen)
+    }
+
     /// One finding for each file of a host's ROCm, but none for what such a file brought along.
     pub fn findings(&self, observed: &Observed) -> Vec<Finding> {
         let mut leaks: Vec<&Seen> =
@@ -61,8 +66,7 @@ impl Judge<'_> {
             leaks.retain(is_first_hand);
         }
         leaks.dedup_by_key(|seen| (seen.kind, &seen.real));
-        let others = [Kind::SecondCopy, Kind::Unwatched];
-        leaks.extend(observed.all.iter().filter(|seen| others.contains(&seen.kind)));
+        leaks.extend(observed.all.iter().filter(|seen| ALWAYS_REPORTED.contains(&seen.kind)));
         leaks.dedup_by_key(|seen| (seen.kind, &seen.real, &seen.opened));
         let mut findings: Vec<Finding> =
             leaks.iter().map(|seen| self.finding(seen, observed)).collect();

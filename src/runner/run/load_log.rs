@@ -44,7 +44,7 @@ pub struct Seen {
     pub program: PathBuf,
     /// The step of ld.so's search that found it.
     pub way: &'static str,
-    /// The identity of the CTest test whose process it was, or empty.
+    /// The identity of the test whose process it was, or empty.
     pub test: String,
 }
 
@@ -102,7 +102,8 @@ impl LoadLog {
         changes
     }
 
-    pub fn read(&self) -> Result<Observed> {
+    /// The records that `is_wanted` takes. A large suite writes millions.
+    pub fn read(&self, is_wanted: &dyn Fn(&Seen) -> bool) -> Result<Observed> {
         // Opened again by its path: if the program deleted it, loads were missed, which is an error.
         let path = self.file.path();
         let mut file = File::open(path).map_err(files::naming(path))?;
@@ -113,7 +114,7 @@ impl LoadLog {
             let record: Vec<Vec<u8>> = fields.by_ref().take(8).collect::<std::io::Result<_>>()?;
             let Some(seen) = parse(&record) else { return Ok(observed) };
             observed.first_program.get_or_insert_with(|| seen.program.clone());
-            observed.all.insert(seen);
+            observed.all.extend(Some(seen).filter(is_wanted));
         }
     }
 }

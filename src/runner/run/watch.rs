@@ -49,13 +49,12 @@ impl<'a> Watch<'a> {
         Judge { tree: &self.tree, others: &self.others, home: &self.home, drivers: &self.drivers }
     }
 
-    /// The findings of each CTest test that has any, by its identity. Other processes' are under "".
-    pub fn findings_by_test(&self, observed: Observed) -> BTreeMap<String, Vec<Finding>> {
+    /// The findings of each test that has any, by its identity. Other processes' are under "".
+    pub fn findings_by_test(&self, log: &LoadLog) -> Result<BTreeMap<String, Vec<Finding>>> {
         let mut by_test: BTreeMap<String, Observed> = BTreeMap::new();
-        for seen in observed.all {
+        for seen in log.read(&|seen| self.judge().is_reported(seen))?.all {
             by_test.entry(seen.test.clone()).or_default().all.insert(seen);
         }
-        let judged = by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own)));
-        judged.filter(|(_, findings)| !findings.is_empty()).collect()
+        Ok(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own))).collect())
     }
 }

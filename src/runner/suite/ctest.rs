@@ -95,7 +95,7 @@ impl Run<'_> {
             self.rehearse(&mut reported, sessions)?;
             whole.add_findings(&shared.finish(None)?.findings);
         }
-        let mut findings = harness.watch.findings_by_test(harness.observe(&watched, ending)?);
+        let mut findings = harness.watch.findings_by_test(&watched.log)?;
         self.ctest.attribute(&mut reported, &mut findings);
         whole.add_findings(&findings.into_values().flatten().collect::<Vec<_>>());
         Ok(Ran { tests: reported, whole: whole.status.is_failure().then_some(whole) })

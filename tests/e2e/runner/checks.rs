@@ -125,4 +125,20 @@ fn tests_find_the_libraries_of_their_needs_and_one_that_takes_the_hosts_fails() 
         assert_eq!(results(&ran), ["leaks failed", "own passed"], "{target}");
         ran.says("librocblas.so.5 came from the host's ROCm");
     }
+
+    // lit starts a test's commands by itself, or through bash.
+    for (suite, uses_bash) in [("a.b", "False"), ("c", "True")] {
+        let config = format!(
+            "import lit.formats\nconfig.name = '{suite}'\nconfig.suffixes = ['.test']\n\
+             config.test_format = lit.formats.ShTest({uses_bash})"
+        );
+        sandbox.write(format!("src/a/{suite}/lit.cfg.py"), config);
+        sandbox.write(format!("src/a/{suite}/own.test"), "RUN: %S/../own");
+        sandbox.write(format!("src/a/{suite}/d.e/leaks.test"), "RUN: %S/../../leaks");
+    }
+    let cmake =
+        format!("add_custom_target(lit {LIT} a.b c WORKING_DIRECTORY ${{CMAKE_SOURCE_DIR}})");
+    sandbox.project("a", "needs = ['clr']\ncmake.check = ['lit']", &cmake);
+    let expected = ["leaks.test failed", "leaks.test failed", "own.test passed", "own.test passed"];
+    assert_eq!(results(&check(&sandbox, "--format json").exits(1)), expected);
 }
