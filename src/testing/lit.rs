@@ -1,21 +1,23 @@
 //! The results of each lit that a build target starts.
 //!
 //! All of them take the path of their report from one variable, and each would overwrite the report
-//! of the one before. So the path is a named pipe, which is replaced as soon as a lit has opened it.
+//! of the one before. So the path is a named pipe, which is replaced as soon as a lit writes to it.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::fs::{CWD, Mode};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{CWD, Mode, OFlags};
 
 use super::verdict::TestResult;
 use crate::format::report::junit;
 use crate::sys::environment::Variables;
-use crate::sys::{Result, files, paths};
+use crate::sys::{Error, Result, files, paths};
 
+const ROUND: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 const HOOK: &str = include_str!("lit_hook.py");
 
 pub struct Collector {
@@ -28,7 +30,7 @@ impl Collector {
     pub fn new(folder: &Path) -> Result<Self> {
         let this = Self { pipe: folder.join("lit-report.xml"), modules: folder.join("python") };
         files::replace(&this.modules.join("sitecustomize.py"), HOOK.as_bytes(), 0o644)?;
-        this.renew().map(|()| this)
+        Ok(this)
     }
 
     /// Makes lit report here, exit 0 after failures so that the target goes on, and give each test
@@ -41,47 +43,88 @@ impl Collector {
         variables.insert("PYTHONPATH".into(), list);
     }
 
-    fn renew(&self) -> Result<()> {
+    /// Puts a new pipe in place. It is open for reading, so no lit waits to open it.
+    fn new_pipe(&self) -> Result<File> {
         let next = self.pipe.with_extension("next");
         rustix::fs::mkfifoat(CWD, &next, Mode::RUSR | Mode::WUSR).map_err(files::naming(&next))?;
-        Ok(fs_err::rename(next, &self.pipe)?)
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let pipe = rustix::fs::open(&next, flags, Mode::empty()).map_err(files::naming(&next))?;
+        fs_err::rename(next, &self.pipe)?;
+        Ok(pipe.into())
     }
 
     /// Does `work`, and returns the results of all reports that were written meanwhile.
     pub fn during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<TestResult>)> {
-        let has_ended = AtomicBool::new(false);
+        let (first, has_ended) = (self.new_pipe()?, AtomicBool::new(false));
         std::thread::scope(|scope| {
-            let reader = scope.spawn(|| self.read_reports(&has_ended));
+            let reader = scope.spawn(|| self.read_reports(first, &has_ended));
             let done = work();
             has_ended.store(true, Ordering::SeqCst);
-            // Wakes the reader. A pipe that is opened for reading and writing never makes us wait.
-            while !reader.is_finished() {
-                _ = File::options().read(true).write(true).open(&self.pipe);
-                std::thread::sleep(std::time::Duration::from_millis(1));
-            }
             let reports = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let (done, mut results) = (done?, Vec::new());
-            for report in reports? {
-                let cases = junit::parse(&String::from_utf8_lossy(&report));
-                let cases = cases.map_err(|error| error.context("lit's report"))?;
-                results.extend(cases.into_iter().map(TestResult::from_case));
+            for report in reports?.iter().filter(|report| !report.is_empty()) {
+                results.extend(parse(&String::from_utf8_lossy(report))?);
             }
             Ok((done, results))
         })
     }
 
-    fn read_reports(&self, has_ended: &AtomicBool) -> Result<Vec<Vec<u8>>> {
-        let mut reports = Vec::new();
+    /// What came through each pipe. All stay open: a lit may be about to open one that was replaced.
+    fn read_reports(&self, mut newest: File, has_ended: &AtomicBool) -> Result<Vec<Vec<u8>>> {
+        let mut pipes: Vec<(File, Vec<u8>)> = Vec::new();
         loop {
-            let pipe = fs_err::File::open(&self.pipe)?;
-            self.renew()?;
-            let mut report = Vec::new();
-            pipe.take(junit::SIZE_LIMIT).read_to_end(&mut report)?;
-            if !report.is_empty() {
-                reports.push(report);
-            } else if has_ended.load(Ordering::SeqCst) {
-                return Ok(reports);
+            let is_last_round = has_ended.load(Ordering::SeqCst);
+            let ready = poll(&mut [PollFd::new(&newest, PollFlags::IN)], Some(&ROUND));
+            if ready.is_ok_and(|count| count > 0) {
+                pipes.push((std::mem::replace(&mut newest, self.new_pipe()?), Vec::new()));
+            }
+            for (pipe, report) in &mut pipes {
+                match pipe.read_to_end(report) {
+                    Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error.into()),
+                    _ if report.len() as u64 > junit::SIZE_LIMIT => {
+                        return Err(Error::new("lit's report is larger than the limit"));
+                    }
+                    _ => {}
+                }
+            }
+            if is_last_round {
+                return Ok(pipes.into_iter().map(|(_, report)| report).collect());
             }
         }
+    }
+}
+
+/// Two lits that end in the same moment write to one pipe, so `text` can be several reports.
+fn parse(text: &str) -> Result<Vec<TestResult>> {
+    const END: &str = "</testsuites>\n";
+    let ends = text.match_indices(END).map(|(at, _)| at + END.len());
+    let ends = ends.filter(|end| text[*end..].starts_with("<?xml")).chain([text.len()]);
+    let (mut results, mut start) = (Vec::new(), 0);
+    for end in ends {
+        let cases =
+            junit::parse(&text[start..end]).map_err(|error| error.context("lit's report"))?;
+        results.extend(cases.into_iter().map(TestResult::from_case));
+        start = end;
+    }
+    Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_report_is_lost_however_quickly_they_follow_each_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let collector = Collector::new(folder.path()).unwrap();
+        let write_all = || {
+            (0..50).try_for_each(|number| {
+                let case = format!("<testcase name='{number}'/>");
+                let report = format!("<?xml version='1.0'?>\n<testsuites>{case}</testsuites>\n");
+                Ok(fs_err::write(&collector.pipe, report)?)
+            })
+        };
+        let ((), results) = collector.during(write_all).unwrap();
+        assert_eq!(results.len(), 50);
     }
 }

@@ -61,17 +61,39 @@ static void tls_begin(char **words, char **variables) {
         if (*entry == AT_EXECFN) tls.executed_as = (const char *)entry[1];
 }
 
+static int is_program(const char *path) {
+    const char *real = path ? resolve(path) : 0, *rest = real ? after(real, program) : 0;
+    return rest && !*rest;
+}
+
+/* The arguments as the kernel got them: ld.so, when run as a program, takes its own off the list.
+ * Null if they are too many. */
+static char **original_words(void) {
+    static char line[1 << 17], *words[1 << 12];
+    long file = open_file("/proc/self/cmdline", 0), count = 0;
+    long length = kernel(SYS_READ, file, (long)line, sizeof line, 0);
+    kernel(SYS_CLOSE, file, 0, 0, 0);
+    if (length <= 0 || length == sizeof line) return 0;
+    for (char *word = line; word < line + length; word = (char *)next(word)) {
+        if (count + 1 == sizeof words / sizeof *words) return 0;
+        words[count++] = word;
+    }
+    return words;
+}
+
 /* Executes the program again, without the variable `dropped` and with `added`. Either may be null. */
 static void restart(const char *dropped, char *added) {
+    char **words = after(file_name(program), "ld-") ? original_words() : tls.words;
+    if (!words) return;
     char *variables[tls.count + 2], **end = variables;
     for (long index = 0; index < tls.count; index++)
         if (!dropped || !after(tls.variables[index], dropped)) *end++ = tls.variables[index];
     end[0] = added, end[1] = 0;
-    /* The process keeps its name, unless that was a script's. */
-    const char *real = tls.executed_as ? resolve(tls.executed_as) : 0;
-    const char *rest = real ? after(real, program) : 0;
-    const char *path = rest && !*rest ? tls.executed_as : "/proc/self/exe";
-    kernel(SYS_EXECVE, (long)path, (long)tls.words, (long)variables, 0);
+    /* The path gives the process its name. A script gets its interpreter's. */
+    const char *path = is_program(tls.executed_as) ? tls.executed_as
+                       : is_program(words[0])      ? words[0]
+                                                   : "/proc/self/exe";
+    kernel(SYS_EXECVE, (long)path, (long)words, (long)variables, 0);
 }
 
 struct segment {
@@ -102,9 +124,7 @@ static int asks_for_static_tls(const struct link_map *map) {
 /* Called for the program, and then for each library that is mapped. */
 static void tls_count(const struct link_map *map) {
     if (!tls.program) tls.program = map;
-    /* When ld.so is run as a program, its own arguments are gone and it cannot be run again. */
-    int can_restart = !tls.has_started && !after(file_name(program), "ld-");
-    if (!can_restart || map == tls.program || file_name(map->name) == map->name) return;
+    if (tls.has_started || map == tls.program || file_name(map->name) == map->name) return;
     const struct segment *segment = tls_segment(map->name);
     if (!segment) return;
     int is_static = asks_for_static_tls(map);

@@ -216,6 +216,9 @@ fn any_amount_of_static_tls_starts_with_its_small_stacks_its_name_and_its_variab
         let ran = build(size, 16).ok();
         assert_eq!((&*ran.stdout, &*ran.stderr), ("threads\nnone\n", ""), "{size}");
     }
+    build(4096, 16);
+    let ld_so = sandbox.sh("ldd threads | grep -o '/lib[^ ]*/ld-linux[^ ]*'").stdout;
+    sandbox.stage("run tree --").words(&ld_so).words("./threads 4096").ok().says("none\n");
     let own = "glibc.rtld.optional_static_tls=0x400";
     build(4096, 16).env("GLIBC_TUNABLES", own).ok().says(&format!("threads\n{own}\n"));
     build(8, 1024).ok().says("threads loaded was not watched").says("libtls.so");

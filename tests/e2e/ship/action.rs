@@ -98,8 +98,12 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     };
     sandbox.write("gating.hip", program("0")).write("informing.hip", program("3"));
     let mut workflow = load(&sandbox, EXAMPLE);
-    workflow["jobs"]["build"]["steps"][1]["with"] =
-        json!({ "command": "build", "stack": "debian-5.2", "cache": false });
+    sandbox.write("fill.hip", include_str!("../runner/c/fill.hip"));
+    workflow["jobs"]["build"]["steps"][1]["with"] = json!({
+        "command": "build", "stack": "debian-5.2", "cache": false,
+        "virtual-gpu": " gfx90a,\r\n", "suite": sandbox.path("fill.hip"),
+        "rehearsal-args": "--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
+    });
     let test = &mut workflow["jobs"]["test"];
     let [gating, informing] = ["gating.hip", "informing.hip"].map(|name| sandbox.path(name));
     test["strategy"]["matrix"]["suite"] = json!([gating, informing]);
@@ -116,6 +120,9 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     sandbox
         .sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz")
         .says("repro.sh");
+    let rehearsal =
+        sandbox.sh("cat github/jobs/build/STEP_SUMMARY github/artifacts/*/rehearsal.xml");
+    rehearsal.says("1 rehearsed, 0 failed").says("kernels were not executed");
     sandbox.sh("cat github/jobs/test-informing/STEP_SUMMARY").says("gpu-driver").says("informing");
     sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating.hip-report/junit.xml; ls rocm-debug/*");
 }
@@ -169,24 +176,13 @@ fn after_a_revert_the_next_run_builds_nothing() {
 }
 
 #[test]
-fn code_for_another_gpu_fails_the_build_job_and_no_runner_is_asked_for() {
-    built("debian-5.2");
+fn a_failed_rehearsal_fails_the_build_job_and_no_runner_is_asked_for() {
     let sandbox = github();
-    sandbox.write("fill.hip", include_str!("../runner/c/fill.hip"));
-    let mut workflow = load(&sandbox, EXAMPLE);
-    workflow["jobs"]["build"]["steps"][1]["with"] = json!({
-        "command": "build", "stack": "debian-5.2", "cache": false, "strip": "none",
-        "virtual-gpu": " gfx90a,\r\n", "suite": sandbox.path("fill.hip"),
-        "rehearsal-args": "--gpu=gfx1030\n--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
-    });
-    let ran =
-        run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).exits(1);
-    ran.says("passed   launch")
-        .says("only for gfx1030")
-        .says("job build: failed")
-        .never_says("job test");
-    sandbox.sh("cat github/jobs/build/STEP_SUMMARY").says("kernels were not executed");
-    sandbox.sh("tar -tf github/artifacts/*-report/rehearsal-failures.tar.gz").says("repro.sh");
+    let mut workflow = small_example(&sandbox);
+    // The small stack has no runtime to start.
+    workflow["jobs"]["build"]["steps"][1]["with"]["virtual-gpu"] = "gfx942".into();
+    let ran = run(&sandbox, &workflow, "pull_request").exits(1);
+    ran.says("failed step: Rehearse on virtual GPUs").never_says("job test");
 }
 
 #[test]
