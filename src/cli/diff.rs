@@ -19,7 +19,7 @@ const COMMENT_LIMIT: usize = 60_000;
 #[command(after_help = "Examples:\n  stage diff rocm.tar.zst staging\n  \
                         stage diff old new --format markdown > comment.md")]
 pub struct Args {
-    /// The earlier tree: a folder, or a tar archive of one
+    /// The earlier tree: a folder, a tar archive or a wheel
     old: PathBuf,
     /// The later tree
     new: PathBuf,

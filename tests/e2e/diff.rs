@@ -200,3 +200,18 @@ fn a_hostile_name_stays_text() {
     s.stage("diff old new --format markdown").exits(1).says("&lt;b&gt;").never_says("<b>");
     assert_eq!(listed(&diff(&s, "old new"), "files")[0]["path"], "a\n::error::<b>|`x`");
 }
+
+#[test]
+fn two_wheels_are_compared_across_auditwheels_renaming() {
+    let s = Sandbox::new();
+    for (version, hash, source) in [(1, "0123abcd", ANSWER), (2, "4567cdef", "")] {
+        s.library(&format!("w{version}/x.libs/libx-{hash}.so.1"), source, "");
+        s.write(format!("w{version}/x-{version}.dist-info/WHEEL"), "Tag: py3-none-linux_x86_64\n");
+        s.sh(&format!(
+            "cd w{version}; python3 -m zipfile -c ../x-{version}-py3-none-linux_x86_64.whl *"
+        ));
+    }
+    let ran = s.stage("diff x-1-py3-none-linux_x86_64.whl x-2-py3-none-linux_x86_64.whl").exits(1);
+    ran.says("x.libs/libx-4567cdef.so.1 lost 1 exported symbol")
+        .says("not used in the tree: answer");
+}

@@ -124,7 +124,13 @@ fn errors() {
     let c = Case::of("diff/errors", Sandbox::healthy());
     c.write("notes.txt", "plain text\n")
         .write("bad/share/stage/manifest.json", "{\"version\": 99}");
-    for words in ["diff t absent", "diff absent t", "diff t notes.txt", "diff t bad"] {
+    for words in [
+        "diff t absent",
+        "diff absent t",
+        "diff t notes.txt",
+        "diff t bad",
+        "diff t/bin/app t/bin/app",
+    ] {
         c.record(words);
     }
 }

@@ -25,7 +25,7 @@ pub use groups::{Component, Diff, File};
 use owners::Owners;
 use side::{Objects, Side};
 
-/// `old` and `new` are folders or tar archives. Nothing in them is run or changed.
+/// `old` and `new` are folders, tar archives or wheels. Nothing in them is run or changed.
 pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
     let (old, new) = rayon::join(|| Side::open(old), || Side::open(new));
     let sides = [&old?, &new?];

@@ -4,35 +4,33 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use crate::format::archive;
 use crate::format::listing::Entry;
-use crate::model::elf::{Arch, Soname};
+use crate::inspect::verify::subject::Subject;
+use crate::model::elf::{Arch, Image, Soname};
 use crate::model::manifest::Manifest;
 use crate::model::tree::{Object, Tree};
-use crate::sys::Result;
-use crate::sys::scratch::Scratch;
+use crate::sys::paths::show;
+use crate::sys::{Error, Result};
 
 pub struct Side {
     pub tree: Tree,
     pub manifest: Option<Manifest>,
     /// Holds the files of an archive.
-    _unpacked: Option<Scratch>,
+    _subject: Subject,
 }
 
 impl Side {
-    /// `path` is a folder or a tar archive.
+    /// `path` is a folder, a tar archive or a wheel.
     pub fn open(path: &Path) -> Result<Self> {
-        let (root, _unpacked) = if path.is_file() {
-            let scratch = Scratch::temporary()?;
-            let folder = scratch.join("tree");
-            archive::unpack_file(path, &folder)?;
-            (archive::single_prefix(&folder), Some(scratch))
-        } else {
-            (path.into(), None)
-        };
+        if Image::open(path).is_ok() {
+            let error = Error::new(format!("{} is one ELF file", show(path)));
+            return Err(error.help("name the folder of its tree"));
+        }
+        let subject = Subject::open(path)?;
+        let root = &subject.root;
         let (tree, manifest) =
-            rayon::join(|| Tree::scan(&root, Arch::NATIVE), || Manifest::read(&root));
-        Ok(Self { tree: tree?, manifest: manifest?, _unpacked })
+            rayon::join(|| Tree::scan(root, Arch::NATIVE), || Manifest::read(root));
+        Ok(Self { tree: tree?, manifest: manifest?, _subject: subject })
     }
 
     /// What the manifest says of a path.
