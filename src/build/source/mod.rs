@@ -15,4 +15,3 @@ pub use dependencies::keep_needed;
 pub use package::Pinned;
 #[cfg(any(fuzzing, test))]
 pub use unpacked::Unpacked;
-pub use unpacked::Unpacked;
