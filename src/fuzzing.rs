@@ -6,14 +6,18 @@ use std::sync::LazyLock;
 use crate::build::source::{Unpacked, package};
 use crate::format::digest::Digest;
 use crate::format::listing::{Origin, OriginKind};
+use crate::format::report::RuleId;
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
 use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Glibc, Host, kfd};
 use crate::model::loader::Cache;
+use crate::model::manifest::Policy;
 use crate::model::tree::Tree;
 use crate::sys::files;
+
+const GPU: &str = "gfx90a:xnack-";
 
 /// Writes `bytes` as `name` in a new folder, and hands over the folder and the file.
 fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
@@ -71,11 +75,30 @@ pub fn ld_cache(bytes: &[u8]) {
     }
 }
 
-pub fn offload_bundle(bytes: &[u8]) {
-    on_disk("bundle", bytes, |_, file| {
-        let gpu: crate::model::rocm::GpuTarget = "gfx90a:xnack-".parse().unwrap();
-        let units = gpu_code::read(file, Depth::Headers).into_iter().flat_map(|code| code.units);
-        units.for_each(|unit| _ = unit.chosen(&gpu));
+/// Bundles, offload binaries, code objects, static and kpack archives, and host files with any of them.
+pub fn gpu_code(bytes: &[u8]) {
+    on_disk("lib/libfat.so", bytes, |root, _| {
+        let tree = Tree::scan(root, Arch::NATIVE).unwrap();
+        let policy = Policy { gpu: vec![GPU.parse().unwrap()], ..Policy::default() };
+        let select = vec![RuleId::Malformed, RuleId::GpuTarget];
+        let options = Options { policy, select, ..Options::default() };
+        verify::verify_tree(&tree, &Host::empty(Arch::NATIVE), &options);
+        gpu_code::table::table(root, &[]).unwrap();
+    });
+}
+
+pub fn gpu_slim(bytes: &[u8]) {
+    on_disk("original", bytes, |root, original| {
+        let (copy, gpu) = (root.join("copy"), GPU.parse().unwrap());
+        if gpu_code::slim(original, &copy, std::slice::from_ref(&gpu)).is_ok() {
+            let choices = |file: &Path| {
+                let units = gpu_code::read(file, Depth::Tables).ok()?.units;
+                let chosen = units.iter().flat_map(|unit| unit.chosen(&gpu));
+                Some(chosen.map(|entry| (entry.target.clone(), entry.size)).collect::<Vec<_>>())
+            };
+            assert_eq!(choices(&copy), choices(original), "the GPU gets the same code");
+            assert!(copy.metadata().unwrap().len() <= bytes.len() as u64, "no copy is longer");
+        }
     });
 }
 

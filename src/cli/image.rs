@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::display::Display;
 use super::flags::FormatFlag;
-use super::pack::{ShipFlags, describe, print_findings};
+use super::pack::{ShipFlags, describe, describe_sizes, print_findings};
 use super::{Exit, Outcome, output};
 use crate::format::report;
-use crate::ship::image::{self, Made, Reference, Request, Source};
+use crate::ship::image::{self, Command, Made, Reference, Request, Source};
 use crate::ship::{Codec, Compression};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, process};
@@ -17,13 +17,14 @@ use crate::sys::{Error, process};
 #[command(
     group = clap::ArgGroup::new("where").args(["output", "push"]).required(true).multiple(true),
     after_help = "Example:\n  stage image staging --base registry.example.com/debian:12 -o rocm.tar\n  \
+                  stage image staging --base rootfs -o app --only-gpu gfx942 --only-app bin/app\n  \
                   stage image staging --base base-layout:12 --push registry.example.com/team/rocm:1"
 )]
 pub struct Args {
     /// The tree to put into the image
     #[arg(default_value = "staging")]
     prefix: PathBuf,
-    /// An OCI layout or archive, PATH[:TAG], or HOST/NAME[:TAG|@DIGEST] [default: none, the tree alone]
+    /// An OCI layout or archive as PATH[:TAG], a root folder or its archive, or HOST/NAME[:TAG|@DIGEST] [default: none, the tree alone]
     #[arg(long, value_name = "IMAGE")]
     base: Option<OsString>,
     /// An OCI layout to make or add to; or FILE.tar, an archive for `docker load`
@@ -41,6 +42,12 @@ pub struct Args {
     /// The tree's folder in the image
     #[arg(long, value_name = "DIR", default_value = "/opt/stage", value_parser = folder)]
     at: String,
+    /// What a container runs: a JSON list of words, or a line for /bin/sh
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    entrypoint: Option<Command>,
+    /// Its default arguments, or the default command if there is no entrypoint; written the same way
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    cmd: Option<Command>,
     /// Set a variable in the image
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     env: Vec<(String, String)>,
@@ -104,10 +111,12 @@ pub fn run(args: Args) -> Outcome {
         pushes,
         plain_http: args.plain_http,
         compression: Compression::new(args.compression, args.ship.level)?,
+        entrypoint: args.entrypoint,
+        cmd: args.cmd,
         variables: args.env,
         labels: args.label,
         selection: args.ship.selection(),
-        verify: args.ship.verify_options()?,
+        verify: args.ship.verify_options(Vec::new())?,
     };
     let display = Display::default();
     let made = image::make(&request, &|event| display.show(event))?;
@@ -123,7 +132,8 @@ pub fn run(args: Args) -> Outcome {
 
 fn summary(made: &Made, request: &Request) -> String {
     let (Some(digest), Some(run)) = (made.digest, &made.run) else { return String::new() };
-    let mut text = String::new();
+    let mut text: String = made.warnings.iter().map(|own| format!("warning: {own}\n")).collect();
+    text += &describe_sizes(made.sizes);
     for layer in &made.layers {
         let size = indicatif::HumanBytes(layer.size).to_string();
         _ = writeln!(text, "{}  {size:>10}  {}", layer.digest.0.short(), show(&layer.name));

@@ -1,18 +1,20 @@
 use std::path::PathBuf;
 
-use super::flags::FormatFlag;
+use super::flags::{FormatFlag, HostFlags};
 use super::{Exit, Outcome, output};
 use crate::format::pattern::Pattern;
 use crate::format::report::{self, Finding};
 use crate::inspect::verify::{Options, settings};
+use crate::model::rocm::GpuTarget;
 use crate::ship::pack::{self, Request};
-use crate::ship::{Archive, Selection, Strip};
+use crate::ship::{Archive, Selection, Sizes, Strip};
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, process};
 
 /// Verify a tree and write it as a reproducible archive
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  stage pack staging -o rocm.tar.zst --strip debug\n\n\
+#[command(after_help = "Example:\n  stage pack staging -o rocm.tar.zst --strip debug\n  \
+                        stage pack staging -o app.tar.zst --only-gpu gfx942 --only-app bin/app\n\n\
                         Files have the time SOURCE_DATE_EPOCH, or else zero.")]
 pub struct Args {
     /// The tree to pack
@@ -23,6 +25,8 @@ pub struct Args {
     output: PathBuf,
     #[command(flatten)]
     ship: ShipFlags,
+    #[command(flatten)]
+    host: HostFlags,
     #[command(flatten)]
     format: FormatFlag,
 }
@@ -39,6 +43,18 @@ pub struct ShipFlags {
     /// Ship a part of the tree
     #[arg(long, value_enum, value_name = "PART")]
     only: Option<Part>,
+    /// Ship the code and kernel data of these GPUs only
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
+    only_gpu: Vec<GpuTarget>,
+    /// Ship this program or library of the tree, and what it needs (repeatable)
+    #[arg(long, value_name = "PATH")]
+    only_app: Vec<PathBuf>,
+    /// With --only-app, also ship these files and what they need (repeatable)
+    #[arg(long, value_name = "GLOB", requires = "only_app", value_parser = pattern)]
+    keep: Vec<Pattern>,
+    /// Fail unless what ships has code for these GPUs, as for `verify`
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
+    gpu: Vec<GpuTarget>,
     /// Compression level: 1 to 19 for zstd [default: 3], 1 to 9 for gzip [default: 2]
     #[arg(long, value_name = "N")]
     pub level: Option<u32>,
@@ -46,7 +62,7 @@ pub struct ShipFlags {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Also let these libraries come from the host
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = pattern)]
     allow_host: Vec<Pattern>,
 }
 
@@ -56,9 +72,19 @@ enum Part {
     Runtime,
 }
 
+fn pattern(text: &str) -> Result<Pattern, String> {
+    Pattern::try_from(text.to_owned())
+}
+
 impl ShipFlags {
     pub fn selection(&self) -> Selection {
-        Selection { strip: self.strip, is_runtime_only: self.only == Some(Part::Runtime) }
+        Selection {
+            strip: self.strip,
+            is_runtime_only: self.only == Some(Part::Runtime),
+            gpus: self.only_gpu.clone(),
+            apps: self.only_app.clone(),
+            keep: self.keep.clone(),
+        }
     }
 
     pub fn debug_output(&self) -> Result<Option<PathBuf>> {
@@ -70,27 +96,40 @@ impl ShipFlags {
         }
     }
 
-    pub fn verify_options(&self) -> Result<Options> {
-        let policy = self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
+    /// GPUs on the command line replace those of `--config`, which replace those of a saved host.
+    pub fn verify_options(&self, of_host: Vec<GpuTarget>) -> Result<Options> {
+        let mut policy =
+            self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
+        if !self.gpu.is_empty() || !self.only_gpu.is_empty() {
+            policy.gpu.clear();
+        }
+        policy.gpu.extend(if self.gpu.is_empty() && policy.gpu.is_empty() {
+            of_host
+        } else {
+            self.gpu.clone()
+        });
         Ok(Options { policy, also_allow: self.allow_host.clone(), ..Options::default() })
     }
 }
 
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
+    let (host, gpus) = args.host.open_for_new_tree()?;
     let packed = pack::pack(&Request {
         prefix: args.prefix.clone(),
         output: args.output,
         debug_output: args.ship.debug_output()?,
         level: args.ship.level,
         selection: args.ship.selection(),
-        verify: args.ship.verify_options()?,
+        verify: args.ship.verify_options(gpus)?,
+        host,
     })?;
     if args.format.is_json() {
         output::print(report::json(&packed))?;
     } else {
         print_findings(&packed.findings, &show(&args.prefix))?;
         let archives = packed.archive.iter().chain(&packed.debug_archive);
+        output::print(describe_sizes(packed.sizes))?;
         output::print(archives.map(describe).collect::<String>())?;
     }
     Ok(Exit::fault_if(packed.archive.is_none()))
@@ -98,12 +137,19 @@ pub fn run(args: Args) -> Outcome {
 
 pub fn print_findings(findings: &[Finding], subject: &str) -> Result<()> {
     if !findings.is_empty() {
-        output::print(report::text(findings, subject, output::palette()))?;
+        output::print(output::findings(findings, subject))?;
     }
     if report::fails(findings, false) {
         output::print("nothing was written\n")?;
     }
     Ok(())
+}
+
+pub fn describe_sizes(sizes: Option<Sizes>) -> String {
+    sizes.map_or_else(String::new, |Sizes { whole, shipped }| {
+        let [whole, shipped] = [whole, shipped].map(indicatif::HumanBytes);
+        format!("shipping {shipped} of the tree's {whole}\n")
+    })
 }
 
 pub fn describe(Archive { path, sha256, size, files }: &Archive) -> String {

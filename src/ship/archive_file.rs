@@ -1,4 +1,4 @@
-//! An archive on its way to disk: it gets its name only once it is whole.
+//! An archive that is written to a temporary file, and renamed when it is complete.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -22,7 +22,7 @@ pub struct Draft {
     time: u64,
 }
 
-/// A whole archive that has yet to get its name.
+/// A complete archive that has not been renamed yet.
 pub struct Written {
     archive: Archive,
     place: PathBuf,
@@ -47,6 +47,11 @@ impl Draft {
             return Err(files::naming(name)(Error::new("exists, and is not a regular file")));
         }
         Ok(Self { name: name.into(), place, compression, time: recorded_time()? })
+    }
+
+    /// The real folder that it goes to.
+    pub fn folder(&self) -> &Path {
+        paths::parent(&self.place)
     }
 
     pub fn check_differs(&self, other: Option<&Self>) -> Result<()> {

@@ -6,8 +6,8 @@ pub mod image;
 mod item;
 pub mod pack;
 mod payload;
-mod runtime_only;
 mod sbom;
+mod selection;
 mod strip;
 mod tarball;
 
@@ -18,7 +18,8 @@ use crate::model::tree::Tree;
 use crate::sys::{Error, Result, environment, files, paths};
 pub use archive_file::Archive;
 pub use compress::{Codec, Compression};
-pub use payload::Selection;
+pub use payload::Sizes;
+pub use selection::Selection;
 pub use strip::Strip;
 
 /// The last second of the year 9999, where the date format of an image ends.
@@ -34,8 +35,8 @@ fn recorded_time() -> Result<u64> {
 }
 
 /// An empty folder passes every rule, and is never what was meant.
-fn scan(prefix: &Path) -> Result<Tree> {
-    let tree = Tree::scan(prefix, Arch::NATIVE)?;
+fn scan(prefix: &Path, arch: Arch) -> Result<Tree> {
+    let tree = Tree::scan(prefix, arch)?;
     if tree.entries().next().is_none() {
         return Err(files::naming(prefix)(Error::new("the folder is empty")));
     }

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
-use super::payload::{Payload, Refusal};
-use super::{Selection, Strip, scan};
+use super::payload::Payload;
+use super::selection::Refusal;
+use super::{Selection, Sizes, Strip, scan};
 use crate::format::report::{self, Finding};
 use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
@@ -21,6 +22,8 @@ pub struct Request {
     pub level: Option<u32>,
     pub selection: Selection,
     pub verify: Options,
+    /// The machine that the tree is verified for.
+    pub host: Host,
 }
 
 #[derive(Serialize)]
@@ -29,11 +32,13 @@ pub struct Packed {
     /// `None` if the tree has failed.
     pub archive: Option<Archive>,
     pub debug_archive: Option<Archive>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<Sizes>,
 }
 
 pub fn pack(request: &Request) -> Result<Packed> {
-    let host = Host::new(None)?.with_library_path("");
-    let tree = scan(&request.prefix)?;
+    let Request { selection, host, .. } = request;
+    let tree = scan(&request.prefix, host.glibc.arch)?;
     let main = Draft::new(&tree.root, &request.output, request.level)?;
     let debug = match request.selection.strip {
         Strip::None => None,
@@ -47,29 +52,35 @@ pub fn pack(request: &Request) -> Result<Packed> {
     // Checking and compressing overlap; the archives get their names only once the tree has passed.
     let has_failed = AtomicBool::new(false);
     let is_wanted = || !has_failed.load(Ordering::Relaxed);
+    let (spare, options) = (main.folder().to_owned(), selection.options_for_whole(&request.verify));
     let write = |payload: Payload| {
         let main = main.write_while(&payload.items, &is_wanted)?;
         let debug = debug.map(|draft| draft.write_while(&payload.debug_items, &is_wanted));
-        Ok((main, debug.transpose()?))
+        Ok((payload, main, debug.transpose()?))
     };
-    let (findings, written) = std::thread::scope(|scope| {
+    let (mut findings, written) = std::thread::scope(|scope| {
         let checking = scope.spawn(|| {
-            let findings = verify::verify_tree(&tree, &host, &request.verify);
+            let findings = verify::verify_tree(&tree, host, &options);
             has_failed.store(report::fails(&findings, false), Ordering::Relaxed);
             findings
         });
-        let written =
-            Payload::new(&tree, request.selection, &host, &request.verify).and_then(write);
+        let written = Payload::new(&tree, selection, host, &request.verify, &spare).and_then(write);
         (checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), written)
     });
-    let refused = |findings| Packed { findings, archive: None, debug_archive: None };
+    let refused = |findings| Packed { findings, archive: None, debug_archive: None, sizes: None };
     match written {
         _ if report::fails(&findings, false) => Ok(refused(findings)),
         Err(Refusal::OnceTrimmed(findings)) => Ok(refused(findings)),
         Err(Refusal::Io(error)) => Err(error),
-        Ok((main, debug)) => {
+        Ok((payload, main, debug)) => {
+            payload.add_findings(&mut findings);
             let debug_archive = debug.map(Written::publish).transpose()?;
-            Ok(Packed { findings, archive: Some(main.publish()?), debug_archive })
+            Ok(Packed {
+                findings,
+                archive: Some(main.publish()?),
+                debug_archive,
+                sizes: payload.sizes,
+            })
         }
     }
 }

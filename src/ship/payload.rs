@@ -8,25 +8,31 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::item::{Data, Item, Kind};
-use super::{Strip, runtime_only, sbom};
+use super::selection::{Part, Refusal, Selection};
+use super::{Strip, sbom};
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
-use crate::format::report::{self, Finding, RuleId, Severity};
-use crate::inspect::verify::{self, Options};
+use crate::format::report::Finding;
+use crate::inspect::verify::Options;
+use crate::model::gpu_code;
 use crate::model::host::Host;
-use crate::model::manifest::{self, Exception, Manifest};
+use crate::model::manifest::{self, Manifest};
 use crate::model::tree::{Node, Tree};
 use crate::sys::{Error, Result, files, paths};
 
-/// What to leave out.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Selection {
-    pub strip: Strip,
-    pub is_runtime_only: bool,
+/// The bytes of a tree's files, before compression.
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct Sizes {
+    pub whole: u64,
+    pub shipped: u64,
 }
 
 pub struct Payload {
+    /// `None` if all of the tree ships.
+    pub part: Option<Part>,
+    /// Measured if files are chosen by GPU or by application.
+    pub sizes: Option<Sizes>,
     /// In byte order.
     pub items: Vec<Item>,
     /// The archive of what stripping has removed.
@@ -35,49 +41,19 @@ pub struct Payload {
     pub manifest: Option<Manifest>,
 }
 
-pub enum Refusal {
-    /// What is wrong with the tree without the files that the selection leaves out.
-    OnceTrimmed(Vec<Finding>),
-    Io(Error),
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Io(error)
-    }
-}
-
 impl Payload {
-    /// Lists what to ship, and reads only the files that it strips. It does not verify the whole.
+    /// Lists what to ship, and reads only the files that it changes. It does not verify the whole.
+    /// Rewritten files are kept in a new folder in `spare`.
     pub fn new(
         whole: &Tree,
-        selection: Selection,
+        selection: &Selection,
         host: &Host,
         options: &Options,
+        spare: &Path,
     ) -> Result<Self, Refusal> {
         let mut manifest = Manifest::read(&whole.root)?;
-        if let Some(manifest) = &mut manifest {
-            manifest.policy = options.policy_over(std::mem::take(&mut manifest.policy));
-        }
-        let mut trimmed = None;
-        if selection.is_runtime_only {
-            let tree = trimmed.insert(Tree::scan(&whole.root, whole.arch)?);
-            runtime_only::trim(tree);
-            let options = Options { ignore: vec![RuleId::Manifest], ..options.clone() };
-            let findings = verify::verify_tree(tree, host, &options);
-            if report::fails(&findings, false) {
-                let errors = findings.into_iter().filter(|own| own.severity == Severity::Error);
-                let explain = |error: Finding| {
-                    error.detail("this is without what `--only runtime` leaves out")
-                };
-                return Err(Refusal::OnceTrimmed(errors.map(explain).collect()));
-            }
-            if let Some(manifest) = &mut manifest {
-                manifest.files.retain(|entry| tree.node(&entry.path).is_some());
-                manifest.policy.exceptions.retain(|exception| !is_unused(exception, &findings));
-            }
-        }
-        let tree = trimmed.as_ref().unwrap_or(whole);
+        let part = selection.apply(whole, manifest.as_mut(), host, options, spare)?;
+        let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
         let read: Vec<Read> = (entries.par_iter().with_max_len(16))
@@ -96,15 +72,28 @@ impl Payload {
         if let Some(manifest) = &mut manifest {
             add_records(manifest, &mut items);
         }
-        Ok(Self { items: items.into(), debug_items: debug_items.into(), manifest })
+        let (items, debug_items): (Vec<Item>, _) = (items.into(), debug_items.into());
+        let sizes = selection
+            .is_targeted()
+            .then(|| Sizes { whole: gpu_code::table::tree_size(whole), shipped: size(&items) });
+        Ok(Self { part, sizes, items, debug_items, manifest })
+    }
+
+    /// Adds what only the check of the shipped part has found to the findings of the whole.
+    pub fn add_findings(&self, findings: &mut Vec<Finding>) {
+        findings.extend(self.part.iter().flat_map(|part| part.findings.iter().cloned()));
+        findings.sort_by_key(|finding| finding.severity);
     }
 }
 
-/// An exception for a file that is left out would be a warning wherever the tree is unpacked.
-fn is_unused(Exception { rule, path, .. }: &Exception, findings: &[Finding]) -> bool {
-    let subject = format!(" {rule} at {path} ");
-    let mut reports = findings.iter().filter(|finding| finding.rule == "unused-exception");
-    reports.any(|finding| finding.headline().contains(&subject))
+/// A file with several names counts once.
+fn size(items: &[Item]) -> u64 {
+    let mut seen = foldhash::HashSet::default();
+    let size = |item: &Item| match &item.kind {
+        Kind::File(data) if data.shared.is_none_or(|file| seen.insert(file)) => data.size(),
+        _ => 0,
+    };
+    items.iter().map(size).sum()
 }
 
 fn add_records(manifest: &mut Manifest, items: &mut Listing) {
@@ -120,7 +109,7 @@ fn add_records(manifest: &mut Manifest, items: &mut Listing) {
 struct Read {
     item: Item,
     debug_file: Option<Item>,
-    /// For the manifest, if stripping has changed the file.
+    /// For the manifest, if the file has been stripped or rewritten.
     new_content: Option<Content>,
 }
 
@@ -137,7 +126,7 @@ impl Read {
         // A manifest knows two modes, so that a tree does not depend on the umask.
         let bits = metadata.mode() & 0o777;
         let mode = if has_manifest { Mode::of(bits).bits() } else { bits };
-        let (mut debug_file, mut new_content) = (None, None);
+        let mut debug_file = None;
         let refuse = |cause: &str| Err(files::naming(&disk)(Error::new(cause)));
         let kind = match node {
             Node::Folder => Kind::Folder,
@@ -152,14 +141,19 @@ impl Read {
                 let mut data = Data::on_disk(&disk, &metadata);
                 if let Some(stripped) = strip.apply(path, &disk, &data)? {
                     (data, debug_file) = (stripped.data, Some(stripped.debug_file));
-                    if has_manifest {
-                        let (sha256, size) = (data.digest()?, data.size());
-                        new_content = Some(Content::File { sha256, size, mode: Mode::of(mode) });
-                    }
                 }
                 Kind::File(data)
             }
             _ => Kind::File(Data::on_disk(&disk, &metadata)),
+        };
+        let is_changed = debug_file.is_some() || disk != tree.root.join(path);
+        let new_content = match &kind {
+            Kind::File(data) if is_changed && has_manifest => Some(Content::File {
+                sha256: data.digest()?,
+                size: data.size(),
+                mode: Mode::of(mode),
+            }),
+            _ => None,
         };
         Ok(Self { item: Item::new(path, mode, kind), debug_file, new_content })
     }

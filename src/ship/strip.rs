@@ -32,7 +32,9 @@ impl Strip {
     pub(super) fn apply(self, path: &Path, disk: &Path, data: &Data) -> Result<Option<Stripped>> {
         split(path, disk, data, self == Self::All).map_err(|error| match error {
             elf::Error::Io(error) => error,
-            corrupt => Error::new(format!("cannot strip {}: {corrupt}", paths::show(path))),
+            corrupt => {
+                Error::of(corrupt).context(format_args!("cannot strip {}", paths::show(path)))
+            }
         })
     }
 }

@@ -63,6 +63,15 @@ fn targets() {
 }
 
 #[test]
+fn only_gpu() {
+    let c = with_gpu_code("ship/only-gpu");
+    c.text_and_json("pack t -o tree.tar --only-gpu gfx1100");
+    c.record_part("tar -tvf tree.tar", &c.sh("TZ=UTC tar -tvf tree.tar").stdout);
+    c.record("pack t -o tree.tar --only-gpu gfx90a");
+    c.record("pack t -o tree.tar --only-app share/all.co");
+}
+
+#[test]
 fn a_faulty_tree_is_not_shipped() {
     let c = staged("ship/faulty-tree");
     c.link("staging/share/dead", "gone");

@@ -9,6 +9,7 @@ pub mod edit;
 mod image;
 mod names;
 mod notes;
+pub mod shrink;
 mod strings;
 pub mod strip;
 mod symbols;

@@ -55,17 +55,48 @@ struct Span {
     new_start: u64,
 }
 
-fn is_loaded(section: &SectionHeader) -> bool {
+pub(super) fn is_loaded(section: &SectionHeader) -> bool {
     section.sh_flags & u64::from(SHF_ALLOC) != 0
 }
 
-fn extent(section: &SectionHeader) -> Range<u64> {
+pub(super) fn extent(section: &SectionHeader) -> Range<u64> {
     let is_hollow = matches!(section.sh_type, SHT_NULL | SHT_NOBITS);
     if is_hollow { 0..0 } else { section.sh_offset..section.sh_offset + section.sh_size }
 }
 
+impl Image {
+    pub(super) fn segment_table(&self) -> Range<u64> {
+        let start = self.header.e_phoff;
+        start..start + self.segments.len() as u64 * 56
+    }
+
+    pub(super) fn section_table(&self) -> Range<u64> {
+        let start = self.header.e_shoff;
+        start..start + self.sections.len() as u64 * HEADER_SIZE
+    }
+
+    /// Self-extracting programs find their data by its distance from an end of the file.
+    pub(super) fn has_appended_data(&self) -> Result<bool> {
+        self.check_loadable()?;
+        if self.header.e_phoff < HEADER_SIZE {
+            return corrupt("its program headers overlap its ELF header");
+        }
+        let mut end = self.section_table().end.max(self.segment_table().end);
+        let sections = self.sections.iter().filter(|s| !matches!(s.sh_type, SHT_NULL | SHT_NOBITS));
+        let segments = self.segments.iter().filter(|segment| segment.p_filesz > 0);
+        for (offset, size) in (sections.map(|section| (section.sh_offset, section.sh_size)))
+            .chain(segments.map(|segment| (segment.p_offset, segment.p_filesz)))
+        {
+            self.check_range("a section or segment", offset, size)?;
+            end = end.max(offset + size);
+        }
+        let rest = self.length - end;
+        Ok(rest > PADDING_LIMIT || self.read("the end", end, rest)?.iter().any(|byte| *byte != 0))
+    }
+}
+
 impl<'a> Split<'a> {
-    /// `None` if there is nothing to remove, or if the file holds more than its headers describe.
+    /// `None` if there is nothing to remove, or if the file has appended data.
     pub fn of(image: &'a Image, symbols_too: bool) -> Result<Option<Self>> {
         let (sections, names) = (&image.sections, usize::from(image.header.e_shstrndx));
         let is_ordinary = image.context.is_big() && image.context.is_little_endian();
@@ -93,35 +124,9 @@ impl<'a> Split<'a> {
         // The table of section names is written anew, so nothing else may keep strings in it.
         let shares_names = sections.iter().any(|section| section.sh_link as usize == names);
         let this = Self { image, is_removed };
-        let can_split = this.is_removed.contains(&true) && !shares_names && !this.has_payload()?;
+        let can_split =
+            this.is_removed.contains(&true) && !shares_names && !image.has_appended_data()?;
         Ok(can_split.then_some(this))
-    }
-
-    fn segment_table(&self) -> Range<u64> {
-        let start = self.image.header.e_phoff;
-        start..start + self.image.segments.len() as u64 * 56
-    }
-
-    /// Self-extracting programs find their data by its distance from an end of the file.
-    fn has_payload(&self) -> Result<bool> {
-        let image = self.image;
-        image.check_loadable()?;
-        if image.header.e_phoff < HEADER_SIZE {
-            return corrupt("its program headers overlap its ELF header");
-        }
-        let section_table_end = image.header.e_shoff + image.sections.len() as u64 * HEADER_SIZE;
-        let mut end = section_table_end.max(self.segment_table().end);
-        let sections =
-            image.sections.iter().filter(|s| !matches!(s.sh_type, SHT_NULL | SHT_NOBITS));
-        let segments = image.segments.iter().filter(|segment| segment.p_filesz > 0);
-        for (offset, size) in (sections.map(|section| (section.sh_offset, section.sh_size)))
-            .chain(segments.map(|segment| (segment.p_offset, segment.p_filesz)))
-        {
-            image.check_range("a section or segment", offset, size)?;
-            end = end.max(offset + size);
-        }
-        let rest = image.length - end;
-        Ok(rest > PADDING_LIMIT || image.read("the end", end, rest)?.iter().any(|byte| *byte != 0))
     }
 
     /// Whether the file already names a debug file, which an earlier strip made.
@@ -134,7 +139,7 @@ impl<'a> Split<'a> {
         let image = self.image;
         let names = usize::from(image.header.e_shstrndx);
         let mut first_gap = image.header.e_shoff;
-        let mut parts = vec![(self.segment_table(), 8)];
+        let mut parts = vec![(image.segment_table(), 8)];
         for (index, section) in image.sections.iter().enumerate() {
             match extent(section) {
                 bytes if bytes.is_empty() => {}
@@ -183,7 +188,7 @@ impl<'a> Split<'a> {
             segment.p_offset = moved(segment.p_offset);
         }
 
-        let (mut output, table) = (Output::new(), self.segment_table());
+        let (mut output, table) = (Output::new(), image.segment_table());
         for Span { bytes, new_start, .. } in &spans {
             let mut start = bytes.start.max(HEADER_SIZE);
             output.push(Piece::Zeros(new_start.saturating_sub(output.size)));
@@ -305,14 +310,14 @@ fn pair(first: u32, second: u32) -> u64 {
     u64::from(first) | u64::from(second) << 32
 }
 
-fn encode_segment(own: &ProgramHeader) -> Vec<u8> {
+pub(super) fn encode_segment(own: &ProgramHeader) -> Vec<u8> {
     let kind = pair(own.p_type, own.p_flags);
     [kind, own.p_offset, own.p_vaddr, own.p_paddr, own.p_filesz, own.p_memsz, own.p_align]
         .map(u64::to_le_bytes)
         .concat()
 }
 
-fn encode_section(own: &SectionHeader) -> Vec<u8> {
+pub(super) fn encode_section(own: &SectionHeader) -> Vec<u8> {
     let (kind, links) = (pair(own.sh_name as u32, own.sh_type), pair(own.sh_link, own.sh_info));
     let (alignment, entry_size) = (own.sh_addralign, own.sh_entsize);
     [kind, own.sh_flags, own.sh_addr, own.sh_offset, own.sh_size, links, alignment, entry_size]

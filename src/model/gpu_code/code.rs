@@ -147,6 +147,15 @@ impl Unit {
         runnable.into_iter().filter(is_best).collect()
     }
 
+    /// What to keep for all of `gpus`. If one of them finds nothing, that is everything.
+    pub fn needed(&self, gpus: &[GpuTarget]) -> Vec<&Entry> {
+        let choices: Vec<Vec<&Entry>> = gpus.iter().map(|gpu| self.chosen(gpu)).collect();
+        let targets: foldhash::HashSet<&str> =
+            choices.iter().flatten().map(|entry| entry.target.as_str()).collect();
+        let keeps_all = choices.iter().any(Vec::is_empty);
+        self.entries.iter().filter(|entry| keeps_all || targets.contains(&*entry.target)).collect()
+    }
+
     /// Each target once, in the order of the entries.
     pub fn targets(&self) -> Vec<&str> {
         let mut seen = foldhash::HashSet::default();

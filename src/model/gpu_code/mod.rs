@@ -11,7 +11,9 @@ mod file;
 mod kernel_folder;
 mod kpack;
 mod offloading;
+mod repack;
 mod runtime;
+mod slim;
 mod survey;
 pub mod table;
 #[cfg(test)]
@@ -22,4 +24,5 @@ pub use code::{Depth, Entry, Error, Fit, Form, Unit};
 pub use facts::sort_key;
 pub use file::read;
 pub use runtime::Runtime;
+pub use slim::slim;
 pub use survey::{Holder, Kind, Scope, Survey};

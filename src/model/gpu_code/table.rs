@@ -125,7 +125,8 @@ fn identity(tree: &Tree, path: &Path) -> Option<((u64, u64), u64)> {
     Some(((metadata.dev(), metadata.ino()), metadata.len()))
 }
 
-fn tree_size(tree: &Tree) -> u64 {
+/// The bytes of a tree's files. One with several names counts once.
+pub fn tree_size(tree: &Tree) -> u64 {
     let files = tree.entries().filter(|(_, node)| node.is_file());
     let sizes: BTreeMap<_, _> = files.filter_map(|(path, _)| identity(tree, path)).collect();
     sizes.values().sum()

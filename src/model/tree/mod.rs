@@ -179,6 +179,13 @@ impl Tree {
         self.entries.insert(path.into(), node);
     }
 
+    /// From now on, the entry `path` is read from the file `disk`, which is outside the tree.
+    pub fn replace_file(&mut self, path: &Path, disk: &Path) {
+        let node = Node::read(Path::new(""), disk, walk::FileType::File, self.arch, Detail::Whole);
+        self.set(path, node);
+        self.moved_from.insert(path.into(), disk.into());
+    }
+
     pub fn unset(&mut self, path: &Path) -> Option<Node> {
         self.entries.remove(path.as_os_str())
     }

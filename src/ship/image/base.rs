@@ -1,4 +1,4 @@
-//! The image to build on, from a layout or a registry. Every blob is checked against its digest.
+//! The image to build on, from a layout, a root file system or a registry. Every blob is checked against its digest.
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -8,13 +8,14 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::layers::LAYER_LIMIT;
-use super::layout;
 use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
+use super::{layout, root_base};
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::report::some_of;
+use crate::ship::Compression;
 use crate::sys::paths::{self, show};
 use crate::sys::progress::{Event, Progress};
 use crate::sys::{Error, Result, files};
@@ -24,8 +25,8 @@ const INDEX_DEPTH: usize = 4;
 
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// A folder, or a tar archive of one.
-    Layout {
+    /// A layout or a root file system, as a folder or a tar archive.
+    Local {
         path: PathBuf,
         tag: Option<String>,
     },
@@ -44,7 +45,7 @@ impl Source {
         let mut ends = memchr::memchr_iter(b':', rest).chain([rest.len()]);
         if let Some(end) = ends.rfind(is_a_path) {
             let tag = rest.get(end + 1..).map(|tag| String::from_utf8_lossy(tag).into_owned());
-            return Ok(Self::Layout { path: paths::from_bytes(&rest[..end]).into(), tag });
+            return Ok(Self::Local { path: paths::from_bytes(&rest[..end]).into(), tag });
         }
         if layout.is_some() {
             return Err(format!("the base {}: there is no such folder or file", show(written)));
@@ -62,8 +63,8 @@ impl Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Layout { path, tag: Some(tag) } => write!(f, "{}:{}", show(path), show(tag)),
-            Self::Layout { path, tag: None } => f.write_str(&show(path)),
+            Self::Local { path, tag: Some(tag) } => write!(f, "{}:{}", show(path), show(tag)),
+            Self::Local { path, tag: None } => f.write_str(&show(path)),
             Self::Registry(reference) => reference.fmt(f),
         }
     }
@@ -71,7 +72,7 @@ impl fmt::Display for Source {
 
 #[derive(Default)]
 pub struct Base {
-    /// `None` for the empty image.
+    /// `None` for the empty image, and for a root file system.
     pub digest: Option<Address>,
     pub config: Config,
     pub layers: Vec<Blob>,
@@ -82,13 +83,31 @@ pub struct Fetch<'a> {
     /// A layout that may hold some of the blobs from an earlier run.
     pub earlier: Option<&'a Path>,
     pub plain_http: bool,
+    /// For the layer that a root file system becomes.
+    pub compression: Compression,
     pub progress: Progress<'a>,
 }
 
 impl Fetch<'_> {
     pub fn base(&self, source: &Source) -> Result<Base> {
         match source {
-            Source::Layout { path, tag } => {
+            Source::Local { path, tag } if root_base::is_root(path)? => {
+                if tag.is_some() {
+                    return Err(Error::new("it is a root file system, which has no tags"));
+                }
+                fs_err::create_dir_all(self.downloads)?;
+                if self.downloads.canonicalize()?.starts_with(path.canonicalize()?) {
+                    return Err(Error::new("the output must be outside the base"));
+                }
+                let (layer, uncompressed) =
+                    root_base::layer(path, self.compression, self.downloads.join("root"))?;
+                Ok(Base {
+                    digest: None,
+                    config: Config::of_layer(uncompressed),
+                    layers: vec![layer],
+                })
+            }
+            Source::Local { path, tag } => {
                 let folder = match path.is_dir() {
                     true => path,
                     false => archive::unpack_file(path, self.downloads).map(|()| self.downloads)?,

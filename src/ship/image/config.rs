@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::command::Command;
 use super::oci::{ARCHITECTURE, Address};
 use crate::sys::paths::show;
 use crate::sys::{Error, Result};
@@ -65,6 +66,13 @@ impl Default for Config {
 }
 
 impl Config {
+    /// That of an image with one layer, whose tar stream has this digest.
+    pub fn of_layer(uncompressed: Address) -> Self {
+        let mut config = Self::default();
+        config.rootfs.diff_ids.push(uncompressed);
+        config
+    }
+
     /// Whether this can be the base of a tree for this machine, with so many layers.
     pub fn check(&self, layers: usize) -> Result<()> {
         let listed = self.rootfs.diff_ids.len();
@@ -80,8 +88,11 @@ impl Config {
         }
     }
 
-    pub fn set_time(&mut self, seconds: u64) {
-        self.created = rfc3339(seconds);
+    pub fn set_time(&mut self, seconds: u64) -> Result<()> {
+        let since_1970 = jiff::SignedDuration::from_secs(seconds as i64);
+        let time = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(since_1970);
+        self.created = format!("{}Z", time.map_err(Error::of)?);
+        Ok(())
     }
 
     /// `uncompressed` is the digest of the layer's tar stream.
@@ -96,38 +107,20 @@ impl Config {
     }
 }
 
-fn rfc3339(seconds: u64) -> String {
-    let leap_day = |year: u64| {
-        u64::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400)))
-    };
-    let (mut days, mut year, mut month) = (seconds / 86_400, 1970, 1);
-    while days >= 365 + leap_day(year) {
-        (days, year) = (days - 365 - leap_day(year), year + 1);
-    }
-    for length in [31, 28 + leap_day(year), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        if days < length {
-            break;
+impl Settings {
+    /// As in a Containerfile, a new entrypoint also clears the base's arguments for the old one.
+    pub fn set_command(&mut self, entrypoint: Option<&Command>, cmd: Option<&Command>) {
+        if let Some(Command(words)) = entrypoint {
+            self.rest.insert("Entrypoint".into(), json!(words));
+            self.rest.remove("Cmd");
         }
-        (days, month) = (days - length, month + 1);
+        if let Some(Command(words)) = cmd {
+            self.rest.insert("Cmd".into(), json!(words));
+        }
     }
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    format!("{year}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", days + 1)
-}
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn dates_agree_with_the_date_command() {
-        for seconds in
-            [0, 951_782_400, 1_709_251_199, 1_735_689_599, 4_107_542_400, 253_402_300_799]
-        {
-            let date = std::process::Command::new("date")
-                .args(["-u", "+%FT%TZ", &format!("-d@{seconds}")])
-                .output();
-            assert_eq!(
-                super::rfc3339(seconds),
-                String::from_utf8(date.unwrap().stdout).unwrap().trim()
-            );
-        }
+    /// The program that a container starts.
+    pub fn program(&self) -> Option<&str> {
+        ["Entrypoint", "Cmd"].into_iter().find_map(|key| self.rest.get(key)?[0].as_str())
     }
 }

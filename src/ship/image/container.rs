@@ -8,6 +8,7 @@ use crate::model::environment::Layout;
 use crate::model::environment::variables::hermetic;
 use crate::model::host::Host;
 use crate::model::rocm::{HostRocm, entries};
+use crate::model::tree::Tree;
 use crate::sys::environment::Variables;
 use crate::sys::{Result, paths};
 
@@ -36,7 +37,20 @@ impl Container<'_> {
             .collect())
     }
 
-    /// Gives the base the variables that its loader reads. The tree is judged where it is now.
+    /// Removes each path that leads to a part of the tree which is not shipped.
+    pub fn forget_unshipped(&self, variables: &mut BTreeMap<String, String>, shipped: &Tree) {
+        let exists = |entry: &&str| {
+            Path::new(entry).strip_prefix(self.at).map_or(true, |own| shipped.has(own))
+        };
+        variables.retain(|_, value| {
+            let kept: Vec<&str> = value.split(':').filter(exists).collect();
+            let is_left = !kept.is_empty();
+            *value = kept.join(":");
+            is_left
+        });
+    }
+
+    /// Gives the base the variables that its loader reads. The tree keeps its path on this machine.
     pub fn host(&self, base: Host, variables: &BTreeMap<String, String>) -> Host {
         let list = |name: &'static str| {
             let value = variables.get(name).map_or("", String::as_str);

@@ -1,5 +1,6 @@
 //! One layer for each component. A layer holds nothing that another component can change.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -28,7 +29,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// Claims `wanted`, and takes what it replaces out of `base`.
+    /// Checks that the tree may go at `wanted`, and removes what it replaces from `base`.
     pub fn claim(wanted: &Path, base: &mut RootFs) -> Result<Self> {
         let refuse = |cause: &str| Error::new(format!("--at {}: {cause}", show(wanted)));
         let real =
@@ -64,7 +65,7 @@ pub struct Layer {
     items: Vec<Item>,
 }
 
-/// In build order, so that what changes least lies lowest. The manifest and SBOM come last.
+/// In build order, so the layers that change least come first. The manifest and SBOM come last.
 pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> Result<Vec<Layer>> {
     let components = payload.manifest.iter().flat_map(|manifest| &manifest.components);
     let room = LAYER_LIMIT.saturating_sub(layers_below + 2);
@@ -102,15 +103,26 @@ pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> Result<Ve
 impl Layer {
     /// Returns the blob, and the digest of the tar stream in it.
     pub fn write(&self, compression: Compression, file: PathBuf) -> Result<(Blob, Address)> {
-        let mut output = Hashing::new(fs_err::File::create(&file)?);
-        let uncompressed = compression.write(&mut output, |stream| {
-            let mut stream = Hashing::new(stream);
-            // Not SOURCE_DATE_EPOCH, which moves with each commit and would renew every layer.
-            tarball::write(&self.items, 0, &mut stream).map(|()| stream.finish().1)
-        })?;
-        let (_, digest, size) = output.finish();
-        let descriptor = Descriptor::new(oci::layer_type(compression.codec), digest, size);
-        let descriptor = descriptor.annotated(COMPONENT, &self.name);
-        Ok((Blob { descriptor, file }, Address(uncompressed)))
+        // Not SOURCE_DATE_EPOCH, which moves with each commit and would change every layer.
+        let (mut blob, uncompressed) =
+            write_blob(compression, file, &mut |stream| tarball::write(&self.items, 0, stream))?;
+        blob.descriptor = blob.descriptor.annotated(COMPONENT, &self.name);
+        Ok((blob, uncompressed))
     }
+}
+
+/// Compresses the tar stream that `fill` writes. Returns the blob, and the digest of that stream.
+pub fn write_blob(
+    compression: Compression,
+    file: PathBuf,
+    fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
+) -> Result<(Blob, Address)> {
+    let mut output = Hashing::new(fs_err::File::create(&file)?);
+    let uncompressed = compression.write(&mut output, |stream| {
+        let mut stream = Hashing::new(stream);
+        fill(&mut stream).map(|()| stream.finish().1)
+    })?;
+    let (_, digest, size) = output.finish();
+    let descriptor = Descriptor::new(oci::layer_type(compression.codec), digest, size);
+    Ok((Blob { descriptor, file }, Address(uncompressed)))
 }

@@ -99,7 +99,7 @@ fn reached(entries: &[Descriptor], folder: &Path) -> Option<HashSet<Address>> {
 fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> Result<()> {
     let place = folder.join(descriptor.digest.path());
     fs_err::create_dir_all(paths::parent(&place))?;
-    // A base's own files are copied: harm to one layout must not reach another.
+    // A base's own files are copied: a hard link would let an edit to one layout corrupt another.
     let is_own = file.starts_with(scratch.join("")) && !file.is_symlink();
     let is_linked = is_own && std::fs::hard_link(file, &place).is_ok();
     if is_linked || Digest::of_file(&place).is_ok_and(|found| found == descriptor.digest.0) {

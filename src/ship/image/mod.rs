@@ -3,15 +3,18 @@
 mod assemble;
 mod authorize;
 mod base;
+mod command;
 mod config;
 mod container;
 mod credentials;
+mod gaps;
 mod layers;
 mod layout;
 mod oci;
 mod output;
 mod reference;
 mod registry;
+mod root_base;
 mod rootfs;
 
 use std::path::PathBuf;
@@ -19,17 +22,21 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
-use super::payload::{Payload, Refusal};
-use super::{Compression, Selection, recorded_time, scan};
+use super::payload::Payload;
+use super::selection::Refusal;
+use super::{Compression, Selection, Sizes, recorded_time, scan};
 use crate::format::report::{self, Finding};
 use crate::inspect::verify::{self, Options};
+use crate::model::elf::Arch;
 use crate::model::host::Host;
+use crate::sys::Result;
 use crate::sys::progress::{Event, Progress};
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result};
 pub use base::Source;
 use base::{Base, Fetch};
+pub use command::Command;
 use container::Container;
+use gaps::Contents;
 use layers::Place;
 use oci::{Address, Image};
 use output::Output;
@@ -50,6 +57,9 @@ pub struct Request {
     pub pushes: bool,
     pub plain_http: bool,
     pub compression: Compression,
+    /// `None` keeps the base's.
+    pub entrypoint: Option<Command>,
+    pub cmd: Option<Command>,
     pub variables: Vec<(String, String)>,
     pub labels: Vec<(String, String)>,
     pub selection: Selection,
@@ -66,6 +76,11 @@ pub struct Made {
     /// Commands that start a container with the GPUs in it.
     pub run: Option<String>,
     pub debug_archive: Option<Archive>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<Sizes>,
+    /// What the image lacks, though the tree passes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +91,7 @@ pub struct LayerSummary {
 }
 
 pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
-    let (time, tree) = (recorded_time()?, scan(&request.prefix)?);
+    let (time, tree) = (recorded_time()?, scan(&request.prefix, Arch::NATIVE)?);
     let debug = request.debug_output.as_ref().map(|name| Draft::new(&tree.root, name, None));
     let debug = debug.transpose()?;
     let (output, scratch) = Output::open(request.output.as_deref(), &tree.root)?;
@@ -99,8 +114,9 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     };
 
     // Listed before it is verified, so that a file that changes from here on is noticed.
-    let payload = Payload::new(&tree, request.selection, &host, &request.verify);
-    let findings = verify::verify_tree(&tree, &host, &request.verify);
+    let Request { selection, verify: options, .. } = request;
+    let payload = Payload::new(&tree, selection, &host, options, &scratch.join("rewritten"));
+    let mut findings = verify::verify_tree(&tree, &host, &selection.options_for_whole(options));
     let payload = match payload {
         _ if report::fails(&findings, false) => return Ok(Made { findings, ..Made::default() }),
         Err(Refusal::OnceTrimmed(findings)) => return Ok(Made { findings, ..Made::default() }),
@@ -108,7 +124,21 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
         Ok(payload) => payload,
     };
 
-    base.config.set_time(time);
+    payload.add_findings(&mut findings);
+    let shipped = payload.part.as_ref().map_or(&tree, |part| &part.tree);
+    if !selection.apps.is_empty() {
+        container.forget_unshipped(&mut variables, shipped);
+        variables.extend(request.variables.iter().cloned());
+    }
+    base.config.settings.set_command(request.entrypoint.as_ref(), request.cmd.as_ref());
+    let contents = Contents { base: &rootfs, tree: shipped, at: container.at };
+    let is_named = request.entrypoint.is_some() || request.cmd.is_some();
+    let program = base.config.settings.program().filter(|_| is_named);
+    let mut warnings =
+        Vec::from_iter(program.and_then(|name| contents.missing_program(name, &variables)));
+    warnings.extend(request.base.as_ref().and_then(|_| contents.missing_for_compiler(&variables)));
+
+    base.config.set_time(time)?;
     base.config.settings.env =
         variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
     let (image, layers) = assemble::assemble(base, &payload, &place, request, &scratch)?;
@@ -125,6 +155,8 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
         layers,
         run,
         debug_archive,
+        sizes: payload.sizes,
+        warnings,
     })
 }
 
@@ -137,12 +169,18 @@ fn open_base(
     let Some(source) = &request.base else { return Ok(Default::default()) };
     let (downloads, plain_http) = (&scratch.join("base"), request.plain_http);
     let open = || -> Result<_> {
-        let base =
-            Fetch { downloads, earlier: output.layout(), plain_http, progress }.base(source)?;
+        let compression = request.compression;
+        let fetch =
+            Fetch { downloads, earlier: output.layout(), plain_http, compression, progress };
+        let mut base = fetch.base(source)?;
         let rootfs = RootFs::read(&base.layers, &scratch.join("kept"))?;
+        // A root file system has no configuration to say what a container starts.
+        if base.digest.is_none() && rootfs.reaches(command::SHELL.as_ref()) {
+            base.config.settings.set_command(None, Some(&Command(vec![command::SHELL.into()])));
+        }
         Ok((base, rootfs))
     };
-    open().map_err(|error| Error::new(format!("the base {source}: {error}")))
+    open().map_err(|error| error.context(format_args!("the base {source}")))
 }
 
 fn push(
@@ -159,5 +197,5 @@ fn push(
             Transfer::AlreadyThere => format!("the registry has {digest} ({size})"),
         }));
     });
-    pushed.map_err(|error| Error::new(format!("cannot push {}: {error}", request.name)))
+    pushed.map_err(|error| error.context(format_args!("cannot push {}", request.name)))
 }

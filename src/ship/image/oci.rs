@@ -146,7 +146,7 @@ impl Index {
 
 pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes)
-        .map_err(|error| Error::new(format!("{what} cannot be read: {error}")))
+        .map_err(|error| Error::of(error).context(format_args!("{what} cannot be read")))
 }
 
 /// A blob, and the file that holds it.

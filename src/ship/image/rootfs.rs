@@ -18,7 +18,7 @@ use crate::sys::follow::{Dead, follow};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
-/// Starts the name of an entry that hides its namesake in the layers below.
+/// Starts the name of a whiteout, which hides the entry of that name in the layers below.
 pub const WHITEOUT: &str = ".wh.";
 /// Hides all that the layers below have in its folder.
 const OPAQUE: &[u8] = b".wh..wh..opq";
@@ -32,6 +32,16 @@ enum Content {
     Link(PathBuf),
     /// Where its bytes have been kept, if they have.
     File(Option<PathBuf>),
+}
+
+impl Content {
+    fn node(&self) -> Node {
+        match self {
+            Self::Folder { .. } => Node::Folder,
+            Self::Link(target) => Node::Link(target.clone()),
+            Self::File(_) => Node::Plain(Text::Other),
+        }
+    }
 }
 
 const PLAIN_FOLDER: Content = Content::Folder { mode: 0o755, owner: (0, 0) };
@@ -62,7 +72,7 @@ impl RootFs {
                 count += 1;
                 this.apply(name, entry, &kept.join(count.to_string()))
             })
-            .map_err(|error| Error::new(format!("the layer {}: {error}", descriptor.digest)))?;
+            .map_err(|error| error.context(format_args!("the layer {}", descriptor.digest)))?;
         }
         Ok(this)
     }
@@ -113,13 +123,9 @@ impl RootFs {
     pub fn real(&self, name: &Path) -> Result<Option<PathBuf>> {
         let path = archive::confined(name.strip_prefix("/").unwrap_or(name))?;
         let Some(last) = path.file_name() else { return Ok(None) };
+        // A layer need not list the folders above its files.
         let node_at = |path: &Path| {
-            Some(match self.entries.get(path).map(|entry| &entry.content) {
-                Some(Content::Link(target)) => Node::Link(target.clone()),
-                Some(Content::File(_)) => Node::Plain(Text::Other),
-                // A layer need not list the folders above its files.
-                _ => Node::Folder,
-            })
+            Some(self.entries.get(path).map_or(Node::Folder, |entry| entry.content.node()))
         };
         match follow(Path::new("/"), paths::parent(&path), node_at) {
             Ok((folder, Node::Folder)) => Ok(Some(folder.join(last))),
@@ -157,6 +163,18 @@ impl RootFs {
 
     pub fn has(&self, path: &Path) -> bool {
         self.entries.contains_key(path)
+    }
+
+    /// Whether `path` leads to an entry, with every link followed.
+    pub fn reaches(&self, path: &Path) -> bool {
+        follow(Path::new("/"), path, |path| {
+            self.entries.get(path).map(|entry| entry.content.node())
+        })
+        .is_ok()
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.entries.keys().map(PathBuf::as_path)
     }
 
     /// Whether anything other than an empty folder is at `path`.
@@ -202,7 +220,7 @@ impl RootFs {
             if !matters {
                 continue;
             } else if !made.starts_with(folder) {
-                // No entry is below a link, so none that has been made here is followed.
+                // Paths are already resolved, so writing never follows a link.
                 fs_err::create_dir_all(folder)?;
                 made = folder.into();
             }

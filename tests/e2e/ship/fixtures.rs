@@ -24,7 +24,7 @@ const APP: &str = r#"#include <stdio.h>
 /// A sandbox whose `staging` has been built from `stack`: the folders `core` and `app`.
 pub fn staged_tree() -> Sandbox {
     let sandbox = plain_tree();
-    sandbox.sh("mkdir core app && mv plain/lib core && mv plain/bin app && rmdir plain");
+    sandbox.sh("mkdir core app; mv plain/lib core; mv plain/bin app; rmdir plain");
     let recipe = |name: &str, more: &str| format!("{more}\npackages = [{{ path = '../{name}' }}]");
     sandbox
         .write("core/include/core.h", "int answer(void);\n")
@@ -59,7 +59,7 @@ pub fn debian_base() -> &'static Path {
 /// Makes the folder `glibc`: of the debootstrap root, the loader and libc alone.
 pub fn glibc_folder(sandbox: &Sandbox) {
     let script = r#"
-        mkdir glibc && to=$PWD/glibc && cd "$ROOT"
+        mkdir glibc; to=$PWD/glibc; cd "$ROOT"
         shopt -s nullglob
         cp -a lib lib6[4] "$to"
         cp -a --parents usr/lib*/ld-linux-* usr/lib/*/ld-linux-* usr/lib/*/libc.so.6 "$to""#;
@@ -69,7 +69,7 @@ pub fn glibc_folder(sandbox: &Sandbox) {
 /// Makes the layout `base`, tagged `1`, with one layer for each of these folders.
 pub fn base_of(sandbox: &Sandbox, folders: &str) {
     sandbox.sh(&format!(
-        "rm -rf base && umoci init --layout base && umoci new --image base:1
+        "rm -rf base; umoci init --layout base; umoci new --image base:1
          for folder in {folders}; do
              tar -C $folder --sort name --numeric-owner -cf layer.tar .
              umoci raw add-layer --image base:1 layer.tar

@@ -40,7 +40,7 @@ fn the_bytes_depend_on_no_path_time_owner_umask_or_number_of_cores() {
     // Large enough for several jobs of either compressor.
     sandbox.sh("seq 3000000 > core/share/core/table.txt; stage build ./stack");
     sandbox.sh("umask 077; mkdir else; cp -dr staging else/where
-                find else -exec touch -h -d 2001-02-03 {} +; chown -hR 1234:1234 else || true");
+                find else -exec touch -h -d 2001-02-03 {} +; chown -hR 1234:1234 else");
     for name in ["tar.zst", "tar.gz"] {
         sandbox.stage(&format!("pack staging -o a.{name}")).env("RAYON_NUM_THREADS", "1").ok();
         let second = sandbox.stage(&format!("pack else/where/ -o b.{name} --format json"));

@@ -1,29 +1,18 @@
-//! `--only runtime`: which entries serve only to build against a tree.
+//! Leaving entries out of the in-memory tree, without leaving dangling links or emptied folders.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
 use crate::model::tree::{Node, Tree};
+use crate::sys::follow::follow;
 use crate::sys::paths;
 
-const FOLDERS: [&str; 4] = ["include", "cmake", "pkgconfig", "aclocal"];
-const EXTENSIONS: [&str; 10] = ["h", "hh", "hpp", "hxx", "cuh", "a", "la", "cmake", "pc", "td"];
-
-fn is_for_building(path: &Path, node: &Node) -> bool {
-    let is_listed =
-        |name, list: &[&str]| list.iter().any(|known| name == std::ffi::OsStr::new(known));
-    let folder = if matches!(node, Node::Folder) { path } else { paths::parent(path) };
-    folder.iter().any(|part| is_listed(part, &FOLDERS))
-        || node.is_file() && path.extension().is_some_and(|own| is_listed(own, &EXTENSIONS))
-}
-
-/// Takes them out of the picture of a tree, with the folders and links that then lead to nothing.
-pub fn trim(tree: &mut Tree) {
+/// Removes each entry for which `stays` is false, and the folders and links that then lead nowhere.
+pub fn retain(tree: &mut Tree, stays: &dyn Fn(&Path, &Node) -> bool) {
     let mut holds_something: HashSet<&Path> = HashSet::default();
     let was_full: HashSet<&Path> = tree.entries().map(|(path, _)| paths::parent(path)).collect();
-    let stays =
-        |path: &Path, node: &Node| matches!(node, Node::Binary(_)) || !is_for_building(path, node);
     for (path, node) in tree.entries() {
         let leads_on = match node {
             Node::Folder => !was_full.contains(path),
@@ -38,11 +27,20 @@ pub fn trim(tree: &mut Tree) {
     let mut gone: Vec<PathBuf> =
         paths.filter(|path| !holds_something.contains(path)).map(Path::to_owned).collect();
 
-    // A link may lead through one that goes, or to a folder that has become empty.
+    // Repeat: removing a link or a folder can leave another link dangling.
     let mut live: Vec<PathBuf> =
         tree.links().map(|(path, _)| path.to_owned()).filter(|path| tree.has(path)).collect();
     while !gone.is_empty() {
         gone.iter().for_each(|path| _ = tree.unset(path));
         (live, gone) = live.into_iter().partition(|path| tree.has(path));
     }
+}
+
+/// Every folder, link and file that the kernel meets on its way along `path`.
+pub fn steps(tree: &Tree, path: &Path) -> Vec<PathBuf> {
+    let met = RefCell::new(Vec::new());
+    _ = follow(Path::new(""), path, |step| {
+        tree.node(step).cloned().inspect(|_| met.borrow_mut().push(step.to_owned()))
+    });
+    met.into_inner()
 }

@@ -1,0 +1,101 @@
+//! Copying a fat binary or a bundle without the code for other GPUs.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::bundle::{self, Bundle, Member};
+use super::code::{Depth, Result, corrupt};
+use super::repack::{self, copy_range};
+use super::window::Window;
+use crate::model::elf::Image;
+use crate::model::elf::shrink::FatBinary;
+use crate::model::rocm::GpuTarget;
+use crate::sys::files;
+
+/// Writes the new file `copy`, reads it back and compares it with `original`.
+///
+/// Any error but an I/O error gives the reason why the file cannot be rewritten safely.
+pub fn slim(original: &Path, copy: &Path, gpus: &[GpuTarget]) -> Result<()> {
+    let (file, metadata) = files::open(original)?;
+    let whole = Window::new(&file, 0..metadata.len());
+    let image = match whole.head(32)? {
+        head if bundle::is_bundle(&head) => None,
+        head if head.starts_with(crate::model::elf::MAGIC) => Some(Image::open(original)?),
+        _ => return corrupt("only fat binaries and offload bundles are rewritten"),
+    };
+    let host = image.as_ref().map(FatBinary::of).transpose()?;
+    let bytes = host.as_ref().map_or(whole.range(), FatBinary::bytes);
+    let bundles = bundle::read_all(Window::new(&file, bytes.clone()), Depth::Tables)?;
+    let starts: Vec<u64> = bundles.iter().map(|bundle| bundle.bytes.start).collect();
+    let (movable, alignment) = match &host {
+        Some(host) => (host.movable(&starts)?, host.alignment()),
+        None => (vec![false; starts.len()], 1),
+    };
+
+    let output = fs_err::File::create_new(copy).map_err(crate::sys::Error::of)?.into_file();
+    let mut end = copy_range(&file, 0..bytes.start, &output, 0)?;
+    let (mut new_starts, mut all_kept) = (Vec::new(), Vec::new());
+    for (bundle, may_move) in bundles.iter().zip(movable) {
+        let old = bundle.bytes.start;
+        let at = if may_move { end.next_multiple_of(alignment).min(old) } else { old };
+        let mut kept = kept_members(bundle, gpus);
+        let is_fewer = kept.len() < bundle.members.len();
+        let written = is_fewer.then(|| repack::write(&file, bundle, &kept, &output, at));
+        end = match written.transpose()?.flatten() {
+            Some(end) => end,
+            None => {
+                kept = bundle.members.iter().collect();
+                copy_range(&file, bundle.bytes.clone(), &output, at)?
+            }
+        };
+        new_starts.push(at);
+        all_kept.push(kept);
+    }
+    let moved = |old: u64| starts.binary_search(&old).map_or(old, |index| new_starts[index]);
+    if let Some(host) = &host {
+        let ending = host.ending(&moved, end)?;
+        let (rest, at) = ending.rest;
+        output.set_len(copy_range(&file, rest, &output, at)?)?;
+        for (at, bytes) in ending.patches {
+            output.write_all_at(&bytes, at)?;
+        }
+    }
+
+    let (written, metadata) = files::open(copy)?;
+    let mut bytes = 0..metadata.len();
+    if let Some(host) = &host {
+        let image = Image::open(copy)?;
+        let new_host = FatBinary::of(&image)?;
+        host.compare_host(&new_host)?;
+        if !host.wrapped().into_iter().map(moved).eq(new_host.wrapped()) {
+            return corrupt("a wrapper of its copy points at another bundle");
+        }
+        bytes = new_host.bytes();
+    }
+    compare_bundles(&file, &bundles, &all_kept, &written, Window::new(&written, bytes), &new_starts)
+}
+
+fn compare_bundles(
+    file: &File,
+    bundles: &[Bundle],
+    all_kept: &[Vec<&Member>],
+    copy: &File,
+    section: Window<'_>,
+    starts: &[u64],
+) -> Result<()> {
+    let copies = bundle::read_all(section, Depth::Tables)?;
+    if !copies.iter().map(|bundle| &bundle.bytes.start).eq(starts) {
+        return corrupt("the bundles of its copy are not where they were written");
+    }
+    let mut pairs = bundles.iter().zip(all_kept).zip(&copies);
+    pairs.try_for_each(|((old, kept), new)| repack::compare(file, old, kept, copy, new))
+}
+
+/// The host's member, other vendors', and those that the GPUs need.
+fn kept_members<'a>(bundle: &'a Bundle, gpus: &[GpuTarget]) -> Vec<&'a Member> {
+    let unit = bundle.unit();
+    let needed = unit.needed(gpus);
+    let is_needed = |target: String| needed.iter().any(|entry| entry.target == target);
+    bundle.members.iter().filter(|member| member.target().is_none_or(is_needed)).collect()
+}

@@ -1,0 +1,256 @@
+//! `--only-app`: a program or library, and all that it needs when it runs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use super::trim;
+use crate::format::pattern::Pattern;
+use crate::format::report::{Finding, RuleId, Severity, some_of};
+use crate::inspect::verify::survey::{self, Opens};
+use crate::model::elf::{self, Image};
+use crate::model::gpu_code::{Kind, Scope, Survey};
+use crate::model::host::{Host, View};
+use crate::model::loader::{Loader, Mapped, Start};
+use crate::model::manifest::Manifest;
+use crate::model::rocm::{self, FACTS, Necessity, Open};
+use crate::model::tree::{Node, Object, Tree};
+use crate::sys::paths::{self, show};
+use crate::sys::{Error, Result};
+
+/// How the names of licence files start, in lower case.
+const LICENCES: [&str; 5] = ["license", "licence", "copying", "copyright", "notice"];
+
+/// Returns a note if loose GPU code is left out, since nothing shows who opens that.
+pub fn apply(
+    tree: &mut Tree,
+    host: &Host,
+    apps: &[PathBuf],
+    keep: &[Pattern],
+    manifest: Option<&Manifest>,
+) -> Result<Option<Finding>> {
+    let gpu_code = Survey::of(tree, Scope::Everything);
+    let mut needs = Needs {
+        tree,
+        loader: Loader::new(View::new(host, Some(tree), Vec::new())),
+        gpu_code: &gpu_code,
+        opens: Opens::default(),
+        examined: HashSet::default(),
+        kept: BTreeSet::new(),
+        to_load: Vec::new(),
+    };
+    for app in apps {
+        needs.add(&find(tree, app)?, "--only-app");
+    }
+    for pattern in keep {
+        let matches: Vec<_> = tree.entries().filter(|(path, _)| pattern.matches(path)).collect();
+        if matches.is_empty() {
+            return Err(Error::new(format!("--keep {pattern} matches nothing in the tree"))
+                .help("globs start at the top of the tree; `*` stays within a folder, and `**` crosses folders"));
+        }
+        matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
+    }
+    while let Some(path) = needs.to_load.pop() {
+        needs.load(&path);
+    }
+    needs.add_licences(manifest);
+    needs.add_top_links();
+
+    let kept = needs.kept;
+    let is_loose = |path: &&Path| path.extension().is_none_or(|own| own != "a" && own != "o");
+    let loose = gpu_code.holders.iter().filter(|holder| {
+        let mut files = holder.entries().map(|entry| entry.file.as_ref().unwrap_or(&holder.path));
+        matches!(holder.kind, Kind::File | Kind::Alternatives)
+            && !files.any(|file| kept.contains(file))
+    });
+    let loose: Vec<&Path> = loose.map(|holder| &*holder.path).filter(is_loose).collect();
+    let gone: Vec<PathBuf> = tree
+        .entries()
+        .map(|(path, _)| path.to_owned())
+        .filter(|path| !kept.contains(path))
+        .collect();
+    gone.iter().for_each(|path| _ = tree.unset(path));
+    Ok(loose.first().map(|first| {
+        let headline =
+            format!("loose GPU code is left out: {}", some_of(loose.iter().map(show), 5));
+        Finding::new(RuleId::GpuTarget.name(), Severity::Note, first, headline)
+            .help(format!("if the application opens it, add --keep {}", paths::quote(first)))
+    }))
+}
+
+/// The path in the tree that `--only-app` means: from the top of the tree, or as a path on disk.
+fn find(tree: &Tree, app: &Path) -> Result<PathBuf> {
+    let on_disk = || {
+        let folder = Path::new(".").join(paths::parent(app)).canonicalize().ok()?;
+        Some(folder.strip_prefix(&tree.root).ok()?.join(app.file_name()?))
+    };
+    let refuse = |cause: &str| Error::new(format!("--only-app {}: {cause}", show(app)));
+    let mut candidates = paths::confine(app).into_iter().chain(on_disk());
+    match candidates.find_map(|path| Some((tree.resolve(&path).ok()?.1, path))) {
+        // One that is corrupt is reported by the rules, like any other.
+        Some((Node::Binary(binary), path))
+            if !binary.elf.as_ref().is_ok_and(|elf| elf.kind == elf::Kind::Inert) =>
+        {
+            Ok(path)
+        }
+        Some(_) => Err(refuse("it is not a program or a shared library")
+            .help("name the programs and libraries that it uses, and add it with --keep")),
+        None => Err(refuse("the tree has no such file").help(
+            "add it to the stack or the tree, and give its path from the top, such as bin/app",
+        )),
+    }
+}
+
+struct Needs<'a> {
+    tree: &'a Tree,
+    loader: Loader<'a>,
+    gpu_code: &'a Survey,
+    opens: Opens,
+    /// The programs and libraries whose run-time loads, helpers and data have been added.
+    examined: HashSet<PathBuf>,
+    /// With every folder and link that leads to them.
+    kept: BTreeSet<PathBuf>,
+    /// Programs and libraries that something outside the tree starts or opens.
+    to_load: Vec<PathBuf>,
+}
+
+impl Needs<'_> {
+    /// Keeps one entry and the way to it. Returns whether any of that is new.
+    fn keep(&mut self, path: &Path, reason: &str) -> bool {
+        let before = self.kept.len();
+        self.kept.extend(trim::steps(self.tree, path));
+        let is_new = self.kept.len() > before;
+        if is_new {
+            tracing::debug!("keeping {} for {reason}", show(path));
+        }
+        is_new
+    }
+
+    /// Keeps a file with all that it loads, or a folder with all that is in it.
+    fn add(&mut self, path: &Path, reason: &str) {
+        let (tree, mut pending, mut folders) =
+            (self.tree, vec![path.to_owned()], HashSet::default());
+        while let Some(path) = pending.pop() {
+            let is_new = self.keep(&path, reason);
+            match tree.resolve(&path) {
+                Ok((real, Node::Folder)) if folders.insert(real.clone()) => {
+                    let contents = tree.below(&real).map(|(path, _)| path);
+                    pending.extend(
+                        contents.filter(|own| paths::parent(own) == real).map(Path::to_owned),
+                    );
+                }
+                Ok((_, Node::Binary(_))) if is_new => self.to_load.push(path),
+                _ => {}
+            }
+        }
+    }
+
+    /// Loads a file as ld.so would. A library's run-time loads are known only once it has been
+    /// examined, so this repeats until no new library turns up.
+    fn load(&mut self, path: &Path) {
+        let is_library = self.tree.resolve(path).is_ok_and(|(_, node)| node.is_library());
+        let start = if is_library { Start::Opened } else { Start::Main };
+        let (absolute, reason) = (self.tree.root.join(path), show(path));
+        while let Some(run) = survey::run(&self.loader, &absolute, start, &self.opens) {
+            let before = self.examined.len();
+            for mapped in &run.process.objects {
+                self.add_mapped(mapped, &reason);
+            }
+            // A library that is loaded already is found again by any of its names.
+            for load in &run.process.loads {
+                let found = load.found().map(|index| &run.process.objects[index]);
+                let folder = found.map(|mapped| paths::parent(&mapped.opened));
+                if let Some(Ok(folder)) = folder.map(|own| own.strip_prefix(&self.tree.root)) {
+                    self.keep(&folder.join(load.name.as_path()), &reason);
+                }
+            }
+            if self.examined.len() == before {
+                break;
+            }
+        }
+    }
+
+    fn add_mapped(&mut self, mapped: &Mapped, reason: &str) {
+        let Some(path) = &mapped.inside else { return };
+        let opened = mapped.opened.strip_prefix(&self.tree.root).unwrap_or(path);
+        self.keep(opened, reason);
+        for entry in mapped.elf().search_list().iter().flat_map(|list| list.entries()) {
+            let from_origin = entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}"));
+            if let Ok(folder) = from_origin {
+                self.keep(&paths::parent(opened).join(folder), reason);
+            }
+        }
+        if self.examined.insert(path.clone()) {
+            self.examine(Object { path, binary: &mapped.binary, elf: mapped.elf() });
+        }
+    }
+
+    /// Adds what no `ldd` shows.
+    fn examine(&mut self, object: Object<'_>) {
+        let (tree, folder, reason) = (self.tree, paths::parent(object.path), show(object.path));
+        self.keep(&tree.by_soname(object), &reason);
+        let mut opens = rocm::opens(object);
+        opens.extend(named_libraries(&tree.disk(object.path)));
+        self.opens.insert(object.path.into(), opens);
+
+        for helper in FACTS.helpers.iter().filter(|helper| helper.caller == object.name().stem()) {
+            let mut places =
+                helper.folders.iter().map(|own| folder.join(own).join(&helper.program));
+            if let Some(program) = places.find(|place| tree.has(place)) {
+                self.add(&program, &reason);
+            }
+        }
+        for holder in &self.gpu_code.holders {
+            let ways = match &holder.kind {
+                Kind::Kernels(kernels) if kernels.library == object.path => &kernels.ways[..],
+                Kind::Kpack(archives) if holder.path == object.path => &archives.ways[..],
+                _ => &[],
+            };
+            ways.iter().for_each(|way| self.add(way, &reason));
+        }
+    }
+
+    /// Those of each component that ships a file, and all that belong to no component.
+    fn add_licences(&mut self, manifest: Option<&Manifest>) {
+        let tree = self.tree;
+        let owner = |path: &Path| Some(manifest?.entry(path)?.component.as_str());
+        let files = self.kept.iter().filter(|path| tree.node(path).is_some_and(Node::is_file));
+        let shipped: HashSet<&str> = files.filter_map(|path| owner(path)).collect();
+        for (path, node) in tree.entries() {
+            let name = paths::name(path).to_ascii_lowercase();
+            // Debian links one package's folder to that of another with the same licence.
+            let is_doc_link =
+                matches!(node, Node::Link(_)) && paths::parent(path).ends_with("share/doc");
+            let is_licence = LICENCES.iter().any(|start| name.starts_with(start))
+                || paths::parent(path).iter().any(|folder| folder == "licenses");
+            let path_of_text = if is_doc_link { path.join("copyright") } else { path.into() };
+            if (is_licence || is_doc_link)
+                && owner(path).is_none_or(|component| shipped.contains(component))
+                && matches!(tree.resolve(&path_of_text), Ok((_, Node::Plain(_))))
+            {
+                self.keep(&path_of_text, "its licence");
+            }
+        }
+    }
+
+    /// Links such as `lib64 -> lib`, which search paths outside the tree may go through.
+    fn add_top_links(&mut self) {
+        let tree = self.tree;
+        for (link, _) in tree.links().filter(|(link, _)| link.iter().count() == 1) {
+            if matches!(tree.resolve(link), Ok((real, Node::Folder)) if self.kept.contains(&real)) {
+                self.keep(link, "a kept folder");
+            }
+        }
+    }
+}
+
+/// A file that calls `dlopen` may open any library whose whole name is one of its constants.
+fn named_libraries(disk: &Path) -> Vec<Open> {
+    let names = Image::open(disk).and_then(|image| match image.may_call_dlopen()? {
+        true => image.library_names(),
+        false => Ok(Vec::new()),
+    });
+    let whole = names.into_iter().flatten().filter(|found| found.is_whole);
+    whole.map(|found| Open { names: vec![found.name], necessity: Necessity::Optional }).collect()
+}

@@ -1,0 +1,140 @@
+//! `--only-app` and `--keep`, and both flags together on real ROCm in a container.
+
+use super::fixtures::*;
+use super::gpu_fixtures::*;
+use crate::support::*;
+
+fn listing(s: &Sandbox, flags: &str) -> String {
+    s.stage("pack t -o out.tar").words(flags).ok();
+    s.sh("rm -rf out; mkdir out; tar -C out -xf out.tar; cd out; echo $(find . ! -type d | cut -c3- | sort)")
+        .stdout
+}
+
+#[test]
+fn an_application_brings_what_it_links_opens_starts_and_reads() {
+    let s = Sandbox::healthy();
+    let hip = format!("{} int hip;", opens("libamd_comgr.so.2"));
+    let main = format!("{} int main(void) {{ load(); return !held; }}", opens("libplugin.so"));
+    s.library("t/lib/libamd_comgr.so.2", "const char *tool = \"amd-llvm-spirv\";", "")
+        .library("t/lib/libamdhip64.so.6", &hip, BESIDE)
+        .library("t/lib/librocblas.so.4", "", &format!("t/lib/libamdhip64.so.6 {BESIDE}"))
+        .library("t/lib/libplugin.so", "", "")
+        .library("t/lib/libunused.so", "", "")
+        .library("t/lib/extra/libextra.so", "", "t/lib/libunused.so -Wl,-rpath,$ORIGIN/..")
+        .program("t/bin/amd-llvm-spirv", ASKS, &format!("t/lib/libx.so.1 {FROM_BIN}"))
+        .link("t/lib64", "lib")
+        .program("t/bin/tool", &main, "t/lib/librocblas.so.4 -Wl,-rpath,$ORIGIN/../lib64")
+        .link("t/bin/alias", "tool")
+        .write("t/lib/rocblas/library/TensileLibrary.dat", "")
+        .write("t/share/doc/x/LICENSE.txt", "")
+        .write("t/share/doc/x/manual.txt", "")
+        .write("t/share/k/add.co", bundle(&s, &["gfx90a"]));
+
+    let needed = "bin/alias bin/amd-llvm-spirv bin/tool lib/libamd_comgr.so.2 lib/libamdhip64.so.6 \
+                  lib/libplugin.so lib/librocblas.so.4 lib/libx.so.1 lib/libx.so.1.2 \
+                  lib/rocblas/library/TensileLibrary.dat lib64 share/doc/x/LICENSE.txt\n";
+    assert_eq!(listing(&s, "--only-app bin/alias"), needed);
+    s.cmd(s.path("out/bin/alias")).ok();
+    assert_eq!(listing(&s, "--only-app t/bin/alias"), needed);
+    s.stage("pack t -o out.tar --only-app bin/app").ok().says("add --keep share/k/add.co");
+    assert_eq!(
+        listing(&s, "--only-app lib/libx.so.1.2 --keep lib/extra/*.so --keep share/k"),
+        "lib/extra/libextra.so lib/libunused.so lib/libx.so.1 lib/libx.so.1.2 lib64 \
+         share/doc/x/LICENSE.txt share/k/add.co\n"
+    );
+}
+
+#[test]
+fn only_faults_of_what_ships_stop_it() {
+    let s = Sandbox::healthy();
+    s.link("t/lib/dead", "gone");
+    library_with(&s, "t/lib/libfat.so", "", &[(".hip_fatbin", &bundle(&s, &["gfx90a"]))]);
+    s.stage("pack t -o out.tar --only-app bin/app --only-gpu gfx942 --format json").ok().finds(&[]);
+    s.sh("rm t/lib/libx.so.1*");
+    s.stage("pack t -o out.tar --only-app bin/app").exits(1).says("libx.so.1");
+
+    s.write("t/bin/script", "#!/bin/sh\n");
+    for (flags, cause) in [
+        ("--only-app bin/absent", "the tree has no such file"),
+        ("--only-app /bin/true", "the tree has no such file"),
+        ("--only-app bin/script", "not a program or a shared library"),
+        ("--only-app bin/app --keep *.so", "matches nothing"),
+        ("--keep lib", "--only-app"),
+    ] {
+        s.stage("pack t -o out.tar").words(flags).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn the_manifest_and_the_sbom_describe_what_ships() {
+    let s = staged_tree();
+    let fat = bundle(&s, &["gfx90a", "gfx906"]);
+    library_with(&s, "core/lib/libfat.so", "", &[(".hip_fatbin", &fat)]);
+    s.write("core/share/doc/core/LICENSE", "").write("app/share/doc/app/LICENSE", "");
+    s.stage("build ./stack --prefix t").ok();
+    assert_eq!(
+        listing(&s, "--only-app lib/libfat.so --only-gpu gfx90a"),
+        "lib/libfat.so share/doc/core/LICENSE share/stage/manifest.json share/stage/sbom.cdx.json\n"
+    );
+    s.verify("out").finds(&[]);
+    let read = |path: &str| serde_json::from_str::<serde_json::Value>(&s.read(path)).unwrap();
+    assert_eq!(
+        read("out/share/stage/manifest.json")["policy"]["gpu"],
+        serde_json::json!(["gfx90a"])
+    );
+    let components = read("out/share/stage/sbom.cdx.json")["components"].clone();
+    assert_eq!((components[0]["name"].as_str(), components.get(1)), (Some("core"), None));
+
+    s.patch("t/lib/libfat.so", |bytes| bytes[9] ^= 1);
+    s.stage("pack t -o out.tar --only-app lib/libfat.so --only-gpu gfx90a")
+        .exits(1)
+        .says("[manifest]");
+}
+
+#[test]
+fn a_rocrand_program_dispatches_the_same_kernels_from_a_small_image() {
+    let s = Sandbox::new();
+    s.link("t", built("tests/rocrand"));
+    let kernels = |ran: Ran| -> Vec<String> {
+        let lines = ran.stderr.lines().filter_map(|line| line.split_once("DEBUG kernel "));
+        lines.map(|(_, name)| name.into()).collect()
+    };
+    let expected = kernels(s.stage("run -v t --virtual-gpu gfx90a -- t/bin/draw").ok());
+    assert!(expected.iter().any(|name| name.contains("generate_kernel")), "{expected:?}");
+
+    let made =
+        (s.stage("image t -o small --compression none --format json --base").arg(debian_root()))
+            .words("--only-gpu gfx90a --only-app bin/draw --cmd [\"draw\"]")
+            .ok()
+            .finds(&[])
+            .json();
+    assert!(made["sizes"]["shipped"].as_u64() < made["sizes"]["whole"].as_u64(), "{made}");
+    let inside = |script: &str| {
+        let run = podman_run(&s, "-v").arg(format!("{STAGE}:/usr/bin/stage:ro"));
+        run.words("oci:small sh -c").arg(script)
+    };
+    let script =
+        "stage run -v /opt/stage --virtual-gpu gfx90a -- draw && stage verify /opt/stage >&2 &&
+        test ! -e /opt/stage/bin/clang && stat -Lc %s /opt/stage/lib/librocrand.so.1 &&
+        { stage run /opt/stage --virtual-gpu gfx1030 -- draw 2>&1; echo exit $?; }";
+    let ran = inside(script)
+        .ok()
+        .says("status 0")
+        .says("it has code only for gfx90a")
+        .never_says("exit 0");
+
+    let table = s.stage("targets t --format json").ok().json();
+    let row = table["code"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["path"] == "lib/librocrand.so.1.1")
+        .unwrap();
+    let bytes = |size: &serde_json::Value| size["bytes"].as_u64().unwrap();
+    let all: u64 = row["targets"].as_object().unwrap().values().map(bytes).sum();
+    let least = s.path("t/lib/librocrand.so.1").metadata().unwrap().len() - all
+        + bytes(&row["gpus"]["gfx90a"]);
+    let shipped: u64 = ran.stdout.lines().find_map(|line| line.parse().ok()).unwrap();
+    assert!(shipped * 100 <= least * 105, "{shipped} bytes, where {least} would do");
+    assert_eq!(kernels(ran), expected);
+}

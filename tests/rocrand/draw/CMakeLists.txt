@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(draw C)
+find_library(HIP amdhip64 REQUIRED)
+find_library(ROCRAND librocrand.so.1 REQUIRED)
+add_executable(draw draw.c)
+target_link_libraries(draw ${ROCRAND} ${HIP})
+install(TARGETS draw)
