@@ -1,6 +1,12 @@
 //! Each speed target beside its peer, in one run. `scripts/bench` sets up and starts it.
 
+mod diff;
 mod race;
+mod slim;
+mod source;
+mod suite;
+mod virtual_gpu;
+mod wheels;
 
 use race::{Side, Target, Track};
 
@@ -15,9 +21,19 @@ fn main() {
     println!(
         "| Benchmark | stage | Peer | Peer's time | Ratio | Target | Met |\n|---|--:|---|--:|--:|---|---|"
     );
-    for (name, group) in
-        [("build", build as fn(&Track)), ("inspect", inspect), ("runner", runner), ("ship", ship)]
-    {
+    let groups = [
+        ("build", build as fn(&Track)),
+        ("inspect", inspect),
+        ("runner", runner),
+        ("ship", ship),
+        ("diff", diff::run),
+        ("slim", slim::run),
+        ("source", source::run),
+        ("suite", suite::run),
+        ("virtual-gpu", virtual_gpu::run),
+        ("wheels", wheels::run),
+    ];
+    for (name, group) in groups {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             group(&track);
         }

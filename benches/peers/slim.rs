@@ -42,10 +42,15 @@ pub fn run(track: &Track) {
 
     // The library alone, without the kernel files, whose removal costs nothing.
     track.shell("mkdir -p alone/lib; ln -L math/lib/librocblas.so.4 alone/lib");
-    track.write("any.toml", &format!(
-        "exceptions = [{}]",
-        ["unresolved", "gpu-target"].map(|rule| format!("{{ rule = '{rule}', path = '**', reason = 'alone' }}")).join(", ")
-    ));
+    track.write(
+        "any.toml",
+        &format!(
+            "exceptions = [{}]",
+            ["unresolved", "gpu-target"]
+                .map(|rule| format!("{{ rule = '{rule}', path = '**', reason = 'alone' }}"))
+                .join(", ")
+        ),
+    );
     let whole = "stage pack alone -o out.tar.zst --sysroot sid-root --config any.toml";
     let slim = format!("{whole} --only-gpu {GPU}");
     let peak = track.shell(&format!("/usr/bin/time -qo peak -f %M {slim} > /dev/null; cat peak"));
@@ -53,7 +58,14 @@ pub fn run(track: &Track) {
     let name = "`pack --only-gpu` of a 1 GB library";
     let memory = format!("{name}, peak resident memory");
     row(&memory, &format!("{megabytes:.0} MB"), "", "", "under 300 MB", megabytes < 300.0);
-    track.race(name, 3, Side::words(&slim), "packing it whole", Side::words(whole), Target::Ratio(1.0));
+    track.race(
+        name,
+        3,
+        Side::words(&slim),
+        "packing it whole",
+        Side::words(whole),
+        Target::Ratio(1.0),
+    );
     track.shell("rm -rf math alone sid-root out.tar.zst slim");
 }
 
@@ -63,25 +75,39 @@ fn sizes(track: &Track) {
         "stage pack math -o slim.tar --sysroot sid-root --only-gpu {GPU}
          mkdir slim; tar -C slim -xf slim.tar; rm slim.tar"
     ));
-    let table: Value = serde_json::from_str(&track.shell("stage targets math --format json")).expect("JSON");
+    let table: Value =
+        serde_json::from_str(&track.shell("stage targets math --format json")).expect("JSON");
     for library in ["rocblas", "hipblaslt", "rocrand"] {
         let size = |tree: &str| {
             let script = format!("find {tree}/lib -type f -path '*{library}*' -printf '%s\\n'");
-            track.shell(&script).lines().map(|line| line.parse::<f64>().expect("a size")).sum::<f64>()
+            track
+                .shell(&script)
+                .lines()
+                .map(|line| line.parse::<f64>().expect("a size"))
+                .sum::<f64>()
         };
         let stored = |size: &Value| size["stored"].as_f64().unwrap_or(0.0);
         let rows = table["code"].as_array().expect("a list").iter();
-        let for_others: f64 = (rows.filter(|row| row["path"].as_str().is_some_and(|path| path.contains(library))))
-            .map(|row| {
-                let all = row["targets"].as_object().expect("a map").values().map(stored);
-                all.sum::<f64>() - stored(&row["gpus"][GPU])
-            })
-            .sum();
+        let for_others: f64 = (rows
+            .filter(|row| row["path"].as_str().is_some_and(|path| path.contains(library))))
+        .map(|row| {
+            let all = row["targets"].as_object().expect("a map").values().map(stored);
+            all.sum::<f64>() - stored(&row["gpus"][GPU])
+        })
+        .sum();
         let (whole, shipped) = (size("math"), size("slim"));
         let least = whole - for_others;
-        let [whole, ours, peer] = [whole, shipped, least].map(|size| format!("{:.1} MiB", size / MEBIBYTE));
+        let [whole, ours, peer] =
+            [whole, shipped, least].map(|size| format!("{:.1} MiB", size / MEBIBYTE));
         let name = format!("{library} for {GPU}, of {whole}");
-        row(&name, &ours, "host code and that GPU's", &peer, "ratio 1.05 or less", shipped <= least * 1.05);
+        row(
+            &name,
+            &ours,
+            "host code and that GPU's",
+            &peer,
+            "ratio 1.05 or less",
+            shipped <= least * 1.05,
+        );
     }
 }
 

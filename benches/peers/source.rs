@@ -38,7 +38,8 @@ fn plan(track: &Track, component: &str, flags: &str) -> Planned {
 /// Wall and CPU seconds, with the CPU time of every process that it starts.
 fn time(track: &Track, script: &str) -> (f64, f64) {
     track.write("timed.sh", script);
-    let text = track.shell("sync; /usr/bin/time -o times -f '%e %U %S' bash -e timed.sh >&2; cat times");
+    let text =
+        track.shell("sync; /usr/bin/time -o times -f '%e %U %S' bash -e timed.sh >&2; cat times");
     let seconds: Vec<f64> = text.split_whitespace().flat_map(str::parse).collect();
     (seconds[0], seconds[1] + seconds[2])
 }
@@ -47,7 +48,8 @@ pub fn run(track: &Track) {
     track.shell(&stage("build", "--prefix source-tree"));
     let rocr = plan(track, "rocr-runtime", "");
     // After a cached build the store may have no build folder, so take the source from a new one.
-    let cold_flags = format!("--only rocr-runtime -D rocr-runtime:BENCHMARK={}", std::process::id());
+    let cold_flags =
+        format!("--only rocr-runtime -D rocr-runtime:BENCHMARK={}", std::process::id());
     track.shell(&format!("rm -rf '{}'", rocr.folder));
     let (_, ours) = time(track, &stage("build --prefix rocr-tree", &cold_flags));
 
@@ -107,5 +109,8 @@ fn edits(track: &Track, rocr: &Planned, in_rocr: &str) {
     );
     let compiled = track.shell(&format!("find '{clr}/build' -name '*.cpp.o' -newer began"));
     let count = compiled.lines().count();
-    println!("| Files of clr compiled for it | {count} | | | | none | {} |", race::verdict(count == 0));
+    println!(
+        "| Files of clr compiled for it | {count} | | | | none | {} |",
+        race::verdict(count == 0)
+    );
 }

@@ -7,7 +7,9 @@ const TESTS: usize = 3000;
 pub fn run(track: &Track) {
     // CMake gives every test a property, and CTest's time for those grows with the suite.
     let test = |index| {
-        format!("add_test(t{index} /bin/true)\nset_tests_properties(t{index} PROPERTIES LABELS a)\n")
+        format!(
+            "add_test(t{index} /bin/true)\nset_tests_properties(t{index} PROPERTIES LABELS a)\n"
+        )
     };
     track.write("empty/CTestTestfile.cmake", &(0..TESTS).map(test).collect::<String>());
     track.race(

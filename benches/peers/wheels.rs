@@ -32,7 +32,8 @@ pub fn run(track: &Track) {
             "venv/bin/pip -q download --no-deps --only-binary :all: -d {name} {package}; cd {name}; {COPIES}"
         ));
         let agrees = |(copy, expected): (&str, &str)| {
-            let verdicts = track.shell(&format!("cd {name}; wheel=$(echo {copy}/*.whl); {REFEREE}"));
+            let verdicts =
+                track.shell(&format!("cd {name}; wheel=$(echo {copy}/*.whl); {REFEREE}"));
             verdicts.lines().eq([expected; 2])
         };
         let copies = [("sound", "pass"), ("old-tag", "fail"), ("no-library", "fail")];
