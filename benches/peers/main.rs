@@ -6,6 +6,7 @@ mod slim;
 mod source;
 mod suite;
 mod virtual_gpu;
+mod watch;
 mod wheels;
 
 use race::{Side, Target, Track};
@@ -31,6 +32,7 @@ fn main() {
         ("source", source::run),
         ("suite", suite::run),
         ("virtual-gpu", virtual_gpu::run),
+        ("watch", watch::run),
         ("wheels", wheels::run),
     ];
     for (name, group) in groups {
