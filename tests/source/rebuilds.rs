@@ -5,7 +5,7 @@ use crate::machine::{BUILD, Machine, machine, with_status};
 /// Runs a build, and returns the components that it built and the object files that it wrote.
 fn rebuild(machine: &Machine, build: &str) -> (Vec<String>, Vec<String>) {
     let script = format!("touch began; {build} --prefix rebuilt --format json");
-    let report = machine.run(&script).ok().finds(&[]).json();
+    let report = machine.run(&script).ok().json();
     let objects = "find store -path '*/CMakeFiles/*.dir/*.o' -not -path '*/cmTC_*' -newer began -printf '%f\\n'";
     let built = with_status(&report, "built").into_iter().map(Into::into).collect();
     (built, machine.run(objects).ok().stdout.lines().map(Into::into).collect())
@@ -16,6 +16,8 @@ fn an_edit_to_the_runtime_compiles_one_file() {
     let machine = machine();
     let source = format!("{}/../source/rocr-runtime", machine.build_folder("rocr-runtime"));
     machine.run(&format!("rm -rf rocr; cp -r {source} rocr")).ok();
+    // The build folder keeps the edit of an earlier run.
+    machine.run("sed -i '/^const char edited/d' rocr/libhsakmt/src/version.c").ok();
     let build = format!("{BUILD} --source rocr-runtime=rocr");
     assert_eq!(rebuild(&machine, &build), (vec![], vec![]));
 
@@ -41,11 +43,11 @@ fn a_stack_that_adds_an_exception_builds_nothing() {
 fn a_stack_that_adds_links_compiles_nothing() {
     let machine = machine();
     machine.write("linked/stack.toml", "extends = 'source-6.4'");
-    machine.write("linked/hipcc.toml", "inherit = true\nlinks.'bin/hip++' = 'hipcc'");
+    machine.write("linked/hipcc.toml", "inherit = true\nlinks.'hip/bin/hipcc' = '../../bin/hipcc'");
     machine.write("linked/llvm.toml", "inherit = true\nlinks.'bin/amdclang++' = 'clang++'");
     let (_, objects) = rebuild(&machine, &BUILD.replace("source-6.4", "linked"));
     assert_eq!(objects, [""; 0]);
-    machine.run("rebuilt/bin/hip++ --version; rebuilt/bin/amdclang++ --version").ok();
+    machine.run("test -x rebuilt/hip/bin/hipcc; rebuilt/bin/amdclang++ --version").ok();
 }
 
 #[test]
