@@ -133,3 +133,64 @@ pub fn package_text(bytes: &[u8]) {
     };
     on_disk(name, bytes, |root, _| _ = inspect(root));
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::model::gpu_code::testing::*;
+
+    /// A library with two bundles and their wrappers, made by the host's compiler.
+    fn fat_library(plain: &[u8]) -> Vec<u8> {
+        let folder = tempfile::tempdir().unwrap();
+        let unit = |name: &str| {
+            format!(
+                ".section .hip_fatbin,\"a\"\n.balign 4096\n{name}: .incbin \"{name}\"\n\
+                 .section .hipFatBinSegment,\"aw\"\n.long 0x48495046, 1\n.quad {name}, 0\n"
+            )
+        };
+        let source = (unit("plain") + &unit("packed")).into_bytes();
+        for (name, bytes) in [("plain", plain), ("packed", &compress(plain, 2)), ("fat.s", &source)]
+        {
+            std::fs::write(folder.path().join(name), bytes).unwrap();
+        }
+        let mut cc = std::process::Command::new("cc");
+        cc.args(["-shared", "-s", "-znoexecstack", "fat.s"]).current_dir(&folder);
+        assert!(cc.status().unwrap().success());
+        std::fs::read(folder.path().join("a.out")).unwrap()
+    }
+
+    /// A quick stand-in for the fuzzer. `STAGE_MUTATIONS` makes it a long one.
+    #[test]
+    fn mutated_gpu_code_neither_panics_nor_slims_wrongly() {
+        let (small, large) = (code_object(0x53f, 5, 80), code_object(0x41, 6, 9000));
+        let plain = bundle(&[("gfx1100", &small), ("gfx90a", &small)], 8);
+        let images = offload_binary(2, "amdgcn-amd-amdhsa", "gfx90a", &small);
+        let seeds = [
+            fat_library(&bundle(&[("gfx1100", &large), ("gfx90a", &small)], 8)),
+            compress(&plain, 1),
+            compress(&plain, 3),
+            archive(&[&small, &plain, &images]),
+            kpack(&[("a#0", "gfx90a", 9), ("a#1", "gfx942", 7)]),
+            images,
+            plain,
+        ];
+        let rounds = std::env::var("STAGE_MUTATIONS").map_or(300, |text| text.parse().unwrap());
+        let mut random = fastrand::Rng::with_seed(14);
+        for _ in 0..rounds {
+            // Half of the rounds go to the library.
+            let mut bytes = seeds[random.usize(..seeds.len()) * random.usize(..2)].clone();
+            for _ in 0..random.usize(1..4) {
+                // The headers of an ELF file are at its two ends.
+                let near = random.usize(..bytes.len().min(1800));
+                let at = if random.bool() { near } else { bytes.len() - 1 - near };
+                match random.u8(..4) {
+                    0 => bytes[at] ^= 1 << random.u8(..8),
+                    1 => bytes[at] = random.u8(..),
+                    2 => bytes[at & !7..].iter_mut().take(8).for_each(|byte| *byte = 0xff),
+                    _ => bytes[at & !7..].iter_mut().take(8).for_each(|byte| *byte = 0),
+                }
+            }
+            super::gpu_code(&bytes);
+            super::gpu_slim(&bytes);
+        }
+    }
+}

@@ -99,3 +99,54 @@ fn kept_members<'a>(bundle: &'a Bundle, gpus: &[GpuTarget]) -> Vec<&'a Member> {
     let is_needed = |target: String| needed.iter().any(|entry| entry.target == target);
     bundle.members.iter().filter(|member| member.target().is_none_or(is_needed)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::gpu_code::testing::{bundle, code_object, compress};
+
+    fn slimmed(bytes: &[u8], gpus: &[&str]) -> Result<Vec<u8>> {
+        let folder = tempfile::tempdir().unwrap();
+        let (original, copy) = (folder.path().join("original"), folder.path().join("copy"));
+        std::fs::write(&original, bytes).unwrap();
+        let gpus: Vec<GpuTarget> = gpus.iter().map(|gpu| gpu.parse().unwrap()).collect();
+        slim(&original, &copy, &gpus).map(|()| std::fs::read(copy).unwrap())
+    }
+
+    #[test]
+    fn the_result_is_the_bundle_that_a_build_for_those_gpus_would_give() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let all = ["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100"];
+        for _ in 0..40 {
+            let mut noise = |_| std::iter::repeat_with(|| random.u8(..)).take(700).collect();
+            let codes: [Vec<u8>; 5] = all.map(&mut noise);
+            let whole: Vec<(&str, &[u8])> =
+                all.into_iter().zip(codes.iter().map(|c| &c[..])).collect();
+            let first = random.usize(..4);
+            let (part, gpus) = (&whole[first..first + 2], &all[first..first + 2]);
+            let (plain, expected) = (bundle(&whole, 4096), bundle(part, 4096));
+            assert_eq!(slimmed(&plain, gpus).unwrap(), expected);
+
+            let (version, header) = [(2, 24), (3, 32)][random.usize(..2)];
+            let packed = slimmed(&compress(&plain, version), gpus).unwrap();
+            assert_eq!(zstd::decode_all(&packed[header..]).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bundle_with_nothing_for_a_gpu_keeps_everything() {
+        let code = code_object(0x41, 5, 100);
+        let whole = bundle(&[("gfx1100", &code), ("gfx90a", &code)], 8);
+        assert_eq!(slimmed(&whole, &["gfx1100", "gfx942"]).unwrap(), whole);
+    }
+
+    #[test]
+    fn damage_in_the_kept_code_is_noticed() {
+        let code = code_object(0x41, 5, 300_000);
+        let mut packed = compress(&bundle(&[("gfx90a", &code), ("gfx1100", &code)], 8), 3);
+        let length = packed.len() - 9;
+        packed.truncate(length);
+        packed[8..16].copy_from_slice(&(length as u64).to_le_bytes());
+        assert!(slimmed(&packed, &["gfx1100"]).is_err());
+    }
+}

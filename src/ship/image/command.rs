@@ -28,3 +28,20 @@ impl FromStr for Command {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_executed_and_other_text_goes_to_the_shell() {
+        let words = |text: &str| text.parse::<Command>().map(|command| command.0.join("|"));
+        assert_eq!(words(r#" [ "app", "a b" ] "#).unwrap(), "app|a b");
+        assert_eq!(words("app $HOME").unwrap(), "/bin/sh|-c|app $HOME");
+        assert_eq!(words("[ -e x ] && app").unwrap(), "/bin/sh|-c|[ -e x ] && app");
+        assert_eq!((words("[]").unwrap(), words("").unwrap()), (String::new(), String::new()));
+        for mistake in ["['app']", "[app]", r#"["app",]"#, "[1]"] {
+            assert!(words(mistake).is_err(), "{mistake}");
+        }
+    }
+}
