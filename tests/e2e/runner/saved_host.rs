@@ -84,8 +84,8 @@ fn a_saved_file_survives_windows_and_a_damaged_one_is_named() {
     sandbox.stage("doctor --sysroot root --save runner.json").exits(1);
     let text = sandbox.read("runner.json");
     let verify = |text: &str| {
-        sandbox.write("other.json", text);
-        sandbox.stage("verify home --host other.json")
+        sandbox.write("other.json", text).write("t/share/note", "");
+        sandbox.stage("verify t --host other.json")
     };
     verify(&format!("\u{feff}{text}\r\n")).ok();
     verify(&text[..text.len() / 2]).exits(2).says("other.json: EOF");
