@@ -77,6 +77,7 @@ impl Component<'_> {
         inputs: &Inputs,
     ) -> Result<(Installed, Option<Installed>), Option<Reason>> {
         if let Some(found) = self.find_packages(inputs) {
+            self.context.request.store.keep(&self.raw_name(), key::raw(inputs));
             return found
                 .map(|installed| (installed, None))
                 .map_err(|vacancy| vacancy.reason.map(|reason| *reason));

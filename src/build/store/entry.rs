@@ -87,6 +87,11 @@ impl Store {
         self.area(Area::Installed).join(format!("{name}-{}", key.short()))
     }
 
+    /// Notes that an entry is still of use, without reading it.
+    pub fn keep(&self, name: &Name, key: Digest) {
+        crate::sys::store::touch(&self.entry_folder(name, key));
+    }
+
     /// `None` if there is no such entry, and an error if it is damaged.
     pub fn find(&self, name: &Name, key: Digest) -> Result<Option<Installed>> {
         let folder = self.entry_folder(name, key);

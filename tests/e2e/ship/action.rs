@@ -160,7 +160,8 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
     sandbox.sh("grep -q recent github/artifacts/rocm-build-report/junit.xml");
     let cached =
         sandbox.sh("tar -Ptf $(ls -t github/cache/stage-store* | head -1) | grep record.json");
-    assert_eq!(cached.stdout.lines().count(), 2, "the old core is dropped\n{cached}");
+    // Each of the two components is stored before and after its repairs.
+    assert_eq!(cached.stdout.lines().count(), 4, "the old core is dropped\n{cached}");
 }
 
 #[test]
