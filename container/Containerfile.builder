@@ -11,7 +11,7 @@ RUN set -e; \
     if command -v apt-get >/dev/null; then \
         apt-get update -qq; \
         DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-            bash ca-certificates g++ git patchelf perl pkg-config python3 python3-pip xxd zstd \
+            bash ca-certificates g++ git patchelf perl pkg-config python3 python3-pip python3-yaml xxd zstd \
             libdrm-dev libelf-dev libgl-dev libnuma-dev libzstd-dev zlib1g-dev; \
         if dpkg --compare-versions "$(apt-cache show libcatch2-dev 2>/dev/null | sed -n 's/^Version: //p;T;q')" ge 3.8.1; then \
             DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends libcatch2-dev; \
@@ -20,7 +20,7 @@ RUN set -e; \
     else \
         dnf install -y --setopt=install_weak_deps=False \
             bash ca-certificates gcc-c++ git perl-interpreter pkgconf-pkg-config python3 \
-            python3-pip vim-common zstd \
+            python3-pip python3-pyyaml vim-common zstd \
             libdrm-devel elfutils-libelf-devel mesa-libGL-devel numactl-devel libzstd-devel zlib-devel; \
         dnf clean all; \
     fi
