@@ -124,9 +124,14 @@ impl Base {
 
     /// Something of `need` that a build may want and this tree does not have.
     fn lacks(&self, view: &Listing, need: &Recipe, named: &[&Path]) -> Option<String> {
+        // A glob does not follow the links by which LLVM's own folder appears at the top.
+        let tops = || llvm_folders().chain([Path::new("")]);
+        let matches = |wanted: &Pattern, path: &Path| {
+            tops().any(|top| path.strip_prefix(top).is_ok_and(|rest| wanted.matches(rest)))
+        };
         let is_there = |wanted: &Pattern| {
             view.has(wanted.to_string().as_ref())
-                || view.entries().any(|entry| wanted.matches(&entry.path))
+                || view.entries().any(|entry| matches(wanted, &entry.path))
         };
         let is_build_only = |path: &&&Path| Pattern::any(&need.build_only, path) && !view.has(path);
         let was_staged = self.components.iter().any(|own| own.name == need.name.as_str());
@@ -140,9 +145,7 @@ impl Base {
     /// Recipes expect LLVM at the top of their needs, and AMD keeps it in a folder of its own.
     fn as_one_prefix(&self) -> Listing {
         let mut view = self.listing.clone();
-        for bin in &FACTS.places.clang {
-            view.link_missing(paths::parent(bin), Path::new(""));
-        }
+        llvm_folders().for_each(|folder| view.link_missing(folder, Path::new("")));
         view
     }
 
@@ -208,6 +211,10 @@ impl Base {
         }
         findings.sort_by_key(|finding| finding.severity);
     }
+}
+
+fn llvm_folders() -> impl Iterator<Item = &'static Path> {
+    FACTS.places.clang.iter().map(|bin| paths::parent(bin))
 }
 
 fn replace(mut listing: Listing, new: &[Part<'_, '_>]) -> Vec<Entry> {

@@ -78,7 +78,9 @@ fn amds_layouts_are_taken_as_a_folder_an_archive_or_packages_and_never_written_t
 fn the_tree_stands_in_for_needs_also_where_llvm_has_a_folder_of_its_own() {
     let s = built_and_edited();
     s.sh("mkdir -p amd/lib; cp -a staging amd/lib/llvm; rm -r amd/lib/llvm/{share,bin/app}");
-    s.build("--only app --onto amd --prefix new").ok().statuses("app=built").finds(&[]);
+    s.write("stack/base.toml", s.read("stack/base.toml").replace("libbase.so", "cmake/*/base-*"));
+    let built = s.build("--only app --onto amd --prefix new").ok().never_says("lacks");
+    built.statuses("app=built").finds(&[]);
     // The old base answers 42; the edited source was not built.
     s.cmd("new/bin/app").ok();
     assert!(!s.path("new/lib/libbase.so").exists());
