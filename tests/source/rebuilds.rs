@@ -23,10 +23,8 @@ fn an_edit_to_the_runtime_compiles_one_file() {
 
     let edit = r#"echo "const char edited[] = \"$(date +%s%N)\";" >> rocr/libhsakmt/src/version.c"#;
     machine.run(edit).ok();
-    let (built, mut objects) = rebuild(&machine, &build);
+    let (built, objects) = rebuild(&machine, &build);
     assert!(built.contains(&"rocr-runtime".into()), "{built:?}");
-    // Upstream's rules may extract the GPU shaders again, and this file includes them.
-    objects.retain(|name| name != "amd_gpu_agent.cpp.o");
     assert_eq!(objects, ["version.c.o"]);
 }
 
