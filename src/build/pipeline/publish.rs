@@ -77,7 +77,7 @@ fn inputs(request: &Request) -> Vec<(&'static str, PathBuf)> {
     all.filter_map(|(what, path)| Some((what, files::real_path(&path).ok()?))).collect()
 }
 
-/// The store's note of what it last published at `prefix`.
+/// The store's note of what it last published at `prefix`: hashes of its contents and its stamps.
 fn record(request: &Request, prefix: &Path) -> PathBuf {
     let name = format!("prefix-{}", Digest::of(paths::bytes(prefix)).short());
     request.store.area(Area::Records).join(name)
@@ -85,17 +85,20 @@ fn record(request: &Request, prefix: &Path) -> PathBuf {
 
 /// `finished` is in the order of the context's recipes.
 pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> Result<Publication> {
-    let (merged, mut manifest) = match assemble(context, finished) {
+    let (merged, manifest) = match assemble(context, finished) {
         Ok(assembled) => assembled,
         Err(conflict) => return Ok(Publication::Conflict(conflict)),
     };
-    let intent = Digest::of_value(&(&manifest, context.request.stack.rpath));
+    let intent = Digest::of_value(&(&manifest, context.request.stack.rpath)).to_string();
     let record = record(context.request, prefix);
 
     let waiting = || (context.progress)(Event::Warning("waiting for another run on this prefix"));
     let replacement = Replacement::begin(prefix, waiting)?;
-    let was = files::read_text(&record, 100).ok();
-    if was.is_some() && was == fingerprint(intent, prefix).ok() {
+    let was = files::read_text(&record, 200).unwrap_or_default();
+    let is_intact =
+        |(_, stamps): &(&str, &str)| fingerprint(prefix).is_ok_and(|now| now == *stamps);
+    let old_intent = was.split_once(' ').filter(is_intact).map(|(intent, _)| intent);
+    if old_intent == Some(&intent) {
         store::touch(&record);
         let findings = inspect(context, prefix)?;
         // The host may have changed. An unchanged tree that now fails is rejected like a new one.
@@ -105,12 +108,19 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     }
 
     let folder = replacement.folder();
-    prefix::write_tree(
-        folder,
-        &merged.iter().map(|(root, entry)| (*root, entry)).collect::<Vec<(&Path, &Entry)>>(),
-    )?;
-    write_manifest(&manifest, folder)?;
-    let findings = inspect_and_repair(context, folder, &mut manifest)?;
+    let entries: Vec<(&Path, &Entry)> = merged.iter().map(|(root, entry)| (*root, entry)).collect();
+    let write = |old_files: &[Entry]| {
+        files::remove(folder)?;
+        prefix::write_successor(folder, &entries, prefix, old_files)?;
+        write_manifest(&manifest, folder)?;
+        inspect_and_repair(context, folder, &manifest)
+    };
+    let old = old_intent.and_then(|_| Manifest::read(prefix).ok()?).unwrap_or_default();
+    let mut findings = write(&old.files)?;
+    // A rejected tree stays beside the old one, so the two must share no file.
+    if report::fails(&findings, false) && !old.files.is_empty() {
+        findings = write(&[])?;
+    }
     process::check_interrupt()?;
     swap::mark(folder);
     clear_rejected(context, prefix)?;
@@ -123,8 +133,10 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     check_prefix(context.request, prefix)?;
     keep_added_files(context, prefix)?;
     replacement.publish()?;
-    _ = fingerprint(intent, prefix)
-        .and_then(|hash| files::replace(&record, hash.as_bytes(), 0o644));
+    // Removing the old tree changes the stamps of the files that the new one took from it.
+    _ = files::remove(folder)
+        .and_then(|()| fingerprint(prefix))
+        .and_then(|stamps| files::replace(&record, format!("{intent} {stamps}").as_bytes(), 0o644));
     Ok(Publication::Published(findings))
 }
 
@@ -164,7 +176,7 @@ fn inspect(context: &Context<'_>, folder: &Path) -> Result<Vec<Finding>> {
 fn inspect_and_repair(
     context: &Context<'_>,
     folder: &Path,
-    manifest: &mut Manifest,
+    manifest: &Manifest,
 ) -> Result<Vec<Finding>> {
     let findings = inspect(context, folder)?;
     if !report::fails(&findings, true) {
@@ -179,7 +191,7 @@ fn inspect_and_repair(
     if changes.is_empty() {
         return Ok(findings);
     }
-    fix::apply_recorded(folder, &changes, manifest, &|| context.patchelf.get())?;
+    fix::apply_recorded(folder, &changes, &mut manifest.clone(), &|| context.patchelf.get())?;
     for change in &changes {
         let note = format!("repaired {}: {}", show(&change.path), change.describe());
         (context.progress)(Event::Note(&note));
@@ -187,13 +199,13 @@ fn inspect_and_repair(
     inspect(context, folder)
 }
 
-/// A hash of the expected contents and of every file's `stat`. If it is unchanged, so is the tree.
-fn fingerprint(intent: Digest, prefix: &Path) -> Result<String> {
+/// A hash of every file's `stat`. If it is unchanged, so is the tree.
+fn fingerprint(prefix: &Path) -> Result<String> {
     let stamp = |(path, _): &(PathBuf, _)| {
         Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
     };
     let stamps = walk::walk_all(prefix)?.par_iter().map(stamp).collect::<Result<Vec<_>>>()?;
-    Ok(Digest::of([intent.as_ref(), stamps.as_flattened()].concat()).to_string())
+    Ok(Digest::of(stamps.as_flattened()).to_string())
 }
 
 /// Moves aside what someone has added to a tree that is about to be removed.

@@ -6,4 +6,4 @@ mod write;
 
 pub use claim::{Added, check_replaceable, has_manifest, place_for_rejected, rejected_trees};
 pub use merge::{Part, merge, move_into};
-pub use write::{retain, select, write_tree};
+pub use write::{retain, select, write_successor, write_tree};

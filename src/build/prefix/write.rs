@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::format::listing::{Content, Entry};
@@ -11,6 +11,18 @@ use crate::sys::{Result, files, paths, process, walk};
 
 /// Copies each entry from its root into the new folder `folder`. Nothing is hard-linked.
 pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
+    write_successor(folder, entries, Path::new(""), &[])
+}
+
+/// As [`write_tree`], but hard-links the files that the tree `old` holds already, by `old_files`.
+pub fn write_successor(
+    folder: &Path,
+    entries: &[(&Path, &Entry)],
+    old: &Path,
+    old_files: &[Entry],
+) -> Result<()> {
+    let had: HashMap<&Path, &Content> =
+        old_files.iter().map(|entry| (entry.path.as_path(), &entry.content)).collect();
     let mut folders = BTreeSet::from([Path::new("")]);
     for (_, entry) in entries {
         let own = entry.path.ancestors().skip(usize::from(entry.content != Content::Folder));
@@ -19,8 +31,10 @@ pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
     folders.iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
     entries.par_iter().with_max_len(8).try_for_each(|(root, Entry { path, content, .. })| {
         process::check_interrupt()?;
+        let link = || std::fs::hard_link(old.join(path), folder.join(path));
         match content {
             Content::Folder => Ok(()),
+            Content::File { .. } if had.get(&**path) == Some(&content) && link().is_ok() => Ok(()),
             Content::File { mode, .. } => {
                 files::copy(&root.join(path), &folder.join(path), mode.bits())
             }

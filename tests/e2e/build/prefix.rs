@@ -50,6 +50,20 @@ fn the_manifest_rule_sees_every_change_and_a_build_undoes_it() {
 }
 
 #[test]
+fn a_new_tree_takes_over_unchanged_files_and_a_rejected_one_shares_none() {
+    let s = with_app();
+    let inode = |tree: &str| s.script(&format!("stat -c '%i %h' {tree}/bin/app")).ok().stdout;
+    let first = inode("staging");
+    for note in ["1", "2"] {
+        s.write("src/app/share/note", note).build("").ok();
+        assert_eq!((inode("staging"), s.read("staging/share/note")), (first.clone(), note.into()));
+    }
+    s.link("src/app/lib/dangling", "absent").build("").exits(1);
+    assert_eq!(inode("staging"), first);
+    assert_ne!(inode("staging.rejected"), first);
+}
+
+#[test]
 fn fix_undoes_an_artifact_upload_and_keeps_the_manifest_true() {
     let s = with_app();
     s.sh("cp -rL --no-preserve=mode staging uploaded");
