@@ -8,18 +8,20 @@ mod calls;
 mod filter;
 mod processes;
 
-use std::io::Read;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::thread::gettid;
 
 use super::process::Group;
 use super::{Error, Result};
 pub use calls::Access;
+use calls::Call;
 use filter::Listener;
 pub use processes::{Exec, Observer};
 use processes::{PURGE_EVERY, Processes};
@@ -56,13 +58,13 @@ pub fn run<T>(
 ) -> Result<Watched<Result<T>>> {
     let (send_listener, listener) = mpsc::channel();
     let (send_group, group) = mpsc::channel();
-    let (mut is_over, end) = std::io::pipe()?;
-    let stop = is_over.try_clone()?;
+    let (end, ending) = mpsc::channel::<()>();
+    let last_caller = &AtomicI32::new(0);
     std::thread::scope(|scope| {
         let end = end;
         let watcher = std::thread::Builder::new().spawn_scoped(scope, move || {
             let listener = listener.recv().ok()?;
-            observe(listener, &stop, observer)
+            observe(listener, last_caller, observer)
         })?;
         // The child inherits this thread's filter, and its death signal is tied to this thread.
         std::thread::Builder::new().spawn_scoped(scope, move || {
@@ -71,7 +73,11 @@ pub fn run<T>(
                 Group::spawn(command)
             });
             _ = send_group.send(started);
-            _ = is_over.read_to_end(&mut Vec::new());
+            while ending.recv_timeout(PURGE_EVERY) == Err(RecvTimeoutError::Timeout) {
+                wake_watcher();
+            }
+            last_caller.store(gettid().as_raw_nonzero().get(), Ordering::SeqCst);
+            wake_watcher();
         })?;
         let result = group.recv().map_err(Error::of).and_then(|group| wait(group?));
         drop(end);
@@ -80,39 +86,50 @@ pub fn run<T>(
     })
 }
 
+/// The watcher waits for calls alone, since a `poll` before each would cost a sixth more.
+fn wake_watcher() {
+    _ = rustix::io::retry_on_intr(|| rustix::fs::access("/", rustix::fs::Access::EXISTS));
+}
+
+/// Notes calls until one comes from the thread `last_caller`, and then for a moment more.
 /// Returns the listener if it still has processes.
-fn observe(listener: Listener, stop: &impl AsFd, observer: &mut impl Observer) -> Option<OwnedFd> {
+fn observe(
+    listener: Listener,
+    last_caller: &AtomicI32,
+    observer: &mut impl Observer,
+) -> Option<OwnedFd> {
     let mut processes = Processes::new(observer);
-    let mut stopped: Option<Instant> = None;
-    while stopped.is_none_or(|at| at.elapsed() < LINGERING) {
-        let mut waits = [PollFd::new(&listener.0, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
-        let (count, patience) = if stopped.is_some() { (1, LINGERING) } else { (2, PURGE_EVERY) };
-        _ = poll(&mut waits[..count], Timespec::try_from(patience).ok().as_ref());
-        processes.purge();
-        if waits[0].revents().contains(PollFlags::IN) {
-            listener.answer(|call| processes.note(call));
-        } else if waits[0].revents().contains(PollFlags::HUP) {
+    let mut is_over = false;
+    while !is_over {
+        listener.answer(|call| {
+            is_over = call.thread != 0 && call.thread == last_caller.load(Ordering::SeqCst);
+            processes.note(call);
+        });
+    }
+    let stopped = Instant::now();
+    while stopped.elapsed() < LINGERING {
+        if !answer_within(&listener, Some(LINGERING), |call| processes.note(call)) {
             return None;
-        }
-        if !waits[1].revents().is_empty() {
-            stopped = Some(Instant::now());
         }
     }
     Some(listener.0)
 }
 
+/// Answers one call, if it comes in time. False once no process is left under the filter.
+fn answer_within(listener: &Listener, time: Option<Duration>, note: impl FnOnce(&Call)) -> bool {
+    let mut waits = [PollFd::new(&listener.0, PollFlags::IN)];
+    _ = poll(&mut waits, time.and_then(|time| Timespec::try_from(time).ok()).as_ref());
+    let events = waits[0].revents();
+    if events.contains(PollFlags::IN) {
+        listener.answer(note);
+    }
+    events.is_empty() || events.contains(PollFlags::IN)
+}
+
 /// Lets every call pass, until the last process under the filter has ended.
 pub fn serve(listener: OwnedFd) {
     let listener = Listener(listener);
-    loop {
-        let mut waits = [PollFd::new(&listener.0, PollFlags::IN)];
-        _ = poll(&mut waits, None);
-        match waits[0].revents() {
-            events if events.contains(PollFlags::IN) => listener.answer(|_| ()),
-            events if events.is_empty() => {}
-            _ => return,
-        }
-    }
+    while answer_within(&listener, None, |_| ()) {}
 }
 
 /// Whether a path is one of the kernel's views, and so no file of the host.

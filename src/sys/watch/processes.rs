@@ -76,7 +76,7 @@ impl<'a, O: Observer> Processes<'a, O> {
         Self { observer, by_id, threads, has_begun: false, purged: Instant::now(), path: vec![] }
     }
 
-    pub fn purge(&mut self) {
+    fn purge(&mut self) {
         if self.purged.elapsed() >= PURGE_EVERY {
             let is_alive =
                 |id: &i32| Pid::from_raw(*id).is_some_and(|id| test_kill_process(id).is_ok());
@@ -107,6 +107,7 @@ impl<'a, O: Observer> Processes<'a, O> {
     }
 
     pub fn note(&mut self, call: &Call) {
+        self.purge();
         let Some(process) = self.identify(call.thread).and_then(|id| self.by_id.get_mut(&id))
         else {
             return;

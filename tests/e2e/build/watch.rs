@@ -50,6 +50,22 @@ fn reading_the_hosts_rocm_fails_in_every_step_and_names_the_reader() {
 }
 
 #[test]
+fn a_sub_build_that_searches_the_hosts_rocm_is_refused() {
+    let s = with_decoy();
+    s.write("opt/rocm/lib/cmake/hsakmt/hsakmt-config.cmake", "");
+    let add = "ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub INSTALL_COMMAND \"\")";
+    s.project("a", "", &format!("include(ExternalProject)\n{add}"));
+    for (search, complaint) in [
+        ("find_package(hsakmt REQUIRED PATHS /opt/rocm)", "Could not find a package configuration"),
+        ("include(/opt/rocm/lib/cmake/hsakmt/hsakmt-config.cmake)", "config.cmake, read by cmake"),
+    ] {
+        let start = "cmake_minimum_required(VERSION 3.20)\nproject(sub NONE)";
+        s.write("src/a/sub/CMakeLists.txt", format!("{start}\n{search}"));
+        beside_decoy(&s, "").exits(1).says(complaint);
+    }
+}
+
+#[test]
 fn a_static_program_is_seen_by_an_ordinary_user_and_a_look_at_rocm_is_allowed() {
     let s = with_decoy();
     running(
