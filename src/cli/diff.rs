@@ -1,9 +1,9 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use indicatif::HumanBytes;
 
+use super::flags::SummaryFormat;
 use super::{Exit, Outcome, output};
 use crate::format::report::{self, Palette, Severity, markdown_text, plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
@@ -27,15 +27,8 @@ pub struct Args {
     #[arg(long)]
     all: bool,
     /// How to print the result
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
+    #[arg(long, value_enum, default_value_t = SummaryFormat::Text)]
+    format: SummaryFormat,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -43,9 +36,9 @@ pub fn run(args: Args) -> Outcome {
     let most = if args.all { usize::MAX } else { SHOWN };
     let subject = format!("{} to {}", show(&args.old), show(&args.new));
     output::print(match args.format {
-        Format::Text => text(&diff, &subject, most, output::palette()),
-        Format::Json => report::json(&diff),
-        Format::Markdown => markdown(&diff, &subject, most),
+        SummaryFormat::Text => text(&diff, &subject, most, output::palette()),
+        SummaryFormat::Json => report::json(&diff),
+        SummaryFormat::Markdown => markdown(&diff, &subject, most),
     })?;
     Ok(Exit::fault_if(!diff.components.is_empty()))
 }

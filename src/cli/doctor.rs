@@ -1,8 +1,6 @@
 use std::path::PathBuf;
 
-use clap::ValueEnum;
-
-use super::flags::HomeFlag;
+use super::flags::{HomeFlag, SummaryFormat};
 use super::{Exit, Outcome, output};
 use crate::format::json;
 use crate::format::report::{self, markdown_text};
@@ -36,15 +34,8 @@ pub struct Args {
     #[command(flatten)]
     home: HomeFlag,
     /// How to print the result
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
+    #[arg(long, value_enum, default_value_t = SummaryFormat::Text)]
+    format: SummaryFormat,
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -63,12 +54,12 @@ pub fn run(args: Args) -> Outcome {
 
     let subject = args.sysroot.map_or("this machine".into(), show);
     output::print(match args.format {
-        Format::Json => report::json(&result),
-        Format::Text => {
+        SummaryFormat::Json => report::json(&result),
+        SummaryFormat::Text => {
             let checks: String = result.checks.iter().map(line).collect();
             checks + "\n" + &report::text(&result.findings, &subject, output::palette())
         }
-        Format::Markdown => {
+        SummaryFormat::Markdown => {
             let rows: String = result.checks.iter().map(row).collect();
             let findings = report::markdown(&result.findings, &format!("stage doctor, {subject}"));
             format!("{findings}\n| Check | Status | Seen |\n|---|---|---|\n{rows}")

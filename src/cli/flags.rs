@@ -16,6 +16,14 @@ pub enum Format {
     Json,
 }
 
+/// For a result that also suits a job's summary page.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum SummaryFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
 #[derive(Args)]
 pub struct FormatFlag {
     /// How to print the result

@@ -71,7 +71,7 @@ enum Command {
     Completions(manual::Completions),
     Man(manual::Page),
     #[command(name = driver::SUBCOMMAND, hide = true)]
-    Driver(driver::Order),
+    Driver(driver::Args),
 }
 
 /// How a command that did its job ends.
@@ -105,7 +105,7 @@ pub fn main() -> ExitCode {
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::page(args),
-        Command::Driver(order) => driver::run(order).map(|passed| Exit::fault_if(!passed)),
+        Command::Driver(args) => driver::run(args).map(|passed| Exit::fault_if(!passed)),
         Command::Verify(args) => verify::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Resolve(args) => resolve::run(args),

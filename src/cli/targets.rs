@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 
+use super::flags::SummaryFormat;
 use super::{Exit, Outcome, output};
 use crate::format::report::{self, markdown_text};
 use crate::model::gpu_code::Fit;
@@ -25,24 +26,17 @@ pub struct Args {
     #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',')]
     gpu: Vec<GpuTarget>,
     /// How to print the result
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Markdown,
+    #[arg(long, value_enum, default_value_t = SummaryFormat::Text)]
+    format: SummaryFormat,
 }
 
 pub fn run(args: Args) -> Outcome {
     let table = table::table(&args.prefix, &args.gpu)?;
     let notes = notes(&table, &show(&args.prefix));
     output::print(match args.format {
-        Format::Json => report::json(&table),
-        Format::Text => text(&rows(&table)) + &notes.join("\n") + "\n",
-        Format::Markdown => {
+        SummaryFormat::Json => report::json(&table),
+        SummaryFormat::Text => text(&rows(&table)) + &notes.join("\n") + "\n",
+        SummaryFormat::Markdown => {
             let notes: Vec<String> = notes.iter().map(|note| markdown_text(note)).collect();
             markdown(&rows(&table)) + &notes.join("\n\n") + "\n"
         }

@@ -18,7 +18,7 @@ pub const SUBCOMMAND: &str = "cmake-step";
 pub(super) const STAGE: &str = "/proc/self/exe";
 
 #[derive(clap::Args)]
-pub struct Order {
+pub struct Args {
     workspace: PathBuf,
     source: PathBuf,
     /// Build this; without it, only configure.
@@ -50,31 +50,31 @@ pub(super) fn server() -> Invocation {
 }
 
 /// Whether the step succeeded.
-pub fn run(order: Order) -> Result<bool> {
-    if order.serve {
+pub fn run(args: Args) -> Result<bool> {
+    if args.serve {
         watch::serve(std::io::stdin().as_fd().try_clone_to_owned()?);
         return Ok(true);
     }
     end_with_parent()?;
-    let mut config = cmake::Config::new(&order.source);
+    let mut config = cmake::Config::new(&args.source);
     config
         .target(&triple())
         .host(&triple())
         .profile("Release")
         .generator("Ninja")
-        .out_dir(&order.workspace);
+        .out_dir(&args.workspace);
     let mut compiler = cc::Build::new();
     compiler.cargo_warnings(false).out_dir(environment::temporary());
     config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
-    for (name, value) in order.defines.iter().filter_map(|define| paths::split_assignment(define)) {
+    for (name, value) in args.defines.iter().filter_map(|define| paths::split_assignment(define)) {
         config.define(name, value);
     }
-    match &order.target {
+    match &args.target {
         Some(target) => config
             .always_configure(false)
             .build_target(target)
             .build_arg("-j")
-            .build_arg(order.jobs.to_string()),
+            .build_arg(args.jobs.to_string()),
         // The crate always goes on to build; this has Ninja do nothing.
         None => config.no_build_target(true).build_arg("--version"),
     };

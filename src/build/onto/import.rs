@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
-use crate::build::source::{Unpacked, package};
-use crate::build::store::Installed;
-use crate::build::store::Provenance;
+use crate::build::source::{Unpacked, merge, package};
+use crate::build::store::{Installed, Provenance, host_files};
 use crate::format::digest::Digest;
 use crate::format::fetch::{Index, Purpose};
 use crate::format::listing::{self, Origin, OriginKind};
@@ -15,9 +14,8 @@ use crate::model::elf::Arch;
 use crate::model::manifest::Manifest;
 use crate::model::rocm;
 use crate::model::tree::Tree;
-use crate::sys::paths::{self, show};
 use crate::sys::store::Store;
-use crate::sys::{Error, Result, files, parallel};
+use crate::sys::{Error, Result, files, parallel, paths};
 
 /// Raised when a release imports other bytes from the same files.
 const METHOD: u32 = 1;
@@ -40,7 +38,7 @@ impl Piece {
             for path in if are_packages { inside } else { vec![path] } {
                 all.push(match path.is_dir() {
                     true => Self::Folder(Index::scan(store, &path, &[], Purpose::Package)?),
-                    false => Self::Archive(path.clone(), Digest::of_file(&path)?),
+                    false => Self::Archive(path.clone(), host_files::digest(store, &path)?),
                 });
             }
         }
@@ -112,19 +110,9 @@ pub fn import(
 ) -> Result<Installed> {
     let scratch = store.scratch()?;
     let tree = scratch.join("tree");
-    let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
     let unpack = |index: usize, piece: &Piece| piece.unpack(scratch.join(index.to_string()));
-    for unpacked in parallel::try_map(pieces, parallel::processors(), unpack)? {
-        if let Some(clash) = prefix::move_into(&unpacked.root, &tree)? {
-            let (name, path) =
-                (&unpacked.origin.name, show(clash.strip_prefix(&tree).unwrap_or(&clash)));
-            return Err(Error::new(format!(
-                "--onto: {name} and an earlier file hold different things at {path}"
-            )));
-        }
-        origins.push(unpacked.origin);
-        old_roots.extend(unpacked.old_roots);
-    }
+    let all = parallel::try_map(pieces, parallel::processors(), unpack)?;
+    let (origins, old_roots) = merge(all, &tree, |cause| Error::new(cause).context("--onto"))?;
     if files::list(&tree).is_empty() {
         return Err(Error::new("--onto: the tree holds no files"));
     }

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::build::prefix;
 use crate::build::recipe::Recipe;
 use crate::build::source::{self, Pinned};
 use crate::build::store::Installed;
@@ -32,22 +31,7 @@ pub fn unpack(
     })?;
     let all = source::keep_needed(packages, all, &recipe.exclude, policy)?;
     files::make_folder(tree)?;
-    let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
-    for unpacked in all {
-        if let Some(clash) = prefix::move_into(&unpacked.root, tree)? {
-            let path = show(clash.strip_prefix(tree).unwrap_or(&clash));
-            let message = format!(
-                "{} and an earlier package hold different things at {path}",
-                unpacked.origin.name
-            );
-            return Err(Error::fault(message).help("narrow one with `include`"));
-        }
-        origins.push(unpacked.origin);
-        old_roots.extend(unpacked.old_roots);
-    }
-    old_roots.sort();
-    old_roots.dedup();
-    Ok((origins, old_roots))
+    source::merge(all, tree, |cause| Error::fault(cause).help("narrow one with `include`"))
 }
 
 pub fn check_provides(recipe: &Recipe, installed: &Installed) -> Result<()> {

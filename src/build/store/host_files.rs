@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
+use crate::sys::Result;
 use crate::sys::files::{self, Stamp};
 use crate::sys::store::{self, Area, Store};
 
@@ -73,6 +74,15 @@ pub fn read(
         _ = files::replace(&memo_file, &all.concat(), 0o644);
     }
     found.into_iter().map(|one| one.map(|(content, _)| content)).collect()
+}
+
+/// The hash of one file, which is no link.
+pub fn digest(store: &Store, file: &Path) -> Result<Digest> {
+    match read(store, &[file], None).pop().flatten() {
+        Some(Content::File { sha256, .. }) => Ok(sha256),
+        // This names the cause.
+        _ => Digest::of_file(file),
+    }
 }
 
 /// Those of `entries` that this host does not have as they were, with what it has instead.
