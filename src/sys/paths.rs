@@ -92,7 +92,7 @@ fn escape(name: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
     // No early exit, so that it is vectorised.
     let is_plain = |text: &&str| {
         text.bytes()
-            .fold(true, |so_far, byte| so_far & (b' '..=b'~').contains(&byte) & (byte != b'\\'))
+            .fold(true, |so_far, byte| so_far & matches!(byte, b' '..=b'~') & (byte != b'\\'))
     };
     if let Some(text) = name.to_str().filter(is_plain) {
         return text.into();

@@ -48,15 +48,17 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
     };
     let ordinary = files.iter().filter(|_| !host.is_live()).filter_map(own_folder);
     let loader = Loader::new(View::new(host, None, ordinary.collect()));
-    let one =
-        |file: &PathBuf| resolve_one(file, &loader).map_err(|error| error.context(show(file)));
+    let here = std::env::current_dir().unwrap_or_default();
+    let one = |file: &PathBuf| {
+        resolve_one(file, &here, &loader).map_err(|error| error.context(show(file)))
+    };
     files.iter().map(one).collect()
 }
 
-fn resolve_one(file: &Path, loader: &Loader<'_>) -> Result<Resolution> {
+fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resolution> {
     let read_targets = || gpu_code::read(file, Depth::Tables).map(|code| code.targets());
     let (libraries, gpu_targets) =
-        match Process::start(loader, &std::path::absolute(file)?, Start::Main) {
+        match Process::start(loader, &std::path::absolute(here.join(file))?, Start::Main) {
             Ok(process) if process.objects[0].elf().has_gpu_code => {
                 (libraries(&process), read_targets().map_err(Error::of)?)
             }

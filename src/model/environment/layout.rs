@@ -1,5 +1,6 @@
 //! Where things are in a tree, found by a few look-ups: a scan would delay each program's start.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::model::rocm::{FACTS, Redirect};
@@ -21,7 +22,8 @@ impl Layout {
     pub fn existing<'a>(&self, folders: &'a [PathBuf]) -> Vec<&'a Path> {
         let mut seen = Vec::new();
         let is_new = |folder: &&Path| {
-            let Ok(real) = self.root.join(folder).canonicalize() else { return false };
+            let Ok(real) = self.root.join(folder).metadata() else { return false };
+            let real = (real.dev(), real.ino());
             let is_new = !seen.contains(&real);
             seen.push(real);
             is_new
