@@ -6,7 +6,6 @@ mod slim;
 mod source;
 mod suite;
 mod virtual_gpu;
-mod watch;
 mod wheels;
 
 use race::{Side, Target, Track};
@@ -29,10 +28,10 @@ fn main() {
         ("ship", ship),
         ("diff", diff::run),
         ("slim", slim::run),
-        ("source", source::run),
+        ("source-cold", source::cold),
+        ("source-edit", source::edit),
         ("suite", suite::run),
         ("virtual-gpu", virtual_gpu::run),
-        ("watch", watch::run),
         ("wheels", wheels::run),
     ];
     for (name, group) in groups {
@@ -77,6 +76,14 @@ fn build(track: &Track) {
         Side::words("stage build"),
         "`stage verify`",
         Side::words("stage verify"),
+        Target::Seconds(0.1),
+    );
+    track.race(
+        "Nothing to do, with a CMake component",
+        21,
+        Side::words("stage build gtest --prefix gtest-prefix"),
+        "`stage verify`",
+        Side::words("stage verify gtest-prefix"),
         Target::Seconds(0.1),
     );
 

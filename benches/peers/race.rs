@@ -9,7 +9,7 @@ pub struct Track(tempfile::TempDir);
 pub struct Side {
     words: Vec<String>,
     /// Run before each turn, and not timed.
-    preparation: &'static str,
+    preparation: String,
     tolerated_code: i32,
 }
 
@@ -25,7 +25,7 @@ impl Side {
     pub fn words(line: &str) -> Self {
         Self {
             words: line.split_whitespace().map(Into::into).collect(),
-            preparation: "",
+            preparation: String::new(),
             tolerated_code: 0,
         }
     }
@@ -36,8 +36,8 @@ impl Side {
         this
     }
 
-    pub fn after(self, preparation: &'static str) -> Self {
-        Self { preparation, ..self }
+    pub fn after(self, preparation: &str) -> Self {
+        Self { preparation: preparation.into(), ..self }
     }
 
     pub fn or_exit(self, tolerated_code: i32) -> Self {
@@ -113,19 +113,38 @@ impl Track {
             own.sort_by(f64::total_cmp);
             own[turns / 2]
         });
-        let (target, is_met) = match target {
-            Target::Ratio(most) => (format!("ratio {most} or less"), ours <= peer * most),
-            Target::Seconds(most) => (format!("under {}", time(most)), ours < most),
-            Target::SecondsMore(most) => (format!("adds under {}", time(most)), ours - peer < most),
-        };
-        println!(
-            "| {name} | {} | {peer_name} | {} | {:.2} | {target} | {} |",
-            time(ours),
-            time(peer),
-            ours / peer,
-            verdict(is_met)
-        );
+        print_row(name, ours, peer_name, peer, target);
     }
+
+    /// Runs the scripts at the same time. Returns the CPU seconds of each, with all that it starts.
+    pub fn cpu_times<const N: usize>(&self, scripts: [&str; N]) -> [f64; N] {
+        let run = |index: usize| {
+            self.write(&format!("{index}.sh"), scripts[index]);
+            let times = self.shell(&format!(
+                "/usr/bin/time -o {index}.time -f '%U %S' bash -e {index}.sh >&2; cat {index}.time"
+            ));
+            times.split_whitespace().map(|time| time.parse::<f64>().expect("seconds")).sum()
+        };
+        std::thread::scope(|scope| {
+            let all = std::array::from_fn(|index| scope.spawn(move || run(index)));
+            all.map(|thread| thread.join().expect("the script passes"))
+        })
+    }
+}
+
+pub fn print_row(name: &str, ours: f64, peer_name: &str, peer: f64, target: Target) {
+    let (target, is_met) = match target {
+        Target::Ratio(most) => (format!("ratio {most} or less"), ours <= peer * most),
+        Target::Seconds(most) => (format!("under {}", time(most)), ours < most),
+        Target::SecondsMore(most) => (format!("adds under {}", time(most)), ours - peer < most),
+    };
+    println!(
+        "| {name} | {} | {peer_name} | {} | {:.2} | {target} | {} |",
+        time(ours),
+        time(peer),
+        ours / peer,
+        verdict(is_met)
+    );
 }
 
 fn time(seconds: f64) -> String {

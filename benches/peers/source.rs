@@ -1,16 +1,16 @@
 //! Real rocr-runtime, built by `stage` and by the same commands typed by hand.
 //!
-//! The rest of `source-6.4` is built first, into a store that is kept between runs. The hand's
-//! side works on copies of stage's build folders, mounted at the same paths.
+//! The rest of `source-6.4` is built first, into a store that is kept between runs.
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use crate::race::{self, Track};
+use crate::race::{self, Side, Target, Track};
 
 const STORE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/source-store");
-const EDITS: usize = 5;
+const EDIT: &str = "date +'const char edit%N[1];' >>";
+const EDITED: &str = "libhsakmt/src/version.c";
 
 /// A component's folder in the store, and the script that `stage plan` gives for it.
 struct Planned {
@@ -18,12 +18,12 @@ struct Planned {
     script: String,
 }
 
-fn stage(command: &str, flags: &str) -> String {
-    format!("stage {command} source-6.4 --cache-dir '{STORE}' {flags}")
+fn stage(command: &str, store: &str, flags: &str) -> String {
+    format!("stage {command} source-6.4 --cache-dir '{store}' {flags}")
 }
 
-fn plan(track: &Track, component: &str, flags: &str) -> Planned {
-    let text = track.shell(&stage("plan --format json", flags));
+fn plan(track: &Track, store: &str, component: &str) -> Planned {
+    let text = track.shell(&stage("plan", store, "--format json -j 1"));
     let plan: Value = serde_json::from_str(&text).expect("a plan");
     let mut all = plan["components"].as_array().into_iter().flatten();
     let own = all.find(|one| one["name"] == component).expect("the component is in the stack");
@@ -35,79 +35,66 @@ fn plan(track: &Track, component: &str, flags: &str) -> Planned {
     }
 }
 
-/// Wall and CPU seconds, with the CPU time of every process that it starts.
-fn time(track: &Track, script: &str) -> (f64, f64) {
-    track.write("timed.sh", script);
-    let text =
-        track.shell("sync; /usr/bin/time -o times -f '%e %U %S' bash -e timed.sh >&2; cat times");
-    let seconds: Vec<f64> = text.split_whitespace().flat_map(str::parse).collect();
-    (seconds[0], seconds[1] + seconds[2])
-}
-
-pub fn run(track: &Track) {
-    track.shell(&stage("build", "--prefix source-tree"));
-    let rocr = plan(track, "rocr-runtime", "");
-    // After a cached build the store may have no build folder, so take the source from a new one.
-    let cold_flags =
-        format!("--only rocr-runtime -D rocr-runtime:BENCHMARK={}", std::process::id());
-    track.shell(&format!("rm -rf '{}'", rocr.folder));
-    let (_, ours) = time(track, &stage("build --prefix rocr-tree", &cold_flags));
-
-    track.write("cold.sh", &plan(track, "rocr-runtime", &cold_flags).script);
-    track.shell(&format!(
-        "cp -a '{}' hand-rocr; cp -r hand-rocr/source/rocr-runtime rocr
-        find hand-rocr/build -mindepth 1 -maxdepth 1 -not -name .needs -exec rm -rf {{}} +",
-        rocr.folder
-    ));
-    let in_rocr = format!("bwrap --dev-bind / / --bind hand-rocr '{}'", rocr.folder);
-    let (_, peer) = time(track, &format!("{in_rocr} bash -e cold.sh"));
-    println!(
-        "| Cold rocr-runtime, CPU time | {ours:.1} s | the same commands by hand | {peer:.1} s | {:.2} | ratio 1.03 or less | {} |",
-        ours / peer,
-        race::verdict(ours <= peer * 1.03)
-    );
-    edits(track, &rocr, &in_rocr);
-}
-
-fn edits(track: &Track, rocr: &Planned, in_rocr: &str) {
-    let edit = |turn: usize| {
-        let line = format!("const char edit_{turn}[] = \"{}\";", std::process::id());
+/// The three builds run at the same time, one job each, so a machine that drifts treats all alike.
+pub fn cold(track: &Track) {
+    track.shell(&stage("build", STORE, "--prefix source-tree"));
+    let [watched, unwatched, by_hand] = [1, 2, 3].map(|side| format!("{STORE}-{side}"));
+    for store in [&watched, &unwatched, &by_hand] {
         track.shell(&format!(
-            "echo '{line}' | tee -a rocr/libhsakmt/src/version.c hand-rocr/source/rocr-runtime/libhsakmt/src/version.c"
+            "rm -rf '{store}'; cp -al '{STORE}' '{store}'
+            rm -rf '{store}'/v1/builds/* '{store}'/v1/installed/*rocr-runtime*"
         ));
+        // The links have changed the store's stamps, which is no part of a build.
+        track.shell(&stage("build", store, "--only device-libs --prefix needs-tree"));
+    }
+    // The shell lays out the source and the needs. What it configures is removed.
+    let hand = plan(track, &by_hand, "rocr-runtime");
+    track.shell(&stage("shell", &by_hand, "rocr-runtime -- true"));
+    track.shell(&format!(
+        "find '{}/build' -mindepth 1 -maxdepth 1 -not -name .needs -exec rm -rf {{}} +; sync",
+        hand.folder
+    ));
+    let build = |store: &str, prefix: &str| {
+        let build = stage("build", store, &format!("--only rocr-runtime -j 1 --prefix {prefix}"));
+        format!("{build} 2> {prefix}.log; grep 'rocr-runtime: built' {prefix}.log")
     };
-    let build = stage("build --prefix source-tree", "--source rocr-runtime=rocr");
-    edit(0);
-    track.shell(&build);
-    let clr = plan(track, "clr", "").folder;
+    let [ours, without_watch, peer] = track.cpu_times([
+        &build(&watched, "watched-rocr"),
+        &format!("STAGE_BUILD_WATCH=off {}", build(&unwatched, "unwatched-rocr")),
+        &hand.script,
+    ]);
+    let name = "Cold rocr-runtime, CPU time";
+    race::print_row(name, ours, "the same commands by hand", peer, Target::Ratio(1.03));
+    race::print_row(name, ours, "`stage` with the watch off", without_watch, Target::Ratio(1.03));
+    track.shell(&format!("rm -rf '{STORE}'-?"));
+}
+
+/// The hand's side works on copies of stage's build folders, mounted at the same paths.
+pub fn edit(track: &Track) {
+    let [rocr, clr] = ["rocr-runtime", "clr"].map(|name| plan(track, STORE, name).folder);
+    let build = stage("build", STORE, "--source rocr-runtime=rocr --prefix source-tree");
+    track.shell(&stage("shell", STORE, "rocr-runtime -- true"));
     // By hand, rocr-runtime installs into the prefix that clr builds against.
     track.shell(&format!(
-        "cp -a '{clr}' hand-clr; mkdir -p installed/proc; ln -s '{clr}/build/.needs' installed/proc/stage"
+        "cp -r '{rocr}/source/rocr-runtime' rocr; {EDIT} rocr/{EDITED}; {build}
+        cp -a '{rocr}' hand-rocr; cp -a '{clr}' hand-clr
+        mkdir -p installed/proc; ln -s '{clr}/build/.needs' installed/proc/stage; touch began"
     ));
     let by_hand = format!(
-        "DESTDIR=$PWD/installed {in_rocr} --bind hand-clr '{clr}' \
-            sh -c 'ninja -C \"$0\"/build install && ninja -C \"$1\"/build install' '{}' '{clr}'",
-        rocr.folder
+        "export DESTDIR=$PWD/installed
+        bwrap --dev-bind / / --bind hand-rocr '{rocr}' --bind hand-clr '{clr}' sh -ec '
+            ninja -C \"$0\"/build install; DESTDIR=$PWD/installed-clr ninja -C \"$1\"/build install
+        ' '{rocr}' '{clr}'"
     );
-    // The first install changes clr's inputs, which is no part of an edit.
-    track.shell(&by_hand);
-    track.shell(&format!("{by_hand}; touch began"));
-    let turn = |turn: usize| {
-        edit(turn);
-        [time(track, &build).0, time(track, &by_hand).0]
-    };
-    let times: Vec<[f64; 2]> = (1..=EDITS).map(turn).collect();
-    let [ours, peer] = [0, 1].map(|side| {
-        let mut own: Vec<f64> = times.iter().map(|pair| pair[side]).collect();
-        own.sort_by(f64::total_cmp);
-        own[EDITS / 2]
-    });
-    println!(
-        "| One line of rocr-runtime to a verified tree | {ours:.2} s | `ninja install` there and in clr | {peer:.2} s | {:.2} | adds under 3 s | {} |",
-        ours / peer,
-        race::verdict(ours - peer < 3.0)
+    track.race(
+        "One line of rocr-runtime to a verified tree",
+        7,
+        Side::shell(&build).after(&format!("{EDIT} rocr/{EDITED}")),
+        "`ninja install` there and in clr",
+        Side::shell(&by_hand).after(&format!("{EDIT} hand-rocr/source/rocr-runtime/{EDITED}")),
+        Target::SecondsMore(3.0),
     );
-    let compiled = track.shell(&format!("find '{clr}/build' -name '*.cpp.o' -newer began"));
+    let compiled = track.shell(&format!("find '{clr}/build' -name '*.o' -newer began"));
     let count = compiled.lines().count();
     println!(
         "| Files of clr compiled for it | {count} | | | | none | {} |",
