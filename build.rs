@@ -1,5 +1,5 @@
-//! Builds the audit library, the probe and the virtual GPU, which the binary embeds so that a
-//! runner needs no compiler.
+//! Builds the audit library, the probe, the virtual GPU and the watch's library, which the binary
+//! embeds so that a runner needs no compiler.
 //!
 //! None of them sees a header or a library of the build machine. They carry no symbol version, and so
 //! run on any glibc, whichever libc the compiler was made for.
@@ -10,12 +10,14 @@ use std::process::Command;
 
 const SOURCES: &str = "src/runner/c";
 const VIRTUAL_GPU: &str = "src/runner/virtual_gpu/c";
+const MISSES: &str = "src/sys/watch/misses.c";
 const FREESTANDING: &str = "-std=gnu11 -O2 -g0 -s -fPIC -ffreestanding -fno-stack-protector \
                             -fno-sanitize=all -fno-lto -nostdlib -Wl,-z,defs,-z,noexecstack";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCES}");
     println!("cargo::rerun-if-changed={VIRTUAL_GPU}");
+    println!("cargo::rerun-if-changed={MISSES}");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     // On AArch64, atomics are otherwise calls into libgcc.
     let (interpreter, atomics): (_, &[&str]) = match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
@@ -43,6 +45,8 @@ fn main() {
     let glibc = ["-Wl,--no-as-needed", "-lstubc", "-lstubdl"];
     let interpreter = format!("-Wl,--dynamic-linker={interpreter}");
     link(&source("probe.c"), "probe", &[&["-pie", &interpreter], &glibc[..]].concat());
+
+    link(&[MISSES.into()], "misses.so", &["-shared", "-Wl,-z,undefs"]);
 
     let parts = ["calls", "driver", "events", "files", "journal", "libdrm", "queues"];
     let parts = parts.map(|part| Path::new(VIRTUAL_GPU).join(part).with_extension("c"));

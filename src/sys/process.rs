@@ -21,6 +21,8 @@ use super::{Error, Result, files, paths};
 const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
 /// How long an interrupted child has to clean up before it is killed.
 pub const GRACE: Duration = Duration::from_secs(3);
+/// An interrupt or a time limit is acted on within this time.
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
@@ -261,8 +263,11 @@ impl Group {
                 thread::sleep(Duration::from_millis(10));
             }
         };
+        let started = Instant::now();
         let ending = loop {
-            if let Ok(status) = receiver.recv_timeout(Duration::from_millis(25)) {
+            // Waking often would cost a long build a hundredth of a processor.
+            let pause = (started.elapsed() / 20).clamp(Duration::from_millis(25), LONGEST_PAUSE);
+            if let Ok(status) = receiver.recv_timeout(pause) {
                 break status.map(|status| Some(status.into())).map_err(Error::from);
             }
             if let Err(interrupted) = check_interrupt() {

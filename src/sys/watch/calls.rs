@@ -119,6 +119,7 @@ pub fn access_of_open(flags: i32) -> Access {
 
 /// A system call that is stopped until the watcher answers.
 pub struct Call {
+    pub id: u64,
     pub thread: i32,
     pub data: libc::seccomp_data,
 }

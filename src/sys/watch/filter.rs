@@ -1,11 +1,11 @@
 //! The seccomp filter, and the descriptor on which the kernel reports what it stops.
 
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
 use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF};
-use libc::{seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
+use libc::{seccomp_data, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp, sock_filter};
 
 use super::Detail;
 use super::calls::{self, Call, FOREIGN_NUMBERS, NATIVE_ARCH, Shape};
@@ -16,9 +16,12 @@ const OLDEST_KERNEL: (u32, u32) = (5, 9);
 
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
+const ADD_DESCRIPTOR: u32 = 0x4018_2103;
 const SET_FLAGS: u32 = 0x4008_2104;
 /// Switch between caller and watcher on one processor, without the scheduler (Linux 6.6).
 const SYNC_WAKE_UP: u64 = 1;
+/// In place of a folder's descriptor, this marks a lookup that `misses.c` reports by itself.
+const UNWATCHED: i32 = -7331;
 
 pub struct Listener(pub OwnedFd);
 
@@ -52,6 +55,12 @@ fn program(detail: Detail) -> Vec<sock_filter> {
             Shape::Stat { flags, .. } => vec![
                 load(offset_of!(seccomp_data, args) + 8 * flags),
                 jump(BPF_JSET, libc::AT_EMPTY_PATH as u32, 1, 0),
+                report,
+                allow,
+            ],
+            _ if matches!(*number, libc::SYS_faccessat | libc::SYS_faccessat2) => vec![
+                load(offset_of!(seccomp_data, args)),
+                jump(BPF_JEQ, UNWATCHED as u32, 1, 0),
                 report,
                 allow,
             ],
@@ -99,8 +108,8 @@ pub fn install(detail: Detail) -> Result<Listener> {
 }
 
 impl Listener {
-    /// Takes one waiting call, shows it to `note`, and lets it go ahead.
-    pub fn answer(&self, note: impl FnOnce(&Call)) {
+    /// Takes one waiting call, shows it to `note`, and lets it go ahead, unless `note` has its result.
+    pub fn answer(&self, note: impl FnOnce(&Call) -> Option<i64>) {
         // SAFETY: the structure is plain numbers, and the kernel wants it zeroed.
         let mut request: seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the request number holds the size of this structure.
@@ -108,10 +117,27 @@ impl Listener {
             // The caller was interrupted or killed in the meantime.
             return;
         }
-        note(&Call { thread: request.pid as i32, data: request.data });
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let response = seccomp_notif_resp { id: request.id, val: 0, error: 0, flags };
+        let result = note(&Call { id: request.id, thread: request.pid as i32, data: request.data });
+        let flags =
+            if result.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+        let response =
+            seccomp_notif_resp { id: request.id, val: result.unwrap_or(0), error: 0, flags };
         // SAFETY: as above.
         unsafe { libc::ioctl(self.0.as_raw_fd(), SEND as _, &raw const response) };
+    }
+
+    /// Gives the caller a descriptor for `file`, until its next `exec`: this number, or a free one.
+    pub fn give(&self, call: &Call, file: BorrowedFd<'_>, number: Option<u32>) -> Option<i64> {
+        let request = seccomp_notif_addfd {
+            id: call.id,
+            flags: if number.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
+            srcfd: file.as_raw_fd() as u32,
+            newfd: number.unwrap_or(0),
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the request number holds the size of this structure.
+        let given =
+            unsafe { libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR as _, &raw const request) };
+        (given >= 0).then_some(given.into())
     }
 }

@@ -6,6 +6,7 @@
 
 mod calls;
 mod filter;
+mod misses;
 mod processes;
 
 use std::os::fd::OwnedFd;
@@ -98,12 +99,12 @@ fn observe(
     last_caller: &AtomicI32,
     observer: &mut impl Observer,
 ) -> Option<OwnedFd> {
-    let mut processes = Processes::new(observer);
+    let mut processes = Processes::new(observer, &listener);
     let mut is_over = false;
     while !is_over {
         listener.answer(|call| {
             is_over = call.thread != 0 && call.thread == last_caller.load(Ordering::SeqCst);
-            processes.note(call);
+            processes.note(call)
         });
     }
     let stopped = Instant::now();
@@ -116,7 +117,11 @@ fn observe(
 }
 
 /// Answers one call, if it comes in time. False once no process is left under the filter.
-fn answer_within(listener: &Listener, time: Option<Duration>, note: impl FnOnce(&Call)) -> bool {
+fn answer_within(
+    listener: &Listener,
+    time: Option<Duration>,
+    note: impl FnOnce(&Call) -> Option<i64>,
+) -> bool {
     let mut waits = [PollFd::new(&listener.0, PollFlags::IN)];
     _ = poll(&mut waits, time.and_then(|time| Timespec::try_from(time).ok()).as_ref());
     let events = waits[0].revents();
@@ -129,7 +134,7 @@ fn answer_within(listener: &Listener, time: Option<Duration>, note: impl FnOnce(
 /// Lets every call pass, until the last process under the filter has ended.
 pub fn serve(listener: OwnedFd) {
     let listener = Listener(listener);
-    while answer_within(&listener, None, |_| ()) {}
+    while answer_within(&listener, None, |_| None) {}
 }
 
 /// Whether a path is one of the kernel's views, and so no file of the host.

@@ -9,6 +9,8 @@ use foldhash::HashMap;
 use rustix::process::{Pid, test_kill_process};
 
 use super::calls::{self, Access, Argument, Call, Shape};
+use super::filter::Listener;
+use super::misses::{self, Misses};
 use crate::sys::paths;
 
 /// Ended processes are forgotten this often, long before their numbers come round again.
@@ -50,10 +52,15 @@ impl Exec<'_> {
 struct Process<R> {
     role: R,
     has_new_program: bool,
+    /// It is a compiler, and its ld.so has yet to open the list of libraries to preload.
+    awaits_preload: bool,
 }
 
 pub struct Processes<'a, O: Observer> {
     observer: &'a mut O,
+    listener: &'a Listener,
+    /// Made for the first compiler.
+    misses: Option<Misses>,
     by_id: HashMap<i32, Process<O::Role>>,
     /// The process of each thread.
     threads: HashMap<i32, i32>,
@@ -71,9 +78,9 @@ fn lineage(thread: i32) -> Option<(i32, i32)> {
 }
 
 impl<'a, O: Observer> Processes<'a, O> {
-    pub fn new(observer: &'a mut O) -> Self {
-        let (by_id, threads) = Default::default();
-        Self { observer, by_id, threads, has_begun: false, purged: Instant::now(), path: vec![] }
+    pub fn new(observer: &'a mut O, listener: &'a Listener) -> Self {
+        let (misses, by_id, threads, has_begun, path) = Default::default();
+        Self { observer, listener, misses, by_id, threads, has_begun, purged: Instant::now(), path }
     }
 
     fn purge(&mut self) {
@@ -100,20 +107,20 @@ impl<'a, O: Observer> Processes<'a, O> {
                     .observer
                     .inherit(ancestors.find_map(|id| self.by_id.get(&id)).map(|one| &one.role)),
             };
-            self.by_id.insert(id, Process { role, has_new_program: false });
+            self.by_id.insert(id, Process { role, has_new_program: false, awaits_preload: false });
         }
         self.threads.insert(thread, id);
         Some(id)
     }
 
-    pub fn note(&mut self, call: &Call) {
+    /// Returns the call's result, if the kernel is not to make it.
+    pub fn note(&mut self, call: &Call) -> Option<i64> {
+        self.note_misses();
         self.purge();
-        let Some(process) = self.identify(call.thread).and_then(|id| self.by_id.get_mut(&id))
-        else {
-            return;
-        };
+        let process = self.identify(call.thread).and_then(|id| self.by_id.get_mut(&id))?;
         let Some(shape) = call.shape() else {
-            return self.observer.miss(&process.role, "is a program for another processor");
+            self.observer.miss(&process.role, "is a program for another processor");
+            return None;
         };
         // The other errors are those of a bad argument, which fails the call itself.
         if let Err(error) = note(self.observer, process, call, shape, &mut self.path)
@@ -121,12 +128,36 @@ impl<'a, O: Observer> Processes<'a, O> {
         {
             self.observer.miss(&process.role, "does not let its memory be read");
         }
+        // ld.so asks whether the list exists and then opens it, before it uses any other path.
+        let is_list = process.awaits_preload && self.path == misses::PRELOAD_LIST;
+        let is_open = matches!(shape, Shape::Open(_));
+        process.awaits_preload = is_list && !is_open;
+        match is_list {
+            true if is_open => self.preload(call),
+            true => Some(0),
+            false => None,
+        }
+    }
+
+    fn preload(&mut self, call: &Call) -> Option<i64> {
+        self.misses = self.misses.take().or_else(|| Misses::new().ok());
+        self.misses.as_ref()?.open_list(self.listener, call)
+    }
+
+    /// These came before the call that is waiting now.
+    fn note_misses(&mut self) {
+        let Some(misses) = &self.misses else { return };
+        misses.drain(|id, path| {
+            if let Some(process) = self.by_id.get(&id) {
+                self.observer.access(&process.role, path, Access::Read);
+            }
+        });
     }
 }
 
 fn note<O: Observer>(
     observer: &mut O,
-    Process { role, has_new_program }: &mut Process<O::Role>,
+    Process { role, has_new_program, awaits_preload }: &mut Process<O::Role>,
     call: &Call,
     shape: Shape,
     path: &mut Vec<u8>,
@@ -144,7 +175,9 @@ fn note<O: Observer>(
     }
     // The kernel opens a script's interpreter itself.
     if std::mem::take(has_new_program) {
-        observer.access(role, &call.link("exe")?, Access::Read);
+        let program = call.link("exe")?;
+        observer.access(role, &program, Access::Read);
+        *awaits_preload = misses::is_compiler(&program) && misses::can_preload(call);
     }
     let mut tell = |argument: Argument, access: Access| {
         if call.path(argument, path)? {

@@ -66,6 +66,29 @@ fn a_sub_build_that_searches_the_hosts_rocm_is_refused() {
 }
 
 #[test]
+fn every_header_that_a_compiler_missed_counts_and_no_other_program_is_touched() {
+    for compiler in ["gcc", "clang-15"] {
+        let s = Sandbox::new();
+        // More misses in a row than the pipe holds, and then one that no hit follows.
+        let probes = (0..1000).map(|n| format!("#if __has_include(<{n}.h>)\nfound {n}\n#endif\n"));
+        s.write("src/a/probes.c", probes.collect::<String>()).write("src/a/include/other.h", "");
+        // The last two lines count the watch's library in another program and in the compiler.
+        let script = format!(
+            "cd ${{0%/*}}; {compiler} -E -P -nostdinc -I$PWD/include probes.c
+            cat /proc/self/maps | grep -c memfd:stage
+            LD_DEBUG=files {compiler} -E -x c /dev/null 2>&1 | grep -c 'init: /proc/self/fd'"
+        );
+        running(&s, "build", &script);
+        s.build("").ok();
+        assert!(s.read("staging/share/out").split_whitespace().eq(["0", "1"]), "{compiler}");
+        for number in [0, 300, 999] {
+            s.write(format!("src/a/include/{number}.h"), "").build("").ok();
+            assert!(s.read("staging/share/out").contains(&format!("found {number}")), "{compiler}");
+        }
+    }
+}
+
+#[test]
 fn a_static_program_is_seen_by_an_ordinary_user_and_a_look_at_rocm_is_allowed() {
     let s = with_decoy();
     running(
