@@ -65,8 +65,10 @@ impl Track {
 
     pub fn shell(&self, script: &str) -> String {
         let output = self.command(&Side::shell(script)).output().expect("bash starts");
-        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into()
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|one| String::from_utf8_lossy(one));
+        assert!(output.status.success(), "{script}\n{stdout}{stderr}");
+        stdout.into()
     }
 
     pub fn write(&self, path: &str, text: &str) {
@@ -116,12 +118,14 @@ impl Track {
         print_row(name, ours, peer_name, peer, target);
     }
 
-    /// Runs the scripts at the same time. Returns the CPU seconds of each, with all that it starts.
+    /// Returns the CPU seconds of each script, with all that it starts. They run at the same time
+    /// on one processor: two processors of a virtual machine can differ by a tenth.
     pub fn cpu_times<const N: usize>(&self, scripts: [&str; N]) -> [f64; N] {
         let run = |index: usize| {
             self.write(&format!("{index}.sh"), scripts[index]);
             let times = self.shell(&format!(
-                "/usr/bin/time -o {index}.time -f '%U %S' bash -e {index}.sh >&2; cat {index}.time"
+                "taskset -c 0 /usr/bin/time -o {index}.time -f '%U %S' bash -e {index}.sh >&2
+                cat {index}.time"
             ));
             times.split_whitespace().map(|time| time.parse::<f64>().expect("seconds")).sum()
         };

@@ -33,9 +33,8 @@ pub fn run(track: &Track) {
     track.shell(
         "debootstrap --variant=minbase sid sid-root
          stage build ./sid --prefix math --sysroot sid-root --cache-dir math-store; rm -r math-store
-         mkdir -p math/bin
-         cc sgemm.c -o math/bin/sgemm -Lmath/lib -l:librocblas.so.4 -l:libamdhip64.so.6 \
-             -Wl,--allow-shlib-undefined,-rpath,'$ORIGIN/../lib'",
+         cc sgemm.c -o sid-root/usr/bin/sgemm -Lmath/lib -l:librocblas.so.4 -l:libamdhip64.so.6 \
+             -Wl,--allow-shlib-undefined",
     );
     sizes(track);
     dispatches(track);

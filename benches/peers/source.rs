@@ -35,7 +35,6 @@ fn plan(track: &Track, store: &str, component: &str) -> Planned {
     }
 }
 
-/// The three builds run at the same time, one job each, so a machine that drifts treats all alike.
 pub fn cold(track: &Track) {
     track.shell(&stage("build", STORE, "--prefix source-tree"));
     let [watched, unwatched, by_hand] = [1, 2, 3].map(|side| format!("{STORE}-{side}"));
