@@ -238,6 +238,26 @@ fn prune_removes_only_what_stage_made() {
 }
 
 #[test]
+fn a_build_folder_in_a_layer_of_an_image_is_configured_again() {
+    let s = Sandbox::new();
+    let cmake = "file(WRITE ${CMAKE_BINARY_DIR}/out ${WORD})
+        install(FILES ${CMAKE_BINARY_DIR}/out DESTINATION share)";
+    s.project("a", "cmake.defines.WORD = 'old'", cmake).sh("mkdir lower image");
+    let in_namespace = |mount: &str, flags: &str| {
+        let script = format!("mount {mount} image; stage build stack --cache-dir image/s {flags}");
+        s.cmd("unshare").words("-rm sh -ec").arg(script).ok();
+        s.read("staging/share/out")
+    };
+    assert_eq!(in_namespace("--bind lower", ""), "old");
+    for (word, flags) in [("new", ""), ("clean", "--clean")] {
+        s.sh(&format!("mkdir {word} {word}-work"));
+        let layers = format!("lowerdir=lower,upperdir={word},workdir={word}-work");
+        let mount = format!("-t overlay overlay -o userxattr,{layers}");
+        assert_eq!(in_namespace(&mount, &format!("-D a:WORD={word} {flags}")), word);
+    }
+}
+
+#[test]
 fn a_store_in_a_layer_of_an_image_is_built_on_and_pruned() {
     let s = Sandbox::new();
     s.write("src/a/share/data", "right").folder_component("a", "");

@@ -1,6 +1,7 @@
 //! A component's folder on disk, kept in step with its history.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -210,7 +211,13 @@ impl<'a> Folder<'a> {
         let (workspace, scratch) = (&self.setup.commands.workspace, self.setup.store.scratch()?);
         let is_whole = self.history.configuration.take().is_some();
         let old = if is_whole { self.previous() } else { scratch.join("build") };
-        files::optional(fs_err::rename(workspace.build(), &old))?;
+        match fs_err::rename(workspace.build(), &old) {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => match is_whole {
+                true => return Err(Error::of(Unsafe::InImageLayer)),
+                false => files::remove(&workspace.build())?,
+            },
+            moved => _ = files::optional(moved)?,
+        }
         fs_err::create_dir_all(workspace.build())?;
         files::optional(fs_err::rename(
             old.join(paths::name(&workspace.needs())),

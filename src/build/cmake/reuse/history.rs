@@ -32,6 +32,8 @@ pub enum Unsafe {
     Shared(String),
     #[error("{0} changed, and Ninja does not run the command that reads it")]
     NotRun(String),
+    #[error("it is part of an image layer, and cannot be moved")]
+    InImageLayer,
     #[error("the build ran CMake again by itself")]
     Regenerated,
     #[error("its commands keep changing each other's inputs")]
