@@ -70,22 +70,17 @@ fn build(track: &Track) {
         cold(Side::words("cp -a staging out")),
         Target::Ratio(2.0),
     );
-    track.race(
-        "Nothing to do",
-        21,
-        Side::words("stage build"),
-        "`stage verify`",
-        Side::words("stage verify"),
-        Target::Seconds(0.1),
-    );
-    track.race(
-        "Nothing to do, with a CMake component",
-        21,
-        Side::words("stage build gtest --prefix gtest-prefix"),
-        "`stage verify`",
-        Side::words("stage verify gtest-prefix"),
-        Target::Seconds(0.1),
-    );
+    for (name, build, verify) in [
+        ("Nothing to do", "stage build", "stage verify"),
+        (
+            "Nothing to do, with a CMake component",
+            "stage build gtest --prefix gtest-prefix",
+            "stage verify gtest-prefix",
+        ),
+    ] {
+        let (ours, peer) = (Side::words(build), Side::words(verify));
+        track.race(name, 21, ours, "`stage verify`", peer, Target::Seconds(0.1));
+    }
 
     for index in 0..150_000 {
         track.write(
