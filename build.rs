@@ -18,6 +18,11 @@ fn main() {
     println!("cargo::rerun-if-changed={SOURCES}");
     println!("cargo::rerun-if-changed={VIRTUAL_GPU}");
     println!("cargo::rerun-if-changed={MISSES}");
+
+    // Asked for here, so that rattler stays out of the binary.
+    let conda = rattler_conda_types::ChannelConfig::default().channel_alias;
+    println!("cargo::rustc-env=DEFAULT_CONDA_CHANNEL_ALIAS={conda}");
+
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     // On AArch64, atomics are otherwise calls into libgcc.
     let (interpreter, atomics): (_, &[&str]) = match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {

@@ -51,7 +51,8 @@ impl Track {
     }
 
     fn command(&self, side: &Side) -> Command {
-        let own = Path::new(env!("CARGO_BIN_EXE_stage")).with_file_name("");
+        let binary = std::env::var_os("STAGE_TEST_BIN").expect("scripts/bench names the binary");
+        let own = Path::new(&binary).with_file_name("");
         let mut command = Command::new(&side.words[0]);
         command.args(&side.words[1..]).current_dir(self.0.path()).env_remove("LD_LIBRARY_PATH");
         command.env(

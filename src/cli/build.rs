@@ -14,7 +14,6 @@ use crate::format::report;
 use crate::sys::paths::show;
 use crate::sys::{Blame, files, process};
 
-/// Build or unpack each component, merge them into one prefix, verify it and publish it
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  stage build\n  stage build source --source spirv-translator=. --check spirv-translator"

@@ -14,7 +14,6 @@ use crate::sys::store::Store;
 
 const DAY: u64 = 24 * 3600;
 
-/// Look after the store
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage cache prune --max-size 20G")]
 pub struct Args {

@@ -14,7 +14,6 @@ const SHOWN: usize = 10;
 /// GitHub refuses a comment of more than 65,536 characters.
 const COMMENT_LIMIT: usize = 60_000;
 
-/// Show what changed between two trees, by component and worst first; exit 1 if anything did
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage diff rocm.tar.zst staging\n  \
                         stage diff old new --format markdown > comment.md")]

@@ -9,7 +9,6 @@ use crate::model::host::device::User;
 use crate::runner::doctor::{self, Checked, Options};
 use crate::sys::paths::show;
 
-/// Check that this machine can build or run a tree
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage doctor staging --require-gpu\n  \
                         stage doctor --save runner.json")]

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
@@ -10,7 +9,6 @@ use crate::format::report;
 use crate::model::host::Host;
 use crate::runner::run::{Harness, Options, shell};
 
-/// Print the environment that puts a tree first and takes the host's ROCm away
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  eval \"$(stage env staging)\"\n  \
                         stage env staging --format fish | source\n  \
@@ -43,9 +41,13 @@ pub fn run(args: Args) -> Outcome {
         Format::Fish => shell::fish(&changes),
         Format::Github => shell::github(&changes)?,
         Format::Json => {
-            let variables: BTreeMap<_, _> = (changes.0.iter())
-                .map(|(name, value)| (name, value.as_ref().map(|value| value.to_string_lossy())))
-                .collect();
+            let mut variables = serde_json::Map::new();
+            for (name, value) in &changes.0 {
+                variables.insert(
+                    name.clone(),
+                    json!(value.as_ref().map(|value| value.to_string_lossy())),
+                );
+            }
             report::json(&json!({ "variables": variables }))
         }
     })?;

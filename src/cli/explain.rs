@@ -8,7 +8,6 @@ use crate::inspect::verify::rules;
 use crate::runner::{doctor, smoke};
 use crate::sys::Error;
 
-/// Say what a rule or check finds, why it matters and how to fix it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage explain dlopen")]
 pub struct Args {

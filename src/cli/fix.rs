@@ -15,7 +15,6 @@ use crate::sys::paths::show;
 use crate::sys::process;
 use crate::sys::store::Store;
 
-/// Repair what can be repaired safely, and report what is left
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage fix staging --dry-run")]
 pub struct Args {

@@ -37,7 +37,7 @@ impl FormatFlag {
     }
 }
 
-/// Which machine does the loading.
+// Which machine does the loading.
 #[derive(Args)]
 pub struct HostFlags {
     /// Read the host's /etc, /opt, /usr, /lib*, /sys and /dev under DIR
@@ -76,7 +76,7 @@ impl HostFlags {
     }
 }
 
-/// Where the commands of a runner keep their helper programs and comgr's caches.
+// Where the commands of a runner keep their helper programs and comgr's caches.
 #[derive(Args)]
 pub struct HomeFlag {
     /// The store [default: $STAGE_CACHE_DIR, or stage in the XDG cache folder]

@@ -12,7 +12,6 @@ use crate::ship::{Codec, Compression};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, process};
 
-/// Verify a tree against a base image, and put it on top as one layer for each component
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("where").args(["output", "push"]).required(true).multiple(true),

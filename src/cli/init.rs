@@ -8,7 +8,6 @@ use crate::build::recipe::{self, DEFAULT_STACK};
 use crate::format::report;
 use crate::sys::paths::{quote, show};
 
-/// Write a stack out, to be edited
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage init mine --from source-6.4\n  stage build ./mine")]
 pub struct Args {

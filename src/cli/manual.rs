@@ -7,8 +7,8 @@ use clap_mangen::Man;
 
 use super::{Cli, Exit, Outcome, output};
 use crate::sys::Result;
+use crate::sys::order::Order;
 
-/// Print completions for a shell
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  stage completions bash > ~/.local/share/bash-completion/completions/stage"
@@ -18,7 +18,6 @@ pub struct Completions {
     shell: Shell,
 }
 
-/// Print the manual page
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage man | man -l -")]
 pub struct Page {
@@ -95,7 +94,7 @@ fn reference(whole: &Command) -> String {
         text += &format!("\n```text\n{}\n```\n", usage.join("\n"));
         let mut own: Vec<&Arg> =
             command.get_arguments().filter(|arg| !is_common(whole, arg)).collect();
-        own.sort_by_key(|arg| !arg.is_positional());
+        own.order_by_key(|arg| !arg.is_positional());
         text += &argument_table(own.into_iter());
         text += &after_help(command);
     }

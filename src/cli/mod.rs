@@ -48,27 +48,50 @@ struct Cli {
     verbose: bool,
 }
 
+// Deferred, so that only the chosen command builds its flags. A doc comment on a struct of flags
+// would replace the summary that is given here.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Build or unpack each component, merge them into one prefix, verify it and publish it
     Build(Box<build::Args>),
+    /// Show the order, the exact commands, and why each component will rebuild
     Plan(plan::Args),
+    /// Write a stack out, to be edited
     Init(init::Args),
+    /// Check any tree for what would break on another machine; nothing in it is run or changed
     Verify(verify::Args),
+    /// Show what changed between two trees, by component and worst first; exit 1 if anything did
     Diff(diff::Args),
+    /// Show what ld.so would load and why: an ldd that runs nothing
     Resolve(resolve::Args),
+    /// Say what a rule or check finds, why it matters and how to fix it
     Explain(explain::Args),
+    /// List the GPUs that each library, program and kernel folder has code for, and its size
     Targets(targets::Args),
+    /// Repair what can be repaired safely, and report what is left
     Fix(fix::Args),
+    /// Check that this machine can build or run a tree
     Doctor(doctor::Args),
+    /// Print the environment that puts a tree first and takes the host's ROCm away
     Env(env::Args),
+    /// Run a command against a tree, and fail if it loads anything of the host's ROCm
     Run(run::Args),
+    /// Load, unload and compile through a tree, and launch a kernel if there is a GPU
     Smoke(smoke::Args),
+    /// Build a test suite against a tree, and run each test as `stage run` would
     Test(test::Args),
+    /// Verify a tree and write it as a reproducible archive
     Pack(pack::Args),
+    /// Verify a tree against a base image, and put it on top as one layer for each component
     Image(Box<image::Args>),
+    /// Look after the store
     Cache(cache::Args),
+    /// Start a shell, or run a command, in a component's build folder and environment
     Shell(shell::Args),
+    /// Print completions for a shell
     Completions(manual::Completions),
+    /// Print the manual page
     Man(manual::Page),
     #[command(name = driver::SUBCOMMAND, hide = true)]
     Driver(driver::Args),
@@ -105,7 +128,7 @@ pub fn main() -> ExitCode {
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::page(args),
-        Command::Driver(args) => driver::run(args).map(|passed| Exit::fault_if(!passed)),
+        Command::Driver(args) => driver::run(args).map(|()| Exit::Fine),
         Command::Verify(args) => verify::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Resolve(args) => resolve::run(args),

@@ -11,7 +11,6 @@ use crate::ship::{Archive, Selection, Sizes, Strip};
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, process};
 
-/// Verify a tree and write it as a reproducible archive
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage pack staging -o rocm.tar.zst --strip debug\n  \
                         stage pack staging -o app.tar.zst --only-gpu gfx942 --only-app bin/app\n\n\
@@ -31,7 +30,7 @@ pub struct Args {
     format: FormatFlag,
 }
 
-/// What `pack` and `image` have in common.
+// What `pack` and `image` have in common.
 #[derive(clap::Args)]
 pub struct ShipFlags {
     /// What to remove from programs and libraries

@@ -9,7 +9,6 @@ use super::{Exit, Outcome, output};
 use crate::build::pipeline::{self, Request, Status};
 use crate::format::report;
 
-/// Show the order, the exact commands, and why each component will rebuild
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage plan source --source llvm-project=../llvm-project")]
 pub struct Args {

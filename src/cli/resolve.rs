@@ -10,7 +10,6 @@ use crate::inspect::verify::resolve::{Library, Resolution, resolve};
 use crate::model::elf::Detail;
 use crate::sys::paths::show;
 
-/// Show what ld.so would load and why: an ldd that runs nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage resolve staging/lib/libamdhip64.so")]
 pub struct Args {
@@ -48,10 +47,13 @@ pub fn run(args: Args) -> Outcome {
         }
         output::print(text)?;
     }
-    Ok(match resolved.len() < args.files.len() {
+    let exit = match resolved.len() < args.files.len() {
         true => Exit::Code(UNABLE),
         false => Exit::fault_if(libraries.iter().any(|library| library.path.is_none())),
-    })
+    };
+    // Freeing it takes longer than printing it.
+    std::mem::forget(resolved);
+    Ok(exit)
 }
 
 fn draw(

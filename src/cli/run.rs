@@ -11,7 +11,6 @@ use crate::sys::foreground;
 use crate::sys::paths::show;
 use crate::sys::process::{Ending, Invocation};
 
-/// Run a command against a tree, and fail if it loads anything of the host's ROCm
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage run staging --dump logs -- ./saxpy\n  \
                         stage run staging --virtual-gpu gfx942 -- ./saxpy")]

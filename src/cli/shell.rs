@@ -8,7 +8,6 @@ use crate::format::fetch::Network;
 use crate::sys::process::{self, Ending};
 use crate::sys::{environment, foreground};
 
-/// Start a shell, or run a command, in a component's build folder and environment
 #[derive(clap::Args)]
 #[command(
     mut_arg("stack", |stack| stack.default_value(None).required(true).index(1)),

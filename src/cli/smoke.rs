@@ -10,7 +10,6 @@ use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
 use crate::sys::process;
 
-/// Load, unload and compile through a tree, and launch a kernel if there is a GPU
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage smoke staging --gpu gfx942\n  \
                         stage smoke staging --virtual-gpu gfx942,gfx1100")]

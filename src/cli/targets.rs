@@ -15,7 +15,6 @@ const WIDTH: usize = 120;
 const MARKS: [(char, &str); 3] =
     [('g', "generic code"), ('s', "SPIR-V"), ('!', "some of the code is missing for that GPU")];
 
-/// List the GPUs that each library, program and kernel folder has code for, and its size
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage targets staging --gpu gfx942,gfx1100")]
 pub struct Args {

@@ -17,7 +17,6 @@ use crate::sys::paths::show;
 use crate::sys::{parallel, process};
 use crate::testing::baseline::Baseline;
 
-/// Build a test suite against a tree, and run each test as `stage run` would
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage test staging rocm-examples --baseline main.xml\n  \
                         stage test staging saxpy.hip --gpu gfx942 --flag=-O2")]

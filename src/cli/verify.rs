@@ -13,7 +13,6 @@ use crate::model::elf::Version;
 use crate::model::rocm::GpuTarget;
 use crate::sys::paths::show;
 
-/// Check any tree for what would break on another machine; nothing in it is run or changed
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage verify staging --gpu gfx942 --deny-warnings")]
 pub struct Args {

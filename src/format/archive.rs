@@ -25,7 +25,10 @@ pub type Placement<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
 
 /// Undoes gzip, zstd, xz or bzip2, going by the first bytes and not by a name.
 pub fn decompress<'a>(input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    let mut input = BufReader::with_capacity(BUFFER, input);
+    decoder(BufReader::with_capacity(BUFFER, Box::new(input)))
+}
+
+fn decoder<'a>(mut input: BufReader<Box<dyn Read + 'a>>) -> Result<Box<dyn Read + 'a>> {
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         // pzstd starts with a skippable frame.

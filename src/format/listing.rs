@@ -3,11 +3,10 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
-use crate::sys::{Result, paths, process, walk};
+use crate::sys::{Result, parallel, paths, process, walk};
 
 /// A tree's manifest. It is not a hidden file: artifact uploads drop those.
 pub const MANIFEST: &str = "share/stage/manifest.json";
@@ -154,9 +153,9 @@ pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
 
 /// Lists and hashes a folder.
 pub fn describe(root: &Path) -> Result<Vec<Entry>> {
-    let entry = |(path, _): (PathBuf, _)| {
+    parallel::try_compute(&walk::walk_all(root)?, |(path, _)| {
         process::check_interrupt()?;
-        Ok(Entry { content: Content::read(&root.join(&path))?, component: String::new(), path })
-    };
-    walk::walk_all(root)?.into_par_iter().with_max_len(1).map(entry).collect()
+        let content = Content::read(&root.join(path))?;
+        Ok(Entry { content, component: String::new(), path: path.clone() })
+    })
 }

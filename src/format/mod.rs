@@ -10,3 +10,4 @@ pub mod pattern;
 pub mod report;
 pub mod setting;
 pub mod toml_file;
+pub mod toml_value;

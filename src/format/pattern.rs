@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
@@ -13,14 +14,42 @@ use crate::sys::paths;
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
     text: String,
-    /// `None` for a plain path, which most are; compiling a glob is the slow part of a no-op build.
-    glob: Option<GlobMatcher>,
+    /// `None` for a plain path, which most are.
+    glob: Option<Glob>,
+}
+
+/// Compiling and running a glob is slow, so that waits for a path with the right ends.
+#[derive(Clone, Debug)]
+struct Glob {
+    start: String,
+    end: String,
+    parsed: globset::Glob,
+    compiled: OnceLock<GlobMatcher>,
+}
+
+impl Glob {
+    fn new(text: &str) -> Result<Self, globset::Error> {
+        let parts = || text.split(['*', '?', '[', ']', '{', '}', '\\']);
+        Ok(Self {
+            start: parts().next().unwrap_or("").into(),
+            // `**/` may stand for nothing at all.
+            end: parts().next_back().unwrap_or("").trim_start_matches('/').into(),
+            parsed: GlobBuilder::new(text).literal_separator(true).build()?,
+            compiled: OnceLock::new(),
+        })
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        paths::bytes(path).starts_with(self.start.as_bytes())
+            && paths::bytes(path).ends_with(self.end.as_bytes())
+            && self.compiled.get_or_init(|| self.parsed.compile_matcher()).is_match(path)
+    }
 }
 
 impl Pattern {
     pub fn matches(&self, path: &Path) -> bool {
         match &self.glob {
-            Some(glob) => path.ancestors().any(|part| glob.is_match(part)),
+            Some(glob) => path.ancestors().any(|part| glob.matches(part)),
             None => path.starts_with(&self.text),
         }
     }
@@ -40,8 +69,7 @@ impl TryFrom<String> for Pattern {
         }
         let mut glob = None;
         if text.contains(['*', '?', '[', '{', '\\']) {
-            let built = GlobBuilder::new(&text).literal_separator(true).build();
-            glob = Some(built.map_err(|error| error.to_string())?.compile_matcher());
+            glob = Some(Glob::new(&text).map_err(|error| error.to_string())?);
         }
         Ok(Self { text, glob })
     }
@@ -73,6 +101,24 @@ mod tests {
         assert!(matches("**/*.a", "lib/deep/x.a") && matches("./share/d*/", "share/doc/x"));
         for outside in ["", ".", "/lib", "../lib", "lib/[a"] {
             assert!(Pattern::try_from(outside.to_owned()).is_err(), "{outside}");
+        }
+    }
+
+    #[test]
+    fn the_ends_of_a_glob_refuse_nothing_that_it_matches() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut joined = |parts: &[&str]| -> String {
+            (0..random.usize(1..5)).map(|_| parts[random.usize(..parts.len())]).collect()
+        };
+        for _ in 0..300 {
+            let text =
+                joined(&["a", "b", "/", "*", "**", "**/", "/**", "?", "[ab]", "{a,b/}", "\\a"]);
+            let Ok(glob) = Glob::new(&text) else { continue };
+            let whole = glob.parsed.compile_matcher();
+            for _ in 0..30 {
+                let path = joined(&["a", "b", "a/b", "b/a"]);
+                assert_eq!(glob.matches(path.as_ref()), whole.is_match(&path), "{text} {path}");
+            }
         }
     }
 

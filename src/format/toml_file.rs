@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
 use crate::format::json::Format;
+use crate::format::toml_value::{self, Mistake, Value};
 use crate::sys::{Error, Result, files, paths};
 
 const SIZE_LIMIT: u64 = files::MEGABYTE;
@@ -36,19 +36,19 @@ impl TomlFile {
             #[serde(rename = "format")]
             _format: Option<F>,
         }
-        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
-            let error = toml::from_str::<Versioned<F>>(&self.text).err().unwrap_or(error);
-            // Text copied from a web page has no-break spaces and curly quotes, which look valid.
-            let first = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
-            let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());
-            let hint = odd.map(|odd| {
-                format!(
-                    "; the line holds U+{:04X}, so type it again in plain ASCII",
-                    u32::from(odd)
-                )
-            });
-            self.error_in(error.span(), reword(error.message()) + &hint.unwrap_or_default())
+        toml_value::from_str(&self.text).map_err(|mistake| {
+            self.explain(*toml_value::from_str::<Versioned<F>>(&self.text).err().unwrap_or(mistake))
         })
+    }
+
+    fn explain(&self, Mistake { message, span }: Mistake) -> Error {
+        // Text copied from a web page has no-break spaces and curly quotes, which look valid.
+        let first = span.as_ref().and_then(|span| self.text.get(span.start..)?.chars().next());
+        let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());
+        let hint = odd.map(|odd| {
+            format!("; the line holds U+{:04X}, so type it again in plain ASCII", u32::from(odd))
+        });
+        self.error_in(span, reword(&message) + &hint.unwrap_or_default())
     }
 
     /// An error at the end of a path of keys, array indices and a string value.
@@ -64,8 +64,7 @@ impl TomlFile {
     }
 
     fn span(&self, path: &[&str]) -> Option<Range<usize>> {
-        let top = DeTable::parse(&self.text).ok()?;
-        find(&Spanned::new(top.span(), DeValue::Table(top.into_inner())), path)
+        find(&toml_value::parse(&self.text).ok()?, path)
     }
 
     fn error_in(&self, span: Option<Range<usize>>, message: String) -> Error {
@@ -88,7 +87,7 @@ impl TomlFile {
 }
 
 /// Where `path` ends, below `value`. A child that is the next step wins over a deeper match.
-fn find(value: &Spanned<DeValue<'_>>, path: &[&str]) -> Option<Range<usize>> {
+fn find(value: &Value<'_>, path: &[&str]) -> Option<Range<usize>> {
     let (step, rest) = path.split_first()?;
     let children: Vec<(String, Range<usize>, _)> = match value.get_ref() {
         DeValue::String(text) => {
@@ -122,7 +121,10 @@ fn reword(message: &str) -> String {
 
 /// "unknown KIND `x`", with the nearest known name or else all of them.
 pub fn unknown<'a>(kind: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
+    suggest(kind, given, &Vec::from_iter(known))
+}
+
+fn suggest(kind: &str, given: &str, known: &[&str]) -> String {
     let plain = given.to_lowercase();
     let distance = |name: &&&str| strsim::damerau_levenshtein(&plain, name);
     let nearest = known.iter().min_by_key(distance);

@@ -5,8 +5,6 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use rayon::prelude::*;
-
 use super::item::{Data, Item, Kind};
 use super::selection::{Part, Refusal, Selection};
 use super::{Strip, sbom};
@@ -19,7 +17,8 @@ use crate::model::gpu_code;
 use crate::model::host::Host;
 use crate::model::manifest::{self, Manifest};
 use crate::model::tree::{Node, Tree};
-use crate::sys::{Error, Result, files, paths};
+use crate::sys::order::Order;
+use crate::sys::{Error, Result, files, parallel, paths};
 
 /// The bytes of a tree's files, before compression.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -56,9 +55,9 @@ impl Payload {
         let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
-        let read: Vec<Read> = (entries.par_iter().with_max_len(16))
-            .map(|(path, node)| Read::new(tree, path, node, selection.strip, manifest.is_some()))
-            .collect::<Result<_>>()?;
+        let read = parallel::try_compute(&entries, |(path, node)| {
+            Read::new(tree, path, node, selection.strip, manifest.is_some())
+        })?;
         let (mut items, mut debug_items) = (Listing::default(), Listing::default());
         for Read { item, debug_file, new_content } in read {
             if let (Some(manifest), Some(content)) = (&mut manifest, new_content)
@@ -82,7 +81,7 @@ impl Payload {
     /// Adds what only the check of the shipped part has found to the findings of the whole.
     pub fn add_findings(&self, findings: &mut Vec<Finding>) {
         findings.extend(self.part.iter().flat_map(|part| part.findings.iter().cloned()));
-        findings.sort_by_key(|finding| finding.severity);
+        findings.order_by_key(|finding| finding.severity);
     }
 }
 

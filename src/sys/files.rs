@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::paths::{self, show};
 use super::{Error, Result};
+use crate::sys::order::Order;
 
 /// Starts the name of every file that is still being written.
 pub const UNFINISHED: &str = ".stage-tmp-";
@@ -159,7 +160,7 @@ pub fn discard(path: &Path, bin: &Path) -> Result<()> {
 pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut found: Vec<_> = entries.map(|entry| entry.path()).collect();
-    found.sort();
+    found.order();
     found
 }
 

@@ -7,6 +7,7 @@ pub mod follow;
 pub mod foreground;
 pub mod http;
 pub mod mounts;
+pub mod order;
 pub mod parallel;
 pub mod paths;
 pub mod process;

@@ -59,7 +59,10 @@ pub fn split_assignment(word: &OsStr) -> Option<(&Path, &Path)> {
 
 /// Joins folders into a `PATH`-like list.
 pub fn join_list(folders: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString {
-    let parts: Vec<OsString> = folders.into_iter().map(|folder| folder.as_ref().into()).collect();
+    let mut parts: Vec<OsString> = Vec::new();
+    for folder in folders {
+        parts.push(folder.as_ref().into());
+    }
     parts.join(OsStr::new(":"))
 }
 
@@ -88,7 +91,7 @@ pub fn show(name: impl AsRef<OsStr>) -> String {
     escape(name.as_ref(), char::is_control)
 }
 
-fn escape(name: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
+fn escape(name: &OsStr, needs_escape: fn(char) -> bool) -> String {
     // No early exit, so that it is vectorised.
     let is_plain = |text: &&str| {
         text.bytes()
@@ -116,7 +119,10 @@ fn escape(name: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
 
 /// One word for a POSIX shell. A trailing newline or a byte that is not UTF-8 survives.
 pub fn quote(word: impl AsRef<OsStr>) -> String {
-    let word = word.as_ref().as_bytes();
+    quote_bytes(word.as_ref().as_bytes())
+}
+
+fn quote_bytes(word: &[u8]) -> String {
     let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./=:,+@%".contains(byte);
     if !word.is_empty() && word.iter().all(plain) {
         return String::from_utf8_lossy(word).into_owned();

@@ -104,7 +104,9 @@ impl Invocation {
     }
 
     pub fn args(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.words.extend(words.into_iter().map(Into::into));
+        for word in words {
+            self.words.push(word.into());
+        }
         self
     }
 

@@ -14,17 +14,17 @@ pub struct Lock(File);
 impl Lock {
     /// Waits for sole use. `on_wait` is called once if someone else has it.
     pub fn exclusive(path: &Path, on_wait: impl FnOnce()) -> Result<Self> {
-        Self::wait(path, File::try_lock, on_wait)
+        Self::wait(path, File::try_lock, Box::new(on_wait))
     }
 
     pub fn shared(path: &Path, on_wait: impl FnOnce()) -> Result<Self> {
-        Self::wait(path, File::try_lock_shared, on_wait)
+        Self::wait(path, File::try_lock_shared, Box::new(on_wait))
     }
 
     fn wait(
         path: &Path,
         attempt: fn(&File) -> Result<(), TryLockError>,
-        on_wait: impl FnOnce(),
+        on_wait: Box<dyn FnOnce() + '_>,
     ) -> Result<Self> {
         let mut on_wait = Some(on_wait);
         loop {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::repro::Script;
 use crate::sys::environment::Variables;
 use crate::sys::files::{self, MEGABYTE};
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::store::{self, CACHE_TAG};
@@ -142,7 +143,7 @@ impl Bundle {
             Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), path))
         };
         let mut found: Vec<_> = wanted.filter_map(dated).collect();
-        found.sort();
+        found.order();
         for (_, size, path) in found {
             let place = Path::new(name).join(&path);
             if size > FILE_LIMIT || self.bytes + size > TOTAL_LIMIT || self.count == COUNT_LIMIT {

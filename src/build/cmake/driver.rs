@@ -49,11 +49,11 @@ pub(super) fn server() -> Invocation {
     Invocation::new(STAGE).args([SUBCOMMAND, "--serve", "/", "/"]).folder("/")
 }
 
-/// Whether the step succeeded.
-pub fn run(args: Args) -> Result<bool> {
+/// Exits with 1 if the step fails.
+pub fn run(args: Args) -> Result<()> {
     if args.serve {
         watch::serve(std::io::stdin().as_fd().try_clone_to_owned()?);
-        return Ok(true);
+        return Ok(());
     }
     end_with_parent()?;
     let mut config = cmake::Config::new(&args.source);
@@ -78,8 +78,10 @@ pub fn run(args: Args) -> Result<bool> {
         // The crate always goes on to build; this has Ninja do nothing.
         None => config.no_build_target(true).build_arg("--version"),
     };
-    std::panic::set_hook(Box::new(|_| ()));
-    Ok(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.build())).is_ok())
+    // A panic is how the crate says that the step failed. A release cannot catch one.
+    std::panic::set_hook(Box::new(|_| std::process::exit(1)));
+    config.build();
+    Ok(())
 }
 
 /// If `stage` is killed outright, Ninja must end too.

@@ -9,7 +9,7 @@ use crate::format::listing::{Content, Entry};
 use crate::model::elf::Soname;
 use crate::model::tree::is_named_like_a_library;
 use crate::sys::follow::{Step, follow};
-use crate::sys::paths;
+use crate::sys::{order, paths};
 
 #[derive(Clone)]
 pub struct Listing(BTreeMap<PathBuf, Entry>);
@@ -50,7 +50,7 @@ impl Family {
 
 impl Listing {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
-        Self(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
+        Self(order::inserted(entries.into_iter().map(|entry| (entry.path.clone(), entry))))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -58,7 +58,7 @@ impl Listing {
     }
 
     /// Removes the files and links that `is_gone` takes, and the folders that this leaves empty.
-    pub fn remove(&mut self, is_gone: impl Fn(&Entry) -> bool) {
+    pub fn remove(&mut self, is_gone: &dyn Fn(&Entry) -> bool) {
         let parents: HashSet<&Path> = self.0.keys().map(|path| paths::parent(path)).collect();
         let leaves = self.0.values().filter(|entry| !parents.contains(entry.path.as_path()));
         let kept: HashSet<PathBuf> = (leaves.filter(|entry| !is_gone(entry)))
@@ -70,7 +70,7 @@ impl Listing {
     /// Removes every version of these files.
     pub fn remove_versions_of<'a>(&mut self, files: impl Iterator<Item = &'a Path>) {
         let families: HashSet<Family> = files.filter_map(Family::of).collect();
-        self.remove(|old| Family::of(&old.path).is_some_and(|family| families.contains(&family)));
+        self.remove(&|old| Family::of(&old.path).is_some_and(|family| families.contains(&family)));
     }
 
     /// Removes all that `new` replaces, so that the two lists can be merged.
@@ -83,7 +83,7 @@ impl Listing {
             self.turn_into_folder(&folder.path, &files);
         }
         self.remove_versions_of(files.iter().copied());
-        self.remove(|old| old.path.ancestors().any(|path| files.contains(path)));
+        self.remove(&|old| old.path.ancestors().any(|path| files.contains(path)));
     }
 
     /// AMD's `amdgcn` is a link into clang's own folder, and clang looks there first. So what the

@@ -3,7 +3,6 @@
 mod import;
 mod listing;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix::Part;
@@ -17,6 +16,7 @@ use crate::format::setting::Name;
 use crate::inspect::fix::Patchelf;
 use crate::model::manifest::{self, Component, Manifest, Policy};
 use crate::model::rocm::{FACTS, RELEASE_FILE};
+use crate::sys::order::{self, Order};
 use crate::sys::paths::{self, show};
 use crate::sys::progress::{self, Event, Phase, Progress};
 use crate::sys::scratch::Lock;
@@ -74,7 +74,7 @@ impl Base {
             Entry { component: listed.unwrap_or(unlisted.into()), ..entry.clone() }
         };
         let mut listing = Listing::new(stored.files.iter().map(owned));
-        listing.remove(|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));
+        listing.remove(&|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));
         let Manifest { components, policy, .. } = manifest;
         Ok(Self { label, stored, listing, components, policy, _in_use: in_use })
     }
@@ -152,7 +152,7 @@ impl Base {
     /// What `recipe` sees of this tree while it builds beside `needs`: none of its own old version.
     pub fn stand_in(&self, recipe: &Recipe, needs: &[Part<'_, '_>]) -> Vec<Entry> {
         let mut view = self.as_one_prefix();
-        view.remove(|entry| entry.component == recipe.name.as_str());
+        view.remove(&|entry| entry.component == recipe.name.as_str());
         let provided: Vec<PathBuf> =
             recipe.provides.iter().map(|one| one.to_string().into()).collect();
         view.remove_versions_of(provided.iter().map(PathBuf::as_path));
@@ -166,8 +166,7 @@ impl Base {
 
     /// `entries` by component.
     pub fn parts<'list>(&self, entries: &'list [Entry]) -> Vec<Part<'_, 'list>> {
-        let mut owned: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-        entries.iter().for_each(|entry| owned.entry(&entry.component).or_default().push(entry));
+        let owned = order::groups(entries.iter().map(|entry| (entry.component.as_str(), entry)));
         owned.into_iter().map(|(name, files)| Part { name, root: self.root(), files }).collect()
     }
 
@@ -209,7 +208,7 @@ impl Base {
                     finding.clone().detail(format!("{} has this fault by itself", self.label));
             }
         }
-        findings.sort_by_key(|finding| finding.severity);
+        findings.order_by_key(|finding| finding.severity);
     }
 }
 
@@ -219,7 +218,7 @@ fn llvm_folders() -> impl Iterator<Item = &'static Path> {
 
 fn replace(mut listing: Listing, new: &[Part<'_, '_>]) -> Vec<Entry> {
     for part in new {
-        listing.remove(|entry| entry.component == part.name);
+        listing.remove(&|entry| entry.component == part.name);
         listing.make_room_for(&part.files);
     }
     listing.entries().cloned().collect()

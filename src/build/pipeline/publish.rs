@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
 use super::assemble::assemble;
 use super::component::Finished;
 use super::{Context, Publication, Request};
@@ -25,7 +23,7 @@ use crate::sys::paths::{self, show};
 use crate::sys::progress::Event;
 use crate::sys::store::{self, Area};
 use crate::sys::swap::{self, Replacement};
-use crate::sys::{Error, Result, process, walk};
+use crate::sys::{Error, Result, parallel, process, walk};
 
 /// Refuses a prefix whose replacement would lose something.
 pub fn check_prefix(request: &Request, prefix: &Path) -> Result<()> {
@@ -201,10 +199,10 @@ fn inspect_and_repair(
 
 /// A hash of every file's `stat`. If it is unchanged, so is the tree.
 fn fingerprint(prefix: &Path) -> Result<String> {
-    let stamp = |(path, _): &(PathBuf, _)| {
+    let stamp = |(path, _): &(PathBuf, _)| -> Result<_> {
         Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
     };
-    let stamps = walk::walk_all(prefix)?.par_iter().map(stamp).collect::<Result<Vec<_>>>()?;
+    let stamps = parallel::try_compute(&walk::walk_all(prefix)?, stamp)?;
     Ok(Digest::of(stamps.as_flattened()).to_string())
 }
 

@@ -9,7 +9,6 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use super::context::Context;
 use super::key;
@@ -24,8 +23,9 @@ use crate::inspect::fix::{self, Change, Settings};
 use crate::model::elf::{Arch, Soname};
 use crate::model::rocm;
 use crate::model::tree::{Tree, is_named_like_a_library};
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files, process, walk};
+use crate::sys::{Error, Result, files, parallel, process, walk};
 
 pub type Needs<'a> = [(&'a Name, &'a Installed)];
 
@@ -136,14 +136,13 @@ fn link_tree<'a>(raw: &'a Installed, tree: &Path) -> Result<HashMap<u64, &'a Con
 }
 
 fn describe(tree: &Path, hashes: &HashMap<u64, &Content>) -> Result<Vec<Entry>> {
-    let entry = |(path, _): (PathBuf, _)| {
-        let disk = tree.join(&path);
+    parallel::try_compute(&walk::walk_all(tree)?, |(path, _)| {
+        let disk = tree.join(path);
         let known = hashes.get(&fs_err::symlink_metadata(&disk)?.ino());
         let content =
             known.map_or_else(|| Content::read(&disk), |content| Ok((*content).clone()))?;
-        Ok(Entry { content, component: String::new(), path })
-    };
-    walk::walk_all(tree)?.into_par_iter().map(entry).collect()
+        Ok(Entry { content, component: String::new(), path: path.clone() })
+    })
 }
 
 fn repair(
@@ -187,6 +186,6 @@ fn add_links(recipe: &Recipe, tree: &Path) -> Result<()> {
 fn library_folders(needs: &Needs<'_>) -> HashMap<Soname, PathBuf> {
     let all = needs.iter().flat_map(|(_, installed)| &installed.files).map(|entry| &entry.path);
     let mut libraries: Vec<&PathBuf> = all.filter(|path| is_named_like_a_library(path)).collect();
-    libraries.sort_by_key(|path| paths::parent(path) == Path::new("lib"));
+    libraries.order_by_key(|path| paths::parent(path) == Path::new("lib"));
     libraries.into_iter().map(|path| (Soname::of_file(path), paths::parent(path).into())).collect()
 }

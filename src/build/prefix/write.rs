@@ -1,13 +1,11 @@
 //! Writing a list of entries as a tree, and thinning one out.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use crate::format::listing::{Content, Entry};
-use crate::sys::{Result, files, paths, process, walk};
+use crate::sys::{Result, files, order, parallel, paths, process, walk};
 
 /// Copies each entry from its root into the new folder `folder`. Nothing is hard-linked.
 pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
@@ -23,13 +21,13 @@ pub fn write_successor(
 ) -> Result<()> {
     let had: HashMap<&Path, &Content> =
         old_files.iter().map(|entry| (entry.path.as_path(), &entry.content)).collect();
-    let mut folders = BTreeSet::from([Path::new("")]);
+    let mut folders = HashSet::from_iter([Path::new("")]);
     for (_, entry) in entries {
         let own = entry.path.ancestors().skip(usize::from(entry.content != Content::Folder));
         own.take_while(|path| folders.insert(path)).for_each(drop);
     }
-    folders.iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
-    entries.par_iter().with_max_len(8).try_for_each(|(root, Entry { path, content, .. })| {
+    order::distinct(folders).iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
+    parallel::try_compute(entries, |(root, Entry { path, content, .. })| {
         process::check_interrupt()?;
         let link = || std::fs::hard_link(old.join(path), folder.join(path));
         match content {
@@ -43,6 +41,7 @@ pub fn write_successor(
             }
         }
     })
+    .map(drop)
 }
 
 /// The files, links and empty folders that `keep` accepts, with their parents.

@@ -1,6 +1,8 @@
 //! The order of a stack's components.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::Recipe;
 use crate::format::setting::Name;
@@ -48,8 +50,8 @@ fn cycle(stuck: &BTreeMap<Name, Recipe>) -> Error {
 }
 
 /// `roots` and all that they need, directly or not. `ordered` comes from [`order`].
-pub fn closure<'a>(ordered: &'a [Recipe], roots: &[Name]) -> BTreeSet<&'a Name> {
-    let mut found: BTreeSet<&Name> = BTreeSet::new();
+pub fn closure<'a>(ordered: &'a [Recipe], roots: &[Name]) -> HashSet<&'a Name> {
+    let mut found: HashSet<&Name> = HashSet::default();
     for recipe in ordered.iter().rev() {
         if roots.contains(&recipe.name) || found.contains(&recipe.name) {
             found.insert(&recipe.name);

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use foldhash::HashMap;
+
 use super::file::{self, StackFile};
 use super::folder::StackFolder;
 use super::project::{check_settings, override_settings};
@@ -197,7 +199,7 @@ impl Layers {
 
     /// Gives each project the edits of its sources, with the patches cut down to what it reads.
     fn hand_out_edits(&mut self) -> Result<()> {
-        let mut is_needed = BTreeMap::new();
+        let mut is_needed = HashMap::default();
         for project in self.recipes.values_mut().filter_map(Recipe::project_mut) {
             for (name, parts) in &project.reads {
                 let mut edits = self.edits.get(name).cloned().unwrap_or_default();
@@ -213,7 +215,7 @@ impl Layers {
                 project.edits.insert(name.clone(), Edits { patches: kept, ..edits });
             }
         }
-        match is_needed.iter().find(|(_, is_needed)| !**is_needed) {
+        match is_needed.iter().filter(|(_, is_needed)| !**is_needed).min() {
             Some((patch, _)) => {
                 Err(Error::new(format!("{patch} changes no file that a component uses"))
                     .help("the paths in a patch start at the top of the source, not at `subdir`"))

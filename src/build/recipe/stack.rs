@@ -1,6 +1,6 @@
 //! A stack: its recipes in build order, what they share, and the command line's changes to it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use crate::format::setting::{Name, Settings, Value, Word};
 use crate::format::toml_file;
 use crate::model::manifest::Policy;
 use crate::model::toolchain::requirements::Requirement;
-use crate::sys::{Error, Result, files, paths};
+use crate::sys::{Error, Result, files, order, paths};
 
 #[derive(Debug, Default)]
 pub struct Stack {
@@ -101,7 +101,7 @@ impl Stack {
             None => {
                 let built = self.components.iter().filter(|recipe| recipe.project().is_some());
                 let known = self.sources.keys().chain(built.map(|recipe| &recipe.name));
-                let known: BTreeSet<&str> = known.map(Name::as_str).collect();
+                let known = order::distinct(known.map(Name::as_str));
                 return Err(Error::new(toml_file::unknown("source", name.as_str(), known)));
             }
         }
@@ -157,7 +157,7 @@ impl Stack {
         let earlier = own.or(value_of(&self.defines, &name));
         self.overrides.retain(|one| one.component != component || one.name != untyped(&name.0));
         self.overrides.extend(Override::of(&component, &name, &value, earlier, true));
-        override_settings(&mut project.cmake.defines, Settings::from([(name, value)]));
+        override_settings(&mut project.cmake.defines, order::inserted([(name, value)]));
         Ok(())
     }
 

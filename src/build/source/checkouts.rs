@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use foldhash::HashMap;
+
 use crate::build::recipe::{Edits, Recipe, RevFrom, Stack};
 use crate::format::digest::Digest;
 use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose};
@@ -14,12 +16,12 @@ use crate::format::report::some_of;
 use crate::format::setting::{Name, Word};
 use crate::sys::paths::show;
 use crate::sys::progress::Event;
-use crate::sys::{Blame, Error, Result, files};
+use crate::sys::{Blame, Error, Result, files, order};
 
 /// Each source is fetched once, so the components of a monorepo share one checkout.
 pub struct Checkouts<'a> {
     stack: &'a Stack,
-    fetched: BTreeMap<&'a Name, OnceLock<Result<Checkout>>>,
+    fetched: HashMap<&'a Name, OnceLock<Result<Checkout>>>,
 }
 
 /// The files of one source that a project reads, with its patches applied.
@@ -189,7 +191,7 @@ impl SourceFiles {
             files::make_folder(folder).and_then(|()| changed.write(folder))
         })?;
         let mut by_path: BTreeMap<PathBuf, Entry> =
-            self.files.drain(..).map(|entry| (entry.path.clone(), entry)).collect();
+            order::inserted(self.files.drain(..).map(|entry| (entry.path.clone(), entry)));
         by_path.retain(|path, _| !changed.0.contains_key(path));
         for entry in listing::describe(&self.patched_root)? {
             if entry.content != Content::Folder {

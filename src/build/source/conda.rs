@@ -48,7 +48,7 @@ fn metadata<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<Option<T>>
 /// Unpacks a `.conda` file, which is a zip of two tar archives.
 pub fn unpack_zip(file: File, folder: &Path, place: Placement<'_>) -> Result<()> {
     let damaged = |error| Error::of(error).context("not a conda package, or a damaged one");
-    let mut zip = zip::ZipArchive::new(file).map_err(damaged)?;
+    let mut zip = zip::ZipArchive::new(std::io::BufReader::new(file)).map_err(damaged)?;
     let mut count = 0;
     for index in 0..zip.len() {
         let member = zip.by_index(index).map_err(damaged)?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
 use crate::format::listing::Origin;
+use crate::sys::order::Order;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result};
 
@@ -32,7 +33,7 @@ pub fn merge(
         origins.push(origin);
         old_roots.extend(own);
     }
-    old_roots.sort();
+    old_roots.order();
     old_roots.dedup();
     Ok((origins, old_roots))
 }

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::provenance::Provenance;
@@ -15,7 +14,7 @@ use crate::format::listing::{Content, Entry, Mode, Origin};
 use crate::format::setting::Name;
 use crate::sys::paths::{self, show};
 use crate::sys::store::{Area, Store};
-use crate::sys::{Error, Result, files};
+use crate::sys::{Error, Result, files, parallel};
 
 pub(super) const RECORD: &str = "record.json";
 pub(super) const TREE: &str = "tree";
@@ -55,8 +54,9 @@ impl Installed {
         {
             return Err(Error::new("its record does not match its key"));
         }
-        match this.files.par_iter().find_first(|entry| !this.is_intact(entry, trust_seal)) {
-            Some(entry) => {
+        let intact = parallel::compute(&this.files, |entry| this.is_intact(entry, trust_seal));
+        match this.files.iter().zip(intact).find(|(_, is_intact)| !is_intact) {
+            Some((entry, _)) => {
                 Err(Error::new(format!("{} is missing or has changed", show(&entry.path))))
             }
             None => Ok(this),
@@ -115,7 +115,7 @@ impl Store {
         let scratch = self.scratch()?;
         let folder = scratch.join("entry");
         files::make_folder(&folder)?;
-        files.par_iter().try_for_each(|entry| seal(&tree.join(&entry.path), &entry.content))?;
+        parallel::try_compute(&files, |entry| seal(&tree.join(&entry.path), &entry.content))?;
         fs_err::rename(tree, folder.join(TREE))?;
         let content = crate::format::listing::digest_of(&files);
         let installed = Installed {

@@ -5,13 +5,12 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
-use crate::sys::Result;
 use crate::sys::files::{self, Stamp};
 use crate::sys::store::{self, Area, Store};
+use crate::sys::{Result, parallel};
 
 /// The memo's format: this line, then records of a stamp and a hash.
 const MEMO_HEADER: &[u8] = b"stage host files 1\n";
@@ -62,7 +61,7 @@ pub fn read(
         };
         Some((Content::File { sha256, size: found.len(), mode: Mode::of(found.mode()) }, record))
     };
-    let found: Vec<_> = paths.par_iter().map(one).collect();
+    let found = parallel::compute(paths, one);
     let new: Vec<&[u8]> =
         found.iter().flatten().filter_map(|(_, record)| record.as_deref()).collect();
     if new.is_empty() {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::format::digest::Digest;
 use crate::format::json::Format;
 use crate::format::report::some_of;
+use crate::sys::order;
 use crate::sys::paths::show;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -96,7 +97,7 @@ impl Inputs {
                 files: Vec::new(),
             })
         };
-        names.collect::<std::collections::BTreeSet<_>>().into_iter().filter_map(changed).collect()
+        order::distinct(names).into_iter().filter_map(changed).collect()
     }
 }
 

@@ -4,12 +4,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::sys::order::Order;
 use crate::sys::scratch::Lock;
 use crate::sys::store::{Area, Store};
-use crate::sys::{Result, files, mounts, paths, walk};
+use crate::sys::{Result, files, mounts, parallel, paths, walk};
 
 pub const AREAS: [Area; 6] = [
     Area::Installed,
@@ -37,7 +37,7 @@ fn size(path: &Path) -> u64 {
         _ => 0,
     };
     let below = walk::walk(path).unwrap_or_default();
-    of(path) + below.par_iter().map(|(inner, _)| of(&path.join(inner))).sum::<u64>()
+    of(path) + parallel::compute(&below, |(inner, _)| of(&path.join(inner))).iter().sum::<u64>()
 }
 
 /// Each name that stage gives in the store has a hash in it, or marks unfinished work.
@@ -73,7 +73,7 @@ pub fn items(store: &Store) -> Vec<Item> {
             ))
         })
         .collect();
-    dated.sort_by_key(|(used, _)| std::cmp::Reverse(*used));
+    dated.order_by_key(|(used, _)| std::cmp::Reverse(*used));
     dated.into_iter().map(|(_, item)| item).collect()
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Fetcher, failed, tool};
 use crate::format::digest::Digest;
 use crate::sys::http::address;
+use crate::sys::order::Order;
 use crate::sys::process::{self, Invocation};
 use crate::sys::{Error, Result, environment, files};
 
@@ -21,7 +22,7 @@ pub(super) fn archives() -> Vec<String> {
         let listed = Invocation::new("apt-get").args(words).output(TIME_LIMIT).unwrap_or_default();
         let mut all: Vec<String> =
             listed.lines().filter(|line| line.ends_with('/')).map(Into::into).collect();
-        all.sort_by_key(|uri| (!uri.ends_with("/debian/"), !uri.contains("debian"), uri.clone()));
+        all.order_by_key(|uri| (!uri.ends_with("/debian/"), !uri.contains("debian"), uri.clone()));
         all.dedup();
         all
     };

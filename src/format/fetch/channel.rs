@@ -15,8 +15,7 @@ pub fn address(name: &str) -> String {
     if name.starts_with('/') {
         return format!("file://{name}");
     }
-    let default = || rattler_conda_types::ChannelConfig::default_with_root_dir("/".into());
-    address::below(&mirror().unwrap_or_else(|| default().channel_alias.into()), name)
+    address::below(mirror().as_deref().unwrap_or(env!("DEFAULT_CONDA_CHANNEL_ALIAS")), name)
 }
 
 /// As a manifest may name `CHANNEL/PLATFORM/FILE`: with no secret and no path of this machine.

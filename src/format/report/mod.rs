@@ -158,9 +158,15 @@ pub fn plural(count: usize, noun: &str) -> String {
 
 /// "a, b, c and 4 more".
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize) -> String {
-    let mut items = items.into_iter();
-    let named: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match items.count() {
+    let (mut named, mut rest) = (Vec::new(), 0);
+    for item in items {
+        if named.len() < most { named.push(item.to_string()) } else { rest += 1 }
+    }
+    and_more(&named, rest)
+}
+
+fn and_more(named: &[String], rest: usize) -> String {
+    match rest {
         0 => named.join(", "),
         rest => format!("{} and {rest} more", named.join(", ")),
     }

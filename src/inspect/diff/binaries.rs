@@ -1,12 +1,10 @@
 //! What changed in programs and libraries: names, symbols and needed libraries.
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
 use foldhash::HashMap;
 use goblin::elf::header::EM_AMDGPU;
-use rayon::prelude::*;
 
 use super::change::{Change, Impact, Kind, Outcome, difference};
 use super::pairs::Pair;
@@ -17,8 +15,9 @@ use crate::model::elf::{self, Arch, Soname};
 use crate::model::host::glibc;
 use crate::model::manifest::Policy;
 use crate::model::tree::{Node, Object, Tree};
-use crate::sys::files;
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
+use crate::sys::{files, parallel};
 
 struct Context<'a> {
     old: &'a Objects<'a>,
@@ -36,7 +35,7 @@ pub fn compare<'a>(
 ) -> Outcome {
     let context = Context { old, new, users: Users::among(new), policy };
     let mut all = Outcome { changes: context.removed(pairs), ..Outcome::default() };
-    for one in pairs.par_iter().map(|pair| context.of_pair(*pair)).collect::<Vec<_>>() {
+    for one in parallel::compute(pairs, |pair| context.of_pair(*pair)) {
         all.changes.extend(one.changes);
         all.not_checked.extend(one.not_checked);
     }
@@ -63,7 +62,7 @@ impl<'a> Context<'a> {
     fn removed(&self, pairs: &[Pair<'a>]) -> Vec<Change> {
         let successors: HashMap<&Path, Object<'a>> =
             pairs.iter().map(|[a, b]| (a.path, *b)).collect();
-        let mut lost_names: BTreeMap<&Path, Vec<&Soname>> = BTreeMap::new();
+        let mut lost_names: HashMap<&Path, Vec<&Soname>> = HashMap::default();
         for name in self.old.providers.keys().filter(|name| !self.new.providers.contains_key(name))
         {
             if let Some(library) = self.old.named(name) {
@@ -73,7 +72,7 @@ impl<'a> Context<'a> {
         let mut changes = Vec::new();
         for old in self.old.tree.objects() {
             let mut names = lost_names.remove(old.path).unwrap_or_default();
-            names.sort();
+            names.order();
             let uses: Vec<_> = names.iter().filter_map(|name| self.users.of_name(name)).collect();
             let (path, name) = (show(old.path), old.name());
             let change = match successors.get(old.path).copied().or_else(|| self.new.at(old.path)) {

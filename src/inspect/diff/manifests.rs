@@ -1,11 +1,12 @@
 //! What two manifests say of where a component came from, and of the tree's settings.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use super::change::{Change, Impact, Kind, difference};
 use crate::format::listing::{Content, MANIFEST, Origin, package_name};
 use crate::format::report::{plural, some_of};
 use crate::model::manifest::{Component, Manifest, Policy};
+use crate::sys::order;
 use crate::sys::paths::show;
 
 /// As many digits as `git log --oneline` shows for a large repository.
@@ -82,7 +83,7 @@ fn state(origin: &Origin) -> String {
 
 /// Files that another component installs now, each change with the name of the new owner.
 pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)> {
-    let mut counts: BTreeMap<(&'a str, &str), usize> = BTreeMap::new();
+    let mut counts: HashMap<(&'a str, &str), usize> = HashMap::default();
     for entry in new.files.iter().filter(|entry| entry.content != Content::Folder) {
         let Some(earlier) = old.entry(&entry.path) else { continue };
         let (to, from) = (entry.component.as_str(), earlier.component.as_str());
@@ -95,7 +96,7 @@ pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)
         let change = Change::new(Impact::Note, Kind::Owner, "", message);
         (to, change.between(vec![from.into()], vec![to.into()]))
     };
-    counts.into_iter().map(change).collect()
+    order::by_key(counts).into_iter().map(change).collect()
 }
 
 /// The settings decide what `verify` lets pass, so a reviewer should see them change.

@@ -1,13 +1,15 @@
 //! The oldest glibc and libstdc++ on which each component runs.
 
-use std::collections::BTreeMap;
 use std::path::Path;
+
+use foldhash::HashMap;
 
 use super::change::{Change, Impact, Kind};
 use super::owners::{Owner, Owners};
 use super::side::Objects;
 use crate::model::elf::{Soname, Version, VersionNeed};
 use crate::model::host::glibc;
+use crate::sys::order;
 use crate::sys::paths::show;
 
 type Release = fn(&VersionNeed) -> Option<Version>;
@@ -26,7 +28,7 @@ pub fn compare(objects: [&Objects<'_>; 2], owners: &Owners<'_>) -> Vec<Change> {
         }
         let [old, new] = [0, 1].map(|side| newest(objects[side], side, owners, release));
         let of_old_tree = old.values().map(|(version, _)| version).max();
-        for (owner, (version, path)) in &new {
+        for (owner, (version, path)) in order::by_key(&new) {
             let own = old.get(owner).map(|(version, _)| version);
             let (impact, before, subject) = match (of_old_tree, own) {
                 (Some(all), _) if version > all => (Impact::Risky, all, "the old tree"),
@@ -48,8 +50,8 @@ fn newest<'a, 'o>(
     side: usize,
     owners: &Owners<'o>,
     release: Release,
-) -> BTreeMap<Owner<'o>, (Version, &'a Path)> {
-    let mut newest: BTreeMap<Owner<'o>, (Version, &Path)> = BTreeMap::new();
+) -> HashMap<Owner<'o>, (Version, &'a Path)> {
+    let mut newest: HashMap<Owner<'o>, (Version, &Path)> = HashMap::default();
     for object in objects.tree.objects() {
         let needs = object.elf.version_needs.iter().filter(|need| !need.is_weak);
         let Some(version) = needs.filter_map(release).max() else { continue };

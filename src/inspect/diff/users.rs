@@ -1,6 +1,5 @@
 //! Symbols that a library has lost, and the files of the new tree that still use a symbol or a name.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -10,6 +9,8 @@ use super::side::Objects;
 use crate::model::elf::{Image, Import, Soname, VersionNeed};
 use crate::model::rocm;
 use crate::model::tree::Object;
+use crate::sys::order::{self, Order};
+use crate::sys::parallel;
 
 /// Some linkers export these from every library.
 const FROM_THE_LINKER: [&[u8]; 5] = [b"_init", b"_fini", b"_edata", b"_end", b"__bss_start"];
@@ -91,7 +92,7 @@ impl<'a> Users<'a> {
     /// The exports of the old library that neither the new one nor what it loads provides, with
     /// C names first. An error says why a symbol table cannot be read.
     pub fn lost_symbols(&self, [old, new]: Pair<'a>) -> Result<Vec<Export>, &'a str> {
-        let (symbols, readable) = rayon::join(|| old.binary.symbols(), || new.binary.symbols());
+        let [symbols, readable] = parallel::both(|side| [old, new][side].binary.symbols());
         readable?;
         let loaded = self.objects.loaded_with(new);
         let export = |(name, index): (Soname, u16)| {
@@ -114,14 +115,14 @@ impl<'a> Users<'a> {
         };
         let exports = Vec::<(Soname, u16)>::from(symbols?.clone());
         let mut lost: Vec<Export> = exports.into_iter().map(export).filter(is_lost).collect();
-        lost.sort_by_key(Export::is_cxx);
+        lost.order_by_key(Export::is_cxx);
         Ok(lost)
     }
 
     /// Who imports the symbols that a library has lost, or looks them up after `dlopen`.
     /// Also returns whether every one of them was looked for.
     pub fn of_symbols(&self, [old, new]: Pair<'a>, lost: &[Export]) -> (Vec<Use>, bool) {
-        let mut users: BTreeMap<String, Vec<&Path>> = BTreeMap::new();
+        let mut users = Vec::new();
         for user in self.objects.tree.objects().filter(|user| user.path != new.path) {
             let loaded = self.objects.loaded_with(user);
             if loaded.iter().all(|library| library.path != new.path) {
@@ -131,7 +132,7 @@ impl<'a> Users<'a> {
             for import in symbols.imports(user.elf) {
                 let is_asked_of_it = import.version.is_none_or(|need| need.library == new.name());
                 if is_asked_of_it && provides(&old, import) && !binds(&new, &loaded[1..], import) {
-                    users.entry(label(import)).or_default().push(user.path);
+                    users.push((label(import), user.path));
                 }
             }
         }
@@ -151,16 +152,17 @@ impl<'a> Users<'a> {
             for export in gone.iter().take(LOOKUP_LIMIT) {
                 let constants = image.constants_from(&export.name.to_string()).unwrap_or_default();
                 if constants.iter().any(|text| text == export.name.as_bytes()) {
-                    users.entry(export.label()).or_default().push(opener.path);
+                    users.push((export.label(), opener.path));
                 }
             }
         }
-        (users.into_iter().filter_map(|(name, by)| used_by(name, by)).collect(), is_complete)
+        let by_symbol = order::groups(users).into_iter();
+        (by_symbol.filter_map(|(name, by)| used_by(name, by)).collect(), is_complete)
     }
 }
 
 fn used_by(name: String, mut users: Vec<&Path>) -> Option<Use> {
-    users.sort();
+    users.order();
     users.dedup();
     let by: Vec<String> = users.iter().map(|path| path.to_string_lossy().into()).collect();
     (!by.is_empty()).then_some(Use { name, by })

@@ -1,6 +1,5 @@
 //! Making planned changes on disk. Each file is replaced whole, so its other hard links keep their bytes.
 
-use std::collections::BTreeMap;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -17,7 +16,7 @@ use crate::sys::process::{self, Invocation};
 use crate::sys::scratch::Lock;
 use crate::sys::swap::{InImageLayer, Replacement};
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Error, Result, files, parallel, paths};
+use crate::sys::{Error, Result, files, order, parallel, paths};
 
 const LARGE_FILE: u64 = 128 * files::MEGABYTE;
 
@@ -147,7 +146,7 @@ fn record_changes(manifest: &mut Manifest, root: &Path) -> Result<()> {
 }
 
 pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> Result<()> {
-    let mut edits: BTreeMap<&Path, Vec<&Action>> = BTreeMap::new();
+    let mut edits = Vec::new();
     for Change { path, action, .. } in changes {
         process::check_interrupt()?;
         let disk = root.join(path);
@@ -160,12 +159,10 @@ pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> Result<
             Action::Link(target) => files::replace_link(&disk, target)?,
             Action::Rewrite(text) => files::replace(&disk, text, mode_of(&disk)?)?,
             Action::MakeExecutable => replace_with_copy(&disk, 0o111, |_| Ok(()))?,
-            Action::SearchList { .. } | Action::ClearExecutableStack => {
-                edits.entry(path).or_default().push(action)
-            }
+            Action::SearchList { .. } | Action::ClearExecutableStack => edits.push((path, action)),
         }
     }
-    let edits: Vec<_> = edits.into_iter().collect();
+    let edits = order::groups(edits);
     parallel::try_map(&edits, parallel::processors(), |_, (path, actions)| {
         let disk = root.join(path);
         replace_with_copy(&disk, 0, |copy| {

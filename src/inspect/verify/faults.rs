@@ -15,6 +15,7 @@ use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Text, Tree, misplaced_folder};
 use crate::sys::follow::Dead;
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
 
 #[derive(Debug)]
@@ -209,7 +210,7 @@ impl<'a> Finder<'a> {
                 faults.extend(self.faults(&run).into_iter().filter(|own| own.provider.is_some()));
             }
         }
-        faults.sort_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
+        faults.order_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
         faults
     }
 

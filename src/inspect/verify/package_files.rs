@@ -4,11 +4,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::tree::{Node, Text, Tree};
-use crate::sys::{files, paths, walk};
+use crate::sys::{files, parallel, paths, walk};
 
 /// Larger files are not package files that anyone wrote or CMake generated.
 const SIZE_LIMIT: u64 = 16 * files::MEGABYTE;
@@ -75,16 +74,12 @@ pub fn read_all(tree: &Tree) -> Vec<PackageFile> {
         }
         _ => None,
     };
-    let read = |(path, kind): (&Path, Kind)| {
+    let read = |&(path, kind): &(&Path, Kind)| {
         let bytes = files::read(&tree.disk(path), SIZE_LIMIT).ok()?;
         Some(PackageFile::new(path.into(), kind, bytes))
     };
-    tree.entries()
-        .filter_map(kind_of)
-        .collect::<Vec<_>>()
-        .into_par_iter()
-        .filter_map(read)
-        .collect()
+    let wanted: Vec<_> = tree.entries().filter_map(kind_of).collect();
+    parallel::compute(&wanted, read).into_iter().flatten().collect()
 }
 
 /// Folders that every machine has, so naming them ties a tree to nothing.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::HashSet;
 use serde::Serialize;
@@ -12,7 +13,10 @@ use crate::model::host::{Host, View};
 use crate::model::loader::{Load, Loader, Outcome, Process, Request, Start};
 use crate::model::tree::Node;
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, order, parallel};
+
+/// At least. Each thread has its own loader, which reads the common libraries again.
+const FILES_PER_THREAD: usize = 32;
 
 #[derive(Debug, Serialize)]
 pub struct Resolution {
@@ -47,12 +51,25 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
         Some(prefix.map_or(real.clone(), Path::to_owned))
     };
     let ordinary = files.iter().filter(|_| !host.is_live()).filter_map(own_folder);
-    let loader = Loader::new(View::new(host, None, ordinary.collect()));
+    let ordinary: Vec<PathBuf> = ordinary.collect();
     let here = std::env::current_dir().unwrap_or_default();
-    let one = |file: &PathBuf| {
-        resolve_one(file, &here, &loader).map_err(|error| error.context(show(file)))
+    let next = AtomicUsize::new(0);
+    let workers = match files.len() / FILES_PER_THREAD {
+        0 | 1 => 1,
+        most => most.min(parallel::processors()),
     };
-    files.iter().map(one).collect()
+    let shares = parallel::map(&vec![(); workers], workers, |_, ()| {
+        let loader = Loader::new(View::new(host, None, ordinary.clone()));
+        let mut share = Vec::new();
+        while let index = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(file) = files.get(index)
+        {
+            let result = resolve_one(file, &here, &loader);
+            share.push((index, result.map_err(|error| error.context(show(file)))));
+        }
+        share
+    });
+    order::by_key(shares.into_iter().flatten()).into_iter().map(|(_, result)| result).collect()
 }
 
 fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resolution> {

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 
 use crate::model::elf::{Kind, Soname};
 use crate::model::loader::{Loader, Mapped, Process, Start};
 use crate::model::rocm::{self, Necessity, Open};
 use crate::model::tree::{Tree, is_public_folder};
-use crate::sys::paths;
+use crate::sys::{parallel, paths};
 
 /// What each file opens at run time.
 pub type Opens = HashMap<PathBuf, Vec<Open>>;
@@ -25,7 +24,7 @@ pub struct Run {
 
 pub fn opens(tree: &Tree) -> Opens {
     let objects: Vec<_> = tree.objects().collect();
-    let all = objects.into_par_iter().map(|object| (object.path, rocm::opens(object)));
+    let all = parallel::compute(&objects, |object| (object.path, rocm::opens(*object))).into_iter();
     all.filter(|(_, opens)| !opens.is_empty()).map(|(path, opens)| (path.into(), opens)).collect()
 }
 

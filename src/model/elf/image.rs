@@ -19,7 +19,7 @@ pub const MAGIC: &[u8] = b"\x7fELF";
 const TABLE_LIMIT: u64 = 128 * MEGABYTE;
 const PAGE: u64 = 4096;
 /// One read of this much has the program headers, the interpreter and the notes of most files.
-const HEAD_SIZE: usize = 1000;
+pub const HEAD_SIZE: usize = 1000;
 
 pub struct Image {
     pub(super) file: File,
@@ -49,15 +49,21 @@ impl Image {
         let (start, length) = (bytes.start, bytes.end - bytes.start);
         let mut head = vec![0; HEAD_SIZE];
         let count = file.read_at(&mut head[..length.min(HEAD_SIZE as u64) as usize], start)?;
+        head.truncate(count);
+        Self::with_head(file, bytes, head)
+    }
+
+    /// `head` is the first [`HEAD_SIZE`] of those bytes, or all of them.
+    pub fn with_head(file: File, bytes: Range<u64>, head: Vec<u8>) -> Result<Self> {
+        let (start, length, count) = (bytes.start, bytes.end - bytes.start, head.len());
         if !head.starts_with(MAGIC) {
             return corrupt("not an ELF file");
         }
-        if count < if head[4] == 1 { 52 } else { 64 } {
+        if count < if head.get(4) == Some(&1) { 52 } else { 64 } {
             return corrupt(format!("the file ends after {count} bytes, inside its ELF header"));
         }
         let header = goblin::elf::Elf::parse_header(&head)?;
         let context = Ctx::new(header.container()?, header.endianness()?);
-        head.truncate(count);
         let mut image = Self {
             file,
             head,

@@ -19,7 +19,7 @@ use std::io;
 use goblin::elf::header::{EM_386, EM_AARCH64, EM_PPC64, EM_RISCV, EM_X86_64};
 use serde::{Deserialize, Serialize};
 
-pub use image::{Image, MAGIC};
+pub use image::{HEAD_SIZE, Image, MAGIC};
 pub use names::{SearchList, Soname, Version};
 pub use notes::{DlopenNote, Priority};
 pub use symbols::{Import, Symbols};

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::format::toml_value;
 use crate::model::elf::Image;
 
 #[derive(Deserialize)]
@@ -84,7 +85,7 @@ impl Build {
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
     let text = include_str!("../../../recipes/kernels.toml");
-    toml::from_str(text).expect("recipes/kernels.toml is valid")
+    toml_value::from_str(text).expect("recipes/kernels.toml is valid")
 });
 
 /// `gfx90a` for `gfx90a:xnack-`.

@@ -1,9 +1,8 @@
 //! All the GPU code of a tree, grouped by what must have code for a GPU.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
+use foldhash::{HashMap, HashSet};
 
 use super::code::{Depth, Entry, Error, Form, Unit};
 use super::facts::{processor, target_in_path};
@@ -12,6 +11,8 @@ use super::kernel_folder::{KernelFolder, expand};
 use super::kpack::{ANY_GPU, Reference};
 use crate::model::elf;
 use crate::model::tree::{Node, Text, Tree};
+use crate::sys::order::{self, Order};
+use crate::sys::parallel;
 use crate::sys::paths::{self, show};
 
 /// Most of a tree, and never GPU code.
@@ -94,8 +95,8 @@ impl Survey {
         let files: Vec<&Path> = (tree.entries())
             .filter_map(|(path, node)| may_have_code(path, node, scope).then_some(path))
             .collect();
-        let results: Vec<_> = files.par_iter().map(|path| read(&tree.disk(path), depth)).collect();
-        let (mut this, mut codes) = (Self::default(), BTreeMap::new());
+        let results = parallel::compute(&files, |path| read(&tree.disk(path), depth));
+        let (mut this, mut codes) = (Self::default(), HashMap::default());
         for (path, result) in files.into_iter().zip(results) {
             match result {
                 Ok(code) if code.units.is_empty() && code.kpack.is_none() => {}
@@ -108,13 +109,13 @@ impl Survey {
         }
         this.add_kpack_users(tree, &mut codes);
         this.add_files(tree, codes);
-        this.holders.sort_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
+        this.holders.order_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
         this
     }
 
     /// Takes the files of each kernel folder out of `codes`.
-    fn add_kernel_folders(&mut self, tree: &Tree, codes: &mut BTreeMap<PathBuf, Code>) {
-        let mut claimed = BTreeSet::new();
+    fn add_kernel_folders(&mut self, tree: &Tree, codes: &mut HashMap<PathBuf, Code>) {
+        let mut claimed = HashSet::default();
         for folder in KernelFolder::all(tree) {
             let reals: Vec<PathBuf> =
                 folder.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0).collect();
@@ -156,11 +157,10 @@ impl Survey {
     }
 
     /// Takes each fat binary that kpack has split, and its archives, out of `codes`.
-    fn add_kpack_users(&mut self, tree: &Tree, codes: &mut BTreeMap<PathBuf, Code>) {
-        let mut claimed = BTreeSet::new();
-        for (path, reference) in
-            codes.iter().filter_map(|(p, code)| Some((p, code.kpack.as_ref()?)))
-        {
+    fn add_kpack_users(&mut self, tree: &Tree, codes: &mut HashMap<PathBuf, Code>) {
+        let mut claimed = HashSet::default();
+        let users = codes.iter().filter_map(|(path, code)| Some((path, code.kpack.as_ref()?)));
+        for (path, reference) in order::by_key(users) {
             claimed.insert(path.clone());
             let archives = match archives(tree, path, reference) {
                 Ok(archives) => archives,
@@ -169,9 +169,10 @@ impl Survey {
                     continue;
                 }
             };
-            let reals: BTreeSet<PathBuf> =
-                archives.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0).collect();
-            let mut by_key: BTreeMap<&String, Vec<Entry>> = BTreeMap::new();
+            let reals = order::distinct(
+                archives.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0),
+            );
+            let mut by_key: HashMap<&String, Vec<Entry>> = HashMap::default();
             for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
                 for unit in &code.units {
                     if let Form::Kpack(key) = &unit.form
@@ -185,26 +186,26 @@ impl Survey {
             }
             let unit =
                 |(key, entries): (&String, _)| Unit { form: Form::Kpack(key.clone()), entries };
-            let units = by_key.into_iter().map(unit).collect();
+            let units = order::by_key(by_key).into_iter().map(unit).collect();
             self.holders.push(Holder { path: path.clone(), kind: Kind::Kpack(archives), units });
             claimed.extend(reals);
         }
         codes.retain(|path, _| !claimed.contains(path));
     }
 
-    fn add_files(&mut self, tree: &Tree, codes: BTreeMap<PathBuf, Code>) {
-        let mut alternatives: BTreeMap<PathBuf, Vec<Entry>> = BTreeMap::new();
-        for (path, code) in codes {
+    fn add_files(&mut self, tree: &Tree, codes: HashMap<PathBuf, Code>) {
+        let mut alternatives = Vec::new();
+        for (path, code) in order::by_key(codes) {
             if tree.node(&path).is_some_and(is_loadable) {
                 self.holders.push(Holder { path, kind: Kind::FatBinary, units: code.units });
             } else if let Some((folder, target)) = as_alternative(tree, &path, &code) {
                 let entry = file_entry(&path, target, code.size, Some(&code));
-                alternatives.entry(folder).or_default().push(entry);
+                alternatives.push((folder, entry));
             } else {
                 self.holders.push(Holder { path, kind: Kind::File, units: code.units });
             }
         }
-        for (folder, entries) in alternatives {
+        for (folder, entries) in order::groups(alternatives) {
             let path = match &entries[..] {
                 [Entry { file: Some(only), .. }] => only.clone(),
                 _ if folder.as_os_str().is_empty() => ".".into(),

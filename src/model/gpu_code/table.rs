@@ -1,10 +1,10 @@
 //! `stage targets`: which GPUs each part of a tree has code for, and what that code weighs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::code::{Entry, Error, Fit};
@@ -14,7 +14,7 @@ use crate::format::report::lossy;
 use crate::model::elf::Arch;
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
-use crate::sys::Result;
+use crate::sys::{Result, order};
 
 #[derive(Serialize)]
 pub struct Table {
@@ -128,13 +128,13 @@ fn identity(tree: &Tree, path: &Path) -> Option<((u64, u64), u64)> {
 /// The bytes of a tree's files. One with several names counts once.
 pub fn tree_size(tree: &Tree) -> u64 {
     let files = tree.entries().filter(|(_, node)| node.is_file());
-    let sizes: BTreeMap<_, _> = files.filter_map(|(path, _)| identity(tree, path)).collect();
+    let sizes: HashMap<_, _> = files.filter_map(|(path, _)| identity(tree, path)).collect();
     sizes.values().sum()
 }
 
 fn processors(holders: &[Holder]) -> Vec<GpuTarget> {
     let entries = holders.iter().flat_map(Holder::entries);
-    let names: BTreeSet<_> = entries.map(|entry| sort_key(processor(&entry.target))).collect();
+    let names = order::distinct(entries.map(|entry| sort_key(processor(&entry.target))));
     names.into_iter().flat_map(|(.., name)| name.parse()).collect()
 }
 
@@ -166,6 +166,6 @@ fn row(holder: &Holder, gpus: &[GpuTarget]) -> Row {
         kind: kind_name(&holder.kind),
         units: holder.units.len(),
         targets,
-        gpus: gpus.iter().filter_map(cell).collect(),
+        gpus: order::inserted(gpus.iter().filter_map(cell)),
     }
 }

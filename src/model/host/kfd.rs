@@ -3,6 +3,7 @@
 use std::io;
 
 use super::Host;
+use crate::sys::order::Order;
 use crate::sys::paths;
 
 const TOPOLOGIES: [&str; 2] =
@@ -74,6 +75,6 @@ pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
             Some(KfdNode { number: paths::name(node).parse().ok()?, properties })
         })
         .collect();
-    nodes.sort_by_key(|node| node.number);
+    nodes.order_by_key(|node| node.number);
     Some(nodes)
 }

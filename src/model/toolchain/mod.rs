@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::format::digest::Digest;
 use crate::sys::process::Invocation;
-use crate::sys::{Result, environment, files, parallel};
+use crate::sys::{Result, environment, files, order, parallel};
 use search_path::SearchPath;
 
 /// The cmake and cc crates want a target. Nothing is cross-compiled, so it is the host's.
@@ -91,8 +91,8 @@ impl Toolchain {
     /// Runs a tool as a build would: on the build's `PATH`, and with nothing else set.
     pub fn ask(&self, command: Invocation) -> Result<String> {
         let path = crate::sys::paths::join_list(&self.search_path.path);
-        let mut variables =
-            environment::Variables::from([("PATH".into(), path), ("LC_ALL".into(), "C".into())]);
+        let mut variables: environment::Variables =
+            order::inserted([("PATH".into(), path), ("LC_ALL".into(), "C".into())]);
         variables.extend(python_user_base());
         command.variables(variables).output(Duration::from_secs(120))
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::model::host::Host;
 use crate::model::manifest;
 use crate::model::rocm::{self, FACTS};
+use crate::sys::order::Order;
 use crate::sys::{Result, environment, files, paths};
 
 /// CMake searches these whatever `PATH` says.
@@ -26,7 +27,7 @@ impl SearchPath {
         let host = Host::new(None)?;
         let mut rocm_roots =
             [rocm::installs(&host), rocm::named_roots(&host, &environment::all())].concat();
-        rocm_roots.sort();
+        rocm_roots.order();
         rocm_roots.dedup();
         let mut this = Self { rocm_roots, path: Vec::new(), mixed: Vec::new() };
 
@@ -51,7 +52,7 @@ impl SearchPath {
             programs().any(|name| folder.join(name).exists()) || is_tree(paths::parent(folder))
         };
         this.mixed = this.path.iter().chain(&system).filter(is_mixed).cloned().collect();
-        this.mixed.sort();
+        this.mixed.order();
         this.mixed.dedup();
         Ok(this)
     }
@@ -87,7 +88,7 @@ impl SearchPath {
         }
         let mut parts = [&self.rocm_roots[..], &shared].concat();
         parts.retain(|path| path.canonicalize().is_ok_and(|real| real == *path));
-        parts.sort();
+        parts.order();
         parts
     }
 

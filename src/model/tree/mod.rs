@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 
 use crate::format::digest::Digest;
 use crate::model::elf::{Arch, Detail, Elf, Kind, Soname};
 use crate::sys::follow::{Dead, follow};
-use crate::sys::{Result, files, paths, walk};
+use crate::sys::order::Order;
+use crate::sys::{Result, files, parallel, paths, walk};
 pub use layout::{is_public_folder, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
 
@@ -67,16 +67,15 @@ fn list(root: &Path) -> Result<Vec<(PathBuf, Result<walk::FileType>)>> {
 impl Tree {
     pub fn scan(root: &Path, arch: Arch) -> Result<Self> {
         let root = root.canonicalize().map_err(files::naming(root))?;
-        let entries = (list(&root)?.into_par_iter())
-            .map(|(path, kind)| {
-                let node = kind.map(|kind| Node::read(&root, &path, kind, arch, Detail::Whole));
-                (path.into(), node.unwrap_or_else(|error| Node::Unreadable(error.to_string())))
-            })
-            .collect::<Vec<_>>();
+        let listed = list(&root)?;
+        let nodes = parallel::compute(&listed, |(path, kind)| match kind {
+            Ok(kind) => Node::read(&root, path, *kind, arch, Detail::Whole),
+            Err(error) => Node::Unreadable(error.to_string()),
+        });
         Ok(Self {
             root,
             arch,
-            entries: entries.into_iter().collect(),
+            entries: listed.into_iter().map(|(path, _)| path.into()).zip(nodes).collect(),
             moved_from: HashMap::default(),
         })
     }
@@ -140,7 +139,7 @@ impl Tree {
         }
         for places in providers.values_mut() {
             places
-                .sort_by_key(|path| (!is_public_folder(paths::parent(path)), path.iter().count()));
+                .order_by_key(|path| (!is_public_folder(paths::parent(path)), path.iter().count()));
         }
         providers
     }

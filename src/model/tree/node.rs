@@ -11,6 +11,9 @@ use crate::model::elf::{self, Arch, Detail, Elf, Image, Import, Kind, Symbols};
 use crate::sys::walk::FileType;
 use crate::sys::{Result, files, follow, paths};
 
+/// A linker script, or a link that was saved as text, shows in this many bytes.
+const TEXT_HEAD_SIZE: usize = 512;
+
 /// Most of a prefix is headers and manuals; not opening them is most of the scan's speed.
 const NEVER_CODE: &[&str] = &[
     "h", "hpp", "hh", "inc", "def", "td", "c", "cpp", "cmake", "pc", "txt", "md", "rst", "html",
@@ -122,18 +125,19 @@ impl Node {
         arch: Arch,
         detail: Detail,
     ) -> Result<Self> {
-        let mut head = [0; 512];
+        let mut head = [0; elf::HEAD_SIZE];
         let count = file.read_at(&mut head, 0)?;
         let head = &head[..count];
         if !head.starts_with(elf::MAGIC) {
-            return Ok(Self::Plain(classify(&disk, head)));
+            return Ok(Self::Plain(classify(&disk, &head[..count.min(TEXT_HEAD_SIZE)])));
         }
         // ld.so reads e_machine in its own byte order, whatever the file claims.
         let claims_ours = head.get(18..20) == Some(&arch.machine.to_le_bytes()) && head[4] == 2;
         if !claims_ours && Arch::of(head).is_some_and(|own| own != arch) {
             return Ok(Self::Foreign);
         }
-        let elf = Image::new(file, metadata.len()).and_then(|image| image.describe_in(detail));
+        let image = Image::with_head(file, 0..metadata.len(), head.into());
+        let elf = image.and_then(|image| image.describe_in(detail));
         Ok(Self::Binary(Arc::new(Binary {
             identity: (metadata.dev(), metadata.ino()),
             elf: elf.map_err(|error| error.to_string()),

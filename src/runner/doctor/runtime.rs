@@ -8,8 +8,8 @@ use crate::model::rocm::gpus::Support;
 use crate::model::tree::Tree;
 use crate::runner::run::home::Home;
 use crate::runner::virtual_gpu::{Answer, Driver, Hip, VirtualGpu};
-use crate::sys::environment::Variables;
-use crate::sys::{Error, Result, paths};
+
+use crate::sys::{Error, Result, order, paths};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -21,17 +21,17 @@ pub fn unknown_targets(
     store: Option<&Path>,
 ) -> Result<BTreeMap<String, Support>> {
     // A version that is no GPU's name can come from an override, and no runtime knows it.
-    let (possible, impossible): (BTreeSet<_>, BTreeSet<_>) =
+    let (possible, impossible): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| target.parse::<VirtualGpu>().is_ok());
     let mut unknown: BTreeMap<_, _> =
-        impossible.into_iter().map(|target| (target, Support::Unknown)).collect();
+        order::inserted(impossible.into_iter().map(|target| (target, Support::Unknown)));
     let gpus: Vec<VirtualGpu> = possible.iter().flat_map(|target| target.parse()).collect();
     if gpus.is_empty() {
         return Ok(unknown);
     }
     let (home, library) = (Home::find(store)?, tree.root.join(library));
     let folder = home.listable(paths::parent(&library))?;
-    let variables = Variables::from([("LD_LIBRARY_PATH".into(), folder.into())]);
+    let variables = order::inserted([("LD_LIBRARY_PATH".into(), folder.into())]);
     let driver = Driver::new(&gpus, &home)?;
     let hip = Hip { driver: &driver, library, variables, limit: TIME_LIMIT };
     let survey = match hip.survey()? {

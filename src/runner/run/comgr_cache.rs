@@ -11,6 +11,7 @@ use crate::model::environment::Layout;
 use crate::model::manifest;
 use crate::model::rocm::FACTS;
 use crate::sys::files::{self, Stamp};
+use crate::sys::order::Order;
 use crate::sys::{Result, paths};
 
 const FOLDER: &str = "stage-comgr";
@@ -51,7 +52,7 @@ fn identity(tree: &Layout) -> Digest {
     let mut stamps: Vec<_> = entries
         .filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?))))
         .collect();
-    stamps.sort_by(|a, b| a.0.cmp(&b.0));
+    stamps.order_by(|a, b| a.0.cmp(&b.0));
     let manifest = tree.root.join(manifest::PATH).metadata().ok().map(|own| Stamp::of(&own));
     let stamps = stamps.into_iter().map(|(_, stamp)| stamp).chain(manifest);
     let mut bytes = paths::bytes(&tree.root).to_vec();

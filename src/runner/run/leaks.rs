@@ -8,6 +8,7 @@ use crate::format::report::{self, Finding, RuleId, Severity};
 use crate::model::elf::Soname;
 use crate::model::environment::Layout;
 use crate::model::rocm::{self, HostRocm};
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
 
 const RULE: &str = RuleId::HostRocm.name();
@@ -70,7 +71,7 @@ impl Judge<'_> {
         leaks.dedup_by_key(|seen| (seen.kind, &seen.real, &seen.opened));
         let mut findings: Vec<Finding> =
             leaks.iter().map(|seen| self.finding(seen, observed)).collect();
-        findings.sort_by_key(|finding| finding.severity);
+        findings.order_by_key(|finding| finding.severity);
         findings
     }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
+
 use super::home::Home;
 use super::leaks::Judge;
 use super::load_log::LoadLog;
@@ -11,8 +13,8 @@ use crate::format::report::Finding;
 use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::rocm::{FACTS, HostRocm};
-use crate::sys::Result;
 use crate::sys::environment::Variables;
+use crate::sys::{Result, order};
 
 pub struct Watch<'a> {
     pub tree: Layout,
@@ -51,10 +53,10 @@ impl<'a> Watch<'a> {
 
     /// The findings of each test that has any, by its identity. Other processes' are under "".
     pub fn findings_by_test(&self, log: &LoadLog) -> Result<BTreeMap<String, Vec<Finding>>> {
-        let mut by_test: BTreeMap<String, Observed> = BTreeMap::new();
+        let mut by_test: HashMap<String, Observed> = HashMap::default();
         for seen in log.read(&|seen| self.judge().is_reported(seen))?.all {
             by_test.entry(seen.test.clone()).or_default().all.insert(seen);
         }
-        Ok(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own))).collect())
+        Ok(order::inserted(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own)))))
     }
 }

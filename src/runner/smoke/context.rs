@@ -15,6 +15,7 @@ use crate::runner::run::watch::Observed;
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Answer, Driver, Hip};
 use crate::sys::environment::{self, Variables};
+use crate::sys::order::Order;
 use crate::sys::process::{self, Finished, Invocation};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files, paths};
@@ -93,7 +94,7 @@ impl<'a> Context<'a> {
         let mut on_virtual: Vec<GpuTarget> = asked
             .filter(|target| found.clone().any(|device| device.processor() == target.processor()))
             .collect();
-        on_virtual.sort();
+        on_virtual.order();
         on_virtual.dedup();
         let stated = [&self.options.gpus, &on_virtual, &self.manifest.policy.gpu]
             .into_iter()

@@ -1,9 +1,11 @@
 //! One `ctest` under the watch, with a time limit for each of its tests.
 
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, test_name};
 use super::rehearsal;
@@ -13,7 +15,7 @@ use crate::sys::environment::Variables;
 use crate::sys::foreground::processes;
 use crate::sys::process::{Ending, GRACE, Group};
 use crate::sys::progress::{self, Phase};
-use crate::sys::{Result, files};
+use crate::sys::{Result, files, order};
 use crate::testing::ctest::{CTest, Event, Listed, Reported, TEST_ID, Transcript};
 use crate::testing::diagnosis;
 use crate::testing::verdict::{Status, Verdict};
@@ -56,7 +58,7 @@ impl Run<'_> {
         let harness = &self.context.harness;
         // For CTest itself and for fixtures that it adds, so that none reaches a real GPU.
         let (shared, shared_session) = self.context.begin_test(None)?;
-        let (mut labels, mut sessions) = (Vec::new(), BTreeMap::new());
+        let (mut labels, mut sessions) = (Vec::new(), HashMap::default());
         for test in tests {
             if let Entry::Vacant(place) = sessions.entry(&test.name) {
                 let (changes, session) =
@@ -109,10 +111,10 @@ impl Run<'_> {
     fn rehearse(
         &self,
         tests: &mut [Reported],
-        sessions: BTreeMap<&String, Option<Session<'_>>>,
+        sessions: HashMap<&String, Option<Session<'_>>>,
     ) -> Result<()> {
-        let mut rehearsals = BTreeMap::new();
-        for (name, session) in sessions {
+        let mut rehearsals = HashMap::default();
+        for (name, session) in order::by_key(sessions) {
             let finish = |session: Session<'_>| session.finish(self.dump(name).as_deref());
             rehearsals.extend(session.map(finish).transpose()?.map(|rehearsal| (name, rehearsal)));
         }
@@ -131,7 +133,7 @@ impl Run<'_> {
 
 /// A failure if CTest left tests out, or failed although none of them did.
 fn unexplained(wanted: &[Listed], reported: &[Reported], ending: Ending, log: &Path) -> Verdict {
-    let done: foldhash::HashSet<u32> = reported.iter().map(|test| test.number).collect();
+    let done: HashSet<u32> = reported.iter().map(|test| test.number).collect();
     let has_failure = reported.iter().any(|test| test.verdict.status.is_failure());
     let cause = match wanted.iter().filter(|test| !done.contains(&test.number)).count() {
         0 if ending.is_success() || has_failure => return Verdict::new(Status::Passed, ""),

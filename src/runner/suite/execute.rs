@@ -1,8 +1,9 @@
 //! Running each job, and collecting the evidence of its failures.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::context::{Context, test_name};
 use super::ctest::Run;
@@ -10,10 +11,10 @@ use super::evidence::{self, Evidence};
 use super::plan::{Build, Job, Work};
 use super::rehearsal;
 use crate::format::setting::Word;
-use crate::sys::Result;
 use crate::sys::process::{self, Invocation};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::scratch::Scratch;
+use crate::sys::{Result, order};
 use crate::testing::ctest::{CTest, Listed};
 use crate::testing::verdict::{Status, TestResult, Verdict};
 
@@ -24,11 +25,11 @@ struct Executor<'a> {
     context: &'a Context<'a>,
     results: Vec<TestResult>,
     /// How often each name has been used.
-    names: BTreeMap<String, usize>,
+    names: HashMap<String, usize>,
 }
 
 pub fn run_all(context: &Context<'_>, jobs: Vec<Job>) -> Result<Vec<TestResult>> {
-    let mut executor = Executor { context, results: Vec::new(), names: BTreeMap::new() };
+    let mut executor = Executor { context, results: Vec::new(), names: HashMap::default() };
     for Job { work, build } in jobs {
         match work {
             Work::Decided(result) => executor.add_unrun(result, &build),
@@ -126,14 +127,14 @@ impl Executor<'_> {
         let scratch = Scratch::new(&context.output.build())?;
         let dumps = scratch.join("dumps");
         let second = Run { dumps: Some(&dumps), doing: Phase::CollectingEvidence, ..run };
-        let mut failed: BTreeMap<Duration, Vec<Listed>> = BTreeMap::new();
+        let mut failed = Vec::new();
         let has_run = |status: Status| status.is_failure() && status != Status::NotBuilt;
         for test in ran.tests.iter().filter(|test| has_run(test.verdict.status)) {
             let listed = Listed { number: test.number, name: test.name.clone() };
-            failed.entry(second_limit(context, test.verdict.status)).or_default().push(listed);
+            failed.push((second_limit(context, test.verdict.status), listed));
         }
-        let mut second_verdicts = BTreeMap::new();
-        for (limit, tests) in failed {
+        let mut second_verdicts = HashMap::default();
+        for (limit, tests) in order::groups(failed) {
             let again = Run { limit, ..second }.run(&tests)?;
             second_verdicts.extend(again.tests.into_iter().map(|test| (test.number, test.verdict)));
         }

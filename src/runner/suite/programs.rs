@@ -9,6 +9,7 @@ use super::output::{self, slug};
 use super::plan::{Build, Job, Work};
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
+use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -35,7 +36,7 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
             }
             files.extend(matched);
         }
-        files.sort();
+        files.order();
         files.dedup();
         let named =
             files.into_iter().map(|file| (test_name(group.name.as_ref(), file), group, file));

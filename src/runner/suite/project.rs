@@ -15,7 +15,7 @@ use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Error, Result, environment, files};
+use crate::sys::{Error, Result, environment, files, order};
 use crate::testing::cmake_cache::{self, Among};
 use crate::testing::ctest::{self, CTest};
 use crate::testing::verdict::{Scope, Status, TestResult};
@@ -168,7 +168,7 @@ fn defines(
     let ours = settings
         .iter()
         .flat_map(|(names, value)| names.iter().map(|name| (name.to_string(), value.clone())));
-    let mut defines: BTreeMap<String, OsString> = ours.collect();
+    let mut defines: BTreeMap<String, OsString> = order::inserted(ours);
     let own =
         project.defines.iter().map(|(name, value)| (&name.0, context.places.expand(&value.0)));
     for (name, value) in

@@ -9,6 +9,7 @@ use super::context::Context;
 use crate::format::report::{junit, lossy, markdown_text};
 use crate::model::rocm::GpuTarget;
 use crate::runner::virtual_gpu::NOT_EXECUTED;
+use crate::sys::order::Order;
 use crate::sys::paths::show;
 use crate::testing::baseline::{Baseline, Comparison};
 use crate::testing::verdict::{Status, TestResult, Verdict};
@@ -130,7 +131,8 @@ impl Report {
             format!("| {name} | {status}{change} | {detail} | {bundle} |\n")
         };
         let mut tests: Vec<&TestResult> = self.tests.iter().collect();
-        tests.sort_by_key(|test| (!test.status().is_failure(), test.change.is_none(), test.change));
+        tests
+            .order_by_key(|test| (!test.status().is_failure(), test.change.is_none(), test.change));
         let (failed, others) =
             tests.split_at(tests.partition_point(|one| one.status().is_failure()));
         let vanished = self

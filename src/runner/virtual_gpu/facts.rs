@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use crate::format::toml_value;
 use crate::model::elf::Soname;
 
 #[derive(Deserialize)]
@@ -48,7 +49,7 @@ pub struct Variables {
 }
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../recipes/virtual-gpu.toml"))
+    toml_value::from_str(include_str!("../../../recipes/virtual-gpu.toml"))
         .expect("recipes/virtual-gpu.toml is valid")
 });
 

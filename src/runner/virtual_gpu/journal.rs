@@ -6,9 +6,11 @@ use std::fmt;
 use std::io::BufRead;
 use std::path::PathBuf;
 
+use foldhash::HashMap;
+
 use super::facts::FACTS;
 use crate::sys::environment::Variables;
-use crate::sys::{Result, paths};
+use crate::sys::{Result, order, paths};
 
 /// The mark of a fat binary that is in the file itself, and not in a kpack archive.
 const EMBEDDED: u64 = 0x4849_5046;
@@ -106,12 +108,12 @@ impl fmt::Display for Request {
 }
 
 /// The calls that each thread is in, the innermost last.
-type Open = BTreeMap<(u64, u64), Vec<Call>>;
+type Open = HashMap<(u64, u64), Vec<Call>>;
 
 impl Journal {
     /// A record that a kill cut short is left out.
     pub fn read(input: impl BufRead) -> Result<Self> {
-        let (mut journal, mut open) = (Self::default(), Open::new());
+        let (mut journal, mut open) = (Self::default(), Open::default());
         let mut fields = input.split(0);
         loop {
             let record: Vec<Vec<u8>> = fields.by_ref().take(6).collect::<Result<_, _>>()?;
@@ -121,7 +123,7 @@ impl Journal {
             let calls = open.entry((process, thread)).or_default();
             journal.add(kind, process, calls, number, first, second);
         }
-        for mut calls in open.into_values() {
+        for (_, mut calls) in order::by_key(open) {
             while !calls.is_empty() {
                 journal.end_call(&mut calls);
             }

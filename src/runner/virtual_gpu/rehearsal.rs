@@ -1,7 +1,7 @@
 //! A program's run on the virtual GPUs, and what it showed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use super::NOT_EXECUTED;
@@ -16,6 +16,7 @@ use crate::model::environment::variables::Changes;
 use crate::model::rocm::GpuTarget;
 use crate::runner::probe::Failure;
 use crate::sys::environment::Variables;
+use crate::sys::order::{self, Order};
 use crate::sys::paths::show;
 use crate::sys::{Result, files, process};
 
@@ -66,9 +67,6 @@ impl Driver {
     }
 }
 
-/// The processes that had one HIP library and the same settings for it.
-type Groups<'a> = BTreeMap<(&'a Path, &'a Variables), BTreeMap<u64, &'a Process>>;
-
 impl Session<'_> {
     /// To be put on top of the child's variables.
     pub fn changes(&self) -> &Changes {
@@ -78,12 +76,11 @@ impl Session<'_> {
     /// Call it once the child has ended. Refused code that was only in memory is copied to `evidence`.
     pub fn finish(self, evidence: Option<&Path>) -> Result<Rehearsal> {
         let journal = self.attachment.journal()?;
-        let mut groups = Groups::new();
-        for (id, process) in &journal.processes {
-            if let Some(hip) = &process.hip {
-                groups.entry((hip, &process.variables)).or_default().insert(*id, process);
-            }
-        }
+        // The processes that had one HIP library and the same settings for it.
+        let groups =
+            order::groups(journal.processes.iter().filter_map(|(id, process)| {
+                Some(((process.hip.as_ref()?, &process.variables), *id))
+            }));
         let mut rehearsal = Rehearsal {
             kernels: journal.kernels.iter().cloned().collect(),
             has_started: journal.has_started,
@@ -102,7 +99,7 @@ impl Session<'_> {
         rehearsal.findings.retain(|finding| {
             rehearsal.unknown_request.is_none() && seen.insert(finding.message.clone())
         });
-        rehearsal.findings.sort_by_key(|finding| finding.severity);
+        rehearsal.findings.order_by_key(|finding| finding.severity);
         if let Some(folder) = evidence {
             let failed = journal.calls.iter().filter(|call| call.has_failed());
             for (number, image) in (1..).zip(failed.flat_map(|call| &call.saved_image)) {
@@ -124,7 +121,7 @@ impl Session<'_> {
     fn review(
         &self,
         hip: &Hip<'_>,
-        processes: &BTreeMap<u64, &Process>,
+        processes: &[u64],
         journal: &Journal,
         rehearsal: &mut Rehearsal,
     ) -> Result<()> {
@@ -134,9 +131,8 @@ impl Session<'_> {
             true => rehearsal.take(hip.devices()?, hip).unwrap_or_default(),
             false => survey.devices,
         };
-        let each = || processes.values();
-        let holders: BTreeSet<&PathBuf> = each().flat_map(|process| &process.holders).collect();
-        let holders: Vec<PathBuf> = holders.into_iter().cloned().collect();
+        let each = || processes.iter().map(|id| &journal.processes[id]);
+        let holders = order::distinct(each().flat_map(|process| process.holders.iter().cloned()));
         let answer = hip.try_files(&holders, &devices, |_| true)?;
         let Some(tried) = rehearsal.take(answer, hip) else { return Ok(()) };
         let mut findings: Vec<Finding> = (tried.verdicts.iter())
@@ -165,13 +161,14 @@ impl Session<'_> {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
             findings.push(Finding::new(GPU_CODE.name, Severity::Note, file, headline).detail(why));
         }
-        let calls = journal.calls.iter().filter(|call| processes.contains_key(&call.process));
+        let calls =
+            journal.calls.iter().filter(|call| processes.binary_search(&call.process).is_ok());
         let loads: Vec<&Call> = calls.filter(|call| call.purpose == Purpose::Load).collect();
         for call in loads.iter().filter(|call| call.has_failed() && !is_retried(call, &loads)) {
             findings.extend(refused_module(
                 &hip.library,
                 call,
-                &processes[&call.process].program,
+                &journal.processes[&call.process].program,
                 &devices,
             ));
         }

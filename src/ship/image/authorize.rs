@@ -1,7 +1,8 @@
 //! Answering a registry's `WWW-Authenticate` challenge.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::credentials::{self, Credentials};
 use crate::sys::http::{self, Client, Method, Payload, Request, address};
@@ -10,9 +11,9 @@ use crate::sys::{Error, Result, files};
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// `Bearer realm="...",service="..."`, taken apart. A quoted value may hold commas.
-fn parse_challenge(text: &str) -> (String, BTreeMap<String, &str>) {
+fn parse_challenge(text: &str) -> (String, HashMap<String, &str>) {
     let (scheme, mut rest) = text.trim().split_once(' ').unwrap_or((text, ""));
-    let mut parameters = BTreeMap::new();
+    let mut parameters = HashMap::default();
     while let Some((name, after)) = rest.split_once('=') {
         let value;
         (value, rest) = match after.strip_prefix('"') {

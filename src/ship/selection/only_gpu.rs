@@ -1,11 +1,10 @@
 //! `--only-gpu`: dropping the files of other GPUs, and rewriting those that serve several.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashSet};
 use indicatif::HumanBytes;
-use rayon::prelude::*;
 
 use super::trim;
 use crate::format::report::{Finding, RuleId, Severity};
@@ -13,9 +12,10 @@ use crate::model::gpu_code::{self, Depth, Entry, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
 use crate::sys::files::{self, Stamp};
+use crate::sys::order::{self, Order};
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, parallel};
 
 /// A copy that is this much longer than its code calls for gets a note. Alignment explains less.
 const SLACK: u64 = 4 << 20;
@@ -23,9 +23,9 @@ const SLACK: u64 = 4 << 20;
 /// Rewritten files go to `scratch`. Returns a note for each file that keeps code for other GPUs.
 pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<Vec<Finding>> {
     let survey = Survey::of(tree, Scope::Everything);
-    let (mut wanted, mut unwanted) = (BTreeSet::new(), BTreeMap::<&Path, u64>::new());
+    let (mut wanted, mut unwanted) = (HashSet::default(), HashMap::<&Path, u64>::default());
     // Each file once, whatever its names.
-    let mut fat: BTreeMap<(u64, u64), (Vec<&Path>, u64)> = BTreeMap::new();
+    let mut fat: HashMap<(u64, u64), (Vec<&Path>, u64)> = HashMap::default();
     for holder in &survey.holders {
         let (needed, surplus) = sort_entries(holder, gpus);
         let files = needed.iter().filter_map(|entry| entry.file.as_deref());
@@ -44,27 +44,30 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
         }
     }
 
-    let jobs: Vec<_> = fat.into_values().enumerate().collect();
-    let results = jobs.par_iter().map(|(index, (names, surplus))| {
+    let jobs: Vec<_> = order::by_key(fat).into_iter().enumerate().collect();
+    let results = parallel::try_compute(&jobs, |(index, (_, (names, surplus)))| {
         rewrite(tree, names, *surplus, gpus, &scratch.join(index.to_string()))
     });
     let mut notes = Vec::new();
-    for Rewritten { copies, note } in results.collect::<Result<Vec<_>>>()? {
+    for Rewritten { copies, note } in results? {
         copies.iter().for_each(|(path, copy)| tree.replace_file(path, copy));
         notes.extend(note);
     }
     let kpack_users = survey.holders.iter().filter(|holder| matches!(holder.kind, Kind::Kpack(_)));
-    let archives: BTreeSet<&Path> =
-        kpack_users.flat_map(Holder::entries).filter_map(|entry| entry.file.as_deref()).collect();
+    let archives = order::distinct(
+        kpack_users.flat_map(Holder::entries).filter_map(|entry| entry.file.as_deref()),
+    );
     for archive in archives.into_iter().filter(|archive| wanted.contains(*archive)) {
         let note =
             |surplus: &u64| ships_whole(archive, *surplus, "kpack archives are not rewritten");
         notes.extend(unwanted.get(archive).map(note));
     }
     unwanted.retain(|path, _| !wanted.contains(*path));
-    unwanted.keys().for_each(|path| tracing::debug!("{} is for another GPU", show(path)));
+    for path in order::distinct(unwanted.keys().copied()) {
+        tracing::debug!("{} is for another GPU", show(path));
+    }
     trim::retain(tree, &|path, _| !unwanted.contains_key(path));
-    notes.sort_by(|a, b| a.path.cmp(&b.path));
+    notes.order_by(|a, b| a.path.cmp(&b.path));
     Ok(notes)
 }
 
@@ -77,7 +80,7 @@ fn sort_entries<'a>(holder: &'a Holder, gpus: &[GpuTarget]) -> (Vec<&'a Entry>, 
             true => gpus.iter().flat_map(|gpu| unit.chosen(gpu)).collect(),
             false => unit.needed(gpus),
         };
-        let targets: BTreeSet<&str> = chosen.iter().map(|entry| entry.target.as_str()).collect();
+        let targets: HashSet<&str> = chosen.iter().map(|entry| entry.target.as_str()).collect();
         for entry in &unit.entries {
             if targets.contains(&*entry.target) { needed.push(entry) } else { surplus.push(entry) }
         }

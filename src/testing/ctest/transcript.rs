@@ -3,11 +3,12 @@
 //! CTest's JUnit report will not do: it tells no crash or timeout from a plain failure, and it is
 //! missing if CTest is stopped.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
+
+use foldhash::HashMap;
 
 use crate::sys::{Result, files};
 use crate::testing::verdict::{Status, TestResult, Verdict};
@@ -94,7 +95,7 @@ struct Running {
 
 #[derive(Default)]
 struct Parser {
-    running: BTreeMap<u32, Running>,
+    running: HashMap<u32, Running>,
     /// The number in the last "test N", which comes before a test's "Start N".
     announced: Option<u32>,
     /// A result that goes on in the next line, as names and regular expressions can.

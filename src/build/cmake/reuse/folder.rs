@@ -22,6 +22,7 @@ use crate::format::json;
 use crate::format::listing::{Content, Entry};
 use crate::format::report::some_of;
 use crate::model::toolchain::search_path::SearchPath;
+use crate::sys::order::{self, Order};
 use crate::sys::process::Invocation;
 use crate::sys::store::Store;
 use crate::sys::{Error, Result, files, paths};
@@ -315,7 +316,8 @@ impl<'a> Folder<'a> {
         let mut all: Vec<Id> =
             survey::list(self.root)?.iter().map(|path| history.names.id(path)).collect();
         let written = observed.runs.iter().flat_map(|run| run.job.outputs.iter());
-        let mut outside: BTreeSet<Id> = written.chain(history.made.keys().copied()).collect();
+        let mut outside: BTreeSet<Id> =
+            order::inserted(written.chain(history.made.keys().copied()));
         outside.retain(|id| !history::is_in_build(history.names.path(*id)));
         for id in outside {
             let disk = self.root.join(history.names.path(id));
@@ -411,7 +413,7 @@ impl<'a> Folder<'a> {
 
     fn host_reads(&self) -> BTreeSet<Id> {
         let all = self.history.reads().into_iter().chain(self.read_by_install.iter().copied());
-        all.filter(|id| self.history.names.path(*id).is_absolute()).collect()
+        order::inserted(all.filter(|id| self.history.names.path(*id).is_absolute()))
     }
 
     /// Hashes the files of the host that the step has read for the first time.
@@ -443,7 +445,7 @@ impl<'a> Folder<'a> {
             content: content.clone(),
         };
         let mut host: Vec<Entry> = self.history.host.iter().map(entry).collect();
-        host.sort_by(|a, b| a.path.cmp(&b.path));
+        host.order_by(|a, b| a.path.cmp(&b.path));
         Provenance {
             host,
             is_private: !self.is_clean || self.gap.is_some(),

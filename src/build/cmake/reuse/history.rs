@@ -14,6 +14,7 @@ use crate::format::digest::Digest;
 use crate::format::json::Format;
 use crate::format::listing::Content;
 use crate::sys::Error;
+use crate::sys::order::{self, Order};
 use crate::sys::paths::{self, show};
 
 pub const BUILD: &str = "build";
@@ -230,10 +231,12 @@ impl History {
                     *first_writer.get(&id).filter(|at| runs[**at].began > runs[index].ended)?,
                 ))
             };
-            let early: BTreeMap<Id, usize> =
+            let early: HashMap<Id, usize> =
                 runs[index].job.reads.iter().filter_map(later).collect();
             runs[index].job.reads.retain(|id| !early.contains_key(&id));
-            for (id, writer) in early.into_iter().filter(|(id, _)| was_there.contains(id)) {
+            for (id, writer) in
+                order::by_key(early).into_iter().filter(|(id, _)| was_there.contains(id))
+            {
                 spoil(&mut runs[index].job, id);
                 spoil(&mut runs[writer].job, id);
             }
@@ -377,7 +380,7 @@ impl History {
                 }
             }
         }
-        doomed.sort_by_key(|id| std::cmp::Reverse(self.names.path(*id)));
+        doomed.order_by_key(|id| std::cmp::Reverse(self.names.path(*id)));
         Ok(doomed)
     }
 

@@ -9,7 +9,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::job::Change;
@@ -17,7 +16,7 @@ use crate::format::digest::Hashing;
 use crate::format::json::{self, Format};
 use crate::format::listing::{Content, Entry};
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files, process, walk};
+use crate::sys::{Error, Result, files, parallel, process, walk};
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -106,7 +105,7 @@ impl<'a> Mirror<'a> {
         {
             fs_err::create_dir_all(self.folder.join(&entry.path))?;
         }
-        let one = |(root, entry): &(&Path, &Entry)| {
+        let one = |(root, entry): &(&Path, &Entry)| -> Result<_> {
             process::check_interrupt()?;
             let disk = self.folder.join(&entry.path);
             let was =
@@ -122,10 +121,7 @@ impl<'a> Mirror<'a> {
             };
             Ok(((*entry).clone(), mark))
         };
-        let record = Record {
-            version: Format,
-            files: self.entries.par_iter().map(one).collect::<Result<_>>()?,
-        };
+        let record = Record { version: Format, files: parallel::try_compute(&self.entries, one)? };
         if earlier.as_ref().is_none_or(|earlier| earlier.files != record.files) {
             json::save(&self.record, &record)?;
         }

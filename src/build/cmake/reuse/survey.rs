@@ -1,11 +1,9 @@
 //! Comparing the files that a build has made with what is on disk now.
 
-use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::history::{self, BUILD, History, Stamp};
@@ -13,7 +11,7 @@ use super::job::Change;
 use super::mirror;
 use super::names::Id;
 use crate::format::listing::Content;
-use crate::sys::{Result, files, walk};
+use crate::sys::{Result, files, order, parallel, walk};
 
 const BILLION: i64 = 1_000_000_000;
 
@@ -82,8 +80,9 @@ pub fn update(
     let one = |id: Id| {
         Some((id, examine(&root.join(history.names.path(id)), history.made.get(&id), moment)?))
     };
-    let found: Vec<_> = paths.into_par_iter().filter_map(one).collect();
-    let mut old = std::mem::replace(&mut history.made, BTreeMap::from_iter(found));
+    let found = parallel::compute(&Vec::from_iter(paths), |id| one(*id));
+    let mut old =
+        std::mem::replace(&mut history.made, order::inserted(found.into_iter().flatten()));
     let mut changed = Vec::new();
     for (id, (content, _)) in &history.made {
         let was = old.remove(id).map(|(content, _)| content);

@@ -1,12 +1,13 @@
 //! Reading `.gitmodules`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use crate::format::fetch::tool;
 use crate::sys::process::Invocation;
-use crate::sys::{Result, paths};
+use crate::sys::{Result, order, paths};
 
 #[derive(Debug, PartialEq)]
 pub struct Submodule {
@@ -31,7 +32,7 @@ pub fn listed_in(root: &Path, parts: &[PathBuf]) -> Result<Vec<Submodule>> {
 
 /// `settings` is what `git config -z --list` prints.
 fn parse(settings: &str) -> Vec<Submodule> {
-    let values: BTreeMap<&str, &str> =
+    let values: HashMap<&str, &str> =
         settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let submodule = |(key, path): (&&str, &&str)| {
         let section = key.strip_suffix(".path").filter(|_| key.starts_with("submodule."))?;
@@ -40,7 +41,7 @@ fn parse(settings: &str) -> Vec<Submodule> {
         // `git clone --recurse-submodules` leaves these out too.
         (value("update") != Some("none")).then_some(Submodule { path, url: value("url")?.into() })
     };
-    values.iter().filter_map(submodule).collect()
+    order::by_key(&values).into_iter().filter_map(submodule).collect()
 }
 
 pub fn is_remote(url: &str) -> bool {

@@ -1,7 +1,6 @@
 //! Conda packages by name, from a dry run of `micromamba`.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use serde_json::Value;
 
 use super::request::{TIME_LIMIT, Wanted, index_folder, request, require};
@@ -103,7 +102,7 @@ fn solution(
     records: &[Value],
     channels: &[(&str, String)],
 ) -> Result<Solution> {
-    let by_name: BTreeMap<&str, &Value> =
+    let by_name: HashMap<&str, &Value> =
         records.iter().filter_map(|record| Some((record["name"].as_str()?, record))).collect();
     let pin = |name: &str| {
         let field = |key: &str| by_name.get(name)?[key].as_str();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::format::digest::Digest;
 use crate::format::fetch::Fetcher;
+use crate::sys::order::Order;
 use crate::sys::scratch::Lock;
 use crate::sys::store::{self, Area};
 use crate::sys::{Error, Result, environment};
@@ -34,7 +35,7 @@ impl Wanted {
 /// What `wanted` and `settings` ask for, in an order that does not follow the recipe's.
 pub fn request(settings: impl Iterator<Item = String>, wanted: &[&Wanted]) -> Vec<String> {
     let mut packages: Vec<String> = wanted.iter().map(|one| one.line()).collect();
-    packages.sort();
+    packages.order();
     packages.dedup();
     settings.chain(packages).collect()
 }

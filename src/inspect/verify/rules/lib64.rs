@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use super::prelude::*;
 use crate::inspect::verify::package_files::{PackageFile, replace_folder};
 use crate::model::tree::{Node, Tree, misplaced_folder};
+use crate::sys::order::{self, Order};
 
 const ID: RuleId = RuleId::Lib64;
 
@@ -35,7 +36,7 @@ fn misplaced(tree: &Tree) -> impl Iterator<Item = (&Path, PathBuf)> {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut all: Vec<_> = misplaced(model.tree).collect();
     // A library makes a better headline than a package file.
-    all.sort_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
+    all.order_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
     let draft = |(path, folder): (&Path, PathBuf)| {
         Finding::new(
             ID.name(),
@@ -58,7 +59,7 @@ pub const REPAIR_NAMES: Repair =
 
 fn move_into_lib(plan: &mut Plan<'_>) {
     let arch = plan.tree.arch;
-    let folders: BTreeSet<(PathBuf, PathBuf)> = if plan.is_component() {
+    let folders: Vec<(PathBuf, PathBuf)> = if plan.is_component() {
         // A component's share of the folder may be only links, or bitcode.
         let real = plan.tree.entries().filter(|(_, node)| matches!(node, Node::Folder));
         real.filter_map(|(path, _)| misplaced_folder(path, arch)).collect()
@@ -67,7 +68,7 @@ fn move_into_lib(plan: &mut Plan<'_>) {
     };
     let links: Vec<(PathBuf, PathBuf)> =
         plan.tree.links().map(|(link, target)| (link.into(), target.into())).collect();
-    for (folder, lib) in folders {
+    for (folder, lib) in order::distinct(folders) {
         let is_free = matches!(plan.tree.node(&lib), None | Some(Node::Folder));
         if is_free && plan.may_change(&folder) && move_folder(plan, &folder, &lib) {
             plan.moved.push((folder, lib));

@@ -1,12 +1,10 @@
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
 use super::prelude::*;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::model::manifest;
 use crate::model::tree::{Node, Tree};
-use crate::sys::files;
+use crate::sys::{files, parallel};
 
 const ID: RuleId = RuleId::Manifest;
 /// More files than this with one fault are taken to have one cause.
@@ -50,9 +48,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             ];
         }
     };
-    let compared = manifest.files.par_iter().with_max_len(1);
-    let mut changes: Vec<(&Path, Change)> =
-        compared.filter_map(|entry| Some((entry.path.as_path(), compare(tree, entry)?))).collect();
+    let compared = parallel::compute(&manifest.files, |entry| {
+        Some((entry.path.as_path(), compare(tree, entry)?))
+    });
+    let mut changes: Vec<(&Path, Change)> = compared.into_iter().flatten().collect();
     let is_added = |(path, node): &(&Path, &Node)| {
         !matches!(node, Node::Folder)
             && *path != Path::new(manifest::PATH)

@@ -1,6 +1,8 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::prelude::*;
 use crate::inspect::verify::faults::End;
@@ -11,6 +13,7 @@ use crate::model::loader::tokens::{self, Target};
 use crate::model::loader::{Loader, Outcome, Request};
 use crate::model::rocm::Necessity;
 use crate::model::tree::{Node, Object};
+use crate::sys::order;
 
 const ID: RuleId = RuleId::Runpath;
 
@@ -102,10 +105,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: repair };
 
 /// For each file that has been given a new list, what it was at first.
-type Originals = BTreeMap<PathBuf, Elf>;
+type Originals = HashMap<PathBuf, Elf>;
 
 fn repair(plan: &mut Plan<'_>) {
-    let (mut originals, opens) = (Originals::new(), survey::opens(&plan.tree));
+    let (mut originals, opens) = (Originals::default(), survey::opens(&plan.tree));
     let objects = plan.tree.objects().filter(|object| object.elf.search_list().is_some());
     let cleaned: Vec<_> =
         objects.map(|object| (object.path.to_owned(), clean(plan, object, &opens))).collect();
@@ -117,7 +120,7 @@ fn repair(plan: &mut Plan<'_>) {
     let mut is_growing = true;
     while is_growing {
         is_growing = false;
-        for (path, wanted) in wanted_entries(plan, &opens, &originals) {
+        for (path, wanted) in order::by_key(wanted_entries(plan, &opens, &originals)) {
             let list = plan.tree.node(&path).and_then(Node::elf).and_then(Elf::search_list);
             let entries = list
                 .iter()
@@ -129,7 +132,7 @@ fn repair(plan: &mut Plan<'_>) {
         }
     }
 
-    for (path, was) in originals {
+    for (path, was) in order::by_key(originals) {
         let Some(elf) = plan.tree.node(&path).and_then(Node::elf) else { continue };
         let list = |elf: &Elf| elf.search_list().cloned().unwrap_or_default();
         let action =
@@ -209,12 +212,12 @@ fn wanted_entries(
     plan: &Plan<'_>,
     opens: &Opens,
     changed: &Originals,
-) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
+) -> HashMap<PathBuf, BTreeSet<PathBuf>> {
     let (tree, settings) = (&plan.tree, plan.settings);
     let host = Host::empty(tree.arch);
     let loader = Loader::new(View::new(&host, Some(tree), Vec::new()));
     let providers = tree.providers();
-    let mut wanted: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
+    let mut wanted: HashMap<PathBuf, BTreeSet<PathBuf>> = HashMap::default();
     for run in survey::runs(tree, &loader, opens) {
         for (index, load) in run.process.loads.iter().enumerate() {
             let user = &run.process.objects[load.by];

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::prelude::*;
@@ -6,6 +5,7 @@ use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
 use crate::model::tree::{Node, Object, Tree, is_named_like_a_library, is_public_folder};
 use crate::sys::follow::Dead;
+use crate::sys::order::{self, Order};
 
 const ID: RuleId = RuleId::SonameLink;
 
@@ -29,8 +29,8 @@ pub const RULE: Rule = Rule {
 fn by_soname<'a>(
     tree: &'a Tree,
     is_needed: impl Fn(&Soname) -> bool,
-) -> BTreeMap<&'a Soname, Vec<Object<'a>>> {
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+) -> Vec<(&'a Soname, Vec<Object<'a>>)> {
+    let mut named = Vec::new();
     for library in tree.libraries() {
         let Some(soname) = library
             .elf
@@ -45,10 +45,10 @@ fn by_soname<'a>(
             && (is_public_folder(paths::parent(library.path))
                 || file_name.as_bytes().starts_with(soname.as_bytes()));
         if is_ordinary || is_needed(soname) {
-            groups.entry(soname).or_default().push(library);
+            named.push((soname, library));
         }
     }
-    groups
+    order::groups(named)
 }
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
@@ -168,9 +168,9 @@ fn add_links(plan: &mut Plan<'_>) {
 fn copies(tree: &Tree) -> Vec<(PathBuf, PathBuf)> {
     let needed = survey::needed_names(tree);
     let mut copies = Vec::new();
-    for mut group in by_soname(tree, |name| needed.contains(name)).into_values() {
+    for (_, mut group) in by_soname(tree, |name| needed.contains(name)) {
         group.retain(|library| is_named_like_a_library(library.path));
-        group.sort_by_key(|library| std::cmp::Reverse(library.path.as_os_str().len()));
+        group.order_by_key(|library| std::cmp::Reverse(library.path.as_os_str().len()));
         for (index, copy) in group.iter().enumerate() {
             let is_original = |other: &&Object<'_>| {
                 other.path.parent() == copy.path.parent() && tree.same_bytes(other.path, copy.path)

@@ -1,9 +1,10 @@
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use super::prelude::*;
 use crate::format::report::{Severity, some_of};
 use crate::inspect::verify::faults::End;
 use crate::model::loader::Request;
+use crate::sys::order;
 
 const ID: RuleId = RuleId::Unresolved;
 
@@ -58,7 +59,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 }
 
 fn not_installed(model: &Model<'_>) -> Option<Draft> {
-    let mut users = BTreeMap::new();
+    let mut users = HashMap::default();
     for process in model.runs().iter().map(|run| &run.process) {
         let linked = process.loads.iter().filter(|load| load.request == Request::Linked);
         let absent = linked.filter(|load| load.found().is_none());
@@ -66,7 +67,8 @@ fn not_installed(model: &Model<'_>) -> Option<Draft> {
             users.entry(&load.name).or_insert(process.objects[load.by].place());
         }
     }
+    let users = order::by_key(users);
     let headline = "libraries that come from the host are not installed here, so symbols from them were not checked";
-    let finding = Finding::new(ID.name(), Severity::Note, *users.values().next()?, headline);
-    Some(finding.detail(some_of(users.keys(), 20)).into())
+    let finding = Finding::new(ID.name(), Severity::Note, users.first()?.1, headline);
+    Some(finding.detail(some_of(users.iter().map(|(name, _)| name), 20)).into())
 }

@@ -1,11 +1,10 @@
-use std::collections::BTreeMap;
-
 use super::prelude::*;
 use crate::format::report::RuleId;
 use crate::model::manifest::Policy;
 use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::{self, GpuTarget, selection};
 use crate::model::tree::Tree;
+use crate::sys::order;
 
 const NAME: &str = "gpu-target";
 
@@ -24,13 +23,10 @@ pub const CHECK: Check = Check {
 };
 
 fn run(machine: &Machine<'_>) -> Outcome {
-    let mut by_target: BTreeMap<Option<String>, Vec<&Gpu>> = BTreeMap::new();
-    for gpu in machine.visible_gpus() {
-        by_target
-            .entry(selection::effective_target(&machine.variables, gpu))
-            .or_default()
-            .push(gpu);
-    }
+    let visible = machine.visible_gpus().into_iter();
+    let by_target = order::groups(
+        visible.map(|gpu| (selection::effective_target(&machine.variables, gpu), gpu)),
+    );
     let (mut names, mut findings) = (Vec::new(), Vec::new());
     for (name, gpus) in &by_target {
         let shown = name.as_deref().unwrap_or("unknown");
@@ -69,11 +65,11 @@ fn run(machine: &Machine<'_>) -> Outcome {
 
 /// An error if that leaves no GPU. Beside one that works, HIP only numbers the GPUs differently.
 fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
-    let mut by_target: BTreeMap<String, Vec<&Gpu>> = BTreeMap::new();
+    let mut unknown = Vec::new();
     for gpu in selection::left_by_rocr(&machine.variables, machine.gpus.present()) {
         let target =
             selection::effective_target(&machine.variables, gpu).filter(|_| !gpu.is_known());
-        target.into_iter().for_each(|target| by_target.entry(target).or_default().push(gpu));
+        unknown.extend(target.map(|target| (target, gpu)));
     }
     let severity = if machine.visible_gpus().is_empty() { Error } else { Warning };
     let hip = machine.library("libamdhip64").unwrap_or("".as_ref());
@@ -83,7 +79,7 @@ fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
             .detail(format!("this machine has a {target} at {nodes}, which HIP will not list"))
             .help(format!("stage a ROCm release that supports {target}{}", hiding(machine, &gpus)))
     };
-    by_target.into_iter().map(finding).collect()
+    order::groups(unknown).into_iter().map(finding).collect()
 }
 
 fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {

@@ -1,12 +1,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
+
 use super::prelude::*;
 use crate::format::report::RuleId;
 use crate::model::elf::Soname;
 use crate::model::loader::Cache;
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, FACTS};
+use crate::sys::order;
 
 const NAME: &str = "host-rocm";
 
@@ -66,10 +69,9 @@ fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
     let (host, others) = (machine.host, &machine.others);
     let foreign = |path: &Path| host.real(path).filter(|real| !others.is_own(real));
     let roots = others.installs.iter().chain(&others.named).filter_map(|root| foreign(root));
-    let mut found: BTreeMap<PathBuf, Ways> = roots
-        .filter(|root| !host.list(root).is_empty())
-        .map(|root| (root, Ways::default()))
-        .collect();
+    let present = roots.filter(|root| !host.list(root).is_empty());
+    let mut found: BTreeMap<PathBuf, Ways> =
+        order::inserted(present.map(|root| (root, Ways::default())));
     let known: Vec<PathBuf> = found.keys().cloned().collect();
     let root_of = |file: &Path| {
         let real = foreign(file)?;
@@ -79,7 +81,7 @@ fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
         Some(holder.or_else(above).unwrap_or(paths::parent(&real)).to_owned())
     };
     let mut add = |way: &str, is_variable: bool, files: Vec<PathBuf>| {
-        let mut by_root: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
+        let mut by_root: HashMap<PathBuf, Vec<String>> = HashMap::default();
         for file in files {
             let name = Soname::of_file(&file).stem().to_owned();
             let Some(names) = root_of(&file).map(|root| by_root.entry(root).or_default()) else {

@@ -1,5 +1,7 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use foldhash::HashMap;
 
 use super::prelude::*;
 use crate::format::report::RuleId;
@@ -10,6 +12,7 @@ use crate::model::loader::Loader;
 use crate::model::rocm::FACTS;
 use crate::model::tree::Tree;
 use crate::runner::doctor::needs;
+use crate::sys::order;
 
 const NAME: &str = "system-libs";
 
@@ -62,7 +65,7 @@ fn usual(machine: &Machine<'_>, loader: &Loader<'_>) -> Outcome {
 fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome {
     let policy = machine.policy();
     let mut taken = BTreeSet::new();
-    let mut faults: BTreeMap<Soname, (PathBuf, String)> = BTreeMap::new();
+    let mut faults: HashMap<Soname, (PathBuf, String)> = HashMap::default();
     for run in survey::runs(tree, loader, &survey::opens(tree)) {
         let from_host = run.process.objects.iter().filter(|object| object.inside.is_none());
         taken.extend(from_host.map(|object| object.name()).filter(|name| !glibc::includes(name)));
@@ -86,6 +89,6 @@ fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome 
     let names = ["glibc".into()].into_iter().chain(taken.iter().map(Soname::to_string));
     (
         format!("the tree takes from the host: {}", some_of(names, 12)),
-        faults.into_iter().map(finding).collect(),
+        order::by_key(faults).into_iter().map(finding).collect(),
     )
 }
