@@ -1,12 +1,12 @@
-//! SHA-256, the one hash of the project.
+//! SHA-256, the one hash of the project. ring's is assembly, so its speed rests on no compiler flag.
 
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::str::FromStr;
 
+use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 use crate::sys::{Result, files};
 
@@ -16,7 +16,11 @@ pub struct Digest([u8; 32]);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self(Sha256::digest(bytes.as_ref()).into())
+        Self::from_ring(ring::digest::digest(&SHA256, bytes.as_ref()))
+    }
+
+    fn from_ring(hash: ring::digest::Digest) -> Self {
+        Self::from_bytes(hash.as_ref()).expect("a SHA-256 has 32 bytes")
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
@@ -94,17 +98,17 @@ impl From<Digest> for String {
 /// A writer that hashes and counts what passes through it.
 pub struct Hashing<W> {
     inner: W,
-    hasher: Sha256,
+    hasher: Context,
     size: u64,
 }
 
 impl<W: Write> Hashing<W> {
     pub fn new(inner: W) -> Self {
-        Self { inner, hasher: Sha256::new(), size: 0 }
+        Self { inner, hasher: Context::new(&SHA256), size: 0 }
     }
 
     pub fn finish(self) -> (W, Digest, u64) {
-        (self.inner, Digest(self.hasher.finalize().into()), self.size)
+        (self.inner, Digest::from_ring(self.hasher.finish()), self.size)
     }
 }
 
