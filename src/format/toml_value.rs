@@ -1,7 +1,7 @@
 //! From TOML text to our types, keeping the place of a mistake.
 //!
 //! The toml crate parses. Its own deserializer is not used, because it compiles each struct's
-//! reader four times: for tables, arrays, dates and spans.
+//! reader twice more than we need: for dates and for spans.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -97,14 +97,11 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &[&str],
         visitor: V,
     ) -> Result<V::Value> {
-        let empty = DeTable::new();
-        let table = match self.0 {
-            DeValue::Table(table) => table,
-            // Released versions take `cmake = []` for an empty table.
-            DeValue::Array(items) if items.is_empty() => &empty,
-            _ => return Err(self.mismatch(&visitor)),
-        };
-        visitor.visit_map(Pairs::of(table))
+        match self.0 {
+            DeValue::Table(table) => visitor.visit_map(Pairs::of(table)),
+            DeValue::Array(items) => visitor.visit_seq(Items(items.iter())),
+            _ => Err(self.mismatch(&visitor)),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -203,8 +200,19 @@ mod tests {
     #[test]
     fn values_and_mistakes_are_those_of_the_toml_crate() {
         let keys = ["words", "count", "named", "inner", "severity", "other", "inner.count"];
-        let values =
-            ["'error'", "''", "7", "-1", "1.5", "true", "[]", "{}", "{ a = true }", "{ '' = 1 }"];
+        let values = [
+            "'error'",
+            "''",
+            "7",
+            "-1",
+            "1.5",
+            "true",
+            "[]",
+            "[['a'], 2]",
+            "{}",
+            "{ a = true }",
+            "{ '' = 1 }",
+        ];
         for (key, value) in keys.iter().flat_map(|key| values.map(|value| (key, value))) {
             let text = format!("# first\n{key} = {value}");
             let ours = from_str::<Sample>(&text).map_err(|own| (own.message, own.span));
@@ -212,16 +220,19 @@ mod tests {
             match (&ours, &theirs) {
                 // Its words for an enum speak of tables, which users' files never have there.
                 (Err(_), Err(_)) if *key == "severity" => {}
+                // It blames the whole array for an item.
+                (Err((ours, _)), Err((theirs, _))) if value.starts_with('[') => {
+                    assert_eq!(ours, theirs)
+                }
                 _ => assert_eq!(ours, theirs, "{text}"),
             }
         }
     }
 
     #[test]
-    fn a_mistake_is_at_its_item_and_an_array_is_no_table() {
+    fn a_mistake_is_at_its_item_and_names_what_was_found() {
         for (text, blamed, start) in [
             ("words = [\n'a',\n'',\n]", "''", ""),
-            ("[[inner]]\ncount = 1", "[[inner]]", "invalid type: sequence"),
             ("words = [2026-01-02]", "2026-01-02", "invalid type: date without quotes"),
             ("count = 99999999999999999999", "99999999999999999999", "invalid type: integer over"),
         ] {
