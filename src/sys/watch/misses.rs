@@ -1,6 +1,6 @@
 //! A cheaper way to learn of the headers that a compiler looks for and does not find.
 //!
-//! Those are most of a C++ build's calls, and stopping for each costs percents of its CPU time.
+//! Those are most of a C++ build's calls, and stopping for each adds several percent of CPU time.
 //! So a compiler gets a small library that writes them to a pipe. It is preloaded by answering
 //! ld.so's look for `/etc/ld.so.preload`, which no command, variable or other program shows.
 //! Wherever this fails, the calls are stopped like any others.

@@ -197,6 +197,19 @@ fn resolve_says_why_each_library_is_found_and_where_a_missing_one_was_sought() {
 }
 
 #[test]
+fn resolve_of_many_files_says_what_it_says_of_each_in_their_order() {
+    let s = Sandbox::healthy();
+    // Enough for several threads. The copies in `far` cannot find their library.
+    s.sh("mkdir -p far/bin; for n in $(seq 50); do cp t/bin/app t/bin/$n; cp t/bin/app far/bin/$n; done");
+    let files: Vec<_> =
+        (1..=50).rev().flat_map(|n| [format!("t/bin/{n}"), format!("far/bin/{n}")]).collect();
+    let one_by_one: String = (files.iter().zip([0, 1].into_iter().cycle()))
+        .map(|(file, code)| s.stage("resolve").arg(file).exits(code).stdout)
+        .collect();
+    assert_eq!(s.stage(&format!("resolve {}", files.join(" "))).exits(1).stdout, one_by_one);
+}
+
+#[test]
 fn a_missing_library_hides_no_missing_version() {
     let s = Sandbox::new();
     let versioned = |version: &str| {
