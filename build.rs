@@ -1,23 +1,46 @@
-//! Builds the audit library, the probe, the virtual GPU and the watch's library, which the binary
-//! embeds so that a runner needs no compiler.
+//! Builds the audit library, the probe and the virtual GPU, which the binary embeds so that a runner
+//! needs no compiler.
 //!
 //! None of them sees a header or a library of the build machine. They carry no symbol version, and so
 //! run on any glibc, whichever libc the compiler was made for.
 
 use std::env;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const SOURCES: &str = "src/runner/c";
 const VIRTUAL_GPU: &str = "src/runner/virtual_gpu/c";
-const MISSES: &str = "src/sys/watch/misses.c";
+/// The code and the data that decide how a component is repaired.
+const REPAIRS: [&str; 5] = [
+    "src/build/pipeline/settle.rs",
+    "src/inspect/fix",
+    "src/inspect/verify",
+    "src/model",
+    "recipes/rocm.toml",
+];
 const FREESTANDING: &str = "-std=gnu11 -O2 -g0 -s -fPIC -ffreestanding -fno-stack-protector \
                             -fno-sanitize=all -fno-lto -nostdlib -Wl,-z,defs,-z,noexecstack";
+
+fn hash_files(path: &Path, hasher: &mut DefaultHasher) {
+    if path.is_file() {
+        return hasher.write(&std::fs::read(path).expect("a source file can be read"));
+    }
+    let entries = path.read_dir().expect("a source folder can be listed");
+    let mut inner: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    inner.sort();
+    inner.iter().for_each(|path| hash_files(path, hasher));
+}
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCES}");
     println!("cargo::rerun-if-changed={VIRTUAL_GPU}");
-    println!("cargo::rerun-if-changed={MISSES}");
+    let mut repairs = DefaultHasher::new();
+    for path in REPAIRS {
+        println!("cargo::rerun-if-changed={path}");
+        hash_files(path.as_ref(), &mut repairs);
+    }
+    println!("cargo::rustc-env=REPAIRS_HASH={}", repairs.finish());
 
     // Asked for here, so that rattler stays out of the binary.
     let conda = rattler_conda_types::ChannelConfig::default().channel_alias;
@@ -50,8 +73,6 @@ fn main() {
     let glibc = ["-Wl,--no-as-needed", "-lstubc", "-lstubdl"];
     let interpreter = format!("-Wl,--dynamic-linker={interpreter}");
     link(&source("probe.c"), "probe", &[&["-pie", &interpreter], &glibc[..]].concat());
-
-    link(&[MISSES.into()], "misses.so", &["-shared", "-Wl,-z,undefs"]);
 
     let parts = ["calls", "driver", "events", "files", "journal", "libdrm", "queues"];
     let parts = parts.map(|part| Path::new(VIRTUAL_GPU).join(part).with_extension("c"));

@@ -24,9 +24,6 @@ pub struct Args {
     /// Where the tree goes
     #[arg(long, value_name = "DIR", default_value = "staging")]
     prefix: PathBuf,
-    /// Take all that is not built from this folder or archive; repeat it for .deb files
-    #[arg(long, value_name = "TREE")]
-    onto: Vec<PathBuf>,
     /// Use only what the store already has
     #[arg(long)]
     offline: bool,
@@ -36,7 +33,7 @@ pub struct Args {
     /// After a failure, build all that does not need the failed component
     #[arg(short, long)]
     keep_going: bool,
-    /// Use no earlier build folder, and no result of the store or the remote cache
+    /// Use no earlier build folder or object, and no result of the store or the remote cache
     #[arg(long)]
     clean: bool,
     /// Build with no network and no ROCm of the host in sight; needs bubblewrap
@@ -71,7 +68,6 @@ pub fn run(args: Args) -> Outcome {
     (request.update, request.keep_going) = (args.update, args.keep_going);
     (request.host, request.gpus) = args.host.open_for_new_tree()?;
     (request.clean, request.isolate) = (args.clean, args.isolate);
-    request.onto = args.onto;
     request.check = component_names(&request.stack, &args.checks.check)?;
     request.bundles =
         args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));

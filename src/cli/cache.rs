@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use super::flags::Format;
+use super::flags::{Format, size};
 use super::{Exit, Outcome, output};
 use crate::build::store::usage::{self, AREAS, Item, Limits};
 use crate::format::report::{self, plural};
@@ -50,20 +50,6 @@ enum Action {
     },
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    let upper = text.trim().to_uppercase();
-    let bare = upper.trim_end_matches('B').trim_end_matches('I');
-    let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |index| index + 1);
-    let number = bare[..bare.len() - power.min(1)]
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .filter(|number| number.is_finite() && *number >= 0.0);
-    number
-        .map(|number| (number * 1024_f64.powi(power as i32)) as u64)
-        .ok_or_else(|| "a size is like 500M or 20G".into())
-}
-
 fn total<'a>(items: impl IntoIterator<Item = &'a Item>) -> u64 {
     items.into_iter().map(|item| item.bytes).sum()
 }
@@ -72,7 +58,8 @@ pub fn run(args: Args) -> Outcome {
     let store = Store::locate(args.cache_dir.as_deref())?;
     let (items, text) = match args.action {
         Action::Info => {
-            let items = usage::items(&store);
+            let mut items = usage::items(&store);
+            items.extend(usage::remote_items(&store));
             let text = overview(&store, &items);
             (items, text)
         }
@@ -105,7 +92,8 @@ pub fn run(args: Args) -> Outcome {
 
 fn overview(store: &Store, items: &[Item]) -> String {
     let mut text = format!("{}: {}\n", show(&store.root), HumanBytes(total(items)));
-    for area in AREAS.map(|area| area.name()) {
+    let remote = items.iter().map(|item| item.area).find(|area| *area == usage::REMOTE);
+    for area in AREAS.map(|area| area.name()).into_iter().chain(remote) {
         let own: Vec<&Item> = items.iter().filter(|item| item.area == area).collect();
         _ = writeln!(
             text,
@@ -115,19 +103,4 @@ fn overview(store: &Store, items: &[Item]) -> String {
         );
     }
     text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::size;
-
-    #[test]
-    fn a_size_has_a_binary_unit_or_none() {
-        for (text, bytes) in [("0", 0), ("12B", 12), (" 1.5 kib", 1536), ("20G", 20 << 30)] {
-            assert_eq!(size(text), Ok(bytes));
-        }
-        for text in ["", "G", "-1", "inf", "2é", "1 000"] {
-            assert!(size(text).is_err(), "{text}");
-        }
-    }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::display::Display;
 use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
-use crate::build::pipeline::Patchelf;
+use crate::build::pipeline::Tools;
 use crate::format::fetch::Network;
 use crate::format::report::{self, RuleId};
 use crate::inspect::fix::{self, Change, Settings};
@@ -58,10 +58,10 @@ pub fn run(args: Args) -> Outcome {
     let display = Display::default();
     let patchelf = || {
         let network = if args.offline { Network::Offline } else { Network::Online };
-        Patchelf::new(&Store::locate(args.store.cache_dir.as_deref())?, network, &|event| {
+        Tools::new(&Store::locate(args.store.cache_dir.as_deref())?, network, &|event| {
             display.show(event)
         })
-        .get()
+        .patchelf()
     };
     let repairs = fix::fix(&args.prefix, &host, settings, args.dry_run, &patchelf)?;
     let (changes, withheld) = (repairs.changes, repairs.withheld);

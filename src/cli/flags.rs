@@ -89,3 +89,32 @@ pub fn seconds(text: &str) -> Result<std::time::Duration, String> {
     let limit = number.and_then(|number| std::time::Duration::try_from_secs_f64(number).ok());
     limit.ok_or_else(|| format!("`{text}` is not a number of seconds above zero"))
 }
+
+pub fn size(text: &str) -> Result<u64, String> {
+    let upper = text.trim().to_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |index| index + 1);
+    let number = bare[..bare.len() - power.min(1)]
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite() && *number >= 0.0);
+    number
+        .map(|number| (number * 1024_f64.powi(power as i32)) as u64)
+        .ok_or_else(|| "a size is like 500M or 20G".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn a_size_has_a_binary_unit_or_none() {
+        for (text, bytes) in [("0", 0), ("12B", 12), (" 1.5 kib", 1536), ("20G", 20 << 30)] {
+            assert_eq!(size(text), Ok(bytes));
+        }
+        for text in ["", "G", "-1", "inf", "2é", "1 000"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+}

@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::build::cmake::driver;
+use crate::build::cmake::{compile, driver};
 use crate::sys::{Blame, Result, process};
 
 /// Stage ROCm components into one prefix, and prove that it is hermetic.
@@ -95,6 +95,8 @@ enum Command {
     Man(manual::Page),
     #[command(name = driver::SUBCOMMAND, hide = true)]
     Driver(driver::Args),
+    #[command(name = compile::SUBCOMMAND, hide = true)]
+    Compile(compile::Args),
 }
 
 /// How a command that did its job ends.
@@ -129,6 +131,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::page(args),
         Command::Driver(args) => driver::run(args).map(|()| Exit::Fine),
+        Command::Compile(args) => compile::run(args).map(|()| Exit::Fine),
         Command::Verify(args) => verify::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Resolve(args) => resolve::run(args),

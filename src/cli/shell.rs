@@ -11,7 +11,7 @@ use crate::sys::{environment, foreground};
 #[derive(clap::Args)]
 #[command(
     mut_arg("stack", |stack| stack.default_value(None).required(true).index(1)),
-    mut_arg("only", |only| only.hide(true)),
+    mut_arg("only", |only| only.help("With --onto, also build these needs")),
     after_help = "Example:\n  stage shell source-6.4 comgr\n  stage shell source-6.4 clr -- ninja -v amdhip64"
 )]
 pub struct Args {

@@ -1,19 +1,16 @@
-//! The flags that `build` and `plan` share.
+//! The flags that `build`, `plan` and `shell` share.
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use super::flags::HomeFlag;
+use super::flags::{HomeFlag, size};
 use crate::build::cmake::Launcher;
 use crate::build::pipeline::Request;
 use crate::build::recipe::{DEFAULT_STACK, Stack};
-use crate::format::fetch::Network;
 use crate::format::setting::Name;
-use crate::model::elf::Arch;
-use crate::model::host::Host;
 use crate::sys::store::Store;
-use crate::sys::{Error, Result, parallel, paths};
+use crate::sys::{Error, Result, environment, paths};
 
 #[derive(clap::Args)]
 pub struct StackFlags {
@@ -32,10 +29,16 @@ pub struct StackFlags {
     /// Only these components and what they need
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
+    /// Take all that is not built from this folder or archive; repeat it for .deb files
+    #[arg(long, value_name = "TREE")]
+    onto: Vec<PathBuf>,
+    /// Run Ninja in the last build folder; the result is marked, and never shared [env: STAGE_INCREMENTAL]
+    #[arg(long)]
+    incremental: bool,
     /// Jobs for all components together [default: the number of processors]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroU16>,
-    /// Compile through sccache, ccache, distcc or icecc
+    /// Compile through sccache, ccache, distcc or icecc [default: a ccache in the store]
     #[arg(long, value_name = "PROGRAM")]
     launcher: Option<PathBuf>,
     #[command(flatten)]
@@ -75,23 +78,28 @@ impl StackFlags {
             let (component, name) = target.split_once(':').ok_or_else(shape)?;
             stack.define(component, name, value).map_err(|error| error.context("-D"))?;
         }
+        let only = component_names(&stack, &self.only)?;
+        let usual = Request::new(stack, Store::locate(self.store.cache_dir.as_deref())?);
+        let ccache_size =
+            environment::setting("STAGE_CCACHE_SIZE").map(|text| size(&text)).transpose();
+        let ccache_size =
+            ccache_size.map_err(|cause| Error::new(cause).context("STAGE_CCACHE_SIZE"))?;
         Ok(Request {
-            only: component_names(&stack, &self.only)?,
-            stack,
-            store: Store::locate(self.store.cache_dir.as_deref())?,
-            network: Network::Frozen,
-            update: false,
-            jobs: self.jobs.map_or_else(parallel::processors, |jobs| jobs.get().into()),
-            keep_going: false,
-            clean: false,
-            isolate: false,
-            onto: Vec::new(),
-            check: Vec::new(),
+            only,
+            onto: self.onto.clone(),
+            jobs: self.jobs.map_or(usual.jobs, |jobs| jobs.get().into()),
+            incremental: self.incremental || is_on("STAGE_INCREMENTAL")?,
+            ccache_size: ccache_size.unwrap_or(usual.ccache_size),
             launcher: self.launcher.as_deref().map(Launcher::find).transpose()?,
-            remote: None,
-            bundles: PathBuf::new(),
-            host: Host::empty(Arch::NATIVE),
-            gpus: Vec::new(),
+            ..usual
         })
+    }
+}
+
+fn is_on(variable: &str) -> Result<bool> {
+    match environment::setting(variable).unwrap_or_default().to_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        other => Err(Error::new(format!("{variable} is 1 or 0, not `{}`", paths::show(other)))),
     }
 }

@@ -19,10 +19,13 @@ pub struct Origin {
     pub kind: OriginKind,
     /// A channel and file name, a pool path, an address without credentials, or a folder's name.
     pub name: String,
-    /// Of the download, or of the files that the build read.
+    /// Of the download. For a repository or a folder, of the files that the build read.
     pub sha256: Digest,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The checkout had other files than that commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dirty: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -37,8 +40,8 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(kind: OriginKind, name: String, sha256: Digest) -> Self {
-        let (commit, version, license, depends, distribution) = Default::default();
-        Self { kind, name, sha256, commit, version, license, depends, distribution }
+        let (commit, dirty, version, license, depends, distribution) = Default::default();
+        Self { kind, name, sha256, commit, dirty, version, license, depends, distribution }
     }
 
     /// The package that it depends on for the library `stem`.so.`major`, going by their names.

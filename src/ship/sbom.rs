@@ -77,7 +77,17 @@ fn component(component: &Component, manifest: &Manifest) -> Part {
     }
     let reference = format!("component/{}", component.name);
     let origins = component.origins.iter().enumerate();
+    let patches =
+        component.patches.iter().map(|one| ("patch", format!("{}  {}", one.sha256, one.name)));
+    let defines = component
+        .defines
+        .iter()
+        .flatten()
+        .map(|(name, value)| ("define", format!("{name}={value}")));
+    let incremental = component.incremental.then(|| ("incremental", "true".into()));
+    let stated = patches.chain(defines).chain(incremental);
     Part {
+        properties: stated.map(|(name, value)| property(name, &value)).collect(),
         kind: "library",
         name: component.name.clone(),
         version: component.version.clone(),
@@ -91,13 +101,16 @@ fn component(component: &Component, manifest: &Manifest) -> Part {
     }
 }
 
+fn property(name: &str, value: &str) -> Value {
+    json!({ "name": format!("stage:{name}"), "value": value })
+}
+
 fn origin(origin: &Origin, reference: String) -> Part {
-    let property =
-        |name: &str, value: &str| json!({ "name": format!("stage:{name}"), "value": value });
     let package = package(origin);
     // A manifest of an earlier release may have a conda token in it.
     let name = http::redact(&origin.name);
     let commit = origin.commit.iter().map(|commit| property("commit", commit));
+    let dirty = origin.dirty.then(|| property("dirty", "true"));
     Part {
         kind: "library",
         reference,
@@ -106,7 +119,7 @@ fn origin(origin: &Origin, reference: String) -> Part {
         hashes: hashes(origin.sha256),
         licenses: origin.license.as_deref().map(licenses),
         purl: package.map(|(_, purl)| purl),
-        properties: [property("origin", &name)].into_iter().chain(commit).collect(),
+        properties: [property("origin", &name)].into_iter().chain(commit).chain(dirty).collect(),
         components: Vec::new(),
     }
 }

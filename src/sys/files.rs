@@ -92,6 +92,8 @@ pub fn begin(path: &Path) -> Result<NamedTempFile> {
 /// Moves a finished file into place. Other hard links to the old file keep the old bytes.
 pub fn finish(file: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
     set_mode(file.path(), mode)?;
+    // Otherwise a power failure can leave the new name on an empty file.
+    sync(file.path())?;
     file.persist(path).map(drop).map_err(naming(path))
 }
 
@@ -99,6 +101,38 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let mut file = begin(path)?;
     file.as_file_mut().write_all(bytes).map_err(naming(path))?;
     finish(file, path, mode)
+}
+
+/// For a file that no later run trusts. It is not made to survive a power failure.
+pub fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    fs_err::create_dir_all(paths::parent(path))?;
+    remove(path)?;
+    fs_err::write(path, bytes)?;
+    set_mode(path, mode)
+}
+
+/// Waits until a file, or the names in a folder, are on the disk.
+pub fn sync(path: &Path) -> Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(path).and_then(|file| file.sync_all()) {
+        // Some file systems cannot, and a mode may forbid opening.
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        result => result.map_err(naming(path)),
+    }
+}
+
+/// As [`sync`], for a folder and all in it. Many waits at once share the journal's commits.
+pub fn sync_tree(root: &Path) -> Result<()> {
+    const AT_ONCE: usize = 32;
+    let mut all = Vec::new();
+    for entry in walkdir::WalkDir::new(root) {
+        let entry = entry.map_err(|error| naming(root)(Error::of(error)))?;
+        let is_plain = entry.file_type().is_dir() || entry.file_type().is_file();
+        all.extend(is_plain.then(|| entry.into_path()));
+    }
+    super::parallel::try_map(&all, AT_ONCE, |_, path| sync(path)).map(drop)
 }
 
 pub fn replace_link(path: &Path, target: &Path) -> Result<()> {

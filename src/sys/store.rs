@@ -19,6 +19,7 @@ pub fn tag_as_cache(folder: &Path) -> Result<()> {
 pub enum Area {
     Installed,
     Builds,
+    Ccache,
     Downloads,
     Checkouts,
     Repositories,
@@ -33,6 +34,7 @@ impl Area {
         match self {
             Self::Installed => "installed",
             Self::Builds => "builds",
+            Self::Ccache => "ccache",
             Self::Downloads => "downloads",
             Self::Checkouts => "checkouts",
             Self::Repositories => "repositories",

@@ -65,18 +65,25 @@ impl Replacement {
         &self.folder
     }
 
+    /// The new tree is on the disk before it gets its name, and has that before the old one goes.
     pub fn publish(&self) -> Result<()> {
         if is_marked(&self.prefix) {
             mark(&self.folder);
         }
+        files::sync_tree(&self.folder)?;
+        self.exchange()?;
+        files::sync(paths::parent(&self.prefix))?;
+        files::remove(&beside(&self.prefix, "old"))
+    }
+
+    fn exchange(&self) -> Result<()> {
         match renameat_with(CWD, &self.folder, CWD, &self.prefix, RenameFlags::EXCHANGE) {
             Ok(()) => Ok(()),
             Err(_) if !self.prefix.exists() => Ok(fs_err::rename(&self.folder, &self.prefix)?),
             // NFS has no RENAME_EXCHANGE. After a kill between these two, `begin` undoes the first.
             Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
                 fs_err::rename(&self.prefix, beside(&self.prefix, "old"))?;
-                fs_err::rename(&self.folder, &self.prefix)?;
-                files::remove(&beside(&self.prefix, "old"))
+                Ok(fs_err::rename(&self.folder, &self.prefix)?)
             }
             Err(Errno::XDEV) => {
                 Err(Error::of(InImageLayer(paths::show(&self.prefix))).help("remove it first"))

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::workspace::Workspace;
 use crate::build::recipe::Project;
 use crate::model::toolchain::search_path::SearchPath;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, files};
 use crate::testing::cmake_cache::{self, Among};
 use crate::testing::diagnosis;
 
@@ -22,6 +22,20 @@ pub fn host_rocm(workspace: &Workspace, search_path: &SearchPath) -> Result<Opti
         Error::fault(format!("configure reached for the host's ROCm\n{}", leaks.join("\n")))
             .help("add the component that has it to `needs`, or set the variable under [cmake.defines]; @NEEDS@ is their prefix")
     }))
+}
+
+/// The defines that CMake says it never read. Most are `stage`'s own, so its warning leaves the log.
+pub fn take_unread_defines(log: &Path) -> Result<Vec<String>> {
+    let text = files::read(log, u32::MAX.into())?;
+    let mut lines: Vec<&[u8]> = text.split_inclusive(|byte| *byte == b'\n').collect();
+    let is_heading =
+        |line: &&[u8]| line.starts_with(b"  Manually-specified variables were not used");
+    let Some(at) = lines.iter().rposition(is_heading) else { return Ok(Vec::new()) };
+    let is_listed = |line: &&&[u8]| line.starts_with(b"    ") || line.trim_ascii().is_empty();
+    let end = at + 1 + lines[at + 1..].iter().take_while(is_listed).count();
+    let listed: Vec<&[u8]> = lines.drain(at.saturating_sub(1)..end).skip(2).collect();
+    files::write(log, &lines.concat(), 0o644)?;
+    Ok(String::from_utf8_lossy(&listed.concat()).split_whitespace().map(Into::into).collect())
 }
 
 /// What is wrong, if configure's output is not as the recipe's `expect` and `reject` say.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::compile::{self, STAGE_VARIABLE};
 use super::launcher::Launcher;
 use super::workspace::Workspace;
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack, separator_of};
@@ -15,20 +16,21 @@ use crate::sys::{Result, paths};
 
 /// What `__DATE__` and its like come to: the first second of 2000.
 const EPOCH: &str = "946684800";
-/// Most projects use only some of what stage defines.
-pub(super) const QUIET: &str = "--no-warn-unused-cli";
-/// In a recipe's `env`: the answer to `git describe`.
-pub(super) const GIT_DESCRIBE: &str = "STAGE_GIT_DESCRIBE";
+const LAUNCHER_VARIABLES: [&str; 2] = ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"];
 
 #[derive(Clone)]
 pub struct Commands {
     pub(super) cmake: PathBuf,
     pub(super) ninja: PathBuf,
-    pub(super) launcher: Option<PathBuf>,
+    launcher: Option<PathBuf>,
+    /// What the component's folder is called in the files that it makes.
+    mapped_root: String,
     pub(super) source: PathBuf,
     pub(super) workspace: Workspace,
     pub(super) defines: BTreeMap<String, OsString>,
     pub(super) variables: Variables,
+    /// Those of `variables` that the recipe sets.
+    pub(super) recipe_variables: Vec<(OsString, OsString)>,
     /// For the launcher: set, and never shown.
     pub(super) hidden: Variables,
 }
@@ -57,6 +59,7 @@ impl Commands {
             cmake: toolchain.cmake.path.clone(),
             ninja: toolchain.ninja.path.clone(),
             launcher: launcher.map(|launcher| launcher.program.clone()),
+            mapped_root: format!("/stage/{}", recipe.name),
             source: workspace
                 .source(&project.source)
                 .components()
@@ -65,17 +68,20 @@ impl Commands {
             workspace: workspace.clone(),
             defines: BTreeMap::new(),
             variables: Variables::new(),
+            recipe_variables: Vec::new(),
             hidden: launcher.map(|launcher| launcher.variables.clone()).unwrap_or_default(),
         };
-        this.isolate(project, toolchain);
-        this.choose_compilers(stack, recipe, project, toolchain, launcher);
+        this.isolate(toolchain);
+        this.choose_compilers(stack, project, toolchain);
         for (name, value) in stack.defines.iter().chain(&project.cmake.defines) {
             let value = this.expand(&value.0, project, name.0.contains("_FLAGS"));
             this.define_from_recipe(&name.0, value);
         }
         for (name, value) in &project.cmake.env {
-            this.variables.insert(name.0.clone().into(), this.expand(&value.0, project, false));
+            this.recipe_variables
+                .push((name.0.clone().into(), this.expand(&value.0, project, false)));
         }
+        this.variables.extend(this.recipe_variables.clone());
         Ok(this)
     }
 
@@ -84,7 +90,7 @@ impl Commands {
     }
 
     /// The component sees what it needs, the system's own packages, and nothing else.
-    fn isolate(&mut self, project: &Project, toolchain: &Toolchain) {
+    fn isolate(&mut self, toolchain: &Toolchain) {
         let (workspace, search_path) = (self.workspace.clone(), &toolchain.search_path);
         let needs = workspace.needs();
         for (name, value) in [
@@ -109,13 +115,10 @@ impl Commands {
             self.define("CMAKE_IGNORE_PREFIX_PATH", cmake_list(&search_path.rocm_roots));
         }
 
-        let states_version = project.cmake.env.keys().any(|name| name.0 == GIT_DESCRIBE);
-        let git = states_version.then(|| workspace.git_stand_in());
-        let path = git
+        let path = [workspace.first_on_path(), needs.join("bin")]
             .into_iter()
-            .chain([needs.join("bin")])
             .chain(search_path.path_with(&workspace.stand_ins()));
-        let settings: [(&str, OsString); 13] = [
+        let settings: [(&str, OsString); 14] = [
             ("PATH", paths::join_list(path)),
             ("HOME", workspace.home().into()),
             ("TMPDIR", workspace.temporary().into()),
@@ -132,6 +135,8 @@ impl Commands {
             ("TZ", "UTC".into()),
             ("SOURCE_DATE_EPOCH", EPOCH.into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
+            // For a project that runs a ccache of its own: direct mode misses a shadowing header.
+            ("CCACHE_NODIRECT", "1".into()),
             // A project that clones while configuring fails at once, not only when the network is down.
             ("GIT_ALLOW_PROTOCOL", "none".into()),
             ("GIT_CEILING_DIRECTORIES", workspace.root.clone().into()),
@@ -140,17 +145,10 @@ impl Commands {
         self.variables.extend(python_user_base());
     }
 
-    fn choose_compilers(
-        &mut self,
-        stack: &Stack,
-        recipe: &Recipe,
-        project: &Project,
-        toolchain: &Toolchain,
-        launcher: Option<&Launcher>,
-    ) {
+    fn choose_compilers(&mut self, stack: &Stack, project: &Project, toolchain: &Toolchain) {
         let mut shared = OsString::from("-ffile-prefix-map=");
         shared.push(as_flag(&self.workspace.root));
-        shared.push(format!("=/stage/{}", recipe.name));
+        shared.push(format!("={}", self.mapped_root));
         shared.push(match stack.debug_info {
             DebugInfo::None => "",
             DebugInfo::LineTables => " -g1",
@@ -174,10 +172,20 @@ impl Commands {
             self.define("CMAKE_HIP_COMPILER", staged.join("clang++"));
             self.define("CMAKE_HIP_FLAGS", shared);
         }
-        if let Some(launcher) = launcher {
-            self.define("CMAKE_C_COMPILER_LAUNCHER", &launcher.program);
-            self.define("CMAKE_CXX_COMPILER_LAUNCHER", &launcher.program);
-        }
+        LAUNCHER_VARIABLES.iter().for_each(|name| self.define(name, self.workspace.launcher()));
+    }
+
+    /// It also maps the build's paths for a sub-build that has a toolchain file of its own.
+    pub(super) fn launcher_script(&self) -> String {
+        let mut map = OsString::from("-ffile-prefix-map=");
+        map.extend([self.workspace.root.as_os_str(), "=".as_ref(), self.mapped_root.as_ref()]);
+        let (map, by_hand) = (paths::quote(map), paths::quote_all(&self.launcher));
+        format!(
+            "#!/bin/sh\ncase \"$*\" in *{map}*) ;; *) set -- \"$@\" {map} ;; esac\n\
+             [ -z \"${STAGE_VARIABLE}\" ] || exec \"${STAGE_VARIABLE}\" {} -- \"$@\"\n\
+             exec {by_hand} \"$@\"\n",
+            compile::SUBCOMMAND
+        )
     }
 
     /// A recipe's flags and search folders add to ours; its other defines replace ours.
@@ -226,7 +234,7 @@ impl Commands {
     /// Same argument order as the cmake crate, so that `plan` shows what runs.
     pub fn configure(&self) -> Invocation {
         let command = self.invocation().arg(&self.source).arg("-B").arg(self.workspace.build());
-        command.args(["-G", "Ninja"]).args(self.define_words()).arg(QUIET)
+        command.args(["-G", "Ninja"]).args(self.define_words())
     }
 
     pub fn build(&self, target: &str, jobs: usize) -> Invocation {
@@ -237,21 +245,24 @@ impl Commands {
     /// As [`Self::in_build`], and a sub-build's CMake gets [`Self::sub_build_settings`].
     pub(super) fn in_build_step(&self, program: impl Into<OsString>) -> Invocation {
         let mut command = self.in_build(program);
-        let variable =
-            command.variables.get_or_insert_default().entry("CMAKE_TOOLCHAIN_FILE".into());
-        variable.or_insert_with(|| self.workspace.sub_build_settings().into());
+        let variables = command.variables.get_or_insert_default();
+        let launchers = LAUNCHER_VARIABLES.map(|name| (name, self.workspace.launcher()));
+        let settings = ("CMAKE_TOOLCHAIN_FILE", self.workspace.sub_build_settings());
+        for (name, file) in launchers.into_iter().chain([settings]) {
+            variables.entry(name.into()).or_insert(file.into());
+        }
         command
     }
 
     /// A sub-build gets none of our defines. These keep it reproducible, and off the host's ROCm.
-    pub(super) fn sub_build_settings(&self, recipe: &Recipe) -> OsString {
+    pub(super) fn sub_build_settings(&self) -> OsString {
         let mut text = OsString::from(
             "add_compile_options([==[$<$<COMPILE_LANGUAGE:C,CXX,ASM,HIP>:-ffile-prefix-map=",
         );
         // A `>` would end the generator expression.
         let root = paths::bytes(&self.workspace.root).split(|byte| *byte == b'>');
         text.push(paths::from_bytes(&root.collect::<Vec<_>>().join(&b"$<ANGLE-R>"[..])));
-        text.push(format!("=/stage/{}>]==])\n", recipe.name));
+        text.push(format!("={}>]==])\n", self.mapped_root));
         for (name, value) in
             self.defines.iter().filter(|(name, _)| name.starts_with("CMAKE_IGNORE_"))
         {
@@ -264,9 +275,9 @@ impl Commands {
         text
     }
 
-    /// Prints the command of each job that building `targets` may run.
-    pub(super) fn list_jobs<'t>(&self, targets: impl Iterator<Item = &'t str>) -> Invocation {
-        self.in_build(&self.ninja).args(["-t", "commands"]).args(targets)
+    /// Prints the command of each job that building `target` may run.
+    pub(super) fn list_jobs(&self, target: &str) -> Invocation {
+        self.in_build(&self.ninja).args(["-t", "commands", target])
     }
 
     /// Only this step has DESTDIR: a sub-build that installs into the build folder must not see it.

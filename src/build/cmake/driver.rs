@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Signal, kill_current_process_group, set_parent_process_death_signal};
 use signal_hook::consts::SIGUSR1;
 
-use super::commands::{Commands, QUIET};
+use super::commands::Commands;
 use crate::model::toolchain::triple;
 use crate::sys::process::Invocation;
 use crate::sys::{Result, environment, paths, watch};
@@ -56,6 +56,9 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     end_with_parent()?;
+    // The input is the folder's lock, which a daemon of the build must not inherit.
+    let _lock = std::io::stdin().as_fd().try_clone_to_owned()?;
+    rustix::stdio::dup2_stdin(fs_err::File::open("/dev/null")?)?;
     let mut config = cmake::Config::new(&args.source);
     config
         .target(&triple())
@@ -65,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
         .out_dir(&args.workspace);
     let mut compiler = cc::Build::new();
     compiler.cargo_warnings(false).out_dir(environment::temporary());
-    config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler).configure_arg(QUIET);
+    config.init_c_cfg(compiler.clone()).init_cxx_cfg(compiler);
     for (name, value) in args.defines.iter().filter_map(|define| paths::split_assignment(define)) {
         config.define(name, value);
     }

@@ -11,9 +11,7 @@ use crate::sys::{Error, Result, environment};
 pub struct Isolation {
     /// bubblewrap with its mounts, and no command yet.
     wrapper: Invocation,
-    /// The folders that look empty.
-    pub(super) hidden: Vec<PathBuf>,
-    /// Inside, `/proc/self/exe` would be bubblewrap.
+    /// Inside, this process's `exe` in `/proc` is out of reach.
     pub(super) stage: PathBuf,
 }
 
@@ -48,12 +46,16 @@ impl Isolation {
                 hidden.remove(at);
             }
         }
-        let this = Self { wrapper, hidden, stage };
+        let this = Self { wrapper, stage };
         let trial = this.wrap(Invocation::new("true")).output(Duration::from_secs(60));
         trial.map_err(|error| {
             error.context("--isolate needs user namespaces, which this machine withholds")
         })?;
         Ok(this)
+    }
+
+    pub(super) fn program(&self) -> &Path {
+        self.wrapper.program()
     }
 
     pub(super) fn wrap(&self, command: Invocation) -> Invocation {

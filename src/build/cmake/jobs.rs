@@ -1,7 +1,8 @@
 //! One `-j` budget for all components.
 //!
-//! A running Ninja cannot be given more jobs, and only the newest releases join a jobserver. So each
-//! build takes a fair share, and is started again with more once others have finished.
+//! A running Ninja cannot be given more jobs, only the newest releases join a jobserver, and a step that
+//! is stopped may leave half its work behind. So each build keeps the share that it starts with. Short
+//! builds divide the jobs; a long one waits until it can have most of them.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +10,9 @@ use std::time::Duration;
 
 use crate::sys::parallel::lock;
 use crate::sys::{Blame, Error, Result, process};
+
+/// A build is long if it has this many commands for each job of the budget.
+const LONG: usize = 8;
 
 pub fn cancelled() -> Error {
     Error::new("stopped, since another component has failed").blaming(Blame::Nobody)
@@ -29,7 +33,7 @@ struct State {
 /// One component's part of the budget, given back on drop.
 pub struct Share<'a> {
     budget: &'a Budget,
-    pub jobs: usize,
+    jobs: usize,
 }
 
 impl Budget {
@@ -50,42 +54,51 @@ impl Budget {
     pub(super) fn join(&self) -> Result<Share<'_>> {
         lock(&self.state).holders += 1;
         let mut share = Share { budget: self, jobs: 0 };
-        loop {
-            process::check_interrupt()?;
-            if self.is_cancelled() {
-                return Err(cancelled());
-            }
-            if share.take(|_| 1) > 0 {
-                return Ok(share);
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        share.wait(|free| free.min(1))?;
+        Ok(share)
     }
 }
 
 impl Share<'_> {
-    fn within_reach(&self, state: &State) -> usize {
-        self.budget.total.div_ceil(state.holders).min(self.budget.total - state.taken + self.jobs)
+    /// `choose` is given the number of jobs that no other component has.
+    fn take(&mut self, choose: impl Fn(usize, &State) -> usize) -> usize {
+        let mut state = lock(&self.budget.state);
+        let of_others = state.taken - self.jobs;
+        self.jobs = choose(self.budget.total - of_others, &state);
+        state.taken = of_others + self.jobs;
+        self.jobs
     }
 
-    fn take(&mut self, wanted: impl Fn(usize) -> usize) -> usize {
-        let mut state = lock(&self.budget.state);
-        let reach = self.within_reach(&state);
-        let jobs = wanted(reach).min(reach);
-        state.taken = state.taken - self.jobs + jobs;
-        self.jobs = jobs;
-        jobs
+    /// Until `choose` takes any.
+    fn wait(&mut self, choose: impl Fn(usize) -> usize) -> Result<usize> {
+        loop {
+            process::check_interrupt()?;
+            if self.budget.is_cancelled() {
+                return Err(cancelled());
+            }
+            if self.take(|free, _| choose(free)) > 0 {
+                return Ok(self.jobs);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Takes, or goes back to, an equal part of the budget.
     pub fn take_fair_part(&mut self) -> usize {
-        self.take(|reach| reach)
+        let total = self.budget.total;
+        self.take(|free, state| free.min(total.div_ceil(state.holders)))
     }
 
-    /// Whether more jobs would make up for the compiles that a restart throws away.
-    pub fn is_worth_growing(&self, steps_left: u64) -> bool {
-        let reach = self.within_reach(&lock(&self.budget.state));
-        2 * reach >= 3 * self.jobs && steps_left >= 3 * reach as u64
+    pub fn take_for_build(&mut self, count_commands: impl FnOnce() -> usize) -> Result<usize> {
+        let total = self.budget.total;
+        if self.take_fair_part() == total || count_commands() <= LONG * total {
+            return Ok(self.take_fair_part());
+        }
+        self.wait(|free| if 4 * free >= 3 * total { free } else { 0 })
+    }
+
+    pub fn keep_one(&mut self) {
+        self.take(|_, _| 1);
     }
 }
 

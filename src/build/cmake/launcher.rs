@@ -1,11 +1,14 @@
 //! Compiler launchers. They change where a compile runs and not its result, so no key holds them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::format::digest::Digest;
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
+use crate::sys::store::{self, Area, Store};
 use crate::sys::{Error, Result};
 
 #[derive(Debug)]
@@ -13,6 +16,8 @@ pub struct Launcher {
     pub(super) program: PathBuf,
     /// The caller's settings for it. They may be secrets, so they are never shown or written down.
     pub(super) variables: Variables,
+    /// For the default ccache: its folder, and the most bytes that it may hold.
+    in_store: Option<(PathBuf, u64)>,
 }
 
 /// One launcher may hand on to another, as ccache does to distcc.
@@ -49,7 +54,39 @@ impl Launcher {
                 variables.entry(name.into()).or_insert(default.into());
             }
         }
-        Ok(Self { program, variables })
+        Ok(Self { program, variables, in_store: None })
+    }
+
+    /// The default. It takes no setting from the machine or the user.
+    pub fn ccache_in(store: &Store, program: PathBuf, size: u64) -> Self {
+        // `prune` knows the store's own files by the hash in their names.
+        let name = format!("objects-{}", Digest::of("ccache").short());
+        let folder = store.area(Area::Ccache).join(name);
+        store::touch(&folder);
+        Self { program, variables: Variables::new(), in_store: Some((folder, size)) }
+    }
+
+    /// For each compile that `compile.rs` hands to it.
+    pub(super) fn settings(&self, temporary: &Path, is_clean: bool) -> Vec<(OsString, OsString)> {
+        // The preprocessor has just run, so ccache need not run it again or distrust a time.
+        let mut all: Vec<(&str, OsString)> = vec![
+            ("CCACHE_DIRECT", "1".into()),
+            ("CCACHE_DEPEND", "1".into()),
+            ("CCACHE_NOINODECACHE", "1".into()),
+            ("CCACHE_SLOPPINESS", "include_file_mtime,include_file_ctime,time_macros".into()),
+        ];
+        if let Some((folder, size)) = &self.in_store {
+            all.extend([
+                ("CCACHE_DIR", folder.into()),
+                ("CCACHE_MAXSIZE", format!("{}Ki", size.div_ceil(1024)).into()),
+                ("CCACHE_CONFIGPATH", "/dev/null".into()),
+                ("CCACHE_TEMPDIR", temporary.join("ccache").into()),
+            ]);
+        }
+        if is_clean {
+            all.extend(["CCACHE_RECACHE", "SCCACHE_RECACHE"].map(|name| (name, "1".into())));
+        }
+        all.into_iter().map(|(name, value)| (name.into(), value)).collect()
     }
 
     /// All but ccache talk to a server.

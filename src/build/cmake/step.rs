@@ -6,33 +6,35 @@ use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::commands::Commands;
+use super::build::Build;
 use super::driver;
-use super::isolation::Isolation;
-use super::jobs::{Budget, Share, cancelled};
-use super::reuse::Trace;
-use crate::sys::process::{Ending, GRACE, Group, Invocation};
-use crate::sys::progress::{Event, Progress};
+use super::folder::History;
+use super::jobs::{Share, cancelled};
+use crate::build::reads::{Places, Question, Recorder};
+use crate::sys::environment::Variables;
+use crate::sys::process::{GRACE, Group, Invocation};
+use crate::sys::progress::{Event, Phase};
 use crate::sys::scratch::Lock;
+use crate::sys::store::LAYOUT;
 use crate::sys::{Result, files, watch};
 use crate::testing::ninja;
 
-/// How long jobs must have been free before a build takes them, since another may be about to start.
-const SETTLING: Duration = Duration::from_millis(500);
+/// Runs a command whose input is the lock, and keeps the lock from it and from its daemons.
+const HOLD_LOCK: [&str; 4] = ["/bin/sh", "-c", r#""$@" </dev/null; exit"#, "sh"];
 
 /// A build that has its folder and its jobs.
 pub(super) struct Runner<'a> {
-    pub subject: &'a str,
-    pub commands: &'a Commands,
-    pub isolation: Option<&'a Isolation>,
-    pub budget: &'a Budget,
-    pub progress: Progress<'a>,
-    pub lock: Lock,
+    pub build: &'a Build<'a>,
+    /// Of the last folder, if that is used again.
+    pub history: Option<History>,
     pub share: Share<'a>,
-    /// While this is set, steps are watched and add to it.
-    pub trace: Option<Trace>,
+    pub recorder: Recorder<'a>,
+    pub is_watched: bool,
+    /// For the launcher: set, and never shown.
+    pub hidden: Variables,
+    lock: Lock,
 }
 
 pub(super) struct Step {
@@ -43,82 +45,92 @@ pub(super) struct Step {
     pub is_success: bool,
 }
 
-impl Runner<'_> {
-    fn stage(&self) -> &Path {
-        self.isolation.map_or(driver::STAGE.as_ref(), |isolation| &isolation.stage)
+impl<'a> Runner<'a> {
+    /// Waits for the component's folder and for a job, and gets the folder ready.
+    pub fn new(build: &'a Build<'a>, may_reuse: &dyn Fn(&History) -> bool) -> Result<Self> {
+        let workspace = &build.commands.workspace;
+        let lock = build.store.lock(workspace.name(), || build.announce(Phase::WaitingForBuild))?;
+        let share = build.budget.join()?;
+        build.check_inputs()?;
+        let history = build.open_folder(may_reuse)?;
+        let places = Places::new(
+            &workspace.root,
+            build.store.root.join(LAYOUT),
+            workspace.stand_ins(),
+            &build.toolchain.search_path,
+            build.isolation.is_some(),
+        )?;
+        let wrapper = build.isolation.iter().map(|isolation| isolation.program());
+        let helpers = wrapper.chain([driver::STAGE.as_ref()]).flat_map(Path::canonicalize);
+        let ask = Box::new(|question: &Question| build.surroundings.answer(question));
+        let mut recorder = Recorder::new(places, ask, helpers.collect());
+        recorder.gap = build.unwatched.map(Into::into);
+        let (is_watched, hidden) = (build.unwatched.is_none(), build.commands.hidden.clone());
+        Ok(Self { build, history, share, recorder, is_watched, hidden, lock })
+    }
+
+    /// This program, for a child to run. Not its path, which an upgrade may replace meanwhile.
+    pub fn stage(&self) -> PathBuf {
+        let own = || format!("/proc/{}/exe", std::process::id()).into();
+        self.build.isolation.as_ref().map_or_else(own, |isolation| isolation.stage.clone())
     }
 
     pub fn configure(&mut self) -> Result<Step> {
-        self.run("configure", self.commands.configure(), self.commands.driver(self.stage(), None))
+        let commands = &self.build.commands;
+        self.execute("configure", commands.configure(), commands.driver(&self.stage(), None))
     }
 
     pub fn build_target(&mut self, name: &str, target: &str) -> Result<Step> {
-        let (commands, log) = (self.commands, self.begin_log(name)?);
-        loop {
-            let jobs = self.share.take_fair_part();
-            let child = commands.driver(self.stage(), Some((target, jobs)));
-            if let Some(ending) = self.run_ninja(child, &log)? {
-                return finish(name, commands.build(target, jobs), log, ending);
-            }
-        }
+        let commands = &self.build.commands;
+        let count_jobs = || {
+            let listed = commands.list_jobs(target).output(Duration::from_secs(600));
+            listed.map_or(0, |listed| listed.lines().count())
+        };
+        let jobs = self.share.take_for_build(count_jobs)?;
+        let child = commands.driver(&self.stage(), Some((target, jobs)));
+        let step = self.execute(name, commands.build(target, jobs), child);
+        self.share.keep_one();
+        step
     }
 
-    /// Runs `child` once, whatever jobs come free.
-    pub fn run(&mut self, name: &str, command: Invocation, child: Invocation) -> Result<Step> {
-        let (log, budget) = (self.begin_log(name)?, self.budget);
-        let ending = self.execute(child, &log, &mut |_| !budget.is_cancelled())?;
-        finish(name, command, log, ending.ok_or_else(cancelled)?)
+    /// `child` is what runs, and `command` what a person would type for it.
+    pub fn run(&mut self, name: &str, command: Invocation, mut child: Invocation) -> Result<Step> {
+        child.words.splice(..0, HOLD_LOCK.map(Into::into));
+        self.execute(name, command, child)
     }
 
-    fn begin_log(&self, name: &str) -> Result<PathBuf> {
-        let log = self.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
-        files::replace(&log, b"", 0o644).map(|()| log)
-    }
-
-    /// `None` if `go_on` stopped it.
-    fn execute(
-        &mut self,
-        child: Invocation,
-        log: &Path,
-        go_on: &mut dyn FnMut(&Share<'_>) -> bool,
-    ) -> Result<Option<Ending>> {
-        let output = File::options().append(true).open(log).map_err(files::naming(log))?;
-        let mut command = match self.isolation {
+    fn execute(&mut self, name: &str, by_hand: Invocation, child: Invocation) -> Result<Step> {
+        let (build, subject) = (self.build, self.build.recipe.name.as_str());
+        let log = build.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
+        files::write(&log, b"", 0o644)?;
+        let output = File::options().append(true).open(&log).map_err(files::naming(&log))?;
+        let mut command = match &build.isolation {
             Some(isolation) => isolation.wrap(child).command(),
             None => child.command(),
         };
-        // The lock is the child's input, so an orphaned Ninja keeps the folder locked.
-        command
-            .envs(&self.commands.hidden)
-            .stdin(self.lock.handle()?)
-            .stdout(output.try_clone()?)
-            .stderr(output);
-        let mut wait = |group: Group| group.watch(GRACE, || go_on(&self.share));
-        let Some(trace) = &mut self.trace else { return wait(Group::spawn(command)?) };
-        let watched = watch::run(command, trace.detail(), trace, wait)?;
-        if !matches!(watched.result, Ok(Some(Ending::Exited(0)))) {
-            trace.note_failures(&files::tail(log, 256 * files::MEGABYTE)?);
-        }
-        watched.listener.map_or(Ok(()), hand_over)?;
-        watched.result
-    }
-
-    /// `None` if it was stopped to be given more jobs.
-    fn run_ninja(&mut self, child: Invocation, log: &Path) -> Result<Option<Ending>> {
-        let (subject, budget, progress) = (self.subject, self.budget, self.progress);
-        let (mut looked, mut content_since) = (Instant::now(), Instant::now());
-        let ending = self.execute(child, log, &mut |share| {
-            if looked.elapsed() >= Duration::from_millis(100) {
-                looked = Instant::now();
-                let (done, total) = ninja_count(log).unwrap_or((0, 0));
-                progress(Event::Count { subject, done, total });
-                if !share.is_worth_growing(total.saturating_sub(done)) {
-                    content_since = looked;
+        // The lock is the child's input, so a step that outlives `stage` keeps the folder locked.
+        command.envs(&self.hidden).stdin(self.lock.handle()?);
+        command.stdout(output.try_clone()?).stderr(output);
+        let wait = |group: Group| {
+            group.watch(GRACE, || {
+                if let Some((done, total)) = ninja_count(&log) {
+                    (build.progress)(Event::Count { subject, done, total });
                 }
+                !build.budget.is_cancelled()
+            })
+        };
+        let (ending, asked) = build.answering_git(|| {
+            if !self.is_watched {
+                return wait(Group::spawn(command)?);
             }
-            !budget.is_cancelled() && looked - content_since < SETTLING
+            let watched = watch::run(command, &mut self.recorder, wait)?;
+            watched.listener.map_or(Ok(()), hand_over)?;
+            watched.result
         })?;
-        if ending.is_none() && budget.is_cancelled() { Err(cancelled()) } else { Ok(ending) }
+        asked.into_iter().for_each(|question| self.recorder.add(Question::Describe(question)));
+        let is_success = ending.ok_or_else(cancelled)?.is_success();
+        drop_chatter(&log)?;
+        Ok(Step { name: name.into(), command: by_hand, log, is_success })
     }
 }
 
@@ -138,20 +150,15 @@ fn ninja_count(log: &Path) -> Option<(u64, u64)> {
 }
 
 /// Leaves in the log only what the tools printed.
-fn finish(name: &str, command: Invocation, log: PathBuf, ending: Ending) -> Result<Step> {
-    let clean = files::begin(&log)?;
-    let mut output = BufWriter::new(clean.as_file());
-    for line in BufReader::new(files::open(&log)?.0).split(b'\n') {
+fn drop_chatter(log: &Path) -> Result<()> {
+    let old = BufReader::new(files::open(log)?.0);
+    files::remove(log)?;
+    let mut output = BufWriter::new(fs_err::File::create(log)?);
+    for line in old.split(b'\n') {
         let line = line?;
         if !driver::is_chatter(&line) {
-            output
-                .write_all(&line)
-                .and_then(|()| output.write_all(b"\n"))
-                .map_err(files::naming(&log))?;
+            output.write_all(&line).and_then(|()| output.write_all(b"\n"))?;
         }
     }
-    output.flush().map_err(files::naming(&log))?;
-    drop(output);
-    files::finish(clean, &log, 0o644)?;
-    Ok(Step { name: name.into(), command, log, is_success: ending.is_success() })
+    Ok(output.flush()?)
 }

@@ -1,4 +1,4 @@
-//! A component's folder in the store. It is kept, so that Ninja can build only what has changed.
+//! A component's folder in the store. It is kept for `--check`, `shell` and `--incremental`.
 
 use std::path::{Path, PathBuf};
 
@@ -24,10 +24,10 @@ impl Workspace {
         paths::name(&self.root)
     }
 
-    /// CMake splits lists at `;`, the loader at `:`, compilers read `=` in a prefix map, and
-    /// `file(GLOB)` takes `[`, `*` and `?` for a pattern.
+    /// CMake splits lists at `;`, the loader at `:`, compilers read `=` in a prefix map, Ninja
+    /// cannot escape `|`, and `file(GLOB)` takes `[`, `*` and `?` for a pattern.
     pub(super) fn check_path(&self) -> Result<()> {
-        match paths::bytes(&self.root).iter().find(|byte| b";:$\"\\=`#[]*?\n".contains(byte)) {
+        match paths::bytes(&self.root).iter().find(|byte| b";:$\"\\=`#[]*?|\n".contains(byte)) {
             Some(byte) => Err(Error::new(format!(
                 "CMake cannot build in {}, because of the `{}`; choose another --cache-dir",
                 show(&self.root),
@@ -87,8 +87,13 @@ impl Workspace {
         self.state("sub-build.cmake")
     }
 
-    /// Holds a `git` that answers `git describe` as the recipe says.
-    pub(super) fn git_stand_in(&self) -> PathBuf {
-        self.stand_ins().join("git")
+    /// Runs each C and C++ compile.
+    pub(super) fn launcher(&self) -> PathBuf {
+        self.state("compile")
+    }
+
+    /// It holds only a stand-in for git, and shows the watch what is sought on `PATH`.
+    pub(super) fn first_on_path(&self) -> PathBuf {
+        self.stand_ins().join("first/bin")
     }
 }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
+use crate::build::reads::Hashes;
 use crate::build::source::{Unpacked, merge, package};
-use crate::build::store::{Installed, Provenance, host_files};
+use crate::build::store::{Installed, Provenance};
 use crate::format::digest::Digest;
 use crate::format::fetch::{Index, Purpose};
 use crate::format::listing::{self, Origin, OriginKind};
@@ -38,7 +39,10 @@ impl Piece {
             for path in if are_packages { inside } else { vec![path] } {
                 all.push(match path.is_dir() {
                     true => Self::Folder(Index::scan(store, &path, &[], Purpose::Package)?),
-                    false => Self::Archive(path.clone(), host_files::digest(store, &path)?),
+                    false => Self::Archive(
+                        path.clone(),
+                        Hashes::new(store).of(&path, &files::open(&path)?.1)?,
+                    ),
                 });
             }
         }
@@ -97,7 +101,7 @@ fn step_into_install(unpacked: &mut Unpacked) {
 
 pub fn key(pieces: &[Piece]) -> Digest {
     let digests: Vec<Digest> = pieces.iter().map(|piece| piece.origin().sha256).collect();
-    Digest::of_value(&(METHOD, digests))
+    Digest::of_value(&(METHOD, fix::RULES_HASH, digests))
 }
 
 /// The store's copy of the pieces as one tree. A tree that `stage` made keeps every byte; any

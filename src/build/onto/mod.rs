@@ -63,8 +63,8 @@ impl Base {
             components: vec![Component {
                 name: FOREIGN.into(),
                 version: release(&stored.tree),
-                license: None,
                 origins: stored.origins.clone(),
+                ..Component::default()
             }],
             ..Manifest::default()
         });
@@ -81,7 +81,14 @@ impl Base {
 
     /// It stands for the whole tree in the key of each component that is built onto it.
     pub fn digest(&self) -> Digest {
-        self.stored.content
+        let kept = self.listing.entries().map(|entry| paths::bytes(&entry.path));
+        Digest::of(kept.chain([self.stored.content.as_ref()]).collect::<Vec<_>>().join(&0))
+    }
+
+    /// Without a manifest, only a recipe can tell which files belong to the version that it replaces.
+    pub fn give_up(&mut self, owned: &[Pattern]) {
+        self.listing
+            .remove(&|entry| entry.component == FOREIGN && Pattern::any(owned, &entry.path));
     }
 
     /// The store's copy.

@@ -7,18 +7,24 @@ use super::component::Finished;
 use crate::build::prefix::{self, Part};
 use crate::build::recipe::Recipe;
 use crate::format::listing::Entry;
+use crate::format::patch::Patch;
 use crate::format::pattern::Pattern;
 use crate::model::manifest::{self, Manifest};
-use crate::sys::{Result, paths};
+use crate::sys::{Result, http, paths};
+
+/// The value of a define with one of these words in its name stays out of the manifest.
+const SECRET_WORDS: [&str; 7] =
+    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS", "KEY"];
 
 /// Each entry comes with the root to copy it from. It is an error if two components clash.
 pub fn assemble<'a>(
     context: &'a Context<'_>,
     finished: &'a [Finished],
+    prefix: &Path,
 ) -> Result<(Vec<(&'a Path, Entry)>, Manifest)> {
     let all = context.recipes.iter().copied().zip(finished);
     let shipped: Vec<_> =
-        all.filter(|(recipe, _)| !context.tools.contains(&&recipe.name)).collect();
+        all.filter(|(recipe, _)| !context.build_only.contains(&&recipe.name)).collect();
     let built: Vec<Part<'_, '_>> = shipped.iter().copied().map(part).collect();
     let remainder = context.base.as_ref().map(|base| (base, base.remainder(&built)));
     let kept = remainder.iter().flat_map(|(base, entries)| base.parts(entries));
@@ -27,7 +33,7 @@ pub fn assemble<'a>(
     let mut policy = context.request.stack.policy.clone();
     policy.exceptions.extend(shipped.iter().flat_map(|(recipe, _)| recipe.exceptions.clone()));
     let mut manifest = Manifest {
-        components: shipped.into_iter().map(describe).collect(),
+        components: shipped.into_iter().map(|one| describe(context, one, prefix)).collect(),
         policy,
         files: merged.iter().map(|(_, entry)| entry.clone()).collect(),
         ..Manifest::default()
@@ -46,12 +52,45 @@ fn part<'a>((recipe, finished): (&'a Recipe, &'a Finished)) -> Part<'a, 'a> {
     Part { name: recipe.name.as_str(), root: &finished.installed.tree, files }
 }
 
-fn describe((recipe, finished): (&Recipe, &Finished)) -> manifest::Component {
-    let origins = finished.origins.clone();
+fn describe(
+    context: &Context<'_>,
+    (recipe, finished): (&Recipe, &Finished),
+    prefix: &Path,
+) -> manifest::Component {
+    let (stack, project) = (&context.request.stack, recipe.project());
+    let of_sources = project.iter().flat_map(|project| project.edits.values());
+    let patches = of_sources.flat_map(|edits| &edits.patches).chain(&recipe.patches);
+    let named = |patch: &Patch| manifest::AppliedPatch {
+        name: paths::name(patch.name.as_ref()).into(),
+        sha256: patch.digest,
+    };
+    let places = [(context.request.store.root.as_path(), "<store>"), (prefix, "<prefix>")];
+    let public = |(name, value): (String, String)| {
+        let hide = |value: String, (place, word): &(&Path, &str)| {
+            value.replace(&*place.to_string_lossy(), word)
+        };
+        let value = without_secrets(&name, &places.iter().fold(value, hide));
+        (name, value)
+    };
     manifest::Component {
         name: recipe.name.to_string(),
         version: recipe.version.clone(),
         license: recipe.license.clone(),
-        origins,
+        origins: finished.origins.clone(),
+        patches: patches.map(named).collect(),
+        defines: project.map(|project| stack.defines_of(project).into_iter().map(public).collect()),
+        incremental: finished.is_incremental,
     }
+}
+
+fn without_secrets(name: &str, value: &str) -> String {
+    let is_switch = ["ON", "OFF", "TRUE", "FALSE", "0", "1", ""].contains(&value);
+    if !is_switch && name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word)) {
+        return "<hidden>".into();
+    }
+    let redact = |word: &str| {
+        let bare = word.trim_end_matches([' ', ';']);
+        if bare.contains("://") { http::redact(bare) + &word[bare.len()..] } else { word.into() }
+    };
+    value.split_inclusive([' ', ';']).map(redact).collect()
 }

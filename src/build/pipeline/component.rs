@@ -4,13 +4,15 @@ use super::context::Context;
 use super::outcome::Checked;
 use super::settle::Needs;
 use super::{install, key};
-use crate::build::cmake::{self, Build, Commands, Isolation, Workspace};
+use crate::build::cmake::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
 use crate::build::prefix::{self, Part};
+use crate::build::reads::{Describe, Question};
 use crate::build::recipe::{Kind, Project, Recipe};
 use crate::build::source::{self, Pinned, SourceFiles};
 use crate::build::store::{Facet, Folder, Inputs, Installed, Provenance, Reason};
 use crate::format::digest::Digest;
-use crate::format::listing::{self, Origin};
+use crate::format::listing::{self, Origin, OriginKind};
+use crate::format::report::some_of;
 use crate::format::setting::Name;
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::sys::progress::{Event, Phase};
@@ -28,6 +30,7 @@ pub struct Component<'a> {
 pub struct Finished {
     pub installed: Installed,
     pub origins: Vec<Origin>,
+    pub is_incremental: bool,
 }
 
 impl<'a> Component<'a> {
@@ -77,7 +80,7 @@ impl<'a> Component<'a> {
         let tree = scratch.join("tree");
         let (origins, old_roots, mut provenance);
         if let Some(project) = self.recipe.project() {
-            provenance = self.build(project, needs)?.install(&tree, request.clean)?;
+            provenance = self.build(project, needs)?.install(&tree)?;
             provenance.workspace = Some(Folder(workspace.root.clone()));
             let installed = workspace.destination().join(&INSTALL_PREFIX[1..]);
             (origins, old_roots) =
@@ -88,6 +91,11 @@ impl<'a> Component<'a> {
             (origins, old_roots) =
                 install::unpack(&fetcher, &self.packages, self.recipe, policy, &scratch, &tree)?;
             source::patch_tree(&tree, &self.recipe.patches)?;
+            let stale = source::files_with_placeholder(&tree, &old_roots)?;
+            if !stale.is_empty() {
+                let stale = some_of(stale, 3);
+                self.warn(&format!("conda's placeholder for the prefix stays in {stale}"));
+            }
         }
         provenance.old_roots = old_roots.into_iter().map(Folder).collect();
         request.store.insert(name, key, &tree, listing::describe(&tree)?, origins, provenance)
@@ -113,11 +121,16 @@ impl<'a> Component<'a> {
         Ok(Build {
             recipe: self.recipe,
             project,
+            key: key::raw(&self.inputs(needs)),
             commands: commands(context, self.recipe, project)?,
             toolchain: context.toolchain(),
             toolchain_digest: Digest::of_value(&context.toolchain_identity()),
             sources: &self.sources,
             needs: prefix::merge(&parts)?,
+            surroundings: self,
+            unwatched: context.unwatched(),
+            is_incremental: request.is_incremental(),
+            is_clean: request.clean,
             isolation: request.isolate.then(isolate).transpose()?,
             store: &request.store,
             budget: &context.budget,
@@ -131,14 +144,46 @@ impl<'a> Component<'a> {
         let of_source = |(name, index): &(&Name, SourceFiles)| {
             let checkout = self.context.checkout(name).ok()?;
             let name = checkout.address.clone().unwrap_or_else(|| name.to_string());
-            let origin = Origin::new(checkout.kind, name, index.digest);
-            Some(Origin { commit: checkout.commit.clone(), ..origin })
+            let origin = Origin::new(checkout.kind, name, checkout.archive.unwrap_or(index.digest));
+            Some(Origin { commit: checkout.commit.clone(), dirty: index.is_dirty, ..origin })
         };
         installed.origins.iter().cloned().chain(self.sources.iter().filter_map(of_source)).collect()
     }
 
     pub fn announce(&self, doing: Phase<'_>) {
         (self.context.progress)(Event::Phase { subject: self.recipe.name.as_str(), doing });
+    }
+
+    pub fn note(&self, text: &str) {
+        (self.context.progress)(Event::Note(&format!("{}: {text}", self.recipe.name)));
+    }
+
+    pub fn warn(&self, text: &str) {
+        (self.context.progress)(Event::Warning(&format!("{}: {text}", self.recipe.name)));
+    }
+}
+
+impl Surroundings for Component<'_> {
+    fn answer(&self, question: &Question) -> String {
+        let context = self.context;
+        question.answer(&context.hashes, &context.toolchain().search_path.path, |question| {
+            let is_read = self.sources.iter().any(|(name, _)| **name == question.source);
+            match is_read.then(|| context.checkout(&question.source)) {
+                // A locked commit stands for its history, which a cache hit should not have to fetch.
+                Some(Ok(checkout)) if checkout.kind == OriginKind::Git => checkout.commit.clone(),
+                Some(_) => context.describe(question).ok().flatten(),
+                None => None,
+            }
+            .unwrap_or_default()
+        })
+    }
+
+    fn describe(&self, question: &Describe) -> Result<Option<String>> {
+        self.context.describe(question)
+    }
+
+    fn launcher(&self) -> Option<&Launcher> {
+        self.context.launcher()
     }
 }
 

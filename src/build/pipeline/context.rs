@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
-use super::{Patchelf, Request};
-use crate::build::cmake::Budget;
+use super::{Request, Tools};
+use crate::build::cmake::{Budget, Launcher};
 use crate::build::onto::Base;
+use crate::build::reads::{Describe, Hashes};
 use crate::build::recipe::Recipe;
 use crate::build::source::{Checkouts, SourceFiles};
 use crate::format::fetch::{Checkout, Fetcher, Location, LockFile};
@@ -12,7 +13,7 @@ use crate::format::setting::Name;
 use crate::model::toolchain::Toolchain;
 use crate::model::toolchain::requirements::{self, Requirement};
 use crate::sys::progress::{Event, Progress};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, watch};
 
 pub struct Context<'a> {
     pub request: &'a Request,
@@ -21,9 +22,12 @@ pub struct Context<'a> {
     pub recipes: Vec<&'a Recipe>,
     /// The tree of `--onto`, and those of `recipes` that only serve the build onto it.
     pub base: Option<Base>,
-    pub tools: Vec<&'a Name>,
+    pub build_only: Vec<&'a Name>,
     pub budget: Budget,
-    pub patchelf: Patchelf<'a>,
+    pub tools: Tools<'a>,
+    pub hashes: Hashes,
+    ccache: OnceLock<Option<Launcher>>,
+    unwatched: OnceLock<Option<String>>,
     toolchain: Option<Toolchain>,
     identity: OnceLock<Vec<(&'static str, String)>>,
     lock: LockFile,
@@ -33,22 +37,26 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(request: &'a Request, progress: Progress<'a>) -> Result<Self> {
         let stack = &request.stack;
-        let patchelf = Patchelf::new(&request.store, request.network, progress);
-        let open = || Base::open(&request.store, &request.onto, &|| patchelf.get(), progress);
-        let base = (!request.onto.is_empty()).then(open).transpose()?;
+        let tools = Tools::new(&request.store, request.network, progress);
+        let open = || Base::open(&request.store, &request.onto, &|| tools.patchelf(), progress);
+        let mut base = (!request.onto.is_empty()).then(open).transpose()?;
         let chosen = [&request.only[..], &request.check].concat();
-        let mut tools = Vec::new();
+        let mut build_only = Vec::new();
         let recipes: Vec<&Recipe> = match &base {
             _ if request.only.is_empty() => stack.components.iter().collect(),
             None => stack.with_needs(&chosen).collect(),
             Some(base) => {
-                tools = base.tools(stack, &chosen, progress);
+                build_only = base.tools(stack, &chosen, progress);
                 let is_made = |recipe: &&Recipe| {
-                    chosen.contains(&recipe.name) || tools.contains(&&recipe.name)
+                    chosen.contains(&recipe.name) || build_only.contains(&&recipe.name)
                 };
                 stack.components.iter().filter(is_made).collect()
             }
         };
+        if let Some(base) = &mut base {
+            let shipped = recipes.iter().filter(|recipe| !build_only.contains(&&recipe.name));
+            base.give_up(&shipped.flat_map(|recipe| recipe.owns.clone()).collect::<Vec<_>>());
+        }
         if let Some(prebuilt) = recipes
             .iter()
             .find(|recipe| request.check.contains(&recipe.name) && recipe.project().is_none())
@@ -72,9 +80,12 @@ impl<'a> Context<'a> {
             progress,
             recipes,
             budget: Budget::new(request.jobs),
-            patchelf,
             base,
+            build_only,
             tools,
+            hashes: Hashes::new(&request.store),
+            ccache: OnceLock::new(),
+            unwatched: OnceLock::new(),
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
             identity: OnceLock::new(),
             lock: LockFile::new(stack.lock_file(), request.update)
@@ -89,6 +100,26 @@ impl<'a> Context<'a> {
 
     pub fn toolchain_identity(&self) -> &[(&'static str, String)] {
         self.identity.get_or_init(|| self.toolchain().identity())
+    }
+
+    /// Why builds cannot be watched here.
+    pub fn unwatched(&self) -> Option<&str> {
+        self.unwatched.get_or_init(|| watch::check().err().map(|error| error.message())).as_deref()
+    }
+
+    /// Only the watch can tell which files make up a compiler, so the default ccache needs it.
+    pub fn launcher(&self) -> Option<&Launcher> {
+        let Request { launcher, store, ccache_size, .. } = self.request;
+        let note = |error: &Error| {
+            let text = format!("compiling without ccache, which is slower: {}", error.message());
+            (self.progress)(Event::Note(&text));
+        };
+        let find = || {
+            let is_wanted = *ccache_size > 0 && self.unwatched().is_none();
+            let program = is_wanted.then(|| self.tools.ccache())?.inspect_err(note).ok()?;
+            Some(Launcher::ccache_in(store, program, *ccache_size))
+        };
+        launcher.as_ref().or_else(|| self.ccache.get_or_init(find).as_ref())
     }
 
     pub fn check_requirements(&self) -> Result<(), requirements::Missing> {
@@ -116,6 +147,11 @@ impl<'a> Context<'a> {
 
     pub fn checkout(&self, name: &Name) -> Result<&Checkout, &Error> {
         self.checkouts.get(&self.fetcher(), name)
+    }
+
+    /// What `git describe` prints in the checkout. `None` if it fails there.
+    pub fn describe(&self, question: &Describe) -> Result<Option<String>> {
+        self.checkouts.describe(&self.fetcher(), question)
     }
 
     /// The files that a component's project reads, from each of its sources.

@@ -1,6 +1,6 @@
 //! What goes into a component's key, and why it differs from the last one.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::build::cmake::{self, Workspace};
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
@@ -8,14 +8,13 @@ use crate::build::source::{Pinned, SourceFiles};
 use crate::build::store::{Facet, Inputs, Installed, Reason};
 use crate::format::digest::Digest;
 use crate::format::json;
-use crate::format::listing::Content;
 use crate::format::setting::Name;
 use crate::sys::store::{Area, Store};
 
 /// Raised when a release installs other bytes from the same inputs.
 const METHOD: u32 = 1;
-/// Before 2, a project's result could come from a stale build folder.
-const PROJECT_METHOD: u32 = 2;
+/// Before 3, a project's result could come from a used build folder.
+const PROJECT_METHOD: u32 = 3;
 /// The settings that are applied after the build, and so are no part of a raw entry's key.
 const SETTLING: [&str; 4] = ["rpath", "exclude", "links", "exceptions"];
 
@@ -128,13 +127,6 @@ pub fn raw(inputs: &Inputs) -> Digest {
 /// The key of a project's settled entry. The same inputs give other raw bytes on another host.
 pub fn settled(inputs: &Inputs, raw: &Installed) -> Digest {
     variant(inputs.key(), &raw.content.to_string())
-}
-
-/// Where to look next, if the entry under `key` was built against other files of the host.
-pub fn on_host(key: Digest, files: &[(&Path, Option<Content>)]) -> Digest {
-    let told =
-        |(path, content): &(&Path, _)| format!("{} {}", path.display(), json::compact(content));
-    variant(key, &list(files.iter().map(told)))
 }
 
 pub fn variant(key: Digest, difference: &str) -> Digest {

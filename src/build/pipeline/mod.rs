@@ -1,18 +1,19 @@
 //! The order of a build: fetch, build or find each component, assemble, verify, publish.
 
 mod assemble;
+mod checkout;
 mod component;
 mod context;
 mod install;
 mod key;
 mod obtain;
 mod outcome;
-mod patchelf;
 mod plan;
 mod publish;
 mod schedule;
 mod settle;
 mod shell;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ use crate::build::store::Remote;
 use crate::format::fetch::Network;
 use crate::format::report::some_of;
 use crate::format::setting::Name;
+use crate::model::elf::Arch;
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::rocm::GpuTarget;
@@ -29,12 +31,13 @@ use crate::sys::paths::show;
 use crate::sys::progress::{Event, Progress};
 use crate::sys::scratch::Lock;
 use crate::sys::store::Store;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, parallel};
+pub use checkout::init_with_checkout;
 use context::Context;
 pub use outcome::{Built, Checked, Outcome, Publication, Status, bundle_of};
-pub use patchelf::Patchelf;
 pub use plan::plan;
 pub use shell::shell;
+pub use tools::Tools;
 
 pub struct Request {
     pub stack: Stack,
@@ -44,8 +47,12 @@ pub struct Request {
     pub update: bool,
     pub jobs: usize,
     pub keep_going: bool,
-    /// Use no earlier build folder or result.
+    /// Use no earlier build folder, object or result.
     pub clean: bool,
+    /// Run Ninja in the last build folder.
+    pub incremental: bool,
+    /// The most that the store's ccache may hold. With 0 there is none.
+    pub ccache_size: u64,
     /// Build with no network and no ROCm of the host in sight.
     pub isolate: bool,
     /// These and what they need; empty means all.
@@ -63,11 +70,42 @@ pub struct Request {
 }
 
 impl Request {
+    /// One that only reads the store.
+    pub fn new(stack: Stack, store: Store) -> Self {
+        Self {
+            stack,
+            store,
+            network: Network::Frozen,
+            update: false,
+            jobs: parallel::processors(),
+            keep_going: false,
+            clean: false,
+            incremental: false,
+            ccache_size: 5 << 30,
+            isolate: false,
+            only: Vec::new(),
+            onto: Vec::new(),
+            check: Vec::new(),
+            launcher: None,
+            remote: None,
+            bundles: PathBuf::new(),
+            host: Host::empty(Arch::NATIVE),
+            gpus: Vec::new(),
+        }
+    }
+
+    fn is_incremental(&self) -> bool {
+        self.incremental && !self.clean
+    }
+
     /// Keeps `stage cache prune` out of the store, and gets the launcher ready.
     fn enter(&self, progress: Progress<'_>) -> Result<Lock> {
         let waiting = || progress(Event::Warning("waiting for `stage cache prune` to finish"));
         let in_use = self.store.enter(waiting)?;
         self.launcher.iter().for_each(Launcher::prepare);
+        if let Some(Err(error)) = self.remote.as_ref().map(Remote::check_folder) {
+            progress(Event::Warning(&format!("remote cache: {error}")));
+        }
         Ok(in_use)
     }
 }

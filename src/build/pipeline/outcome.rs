@@ -34,6 +34,9 @@ pub struct Outcome {
     /// What `stage` changed in the files that it installed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Repair>,
+    /// `--deny-warnings` counts these with the findings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Each as its words.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<Vec<String>>,
@@ -64,6 +67,7 @@ impl Outcome {
             key: None,
             reasons: Vec::new(),
             repairs: Vec::new(),
+            warnings: Vec::new(),
             commands: Vec::new(),
             script: String::new(),
             logs: None,
@@ -134,6 +138,7 @@ impl Built {
         let has_failed_check = self.checks.iter().any(|checked| checked.result.is_err());
         let is_at_fault = !self.is_published()
             || has_failed_check
+            || (deny_warnings && self.components.iter().any(|one| !one.warnings.is_empty()))
             || report::fails(self.findings(), deny_warnings);
         if self.was_prevented() {
             Some(Blame::Circumstances)

@@ -83,7 +83,7 @@ fn record(request: &Request, prefix: &Path) -> PathBuf {
 
 /// `finished` is in the order of the context's recipes.
 pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> Result<Publication> {
-    let (merged, manifest) = match assemble(context, finished) {
+    let (merged, manifest) = match assemble(context, finished, prefix) {
         Ok(assembled) => assembled,
         Err(conflict) => return Ok(Publication::Conflict(conflict)),
     };
@@ -129,7 +129,9 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     }
     // Someone may have put files there while the components were building.
     check_prefix(context.request, prefix)?;
-    keep_added_files(context, prefix)?;
+    if was.split_once(' ').filter(is_intact).is_none() {
+        keep_users_files(context, prefix)?;
+    }
     replacement.publish()?;
     // Removing the old tree changes the stamps of the files that the new one took from it.
     _ = files::remove(folder)
@@ -189,7 +191,7 @@ fn inspect_and_repair(
     if changes.is_empty() {
         return Ok(findings);
     }
-    fix::apply_recorded(folder, &changes, &mut manifest.clone(), &|| context.patchelf.get())?;
+    fix::apply_recorded(folder, &changes, &mut manifest.clone(), &|| context.tools.patchelf())?;
     for change in &changes {
         let note = format!("repaired {}: {}", show(&change.path), change.describe());
         (context.progress)(Event::Note(&note));
@@ -206,25 +208,30 @@ fn fingerprint(prefix: &Path) -> Result<String> {
     Ok(Digest::of(stamps.as_flattened()).to_string())
 }
 
-/// Moves aside what someone has added to a tree that is about to be removed.
-fn keep_added_files(context: &Context<'_>, tree: &Path) -> Result<()> {
+/// Sets aside what someone has added or edited in a tree that is about to be removed.
+fn keep_users_files(context: &Context<'_>, tree: &Path) -> Result<()> {
     if !prefix::has_manifest(tree) {
         return Ok(());
     }
-    let added = Added::find(tree)?;
-    if !added.tops.is_empty() {
-        let (names, kept) =
-            (report::some_of(added.tops.iter().map(show), 3), added.move_aside(tree)?);
-        let (tree, kept) = (show(tree), show(kept));
-        let warning = format!("moved what stage did not put in {tree} to {kept}: {names}");
-        (context.progress)(Event::Warning(&warning));
+    let (added, edited) = (Added::find(tree)?.tops, prefix::edited_files(tree));
+    if added.is_empty() && edited.is_empty() {
+        return Ok(());
     }
+    let (kept, tree) = (show(prefix::set_aside(tree, &added, &edited)?), show(tree));
+    let warn = |what: String, paths: &[PathBuf]| {
+        let names = report::some_of(paths.iter().map(show), 3);
+        if !paths.is_empty() {
+            (context.progress)(Event::Warning(&format!("moved {what} to {kept}: {names}")));
+        }
+    };
+    warn(format!("what stage did not put in {tree}"), &added);
+    warn(format!("what was edited in {tree}"), &edited);
     Ok(())
 }
 
 fn clear_rejected(context: &Context<'_>, prefix: &Path) -> Result<()> {
     for earlier in prefix::rejected_trees(prefix, &inputs(context.request)) {
-        keep_added_files(context, &earlier)?;
+        keep_users_files(context, &earlier)?;
         // The manifest goes last, so that a half-removed tree is still recognised as ours.
         prefix::retain(&earlier, |path| path == Path::new(manifest::PATH))?;
         files::remove(&earlier)?;

@@ -55,9 +55,8 @@ fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
             awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(cancelled)?;
         let (finished, upload) = component.obtain(&needs, &mut outcome)?;
         // Those that need it go ahead while it is uploaded.
-        if let Some(finished) = slots[index].get_or_init(|| Some(finished)) {
-            component.offer(&finished.installed, upload);
-        }
+        _ = slots[index].set(Some(finished));
+        component.offer(upload);
         Ok::<_, Error>(())
     };
     if let Err(failure) = attempt() {

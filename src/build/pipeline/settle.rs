@@ -21,7 +21,6 @@ use crate::format::pattern::Pattern;
 use crate::format::setting::Name;
 use crate::inspect::fix::{self, Change, Settings};
 use crate::model::elf::{Arch, Soname};
-use crate::model::rocm;
 use crate::model::tree::{Tree, is_named_like_a_library};
 use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
@@ -29,35 +28,34 @@ use crate::sys::{Error, Result, files, parallel, process, walk};
 
 pub type Needs<'a> = [(&'a Name, &'a Installed)];
 
-static RULES: LazyLock<Digest> =
-    LazyLock::new(|| Digest::of([env!("CARGO_PKG_VERSION"), rocm::FACTS_TEXT].concat()));
+static RULES: LazyLock<Digest> = LazyLock::new(|| Digest::of(fix::RULES_HASH));
 
 /// Where a new entry goes, and what was wrong with the one there.
-pub struct Vacancy {
+pub struct Miss {
     pub key: Digest,
     pub reason: Option<Box<Reason>>,
 }
 
 /// The settled entry under `key`. One that other tools repaired leads on to another key.
-pub fn find(context: &Context<'_>, name: &Name, mut key: Digest) -> Result<Installed, Vacancy> {
+pub fn find(context: &Context<'_>, name: &Name, mut key: Digest) -> Result<Installed, Miss> {
     loop {
         let installed = match context.request.store.find(name, key) {
             Ok(Some(installed)) => installed,
-            Ok(None) => return Err(Vacancy { key, reason: None }),
+            Ok(None) => return Err(Miss { key, reason: None }),
             Err(error) => {
-                return Err(Vacancy {
+                return Err(Miss {
                     key,
                     reason: Some(Reason::Damaged { cause: error.to_string() }.into()),
                 });
             }
         };
         let Provenance { rules, patchelf, .. } = &installed.provenance;
-        if rules.is_none_or(|rules| rules == *RULES)
-            && patchelf.as_ref().is_none_or(|used| used == context.patchelf.identity())
+        if *rules == Some(*RULES)
+            && patchelf.as_ref().is_none_or(|used| used == context.tools.patchelf_identity())
         {
             return Ok(installed);
         }
-        key = key::variant(key, &format!("{} {}", *RULES, context.patchelf.identity()));
+        key = key::variant(key, &format!("{} {}", *RULES, context.tools.patchelf_identity()));
     }
 }
 
@@ -92,7 +90,7 @@ pub fn settle(
     let has_used_patchelf = AtomicBool::new(false);
     let changes = repair(recipe, &tree, &settings, &|| {
         has_used_patchelf.store(true, Ordering::Relaxed);
-        context.patchelf.get()
+        context.tools.patchelf()
     })?;
     add_links(recipe, &tree)?;
     let told = |change: &Change| Repair {
@@ -103,7 +101,7 @@ pub fn settle(
     let provenance = Provenance {
         repairs: changes.iter().map(told).collect(),
         rules: Some(*RULES),
-        patchelf: has_used_patchelf.into_inner().then(|| context.patchelf.identity().into()),
+        patchelf: has_used_patchelf.into_inner().then(|| context.tools.patchelf_identity().into()),
         ..Provenance::default()
     };
     store.insert(

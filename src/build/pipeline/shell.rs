@@ -18,7 +18,7 @@ pub fn shell(
     words: &[OsString],
     progress: Progress<'_>,
 ) -> Result<Ending> {
-    request.only = vec![name.clone()];
+    request.only.push(name.clone());
     let mut context = Context::new(&request, progress)?;
     let recipe = request.stack.component(name.as_str())?;
     let prebuilt = || Error::new(format!("{name} is prebuilt, and has no build folder"));
@@ -26,7 +26,9 @@ pub fn shell(
     context.check_requirements().map_err(Error::of)?;
     let _in_use = request.enter(progress)?;
 
-    context.recipes.retain(|other| other.name != *name);
+    let needed: Vec<&Name> =
+        request.stack.with_needs(&recipe.needs).map(|need| &need.name).collect();
+    context.recipes.retain(|other| needed.contains(&&other.name));
     let (outcomes, finished) = schedule::run(&context);
     let Some(finished) = finished else {
         let failure = outcomes.into_iter().find_map(|outcome| outcome.failure);

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use crate::format::listing::SBOM;
+use crate::format::listing::{Content, SBOM};
 use crate::format::report::some_of;
 use crate::model::manifest::{self, Manifest};
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files, mounts, swap, walk};
+use crate::sys::{Error, Result, files, mounts, parallel, swap, walk};
 
 pub fn has_manifest(folder: &Path) -> bool {
     folder.join(manifest::PATH).is_file()
@@ -92,16 +92,40 @@ impl Added {
         added.retain(|path| listed.contains(paths::parent(path)));
         Ok(Self { tops: added, are_most })
     }
+}
 
-    /// Moves them out of `tree`, to the same paths in a new folder beside it, and returns that.
-    pub fn move_aside(&self, tree: &Path) -> Result<PathBuf> {
-        let kept = unused_name(tree, "kept");
-        for path in &self.tops {
-            fs_err::create_dir_all(kept.join(paths::parent(path)))?;
-            fs_err::rename(tree.join(path), kept.join(path))?;
+/// The files and links of a tree whose bytes or targets are no longer as its manifest has them.
+pub fn edited_files(tree: &Path) -> Vec<PathBuf> {
+    let entries = Manifest::read(tree).ok().flatten().unwrap_or_default().files;
+    let edited = parallel::compute(&entries, |entry| {
+        let disk = tree.join(&entry.path);
+        let is_reached_by_link =
+            entry.path.ancestors().skip(1).any(|up| tree.join(up).is_symlink());
+        let is_edited = match (Content::read(&disk), &entry.content) {
+            _ if is_reached_by_link => false,
+            (Ok(Content::File { sha256, .. }), Content::File { sha256: was, .. }) => sha256 != *was,
+            // What is in a new folder counts as added.
+            (Ok(found), was) => found != *was && found != Content::Folder,
+            (Err(_), _) => disk.is_file(),
+        };
+        is_edited.then(|| entry.path.clone())
+    });
+    edited.into_iter().flatten().collect()
+}
+
+/// Puts these paths of `tree` in a new folder beside it, and returns that.
+///
+/// An edited file also stays where it is, so that the tree is whole until it is replaced.
+pub fn set_aside(tree: &Path, added: &[PathBuf], edited: &[PathBuf]) -> Result<PathBuf> {
+    let kept = unused_name(tree, "kept");
+    for path in added.iter().chain(edited) {
+        let (from, to) = (tree.join(path), kept.join(path));
+        fs_err::create_dir_all(paths::parent(&to))?;
+        if !edited.contains(path) || std::fs::hard_link(&from, &to).is_err() {
+            fs_err::rename(from, to)?;
         }
-        Ok(kept)
     }
+    files::sync_tree(&kept).map(|()| kept)
 }
 
 /// `FOLDER.ENDING`, then `FOLDER.ENDING-1` and so on.

@@ -1,6 +1,7 @@
 //! The stacks that are compiled into the binary.
 
 pub const DEFAULT_STACK: &str = "rocm-6.3";
+pub const CCACHE: &str = include_str!("../../../recipes/ccache.toml");
 pub const PATCHELF: &str = include_str!("../../../recipes/patchelf.toml");
 
 /// Each file's path in its stack, and its text.

@@ -24,6 +24,8 @@ pub struct Recipe {
     pub license: Option<String>,
     pub needs: Vec<Name>,
     pub provides: Vec<Pattern>,
+    /// What it replaces whole in the tree of `--onto`.
+    pub owns: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub build_only: Vec<Pattern>,
     /// Each link to add, and its target.
@@ -43,10 +45,11 @@ pub enum Kind {
     Prebuilt(Vec<Package>),
 }
 
-/// The patchelf to use on a machine that has none.
-pub fn patchelf() -> Result<Recipe> {
-    let file = TomlFile { name: "patchelf.toml".into(), text: builtin::PATCHELF.into() };
-    let name = Name::try_from("patchelf".to_owned()).map_err(Error::new)?;
+/// The patchelf or ccache to use on a machine that has none.
+pub fn pinned_tool(name: &str) -> Result<Recipe> {
+    let text = if name == "ccache" { builtin::CCACHE } else { builtin::PATCHELF };
+    let file = TomlFile { name: format!("{name}.toml"), text: text.into() };
+    let name = Name::try_from(name.to_owned()).map_err(Error::new)?;
     Ok(Recipe::read(name, file, &StackFolder::default(), None)?.0)
 }
 
@@ -58,6 +61,7 @@ impl Recipe {
             license: None,
             needs: Vec::new(),
             provides: Vec::new(),
+            owns: Vec::new(),
             exclude: Vec::new(),
             build_only: Vec::new(),
             links: BTreeMap::new(),
@@ -109,6 +113,7 @@ impl Recipe {
         append_new(&mut recipe.needs, written.needs);
         append_new(&mut recipe.requires, written.requires);
         recipe.provides.extend(written.provides);
+        recipe.owns.extend(written.owns);
         recipe.exclude.extend(written.exclude);
         recipe.build_only.extend(written.build_only);
         recipe.exceptions.extend(written.exceptions);

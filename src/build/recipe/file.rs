@@ -59,6 +59,7 @@ pub struct RecipeFile {
     pub license: Option<Word>,
     pub needs: Vec<Name>,
     pub provides: Vec<Pattern>,
+    pub owns: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub build_only: Vec<Pattern>,
     pub links: BTreeMap<Word, Word>,

@@ -15,9 +15,9 @@ mod stack;
 mod tests;
 
 pub use builtin::DEFAULT_STACK;
-pub use component::{Kind, Recipe, patchelf};
+pub use component::{Kind, Recipe, pinned_tool};
 pub use file::{Compiler, DebugInfo, RevFrom};
-pub use init::init;
+pub use init::NewStack;
 pub use package::{Package, PackageFile};
 pub use project::{Project, separator_of};
 pub use source::Edits;

@@ -34,6 +34,8 @@ pub struct Cmake {
     pub expect: Vec<AnyOf>,
     pub reject: Vec<String>,
     pub defines: Settings,
+    /// The names that `-D` has set.
+    pub from_flags: Vec<String>,
     pub env: Settings,
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::file::DebugInfo;
-use super::project::{check_setting, override_settings, separator_of, untyped};
+use super::project::{Project, check_setting, override_settings, separator_of, untyped};
 use super::source::SourceOptions;
 use super::{Recipe, graph};
 use crate::format::fetch::Location;
@@ -157,8 +157,22 @@ impl Stack {
         let earlier = own.or(value_of(&self.defines, &name));
         self.overrides.retain(|one| one.component != component || one.name != untyped(&name.0));
         self.overrides.extend(Override::of(&component, &name, &value, earlier, true));
+        project.cmake.from_flags.push(untyped(&name.0).into());
         override_settings(&mut project.cmake.defines, order::inserted([(name, value)]));
         Ok(())
+    }
+
+    /// What the stack, the recipe and `-D` define for a project, as they are written.
+    pub fn defines_of(&self, project: &Project) -> BTreeMap<String, String> {
+        let mut all = BTreeMap::new();
+        for (Word(name), Value(value)) in self.defines.iter().chain(&project.cmake.defines) {
+            let value = match (all.get(untyped(name)), separator_of(name)) {
+                (Some(earlier), Some(separator)) => format!("{earlier}{separator}{value}"),
+                _ => value.clone(),
+            };
+            all.insert(untyped(name).to_owned(), value);
+        }
+        all
     }
 
     /// Finds the defines of the stack that a recipe gives another value.

@@ -6,9 +6,10 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use crate::build::reads::Describe;
 use crate::build::recipe::{Edits, Recipe, RevFrom, Stack};
 use crate::format::digest::Digest;
-use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose};
+use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose, git};
 use crate::format::listing::{self, Content, Entry, OriginKind};
 use crate::format::patch::{Files, Patch, PatchError};
 use crate::format::pattern::Pattern;
@@ -32,6 +33,8 @@ pub struct SourceFiles {
     /// Each folder before its contents.
     pub files: Vec<Entry>,
     pub digest: Digest,
+    /// Whether a user's checkout has other files than its commit.
+    pub is_dirty: bool,
     /// The folder of the store that holds the patched files, and which they are.
     patched_root: PathBuf,
     patched: BTreeSet<PathBuf>,
@@ -86,6 +89,23 @@ impl<'a> Checkouts<'a> {
         Ok(revision.map_err(bad)?.0)
     }
 
+    /// What `git describe` prints in a source. `None` if it fails there, as in an archive.
+    pub fn describe(&self, fetcher: &Fetcher<'_>, question: &Describe) -> Result<Option<String>> {
+        let checkout = self.get(fetcher, &question.source).map_err(Error::clone)?;
+        match (&self.stack.sources[&question.source], &checkout.commit) {
+            (Location::Git { url, .. }, Some(commit)) => {
+                git::describe(fetcher, url, commit, &question.words)
+            }
+            (Location::Folder(_), _) => {
+                // The build may have made the folder that it asks in.
+                let folder = checkout.root.join(&question.folder);
+                let folder = folder.ancestors().find(|folder| folder.is_dir());
+                Ok(folder.and_then(|folder| git::folder::describe(folder, &question.words)))
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The files that a component's project reads, from each of its sources.
     pub fn read_by(
         &self,
@@ -95,10 +115,14 @@ impl<'a> Checkouts<'a> {
         let Some(project) = recipe.project() else { return Ok(Vec::new()) };
         let read = |(name, parts): (&'a Name, &Vec<PathBuf>)| {
             let checkout = self.get(fetcher, name).map_err(Error::clone)?;
-            let Index { root, files, digest, .. } =
-                Index::scan(fetcher.store, &checkout.root, parts, Purpose::Source)?;
-            let (patched_root, patched) = Default::default();
-            let mut source = SourceFiles { root, files, digest, patched_root, patched };
+            let index = Index::scan(fetcher.store, &checkout.root, parts, Purpose::Source)?;
+            let of_user = checkout.commit.as_ref().filter(|_| checkout.kind == OriginKind::Folder);
+            let is_dirty =
+                |commit: &String| git::folder::is_dirty(fetcher.store, &index, parts, commit);
+            let is_dirty = of_user.map_or(Ok(false), is_dirty)?;
+            let (Index { root, files, digest }, (patched_root, patched)) =
+                (index, Default::default());
+            let mut source = SourceFiles { root, files, digest, is_dirty, patched_root, patched };
             let Edits { exclude, patches } = &project.edits[name];
             if !exclude.is_empty() || !patches.is_empty() {
                 source.files.retain(|entry| !Pattern::any(exclude, &entry.path));

@@ -13,4 +13,5 @@ pub use by_name::pin_all;
 pub use checkouts::{Checkouts, SourceFiles, patch_tree};
 pub use dependencies::keep_needed;
 pub use package::Pinned;
+pub use placeholder::files_with_placeholder;
 pub use unpacked::{Unpacked, merge};

@@ -20,6 +20,8 @@ use crate::sys::{Error, Result};
 
 /// Raised when a release unpacks a conda or Debian package differently.
 const METHOD: u32 = 2;
+/// The same, for a change to conda packages alone.
+const CONDA_METHOD: &str = ", conda 2";
 
 /// A package whose hash is known. Nothing has been downloaded yet.
 pub struct Pinned<'a> {
@@ -49,7 +51,9 @@ impl Pinned<'_> {
             [".deb", ".conda", ".tar.bz2"].iter().any(|ending| one.name.ends_with(ending))
         };
         let opt = if all.iter().find(is_package)?.keeps_opt { ", keeping opt" } else { "" };
-        Some(format!("method {METHOD}{opt}"))
+        let has_conda = all.iter().any(|one| is_package(&one) && !one.name.ends_with(".deb"));
+        let conda = if has_conda { CONDA_METHOD } else { "" };
+        Some(format!("method {METHOD}{opt}{conda}"))
     }
 }
 

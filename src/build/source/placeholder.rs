@@ -2,9 +2,13 @@
 //!
 //! conda writes the install prefix there, which would tie the tree to one folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::sys::paths;
+use memchr::memmem;
+
+use crate::inspect::verify::package_files::{is_placeholder, kind_by_name};
+use crate::sys::walk::{self, FileType};
+use crate::sys::{Result, files, parallel, paths};
 
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "ksh"];
 const ROOT_VARIABLE: &str = "stage_tree_root";
@@ -16,8 +20,37 @@ pub fn make_relative(path: &Path, text: &str, placeholder: &str, is_executable: 
     if path.extension().is_some_and(|end| end == "cfg") && paths::parent(path).ends_with("bin") {
         return text.replace(placeholder, &format!("<CFGDIR>/{to_root}"));
     }
+    let name = paths::name(path);
+    if name.starts_with("Makefile") || name == "GNUmakefile" || name.ends_with(".mk") {
+        // Each Makefile has a variable of its own, since one may include another.
+        let variable = format!("{ROOT_VARIABLE}_{}", path.iter().count());
+        let root = format!(
+            "{variable} := $(realpath $(dir $(realpath $(lastword $(MAKEFILE_LIST))))/{to_root})"
+        );
+        return format!("{root}\n{}", text.replace(placeholder, &format!("$({variable})")));
+    }
+    let in_script = |body: &str| {
+        // A here-document has its own quoting.
+        if !body.contains(placeholder) || body.contains("<<") {
+            return body.to_owned();
+        }
+        // A sourced script has no `$0` of its own, and dash has no other way to find it.
+        let find = match is_executable {
+            true => format!(
+                r#"$(readlink -f "$(dirname "$(readlink -f "${{BASH_SOURCE:-$0}}")")/{to_root}")"#
+            ),
+            false => format!(
+                r#"$(own=${{BASH_SOURCE:-${{ZSH_VERSION:+$0}}}}; [ -n "$own" ] && readlink -f "$(dirname "$(readlink -f "$own")")/{to_root}" || echo "${{ROCM_PATH:?}}")"#
+            ),
+        };
+        format!("{ROOT_VARIABLE}={find}\n{}", in_shell(body, placeholder))
+    };
     let Some((first, body)) = text.strip_prefix("#!").and_then(|rest| rest.split_once('\n')) else {
-        return text.into();
+        return if name.ends_with(".sh") || name.ends_with(".bash") {
+            in_script(text)
+        } else {
+            text.into()
+        };
     };
     let mut words: Vec<&str> = first.split_whitespace().collect();
     let is_shell = words.iter().take(2).any(|word| SHELLS.contains(&paths::name(word.as_ref())));
@@ -29,13 +62,23 @@ pub fn make_relative(path: &Path, text: &str, placeholder: &str, is_executable: 
         }
         _ => first.into(),
     };
-    // A script that is sourced has no `$0` of its own, and a here-document has its own quoting.
-    if !(is_shell && is_executable && body.contains(placeholder)) || body.contains("<<") {
-        return format!("#!{first}\n{body}");
-    }
-    let root =
-        format!(r#"{ROOT_VARIABLE}=$(readlink -f "$(dirname "$(readlink -f "$0")")/{to_root}")"#);
-    format!("#!{first}\n{root}\n{}", in_shell(body, placeholder))
+    format!("#!{first}\n{}", if is_shell { in_script(body) } else { body.into() })
+}
+
+/// The text files that still have a placeholder, and that `verify` does not read.
+pub fn files_with_placeholder(tree: &Path, old_roots: &[PathBuf]) -> Result<Vec<String>> {
+    let placeholders: Vec<&PathBuf> =
+        old_roots.iter().filter(|root| is_placeholder(root)).collect();
+    let all = if placeholders.is_empty() { Vec::new() } else { walk::walk_all(tree)? };
+    let found = parallel::compute(&all, |(path, kind)| {
+        let is_unread = *kind == FileType::File && kind_by_name(path).is_none();
+        let bytes = is_unread.then(|| files::read(&tree.join(path), files::MEGABYTE))?.ok()?;
+        let has =
+            |placeholder: &&PathBuf| memmem::find(&bytes, paths::bytes(placeholder)).is_some();
+        let is_text = || !bytes.starts_with(b"#!") && !bytes.contains(&0);
+        (placeholders.iter().any(has) && is_text()).then(|| paths::show(path))
+    });
+    Ok(found.into_iter().flatten().collect())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -140,6 +140,7 @@ impl Store {
     ) -> Result<Installed> {
         let place = self.entry_folder(name, installed.key);
         fs_err::create_dir_all(paths::parent(&place))?;
+        files::sync_tree(folder)?;
         self.discard(&place)?;
         fs_err::rename(folder, &place)?;
         Ok(Installed { tree: place.join(TREE), ..installed })

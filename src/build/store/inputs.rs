@@ -108,11 +108,7 @@ impl fmt::Display for Reason {
             Self::Evicted => return f.write_str("it is no longer in the store"),
             Self::Clean => return f.write_str("--clean uses no earlier result"),
             Self::HostChanged { files } => {
-                return write!(
-                    f,
-                    "it read files of the host that have changed: {}",
-                    some_of(files, 5)
-                );
+                return write!(f, "what it read of the host has changed: {}", some_of(files, 5));
             }
             Self::Damaged { cause } => return write!(f, "its store entry is damaged: {cause}"),
             Self::NotFetched { source } => return write!(f, "{source} has not been fetched yet"),

@@ -1,7 +1,6 @@
 //! Installed components by key, in the store and in a remote cache.
 
 mod entry;
-pub mod host_files;
 mod inputs;
 mod provenance;
 mod remote;

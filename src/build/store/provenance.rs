@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::build::reads::Reads;
 use crate::format::digest::Digest;
-use crate::format::listing::Entry;
 use crate::sys::paths;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,12 +15,12 @@ pub struct Folder(#[serde(with = "paths::as_text")] pub PathBuf);
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Provenance {
-    /// The files of the host that the build read. The entry counts only where they are the same.
-    pub host: Vec<Entry>,
-    /// It was built in a used folder, or not watched, so it stays out of the remote cache.
-    pub is_private: bool,
-    /// Told again on each run that uses the entry.
-    pub warnings: Vec<String>,
+    /// What the build asked of the host. The entry counts only where the answers are the same.
+    pub reads: Reads,
+    /// Why `reads` is not the whole story.
+    pub gap: Option<String>,
+    pub is_incremental: bool,
+    pub unread_defines: Vec<String>,
     /// The folders that stood for its root when it was built.
     pub old_roots: Vec<Folder>,
     /// The component's folder in the store that built it.
@@ -31,6 +31,17 @@ pub struct Provenance {
     pub rules: Option<Digest>,
     /// Which patchelf, if a repair needed one.
     pub patchelf: Option<String>,
+}
+
+impl Provenance {
+    /// Why another machine must not be given this entry.
+    pub fn why_private(&self) -> Option<String> {
+        match self.reads.unsteady().next() {
+            _ if self.is_incremental => Some("it was built with --incremental".into()),
+            _ if self.gap.is_some() => Some("its build was not watched".into()),
+            unsteady => unsteady.map(|question| format!("{question} changed while it was built")),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -53,6 +53,16 @@ impl Remote {
         Ok(Self { backend, is_read_only: is_read_only.into(), is_down: false.into() })
     }
 
+    /// A folder that is only read must exist: it may be a typo, or a share that is not mounted.
+    pub fn check_folder(&self) -> Result<()> {
+        let folder = self.folder().filter(|_| !self.is_writable());
+        folder.map_or(Ok(()), |root| root.read_dir().map(drop).map_err(files::naming(root)))
+    }
+
+    pub fn is_writable(&self) -> bool {
+        !self.is_read_only.load(Ordering::Relaxed)
+    }
+
     pub fn needs_network(&self) -> bool {
         matches!(self.backend, Backend::S3(_))
     }
@@ -103,7 +113,7 @@ impl Remote {
             Backend::Folder(root) => Ok(!root.join(&object).exists()),
             Backend::S3(client) => client.has(&object).map(|has| !has),
         };
-        if self.is_read_only.load(Ordering::Relaxed) || !self.ask(is_wanted)? {
+        if !self.is_writable() || !self.ask(is_wanted)? {
             return Ok(());
         }
         // Credentials that may only read must not cost the other components their hits.

@@ -3,9 +3,12 @@
 //! Credentials come from the environment alone: no instance metadata service is ever asked.
 
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use md5::{Digest, Md5};
 use rusty_s3::{Bucket, Credentials, UrlStyle};
 
 use crate::sys::environment::setting;
@@ -56,6 +59,9 @@ impl Client {
     ) -> Result<Reply> {
         let key = format!("{}/{object}", self.folder);
         let mut url = self.bucket.object_url(key.trim_start_matches('/'));
+        // A bucket with Object Lock refuses an upload without it.
+        let checksum = checksum(&payload)?;
+        let headers: Vec<_> = checksum.iter().map(|sum| ("content-md5", sum.as_str())).collect();
         match &self.credentials {
             Some(own) => {
                 url = rusty_s3::signing::sign(
@@ -68,13 +74,13 @@ impl Client {
                     self.bucket.region(),
                     SIGNATURE_SECONDS,
                     query.iter().copied(),
-                    std::iter::empty(),
+                    headers.iter().copied(),
                 )
             }
             None if query.is_empty() => {}
             None => _ = url.query_pairs_mut().extend_pairs(query),
         }
-        self.judge(self.http.send(&Request { payload, ..Request::new(method, url) })?)
+        self.judge(self.http.send(&Request { headers, payload, ..Request::new(method, url) })?)
     }
 
     /// Turns a refusal into an error with S3's own words, and what to do about it.
@@ -102,7 +108,7 @@ impl Client {
         match (status.as_u16(), code) {
             (404, code) if code != Some("NoSuchBucket") => Ok(false),
             // Without s3:ListBucket, S3 denies access to an object that does not exist.
-            (403, None | Some("AccessDenied")) if self.credentials.is_some() => {
+            (403, None | Some("AccessDenied")) => {
                 tracing::debug!("taking this for a miss: {}", error.message());
                 Ok(false)
             }
@@ -165,6 +171,13 @@ impl Client {
     }
 }
 
+fn checksum(payload: &Payload<'_>) -> Result<Option<String>> {
+    let Payload::File(path, range) = payload else { return Ok(None) };
+    let mut part = vec![0; (range.end - range.start) as usize];
+    files::open(path)?.0.read_exact_at(&mut part, range.start).map_err(files::naming(path))?;
+    Ok(Some(BASE64_STANDARD.encode(Md5::digest(part))))
+}
+
 fn bucket(name: &str, region: &str, endpoint: Option<String>) -> Result<Bucket> {
     if name.is_empty() {
         return Err(Error::new("it names no bucket"));
@@ -172,7 +185,9 @@ fn bucket(name: &str, region: &str, endpoint: Option<String>) -> Result<Bucket> 
     // Amazon's certificate covers one more label, so a name with dots goes in the path.
     let is_label = endpoint.is_none() && !name.contains('.');
     let style = if is_label { UrlStyle::VirtualHost } else { UrlStyle::Path };
-    let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+    let country = if region.starts_with("cn-") { ".cn" } else { "" };
+    let endpoint =
+        endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com{country}"));
     let url = address::parse(&format!("{}/", endpoint.trim_end_matches('/')))?;
     Bucket::new(url, style, name.to_owned(), region.to_owned())
         .map_err(|error| Error::of(error).context(http::redact(&endpoint)))

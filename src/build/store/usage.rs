@@ -8,17 +8,20 @@ use serde::Serialize;
 
 use crate::sys::order::Order;
 use crate::sys::scratch::Lock;
-use crate::sys::store::{Area, Store};
+use crate::sys::store::{Area, LAYOUT, Store};
 use crate::sys::{Result, files, mounts, parallel, paths, walk};
 
-pub const AREAS: [Area; 6] = [
+pub const AREAS: [Area; 7] = [
     Area::Installed,
     Area::Builds,
+    Area::Ccache,
     Area::Downloads,
     Area::Checkouts,
     Area::Repositories,
     Area::Records,
 ];
+
+pub const REMOTE: &str = "remote cache";
 
 #[derive(Debug, Serialize)]
 pub struct Item {
@@ -56,7 +59,16 @@ fn entries(store: &Store, area: Area) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Everything that can be removed by itself, the most recently used first.
 pub fn items(store: &Store) -> Vec<Item> {
-    let all = AREAS.iter().flat_map(|area| entries(store, *area).map(|path| (area.name(), path)));
+    dated(AREAS.iter().flat_map(|area| entries(store, *area).map(|path| (area.name(), path))))
+}
+
+/// What the folder holds as a remote cache. `prune` leaves that alone.
+pub fn remote_items(store: &Store) -> Vec<Item> {
+    let all = files::list(&store.root.join(LAYOUT)).into_iter();
+    dated(all.filter(|path| paths::name(path).ends_with(".tar.zst")).map(|path| (REMOTE, path)))
+}
+
+fn dated(all: impl Iterator<Item = (&'static str, PathBuf)>) -> Vec<Item> {
     let mut dated: Vec<(SystemTime, Item)> = all
         .filter_map(|(area, path)| {
             let used = path.symlink_metadata().ok()?.modified().ok()?;

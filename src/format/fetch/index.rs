@@ -172,13 +172,19 @@ impl Scan<'_> {
         }])
     }
 
-    /// A link out of what is listed would dangle in the build's copy, so its target stands in for it.
+    /// A link that would lead elsewhere in the build's copy, or nowhere, is replaced by its target.
     fn to_follow(&self, link: &Path, target: &Path) -> Option<Metadata> {
-        let inside = paths::confine(&paths::parent(link).join(target));
-        if self.purpose == Purpose::Package || inside.is_some_and(|inside| self.wants(&inside)) {
+        if self.purpose == Purpose::Package {
             return None;
         }
         let real = self.root.join(link).canonicalize().ok()?;
+        // In the copy, a folder that was linked in is a plain one, so its `..` is another.
+        let inside =
+            paths::confine(&paths::parent(link).join(target)).filter(|path| self.wants(path));
+        if inside.is_some_and(|path| self.root.join(path).canonicalize().is_ok_and(|to| to == real))
+        {
+            return None;
+        }
         let mut above =
             link.ancestors().skip(1).flat_map(|folder| self.root.join(folder).canonicalize());
         if above.any(|folder| folder.starts_with(&real)) { None } else { real.metadata().ok() }

@@ -3,7 +3,7 @@
 pub mod apt;
 pub mod channel;
 mod download;
-mod git;
+pub mod git;
 mod index;
 mod location;
 mod lock;
@@ -18,7 +18,7 @@ use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::OriginKind;
 use crate::sys::paths::{self, show};
-use crate::sys::progress::{self, Phase, Progress};
+use crate::sys::progress::{self, Event, Phase, Progress};
 use crate::sys::store::{self, Area, Store};
 use crate::sys::{Error, Result, files, http};
 pub use index::{Index, Purpose};
@@ -71,6 +71,8 @@ pub struct Checkout {
     /// Where it is from, with no credentials and no path of this machine.
     pub address: Option<String>,
     pub commit: Option<String>,
+    /// The hash of the archive that it was unpacked from.
+    pub archive: Option<Digest>,
 }
 
 /// An address as a manifest may hold it.
@@ -106,7 +108,16 @@ impl Fetcher<'_> {
             Location::Folder(folder) => {
                 std::fs::read_dir(folder).map_err(files::naming(folder))?;
                 let root = fs_err::canonicalize(folder)?;
-                Checkout { root, kind: OriginKind::Folder, address: None, commit: None }
+                let commit = git::folder::commit_of(&root).unwrap_or_else(|error| {
+                    let text = format!(
+                        "the commit of {} is not recorded: {}",
+                        show(&root),
+                        error.message()
+                    );
+                    (self.progress)(Event::Warning(&text));
+                    None
+                });
+                Checkout { root, kind: OriginKind::Folder, address: None, commit, archive: None }
             }
             Location::Git { url, written, rev } => git::checkout(self, url, written, rev, parts)?,
             Location::Archive { url, sha256 } => {
@@ -132,7 +143,8 @@ impl Fetcher<'_> {
             [only] if only.is_dir() && !only.is_symlink() => only.clone(),
             _ => folder,
         };
-        Ok(Checkout { root, kind: OriginKind::Archive, address: Some(name), commit: None })
+        let (address, archive) = (Some(name), Some(sha256));
+        Ok(Checkout { root, kind: OriginKind::Archive, address, commit: None, archive })
     }
 
     /// Has `fill` make the checkout `id`, unless the store has it as it was made.

@@ -1,9 +1,11 @@
 //! What two manifests say of where a component came from, and of the tree's settings.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::change::{Change, Impact, Kind, difference};
-use crate::format::listing::{Content, MANIFEST, Origin, package_name};
+use crate::format::listing::{Content, MANIFEST, Origin, OriginKind, package_name};
 use crate::format::report::{plural, some_of};
 use crate::model::manifest::{Component, Manifest, Policy};
 use crate::sys::order;
@@ -13,10 +15,15 @@ use crate::sys::paths::show;
 const COMMIT_DIGITS: usize = 12;
 
 pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
+    // An earlier release gave a compiled component no patches or defines, and its archive another hash.
+    let are_recorded_alike = old.defines.is_some() == new.defines.is_some();
     let is_in = |origin: &Origin, others: &[Origin]| {
         let same = |other: &Origin| {
-            (&other.name, other.sha256, &other.commit)
-                == (&origin.name, origin.sha256, &origin.commit)
+            let has_same_bytes = other.sha256 == origin.sha256
+                || (!are_recorded_alike && origin.kind == OriginKind::Archive);
+            has_same_bytes
+                && (&other.name, &other.commit, other.dirty)
+                    == (&origin.name, &origin.commit, origin.dirty)
         };
         others.iter().any(same)
     };
@@ -31,6 +38,19 @@ pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
     }
     changes.extend(added.into_iter().map(|origin| origin_change(None, Some(origin))));
 
+    if are_recorded_alike {
+        let patches = |one: &Component| {
+            one.patches.iter().map(|patch| (patch.name.clone(), patch.sha256.short())).collect()
+        };
+        changes.extend(of_named(Kind::Patch, "patch", [old, new].map(patches)));
+        let defines = [old, new].map(|one| one.defines.clone().unwrap_or_default());
+        changes.extend(of_named(Kind::Define, "define", defines));
+    }
+    if old.incremental != new.incremental {
+        let which = if new.incremental { "new" } else { "old" };
+        let message = format!("the {which} one was built with --incremental");
+        changes.push(Change::new(Impact::Note, Kind::Incremental, "", message));
+    }
     if old.license != new.license {
         let [was, is] = [old, new].map(|one| show(one.license.as_deref().unwrap_or("not stated")));
         let message = format!("its licence changed from {was} to {is}");
@@ -38,6 +58,24 @@ pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
         changes.push(Change::new(Impact::Note, Kind::License, "", message).between(from, to));
     }
     changes
+}
+
+fn of_named(kind: Kind, noun: &str, [old, new]: [BTreeMap<String, String>; 2]) -> Vec<Change> {
+    let change = |name: &String| {
+        let message = match (old.get(name), new.get(name)) {
+            (Some(was), Some(is)) if was == is => return None,
+            (Some(was), Some(is)) => format!("the {noun} {name} changed from `{was}` to `{is}`"),
+            (None, Some(is)) => format!("it now lists the {noun} {name}: `{is}`"),
+            (was, None) => format!("it no longer lists the {noun} {name}: `{}`", was?),
+        };
+        let [from, to] =
+            [&old, &new].map(|all| all.get(name).map(|value| format!("{name}={value}")));
+        Some(
+            Change::new(Impact::Note, kind, "", show(message))
+                .between(Vec::from_iter(from), Vec::from_iter(to)),
+        )
+    };
+    order::distinct(old.keys().chain(new.keys())).into_iter().filter_map(change).collect()
 }
 
 fn origin_change(old: Option<&Origin>, new: Option<&Origin>) -> Change {
@@ -74,7 +112,8 @@ fn title(origin: &Origin) -> String {
 fn state(origin: &Origin) -> String {
     match (&origin.commit, &origin.version) {
         (Some(commit), _) => {
-            format!("commit {}", commit.chars().take(COMMIT_DIGITS).collect::<String>())
+            let edits = if origin.dirty { " with uncommitted changes" } else { "" };
+            format!("commit {}{edits}", commit.chars().take(COMMIT_DIGITS).collect::<String>())
         }
         (None, Some(version)) => version.clone(),
         (None, None) => format!("sha256 {}", origin.sha256.short()),

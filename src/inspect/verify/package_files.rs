@@ -56,6 +56,13 @@ pub struct Mention<'a> {
     pub is_binding: bool,
 }
 
+/// conda builds in a long folder with one of these in its name, and replaces that on installing.
+pub fn is_placeholder(path: &Path) -> bool {
+    ["_placehold_placehold", "/opt/anaconda1anaconda2anaconda3"]
+        .iter()
+        .any(|word| contains(paths::bytes(path), word))
+}
+
 pub fn kind_by_name(path: &Path) -> Option<Kind> {
     match path.extension()?.to_str()? {
         "pc" => Some(Kind::PkgConfig),

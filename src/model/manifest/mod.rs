@@ -1,11 +1,13 @@
-//! The record of what `stage build` put into a prefix. It holds no absolute path and no time.
+//! The record of what `stage build` put into a prefix. It holds no time, and not the prefix's path.
 
 mod policy;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::digest::Digest;
 use crate::format::json::{self, Format};
 pub use crate::format::listing::MANIFEST as PATH;
 use crate::format::listing::{Entry, Origin};
@@ -38,6 +40,20 @@ pub struct Component {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub license: Option<String>,
     pub origins: Vec<Origin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<AppliedPatch>,
+    /// Those of the stack, the recipe and `-D`. `None` if it was not compiled, or they were not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defines: Option<BTreeMap<String, String>>,
+    /// It was built with `--incremental`, so its bytes may depend on earlier builds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incremental: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AppliedPatch {
+    pub name: String,
+    pub sha256: Digest,
 }
 
 impl Manifest {

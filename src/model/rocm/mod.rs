@@ -95,7 +95,7 @@ pub struct Helper {
     pub in_process: Vec<String>,
 }
 
-pub const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");
+const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");
 
 pub static FACTS: LazyLock<Facts> =
     LazyLock::new(|| toml_value::from_str(FACTS_TEXT).expect("recipes/rocm.toml is valid"));

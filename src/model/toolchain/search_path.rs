@@ -104,7 +104,15 @@ impl SearchPath {
     /// The folders that CMake's `find_*` commands must pass over.
     pub fn ignored_folders(&self) -> Vec<PathBuf> {
         let below = |root: &PathBuf| {
-            FACTS.build.searched_folders.iter().map(|folder| root.join(folder)).collect::<Vec<_>>()
+            // CMake takes `/opt/rocm` for the package ROCM's own folder in the prefix `/opt`.
+            let packages = ["share", "lib/cmake", "lib64/cmake"]
+                .iter()
+                .flat_map(|up| files::list(&root.join(up)));
+            let packages =
+                packages.filter(|folder| paths::name(folder).to_lowercase().starts_with("rocm"));
+            let packages = packages.flat_map(|folder| [folder.join("cmake"), folder]);
+            let usual = FACTS.build.searched_folders.iter().map(|folder| root.join(folder));
+            usual.chain(packages).collect::<Vec<_>>()
         };
         self.rocm_roots
             .iter()

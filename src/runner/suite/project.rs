@@ -129,7 +129,7 @@ fn commands(
     let cmake = Invocation::new(tool("cmake")?).folder(folder);
     let define = |(name, value): (String, OsString)| paths::assignment(format!("-D{name}"), value);
     let configure = (cmake.clone().arg("-S").arg(source).arg("-B").arg(folder))
-        .args(["-G", generator, "--no-warn-unused-cli"])
+        .args(["-G", generator])
         .args(defines(context, project, lines)?.into_iter().map(define));
     let make = (cmake.args(["--build", ".", "-j", &context.options.jobs.to_string()]))
         .args(project.targets.iter().flat_map(|target| ["--target", &target.0]))

@@ -6,25 +6,19 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use Access::{Create, Look, MoveTo, Read, Remove, Write};
+use Access::{Look, Read, Write};
 use Argument::{At, Plain};
-use Shape::{Exec, One, Open, OpenHow, Readlink, Stat, Two};
+use Shape::{Exec, One, Open, OpenHow, Stat, Two};
 
 /// What a call does to a path, if it succeeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// Asks whether it exists, and what it is.
+    /// Asks whether it exists, what it is, or where it leads.
     Look,
-    /// Reads a file, or lists a folder.
+    /// Reads or runs a file, or lists a folder.
     Read,
+    /// Makes, changes, renames or removes it.
     Write,
-    /// Writes into a file and keeps what it held.
-    Update,
-    /// Makes the entry itself, without following a link.
-    Create,
-    /// Renames a file, or a folder with all in it, to this path.
-    MoveTo,
-    Remove,
 }
 
 /// Which argument is the path. `At` has the descriptor of its folder just before it.
@@ -46,7 +40,6 @@ pub enum Shape {
         path: Argument,
         flags: usize,
     },
-    Readlink(Argument),
     /// The words follow the path.
     Exec(Argument),
 }
@@ -66,16 +59,16 @@ const EVERYWHERE: &[(i64, Shape)] = &[
     (libc::SYS_faccessat, One(At(1), Look)),
     (libc::SYS_faccessat2, One(At(1), Look)),
     (libc::SYS_chdir, One(Plain(0), Look)),
-    (libc::SYS_readlinkat, Readlink(At(1))),
+    (libc::SYS_readlinkat, One(At(1), Look)),
     (libc::SYS_execve, Exec(Plain(0))),
     (libc::SYS_execveat, Exec(At(1))),
     (libc::SYS_openat2, OpenHow(At(1))),
-    (libc::SYS_mkdirat, One(At(1), Create)),
-    (libc::SYS_symlinkat, One(At(2), Create)),
-    (libc::SYS_unlinkat, One(At(1), Remove)),
-    (libc::SYS_renameat, Two([(At(1), Remove), (At(3), MoveTo)])),
-    (libc::SYS_renameat2, Two([(At(1), Remove), (At(3), MoveTo)])),
-    (libc::SYS_linkat, Two([(At(1), Read), (At(3), Create)])),
+    (libc::SYS_mkdirat, One(At(1), Write)),
+    (libc::SYS_symlinkat, One(At(2), Write)),
+    (libc::SYS_unlinkat, One(At(1), Write)),
+    (libc::SYS_renameat, Two([(At(1), Write), (At(3), Write)])),
+    (libc::SYS_renameat2, Two([(At(1), Write), (At(3), Write)])),
+    (libc::SYS_linkat, Two([(At(1), Read), (At(3), Write)])),
     (libc::SYS_fchmodat, One(At(1), Write)),
     (FCHMODAT2, One(At(1), Write)),
     (libc::SYS_utimensat, One(At(1), Write)),
@@ -88,14 +81,14 @@ const LEGACY: &[(i64, Shape)] = &[
     (libc::SYS_access, One(Plain(0), Look)),
     (libc::SYS_stat, One(Plain(0), Look)),
     (libc::SYS_lstat, One(Plain(0), Look)),
-    (libc::SYS_readlink, Readlink(Plain(0))),
+    (libc::SYS_readlink, One(Plain(0), Look)),
     (libc::SYS_creat, One(Plain(0), Write)),
-    (libc::SYS_mkdir, One(Plain(0), Create)),
-    (libc::SYS_symlink, One(Plain(1), Create)),
-    (libc::SYS_unlink, One(Plain(0), Remove)),
-    (libc::SYS_rmdir, One(Plain(0), Remove)),
-    (libc::SYS_rename, Two([(Plain(0), Remove), (Plain(1), MoveTo)])),
-    (libc::SYS_link, Two([(Plain(0), Read), (Plain(1), Create)])),
+    (libc::SYS_mkdir, One(Plain(0), Write)),
+    (libc::SYS_symlink, One(Plain(1), Write)),
+    (libc::SYS_unlink, One(Plain(0), Write)),
+    (libc::SYS_rmdir, One(Plain(0), Write)),
+    (libc::SYS_rename, Two([(Plain(0), Write), (Plain(1), Write)])),
+    (libc::SYS_link, Two([(Plain(0), Read), (Plain(1), Write)])),
     (libc::SYS_chmod, One(Plain(0), Write)),
     (libc::SYS_utime, One(Plain(0), Write)),
     (libc::SYS_utimes, One(Plain(0), Write)),
@@ -111,17 +104,16 @@ pub fn access_of_open(flags: i32) -> Access {
     let has = |flag: i32| flags & flag == flag;
     match flags & libc::O_ACCMODE {
         _ if has(libc::O_PATH) || has(libc::O_TMPFILE) => Look,
-        _ if has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL) => Write,
-        libc::O_RDONLY if !has(libc::O_CREAT) => Read,
-        _ => Access::Update,
+        libc::O_WRONLY => Write,
+        _ if has(libc::O_TRUNC) || has(libc::O_CREAT) => Write,
+        _ => Read,
     }
 }
 
 /// A system call that is stopped until the watcher answers.
 pub struct Call {
-    pub id: u64,
-    pub thread: i32,
-    pub data: libc::seccomp_data,
+    pub(super) thread: i32,
+    pub(super) data: libc::seccomp_data,
 }
 
 impl Argument {
@@ -133,17 +125,17 @@ impl Argument {
 
 impl Call {
     /// `None` for a call of another ABI, such as a 32-bit program's.
-    pub fn shape(&self) -> Option<Shape> {
+    pub(super) fn shape(&self) -> Option<Shape> {
         let known = all().find(|(number, _)| *number == i64::from(self.data.nr));
         known.filter(|_| self.data.arch == NATIVE_ARCH).map(|(_, shape)| *shape)
     }
 
-    pub fn after(&self, argument: Argument) -> u64 {
+    pub(super) fn after(&self, argument: Argument) -> u64 {
         self.data.args[argument.index() + 1]
     }
 
     /// Puts the absolute path in `path`. False if the call names none.
-    pub fn path(&self, argument: Argument, path: &mut Vec<u8>) -> io::Result<bool> {
+    pub(super) fn path(&self, argument: Argument, path: &mut Vec<u8>) -> io::Result<bool> {
         path.clear();
         let address = self.data.args[argument.index()];
         if address != 0 {
@@ -161,18 +153,29 @@ impl Call {
         Ok(path.starts_with(b"/"))
     }
 
+    /// The real path of the program that makes the call. Empty if it has just been killed.
+    pub fn program(&self) -> PathBuf {
+        self.link("exe").unwrap_or_default()
+    }
+
+    /// The words that this program was started with.
+    pub fn command_line(&self) -> Vec<OsString> {
+        let line = std::fs::read(format!("/proc/{}/cmdline", self.thread)).unwrap_or_default();
+        line.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.into())).collect()
+    }
+
     /// One of the caller's links in `/proc`.
-    pub fn link(&self, name: &str) -> io::Result<PathBuf> {
+    fn link(&self, name: &str) -> io::Result<PathBuf> {
         std::fs::read_link(format!("/proc/{}/{name}", self.thread))
     }
 
-    pub fn word(&self, address: u64) -> io::Result<u64> {
+    pub(super) fn word(&self, address: u64) -> io::Result<u64> {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes).map(|_| u64::from_ne_bytes(bytes))
     }
 
     /// The strings of an `argv`.
-    pub fn strings(&self, address: u64) -> io::Result<Vec<OsString>> {
+    pub(super) fn strings(&self, address: u64) -> io::Result<Vec<OsString>> {
         let mut all = Vec::new();
         loop {
             let (pointer, mut bytes) = (self.word(address + 8 * all.len() as u64)?, Vec::new());
@@ -222,15 +225,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_flags_of_open_tell_reading_from_replacing_and_appending() {
+    fn the_flags_of_open_tell_looking_from_reading_and_writing() {
         for (flags, access) in [
             (0, Read),
             (O_DIRECTORY, Read),
             (O_PATH | O_DIRECTORY, Look),
             (O_WRONLY | O_CREAT | O_TRUNC, Write),
             (O_RDWR | O_CREAT | O_EXCL, Write),
-            (O_WRONLY | O_CREAT | O_APPEND, Access::Update),
-            (O_RDWR, Access::Update),
+            (O_WRONLY | O_CREAT | O_APPEND, Write),
+            (O_RDWR, Read),
         ] {
             assert_eq!(access_of_open(flags), access, "{flags:o}");
         }

@@ -1,13 +1,12 @@
 //! The seccomp filter, and the descriptor on which the kernel reports what it stops.
 
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
 use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF};
-use libc::{seccomp_data, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp, sock_filter};
+use libc::{seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
 
-use super::Detail;
 use super::calls::{self, Call, FOREIGN_NUMBERS, NATIVE_ARCH, Shape};
 use crate::sys::{Error, Result};
 
@@ -16,12 +15,9 @@ const OLDEST_KERNEL: (u32, u32) = (5, 9);
 
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
-const ADD_DESCRIPTOR: u32 = 0x4018_2103;
 const SET_FLAGS: u32 = 0x4008_2104;
 /// Switch between caller and watcher on one processor, without the scheduler (Linux 6.6).
 const SYNC_WAKE_UP: u64 = 1;
-/// In place of a folder's descriptor, this marks a lookup that `misses.c` reports by itself.
-const UNWATCHED: i32 = -7331;
 
 pub struct Listener(pub OwnedFd);
 
@@ -33,7 +29,7 @@ fn jump(test: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { jt, jf, ..statement(BPF_JMP | test, k) }
 }
 
-fn program(detail: Detail) -> Vec<sock_filter> {
+fn program() -> Vec<sock_filter> {
     let load = |offset: usize| statement(BPF_LD | BPF_W | BPF_ABS, offset as u32);
     let [report, allow] =
         [SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ALLOW].map(|verdict| statement(BPF_RET, verdict));
@@ -50,17 +46,10 @@ fn program(detail: Detail) -> Vec<sock_filter> {
     ];
     for (number, shape) in calls::all() {
         let body = match shape {
-            Shape::Readlink(_) if detail == Detail::Usual => continue,
             // With this flag it is glibc's fstat.
             Shape::Stat { flags, .. } => vec![
                 load(offset_of!(seccomp_data, args) + 8 * flags),
                 jump(BPF_JSET, libc::AT_EMPTY_PATH as u32, 1, 0),
-                report,
-                allow,
-            ],
-            _ if matches!(*number, libc::SYS_faccessat | libc::SYS_faccessat2) => vec![
-                load(offset_of!(seccomp_data, args)),
-                jump(BPF_JEQ, UNWATCHED as u32, 1, 0),
                 report,
                 allow,
             ],
@@ -80,8 +69,21 @@ fn kernel() -> (u32, u32) {
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
+fn refusal(error: std::io::Error) -> Error {
+    Error::new(match error.raw_os_error() {
+        Some(libc::EBUSY) => {
+            "another program has the one seccomp listener that a process can have, \
+             as in some containers and on WSL2 with mirrored networking"
+                .into()
+        }
+        _ => {
+            format!("the kernel or the sandbox, such as gVisor, gives no seccomp listener: {error}")
+        }
+    })
+}
+
 /// Puts the calling thread, and all that it starts, under the filter.
-pub fn install(detail: Detail) -> Result<Listener> {
+pub fn install() -> Result<Listener> {
     let kernel = kernel();
     if kernel < OLDEST_KERNEL {
         return Err(Error::new("the kernel is older than Linux 5.9"));
@@ -90,7 +92,7 @@ pub fn install(detail: Detail) -> Result<Listener> {
     if kernel >= (5, 19) {
         flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     }
-    let mut program = program(detail);
+    let mut program = program();
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true)?;
     // SAFETY: `program` points to as many instructions as it says, and the kernel copies them.
@@ -98,7 +100,7 @@ pub fn install(detail: Detail) -> Result<Listener> {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
     } as i32;
     if descriptor < 0 {
-        return Err(Error::from(std::io::Error::last_os_error()).context("seccomp"));
+        return Err(refusal(std::io::Error::last_os_error()));
     }
     // SAFETY: the descriptor is new, and this request takes a number. Only speed depends on it.
     unsafe {
@@ -108,8 +110,8 @@ pub fn install(detail: Detail) -> Result<Listener> {
 }
 
 impl Listener {
-    /// Takes one waiting call, shows it to `note`, and lets it go ahead, unless `note` has its result.
-    pub fn answer(&self, note: impl FnOnce(&Call) -> Option<i64>) {
+    /// Takes one waiting call, and lets it go ahead if `allows` it.
+    pub fn answer(&self, allows: impl FnOnce(&Call) -> bool) {
         // SAFETY: the structure is plain numbers, and the kernel wants it zeroed.
         let mut request: seccomp_notif = unsafe { std::mem::zeroed() };
         // SAFETY: the request number holds the size of this structure.
@@ -117,27 +119,13 @@ impl Listener {
             // The caller was interrupted or killed in the meantime.
             return;
         }
-        let result = note(&Call { id: request.id, thread: request.pid as i32, data: request.data });
-        let flags =
-            if result.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-        let response =
-            seccomp_notif_resp { id: request.id, val: result.unwrap_or(0), error: 0, flags };
+        let (error, flags) = match allows(&Call { thread: request.pid as i32, data: request.data })
+        {
+            true => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            false => (-libc::EROFS, 0),
+        };
+        let response = seccomp_notif_resp { id: request.id, val: 0, error, flags };
         // SAFETY: as above.
         unsafe { libc::ioctl(self.0.as_raw_fd(), SEND as _, &raw const response) };
-    }
-
-    /// Gives the caller a descriptor for `file`, until its next `exec`: this number, or a free one.
-    pub fn give(&self, call: &Call, file: BorrowedFd<'_>, number: Option<u32>) -> Option<i64> {
-        let request = seccomp_notif_addfd {
-            id: call.id,
-            flags: if number.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
-            srcfd: file.as_raw_fd() as u32,
-            newfd: number.unwrap_or(0),
-            newfd_flags: libc::O_CLOEXEC as u32,
-        };
-        // SAFETY: the request number holds the size of this structure.
-        let given =
-            unsafe { libc::ioctl(self.0.as_raw_fd(), ADD_DESCRIPTOR as _, &raw const request) };
-        (given >= 0).then_some(given.into())
     }
 }

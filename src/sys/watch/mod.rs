@@ -6,35 +6,36 @@
 
 mod calls;
 mod filter;
-mod misses;
-mod processes;
 
+use std::ffi::OsString;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::gettid;
 
 use super::process::Group;
-use super::{Error, Result};
-pub use calls::Access;
-use calls::Call;
+use super::{Error, Result, environment, paths};
+pub use calls::{Access, Call};
+use calls::{Argument, Shape};
 use filter::Listener;
-pub use processes::{Exec, Observer};
-use processes::{PURGE_EVERY, Processes};
 
 /// How long the processes that were killed with the child have to disappear.
 const LINGERING: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    /// Without `readlink`, which GCC calls thousands of times for each source file.
-    Usual,
-    WithReadlink,
+/// It is told of each call while the caller waits. Paths are absolute, and spelled as in the call.
+pub trait Observer: Send {
+    /// Returns whether the call may go ahead. One that may not finds the file system read-only.
+    fn access(&mut self, call: &Call, path: &Path, access: Access) -> bool;
+    /// The caller is about to try to run a program.
+    fn exec(&mut self, call: &Call, program: &Path, words: &[OsString]);
+    /// A call could not be understood.
+    fn miss(&mut self, call: &Call, cause: &str);
 }
 
 pub struct Watched<T> {
@@ -43,17 +44,19 @@ pub struct Watched<T> {
     pub listener: Option<OwnedFd>,
 }
 
-/// Fails where the kernel or the container does not let a process be watched.
+/// Fails where the user, the kernel or the container does not let a process be watched.
 pub fn check() -> Result<()> {
+    if environment::setting("STAGE_BUILD_WATCH").as_deref() == Some("off") {
+        return Err(Error::new("STAGE_BUILD_WATCH is off"));
+    }
     // A filter belongs to one thread, so it ends with this one.
-    let probe = std::thread::spawn(|| filter::install(Detail::Usual).map(drop));
+    let probe = std::thread::spawn(|| filter::install().map(drop));
     probe.join().unwrap_or_else(|_| Err(Error::new("the probe crashed")))
 }
 
 /// Starts `command`, and tells `observer` what it does until `wait` returns.
 pub fn run<T>(
     command: Command,
-    detail: Detail,
     observer: &mut impl Observer,
     wait: impl FnOnce(Group) -> Result<T>,
 ) -> Result<Watched<Result<T>>> {
@@ -69,14 +72,12 @@ pub fn run<T>(
         })?;
         // The child inherits this thread's filter, and its death signal is tied to this thread.
         std::thread::Builder::new().spawn_scoped(scope, move || {
-            let started = filter::install(detail).and_then(|listener| {
+            let started = filter::install().and_then(|listener| {
                 _ = send_listener.send(listener);
                 Group::spawn(command)
             });
             _ = send_group.send(started);
-            while ending.recv_timeout(PURGE_EVERY) == Err(RecvTimeoutError::Timeout) {
-                wake_watcher();
-            }
+            _ = ending.recv();
             last_caller.store(gettid().as_raw_nonzero().get(), Ordering::SeqCst);
             wake_watcher();
         })?;
@@ -99,34 +100,75 @@ fn observe(
     last_caller: &AtomicI32,
     observer: &mut impl Observer,
 ) -> Option<OwnedFd> {
-    let mut processes = Processes::new(observer, &listener);
+    let mut path = Vec::new();
     let mut is_over = false;
     while !is_over {
         listener.answer(|call| {
             is_over = call.thread != 0 && call.thread == last_caller.load(Ordering::SeqCst);
-            processes.note(call)
+            is_over || note(observer, call, &mut path)
         });
     }
     let stopped = Instant::now();
     while stopped.elapsed() < LINGERING {
-        if !answer_within(&listener, Some(LINGERING), |call| processes.note(call)) {
+        if !answer_within(&listener, Some(LINGERING), |call| note(observer, call, &mut path)) {
             return None;
         }
     }
     Some(listener.0)
 }
 
+/// Returns whether the call may go ahead. `path` is only a buffer.
+fn note(observer: &mut impl Observer, call: &Call, path: &mut Vec<u8>) -> bool {
+    let Some(shape) = call.shape() else {
+        observer.miss(call, "is a program for another processor");
+        return true;
+    };
+    decode(observer, call, shape, path).unwrap_or_else(|error| {
+        // The other errors are those of a bad argument, which fails the call itself.
+        if error.kind() == io::ErrorKind::PermissionDenied {
+            observer.miss(call, "does not let its memory be read");
+        }
+        true
+    })
+}
+
+fn decode(
+    observer: &mut impl Observer,
+    call: &Call,
+    shape: Shape,
+    path: &mut Vec<u8>,
+) -> io::Result<bool> {
+    let mut tell = |argument: Argument, access: Access| -> io::Result<bool> {
+        Ok(!call.path(argument, path)? || observer.access(call, paths::from_bytes(path), access))
+    };
+    match shape {
+        Shape::One(argument, access) => tell(argument, access),
+        Shape::Two([from, to]) => Ok(tell(from.0, from.1)? && tell(to.0, to.1)?),
+        Shape::Open(argument) => tell(argument, calls::access_of_open(call.after(argument) as i32)),
+        Shape::OpenHow(argument) => {
+            tell(argument, calls::access_of_open(call.word(call.after(argument))? as i32))
+        }
+        Shape::Stat { path, .. } => tell(path, Access::Look),
+        Shape::Exec(argument) => {
+            if call.path(argument, path)? {
+                observer.exec(call, paths::from_bytes(path), &call.strings(call.after(argument))?);
+            }
+            Ok(true)
+        }
+    }
+}
+
 /// Answers one call, if it comes in time. False once no process is left under the filter.
 fn answer_within(
     listener: &Listener,
     time: Option<Duration>,
-    note: impl FnOnce(&Call) -> Option<i64>,
+    allows: impl FnOnce(&Call) -> bool,
 ) -> bool {
     let mut waits = [PollFd::new(&listener.0, PollFlags::IN)];
     _ = poll(&mut waits, time.and_then(|time| Timespec::try_from(time).ok()).as_ref());
     let events = waits[0].revents();
     if events.contains(PollFlags::IN) {
-        listener.answer(note);
+        listener.answer(allows);
     }
     events.is_empty() || events.contains(PollFlags::IN)
 }
@@ -134,11 +176,5 @@ fn answer_within(
 /// Lets every call pass, until the last process under the filter has ended.
 pub fn serve(listener: OwnedFd) {
     let listener = Listener(listener);
-    while answer_within(&listener, None, |_| None) {}
-}
-
-/// Whether a path is one of the kernel's views, and so no file of the host.
-pub fn is_virtual(path: &Path) -> bool {
-    ["/proc", "/sys", "/dev"].iter().any(|root| path.starts_with(root))
-        && !path.starts_with("/dev/shm")
+    while answer_within(&listener, None, |_| true) {}
 }

@@ -1,5 +1,6 @@
 //! Git sources, through the user's own git and so with their credentials.
 
+pub mod folder;
 mod repository;
 mod submodules;
 
@@ -11,6 +12,7 @@ use crate::format::listing::OriginKind;
 use crate::sys::paths::{self, show};
 use crate::sys::store::Area;
 use crate::sys::{Error, Result};
+pub use repository::describe;
 
 const SUBMODULE_DEPTH_LIMIT: usize = 16;
 
@@ -35,7 +37,7 @@ pub fn checkout(
         if submodules::listed_in(&plain, parts)?.is_empty() { plain } else { with_submodules()? }
     };
     let address = Some(repository::public_name(url));
-    Ok(Checkout { root, kind: OriginKind::Git, address, commit: Some(commit) })
+    Ok(Checkout { root, kind: OriginKind::Git, address, commit: Some(commit), archive: None })
 }
 
 /// Writes a commit's files into `folder`, and those of its submodules at the commits that it names.

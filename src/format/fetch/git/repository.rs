@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::folder;
 use crate::format::digest::Digest;
 use crate::format::fetch::lock::Commit;
 use crate::format::fetch::{FetchError, Fetcher, Network, failed, is_local, tool};
@@ -10,7 +11,7 @@ use crate::sys::http::address::without_credentials;
 use crate::sys::process::{self, Invocation};
 use crate::sys::progress::Phase;
 use crate::sys::store::{self, Area};
-use crate::sys::{Error, Result, environment, files, paths};
+use crate::sys::{Error, Result, files, paths};
 
 const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
 /// A checkout must have the same bytes whatever the user's settings, and a stall must end.
@@ -45,16 +46,12 @@ impl<'a> Git<'a> {
     }
 
     fn command(&self) -> Invocation {
-        let mut variables = environment::all();
-        // These are set inside a git hook, and would lead us into the user's repository.
-        for name in ["GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"] {
-            variables.remove(std::ffi::OsStr::new(name));
-        }
-        variables.insert("GIT_DIR".into(), self.repository.clone().into());
-        variables.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
-        Invocation::new("git")
-            .variables(variables)
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+        let mut command = folder::git().args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        command
+            .variables
+            .get_or_insert_default()
+            .insert("GIT_DIR".into(), self.repository.clone().into());
+        command
     }
 
     fn finish(&self, command: Invocation) -> Result<String> {
@@ -72,6 +69,16 @@ impl<'a> Git<'a> {
         let format = (hash.len() == 64).then_some("--object-format=sha256");
         let init = self.command().args(["init", "-q", "--bare", "--template="]);
         self.finish(init.args(format)).map(drop)
+    }
+
+    /// Fetches every branch and tag, and `more`, without their files.
+    fn fetch_history(&self, hash: &str, more: &[&str]) -> Result<()> {
+        self.create(hash)?;
+        // The address may hold a secret, so it is not written into the repository.
+        let origin = format!("remote.origin.url={}", self.url);
+        let fetch =
+            ["-c", &origin, "fetch", "-q", "--tags", "--force", "--filter=tree:0", "origin"];
+        self.run(&[&fetch, &["refs/heads/*:refs/heads/*"][..], more].concat()).map(drop)
     }
 }
 
@@ -91,7 +98,9 @@ pub fn commit(fetcher: &Fetcher<'_>, url: &str, written: &str, rev: &str) -> Res
     Ok(fetcher.lock.commit(&without_credentials(written), rev, resolve)?.0)
 }
 
-fn resolve(git: &Git<'_>, rev: &str) -> Result<Commit> {
+fn resolve(git: &Git<'_>, written: &str) -> Result<Commit> {
+    // As in `main~1` or `v2^`.
+    let (rev, steps_back) = written.split_at(written.find(['~', '^']).unwrap_or(written.len()));
     let listed = git.run(&["ls-remote", "--", git.url, "HEAD", rev, &format!("{rev}^{{}}")])?;
     let refs: Vec<(&str, &str)> = listed.lines().filter_map(|line| line.split_once('\t')).collect();
     // In git's own order. An annotated tag's commit is listed with ^{}.
@@ -100,17 +109,42 @@ fn resolve(git: &Git<'_>, rev: &str) -> Result<Commit> {
     let named =
         names.iter().flatten().find_map(|wanted| refs.iter().find(|(_, name)| name == wanted));
     let mut found = named.map(|(hash, _)| hash.to_string());
-    if found.is_none() && rev.len() >= 4 && rev.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        // No server expands a short hash, so fetch the commits without their files.
-        git.create(refs.first().map_or("", |(hash, _)| hash))?;
-        git.run(&["remote", "add", "--", "origin", git.url])?;
-        git.run(&["fetch", "-q", "--tags", "--filter=tree:0", "origin"])?;
-        found = git.run(&["rev-parse", "-q", "--verify", &format!("{rev}^{{commit}}")]).ok();
+    let is_hash =
+        found.is_none() && rev.len() >= 4 && rev.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash || (found.is_some() && !steps_back.is_empty()) {
+        // No server expands a short hash or walks back from a commit.
+        git.fetch_history(refs.first().map_or("", |(hash, _)| hash), found.as_deref().as_slice())?;
+        let wanted = format!("{}{steps_back}^{{commit}}", found.as_deref().unwrap_or(rev));
+        found = git.run(&["rev-parse", "-q", "--verify", &wanted]).ok();
     }
     found.and_then(|hash| hash.try_into().ok()).ok_or_else(|| {
-        let cause = Error::new(format!("it has no branch, tag or commit `{rev}`"));
+        let cause = Error::new(format!("it has no branch, tag or commit `{written}`"));
         failed(&without_credentials(git.url), cause)
     })
+}
+
+/// What `git describe` prints in a clone of `commit`. `None` if it fails there.
+pub fn describe(
+    fetcher: &Fetcher<'_>,
+    url: &str,
+    commit: &str,
+    words: &[String],
+) -> Result<Option<String>> {
+    let git =
+        Git { url, repository: Git::kept(fetcher, url).repository.with_extension("history.git") };
+    let _lock = fetcher.store.lock(paths::name(&git.repository), || ())?;
+    let own = format!("refs/stage/{commit}");
+    if git.run(&["show-ref", "--verify", &own]).is_err() {
+        let fetched = fetcher
+            .permit(url)
+            .and_then(|()| git.fetch_history(commit, &[&format!("{commit}:{own}")]));
+        // A git that was killed leaves lock files.
+        let fetched = fetched.inspect_err(|_| _ = fetcher.store.discard(&git.repository));
+        fetched.map_err(|error| error.context("`git describe` needs the source's history"))?;
+    }
+    store::touch(&git.repository);
+    git.run(&["update-ref", "--no-deref", "HEAD", commit])?;
+    Ok(git.run(&folder::without_dirty(words).0).ok())
 }
 
 /// The commit of the submodule at `path`, in a commit that has been exported.

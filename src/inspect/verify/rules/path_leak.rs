@@ -10,8 +10,6 @@ use crate::sys::files;
 use crate::sys::store::Store;
 
 const ID: RuleId = RuleId::PathLeak;
-/// conda builds in a long folder with one of these in its name, and replaces that on installing.
-const PLACEHOLDERS: [&str; 2] = ["_placehold_placehold", "/opt/anaconda1anaconda2anaconda3"];
 
 pub const RULE: Rule = Rule {
     id: ID,
@@ -77,9 +75,7 @@ fn classify(
     };
     Some(match () {
         () if mention.is_binding => Leak::Binding,
-        () if PLACEHOLDERS.iter().any(|word| package_files::contains(paths::bytes(path), word)) => {
-            Leak::Placeholder
-        }
+        () if package_files::is_placeholder(path) => Leak::Placeholder,
         () if path.starts_with(&tree.root) && tree.root.parent().is_some() => Leak::OwnFolder,
         () if path.starts_with(INSTALL_PREFIX)
             || store.is_some_and(|store| path.starts_with(store)) =>

@@ -18,7 +18,9 @@ pub const CHECK: Check = Check {
               build` finds them: `CC`, `CXX` and `CMAKE` count, and a ROCm's own folders do not.\n\n\
               clang takes its C++ headers from the newest GCC that is installed. If that one has \
               none, no HIP program compiles: `'cmath' file not found`. That is a warning, unless \
-              the tree has no compiler.",
+              the tree has no compiler.\n\n\
+              So is a machine that does not let `stage build` watch what a build reads, if it has \
+              CMake.",
         fix: "install the packages that the finding names.",
     },
     run,
@@ -106,6 +108,17 @@ fn tools(machine: &Machine<'_>) -> Outcome {
                 format!("unset {name}"),
             ),
         }
+    }
+    if let Err(error) = crate::sys::watch::check() {
+        let severity = if cmake.is_some() { Warning } else { Note };
+        let headline = format!("builds cannot be watched: {}", error.message());
+        findings.push(
+            Finding::new(NAME, severity, "", headline)
+                .detail("so a build's result is not shared, and `build --deny-warnings` fails")
+                .help(
+                    "build on Linux 5.9 or later, outside any sandbox that intercepts system calls",
+                ),
+        );
     }
     if !missing.is_empty() {
         let names = some_of(missing.iter().map(|tool| tool.name), tools.len());

@@ -1,0 +1,46 @@
+//! `init --checkout`: a new stack that builds one component from a repository of its own.
+
+use std::path::{Path, PathBuf};
+
+use super::{Context, Request};
+use crate::build::cmake::copy_checked;
+use crate::build::recipe;
+use crate::format::fetch::git::folder::commit_all;
+use crate::sys::paths::show;
+use crate::sys::progress::Progress;
+use crate::sys::scratch::Scratch;
+use crate::sys::{Error, Result, files};
+
+/// `request` is for the stack `from`. Returns the files written, and last the repository.
+pub fn init_with_checkout(
+    mut request: Request,
+    from: &Path,
+    folder: &Path,
+    component: &str,
+    progress: Progress<'_>,
+) -> Result<Vec<PathBuf>> {
+    let name = request.stack.component(component)?.name.clone();
+    let new_stack = recipe::NewStack::with_checkout(folder, from, &request.stack, &name)?;
+    let repository = folder.join(name.as_str());
+    if repository.symlink_metadata().is_ok() {
+        return Err(Error::new(format!("{} exists", show(&repository))).help("name a new folder"));
+    }
+    request.only = vec![name.clone()];
+    let context = Context::new(&request, progress)?;
+    let _in_use = request.enter(progress)?;
+    let recipe = request.stack.component(name.as_str())?;
+    let sources = context.sources(recipe)?;
+    let is_own = |name| recipe.project().is_some_and(|project| project.source == name);
+
+    let scratch = Scratch::new(folder)?;
+    let copy = scratch.join("checkout");
+    files::make_folder(&copy)?;
+    for (_, source) in sources.iter().filter(|(name, _)| is_own((*name).clone())) {
+        for (root, entry) in source.entries() {
+            copy_checked(&root.join(&entry.path), &copy.join(&entry.path), &entry.content)?;
+        }
+    }
+    commit_all(&copy, &format!("Add the source of {name}, with its patches"))?;
+    fs_err::rename(copy, &repository)?;
+    Ok(new_stack.write(&request.stack)?.into_iter().chain([repository]).collect())
+}

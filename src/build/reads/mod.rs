@@ -1,0 +1,27 @@
+//! The record of what a build learned from outside its folder.
+//!
+//! A key covers what `stage` hands to a build. The build also asks the host: it reads a header,
+//! looks for one that is absent, lists a folder, searches `PATH`. The record is those questions
+//! with their answers. It has two jobs, and nothing else is inferred from it:
+//!
+//! - A build that read the host's ROCm fails.
+//! - A stored result counts only where every question gets the same answer again.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `question.rs` | what can be asked, and how this host answers |
+//! | `places.rs` | which question a path stands for, and the list of what is ignored |
+//! | `recorder.rs` | collecting the questions of a running build, from the watch |
+//! | `declared.rs` | what stands in where there is no watch |
+
+mod declared;
+mod depfile;
+mod hashes;
+mod places;
+mod question;
+mod recorder;
+
+pub use hashes::Hashes;
+pub use places::Places;
+pub use question::{Describe, Question, Reads};
+pub use recorder::Recorder;

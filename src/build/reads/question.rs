@@ -1,0 +1,156 @@
+//! What a build can ask of its surroundings, and what this host answers.
+
+use std::fmt;
+use std::fs::Metadata;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::hashes::Hashes;
+use crate::format::digest::Digest;
+use crate::format::listing::Mode;
+use crate::format::setting::Name;
+use crate::sys::paths::{self, show};
+use crate::sys::{Result, files, parallel};
+
+const ABSENT: &str = "-";
+pub(super) const UNSTEADY: &str = "changed during the build";
+/// Python makes these as it runs, so they differ between two machines of one image.
+pub(super) const PYTHON_CACHE: &str = "__pycache__";
+
+/// A path is kept as the build spelled it, so that the kernel follows its links afresh each time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    /// Whether it exists, its type and size, and its target if it is a link.
+    Look(#[serde(with = "paths::as_text")] PathBuf),
+    /// The same, and a file's bytes or a folder's names.
+    Read(#[serde(with = "paths::as_text")] PathBuf),
+    /// Where `PATH` has this: `bin/NAME` in its folders, and anything else in their prefixes.
+    OnPath(#[serde(with = "paths::as_text")] PathBuf),
+    /// Which instructions this processor has.
+    Processor,
+    Describe(Describe),
+}
+
+/// `git describe`, in a folder of a source.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Describe {
+    pub source: Name,
+    #[serde(with = "paths::as_text")]
+    pub folder: PathBuf,
+    pub words: Vec<String>,
+}
+
+/// Each question with its answer. Answers are only ever compared.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Reads(pub(super) Vec<(Question, String)>);
+
+impl Reads {
+    /// The questions whose answers changed while the build ran.
+    pub fn unsteady(&self) -> impl Iterator<Item = &Question> {
+        self.0.iter().filter(|(_, answer)| answer == UNSTEADY).map(|(question, _)| question)
+    }
+
+    /// The questions that get another answer now, with that answer.
+    pub fn changed(&self, ask: &(dyn Fn(&Question) -> String + Sync)) -> Vec<(&Question, String)> {
+        let answers = parallel::compute(&self.0, |(question, was)| {
+            Some((question, ask(question))).filter(|(_, now)| now != was)
+        });
+        answers.into_iter().flatten().collect()
+    }
+}
+
+impl Question {
+    /// `path` is the build's `PATH`, and `describe` answers for the sources.
+    pub fn answer(
+        &self,
+        hashes: &Hashes,
+        path: &[PathBuf],
+        describe: impl FnOnce(&Describe) -> String,
+    ) -> String {
+        match self {
+            Self::Look(place) => inspect(place, |_| Ok(String::new())),
+            Self::Read(place) => inspect(place, |found| contents(place, found, hashes)),
+            Self::OnPath(sought) => search(path, sought),
+            Self::Processor => processor(),
+            Self::Describe(question) => describe(question),
+        }
+    }
+}
+
+fn inspect(path: &Path, contents: impl FnOnce(&Metadata) -> Result<String>) -> String {
+    let (link, found) = match path.symlink_metadata() {
+        Ok(entry) if entry.is_symlink() => {
+            (format!("{} > ", show(path.read_link().unwrap_or_default())), path.metadata())
+        }
+        other => (String::new(), other),
+    };
+    let found = match found {
+        Ok(found) => found,
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => return link + "denied",
+        Err(_) => return link + ABSENT,
+    };
+    let contents = contents(&found).unwrap_or_else(|_| " unreadable".into());
+    match found.file_type() {
+        kind if kind.is_dir() => format!("{link}folder{contents}"),
+        kind if kind.is_file() => {
+            format!("{link}{:o} {}{contents}", Mode::of(found.mode()).bits(), found.len())
+        }
+        _ => link + "special",
+    }
+}
+
+fn contents(path: &Path, found: &Metadata, hashes: &Hashes) -> Result<String> {
+    if !found.is_dir() {
+        // Opening a device or a pipe could disturb the build.
+        return Ok(if found.is_file() {
+            format!(" {}", hashes.of(path, found)?)
+        } else {
+            "".into()
+        });
+    }
+    let mut names = Vec::new();
+    for entry in path.read_dir()? {
+        names.push(entry?.file_name().into_encoded_bytes());
+    }
+    names.retain(|name| name != PYTHON_CACHE.as_bytes());
+    names.sort_unstable();
+    Ok(format!(" {}", Digest::of(names.join(&0))))
+}
+
+/// CMake takes each folder of `PATH`, less a final `bin`, for a prefix to search.
+fn search(path: &[PathBuf], sought: &Path) -> String {
+    let candidates = |folder: &PathBuf| match sought.strip_prefix("bin") {
+        Ok(name) => vec![folder.join(name)],
+        Err(_) => vec![folder.join(sought), paths::parent(folder).join(sought)],
+    };
+    show(paths::join_list(path.iter().flat_map(candidates).filter(|path| path.exists())))
+}
+
+fn processor() -> String {
+    let all =
+        files::read_text(Path::new("/proc/cpuinfo"), 64 * files::MEGABYTE).unwrap_or_default();
+    let is_lasting = |line: &&str| {
+        ["model", "flags", "Features", "CPU part"].iter().any(|name| line.starts_with(name))
+    };
+    let first: Vec<&str> =
+        all.lines().take_while(|line| !line.is_empty()).filter(is_lasting).collect();
+    Digest::of(first.join("\n")).to_string()
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Look(path) | Self::Read(path) => f.write_str(&show(path)),
+            Self::OnPath(sought) => match sought.strip_prefix("bin") {
+                Ok(name) if name.file_name().is_some() => write!(f, "{} on PATH", show(name)),
+                _ => f.write_str("the folders of PATH"),
+            },
+            Self::Processor => f.write_str("the processor"),
+            Self::Describe(describe) => write!(f, "`git describe` in {}", describe.source),
+        }
+    }
+}
