@@ -30,6 +30,7 @@ fn main() {
         ("slim", slim::run),
         ("source-cold", source::cold),
         ("source-edit", source::edit),
+        ("source-incremental", source::incremental),
         ("suite", suite::run),
         ("virtual-gpu", virtual_gpu::run),
         ("wheels", wheels::run),

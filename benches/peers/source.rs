@@ -37,11 +37,11 @@ fn plan(track: &Track, store: &str, component: &str) -> Planned {
 
 pub fn cold(track: &Track) {
     track.shell(&stage("build", STORE, "--prefix source-tree"));
-    let [watched, unwatched, by_hand] = [1, 2, 3].map(|side| format!("{STORE}-{side}"));
-    for store in [&watched, &unwatched, &by_hand] {
+    let [default, uncached, by_hand] = [1, 2, 3].map(|side| format!("{STORE}-{side}"));
+    for store in [&default, &uncached, &by_hand] {
         track.shell(&format!(
             "rm -rf '{store}'; cp -al '{STORE}' '{store}'
-            rm -rf '{store}'/v1/builds/* '{store}'/v1/installed/*rocr-runtime*"
+            rm -rf '{store}'/v1/{{builds,ccache}}/* '{store}'/v1/installed/*rocr-runtime*"
         ));
         // The links have changed the store's stamps, which is no part of a build.
         track.shell(&stage("build", store, "--only device-libs --prefix needs-tree"));
@@ -57,21 +57,52 @@ pub fn cold(track: &Track) {
         let build = stage("build", store, &format!("--only rocr-runtime -j 1 --prefix {prefix}"));
         format!("{build} 2> {prefix}.log; grep 'rocr-runtime: built' {prefix}.log")
     };
-    let [ours, without_watch, peer] = track.cpu_times([
-        &build(&watched, "watched-rocr"),
-        &format!("STAGE_BUILD_WATCH=off {}", build(&unwatched, "unwatched-rocr")),
+    let [ours, without_ccache, peer] = track.cpu_times([
+        &build(&default, "default-rocr"),
+        &format!("STAGE_CCACHE_SIZE=0 {}", build(&uncached, "uncached-rocr")),
         &hand.script,
     ]);
-    let name = "Cold rocr-runtime, CPU time";
-    race::print_row(name, ours, "the same commands by hand", peer, Target::Ratio(1.03));
-    race::print_row(name, ours, "`stage` with the watch off", without_watch, Target::Ratio(1.03));
+    let (name, by_hand) = ("Cold rocr-runtime, CPU time", "the same commands by hand");
+    race::print_row(name, ours, by_hand, peer, Target::Ratio(1.25));
+    race::print_row("The same with no ccache", without_ccache, by_hand, peer, Target::Ratio(1.03));
     track.shell(&format!("rm -rf '{STORE}'-?"));
 }
 
-/// The hand's side works on copies of stage's build folders, mounted at the same paths.
+/// A default build after an edit, beside the same build with no cached object.
 pub fn edit(track: &Track) {
+    track.shell(&stage("build", STORE, "--prefix source-tree"));
+    track.shell(&format!(
+        "stage init mine --from source-6.4 --checkout rocr-runtime --cache-dir '{STORE}'"
+    ));
+    let cpu_time = |setting: &str| {
+        let build = stage("build", STORE, "--prefix source-tree").replace("source-6.4", "mine");
+        let edit = format!("{EDIT} mine/rocr-runtime/{EDITED}");
+        track.cpu_times([&format!("{edit}; {setting} {build} 2> log; grep 'clr: built' log")])[0]
+    };
+    // The store may have its results from a run whose objects are gone.
+    cpu_time("");
+    let (ours, cold) = (cpu_time(""), cpu_time("STAGE_CCACHE_SIZE=0"));
+    let peer = "rocr-runtime and clr with no ccache";
+    race::print_row("One line of rocr-runtime, CPU time", ours, peer, cold, Target::Ratio(0.3));
+    let (build, verify) =
+        (stage("build", STORE, "--prefix source-tree"), "stage verify source-tree");
+    let [build, verify] = [&build.replace('\'', ""), verify].map(Side::words);
+    track.race(
+        "Nothing to do in `source-6.4`",
+        21,
+        build,
+        "`stage verify`",
+        verify,
+        Target::Seconds(0.1),
+    );
+}
+
+/// The hand's side works on copies of stage's build folders, mounted at the same paths.
+pub fn incremental(track: &Track) {
+    track.shell(&stage("build", STORE, "--prefix source-tree"));
     let [rocr, clr] = ["rocr-runtime", "clr"].map(|name| plan(track, STORE, name).folder);
-    let build = stage("build", STORE, "--source rocr-runtime=rocr --prefix source-tree");
+    let build =
+        stage("build", STORE, "--incremental --source rocr-runtime=rocr --prefix source-tree");
     track.shell(&stage("shell", STORE, "rocr-runtime -- true"));
     // By hand, rocr-runtime installs into the prefix that clr builds against.
     track.shell(&format!(
@@ -86,7 +117,7 @@ pub fn edit(track: &Track) {
         ' '{rocr}' '{clr}'"
     );
     track.race(
-        "One line of rocr-runtime to a verified tree",
+        "One line of rocr-runtime to a verified tree, `--incremental`",
         7,
         Side::shell(&build).after(&format!("{EDIT} rocr/{EDITED}")),
         "`ninja install` there and in clr",

@@ -2,30 +2,40 @@
 
 use crate::machine::{BUILD, Machine, machine, with_status};
 
-/// Runs a build, and returns the components that it built and the object files that it wrote.
-fn rebuild(machine: &Machine, build: &str) -> (Vec<String>, Vec<String>) {
-    let script = format!("touch began; {build} --prefix rebuilt --format json");
+/// Runs a build, and returns the components that it built and how many files ccache did not have.
+fn rebuild(machine: &Machine, build: &str) -> (Vec<String>, u32) {
+    let ccache = "store/v1/installed/ccache-*/tree/bin/ccache -d store/v1/ccache/objects-*";
+    let script = format!("{ccache} -z >&2; {build} --prefix rebuilt --format json");
     let report = machine.run(&script).ok().json();
-    let objects = "find store -path '*/CMakeFiles/*.dir/*.o' -not -path '*/cmTC_*' -newer began -printf '%f\\n'";
     let built = with_status(&report, "built").into_iter().map(Into::into).collect();
-    (built, machine.run(objects).ok().stdout.lines().map(Into::into).collect())
+    let misses = machine.run(&format!("{ccache} --print-stats | sed -n 's/^cache_miss.//p'")).ok();
+    (built, misses.stdout.trim().parse().unwrap())
 }
 
 #[test]
-fn an_edit_to_the_runtime_compiles_one_file() {
+fn an_edit_to_a_checkout_of_the_runtime_compiles_one_file() {
     let machine = machine();
-    let source = format!("{}/../source/rocr-runtime", machine.build_folder("rocr-runtime"));
-    machine.run(&format!("rm -rf rocr; cp -r {source} rocr")).ok();
-    // The build folder keeps the edit of an earlier run.
-    machine.run("sed -i '/^const char edited/d' rocr/libhsakmt/src/version.c").ok();
-    let build = format!("{BUILD} --source rocr-runtime=rocr");
-    assert_eq!(rebuild(&machine, &build), (vec![], vec![]));
+    let init = "stage init mine --from source-6.4 --checkout rocr-runtime --cache-dir store";
+    machine.run(&format!("rm -rf mine; {init}")).ok();
+    let build = BUILD.replace("source-6.4", "mine");
+    assert_eq!(rebuild(&machine, &build), (vec![], 0));
 
-    let edit = r#"echo "const char edited[] = \"$(date +%s%N)\";" >> rocr/libhsakmt/src/version.c"#;
-    machine.run(edit).ok();
-    let (built, objects) = rebuild(&machine, &build);
-    assert!(built.contains(&"rocr-runtime".into()), "{built:?}");
-    assert_eq!(objects, ["version.c.o"]);
+    let edit =
+        r#"echo "const char edited$(date +%s%N)[1];" >> mine/rocr-runtime/libhsakmt/src/version.c"#;
+    for mode in ["", "--incremental"] {
+        machine.run(edit).ok();
+        let (built, compiled) = rebuild(&machine, &format!("{build} --only rocr-runtime {mode}"));
+        assert_eq!((built, compiled), (vec!["rocr-runtime".into()], 1), "{mode}");
+    }
+}
+
+#[test]
+fn cached_objects_give_the_bytes_of_the_first_build() {
+    let machine = machine();
+    let forget = "rm -r store/v1/installed/{,raw-}{rocr-runtime,comgr,clr}-*";
+    let (built, compiled) = rebuild(&machine, &format!("{forget}; {BUILD}"));
+    assert_eq!((built.len(), compiled), (3, 0), "{built:?}");
+    machine.run("diff -r --no-dereference first rebuilt").ok();
 }
 
 #[test]
@@ -36,23 +46,21 @@ fn a_stack_that_adds_an_exception_builds_nothing() {
         "excepted/stack.toml",
         &format!("extends = 'source-6.4'\nverify.exceptions = [{exception}]"),
     );
-    assert_eq!(rebuild(&machine, &BUILD.replace("source-6.4", "excepted")), (vec![], vec![]));
+    assert_eq!(rebuild(&machine, &BUILD.replace("source-6.4", "excepted")), (vec![], 0));
 }
 
 #[test]
-fn a_stack_that_adds_links_compiles_nothing() {
+fn a_stack_that_adds_a_link_builds_nothing() {
     let machine = machine();
     machine.write("linked/stack.toml", "extends = 'source-6.4'");
     machine.write("linked/hipcc.toml", "inherit = true\nlinks.'hip/bin/hipcc' = '../../bin/hipcc'");
-    machine.write("linked/llvm.toml", "inherit = true\nlinks.'bin/amdclang++' = 'clang++'");
-    let (_, objects) = rebuild(&machine, &BUILD.replace("source-6.4", "linked"));
-    assert_eq!(objects, [""; 0]);
-    machine.run("test -x rebuilt/hip/bin/hipcc; rebuilt/bin/amdclang++ --version").ok();
+    assert_eq!(rebuild(&machine, &BUILD.replace("source-6.4", "linked")), (vec![], 0));
+    machine.run("test -x rebuilt/hip/bin/hipcc").ok();
 }
 
 #[test]
 fn the_stack_that_init_writes_builds_nothing() {
     let machine = machine();
     machine.run("rm -rf written; stage init written --from source-6.4").ok();
-    assert_eq!(rebuild(&machine, &BUILD.replace("source-6.4", "written")), (vec![], vec![]));
+    assert_eq!(rebuild(&machine, &BUILD.replace("source-6.4", "written")), (vec![], 0));
 }

@@ -37,6 +37,17 @@ impl StackFolder {
         Err(Error::new(format!("{} {cause}", show(path))))
     }
 
+    /// Whose build folders it uses. A copy of a built-in stack uses that one's, and so its cached objects.
+    pub fn home(&self) -> PathBuf {
+        let own =
+            files::read_text(&self.path.join("stack.toml"), files::MEGABYTE).unwrap_or_default();
+        let is_original = |name: &&str| {
+            builtin::files(name).is_some_and(|all| all.contains(&("stack.toml", &own)))
+        };
+        let original = builtin::names().find(is_original).filter(|_| self.builtin.is_none());
+        original.map_or_else(|| self.path.clone(), Into::into)
+    }
+
     /// Each TOML file, with its name less `.toml`.
     pub fn toml_files(&self) -> Result<Vec<(String, TomlFile)>> {
         if let Some(all) = self.builtin {

@@ -84,7 +84,7 @@ impl Layers {
             if let Some(location) = location {
                 self.set_source(&name, location);
             }
-            self.stack.homes.entry(name.clone()).or_insert_with(|| folder.path.clone());
+            self.stack.homes.entry(name.clone()).or_insert_with(|| folder.home());
             self.recipes.insert(name, recipe);
         }
         self.stack.identity = folder.path.clone();

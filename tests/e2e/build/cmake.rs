@@ -1,5 +1,6 @@
 //! What a CMake component is given, and what comes of it.
 
+use super::fixtures::GIT;
 use crate::support::*;
 
 #[test]
@@ -119,15 +120,17 @@ fn a_sub_build_installs_into_the_build_folder() {
 
 #[test]
 fn a_sub_build_has_no_path_of_the_store_in_its_bytes() {
-    let s = Sandbox::new();
-    s.c_project("inner", "", "add_executable(inner m.c)")
-        .write("src/inner/m.c", "const char *file = __FILE__; int main(void) {}");
-    s.sh("rm stack/inner.toml; mkdir src/a; mv src/inner src/a");
-    s.project("a", "", "include(ExternalProject)
-        ExternalProject_Add(inner SOURCE_DIR ${CMAKE_SOURCE_DIR}/inner BINARY_DIR inner INSTALL_COMMAND \"\")
-        install(PROGRAMS ${CMAKE_BINARY_DIR}/inner/inner DESTINATION bin)");
-    s.build("--cache-dir").arg("a store, é").ok();
-    assert!(s.read("staging/bin/inner").contains("/stage/a/source/a/inner/m.c"));
+    for own_toolchain in ["", "CMAKE_ARGS -DCMAKE_TOOLCHAIN_FILE=${CMAKE_SOURCE_DIR}/own.cmake"] {
+        let s = Sandbox::new();
+        s.c_project("inner", "", "add_executable(inner m.c)")
+            .write("src/inner/m.c", "const char *file = __FILE__; int main(void) {}");
+        s.sh("rm stack/inner.toml; mkdir src/a; mv src/inner src/a; touch src/a/own.cmake");
+        s.project("a", "", &format!("include(ExternalProject)
+            ExternalProject_Add(inner SOURCE_DIR ${{CMAKE_SOURCE_DIR}}/inner BINARY_DIR inner INSTALL_COMMAND \"\" {own_toolchain})
+            install(PROGRAMS ${{CMAKE_BINARY_DIR}}/inner/inner DESTINATION bin)"));
+        s.build("--cache-dir").arg("a store, é").ok();
+        assert!(s.read("staging/bin/inner").contains("/stage/a/source/a/inner/m.c"));
+    }
 }
 
 #[test]
@@ -137,17 +140,34 @@ fn a_checkout_configured_in_place_builds_and_a_store_with_brackets_is_refused() 
         .sh("cd src/a; cmake -G Ninja .");
     s.build("").ok();
     s.build("--cache-dir job[1]").exits(2).says("because of the `[`");
+    s.build("--cache-dir a|b").exits(2).says("because of the `|`");
 }
 
 #[test]
-fn git_describe_is_warned_of_until_the_recipe_states_the_answer() {
+fn git_describe_says_what_it_says_in_the_checkout() {
     let s = Sandbox::new();
-    let cmake = "execute_process(COMMAND git describe --tags WORKING_DIRECTORY ${CMAKE_SOURCE_DIR} OUTPUT_FILE ${CMAKE_BINARY_DIR}/version)
+    let cmake = "find_package(Git)
+        execute_process(COMMAND ${GIT_EXECUTABLE} -C ${CMAKE_SOURCE_DIR} describe --tags --dirty OUTPUT_FILE ${CMAKE_BINARY_DIR}/version)
         install(FILES ${CMAKE_BINARY_DIR}/version DESTINATION share)";
-    s.project("a", "", cmake).sh("git init -q src/a");
-    for status in ["a=built", "a=cached"] {
-        s.build("").ok().statuses(status).says("warning: a: it runs `git describe`");
+    s.project("a", "", cmake).write("src/a/word", "");
+    for (change, status) in [
+        (format!("git init -qb main; git add .; {GIT} commit -qm one"), "a=built"),
+        ("git tag v1".into(), "a=built"),
+        ("git branch other".into(), "a=cached"),
+        ("echo edit > word".into(), "a=built"),
+        (format!("{GIT} commit -qam two"), "a=built"),
+    ] {
+        let by_hand = s.sh(&format!("cd src/a; {change}; git describe --tags --dirty || true"));
+        s.build("").ok().statuses(status);
+        assert_eq!(s.read("staging/share/version"), by_hand.stdout, "{change}");
     }
+    let of_folder = s.read("staging/share/version");
+    s.stage("shell stack a -- git describe --tags --abbrev=0").ok().says("v1\n");
+    s.write("stack/a.toml", "source = { git = '../src/a', rev = 'main' }").build("").ok();
+    assert_eq!(s.read("staging/share/version"), of_folder);
+    s.build("--rev a=main~1").ok();
+    assert_eq!(s.read("staging/share/version"), "v1\n");
+
     s.project("a", "cmake.env.STAGE_GIT_DESCRIBE = 'v2.1'", cmake)
         .build("")
         .ok()

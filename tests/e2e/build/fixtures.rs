@@ -7,13 +7,15 @@ pub const QUICK_C: &str = "set(CMAKE_C_COMPILER_ID_RUN 1)\nset(CMAKE_C_COMPILER_
     set(CMAKE_C_COMPILER_ID GNU)\nset(CMAKE_C_COMPILER_VERSION 12)\nset(CMAKE_EXECUTABLE_FORMAT ELF)
     set(CMAKE_C_STANDARD_COMPUTED_DEFAULT 17)\nset(CMAKE_C_EXTENSIONS_COMPUTED_DEFAULT ON)\nenable_language(C)\n";
 
+pub const GIT: &str = "git -c user.name=test -c user.email=test@example.invalid";
+
 impl Sandbox {
     /// As [`Self::project`], in C.
     pub fn c_project(&self, name: &str, recipe: &str, cmake: &str) -> &Self {
         self.project(name, recipe, &format!("{QUICK_C}{cmake}"))
     }
 
-    /// What Ninja printed in the last round of a component's build.
+    /// What Ninja printed in a component's last build.
     pub fn build_log(&self, name: &str) -> Ran {
         self.sh(&format!("cat store/v1/builds/{name}-*/logs/build.log"))
     }

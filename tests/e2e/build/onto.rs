@@ -75,6 +75,18 @@ fn amds_layouts_are_taken_as_a_folder_an_archive_or_packages_and_never_written_t
 }
 
 #[test]
+fn a_recipe_replaces_the_folders_that_it_owns_and_plan_and_shell_know_the_tree() {
+    let s = built_and_edited();
+    as_amd_install(&s);
+    s.write("root/opt/rocm/include/base/dropped.h", "").write("root/opt/rocm/include/other.h", "");
+    s.write("stack/base.toml", "owns = ['include/base']\nsource.path = '../src/base'");
+    s.build("--only base --onto root").ok();
+    assert_eq!(s.sh("ls staging/include").stdout, "other.h\n");
+    s.stage("plan stack --only base --onto root --format json").ok().statuses("base=cached");
+    s.stage("shell stack app --onto root -- ls .needs/lib").ok().says("libbase.so.1.2");
+}
+
+#[test]
 fn the_tree_stands_in_for_needs_also_where_llvm_has_a_folder_of_its_own() {
     let s = built_and_edited();
     s.sh("mkdir -p amd/lib; cp -a staging amd/lib/llvm; rm -r amd/lib/llvm/{share,bin/app}");

@@ -118,11 +118,19 @@ fn a_conda_placeholder_in_a_script_or_in_clangs_settings_becomes_relative() {
             ("bin/tool", "#!PREFIX/bin/python3\nprint('ran')\n"),
             ("bin/wrapper", "#!/bin/sh\nexec cat \"PREFIX/share/data\"\n"),
             ("bin/clang.cfg", "-isystem PREFIX/include\n"),
+            ("etc/activate.sh", "DATA=PREFIX/share/data\n"),
+            ("lib/Makefile", "all:\n\t@cat PREFIX/share/data\n"),
+            ("etc/other.conf", "data PREFIX/share/data\n"),
         ],
     );
     let address = format!("file://{}/own/noarch/x-1-0.conda", s.root.display());
     s.write("stack/x.toml", format!("[[packages]]\nconda = '{address}'\nsha256 = '{hash}'"));
-    s.build("--offline").ok().finds(&[]);
+    s.build("--offline")
+        .ok()
+        .finds(&[])
+        .says("placeholder for the prefix stays in etc/other.conf\n");
+    let sourced = s.sh("make -sf staging/lib/Makefile; . staging/etc/activate.sh; cat $DATA");
+    assert_eq!(sourced.stdout, "foundfound");
     s.sh("mv staging 'moved tree'; cd moved*; bin/tool; bin/wrapper
           echo '#include <own.h>' | clang-15 --config \"$PWD/bin/clang.cfg\" -E -")
         .says("ran\nfound")

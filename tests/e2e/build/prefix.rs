@@ -188,6 +188,31 @@ fn files_that_were_added_to_a_published_tree_are_moved_aside() {
 }
 
 #[test]
+fn an_edited_file_is_set_aside_and_a_changed_mode_is_not() {
+    let s = with_app();
+    let whole = s.snapshot("staging");
+    s.sh("chmod -x staging/bin/app; stage build stack; test ! -e staging.kept");
+    s.sh("echo tuned > staging/bin/app; ln -sfn mine staging/lib/libx.so.1");
+    s.build("").ok().says("moved what was edited in").says("staging.kept: bin/app, lib/libx.so.1");
+    assert_eq!(s.sh("cd staging.kept; cat bin/app; readlink lib/*").stdout, "tuned\nmine\n");
+    assert_eq!(s.snapshot("staging"), whole);
+}
+
+#[test]
+fn a_tree_and_a_store_entry_are_on_the_disk_before_they_get_their_names() {
+    let s = with_app();
+    s.write("src/app/share/new", "");
+    s.sh("strace -f -y -o calls -e trace=fsync,rename,renameat,renameat2 stage build stack");
+    let calls = s.read("calls");
+    let first = |words: [&str; 2]| {
+        let found = calls.lines().position(|line| words.iter().all(|word| line.contains(word)));
+        found.unwrap_or_else(|| panic!("{words:?}\n{calls}"))
+    };
+    assert!(first(["fsync", "entry/tree/share/new"]) < first(["rename", "installed/raw-app"]));
+    assert!(first(["fsync", "stage-new/share/new"]) < first(["rename", "RENAME_EXCHANGE"]));
+}
+
+#[test]
 fn an_unpacked_archive_is_replaced_only_if_it_is_alone() {
     let s = with_app();
     s.sh("stage pack staging -o a.tar; mkdir alone local; tar -C alone -xf a.tar; tar -C local -xf a.tar; cp -a staging copy");

@@ -1,4 +1,5 @@
-//! After each of a series of random edits, a used build folder gives the same bytes as an empty one.
+//! After each of a series of random edits, to the sources and to the host, a default build gives the
+//! same bytes as `--clean` does in another store.
 //!
 //! `STAGE_TEST_EDITS=2000` makes the sample a full run, and `STAGE_TEST_SEED` gives another series.
 
@@ -14,171 +15,157 @@ set(CMAKE_SKIP_RPATH ON)
 file(STRINGS api.h api REGEX "API")
 configure_file(config.h.in config.h)
 file(COPY notes DESTINATION made)
-if(EXISTS ${CMAKE_SOURCE_DIR}/optional/flag)
-  file(WRITE ${CMAKE_BINARY_DIR}/made/flag "")
-endif()
-file(GLOB headers RELATIVE ${CMAKE_SOURCE_DIR}/public public/*.h)
-foreach(name ${headers})
-  add_custom_command(OUTPUT made/${name} COMMAND cp ${CMAKE_SOURCE_DIR}/public/${name} made/${name} DEPENDS public/${name})
-  list(APPEND copies made/${name})
-endforeach()
+find_program(FOUND found-tool)
+execute_process(COMMAND ${FOUND} OUTPUT_FILE ${CMAKE_BINARY_DIR}/made/found)
+file(GLOB plugins RELATIVE ${HOST} ${HOST}/plugins/*)
+file(WRITE ${CMAKE_BINARY_DIR}/made/plugins "${plugins}")
 add_custom_command(OUTPUT generated.h COMMAND sh ${CMAKE_SOURCE_DIR}/generate.sh ${CMAKE_SOURCE_DIR} DEPENDS spec)
-add_custom_command(OUTPUT ${CMAKE_SOURCE_DIR}/in-source.h COMMAND cp ${CMAKE_SOURCE_DIR}/in-source.spec ${CMAKE_SOURCE_DIR}/in-source.h)
 file(GLOB sources code/*.c)
-add_executable(app main.c generated.h in-source.h ${sources} ${copies})
+add_executable(app main.c generated.h ${sources})
 target_compile_definitions(app PRIVATE WORD=0${WORD})
-target_include_directories(app PRIVATE near far ${CMAKE_BINARY_DIR} ${ROCM_PATH}/include)
+target_include_directories(app PRIVATE near ${HOST}/near ${HOST}/far ${CMAKE_BINARY_DIR} ${ROCM_PATH}/include)
 target_link_directories(app PRIVATE ${ROCM_PATH}/lib)
 target_link_libraries(app dep -nostdlib -static)
-add_custom_command(TARGET app POST_BUILD COMMAND sh -c "cat ${CMAKE_SOURCE_DIR}/log >> made/log" VERBATIM)
-include(ExternalProject)
-ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub BINARY_DIR sub BUILD_ALWAYS "${ALWAYS}" INSTALL_COMMAND "" CMAKE_ARGS ${SUB})
 install(TARGETS app)
-install(DIRECTORY ${CMAKE_BINARY_DIR}/made ${CMAKE_BINARY_DIR}/sub/out DESTINATION share)
+install(DIRECTORY ${CMAKE_BINARY_DIR}/made DESTINATION share)
 enable_testing()
-add_test(spoils sh -c "touch made/litter && echo spoilt >> sub/out/file")
+add_test(spoils touch made/litter)
 "#;
 
-const GENERATE: &str = r##"echo "#define GENERATED $(cat $1/spec)$(cat $1/undeclared)$(ls $1/notes | wc -l)" > new.h
-cmp -s new.h generated.h || cp new.h generated.h
-rm new.h; touch made/side$(cat $1/spec)"##;
+const GENERATE: &str = r##"echo "#define GENERATED $(cat $1/spec)$(cat $1/undeclared)$(run-tool)" >> generated.h
+touch made/side$(cat $1/spec)"##;
 
-const MAIN: &str = "#include <config.h>\n#include <generated.h>\n#include <shadowed.h>\n#include <dep.h>\n#include \"in-source.h\"
-extern char linked;\nlong values[] = {API, WORD, GENERATED, SHADOWED, DEP, IN_SOURCE, (long)&linked};\nvoid _start(void) {}\n";
+const MAIN: &str = "#include <config.h>\n#include <generated.h>\n#include <shadowed.h>\n#include <dep.h>
+#if __has_include(<optional.h>)\n#include <optional.h>\n#endif
+extern char linked;\nlong values[] = {API, WORD, GENERATED, SHADOWED, DEP, (long)&linked};\nvoid _start(void) {}\n";
 
-const SUB: &str = "cmake_minimum_required(VERSION 3.20)\nproject(sub NONE)\nfile(WRITE ${CMAKE_BINARY_DIR}/out/word \"${WORD}\")
-add_custom_command(OUTPUT out/file COMMAND cat ${CMAKE_SOURCE_DIR}/file ${CMAKE_SOURCE_DIR}/undeclared > out/file DEPENDS file)
-add_custom_target(t ALL DEPENDS out/file)\n";
-
-/// Files that always exist. `#` stands for a number.
-const FILES: [(&str, &str); 12] = [
-    ("a/api.h", "%define API #"),
-    ("a/config.h.in", "@api@\n/* # */"),
-    ("a/spec", "#"),
-    ("a/undeclared", "#"),
-    ("a/log", "#"),
-    ("a/in-source.spec", "%define IN_SOURCE #"),
-    ("a/far/shadowed.h", "%define SHADOWED #"),
-    ("a/notes/first", "#"),
-    ("a/sub/file", "#"),
-    ("a/sub/undeclared", "#"),
-    ("dep/include/dep.h", "%define DEP #"),
+/// Files that always exist. `#` stands for a number, and `%` for `#`.
+const FILES: [(&str, &str); 9] = [
+    ("src/a/api.h", "%define API #"),
+    ("src/a/config.h.in", "@api@\n/* # */"),
+    ("src/a/spec", "#"),
+    ("src/a/undeclared", "#"),
+    ("src/a/notes/first", "#"),
+    ("src/dep/include/dep.h", "%define DEP #"),
     // The linker takes a script in place of an archive.
-    ("dep/lib/libdep.a", "linked = #;"),
+    ("src/dep/lib/libdep.a", "linked = #;"),
+    ("host/far/shadowed.h", "%define SHADOWED #"),
+    ("host/y/found-tool", "%!/bin/sh\necho #"),
 ];
 
 /// Files that come, go and are renamed. `?` stands for one of a few names.
-const PASSING: [(&str, &str); 8] = [
-    ("a/near/shadowed.h", "%define SHADOWED 1#"),
-    ("a/optional/flag", "#"),
-    ("a/public/?.h", "#"),
-    ("a/notes/?", "#"),
-    ("a/code/?.c", "__attribute__((used)) static int value = #;"),
-    ("a/in-source.h", "%define IN_SOURCE 1#"),
-    ("a/unread/?", "#"),
-    ("dep/include/generated.h", "%error hidden #"),
+const PASSING: [(&str, &str); 10] = [
+    ("src/a/near/shadowed.h", "%define SHADOWED 1#"),
+    ("src/a/notes/?", "#"),
+    ("src/a/code/?.c", "__attribute__((used)) static int value = #;"),
+    ("src/a/unread/?", "#"),
+    ("host/near/shadowed.h", "%define SHADOWED 2#"),
+    ("host/near/optional.h", "int optional = #;"),
+    ("host/far/optional.h", "int optional = 1#;"),
+    ("host/plugins/?", "#"),
+    ("host/x/found-tool", "%!/bin/sh\necho 1#"),
+    ("host/?/run-tool", "%!/bin/sh\necho #"),
 ];
 
 struct Edits {
     s: Sandbox,
     random: fastrand::Rng,
-    defines: [String; 3],
+    word: u32,
+    /// Folders of `host` that are on `PATH`.
+    path: [&'static str; 2],
 }
 
 impl Edits {
     fn new(seed: u64) -> Self {
-        let mut this = Self {
-            s: Sandbox::new(),
-            random: fastrand::Rng::with_seed(seed),
-            defines: Default::default(),
-        };
+        let random = fastrand::Rng::with_seed(seed);
+        let mut this = Self { s: Sandbox::new(), random, word: 0, path: ["x", "y"] };
         FILES.into_iter().for_each(|file| _ = this.write(file));
         this.write_project("");
-        this.s
-            .write("src/a/generate.sh", GENERATE)
-            .write("src/a/main.c", MAIN)
-            .write("src/a/sub/CMakeLists.txt", SUB);
+        this.s.write("src/a/generate.sh", GENERATE).write("src/a/main.c", MAIN);
         this.s.folder_component("dep", "");
         this
     }
 
-    fn name(&mut self, path: &str) -> String {
-        format!("src/{}", path.replace('?', self.random.choice(["x", "y"]).unwrap()))
+    fn build(&self, words: &str) -> Cmd {
+        let [first, second] = self.path.map(|name| self.s.path("host").join(name));
+        let path = format!("{}:{}:/usr/bin:/bin", first.display(), second.display());
+        self.s.cmd(STAGE).words("build stack --format json").words(words).env("PATH", path)
     }
 
+    fn name(&mut self, path: &str) -> String {
+        path.replace('?', self.random.choice(["x", "y"]).unwrap())
+    }
+
+    /// So few numbers that earlier states come back, and the store has answers to get wrong.
     fn write(&mut self, (path, text): (&str, &str)) -> String {
-        let (path, number) = (self.name(path), self.random.u32(1..100).to_string());
+        let (path, number) = (self.name(path), self.random.u32(1..4).to_string());
         _ = std::fs::remove_file(self.s.path(&path));
         self.s.write(&path, text.replace('#', &number).replace('%', "#") + "\n");
-        format!("write {path}")
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        std::fs::set_permissions(self.s.path(&path), mode).unwrap();
+        format!("write {number} to {path}")
     }
 
     fn write_project(&self, more: &str) {
-        let recipe = format!("needs = ['dep']\n[cmake.defines]\n{}", self.defines.join("\n"));
+        let (host, word) = (self.s.path("host"), self.word);
+        let defines = format!("cmake.defines = {{ HOST = '{}', WORD = {word} }}", host.display());
+        let recipe = format!("needs = ['dep']\n{defines}");
         self.s.project("a", &recipe, &format!("{QUICK_C}{PROJECT}{more}"));
     }
 
     /// Makes one edit, and says what it was.
     fn edit(&mut self) -> String {
-        let (number, passing) = (self.random.u32(1..100), self.random.choice(PASSING).unwrap());
+        let passing = self.random.choice(PASSING).unwrap();
         let (one, other) = (self.name(passing.0), self.name(passing.0));
         let exists = self.s.path(&one).symlink_metadata().is_ok();
-        match self.random.usize(..20) {
-            0..7 => {
+        match self.random.usize(..32) {
+            0..8 => {
                 let file = self.random.choice(FILES).unwrap();
                 self.write(file)
             }
-            7..10 if exists => {
+            8..18 if exists => {
                 std::fs::remove_file(self.s.path(&one)).unwrap();
                 format!("remove {one}")
             }
-            10 if exists && one != other => {
+            18..21 if exists && one != other => {
                 std::fs::rename(self.s.path(&one), self.s.path(&other)).unwrap();
                 format!("rename {one} to {other}")
             }
-            7..12 => self.write(passing),
-            12..15 => {
-                let index = self.random.usize(..3);
-                let define = [
-                    format!("WORD = {}", number % 8),
-                    "ALWAYS = true".into(),
-                    format!("SUB = '-DWORD={number}'"),
-                ];
-                self.defines[index] = if self.defines[index].is_empty() {
-                    define[index].clone()
-                } else {
-                    String::new()
-                };
+            8..24 => self.write(passing),
+            24 | 25 => {
+                self.path.reverse();
+                format!("PATH {:?}", self.path)
+            }
+            26 => {
+                self.word = self.random.u32(..3);
                 self.write_project("");
-                format!("defines {:?}", self.defines)
+                format!("define {}", self.word)
             }
-            15 => {
-                self.s.write(
-                    "src/a/sub/CMakeLists.txt",
-                    format!("{SUB}file(WRITE ${{CMAKE_BINARY_DIR}}/out/{number} \"\")"),
-                );
-                "edit the sub-build".into()
-            }
-            16 => {
+            27 => {
                 let target = self.random.choice(["../far/shadowed.h", "../absent"]).unwrap();
-                _ = std::fs::remove_file(self.s.path("src/a/near/shadowed.h"));
-                self.s.link("src/a/near/shadowed.h", target);
+                _ = std::fs::remove_file(self.s.path("host/near/shadowed.h"));
+                self.s.link("host/near/shadowed.h", target);
                 format!("link to {target}")
             }
-            17 => {
+            28 => {
                 self.write_project("mistake(");
-                self.s.build("").exits(1);
-                self.write_project(&format!("# {number}"));
+                self.build("").exits(1);
+                self.write_project("");
                 "fail to configure".into()
             }
-            18 => {
-                self.s.write("src/a/main.c", "mistake").build("").exits(1);
-                self.s.write("src/a/main.c", format!("{MAIN}int more = {number};"));
+            29 => {
+                self.s.write("src/a/main.c", "mistake");
+                self.build("").exits(1);
+                self.s.write("src/a/main.c", MAIN);
                 "fail to compile".into()
             }
+            30 => {
+                let edit = self.write(FILES[3]);
+                self.build("--incremental").ok();
+                edit + ", and build with --incremental"
+            }
             _ => {
-                self.s.build("--check a").ok();
-                self.s.write("src/a/unread/checked", number.to_string());
+                self.build("--check a").ok();
                 "check".into()
             }
         }
@@ -186,32 +173,25 @@ impl Edits {
 }
 
 #[test]
-fn a_used_folder_gives_the_same_tree_as_an_empty_one() {
+fn a_default_build_gives_the_same_tree_as_a_clean_one() {
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |text| text.parse().unwrap())
     };
-    let (count, first_seed, mut emptied) =
-        (setting("STAGE_TEST_EDITS", 10), setting("STAGE_TEST_SEED", 0), 0);
+    let (count, first_seed, mut hits) =
+        (setting("STAGE_TEST_EDITS", 25), setting("STAGE_TEST_SEED", 0), 0);
     for (seed, done) in (first_seed..).zip((0..count).step_by(SERIES as usize)) {
         let (mut edits, mut story) = (Edits::new(seed), Vec::new());
-        edits.s.build("").ok();
+        edits.build("").ok();
         for _ in done..count.min(done + SERIES) {
             story.push(edits.edit());
-            let s = &edits.s;
-            let warm = s.build("").run();
-            emptied += u64::from(warm.stderr.contains("starting from an empty"));
-            // The memo of the host's hashes is all that this store keeps.
-            for area in ["builds", "installed"] {
-                _ = std::fs::remove_dir_all(s.path("fresh/v1").join(area));
-            }
-            s.build("--cache-dir fresh --prefix clean").ok();
-            let difference = s.cmd("diff").words("-r --no-dereference staging clean").run().stdout;
-            assert!(
-                warm.json()["published"] == true && difference.is_empty(),
-                "seed {seed}: {story:#?}\n{difference}\n{warm}"
-            );
+            let warm = edits.build("").ok();
+            hits += u64::from(warm.stderr.contains("a: cached"));
+            let clean = edits.build("--clean --cache-dir other --prefix clean");
+            clean.env("STAGE_CCACHE_SIZE", "0").ok();
+            let difference = edits.s.cmd("diff").words("-r --no-dereference staging clean").run();
+            assert!(difference.stdout.is_empty(), "seed {seed}: {story:#?}\n{difference}\n{warm}");
         }
-        println!("{} edits, {emptied} from an empty folder", count.min(done + SERIES));
+        println!("{} edits, {hits} answered by the store", count.min(done + SERIES));
     }
-    assert!(2 * emptied < count, "the folder was emptied {emptied} times");
+    assert!(hits > 0, "the store never answered");
 }

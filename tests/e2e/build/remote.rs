@@ -118,6 +118,12 @@ fn a_miss_is_denied_as_without_the_right_to_list(server: u16) {
     });
     with_s3(s.build(""), relay.port).ok().statuses("unlisted=built").never_says("warning: ");
     with_s3(s.build("--cache-dir second"), relay.port).ok().statuses("unlisted=cached");
+
+    let relay = Relay::start(server, |_, _| s3_error("403 Forbidden", "AccessDenied", "Denied"));
+    let s = with_components("a b");
+    let unsigned = with_s3(s.build("--remote-read-only"), relay.port).env("AWS_ACCESS_KEY_ID", "");
+    unsigned.ok().never_says("warning: ");
+    assert_eq!(relay.requests().len(), 2);
 }
 
 fn a_large_component_goes_in_parts(server: u16) {
@@ -125,7 +131,8 @@ fn a_large_component_goes_in_parts(server: u16) {
     s.sh("head -c 65M /dev/urandom > src/large/share/large");
     let relay = Relay::start(server, |_, _| Verdict::Forward);
     with_s3(s.build(""), relay.port).ok().never_says("warning: ");
-    assert_eq!(relay.requests().iter().filter(|head| head.contains("partNumber=")).count(), 2);
+    let is_part = |head: &&String| head.contains("partNumber=") && head.contains("content-md5: ");
+    assert_eq!(relay.requests().iter().filter(is_part).count(), 2);
     with_s3(s.build("--cache-dir second --prefix p2"), server).ok().statuses("large=cached");
     s.sh("cmp p2/share/large src/large/share/large");
 }
@@ -194,9 +201,12 @@ fn a_corrupt_entry_is_built_again_and_replaced() {
 #[test]
 fn a_read_only_build_adds_nothing_and_a_warm_store_fills_the_cache() {
     let s = with_data();
-    s.build("--remote-cache shared --remote-read-only").ok();
+    s.build("--remote-cache shared --remote-read-only")
+        .ok()
+        .says("warning: remote cache: shared: No such");
     assert!(!s.path("shared").exists());
     s.build("").env("STAGE_REMOTE_CACHE", "shared").ok().statuses("a=cached");
+    s.stage("cache info --cache-dir shared").ok().says("remote cache      1");
     s.build("--remote-cache shared --remote-read-only --cache-dir second")
         .ok()
         .statuses("a=cached");

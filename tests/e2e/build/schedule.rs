@@ -40,17 +40,31 @@ fn all_components_together_keep_within_the_budget() {
 }
 
 #[test]
-fn a_long_build_takes_over_the_jobs_that_come_free() {
+fn no_step_is_stopped_when_jobs_come_free() {
     let s = Sandbox::new();
     jobs(&s, "quick", "", 1, &awaits("slow.began"));
-    // The first job passes at once. The others wait until two of them run together.
-    let pair = format!(
-        "touch slow.began; mkdir first 2>/dev/null && exit; flock -n lock sh -c '{}' || touch paired",
-        awaits("paired")
-    );
-    jobs(&s, "slow", "", 10, &pair);
+    jobs(&s, "slow", "", 8, "echo began >> slow.began; sleep 0.4; echo ended >> slow.began");
     s.build("-j 2").ok();
-    s.sh("grep -c '^\\[1/' store/v1/builds/slow-*/logs/build.log").says("2");
+    assert_eq!(s.read("slow.began").matches("began").count(), 8);
+}
+
+#[test]
+fn a_long_build_waits_for_most_of_the_jobs() {
+    let s = Sandbox::new();
+    jobs(&s, "quick", "", 1, &format!("touch quick.began; {}; sleep 1", awaits("configured")));
+    // Its jobs wait until two of them run together.
+    jobs(
+        &s,
+        "slow",
+        "",
+        20,
+        &format!("flock -n lock sh -c '{}' || touch paired", awaits("paired")),
+    );
+    s.write("wait.sh", format!("{}; touch configured", awaits("quick.began")));
+    let wait =
+        format!("execute_process(COMMAND sh wait.sh WORKING_DIRECTORY {})", s.root.display());
+    s.append("src/slow/CMakeLists.txt", &wait).build("-j 2").ok();
+    s.sh("grep -c '^\\[1/' store/v1/builds/slow-*/logs/build.log").says("1");
 }
 
 #[test]

@@ -48,3 +48,13 @@ fn nothing_that_is_done_there_reaches_a_tree() {
         );
     }
 }
+
+#[test]
+fn incremental_takes_up_the_shells_work_and_undoes_its_edits_to_the_copies() {
+    let s = with_need();
+    let deed = "echo wrong | tee ../source/a/in ../source/a/new $ROCM_PATH/share/data; touch own";
+    s.stage("shell stack a -- sh -ec").arg(deed).ok();
+    s.build("--incremental").ok().never_says("configuring");
+    assert_eq!(s.read("staging/share/out"), "rightright");
+    s.stage("shell stack a -- sh -ec").arg("test -e own -a ! -e ../source/a/new").ok();
+}

@@ -68,7 +68,9 @@ fn a_tag_a_short_hash_and_a_full_hash_name_the_same_commit() {
     let s = monorepo("main");
     let first = head(&s);
     commit_second(&s);
-    for (index, rev) in ["v1", &first[..8], &first.to_uppercase()].into_iter().enumerate() {
+    for (index, rev) in
+        ["v1", &first[..8], &first.to_uppercase(), "main~1", "HEAD^"].into_iter().enumerate()
+    {
         follow(&s, rev);
         s.build(&format!("--cache-dir store{index}")).ok();
         assert_eq!(s.read("staging/share/a"), "first", "{rev}");
@@ -95,6 +97,15 @@ fn a_checkout_is_used_with_its_uncommitted_edits_and_never_written_to() {
         );
     }
     assert_eq!(s.snapshot("repo"), before);
+}
+
+#[test]
+fn a_link_in_a_linked_folder_leads_where_it_does_in_the_checkout() {
+    let s = Sandbox::new();
+    s.project("a", "", "configure_file(vendor/v.h v.h COPYONLY)\ninstall(FILES ${CMAKE_BINARY_DIR}/v.h DESTINATION share)");
+    s.write("lib/v.h", "vendor").link("lib/include/v.h", "../v.h");
+    s.write("src/a/v.h", "own").link("src/a/vendor", "../../lib/include").build("").ok();
+    assert_eq!(s.read("staging/share/v.h"), "vendor");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a build reads of the host.
 
-use super::fixtures::wait_until;
+use super::fixtures::{start, wait_until};
 use crate::support::*;
 
 /// A project that runs `script` in one step, and installs what it prints.
@@ -37,14 +37,14 @@ fn beside_decoy(s: &Sandbox, words: &str) -> Cmd {
 fn reading_the_hosts_rocm_fails_in_every_step_and_names_the_reader() {
     for (step, file, reader) in [
         ("configure", "/opt/rocm/include/x.h", "/opt/rocm-6.4.1/include/x.h, read by cat"),
-        ("build", "/usr/local/include/hsa/hsa.h", "hsa/hsa.h, read by cat for build/out"),
+        ("build", "/usr/local/include/hsa/hsa.h", "hsa/hsa.h, read by cat"),
         ("install", "/opt/rocm/include/x.h", "x.h, read by cat"),
     ] {
         let s = with_decoy();
         running(&s, step, &format!("cd /; env -i /bin/cat .{file}"));
-        // The second time, Ninja has nothing to do.
-        for _ in 0..2 {
-            beside_decoy(&s, "").exits(1).says("it read the host's ROCm").says(reader);
+        // In the last folder, Ninja would have nothing to do.
+        for words in ["", "--incremental"] {
+            beside_decoy(&s, words).exits(1).says("it read the host's ROCm").says(reader);
         }
     }
 }
@@ -66,26 +66,59 @@ fn a_sub_build_that_searches_the_hosts_rocm_is_refused() {
 }
 
 #[test]
-fn every_header_that_a_compiler_missed_counts_and_no_other_program_is_touched() {
-    for compiler in ["gcc", "clang-15"] {
+fn find_package_of_rocm_itself_does_not_reach_opt() {
+    let s = with_decoy();
+    s.write("opt/rocm/share/rocm/cmake/ROCMConfig.cmake", "message(FATAL_ERROR decoy)");
+    s.project("a", "", "find_package(ROCM QUIET)\ninstall(FILES CMakeLists.txt DESTINATION share)");
+    beside_decoy(&s, "").ok();
+}
+
+#[test]
+fn what_was_absent_listed_or_found_on_path_is_checked_on_a_hit() {
+    for (script, change, now) in [
+        ("cat $H/optional || true", "echo 2 > host/optional", "2"),
+        ("test -e $H/flag && echo set || true", "touch host/flag", "set"),
+        ("ls $H/list", "touch host/list/new", "new"),
+        ("readlink $H/link", "ln -sfn other host/link", "other"),
+        ("tool", "printf '#!/bin/sh\\necho 2' > first/tool; chmod +x first/tool", "2"),
+        ("tool", "cp -r second third; sed -i s/1/3/ third/tool; PATH=$PWD/third:$PATH", "3"),
+        ("cat /sys/class/gpu", "echo 2 > class/gpu", "2"),
+    ] {
         let s = Sandbox::new();
-        // More misses in a row than the pipe holds, and then one that no hit follows.
-        let probes = (0..1000).map(|n| format!("#if __has_include(<{n}.h>)\nfound {n}\n#endif\n"));
-        s.write("src/a/probes.c", probes.collect::<String>()).write("src/a/include/other.h", "");
-        // The last two lines count the watch's library in another program and in the compiler.
-        let script = format!(
-            "cd ${{0%/*}}; {compiler} -E -P -nostdinc -I$PWD/include probes.c
-            cat /proc/self/maps | grep -c memfd:stage
-            LD_DEBUG=files {compiler} -E -x c /dev/null 2>&1 | grep -c 'init: /proc/self/fd'"
-        );
-        running(&s, "build", &script);
-        s.build("").ok();
-        assert!(s.read("staging/share/out").split_whitespace().eq(["0", "1"]), "{compiler}");
-        for number in [0, 300, 999] {
-            s.write(format!("src/a/include/{number}.h"), "").build("").ok();
-            assert!(s.read("staging/share/out").contains(&format!("found {number}")), "{compiler}");
-        }
+        running(&s, "build", &format!("H={}; {script}", s.path("host").display()));
+        s.write("second/tool", "#!/bin/sh\necho 1")
+            .write("class/gpu", "1")
+            .link("host/link", "one");
+        let build = "bwrap --dev-bind / / --bind class /sys/class stage build stack";
+        let ran = s.sh(&format!(
+            "mkdir first host/list; chmod +x second/tool; PATH=$PWD/first:$PWD/second:$PATH
+            {build}; PATH=$PATH:/unrelated {build}; {change}; {build}"
+        ));
+        assert_eq!(ran.stderr.matches("a: cached").count(), 1, "{script}\n{ran}");
+        assert_eq!(s.read("staging/share/out").trim(), now, "{script}");
     }
+}
+
+#[test]
+fn a_file_that_changes_during_the_build_gives_a_result_that_never_counts() {
+    let s = Sandbox::new();
+    let root = s.root.display();
+    running(
+        &s,
+        "build",
+        &format!(
+            "cat {root}/header; touch {root}/read; until test -e {root}/go; do sleep 0.05; done"
+        ),
+    );
+    let build = start(s.write("header", "1").build("--remote-cache shared"));
+    wait_until("it has read the header", || s.path("read").exists());
+    s.write("header", "2").write("go", "");
+    let told = String::from_utf8(build.wait_with_output().unwrap().stderr).unwrap();
+    assert!(told.contains("changed while it was built") && !s.path("shared").exists(), "{told}");
+    for status in ["a=built", "a=cached"] {
+        s.build("").ok().statuses(status);
+    }
+    assert_eq!(s.read("staging/share/out"), "2");
 }
 
 #[test]
@@ -117,7 +150,7 @@ fn a_changed_file_of_the_host_rebuilds_what_read_it_here_and_on_another_machine(
 
     // A package manager gives a file the time of its release.
     s.sh("printf 2 > host/header.h; touch -d 2001-01-01 host/header.h");
-    s.stage("plan stack").ok().says(&format!("files of the host that have changed: {header}"));
+    s.stage("plan stack").ok().says(&format!("what it read of the host has changed: {header}"));
     for (store, status) in [("store", "a=built"), ("second", "a=built"), ("third", "a=cached")] {
         s.build("--remote-cache shared --cache-dir").arg(store).ok().statuses(status);
         assert_eq!(s.read("staging/share/out"), "2");
@@ -153,17 +186,30 @@ fn isolate_hides_the_hosts_rocm_and_the_network() {
 }
 
 #[test]
-fn a_build_that_is_not_watched_says_so_and_shares_nothing() {
+fn a_build_that_is_not_watched_goes_by_dependency_files_says_so_and_shares_nothing() {
     let s = Sandbox::new();
-    running(&s, "build", "echo 1");
-    s.build("--remote-cache shared")
-        .env("STAGE_BUILD_WATCH", "off")
-        .ok()
-        .says("what the build reads was not checked");
+    let cmake = format!(
+        "include_directories({})\nadd_executable(a a.c)\ninstall(TARGETS a)",
+        s.path("host").display()
+    );
+    s.c_project("a", "", &cmake)
+        .write("src/a/a.c", "#include <code.h>\nint main(void) { return CODE; }");
+    let unwatched = |command: Cmd| command.env("STAGE_BUILD_WATCH", "off");
+    for (code, status) in [(3, "a=built"), (3, "a=cached"), (4, "a=built")] {
+        s.write("host/code.h", format!("#define CODE {code}"));
+        let ran = unwatched(s.build("--remote-cache shared --deny-warnings")).exits(1);
+        ran.statuses(status).says("what the build reads was not checked");
+        s.script("staging/bin/a").exits(code);
+    }
     assert!(!s.path("shared").exists());
-    running(&s, "build", "echo 2");
-    s.build("").ok().says("starting from an empty build folder: there is no record");
-    assert_eq!(s.read("staging/share/out"), "2\n");
+    unwatched(s.stage("doctor")).run().says("builds cannot be watched: STAGE_BUILD_WATCH is off");
+    s.build("--deny-warnings").ok().statuses("a=built");
+
+    s.write("opt/rocm/x.h", "").write(
+        "src/a/a.c",
+        format!("#include <{}>\nint main(void) {{}}", s.path("opt/rocm/x.h").display()),
+    );
+    unwatched(s.build("")).exits(1).says("x.h, read by the compiler");
 }
 
 #[test]
