@@ -227,6 +227,8 @@ mod tests {
         assert_eq!(address("ci", None), "https://ci.s3.eu-west-1.amazonaws.com/a");
         assert_eq!(address("ci.cache", None), "https://s3.eu-west-1.amazonaws.com/ci.cache/a");
         assert_eq!(address("ci", Some("http://[::1]:9/s3/")), "http://[::1]:9/s3/ci/a");
+        let in_china = bucket("ci", "cn-north-1", None).unwrap().object_url("a");
+        assert_eq!(in_china.as_str(), "https://ci.s3.cn-north-1.amazonaws.com.cn/a");
     }
 
     #[test]
