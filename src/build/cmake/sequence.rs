@@ -25,7 +25,7 @@ impl Build<'_> {
     pub fn install(&self, tree: &Path) -> Result<Provenance> {
         let mut runner = Runner::new(self, &|_| self.is_incremental)?;
         let is_first = runner.history.is_none();
-        let mut history = self.in_folder(&mut runner, &|runner| {
+        let mut history = self.in_folder(&mut runner, false, &|runner| {
             self.compile(runner)?;
             self.run_install(runner, tree)
         })?;
@@ -50,11 +50,10 @@ impl Build<'_> {
         };
         let mut runner = Runner::new(self, &|last| self.is_incremental || is_own(last))?;
         let is_built = runner.history.is_some() && !self.is_incremental;
-        let history = self.in_folder(&mut runner, &|runner| match is_built {
+        self.in_folder(&mut runner, true, &|runner| match is_built {
             true => Ok(()),
             false => self.compile(runner),
         })?;
-        self.save_history(&History { is_lent: true, ..history })?;
         (runner.is_watched, runner.hidden) = (false, self.commands.hidden.clone());
         Ok(runner)
     }
@@ -62,12 +61,16 @@ impl Build<'_> {
     /// Runs `words` in the configured folder, with the build's environment and the user's terminal.
     pub fn enter(&self, words: &[OsString]) -> Result<Ending> {
         let (mut runner, subject) = (Runner::new(self, &|_| true)?, self.recipe.name.as_str());
-        match self.in_folder(&mut runner, &|_| Ok(())) {
+        let configure_again = |runner: &mut Runner<'_>| {
+            let step = runner.build_target("configure-again", "build.ninja")?;
+            self.judge(runner, step).map(drop)
+        };
+        match self.in_folder(&mut runner, true, &configure_again) {
             // A configure that fails is a good reason to want a shell.
             Err(error) if error.blame() == Blame::Subject => {
                 (self.progress)(Event::Warning(&format!("{subject}: {}", error.message())))
             }
-            history => self.save_history(&History { is_lent: true, ..history? })?,
+            other => drop(other?),
         }
         (self.progress)(Event::Done { subject, result: None });
         let mut command = Invocation { words: words.into(), ..self.commands.in_build_step("") };
@@ -84,6 +87,7 @@ impl Build<'_> {
     fn in_folder(
         &self,
         runner: &mut Runner<'_>,
+        is_lent: bool,
         work: &dyn Fn(&mut Runner<'_>) -> Result<()>,
     ) -> Result<History> {
         let unread_defines = match runner.history.take() {
@@ -98,7 +102,7 @@ impl Build<'_> {
             version: Format,
             setup: self.setup(),
             only_build: None,
-            is_lent: false,
+            is_lent,
             unread_defines,
             reads: runner.recorder.finish(),
             gap: runner.recorder.gap.clone(),

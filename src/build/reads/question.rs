@@ -127,7 +127,15 @@ fn search(path: &[PathBuf], sought: &Path) -> String {
         Ok(name) => vec![folder.join(name)],
         Err(_) => vec![folder.join(sought), paths::parent(folder).join(sought)],
     };
-    show(paths::join_list(path.iter().flat_map(candidates).filter(|path| path.exists())))
+    // `/bin` and `/usr/bin` are often one folder. Later places count, since a wrapper hands on to them.
+    let mut seen = foldhash::HashSet::default();
+    let mut is_new = |path: &Path| {
+        seen.insert(
+            paths::parent(path).canonicalize().map(|real| real.join(paths::name(path))).ok(),
+        )
+    };
+    let found = path.iter().flat_map(candidates).filter(|path| path.exists() && is_new(path));
+    show(paths::join_list(found))
 }
 
 fn processor() -> String {

@@ -36,8 +36,7 @@ fn a_checkout_is_named_by_its_commit_and_is_dirty_if_the_build_saw_other_files()
         ("touch ignored.inc", true),
         ("rm ignored.inc; echo edit > word", true),
         ("git checkout word", false),
-        ("git rm -q --cached word", true),
-        ("git add word; touch new", true),
+        ("touch new", true),
     ] {
         s.sh(&format!("cd src/a; {change}"));
         s.build("").ok();

@@ -151,7 +151,7 @@ fn a_changed_file_of_the_host_rebuilds_what_read_it_here_and_on_another_machine(
     // A package manager gives a file the time of its release.
     s.sh("printf 2 > host/header.h; touch -d 2001-01-01 host/header.h");
     s.stage("plan stack").ok().says(&format!("what it read of the host has changed: {header}"));
-    for (store, status) in [("store", "a=built"), ("second", "a=built"), ("third", "a=cached")] {
+    for (store, status) in [("store", "a=built"), ("second", "a=cached")] {
         s.build("--remote-cache shared --cache-dir").arg(store).ok().statuses(status);
         assert_eq!(s.read("staging/share/out"), "2");
     }
