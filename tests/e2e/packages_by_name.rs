@@ -185,6 +185,22 @@ fn a_released_lock_holds_for_a_child_and_stays_format_1() {
 }
 
 #[test]
+fn a_served_archive_with_no_signature_is_used_only_if_it_is_trusted() {
+    let (s, port) = (archive(), free_port());
+    let serve = format!("-m http.server {port} --bind 127.0.0.1 --directory archive");
+    let _server = Daemon::start(s.cmd("python3").words(&serve), port);
+    s.write("apt.conf", r#"Acquire::http::Proxy::127.0.0.1 "DIRECT";"#);
+    let build = |more: &str| {
+        let table = format!("suite = './'\narchive = 'http://127.0.0.1:{port}'\n{more}");
+        let build = s.write("stack/stack.toml", format!("[[apt]]\n{table}")).stage("build ./stack");
+        build.env("no_proxy", "127.0.0.1").env("APT_CONFIG", s.path("apt.conf"))
+    };
+    build("").exits(2).says("needs `trusted = true`");
+    build("trusted = true").ok();
+    s.cmd("staging/bin/app").ok();
+}
+
+#[test]
 fn what_cannot_be_resolved_is_named_with_its_cause() {
     let s = archive();
     publish(&s, "broken", "1", "absent-library");
@@ -198,6 +214,12 @@ fn what_cannot_be_resolved_is_named_with_its_cause() {
         ("apt = [{ suite = 'gone', archive = '../archive' }]", "deb = 'app'", "check `suite`"),
         ("apt = [{ suite = 'a b' }]", "deb = 'app'", "stack.toml:1: a suite is one word"),
         ("apt = [{ suite = 'a', archive = 'http://u:p@127.0.0.1/' }]", "deb = 'app'", "this login"),
+        ("apt = [{ suite = 'a', trusted = true }]", "deb = 'app'", "needs `archive`"),
+        (
+            "apt = [{ suite = 'a', archive = 'b', keyring = 'c', trusted = true }]",
+            "deb = 'app'",
+            "switches off the check",
+        ),
     ] {
         s.write("stack/stack.toml", stack)
             .write("stack/app.toml", format!("packages = [{{ {package} }}]"));

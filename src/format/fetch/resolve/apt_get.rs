@@ -76,7 +76,8 @@ impl<'a> Apt<'a> {
             let list = paths::assignment("Dir::Etc::SourceList", scratch.join("stack.sources"));
             command = command.arg("-o").arg(list).args(option("Dir::State::Lists", "lists"));
             let update = stdout_of(&command.clone().args(["update", "--error-on=any"]), TIME_LIMIT);
-            let help = "check `suite`, `archive` and `keyring` in the stack's [[apt]]";
+            let help = "check `suite`, `archive` and `keyring` in the stack's [[apt]]; \
+                        an archive with no signature needs `trusted = true`";
             update.map_err(|error| error.help(help))?;
         }
         let words = ["indextargets", "--format", "$(REPO_URI) $(RELEASE)", "Created-By: Packages"];

@@ -17,6 +17,9 @@ pub struct Source {
     components: Vec<Word>,
     pub(super) archive: Option<Word>,
     keyring: Option<Word>,
+    /// Takes the archive's lists without a signature.
+    #[serde(default)]
+    trusted: bool,
     /// The stack's folder, to which paths are relative.
     #[serde(skip)]
     base: PathBuf,
@@ -35,6 +38,12 @@ impl Source {
             _ if !is_plain(&self.suite) => Err(("suite", "a suite is one word, such as \"sid\"")),
             _ if !self.components.iter().all(is_plain) => {
                 Err(("components", "each component is one word, such as \"main\""))
+            }
+            _ if self.trusted && self.archive.is_none() => {
+                Err(("trusted", "`trusted` needs `archive`, to say which one is trusted"))
+            }
+            _ if self.trusted && self.keyring.is_some() => {
+                Err(("trusted", "`trusted` switches off the check that `keyring` is for"))
             }
             Some(Err(_)) => Err(("archive", "`archive` is an address or a folder")),
             Some(Ok(true)) => Err(("archive", "stage.lock would record this login; use a mirror")),
@@ -84,7 +93,7 @@ impl Source {
                 text += &format!("Signed-By: {}\n", keyring.display());
             }
             // A folder of this machine is trusted, as a `path` package is.
-            None if address.starts_with("file:") => text += "Trusted: yes\n",
+            None if self.trusted || address.starts_with("file:") => text += "Trusted: yes\n",
             None => {}
         }
         Ok(text + "\n")
