@@ -13,7 +13,7 @@ use crate::model::elf::{Arch, Version};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Policies {
-    libraries: Vec<Pattern>,
+    libraries: BTreeMap<Version, Vec<Pattern>>,
     aliases: BTreeMap<String, Version>,
     newest: BTreeMap<String, BTreeMap<Version, Vec<String>>>,
 }
@@ -40,8 +40,8 @@ impl Manylinux {
     }
 
     /// The libraries that may come from the host, beside glibc.
-    pub fn libraries(&self) -> &[Pattern] {
-        &POLICIES.libraries
+    pub fn libraries(&self) -> impl Iterator<Item = &Pattern> {
+        POLICIES.libraries.range(..=&self.glibc).flat_map(|(_, libraries)| libraries)
     }
 
     /// The newest version that the tag allows, if `needed` (such as `GLIBCXX_3.4.30`) is newer.
@@ -69,6 +69,18 @@ impl fmt::Display for Manylinux {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_library_is_allowed_from_the_tag_that_brought_it_on() {
+        let allows = |tag, name: &str| {
+            Manylinux::parse(tag).unwrap().libraries().any(|own| own.matches(name.as_ref()))
+        };
+        assert!(allows("manylinux1_x86_64", "libz.so.1"));
+        assert!(!allows("manylinux1_x86_64", "libexpat.so.1"));
+        for tag in ["manylinux2010_x86_64", "manylinux_2_28_x86_64"] {
+            assert!(allows(tag, "libexpat.so.1") && allows(tag, "libz.so.1"), "{tag}");
+        }
+    }
 
     #[test]
     fn tags_and_their_limits() {
