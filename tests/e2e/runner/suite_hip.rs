@@ -119,7 +119,8 @@ fn the_built_in_suites_follow_their_repositories() {
     sandbox.write("hip-tests/catch/main.cpp", main).write(
         "hip-tests/catch/CMakeLists.txt",
         project(
-            r#"add_executable(KernelTest EXCLUDE_FROM_ALL main.cpp)
+            r#"find_program(ROCM_AGENT_ENUMERATOR_EXEC no_rocm_agent_enumerator REQUIRED)
+            add_executable(KernelTest EXCLUDE_FROM_ALL main.cpp)
             add_test(NAME "Unit_Launch ${ENABLE_SPIRV} ${OFFLOAD_ARCH_STR} ${CMAKE_CXX_FLAGS}" COMMAND KernelTest)
             add_test(NAME ABMAddKernels_NOT_BUILT COMMAND absent)"#,
         ),
@@ -133,9 +134,16 @@ fn the_built_in_suites_follow_their_repositories() {
     let name = "Unit_Launch ON --offload-arch=amdgcnspirv --rtlib=libgcc -unwindlib=libgcc";
     assert_eq!(results(&test("hip-tests").ok()), [format!("{name} passed")]);
 
-    let basic =
-        project("set(CMAKE_RUNTIME_OUTPUT_DIRECTORY bin)\nadd_executable(hip_saxpy main.cpp)");
+    let basic = project(
+        "set(CMAKE_RUNTIME_OUTPUT_DIRECTORY bin)
+        add_executable(hip_saxpy main.cpp)
+        find_package(glfw3 PATHS ${CMAKE_SOURCE_DIR})
+        if(glfw3_FOUND)
+            add_executable(hip_opengl_interop main.cpp)
+        endif()",
+    );
     sandbox
+        .write("rocm-examples/HIP-Basic/glfw3Config.cmake", "")
         .write("rocm-examples/HIP-Basic/CMakeLists.txt", basic)
         .write("rocm-examples/HIP-Basic/main.cpp", main);
     sandbox.write("rocm-examples/External/cmdparser.hpp", main);
