@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
-use crate::build::source::{Unpacked, merge, package};
+use crate::build::source::{Unpacked, merge, package, release_folder};
 use crate::build::store::{Installed, Provenance, host_files};
 use crate::format::digest::Digest;
 use crate::format::fetch::{Index, Purpose};
@@ -18,7 +18,7 @@ use crate::sys::store::Store;
 use crate::sys::{Error, Result, files, parallel, paths};
 
 /// Raised when a release imports other bytes from the same files.
-const METHOD: u32 = 1;
+const METHOD: u32 = 2;
 
 /// One of the things that `--onto` names, with its hash.
 pub enum Piece {
@@ -68,6 +68,10 @@ impl Piece {
             }
         }
         step_into_install(&mut unpacked);
+        if Manifest::read(&unpacked.root)?.is_none() {
+            release_folder::move_to_top(&unpacked.root, &mut unpacked.old_roots)
+                .map_err(|error| error.context("--onto"))?;
+        }
         Ok(unpacked)
     }
 }

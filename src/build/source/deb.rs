@@ -1,9 +1,10 @@
-//! Debian packages, moved from `/usr` or AMD's `/opt/rocm-X` to the top of the tree.
+//! Debian packages, moved from `/usr` or AMD's `/opt/rocm*` to the top of the tree.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::release_folder;
 use super::unpacked::Unpacked;
 use crate::build::prefix;
 use crate::format::archive::{self, Placement};
@@ -85,7 +86,12 @@ impl Layout {
     /// Where a path of the package ends up.
     fn in_tree(self, path: &Path) -> &Path {
         let below = self.install_of(path).and_then(|install| path.strip_prefix(install).ok());
-        below.unwrap_or(without_usr(path))
+        let Some(below) = below else { return without_usr(path) };
+        let mut parts = below.iter();
+        match parts.next() {
+            Some(first) if release_folder::leads_to_release(first.as_ref()) => parts.as_path(),
+            _ => below,
+        }
     }
 
     /// Debian links between `/usr`, `/lib` and `/opt` absolutely, and they are now one tree.
@@ -115,6 +121,8 @@ impl Layout {
             let Some(install) = self.install_of(disk.strip_prefix(folder).unwrap_or(&disk)) else {
                 continue;
             };
+            let mut roots = vec![Path::new("/").join(&install)];
+            release_folder::move_to_top(&disk, &mut roots)?;
             if let Some(clash) = prefix::move_into(&disk, folder)? {
                 let path = show(clash.strip_prefix(folder).unwrap_or(&clash));
                 let message =
@@ -122,7 +130,7 @@ impl Layout {
                 return Err(Error::fault(message).help("leave that path out with `include`"));
             }
             files::remove(&disk)?;
-            old_roots.push(Path::new("/").join(install));
+            old_roots.extend(roots);
         }
         _ = std::fs::remove_dir(opt);
         Ok(())

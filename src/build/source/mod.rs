@@ -7,6 +7,7 @@ mod deb;
 mod dependencies;
 pub mod package;
 mod placeholder;
+pub mod release_folder;
 mod unpacked;
 
 pub use by_name::pin_all;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::release_folder;
 use crate::build::prefix;
 use crate::format::listing::Origin;
 use crate::sys::order::Order;
@@ -23,6 +24,7 @@ pub fn merge(
     tree: &Path,
     on_clash: fn(String) -> Error,
 ) -> Result<(Vec<Origin>, Vec<PathBuf>)> {
+    release_folder::check_single(packages.iter().flat_map(|package| &package.old_roots))?;
     let (mut origins, mut old_roots) = (Vec::new(), Vec::new());
     for Unpacked { root, origin, old_roots: own } in packages {
         if let Some(clash) = prefix::move_into(&root, tree)? {
@@ -33,7 +35,8 @@ pub fn merge(
         origins.push(origin);
         old_roots.extend(own);
     }
-    old_roots.order();
+    // Repairs take the first that fits, so a folder comes before the one that holds it.
+    old_roots.order_by(|a, b| b.cmp(a));
     old_roots.dedup();
     Ok((origins, old_roots))
 }

@@ -42,6 +42,7 @@ pub struct Facts {
     pub rocm_compilers: Vec<String>,
     headers: Vec<PathBuf>,
     pub compilers: Vec<String>,
+    pub install: Install,
     pub build: Build,
     pub bitcode: Bitcode,
     pub clang: clang::Known,
@@ -60,6 +61,13 @@ impl Facts {
     pub fn system_library(&self, name: &Soname) -> Option<&runner::SystemLibrary> {
         self.system_libraries.iter().find(|known| known.name.as_bytes() == name.as_bytes())
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Install {
+    pub release_folders: Vec<Pattern>,
+    pub release_links: Vec<Pattern>,
 }
 
 #[derive(Deserialize)]

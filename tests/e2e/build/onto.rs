@@ -75,6 +75,50 @@ fn amds_layouts_are_taken_as_a_folder_an_archive_or_packages_and_never_written_t
 }
 
 #[test]
+fn a_release_below_opt_rocm_moves_to_the_top_and_two_are_refused() {
+    let s = built_and_edited();
+    s.sh(
+        "mkdir -p root/opt/rocm; cp -a staging root/opt/rocm/core-7.13; cd root/opt/rocm/core-7.13
+        rm -r share; patchelf --set-rpath /opt/rocm/core-7.13/lib bin/app
+        mkdir lib/pkgconfig; echo 'libdir=/opt/rocm/core-7/lib' > lib/pkgconfig/x.pc",
+    );
+    let package = |name: &str, release: &str, parts: &str| {
+        let script = r#"top=$0/opt/rocm/$1; mkdir -p debs $0/DEBIAN $0/usr/bin $top
+            for part in $2; do cp -a root/opt/rocm/core-7.13/$part $top; done
+            ln -s /opt/rocm/core/bin/app $0/usr/bin/app
+            printf 'Package: %s\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: x\n' $0 > $0/DEBIAN/control
+            dpkg-deb -b $0 debs"#;
+        s.script(script).arg(name).arg(release).arg(parts).ok();
+    };
+    package("programs", "core-7.13", "bin");
+    package("libraries", "core-7.13", "lib");
+    // What the packages' scripts add.
+    for name in ["core", "core-7", "bin", "lib", "llvm"] {
+        s.link(&format!("root/opt/rocm/{name}"), format!("/etc/alternatives/rocm-{name}"));
+    }
+    s.sh("tar -C root -czf rocm.tar.gz opt");
+    for tree in ["root/opt/rocm/core-7.13", "root/opt/rocm", "root", "rocm.tar.gz", "debs"] {
+        s.build(ONLY_BASE).arg("--onto").arg(tree).ok().finds(&[]);
+        has_only_the_new_base(&s);
+        assert_eq!(s.sh("cd new; echo core* llvm*").stdout, "core* llvm*\n");
+        assert_eq!(s.read("new/lib/pkgconfig/x.pc"), "libdir=${pcfiledir}/../../lib\n", "{tree}");
+    }
+
+    s.write(
+        "parts/x.toml",
+        "packages = [{ path = '../debs/libraries_1_all.deb', include = ['lib/*.so*'] }]",
+    );
+    s.sh("stage build ./parts --prefix part; test -f part/lib/libbase.so.1");
+
+    package("newer", "core-7.14", "lib");
+    s.write("root/opt/rocm/core-7.14/lib/x", "");
+    for tree in ["root", "debs"] {
+        let refused = s.build(ONLY_BASE).arg("--onto").arg(tree).exits(2);
+        refused.says("several ROCm releases: core-7.13, core-7.14");
+    }
+}
+
+#[test]
 fn the_tree_stands_in_for_needs_also_where_llvm_has_a_folder_of_its_own() {
     let s = built_and_edited();
     s.sh("mkdir -p amd/lib; cp -a staging amd/lib/llvm; rm -r amd/lib/llvm/{share,bin/app}");
