@@ -63,10 +63,11 @@ impl Compression {
             _ => 32,
         }
     }
+}
 
-    /// The plain bundle that follows the header.
+impl Method {
     pub fn decoder<'a>(self, input: impl BufRead + 'a) -> Result<Box<dyn Read + 'a>> {
-        Ok(match self.method {
+        Ok(match self {
             Method::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(input)),
             Method::Zstd => Box::new(zstd::Decoder::with_buffer(input)?.single_frame()),
         })
@@ -76,13 +77,15 @@ impl Compression {
 impl Bundle {
     /// Its code for AMD's GPUs.
     pub fn unit(&self) -> Unit {
-        let is_compressed = self.compression.is_some();
+        let compression = self.compression.map(|compression| compression.version);
         let entry = |member: &Member| {
             let entry = Entry::new(member.target()?, member.size);
-            Some(Entry { is_compressed, version: member.version, ..entry })
+            let name_start = member.id.strip_suffix(entry.target.as_bytes());
+            let name_start = name_start.map(|start| String::from_utf8_lossy(start).into());
+            Some(Entry { compression, name_start, version: member.version, ..entry })
         };
         let mut entries: Vec<Entry> = self.members.iter().filter_map(entry).collect();
-        if is_compressed {
+        if compression.is_some() {
             share_stored(&mut entries, self.bytes.end - self.bytes.start);
         }
         Unit { form: Form::Bundle(self.bytes.clone()), entries }
@@ -193,7 +196,7 @@ fn compressed(
         return corrupt("its total size is smaller than its header");
     }
 
-    let mut plain = compression.decoder(&mut input)?;
+    let mut plain = compression.method.decoder(&mut input)?;
     let Table { mut members, size, end } = table(&mut plain)?;
     if end > inflated {
         return corrupt(format!("its entries need {end} bytes of {inflated}"));

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::facts::processor;
+use super::facts::{CodeKind, FACTS, processor};
 use crate::model::elf;
 use crate::model::rocm::GpuTarget;
 use crate::sys;
@@ -75,7 +75,12 @@ pub struct Entry {
     pub size: u64,
     /// Its size on disk. Entries that are compressed together share the bytes by their sizes.
     pub stored: u64,
-    pub is_compressed: bool,
+    /// The version of the header, if its bundle is compressed.
+    pub compression: Option<u16>,
+    /// In a bundle, what its name has before the target: `hipv4-amdgcn-amd-amdhsa--`.
+    pub name_start: Option<String>,
+    /// The targets under whose names the runtime finds it, if that is not all.
+    pub found_as: Option<Vec<String>>,
     /// The code object version. `None` for bitcode, SPIR-V and data, and where it was not read.
     pub version: Option<u8>,
     /// The file of the tree that contains it, for a unit that spans files.
@@ -93,6 +98,35 @@ impl Entry {
             name if name.ends_with("-generic") => Fit::Generic,
             _ => Fit::Native,
         }
+    }
+
+    /// Whether the runtime finds it when it looks for the code of `gpu`.
+    pub fn is_found_for(&self, gpu: &GpuTarget) -> bool {
+        self.found_as.as_ref().is_none_or(|names| names.iter().any(|name| gpu.runs(name)))
+    }
+
+    /// Whether it is code of this kind, on that processor.
+    pub(super) fn is(&self, kind: &CodeKind, gpu: &str) -> bool {
+        let is_named =
+            |starts: &[String]| self.name_start.as_ref().is_some_and(|own| starts.contains(own));
+        match kind {
+            CodeKind::Version(least) => self.version.is_some_and(|own| own >= *least),
+            CodeKind::Generic => self.fit() == Fit::Generic,
+            CodeKind::GenericOn(gpus) => {
+                self.fit() == Fit::Generic && gpus.iter().any(|own| own == gpu)
+            }
+            CodeKind::Spirv => self.fit() == Fit::Spirv,
+            CodeKind::Compressed => self.compression.is_some(),
+            CodeKind::Header(version) => self.compression == Some(*version),
+            CodeKind::PlainNamed(starts) => self.compression.is_none() && is_named(starts),
+            CodeKind::CompressedNamed(starts) => self.compression.is_some() && is_named(starts),
+        }
+    }
+
+    /// Whether some runtime overlooks it on `gpu`, and goes on to the next kind of code.
+    fn may_be_overlooked(&self, gpu: &GpuTarget) -> bool {
+        let mut kinds = FACTS.runtime.iter().map(|need| &need.code);
+        kinds.any(|kind| kind.is_overlooked() && self.is(kind, gpu.processor()))
     }
 }
 
@@ -129,20 +163,25 @@ pub struct Unit {
 impl Unit {
     /// What the runtime may choose for `gpu`: native code, else generic, else SPIR-V.
     ///
-    /// Where `gpu` leaves a feature open, the choices for both of its settings are included.
+    /// Where `gpu` leaves a feature open, the choices for both of its settings are included. So is
+    /// the next choice after code that only some runtimes see.
     pub fn chosen(&self, gpu: &GpuTarget) -> Vec<&Entry> {
-        let runnable: Vec<&Entry> =
-            self.entries.iter().filter(|entry| gpu.runs(&entry.target)).collect();
+        let suits =
+            |gpu: &GpuTarget, entry: &Entry| gpu.runs(&entry.target) && entry.is_found_for(gpu);
+        let runnable: Vec<&Entry> = self.entries.iter().filter(|entry| suits(gpu, entry)).collect();
         let best_fits: Vec<(GpuTarget, Option<Fit>)> = (gpu.variants().into_iter())
             .map(|variant| {
-                let fitting = runnable.iter().filter(|entry| variant.runs(&entry.target));
-                let best = fitting.map(|entry| entry.fit()).min();
+                let fitting = runnable.iter().filter(|entry| suits(&variant, entry));
+                let sure = fitting.filter(|entry| !entry.may_be_overlooked(gpu));
+                let best = sure.map(|entry| entry.fit()).min();
                 (variant, best)
             })
             .collect();
         let is_best = |entry: &&Entry| {
             let mut all = best_fits.iter();
-            all.any(|(variant, best)| *best == Some(entry.fit()) && variant.runs(&entry.target))
+            all.any(|(variant, best)| {
+                best.is_none_or(|best| entry.fit() <= best) && suits(variant, entry)
+            })
         };
         runnable.into_iter().filter(is_best).collect()
     }
@@ -194,6 +233,15 @@ mod tests {
         assert_eq!(chosen(&all, "gfx1101"), "gfx11-generic");
         assert_eq!(chosen(&all, "gfx942"), "amdgcnspirv");
         assert_eq!(chosen(&unit(&["gfx1100"]), "gfx942"), "");
+    }
+
+    #[test]
+    fn code_that_a_runtime_may_overlook_does_not_hide_the_next_choice() {
+        let mut both = unit(&["gfx11-generic", "amdgcnspirv"]);
+        assert_eq!(chosen(&both, "gfx1154"), "gfx11-generic amdgcnspirv");
+        assert_eq!(chosen(&both, "gfx1100"), "gfx11-generic");
+        both.entries[0].name_start = Some("hip-amdgcn-amd-amdhsa-".into());
+        assert_eq!(chosen(&both, "gfx1100"), "gfx11-generic amdgcnspirv");
     }
 
     #[test]

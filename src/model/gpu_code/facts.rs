@@ -1,5 +1,6 @@
 //! What is known about GPU code, read from `recipes/kernels.toml`, and the names of targets.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -8,6 +9,7 @@ use serde::Deserialize;
 
 use crate::format::toml_value;
 use crate::model::elf::Image;
+use crate::sys::paths;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,40 +49,68 @@ pub struct Need {
     pub build: Build,
     #[serde(default)]
     pub least_version: Vec<u32>,
+    /// A build that fails, whatever `build` and `least_version` say.
+    pub refusing: Option<Build>,
     /// Follows the library's path in a sentence.
     pub fault: String,
     pub help: String,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum CodeKind {
     /// This code object version, or a later one.
     Version(u8),
     Generic,
+    /// Generic code, on one of these processors.
+    GenericOn(Vec<String>),
     Compressed,
+    /// A compressed bundle whose header has this version.
+    Header(u16),
+    /// An entry of a bundle whose name has one of these before the target.
+    PlainNamed(Vec<String>),
+    CompressedNamed(Vec<String>),
     Spirv,
 }
 
-/// A build of a library, recognised by its string constants.
+impl CodeKind {
+    /// Whether a runtime that cannot take such code looks on, as if it were not there.
+    pub fn is_overlooked(&self) -> bool {
+        matches!(self, Self::GenericOn(_) | Self::PlainNamed(_) | Self::CompressedNamed(_))
+    }
+}
+
+/// A build of a library, recognised by its string constants and the version in its file's name.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Build {
     contains: Vec<String>,
     lacks: Vec<String>,
+    since: Vec<u32>,
 }
 
 impl Build {
-    /// `None` if the file cannot be read.
-    pub fn matches(&self, library: &Path) -> Option<bool> {
+    /// `None` if the file cannot be read. `gpu` takes the place of `{gpu}` in the constants.
+    pub fn matches(&self, library: &Path, gpu: &str) -> Option<bool> {
+        if compare_version(library, &self.since).is_none_or(Ordering::is_lt) {
+            return Some(false);
+        }
         let image = Image::open(library).ok()?;
         let has_any = |texts: &[String]| {
             texts.iter().try_fold(false, |found, text| {
-                Some(found || !image.constants_from(text).ok()?.is_empty())
+                Some(found || !image.constants_from(&text.replace("{gpu}", gpu)).ok()?.is_empty())
             })
         };
         Some((self.contains.is_empty() || has_any(&self.contains)?) && !has_any(&self.lacks)?)
     }
+}
+
+/// How the version in a library's file name compares. `None` where it has too few numbers to tell.
+pub fn compare_version(library: &Path, other: &[u32]) -> Option<Ordering> {
+    let suffix = paths::name(library).split_once(".so.").map_or("", |(_, suffix)| suffix);
+    let numbers: Vec<u32> = suffix.split('.').map_while(|part| part.parse().ok()).collect();
+    let mut orders = numbers.iter().zip(other).map(|(own, other)| own.cmp(other));
+    orders.find(|order| order.is_ne()).or((numbers.len() >= other.len()).then_some(Ordering::Equal))
 }
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
@@ -97,7 +127,7 @@ pub fn processor(target: &str) -> &str {
 pub fn sort_key(target: &str) -> (bool, bool, usize, &str) {
     let name = processor(target);
     let number = name.split('-').next().unwrap_or("");
-    (!name.starts_with("gfx"), number != name, number.len(), target)
+    (!name.starts_with("gfx"), name.ends_with("-generic"), number.len(), target)
 }
 
 /// The target that a file's path names, and where in the path that name starts.
@@ -136,6 +166,9 @@ mod tests {
             ("k_gfx942:sramecc+:xnack-.co", Some("gfx942:sramecc+:xnack-")),
             ("gfx1151/TensileLibrary.dat.zlib", Some("gfx1151")),
             ("TensileLibrary_gfx10-3-generic.co", Some("gfx10-3-generic")),
+            ("gfx1250-strict/TensileLibrary_lazy_gfx1250-strict.dat", Some("gfx1250-strict")),
+            // What hipBLASLt loads on the first stepping, while ROCr calls that gfx1250.
+            ("gfx1250v0/TensileLibrary_lazy_gfx1250.dat", Some("gfx1250")),
             ("gfx90a68.HIP.fdb.txt", Some("gfx90a")),
             ("gfx103036.kdb", Some("gfx1030")),
             ("extop_gfx1400.co", Some("gfx1400")),
@@ -149,6 +182,16 @@ mod tests {
     }
 
     #[test]
+    fn a_file_name_tells_a_version_as_far_as_its_numbers_go() {
+        let compare = |name: &str| compare_version(name.as_ref(), &[6, 2]);
+        assert_eq!(compare("libx.so.5"), Some(Ordering::Less));
+        assert_eq!(compare("libx.so.6.1.40091-7115f2e"), Some(Ordering::Less));
+        assert_eq!(compare("libx.so.6.2.1"), Some(Ordering::Equal));
+        assert_eq!(compare("libx.so.7"), Some(Ordering::Greater));
+        assert_eq!([compare("libx.so.6"), compare("libx.so")], [None, None]);
+    }
+
+    #[test]
     fn no_two_processors_share_a_number() {
         let numbers: std::collections::BTreeSet<_> = FACTS.processors.values().collect();
         assert_eq!(numbers.len(), FACTS.processors.len());
@@ -156,8 +199,15 @@ mod tests {
 
     #[test]
     fn targets_sort_by_generation() {
-        let sorted =
-            ["gfx906", "gfx90a", "gfx1030", "gfx9-generic", "gfx11-generic", "amdgcnspirv"];
+        let sorted = [
+            "gfx90a",
+            "gfx1030",
+            "gfx1250-strict",
+            "gfx1251",
+            "gfx9-generic",
+            "gfx11-generic",
+            "amdgcnspirv",
+        ];
         assert!(sorted.is_sorted_by_key(|target| sort_key(target)));
     }
 }

@@ -24,7 +24,8 @@ impl KernelFolder {
             let disk = tree.disk(library.path);
             let this =
                 Self { library: library.path.into(), ways: ways(tree, library, known), known };
-            let reads_none = || known.unless.as_ref().and_then(|b| b.matches(&disk)) == Some(true);
+            let reads_none =
+                || known.unless.as_ref().and_then(|b| b.matches(&disk, "")) == Some(true);
             (!this.ways.is_empty() || (this.is_required() && !reads_none())).then_some(this)
         };
         tree.libraries().filter_map(of_library).collect()

@@ -1,6 +1,7 @@
 //! kpack: GPU code that was moved out of a fat binary and into archives.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Deserialize;
 
@@ -37,6 +38,14 @@ impl Reference {
         let rest = key.strip_prefix(&self.kernel_name);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
     }
+}
+
+/// What `way`, which `search_path` led to, has in the place of the GPU.
+pub fn gpu_in(search_path: &str, way: &Path) -> Option<String> {
+    Path::new(search_path).iter().rev().zip(way.iter().rev()).find_map(|(pattern, part)| {
+        let (start, end) = pattern.to_str()?.split_once(ANY_GPU)?;
+        Some(part.to_string_lossy().strip_prefix(start)?.strip_suffix(end)?.into())
+    })
 }
 
 #[derive(Deserialize)]

@@ -31,6 +31,7 @@ impl<'a> Members<'a> {
         let plain = Window::new(file, bundle.bytes.clone());
         let decoder = bundle.compression.map(|compression| {
             compression
+                .method
                 .decoder(BufReader::with_capacity(BUFFER, plain.after(compression.header_size())))
         });
         Ok(Self { plain, decoder: decoder.transpose()?.map(|decoder| (decoder, 0)) })

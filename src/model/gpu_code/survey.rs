@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::code::{Depth, Entry, Error, Form, Unit};
+use super::code::{Depth, Entry, Error, Fit, Form, Unit};
 use super::facts::{processor, target_in_path};
 use super::file::{Code, read};
 use super::kernel_folder::{KernelFolder, expand};
-use super::kpack::{ANY_GPU, Reference};
+use super::kpack::{self, ANY_GPU, Reference};
 use crate::model::elf;
+use crate::model::rocm::GpuTarget;
 use crate::model::tree::{Node, Text, Tree};
 use crate::sys::order::{self, Order};
 use crate::sys::parallel;
@@ -57,6 +58,8 @@ pub struct Archives {
     places: Vec<String>,
     /// The paths by which it reaches those that exist.
     pub ways: Vec<PathBuf>,
+    /// Each real file that a place matches, with what stands for the GPU in each way to it.
+    names: HashMap<PathBuf, Vec<Option<String>>>,
 }
 
 impl Archives {
@@ -64,6 +67,15 @@ impl Archives {
     pub fn places(&self, gpu: Option<&str>) -> Vec<String> {
         let name = |place: &String| show(place.replace(ANY_GPU, gpu.unwrap_or(ANY_GPU)));
         self.places.iter().map(name).collect()
+    }
+
+    /// An entry of the archive `real`, with the names by which the runtime comes to it.
+    fn locate(&self, real: &Path, entry: &Entry) -> Entry {
+        let found_as = match entry.fit() {
+            Fit::Spirv => Some(Vec::new()),
+            _ => self.names[real].iter().cloned().collect(),
+        };
+        Entry { file: Some(real.into()), found_as, ..entry.clone() }
     }
 }
 
@@ -169,17 +181,14 @@ impl Survey {
                     continue;
                 }
             };
-            let reals = order::distinct(
-                archives.ways.iter().flat_map(|way| tree.resolve(way)).map(|real| real.0),
-            );
+            let reals = order::distinct(archives.names.keys().cloned());
             let mut by_key: HashMap<&String, Vec<Entry>> = HashMap::default();
             for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
                 for unit in &code.units {
                     if let Form::Kpack(key) = &unit.form
                         && reference.owns(key)
                     {
-                        let located =
-                            |entry: &Entry| Entry { file: Some(real.clone()), ..entry.clone() };
+                        let located = |entry| archives.locate(real, entry);
                         by_key.entry(key).or_default().extend(unit.entries.iter().map(located));
                     }
                 }
@@ -237,13 +246,15 @@ fn may_have_code(path: &Path, node: &Node, scope: Scope) -> bool {
 /// A whole file as the entry for one target.
 fn file_entry(path: &Path, target: String, size: u64, code: Option<&Code>) -> Entry {
     let inner = || code.into_iter().flat_map(Code::entries);
-    let is_compressed = inner().any(|entry| entry.is_compressed);
+    let compression = inner().find_map(|entry| entry.compression);
     let unbundled = || inner().fold(0, |sum: u64, entry| sum.saturating_add(entry.size));
     Entry {
         target,
-        size: if is_compressed && size > 0 { unbundled() } else { size },
+        size: if compression.is_some() && size > 0 { unbundled() } else { size },
         stored: size,
-        is_compressed,
+        compression,
+        name_start: inner().find_map(|entry| entry.name_start.clone()),
+        found_as: None,
         version: inner().filter_map(|entry| entry.version).max(),
         file: Some(path.into()),
     }
@@ -270,12 +281,24 @@ fn as_alternative(tree: &Tree, path: &Path, code: &Code) -> Option<(PathBuf, Str
 fn archives(tree: &Tree, user: &Path, reference: &Reference) -> Result<Archives, Error> {
     let folder = paths::parent(user);
     let (mut places, mut ways, mut unreachable) = (Vec::new(), Vec::new(), None);
+    let mut names: HashMap<PathBuf, Vec<Option<String>>> = HashMap::default();
+    // HIP asks kpack for a GPU's own target and for its generic one, and never for SPIR-V.
+    let is_asked_for =
+        |name: &String| name != GpuTarget::SPIRV && name.parse::<GpuTarget>().is_ok();
     for search_path in &reference.search_paths {
         match paths::confine(&folder.join(search_path)) {
             // A .kpm file is a list of archives, which early releases of kpack wrote.
             Some(place) if !search_path.ends_with(".kpm") => {
                 places.push(place.to_string_lossy().into_owned());
-                ways.extend(expand(tree, folder, &search_path.replace(ANY_GPU, "*")));
+                for way in expand(tree, folder, &search_path.replace(ANY_GPU, "*")) {
+                    let Ok((real, _)) = tree.resolve(&way) else { continue };
+                    let (name, known) =
+                        (kpack::gpu_in(search_path, &way), names.entry(real).or_default());
+                    if name.as_ref().is_none_or(is_asked_for) {
+                        known.push(name);
+                        ways.push(way);
+                    }
+                }
             }
             _ => unreachable = Some(search_path),
         }
@@ -285,6 +308,6 @@ fn archives(tree: &Tree, user: &Path, reference: &Reference) -> Result<Archives,
             "kpack has moved it to {}, which is no archive of this tree",
             show(place)
         ))),
-        None => Ok(Archives { places, ways }),
+        None => Ok(Archives { places, ways, names }),
     }
 }

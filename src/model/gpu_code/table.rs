@@ -135,7 +135,7 @@ pub fn tree_size(tree: &Tree) -> u64 {
 fn processors(holders: &[Holder]) -> Vec<GpuTarget> {
     let entries = holders.iter().flat_map(Holder::entries);
     let names = order::distinct(entries.map(|entry| sort_key(processor(&entry.target))));
-    names.into_iter().flat_map(|(.., name)| name.parse()).collect()
+    names.into_iter().map(|(.., name)| GpuTarget::of_code(name)).collect()
 }
 
 fn kind_name(kind: &Kind) -> &'static str {

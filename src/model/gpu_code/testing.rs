@@ -59,11 +59,13 @@ pub fn compress(plain: &[u8], version: u16) -> Vec<u8> {
 
 pub fn offload_binary(version: u32, triple: &str, arch: &str, image: &[u8]) -> Vec<u8> {
     let fields = if version == 1 { 2 } else { 3 };
-    let (text_at, text) = (72 + 16 * fields, format!("triple\0arch\0{triple}\0{arch}\0"));
+    let header = if version < 3 { 32 } else { 40 };
+    let (text_at, text) = (header + 40 + 16 * fields, format!("triple\0arch\0{triple}\0{arch}\0"));
     let image_at = text_at + text.len();
     let mut bytes = [super::offloading::MAGIC, &version.to_le_bytes()].concat();
-    bytes.extend(words(&[image_at + image.len(), 32, if version == 1 { 40 } else { 1 }]));
-    bytes.extend(words(&[0, 72, 2, image_at, image.len()]));
+    bytes.extend(words(&[image_at + image.len(), header, if version == 1 { 40 } else { 1 }]));
+    bytes.resize(header, 0);
+    bytes.extend(words(&[0, header + 40, 2, image_at, image.len()]));
     bytes.extend(words(&[text_at, text_at + 12, triple.len()][..fields]));
     bytes.extend(words(&[text_at + 7, text_at + 13 + triple.len(), arch.len()][..fields]));
     [&bytes, text.as_bytes(), image].concat()

@@ -45,6 +45,10 @@ impl Properties {
         self.capability.map(|bits| bits >> 12 & 3)
     }
 
+    pub fn asic_revision(&self) -> Option<u64> {
+        self.capability.map(|bits| bits >> 22 & 15)
+    }
+
     /// 90402 is gfx942. Kernels before 5.15 or so do not say.
     pub fn target(&self) -> Option<String> {
         let version = self.target_version;

@@ -17,8 +17,15 @@ const WHOLE_START: usize = 16;
 pub struct Known {
     driver_libraries: Vec<String>,
     pub headers: Vec<String>,
-    /// Each with the names that it may have.
-    pub helpers: Vec<Vec<String>>,
+    pub helpers: Vec<Helper>,
+}
+
+/// A program that clang starts.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Helper {
+    pub names: Vec<String>,
+    pub since_llvm: Option<u32>,
 }
 
 pub struct Clang<'a> {

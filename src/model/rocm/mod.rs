@@ -27,7 +27,7 @@ pub use host_rocm::{
 };
 pub use opens::{Necessity, Open, component_of, opens, optional_opens};
 pub use runner::{Redirect, entries};
-pub use target::GpuTarget;
+pub use target::{GpuTarget, Stepping};
 
 /// Where an install of AMD's states its release.
 pub const RELEASE_FILE: &str = ".info/version";
@@ -48,6 +48,7 @@ pub struct Facts {
     pub clang: clang::Known,
     comgr: Comgr,
     generic_targets: BTreeMap<String, Vec<String>>,
+    steppings: BTreeMap<String, Stepping>,
     opens: Vec<opens::Known>,
     pub helpers: Vec<Helper>,
     pub variables: runner::KnownVariables,
@@ -84,6 +85,7 @@ pub struct Build {
 pub struct Bitcode {
     pub folder: PathBuf,
     pub required: Vec<Pattern>,
+    pub until_llvm: BTreeMap<String, u32>,
     pub if_clang_asks: Vec<Pattern>,
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 
 use super::gpus::{Gpu, Support};
+use super::target::Stepping;
 use crate::model::host::kfd::target_name;
 use crate::sys::environment::Variables;
 use crate::sys::order;
@@ -163,7 +164,13 @@ pub fn claimed_target(value: &str) -> Option<String> {
 /// The target that the runtime takes a GPU for.
 pub fn effective_target(variables: &Variables, gpu: &Gpu) -> Option<String> {
     let claimed = override_for(variables, gpu).and_then(|setting| claimed_target(&setting.value));
-    claimed.or_else(|| gpu.target.clone())
+    let target = claimed.or_else(|| gpu.target.clone())?;
+    let stepping = Stepping::all_of(&target).find(|(_, stepping)| {
+        gpu.properties.asic_revision() == Some(stepping.revision)
+            && Setting::read(variables, &stepping.variable)
+                .is_some_and(|own| own.value == stepping.value)
+    });
+    Some(stepping.map_or(&target, |(name, _)| name).clone())
 }
 
 /// The effective targets of the visible ones among `gpus`, each once.

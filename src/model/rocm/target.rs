@@ -12,9 +12,35 @@ use super::FACTS;
 #[serde(try_from = "String", into = "String")]
 pub struct GpuTarget(String);
 
+/// A revision of a processor that has a target of its own, while a variable has a value.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stepping {
+    pub processor: String,
+    pub revision: u64,
+    pub variable: String,
+    pub value: String,
+}
+
+impl Stepping {
+    /// Those of a processor, each with its target.
+    pub fn all_of(processor: &str) -> impl Iterator<Item = (&'static String, &'static Self)> {
+        FACTS.steppings.iter().filter(move |(_, stepping)| stepping.processor == processor)
+    }
+}
+
 impl GpuTarget {
     /// Code that the runtime compiles for whichever GPU it meets.
     pub const SPIRV: &str = "amdgcnspirv";
+
+    /// The target that some code names. It may be newer than those that a user can name.
+    pub fn of_code(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    pub fn stepping(&self) -> Option<&'static Stepping> {
+        FACTS.steppings.get(self.processor())
+    }
 
     pub fn processor(&self) -> &str {
         self.0.split(':').next().unwrap_or("")
@@ -61,12 +87,15 @@ impl FromStr for GpuTarget {
     fn from_str(text: &str) -> Result<Self, String> {
         let target = text.trim().to_ascii_lowercase();
         let mut parts = target.split(':');
-        let is_number = |digits: &str| {
-            let is_plain = digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-            is_plain || FACTS.generic_targets.contains_key(&format!("gfx{digits}"))
+        let is_number =
+            |digits: &str| digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        // The facts come last: reading them parses a plain target.
+        let is_processor = |name: &str| {
+            name == Self::SPIRV
+                || name.strip_prefix("gfx").is_some_and(is_number)
+                || FACTS.generic_targets.contains_key(name)
+                || FACTS.steppings.contains_key(name)
         };
-        let is_processor =
-            |name: &str| name == Self::SPIRV || name.strip_prefix("gfx").is_some_and(is_number);
         let is_feature = |name| matches!(name, "xnack+" | "xnack-" | "sramecc+" | "sramecc-");
         if parts.next().is_some_and(is_processor) && parts.all(is_feature) {
             return Ok(Self(target));

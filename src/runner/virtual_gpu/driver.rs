@@ -84,6 +84,9 @@ impl Driver {
         {
             changes.set(name, value);
         }
+        for stepping in self.gpus.iter().filter_map(|gpu| gpu.target().stepping()) {
+            changes.set(&stepping.variable, &stepping.value);
+        }
         known.unset.iter().filter(|name| old(name).is_some()).for_each(|name| changes.unset(name));
         Ok(attachment)
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::facts::{FACTS, Generation};
 use crate::format::json;
 use crate::model::host::Saved;
-use crate::model::rocm::GpuTarget;
+use crate::model::rocm::{GpuTarget, Stepping};
 use crate::sys::{Error, Result, files};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,7 @@ pub struct VirtualGpu {
     target: GpuTarget,
     /// As the driver's `gfx_target_version`: 90402 is gfx942.
     pub(super) version: u64,
+    pub(super) asic_revision: u64,
     pub(super) generation: &'static Generation,
     /// `None` leaves it to `HSA_XNACK`, as a real driver does.
     pub(super) xnack: Option<bool>,
@@ -48,7 +49,11 @@ impl FromStr for VirtualGpu {
         let not_a_gpu =
             || format!("`{text}` is not one GPU's target, such as gfx942 or gfx90a:xnack+");
         let target: GpuTarget = text.parse().map_err(|_| not_a_gpu())?;
-        let (name, processor) = (target.to_string(), target.processor());
+        let (name, stepping) = (target.to_string(), target.stepping());
+        let processor = stepping.map_or(target.processor(), |stepping| &stepping.processor);
+        // A processor's plain name means the part that came after its early steppings.
+        let later = || Stepping::all_of(processor).map(|(_, early)| early.revision + 1).max();
+        let asic_revision = stepping.map(|own| own.revision).or_else(later).unwrap_or(0);
         let version = version_of(processor).ok_or_else(not_a_gpu)?;
         let generation = FACTS.generation(processor).ok_or_else(not_a_gpu)?;
         let feature = |feature: &str, owners: &[String]| {
@@ -64,7 +69,14 @@ impl FromStr for VirtualGpu {
         };
         let (_, xnack) = feature("xnack", &FACTS.xnack)?;
         let (has_sramecc, sramecc) = feature("sramecc", &FACTS.sramecc)?;
-        Ok(Self { version, generation, xnack, sramecc: sramecc.unwrap_or(has_sramecc), target })
+        Ok(Self {
+            version,
+            asic_revision,
+            generation,
+            xnack,
+            sramecc: sramecc.unwrap_or(has_sramecc),
+            target,
+        })
     }
 }
 

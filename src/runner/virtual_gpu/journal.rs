@@ -91,6 +91,7 @@ pub enum Request {
     DrmIoctl(u64),
     QueueType(u64),
     PacketType(u64),
+    VendorPacket(u64),
     Libdrm(String),
 }
 
@@ -102,6 +103,7 @@ impl fmt::Display for Request {
             Self::DrmIoctl(number) => write!(f, "DRM ioctl {number:#04x}"),
             Self::QueueType(number) => write!(f, "KFD queue type {number}"),
             Self::PacketType(number) => write!(f, "AQL packet type {number}"),
+            Self::VendorPacket(number) => write!(f, "AMD's AQL packet format {number}"),
             Self::Libdrm(function) => write!(f, "libdrm's {function}"),
         }
     }
@@ -186,6 +188,7 @@ impl Journal {
                     b"drm" => Request::DrmIoctl(number),
                     b"queue" => Request::QueueType(number),
                     b"packet" => Request::PacketType(number),
+                    b"format" => Request::VendorPacket(number),
                     function => Request::Libdrm(text(function)),
                 });
             }

@@ -54,7 +54,9 @@ impl Cause {
             Some(Entry { version: Some(version), .. }) if *version > evidence.sure_version => {
                 Self::TooNew(*version)
             }
-            Some(entry) if entry.is_compressed && !evidence.has_unpacked => Self::Compressed,
+            Some(entry) if entry.compression.is_some() && !evidence.has_unpacked => {
+                Self::Compressed
+            }
             Some(_) => Self::Unexplained,
             None if !spirv.is_empty() && evidence.has_failed_compile => Self::SpirvNotCompiled,
             None if !spirv.is_empty() => Self::SpirvNotTaken,

@@ -83,6 +83,8 @@ impl Files {
         const DEVICE_ID: u64 = 0xffff;
         const DOORBELL_TYPE_2: u64 = 2 << 12;
         const SRAM_ECC: u64 = 1 << 26;
+        let capability =
+            DOORBELL_TYPE_2 | gpu.asic_revision << 22 | if gpu.sramecc { SRAM_ECC } else { 0 };
         let (generation, gpu_id, render_minor) = (gpu.generation, 1000 + node, 127 + node);
         let first_simd = 0x8000_0000 + (node << 12);
         let pairs = [
@@ -110,7 +112,7 @@ impl Files {
             ("num_cp_queues", 24),
             ("max_engine_clk_fcompute", 1700),
             ("fw_version", FIRMWARE),
-            ("capability", DOORBELL_TYPE_2 | if gpu.sramecc { SRAM_ECC } else { 0 }),
+            ("capability", capability),
             ("sdma_fw_version", FIRMWARE),
             ("unique_id", node << 56 | node),
             ("num_xcc", 1),
@@ -166,6 +168,7 @@ mod tests {
     use super::*;
     use crate::model::host::Host;
     use crate::model::rocm::gpus::Gpus;
+    use crate::model::rocm::selection;
 
     fn written(list: &str) -> Result<tempfile::TempDir> {
         let gpus: Vec<VirtualGpu> =
@@ -180,6 +183,19 @@ mod tests {
         let gpus = Gpus::of(&Host::new(Some(root.path())).unwrap(), None);
         let names: Vec<&str> = gpus.usable().iter().map(|gpu| gpu.name()).collect();
         assert_eq!(names, ["gfx1100", "gfx90a", "gfx1100"]);
+    }
+
+    #[test]
+    fn only_the_first_stepping_is_strict_and_only_while_the_variable_says_so() {
+        let root = written("gfx1250-strict:xnack- gfx1250 gfx942").unwrap();
+        let gpus = Gpus::of(&Host::new(Some(root.path())).unwrap(), None);
+        let targets = |value: &str| {
+            let variables = [("HSA_DISABLE_GFX12_STRICT".into(), value.into())].into();
+            let target = |gpu| selection::effective_target(&variables, gpu).unwrap();
+            gpus.usable().into_iter().map(target).collect::<Vec<_>>()
+        };
+        assert_eq!(targets("0"), ["gfx1250-strict", "gfx1250", "gfx942"]);
+        assert_eq!(targets("1"), ["gfx1250", "gfx1250", "gfx942"]);
     }
 
     #[test]

@@ -123,7 +123,7 @@ fn rewrite<'a>(
     let code = gpu_code::read(copy, Depth::Tables).map_err(Error::of)?;
     tracing::debug!("{} goes from {} to {} bytes", show(path), before.len(), code.size);
     let has_surplus = code.units.iter().any(|unit| unit.needed(gpus).len() < unit.entries.len());
-    let is_compressed = code.entries().any(|entry| entry.is_compressed);
+    let is_compressed = code.entries().any(|entry| entry.compression.is_some());
     let is_long = !is_compressed && code.size > before.len().saturating_sub(surplus) + SLACK;
     let note = (has_surplus || is_long).then(|| {
         let detail = match has_surplus {

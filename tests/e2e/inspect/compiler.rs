@@ -29,9 +29,37 @@ fn a_compiler_that_cannot_compile() {
         s.sh(&format!("mv aside t/lib/llvm-15/{parts}"));
     }
 
+    for name in ["opencl.bc", "hip.bc"] {
+        s.sh(&format!("mv t/amdgcn/bitcode/{name} aside"));
+        compile().says("cannot find ROCm device library");
+        verify().finds(&["error device-libs lib/amdgcn/bitcode"]).says(name);
+        s.sh(&format!("mv aside t/amdgcn/bitcode/{name}"));
+    }
+
     s.script("cp --remove-destination \"$0\"/amdgcn/bitcode/ocml.bc t/amdgcn/bitcode")
         .arg(built("rocm-6.3"))
         .ok();
     compile().says("LLVM19");
     verify().finds(&["error device-libs lib/amdgcn/bitcode/ocml.bc"]).says("LLVM 19");
+}
+
+#[test]
+fn what_clang_needs_follows_its_version() {
+    let new_driver =
+        ["error compiler bin/llvm-offload-binary", "error compiler bin/clang-linker-wrapper"];
+    let hip_bitcode = ["error device-libs amdgcn/bitcode"];
+    for (major, lacking) in [(20, &hip_bitcode[..]), (22, &[]), (23, &new_driver)] {
+        let s = Sandbox::new();
+        let clang = r#"const char *header = "__clang_hip_runtime_wrapper.h"; int main() {}"#;
+        s.program(&format!("t/bin/clang-{major}"), clang, "");
+        s.sh(&format!(
+            "cd t; mkdir -p include/hip amdgcn/bitcode lib/clang/{major}/include
+            for name in clang lld clang-offload-bundler; do ln -s clang-{major} bin/$name; done
+            touch lib/clang/{major}/include/{{stddef,__clang_hip_{{math,runtime_wrapper}}}}.h"
+        ));
+        for name in ["ocml", "ockl", "opencl", "oclc_isa_version_942"] {
+            s.write(format!("t/amdgcn/bitcode/{name}.bc"), b"BC\xc0\xde");
+        }
+        s.verify("t --select compiler,device-libs").finds(lacking);
+    }
 }

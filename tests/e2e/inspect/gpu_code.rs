@@ -3,12 +3,12 @@
 use crate::ship::gpu_fixtures::*;
 use crate::support::*;
 
-fn fat_binary(s: &Sandbox, section: &[u8]) {
+pub fn fat_binary(s: &Sandbox, section: &[u8]) {
     library_with(s, "t/lib/libfat.so", "", &[(".hip_fatbin", section)]);
 }
 
 /// A library of the runtime that contains these string constants.
-fn runtime_library(s: &Sandbox, name: &str, constants: &[&str]) {
+pub fn runtime_library(s: &Sandbox, name: &str, constants: &[&str]) {
     let texts: String = constants.iter().map(|text| format!("{text:?},")).collect();
     s.library(&format!("t/lib/{name}"), &format!("const char *texts[] = {{ {texts} 0 }};"), "");
 }
@@ -25,6 +25,9 @@ fn a_gpu_needs_code_that_it_can_run() {
         ("gfx90a:xnack-", "gfx90a:sramecc+:xnack-", true),
         ("gfx90a:xnack-", "gfx90a:xnack+", false),
         ("gfx90a", "gfx90a:xnack+", true),
+        ("gfx1250-strict", "gfx1250-strict", true),
+        ("gfx1250-strict", "gfx1250", false),
+        ("gfx1250", "gfx1250-strict", false),
     ] {
         let s = Sandbox::new();
         fat_binary(&s, &bundle(&s, &[code]));
@@ -172,6 +175,47 @@ fn a_missing_kpack_archive_is_named() {
     s.verify("t --gpu gfx90a").finds(FAULT).says(".kpack/blas_gfx90a.kpack");
     s.patch("t/.kpack/blas_gfx942.kpack", |bytes| bytes.truncate(70));
     s.verify("t --gpu gfx942").finds(&["error malformed .kpack/blas_gfx942.kpack"]);
+}
+
+#[test]
+fn kpack_code_counts_only_under_a_name_that_hip_asks_for() {
+    const FAULT: &[&str] = &["error gpu-target lib/libsplit.so"];
+    let s = Sandbox::new();
+    split_by_kpack(&s, &["amdgcnspirv", "gfx942"]);
+    s.sh("mv t/.kpack/blas_gfx{942,94X}.kpack");
+    s.verify("t").finds(FAULT);
+    s.verify("t --gpu gfx942")
+        .finds(FAULT)
+        .says("never asks for the gfx942 code in .kpack/blas_gfx94X.kpack")
+        .says("never asks for the amdgcnspirv code");
+    for (name, is_found) in [
+        ("gfx950", false),
+        ("gfx942:xnack+", false),
+        ("gfx942:xnack-", true),
+        ("gfx9-4-generic", true),
+    ] {
+        s.link(&format!("t/.kpack/blas_{name}.kpack"), "blas_gfx94X.kpack");
+        s.verify("t --gpu gfx942:xnack-").finds(if is_found { &[] } else { FAULT });
+        s.sh(&format!("rm t/.kpack/blas_{name}.kpack"));
+    }
+    s.sh("mv t/.kpack/blas_{amdgcnspirv,gfx942}.kpack");
+    s.verify("t --gpu gfx942").finds(FAULT);
+}
+
+#[test]
+fn each_stepping_of_gfx1250_needs_its_own_kernel_folder() {
+    const FAULT: &[&str] = &["error gpu-target lib/libhipblaslt.so.1"];
+    let s = Sandbox::new();
+    runtime_library(&s, "libhipblaslt.so.1", &[]);
+    let add = |folder: &str, gpu: &str| {
+        s.write(format!("t/lib/hipblaslt/library/{folder}/TensileLibrary_lazy_{gpu}.dat"), b"\x80")
+    };
+    add("gfx1250v0", "gfx1250").verify("t --gpu gfx1250-strict").finds(FAULT);
+    add("gfx1250-strict", "gfx1250-strict").verify("t --gpu gfx1250-strict").finds(&[]);
+    s.verify("t --gpu gfx1250").finds(FAULT);
+    add("gfx1250", "gfx1250").verify("t --gpu gfx1250").finds(&[]);
+    let shipped = s.sh("stage pack t -o t.tar --only-gpu gfx1250 >&2; tar -tf t.tar");
+    shipped.says("gfx1250v0/Tensile").says("gfx1250/Tensile").never_says("gfx1250-strict/");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `verify`, `resolve`, `explain` and `fix`.
 
+mod bundle_forms;
 mod compiler;
 mod differential;
 mod fix;

@@ -205,7 +205,7 @@ fn a_comgr_that_translates_in_its_own_process_needs_no_program() {
 #[test]
 fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
     let s = Sandbox::new();
-    for name in ["ocml", "ockl", "oclc_isa_version_90a"] {
+    for name in ["ocml", "ockl", "opencl", "hip", "oclc_isa_version_90a"] {
         s.write(format!("t/amdgcn/bitcode/{name}.bc"), b"BC\xc0\xde");
     }
     s.program("t/bin/clang", "int main() {}", "").verify("t").finds(&[]);
@@ -226,6 +226,8 @@ fn any_rocm_library_may_open_another_by_a_name_that_the_tree_lacks() {
         ("librocm_smi64.so.7", false),
         ("cannot load librocm_smi64.so.1", false),
         ("libroctx64.so.4", false),
+        ("libhipfile.so.0", true),
+        ("libhsa_hotswap_rocjitsu.so", false),
     ] {
         s.library("t/lib/librccl.so.1", &opens(name), BESIDE);
         s.verify("t").finds(is_fault.then_some("warning dlopen lib/librccl.so.1").as_slice());

@@ -21,6 +21,29 @@ fn the_programs_kernels_are_named_and_the_runtimes_own_are_not() {
 }
 
 #[test]
+fn a_launch_in_amds_own_packet_is_seen_and_an_unknown_format_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", "kernel void by_vendor_packet() {}");
+    let clang = sandbox.cmd(DEBIAN.join("bin/clang"));
+    clang.words("-target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib k.cl -o k.co").ok();
+    sandbox.write("launch.c", include_str!("c/vendor_packet.c"));
+    let build = r#"cc launch.c -I"$0"/include "$1"/lib/libhsa-runtime64.so.1 -o launch"#;
+    sandbox.script(build).arg(&*DEBIAN).arg(&*ROCM).ok();
+    run(&sandbox, &ROCM, "gfx90a").words("./launch 3").ok().says("by_vendor_packet");
+    run(&sandbox, &ROCM, "gfx90a").words("./launch 9").run().says("AQL packet format 9");
+}
+
+#[test]
+fn a_strict_gpu_comes_with_the_variable_that_makes_rocr_call_it_so() {
+    let sandbox = Sandbox::new();
+    let shows = |gpu| {
+        let shell = run(&sandbox, &sandbox.path("home"), gpu).words("sh -c");
+        shell.arg("echo ${HSA_DISABLE_GFX12_STRICT-unset}").ok().stdout
+    };
+    assert_eq!([shows("gfx1250-strict"), shows("gfx1250")], ["0\n", "unset\n"]);
+}
+
+#[test]
 fn refused_code_fails_a_program_that_ignores_the_error_or_never_launches() {
     let sandbox = Sandbox::new();
     sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a:xnack+");

@@ -37,6 +37,17 @@ fn each_size_is_that_of_the_code_that_the_bundler_extracts() {
 }
 
 #[test]
+fn every_target_of_the_code_has_a_column_also_one_that_is_newer_than_stage() {
+    let s = Sandbox::new();
+    let mut strict = code_object(&s, "gfx90a");
+    strict[48..50].copy_from_slice(&[0xeb, 0]);
+    s.write("t/share/loose/k.co", strict).write("t/share/k.co", bundle(&s, &["gfx14-generic"]));
+    let table = s.stage("targets t --format json").ok().json();
+    let columns: Vec<_> = table["gpus"].as_array().unwrap().iter().map(|own| &own["gpu"]).collect();
+    assert_eq!(columns, ["gfx1250-strict", "gfx14-generic"]);
+}
+
+#[test]
 fn a_tree_without_code_says_so_and_corrupt_code_fails() {
     let s = Sandbox::healthy();
     s.stage("targets t").ok().says("no GPU code found");

@@ -13,7 +13,8 @@ pub const RULE: Rule = Rule {
         name: ID.name(),
         finds: "a HIP compiler without its own headers, or without a program that it starts",
         why: "clang takes `stddef.h` and its HIP wrappers from `lib/clang/VERSION`, relative to \
-              its real file. It starts `lld` and `clang-offload-bundler` from its own folder, and \
+              its real file. It starts `lld` and `clang-offload-bundler`, and from LLVM 23 on also \
+              `llvm-offload-binary` and `clang-linker-wrapper`. It looks in its own folder, and \
               otherwise silently takes whichever are on `PATH`. The rule applies to the clang of a \
               tree that has ROCm in it. `stage doctor` checks the host's C++ headers.",
         fix: "install those parts of the same LLVM.",
@@ -24,7 +25,9 @@ pub const RULE: Rule = Rule {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let Some(clang) = Clang::find(model.tree) else { return Vec::new() };
     let mut drafts: Vec<Draft> = headers(model, &clang).into_iter().collect();
-    drafts.extend(FACTS.clang.helpers.iter().filter_map(|names| helper(model, &clang, names)));
+    let major = clang.major();
+    let started = FACTS.clang.helpers.iter().filter(|known| known.since_llvm <= major);
+    drafts.extend(started.filter_map(|known| helper(model, &clang, &known.names)));
     // Reading the driver is the slow part, so it comes last.
     let compiles_hip =
         || rocm::compiler(model.tree).is_some() && clang.knows(&FACTS.clang.headers[0]);

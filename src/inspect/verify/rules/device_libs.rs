@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
         why: "clang links these files into every kernel. If the tree lacks them it takes those of \
               `/opt/rocm` silently. The rule applies if the tree has a HIP compiler or some \
               bitcode, or its stack installed bitcode. Files that LLVM has dropped over time are \
-              required only if the tree's clang names them. With `--gpu`, that GPU's file must be there.",
+              required only if the tree's clang asks for them. With `--gpu`, that GPU's file must be there.",
         fix: "add the device-libs component, from the same LLVM as the compiler.",
     },
     check,
@@ -59,8 +59,12 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         clang.as_ref().is_some_and(|clang| clang.knows(file.trim_end_matches(".bc")))
     });
     missing.extend(if_asked);
+    let major = clang.as_ref().and_then(Clang::major);
+    let dropped = FACTS.bitcode.until_llvm.iter();
+    let still_asked = dropped.filter(|(_, last)| major.is_some_and(|major| major <= **last));
     let for_gpus = model.policy.gpu.iter().filter_map(|gpu| gpu.bitcode_file());
-    missing.extend(for_gpus.filter(|file| !names.contains(&Path::new(file))));
+    let wanted = still_asked.map(|(file, _)| file.clone()).chain(for_gpus);
+    missing.extend(wanted.filter(|file| !names.contains(&Path::new(file))));
 
     let mut drafts = clang.map(|clang| too_new(&clang, &heads)).unwrap_or_default();
     if !missing.is_empty() {

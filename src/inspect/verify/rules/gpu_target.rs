@@ -21,8 +21,8 @@ pub const RULE: Rule = Rule {
               sides state them. A generic target of the GPU's family passes, and so does \
               `amdgcnspirv`, unless the tree's own HIP or comgr cannot use it. Code in an unknown \
               format is a warning that says \"not checked\".\n\n\
-              Two faults need no `--gpu`: a code object version that the tree's ROCr refuses, and \
-              a file whose kpack archives are all missing.",
+              Two faults need no `--gpu`: a version of code object or compressed bundle that the \
+              tree's runtime refuses, and a file whose kpack archives are all missing.",
         fix: "add `--offload-arch=gfxNNN` to the build. `stage targets PREFIX` lists what the tree \
               has.",
     },
@@ -76,7 +76,11 @@ fn check_for_any_gpu(model: &Model<'_>, runtime: &Runtime<'_>) -> Vec<Draft> {
             }
             _ => drafts.extend(holder.units.iter().find_map(|unit| {
                 // Whether other limits matter depends on which entry a GPU would choose.
-                let version = |entry: &Entry| Entry { version: entry.version, ..Entry::default() };
+                let version = |entry: &Entry| Entry {
+                    version: entry.version,
+                    compression: entry.compression,
+                    ..Entry::default()
+                };
                 let versions: Vec<Entry> = unit.entries.iter().map(version).collect();
                 refused(holder, &versions.iter().collect::<Vec<_>>(), runtime, "any GPU")
             })),
@@ -110,7 +114,13 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
             let finding = missing_archive(holder, &format!("code for {gpu}"), &places);
             Some(match bare {
                 Some(unit) => {
-                    finding.detail(format!("it has code for {}", unit.targets().join(", ")))
+                    let unseen = unit.entries.iter().filter(|entry| gpu.runs(&entry.target));
+                    let unseen = unseen.filter_map(|entry| {
+                        let (file, target) = (show(entry.file.as_ref()?), &entry.target);
+                        Some(format!("on {gpu}, HIP never asks for the {target} code in {file}"))
+                    });
+                    let has = format!("it has code for {}", unit.targets().join(", "));
+                    unseen.fold(finding.detail(has), Finding::detail)
                 }
                 None => finding,
             })
@@ -151,13 +161,13 @@ fn missing_archive(holder: &Holder, what: &str, places: &str) -> Finding {
 
 /// A bundle's entries stand in for each other, so all must be refused. Of files, any one counts.
 fn refused(holder: &Holder, entries: &[&Entry], runtime: &Runtime<'_>, gpu: &str) -> Option<Draft> {
-    let is_refused = |entry: &&&Entry| !runtime.refusals(entry).is_empty();
+    let is_refused = |entry: &&&Entry| !runtime.refusals(entry, gpu).is_empty();
     let needs_all = matches!(holder.kind, Kind::Kernels(_) | Kind::Alternatives);
     let entry = entries.iter().find(is_refused)?;
     if !needs_all && !entries.iter().all(|entry| is_refused(&entry)) {
         return None;
     }
-    let refusals = runtime.refusals(entry);
+    let refusals = runtime.refusals(entry, gpu);
     let headline =
         format!("the tree's runtime cannot load the code of {} on {gpu}", show(&holder.path));
     let mut finding = Finding::new(NAME, Error, &holder.path, headline).help(refusals[0].help);

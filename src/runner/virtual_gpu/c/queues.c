@@ -1,12 +1,13 @@
 /* One thread plays the command processor: it takes each AQL packet off its queue, and reports it
- * as complete. The layouts are those of hsa.h and amd_hsa_signal.h.
+ * as complete. The layouts are those of hsa.h, hsa_ext_amd.h and amd_hsa_signal.h.
  */
 
 #include "stand_in.h"
 
 enum { QUEUE_LIMIT = 1024 };
 enum { VENDOR = 0, INVALID = 1, KERNEL_DISPATCH = 2, BARRIER_AND = 3, BARRIER_OR = 5 };
-enum { VENDOR_BARRIER_VALUE = 2 };
+/* A vendor packet's formats. From gfx1250 on, HIP launches with the last. */
+enum { VENDOR_BARRIER_VALUE = 2, VENDOR_DISPATCH = 3 };
 /* A barrier may wait for what only a kernel would write, so it is given up after this long. */
 static const u64 BARRIER_PATIENCE = 2000ul * MILLISECOND;
 
@@ -23,7 +24,9 @@ struct packet {
     union {
         struct signal *dependencies[5];
         struct {
-            u64 sizes[3], kernel_object;
+            u64 sizes[3], kernel_object, arguments;
+            /* In the vendor's form only. */
+            struct signal *dependency;
         } dispatch;
         struct {
             struct signal *signal;
@@ -60,8 +63,14 @@ static int value_is_reached(const struct packet *packet) {
     }
 }
 
+static int is_vendor_dispatch(const struct packet *packet, u8 type) {
+    return type == VENDOR && packet->vendor_format == VENDOR_DISPATCH;
+}
+
 /* Barriers are kept, since they order the program's callbacks on the host. */
 static int is_blocked(const struct packet *packet, u8 type) {
+    if (is_vendor_dispatch(packet, type))
+        return packet->dispatch.dependency && LOAD(packet->dispatch.dependency->value);
     if (type == VENDOR) return packet->vendor_format == VENDOR_BARRIER_VALUE && !value_is_reached(packet);
     if (type != BARRIER_AND && type != BARRIER_OR) return 0;
     u32 pending = 0, done = 0;
@@ -94,7 +103,8 @@ static int retire_next(struct queue *queue) {
         if (now() - queue->blocked_since < BARRIER_PATIENCE) return 0;
     }
     queue->blocked_since = 0;
-    if (type == KERNEL_DISPATCH) record_kernel(packet->dispatch.kernel_object);
+    if (type == KERNEL_DISPATCH || is_vendor_dispatch(packet, type)) record_kernel(packet->dispatch.kernel_object);
+    else if (type == VENDOR && packet->vendor_format > VENDOR_DISPATCH) unknown_request("format", packet->vendor_format);
     else if (type != VENDOR && type != BARRIER_AND && type != BARRIER_OR) unknown_request("packet", type);
     struct signal *completion = packet->completion;
     STORE(packet->header, INVALID);
