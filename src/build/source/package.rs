@@ -19,9 +19,7 @@ use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 
 /// Raised when a release unpacks a conda or Debian package differently.
-const METHOD: u32 = 2;
-/// The same, for a change to conda packages alone.
-const CONDA_METHOD: &str = ", conda 2";
+const METHOD: u32 = 3;
 
 /// A package whose hash is known. Nothing has been downloaded yet.
 pub struct Pinned<'a> {
@@ -51,9 +49,7 @@ impl Pinned<'_> {
             [".deb", ".conda", ".tar.bz2"].iter().any(|ending| one.name.ends_with(ending))
         };
         let opt = if all.iter().find(is_package)?.keeps_opt { ", keeping opt" } else { "" };
-        let has_conda = all.iter().any(|one| is_package(&one) && !one.name.ends_with(".deb"));
-        let conda = if has_conda { CONDA_METHOD } else { "" };
-        Some(format!("method {METHOD}{opt}{conda}"))
+        Some(format!("method {METHOD}{opt}"))
     }
 }
 
