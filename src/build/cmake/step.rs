@@ -64,6 +64,7 @@ impl<'a> Runner<'a> {
         let helpers = wrapper.chain([driver::STAGE.as_ref()]).flat_map(Path::canonicalize);
         let ask = Box::new(|question: &Question| build.surroundings.answer(question));
         let mut recorder = Recorder::new(places, ask, helpers.collect());
+        recorder.add(Question::Tools);
         recorder.gap = build.unwatched.map(Into::into);
         let (is_watched, hidden) = (build.unwatched.is_none(), build.commands.hidden.clone());
         Ok(Self { build, history, share, recorder, is_watched, hidden, lock })

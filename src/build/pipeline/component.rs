@@ -166,7 +166,7 @@ impl<'a> Component<'a> {
 impl Surroundings for Component<'_> {
     fn answer(&self, question: &Question) -> String {
         let context = self.context;
-        question.answer(&context.hashes, &context.toolchain().search_path.path, |question| {
+        question.answer(&context.hashes, context.toolchain(), |question| {
             let is_read = self.sources.iter().any(|(name, _)| **name == question.source);
             match is_read.then(|| context.checkout(&question.source)) {
                 // A locked commit stands for its history, which a cache hit should not have to fetch.

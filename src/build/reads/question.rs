@@ -12,6 +12,7 @@ use super::hashes::Hashes;
 use crate::format::digest::Digest;
 use crate::format::listing::Mode;
 use crate::format::setting::Name;
+use crate::model::toolchain::Toolchain;
 use crate::sys::paths::{self, show};
 use crate::sys::{Result, files, parallel};
 
@@ -32,6 +33,8 @@ pub enum Question {
     OnPath(#[serde(with = "paths::as_text")] PathBuf),
     /// Which instructions this processor has.
     Processor,
+    /// Which CMake, Ninja, compilers and Python modules `stage` hands to the build.
+    Tools,
     Describe(Describe),
 }
 
@@ -64,17 +67,18 @@ impl Reads {
 }
 
 impl Question {
-    /// `path` is the build's `PATH`, and `describe` answers for the sources.
+    /// `describe` answers for the sources.
     pub fn answer(
         &self,
         hashes: &Hashes,
-        path: &[PathBuf],
+        toolchain: &Toolchain,
         describe: impl FnOnce(&Describe) -> String,
     ) -> String {
         match self {
             Self::Look(place) => inspect(place, |_| Ok(String::new())),
             Self::Read(place) => inspect(place, |found| contents(place, found, hashes)),
-            Self::OnPath(sought) => search(path, sought),
+            Self::OnPath(sought) => search(&toolchain.search_path.path, sought),
+            Self::Tools => toolchain.places(),
             Self::Processor => processor(),
             Self::Describe(question) => describe(question),
         }
@@ -157,6 +161,7 @@ impl fmt::Display for Question {
                 Ok(name) if name.file_name().is_some() => write!(f, "{} on PATH", show(name)),
                 _ => f.write_str("the folders of PATH"),
             },
+            Self::Tools => f.write_str("where the build tools are"),
             Self::Processor => f.write_str("the processor"),
             Self::Describe(describe) => write!(f, "`git describe` in {}", describe.source),
         }

@@ -97,7 +97,15 @@ impl Toolchain {
         command.variables(variables).output(Duration::from_secs(120))
     }
 
-    /// What of the host shapes a build's bytes.
+    /// Where it was found. That is part of a build's record.
+    pub fn places(&self) -> String {
+        let tools =
+            [&self.cmake, &self.ninja, &self.c, &self.cxx].map(|tool| tool.path.as_os_str());
+        let modules = python_user_base().map(|(_, base)| base);
+        crate::sys::paths::quote_all(tools.into_iter().chain(modules.as_deref()))
+    }
+
+    /// What of the host shapes a build's bytes. It holds no path, so that machines can share results.
     pub fn identity(&self) -> Vec<(&'static str, String)> {
         let version_of = |command: Invocation| command.arg("--version");
         let questions = [
@@ -113,11 +121,6 @@ impl Toolchain {
         });
 
         identity.push(("processor", std::env::consts::ARCH.into()));
-        let tools = [&self.cmake, &self.ninja, &self.c, &self.cxx].map(|tool| &tool.path);
-        identity.push(("programs", crate::sys::paths::quote_all(tools)));
-        identity.extend(
-            python_user_base().map(|(_, base)| ("Python modules", crate::sys::paths::show(base))),
-        );
         // A wrapper script can change and keep its version.
         let content = |tool: &Tool| {
             (files::read(&tool.path, 8 * files::MEGABYTE).ok().map(Digest::of), tool.flags.clone())

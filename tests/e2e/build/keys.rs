@@ -67,6 +67,15 @@ fn another_compiler_is_another_key() {
 }
 
 #[test]
+fn another_cmake_of_the_same_version_builds_again() {
+    let s = Sandbox::new();
+    s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)").build("").ok();
+    s.write("own/cmake", "#!/bin/sh\nexec /usr/bin/cmake \"$@\"").sh("chmod +x own/cmake");
+    let ran = s.build("").env("CMAKE", s.path("own/cmake")).ok();
+    ran.statuses("a=built").says("has changed: where the build tools are");
+}
+
+#[test]
 fn a_changed_header_of_a_need_reaches_its_users_objects() {
     let s = Sandbox::new();
     s.folder_component("base", "")
