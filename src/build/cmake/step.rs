@@ -72,7 +72,7 @@ impl<'a> Runner<'a> {
 
     /// This program, for a child to run. Not its path, which an upgrade may replace meanwhile.
     pub fn stage(&self) -> PathBuf {
-        let own = || format!("/proc/{}/exe", std::process::id()).into();
+        let own = || Path::new("/proc/self").canonicalize().unwrap_or_default().join("exe");
         self.build.isolation.as_ref().map_or_else(own, |isolation| isolation.stage.clone())
     }
 
