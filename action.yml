@@ -171,11 +171,12 @@ runs:
         key: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/newest
         restore-keys: stage-store/${{ inputs.artifact }}/${{ runner.arch }}/
 
+    # A folder with the results, and the lock file of the build that gave them.
     - name: Restore the baseline of the checks
       if: inputs.command == 'build' && inputs.cache == 'true' && inputs.checks != ''
       uses: actions/cache/restore@v5
       with:
-        path: ${{ steps.start.outputs.work }}/baseline.xml
+        path: ${{ steps.start.outputs.work }}/baseline
         key: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/newest
         restore-keys: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/
 
@@ -204,26 +205,45 @@ runs:
         add_lines '' "$ARGS"
         [[ -z $REMOTE || $TRUSTED == true ]] || words+=(--remote-read-only)
         [ -z "$CHECKS" ] || words+=(--junit "$WORK/report/junit.xml")
-        [ ! -f "$WORK/baseline.xml" ] || words+=(--baseline "$WORK/baseline.xml")
-        stage build "${words[@]}" -- "$STACK"
-        # gzip, since a runner may have no zstd to unpack with.
-        stage pack "$WORK/staging" --output "$WORK/tree.tar.gz" --strip="$STRIP"
+        [ ! -f "$WORK/baseline/junit.xml" ] || words+=(--baseline "$WORK/baseline/junit.xml")
+
+        # A pull request takes the commits that its baseline had, so that only its own change is
+        # judged. A lock file of the repository's own is left alone.
+        [[ -d $STACK && ! -f $GITHUB_ACTION_PATH/recipes/$STACK/stack.toml ]] && lock=$STACK || lock=.
+        lock+=/stage.lock
+        [ ! -e "$lock" ] || lock=
+        if [[ -n $lock && $TRUSTED != true && -f $WORK/baseline/stage.lock ]]; then
+          cp "$WORK/baseline/stage.lock" "$lock"
+        fi
+        status=0
+        stage build "${words[@]}" -- "$STACK" || status=$?
+        [ ! -f "$lock" ] || mv "$lock" "$WORK/report/stage.lock"
+
+        # Also after a failure, which is when someone wants the tree. A runner may have no zstd.
+        if [ -d "$WORK/staging" ]; then
+          stage pack "$WORK/staging" --output "$WORK/tree.tar.gz" --strip="$STRIP"
+        elif [ -d "$WORK/staging.rejected" ]; then
+          tar -C "$WORK/staging.rejected" -czf "$WORK/tree.tar.gz" .
+        fi
+        exit "$status"
 
     - name: Upload the tree
-      if: inputs.command == 'build'
+      if: ${{ !cancelled() && inputs.command == 'build' && steps.start.outcome == 'success' }}
       uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.start.outputs.work }}/tree.tar.gz
+        if-no-files-found: ignore
         compression-level: 0
         overwrite: true
 
     - name: Upload the debug information
-      if: inputs.command == 'build' && inputs.strip != 'none'
+      if: ${{ !cancelled() && inputs.command == 'build' && steps.start.outcome == 'success' }}
       uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}-debug
         path: ${{ steps.start.outputs.work }}/tree.debug.tar.gz
+        if-no-files-found: ignore
         compression-level: 0
         overwrite: true
 
@@ -270,7 +290,9 @@ runs:
           echo "store=$key-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
         fi
         if [[ $TRUSTED == true && -f $WORK/report/junit.xml ]]; then
-          cp "$WORK/report/junit.xml" "$WORK/baseline.xml"
+          rm -rf "$WORK/baseline"
+          mkdir "$WORK/baseline"
+          cp "$WORK/report/junit.xml" "$WORK"/report/*.lock "$WORK/baseline"
           echo "baseline=$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
         fi
 
@@ -285,7 +307,7 @@ runs:
       if: ${{ !cancelled() && steps.keep.outputs.baseline != '' }}
       uses: actions/cache/save@v5
       with:
-        path: ${{ steps.start.outputs.work }}/baseline.xml
+        path: ${{ steps.start.outputs.work }}/baseline
         key: stage-baseline/${{ inputs.artifact }}/${{ runner.arch }}/${{ steps.keep.outputs.baseline }}
 
     - name: Download the tree

@@ -24,16 +24,21 @@ install_packages() {
     fi
 }
 
-# A second machine for the tests: a runner, and the base of images.
-make_debian_root() {
-    local root=$target/tmp/debian-root
+# make_root NAME SUITE [OPTION...]: a minimal Debian in the target folder.
+make_root() {
+    local root=$target/tmp/$1
     if [ ! -d "$root" ]; then
         echo "making $root" >&2
         mkdir -p "$target/tmp"
         as_root rm -rf "$root.new"
-        as_root debootstrap --variant=minbase bookworm "$root.new" >/dev/null
+        as_root debootstrap --variant=minbase "${@:3}" "$2" "$root.new" >/dev/null
         as_root rm -rf "$root.new"/var/cache/apt/archives/*.deb "$root.new"/dev/*
         as_root chown -R "$(id -u):$(id -g)" "$root.new"
         mv "$root.new" "$root"
     fi
+}
+
+# A second machine for the tests: a runner, and the base of images.
+make_debian_root() {
+    make_root debian-root bookworm
 }

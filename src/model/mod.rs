@@ -7,5 +7,6 @@ pub mod host;
 pub mod loader;
 pub mod manifest;
 pub mod rocm;
+pub mod spirv;
 pub mod toolchain;
 pub mod tree;

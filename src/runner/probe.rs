@@ -55,10 +55,21 @@ impl Failure {
             Ending::TimedOut(_) => format!("hung, and {}", finished.ending),
             other => other.to_string(),
         };
-        let lines = finished.output.lines().filter(|line| !line.is_empty() && mark(line).is_none());
-        let output = process::last_lines(&lines.collect::<Vec<_>>().join("\n"), 10);
-        Self { cause, output, place: None }
+        Self { cause, output: last_words(&finished.output), place: None }
     }
+}
+
+fn last_words(output: &str) -> String {
+    let lines = output.lines().filter(|line| !line.is_empty() && mark(line).is_none());
+    process::last_lines(&lines.collect::<Vec<_>>().join("\n"), 10)
+}
+
+/// The end of what was printed from each call of `function` until the next, the last call first.
+pub fn said_in(finished: &Finished, function: &str) -> Vec<String> {
+    let mut each: Vec<String> =
+        finished.output.rsplit(&format!("@at {function}\n")).map(last_words).collect();
+    each.pop();
+    each
 }
 
 enum Mark<'a> {

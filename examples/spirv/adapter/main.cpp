@@ -35,7 +35,7 @@ Expected<Request> parse(ArrayRef<char *> Words) {
   return Asked;
 }
 
-Expected<std::string> forward(MemoryBufferRef Input) {
+Expected<std::string> bitcodeToSpirv(MemoryBufferRef Input) {
   LLVMContext Context;
   SMDiagnostic Problem;
   std::unique_ptr<Module> M = parseIR(Input, Problem, Context);
@@ -44,7 +44,7 @@ Expected<std::string> forward(MemoryBufferRef Input) {
   return adapter::toSpirv(*M);
 }
 
-Expected<std::string> reverse(MemoryBufferRef Input) {
+Expected<std::string> spirvToBitcode(MemoryBufferRef Input) {
   LLVMContext Context;
   SPIRV::TranslatorOpts Options;
   Options.enableAllExtensions();
@@ -65,7 +65,7 @@ int main(int Count, char **Words) {
   Request Asked = Check(parse(ArrayRef(Words, Count).drop_front()));
   Check.setBanner(("amd-llvm-spirv: " + Asked.Input + ": ").str());
   auto Input = Check(errorOrToExpected(MemoryBuffer::getFile(Asked.Input)));
-  std::string Bytes = Check(Asked.IsReverse ? reverse(*Input) : forward(*Input));
+  std::string Bytes = Check(Asked.IsReverse ? spirvToBitcode(*Input) : bitcodeToSpirv(*Input));
   Check.setBanner("amd-llvm-spirv: ");
   // This renames a new file into place, for clang may name one file as both input and output.
   Check(writeToOutput(Asked.Output, [&](raw_ostream &Out) {

@@ -92,7 +92,18 @@ pub struct Helper {
     pub program: String,
     pub folders: Vec<PathBuf>,
     pub component: String,
-    pub in_process: Vec<String>,
+    in_process: Vec<String>,
+}
+
+impl Helper {
+    /// Whether the build of its caller in the file `disk` starts the program.
+    pub fn is_started_by(&self, disk: &Path) -> bool {
+        let Ok(image) = Image::open(disk) else { return false };
+        let constants = image.constants_from(&self.program).unwrap_or_default();
+        constants.iter().any(|text| text == self.program.as_bytes())
+            && !self.in_process.iter().any(|text| image.contains(text))
+            && !comgr_lacks_spirv(disk)
+    }
 }
 
 pub const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");

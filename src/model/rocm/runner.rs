@@ -57,9 +57,8 @@ pub struct DriverLibrary {
 pub struct Smoke {
     pub default_gpu: super::GpuTarget,
     pub reload_limit: String,
-    pub spirv_data_kind: u32,
+    pub shared_llvm: String,
     pub compilers: Vec<RuntimeCompiler>,
-    pub spirv_routes: Vec<SpirvRoute>,
 }
 
 #[derive(Deserialize)]
@@ -67,13 +66,6 @@ pub struct Smoke {
 pub struct RuntimeCompiler {
     pub library: String,
     pub option: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SpirvRoute {
-    pub name: String,
-    pub actions: Vec<u32>,
 }
 
 /// A library that trees commonly take from the host, and the packages that hold it.

@@ -20,6 +20,10 @@ impl GpuTarget {
         self.0.split(':').next().unwrap_or("")
     }
 
+    pub fn is_spirv(&self) -> bool {
+        self.processor() == Self::SPIRV
+    }
+
     /// Whether this GPU runs code that a bundle lists as `code`. An unstated feature fits both ways.
     pub fn runs(&self, code: &str) -> bool {
         let mut parts = code.split(':');

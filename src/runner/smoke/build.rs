@@ -71,8 +71,11 @@ fn build_with_each(context: &mut Context<'_>, drivers: &[PathBuf]) -> Result<()>
     context.write("program.hip", PROGRAM)?;
     // One target is enough to try the toolchain, and each costs a second or more.
     let targets = context.targets();
-    let target =
-        targets.iter().find(|target| target.processor() != GpuTarget::SPIRV).unwrap_or(&targets[0]);
+    let target = targets.iter().find(|target| !target.is_spirv()).unwrap_or(&targets[0]);
+    if target.is_spirv() && context.uncompiled.contains(target) {
+        context.skip(&TOPIC, format!("the tree cannot do {target}"));
+        return Ok(());
+    }
     for driver in drivers {
         match build(context, driver, target)? {
             Ok(()) => offer(context, driver, target)?,

@@ -27,7 +27,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         context.skip(&TOPIC, "the tree has no hiprtc");
         return Ok(());
     };
-    for target in context.targets().iter().filter(|target| target.processor() != GpuTarget::SPIRV) {
+    for target in context.targets().iter().filter(|target| !target.is_spirv()) {
         let result = code_object(context, target)?;
         match &result {
             Ok(code) => _ = context.compiled.insert(target.clone(), code.clone()),

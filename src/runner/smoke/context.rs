@@ -34,7 +34,7 @@ pub struct Context<'a> {
     pub observed_in_builds: Observed,
     /// The code object that hiprtc made for each target.
     pub compiled: BTreeMap<GpuTarget, Vec<u8>>,
-    /// The targets for which the `compile` step failed.
+    /// The targets for which the `compile` or `spirv` step failed.
     pub uncompiled: Vec<GpuTarget>,
     pub virtual_gpus: Option<VirtualGpus<'a>>,
     pub report: Report,

@@ -2,7 +2,9 @@ use std::path::{Path, PathBuf};
 
 use super::context::Context;
 use crate::format::report::{Finding, Severity, Topic};
+use crate::model::elf::Soname;
 use crate::model::rocm::{self, FACTS};
+use crate::model::tree::Tree;
 use crate::runner::probe::{Failure, Place};
 use crate::sys::Result;
 use crate::sys::paths::show;
@@ -30,10 +32,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     let mut once_only = Vec::new();
     for library in &libraries {
         let result = match context.probe("reload", library, &[])? {
-            Err(failure)
-                if failure.place == Some(Place::LoadingAgain)
-                    && failure.output.contains(&FACTS.smoke.reload_limit) =>
-            {
+            Err(failure) if is_limit_of_llvm(&context.tree, library, &failure) => {
                 once_only.push(library);
                 context
                     .probe("load", library, &[])?
@@ -46,7 +45,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     if let [first, others @ ..] = &once_only[..] {
         let names: Vec<String> = once_only.iter().map(show).collect();
         let headline = format!("{} cannot be loaded again once unloaded", names.join(" and "));
-        let cause = "the shared libLLVM stays mapped, and aborts when its options are \
+        let cause = "the shared libLLVM stays mapped, and aborts or crashes when its options are \
                      registered twice";
         let help = "only a program that calls dlclose and dlopen again is hurt; \
                     a static LLVM avoids it";
@@ -56,4 +55,19 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         context.report.findings.push(finding);
     }
     Ok(())
+}
+
+fn is_limit_of_llvm(tree: &Tree, library: &Path, failure: &Failure) -> bool {
+    failure.place == Some(Place::LoadingAgain)
+        && (failure.output.contains(&FACTS.smoke.reload_limit) || links_shared_llvm(tree, library))
+}
+
+/// By itself, or through other libraries of the tree.
+fn links_shared_llvm(tree: &Tree, library: &Path) -> bool {
+    let mut names = vec![Soname::of_file(library)];
+    let mut left: Vec<_> = tree.libraries().collect();
+    while let Some(at) = left.iter().position(|own| names.contains(&own.name())) {
+        names.extend(left.swap_remove(at).elf.needs.iter().map(|need| need.name.clone()));
+    }
+    names.iter().any(|name| name.stem().starts_with(&FACTS.smoke.shared_llvm))
 }

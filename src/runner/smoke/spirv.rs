@@ -1,12 +1,12 @@
 use std::path::{Path, PathBuf};
 
-use super::compile;
 use super::context::{Attempt, Context};
 use super::translate::SPIRV_MAGIC;
-use crate::format::report::Topic;
-use crate::model::elf::{Image, Soname};
+use super::{Status, compile};
+use crate::format::report::{Finding, Severity, Topic};
 use crate::model::environment::variables::{Changes, LOG_FILE};
-use crate::model::rocm::{self, FACTS, GpuTarget};
+use crate::model::rocm::{FACTS, GpuTarget};
+use crate::model::spirv;
 use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::process::Invocation;
@@ -15,14 +15,13 @@ pub const TOPIC: Topic = Topic {
     name: "spirv",
     finds: "a comgr that cannot take `amdgcnspirv` to a code object",
     why: "HIP does this on first use of a program built with `--offload-arch=amdgcnspirv`. The \
-          tree's clang makes the module. The step is skipped for a comgr before version 3 or \
-          without SPIR-V, and for a tree with no clang; with `--gpu amdgcnspirv` those fail.",
-    fix: "build comgr with the translator, and both from the same LLVM as clang.",
+          tree's clang makes the module. The step is skipped if the tree's files show that \
+          its comgr, HIP or clang cannot do SPIR-V; with `--gpu amdgcnspirv` that fails.",
+    fix: "`stage run --dump DIR` keeps the module and comgr's log. clang's translator and comgr's \
+          must be of one version.",
 };
 
 const COMGR: &str = "libamd_comgr";
-/// comgr 3 renumbered its actions.
-const FIRST_MAJOR: u32 = 3;
 const TO_SPIRV: &str = "-x hip --offload-arch=amdgcnspirv --offload-device-only \
                         --no-gpu-bundle-output -nogpuinc -nogpulib -c kernel.hip -o kernel.spv";
 
@@ -34,21 +33,20 @@ struct Route {
 
 pub fn run(context: &mut Context<'_>) -> Result<()> {
     let (asked, mut targets): (Vec<_>, Vec<_>) =
-        context.targets().into_iter().partition(|target| target.processor() == GpuTarget::SPIRV);
+        context.targets().into_iter().partition(GpuTarget::is_spirv);
     if targets.is_empty() {
         targets.push(FACTS.smoke.default_gpu.clone());
     }
-    let cannot = |context: &mut Context<'_>, why: &str| match asked.is_empty() {
-        true => context.skip(&TOPIC, why),
-        false => {
-            let comgr = context.library(COMGR).unwrap_or_default();
-            context.conclude(&TOPIC, GpuTarget::SPIRV, &comgr, Err(Failure::new(why)));
-        }
-    };
     let route = match route(context) {
         Ok(route) => route,
-        Err(why) => {
-            cannot(context, why);
+        Err(finding) if asked.is_empty() => {
+            context.skip(&TOPIC, finding.headline());
+            return Ok(());
+        }
+        Err(finding) => {
+            context.step(&TOPIC, GpuTarget::SPIRV, Status::Failed, finding.headline());
+            context.report.findings.push(*finding);
+            context.uncompiled.extend(asked);
             return Ok(());
         }
     };
@@ -65,25 +63,21 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-fn route(context: &Context<'_>) -> Result<Route, &'static str> {
-    let comgr = context.library(COMGR).ok_or("the tree has no comgr")?;
-    let major = Soname::of_file(&comgr).major().and_then(|digits| digits.parse::<u32>().ok());
-    let has = |text: &str| holds(&context.tree.root.join(&comgr), text);
-    let mut routes =
-        FACTS.smoke.spirv_routes.iter().filter(|_| major.is_none_or(|own| own >= FIRST_MAJOR));
-    let route = routes.find(|route| has(&route.name)).ok_or("this comgr does not take SPIR-V")?;
-    if rocm::comgr_lacks_spirv(&context.tree.root.join(&comgr)) {
-        return Err("this comgr was built without SPIR-V");
+/// Only reads files. The error says why the tree has no route.
+fn route(context: &Context<'_>) -> Result<Route, Box<Finding>> {
+    let lack = |file: &Path, why: &str| {
+        let help = "stage a comgr that was built with the SPIR-V translator, and its clang";
+        Box::new(Finding::new(TOPIC.name, Severity::Error, file, why).help(help))
+    };
+    let comgr = context.library(COMGR).ok_or_else(|| lack("".as_ref(), "the tree has no comgr"))?;
+    let actions = spirv::actions(&context.tree.root.join(&comgr))
+        .map_err(|fault| lack(&comgr, &format!("this comgr {fault}")))?;
+    let clang = (context.harness.tree.clang("clang++"))
+        .ok_or_else(|| lack(&comgr, "the tree has no clang to make SPIR-V with"))?;
+    match spirv::obstacle(&context.tree) {
+        Some(obstacle) => Err(Box::new(obstacle.finding(TOPIC.name))),
+        None => Ok(Route { comgr, clang, actions }),
     }
-    let clang =
-        context.harness.tree.clang("clang++").ok_or("the tree has no clang to make SPIR-V with")?;
-    Ok(Route { comgr, clang, actions: &route.actions })
-}
-
-fn holds(library: &Path, text: &str) -> bool {
-    Image::open(library)
-        .and_then(|image| image.constants_from(text))
-        .is_ok_and(|found| !found.is_empty())
 }
 
 fn code_object(context: &mut Context<'_>, route: &Route, target: &GpuTarget) -> Attempt<Vec<u8>> {
@@ -100,7 +94,7 @@ fn code_object(context: &mut Context<'_>, route: &Route, target: &GpuTarget) -> 
         }
     }
     let (kind, isa) =
-        (FACTS.smoke.spirv_data_kind.to_string(), format!("amdgcn-amd-amdhsa--{target}"));
+        (spirv::FACTS.comgr.data_kind.to_string(), format!("amdgcn-amd-amdhsa--{target}"));
     let actions: Vec<String> = route.actions.iter().map(u32::to_string).collect();
     let mut words = vec!["kernel.spv", &kind, &isa, "kernel.co"];
     words.extend(actions.iter().map(String::as_str));

@@ -14,7 +14,7 @@ use crate::sys::process::Invocation;
 pub const TOPIC: Topic = Topic {
     name: "translate",
     finds: "a SPIR-V translator that cannot take a module to LLVM bitcode and back",
-    why: "Without a working translator a SPIR-V kernel may never run while its program exits 0. \
+    why: "clang starts it to compile for `amdgcnspirv`, and so do some builds of comgr. \
           The step is skipped if the tree has no translator and its stack installed none.",
     fix: "run `stage verify`; the translator must be executable and built against the tree's LLVM.",
 };

@@ -47,7 +47,7 @@ pub struct Placeholders {
 
 impl Placeholders {
     pub fn expand(&self, text: &str) -> OsString {
-        let is_spirv = self.targets.iter().any(|target| target.processor() == GpuTarget::SPIRV);
+        let is_spirv = self.targets.iter().any(GpuTarget::is_spirv);
         let known: [(&str, OsString); 4] = [
             ("@SOURCE@", self.source.clone().into()),
             ("@PREFIX@", self.prefix.clone().into()),

@@ -19,12 +19,16 @@ mod toolchain;
 use crate::format::fetch::{Fetcher, LockFile};
 use crate::model::environment::Layout;
 use crate::model::host::Host;
+use crate::model::rocm::GpuTarget;
+use crate::model::spirv::{self, Obstacle};
+use crate::model::tree::Tree;
 use crate::sys::Result;
 use crate::sys::progress::Progress;
 use crate::sys::store::Store;
 use context::Context;
 pub use definition::Suite;
 pub use options::Options;
+use plan::Job;
 pub use report::Report;
 
 /// Builds and runs a suite, and writes its reports. Failing tests are a result, not an error.
@@ -40,12 +44,28 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     let source = fetcher.checkout(&suite.source, &suite.folders())?.root;
     let context = Context::new(&host, &tree, suite, source, options, progress)?;
 
-    let mut jobs = Vec::new();
-    for (index, project) in suite.file.cmake.iter().enumerate() {
-        jobs.extend(project::build(&context, project, index)?);
-    }
-    jobs.extend(programs::build(&context)?);
+    let jobs = match spirv_obstacle(&context, &host)? {
+        Some(obstacle) => vec![Job::not_built(GpuTarget::SPIRV.into(), &obstacle.finding("spirv"))],
+        None => build(&context)?,
+    };
     let report = Report::new(&context, execute::run_all(&context, jobs)?);
     context.output.write(&report.markdown(), &report.junit())?;
     Ok(report)
+}
+
+/// With native code beside it, a test runs whether or not the tree can do SPIR-V.
+fn spirv_obstacle(context: &Context<'_>, host: &Host) -> Result<Option<Obstacle>> {
+    if !context.places.targets.iter().all(GpuTarget::is_spirv) {
+        return Ok(None);
+    }
+    Ok(spirv::obstacle(&Tree::scan(&context.harness.tree.root, host.glibc.arch)?))
+}
+
+fn build(context: &Context<'_>) -> Result<Vec<Job>> {
+    let mut jobs = Vec::new();
+    for (index, project) in context.suite.file.cmake.iter().enumerate() {
+        jobs.extend(project::build(context, project, index)?);
+    }
+    jobs.extend(programs::build(context)?);
+    Ok(jobs)
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::format::report::Finding;
 use crate::format::setting::Word;
 use crate::sys::process::Invocation;
 use crate::testing::ctest::{CTest, Listed};
@@ -40,6 +41,14 @@ pub struct Build {
 }
 
 impl Job {
+    /// In place of a whole suite that could not run, and so was not compiled.
+    pub fn not_built(name: String, cause: &Finding) -> Self {
+        let verdict = Verdict::new(Status::NotBuilt, cause.headline());
+        let result =
+            TestResult::of_whole(name, verdict.with_output(format!("help: {}\n", cause.help)));
+        Self { work: Work::Decided(result), build: Build::default() }
+    }
+
     /// The failure of a pattern or project that yields no tests.
     pub fn no_tests(name: String, cause: String) -> Self {
         let result = TestResult::of_whole(name, Verdict::new(Status::NoTests, cause));

@@ -120,9 +120,10 @@ fn outcome(
     is_forced: bool,
 ) -> Result<Chosen, Refusal> {
     let mut chosen = Chosen::default();
-    for (unit, Attempt { call, crash }) in units.iter().zip(attempts) {
+    for (unit, attempt) in units.iter().zip(attempts) {
+        let Attempt { call, crash, .. } = attempt;
         if call.has_failed() || crash.is_some() {
-            return Err(Refusal::new(hip, &unit.entries, device, call, crash.as_ref()));
+            return Err(Refusal::new(hip, &unit.entries, device, attempt));
         }
         let has_spirv = unit.entries.iter().any(|entry| entry.fit() == Fit::Spirv);
         let has_native = unit.chosen(device).iter().any(|entry| entry.fit() == Fit::Native);

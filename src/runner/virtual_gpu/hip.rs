@@ -11,12 +11,13 @@ use super::gpu::VirtualGpu;
 use super::journal::{Call, Purpose, Request};
 use super::topics::DEVICES;
 use crate::format::report::{Finding, Severity, some_of};
+use crate::model::environment::variables::LOG_FILE;
 use crate::model::rocm::{GpuTarget, selection};
 use crate::runner::probe::{self, Failure, Place};
 use crate::sys::Result;
 use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
-use crate::sys::process::Invocation;
+use crate::sys::process::{Finished, Invocation};
 
 #[derive(Clone)]
 pub struct Hip<'a> {
@@ -53,25 +54,21 @@ pub struct Offer<'a> {
 pub struct Attempt {
     pub call: Call,
     pub crash: Option<Failure>,
+    /// The end of what the runtime and comgr printed meanwhile.
+    pub output: String,
 }
 
 impl Hip<'_> {
-    fn probe(
-        &self,
-        attachment: &Attachment,
-        job: &str,
-        rest: &[PathBuf],
-    ) -> Result<Result<Vec<String>, Failure>> {
+    fn probe(&self, attachment: &Attachment, job: &str, rest: &[PathBuf]) -> Result<Finished> {
         let command =
             Invocation::new(self.driver.home.probe()?).arg(job).arg(&self.library).args(rest);
-        let command = command.variables(attachment.changes.applied_to(self.variables.clone()));
-        Ok(probe::outcome(&command.run(self.limit)?))
+        command.variables(attachment.changes.applied_to(self.variables.clone())).run(self.limit)
     }
 
     /// HIP's name for each device that it finds, in its order.
     pub fn devices(&self) -> Result<Answer<Vec<GpuTarget>>> {
         let attachment = self.driver.attach(&self.variables)?;
-        let found = self.probe(&attachment, "devices", &[])?;
+        let found = probe::outcome(&self.probe(&attachment, "devices", &[])?);
         let parse = |name: &String| name.parse().map_err(Failure::new);
         let found = found.and_then(|names| names.iter().map(parse).collect());
         Ok(match (attachment.journal()?.unknown_request, found) {
@@ -127,6 +124,8 @@ impl Hip<'_> {
     pub(super) fn load(&self, device: usize, offers: &[Offer<'_>]) -> Result<Answer<Vec<Attempt>>> {
         let mut attachment = self.driver.attach(&self.variables)?;
         attachment.changes.set("STAGE_VIRTUAL_GPU_NO_COPIES", "1");
+        // comgr gives its reasons only to its log.
+        attachment.changes.set(LOG_FILE, "stderr");
         let entry = |offer: &Offer<'_>| {
             [paths::bytes(offer.file), b"\0", offer.offset.to_string().as_bytes(), b"\0"].concat()
         };
@@ -134,15 +133,18 @@ impl Hip<'_> {
         let patient = Self { limit, ..self.clone() };
         let list = attachment.join("offers");
         fs_err::write(&list, offers.iter().flat_map(entry).collect::<Vec<u8>>())?;
-        let ending =
-            patient.probe(&attachment, "modules", &[device.to_string().into(), list])?.err();
+        let finished = patient.probe(&attachment, "modules", &[device.to_string().into(), list])?;
         let journal = attachment.journal()?;
         if let Some(request) = journal.unknown_request {
             return Ok(Answer::Unknown(request));
         }
         let loads = journal.calls.into_iter().filter(|call| call.purpose == Purpose::Load);
-        let mut attempts: Vec<Attempt> = loads.map(|call| Attempt { call, crash: None }).collect();
-        match (attempts.last_mut(), ending) {
+        let mut attempts: Vec<Attempt> =
+            loads.map(|call| Attempt { call, crash: None, output: String::new() }).collect();
+        // From the end, since the start of a long output is dropped.
+        let said = probe::said_in(&finished, "hipModuleLoadData");
+        attempts.iter_mut().rev().zip(said).for_each(|(attempt, output)| attempt.output = output);
+        match (attempts.last_mut(), probe::outcome(&finished).err()) {
             (None, ending) => {
                 let silent = || Failure::new("the virtual GPU saw no call to load a module");
                 return Ok(Answer::Failed(ending.unwrap_or_else(silent)));

@@ -66,14 +66,14 @@ pub struct Call {
     pub status: Option<u64>,
     /// The name of HIP's error, or the compiler's log.
     pub text: String,
-    /// The file that it was to load.
+    /// The file that it was to load, or the library that was to compile.
     pub file: Option<PathBuf>,
     /// A copy of the bytes that it was to load. It is removed if the call succeeds.
     pub saved_image: Option<PathBuf>,
     /// The `e_flags` of the first code object that HIP handed on to ROCr.
     pub object_flags: Option<u32>,
-    /// Whether a compile within it failed or never returned.
-    pub has_failed_compile: bool,
+    /// The library of the first compile within it that failed or never returned.
+    pub failed_compiler: Option<PathBuf>,
     /// Whether ROCr could not link a code object.
     pub has_undefined_symbol: bool,
 }
@@ -150,7 +150,7 @@ impl Journal {
             file: path(second),
             saved_image: None,
             object_flags: None,
-            has_failed_compile: false,
+            failed_compiler: None,
             has_undefined_symbol: false,
         };
         match (kind, calls.last_mut()) {
@@ -197,7 +197,9 @@ impl Journal {
         let Some(call) = calls.pop() else { return };
         match calls.last_mut() {
             Some(outer) => {
-                outer.has_failed_compile |= call.purpose == Purpose::Compile && call.has_failed();
+                if call.purpose == Purpose::Compile && call.has_failed() {
+                    outer.failed_compiler.get_or_insert(call.file.unwrap_or_default());
+                }
                 outer.object_flags = outer.object_flags.or(call.object_flags);
             }
             None => self.calls.push(call),
@@ -227,19 +229,25 @@ mod tests {
 
     const TWO_THREADS: &str = "load|7|7|0|hipModuleLoad|/a.co
         compile|7|8|0|hiprtcCompileProgram|
-        compile|7|7|0|amd_comgr_do_action|
+        compile|7|7|0|amd_comgr_do_action|/one.so
         return|7|7|1|amd_comgr_do_action|
         return|7|7|209|hipModuleLoad|hipErrorNoBinaryForGpu
-        compile|7|8|0|amd_comgr_do_action|";
+        compile|7|8|0|amd_comgr_do_action|/other.so";
 
     #[test]
     fn calls_nest_within_their_thread_and_a_crash_leaves_one_unfinished() {
         let journal = Journal::read(&bytes(TWO_THREADS)[..]).unwrap();
-        let calls: Vec<_> =
-            journal.calls.iter().map(|c| (&*c.function, c.status, c.has_failed_compile)).collect();
+        let calls: Vec<_> = journal
+            .calls
+            .iter()
+            .map(|c| (&*c.function, c.status, c.failed_compiler.clone()))
+            .collect();
         assert_eq!(
             calls,
-            [("hipModuleLoad", Some(209), true), ("hiprtcCompileProgram", None, true)]
+            [
+                ("hipModuleLoad", Some(209), Some("/one.so".into())),
+                ("hiprtcCompileProgram", None, Some("/other.so".into()))
+            ]
         );
     }
 

@@ -4,12 +4,12 @@ use std::fmt;
 use std::path::Path;
 
 use super::facts::FACTS;
-use super::journal::Call;
+use super::hip::Attempt;
 use super::topics::GPU_CODE;
 use crate::format::report::{Finding, Severity, some_of};
 use crate::model::gpu_code::{Entry, Fit};
 use crate::model::rocm::GpuTarget;
-use crate::runner::probe::Failure;
+use crate::model::spirv::{self, Diagnosis};
 use crate::sys::paths::show;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,18 +24,18 @@ pub enum Cause {
     Compressed,
     UndefinedSymbol,
     UnknownGeneric(String),
-    SpirvNotCompiled,
+    SpirvNotCompiled(Diagnosis),
     SpirvNotTaken,
     Unexplained,
 }
 
 /// What is known of the runtime, and of how far it came with the code.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Evidence {
     /// It loads code objects up to this version, and perhaps later ones.
     sure_version: u8,
     has_unpacked: bool,
-    has_failed_compile: bool,
+    failed_compile: Option<Diagnosis>,
     has_undefined_symbol: bool,
 }
 
@@ -56,8 +56,9 @@ impl Cause {
             }
             Some(entry) if entry.is_compressed && !evidence.has_unpacked => Self::Compressed,
             Some(_) => Self::Unexplained,
-            None if !spirv.is_empty() && evidence.has_failed_compile => Self::SpirvNotCompiled,
-            None if !spirv.is_empty() => Self::SpirvNotTaken,
+            None if !spirv.is_empty() => {
+                evidence.failed_compile.map_or(Self::SpirvNotTaken, Self::SpirvNotCompiled)
+            }
             None if native.is_empty() => Self::Unexplained,
             None => match native.iter().find(fits_but_for_features) {
                 Some(entry) => Self::Features { code: entry.target.clone(), gpu: gpu.clone() },
@@ -75,9 +76,9 @@ impl Cause {
                 "build it with -mcode-object-version={}, or stage a newer runtime",
                 version - 1
             ),
-            Self::SpirvNotCompiled => format!(
-                "build comgr with the SPIR-V translator, or the code with --offload-arch={processor}"
-            ),
+            Self::SpirvNotCompiled(diagnosis) => {
+                format!("{}; or build it with --offload-arch={processor}", diagnosis.help)
+            }
             Self::Compressed => {
                 "build it without --offload-compress, or stage a newer runtime".into()
             }
@@ -102,7 +103,7 @@ impl fmt::Display for Cause {
             Self::UnknownGeneric(target) => {
                 write!(f, "its code is for {target}, which this runtime does not take")
             }
-            Self::SpirvNotCompiled => {
+            Self::SpirvNotCompiled(_) => {
                 f.write_str("it has only SPIR-V for this GPU, and comgr cannot compile that")
             }
             Self::SpirvNotTaken => {
@@ -126,29 +127,28 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    /// `hip` is the library. `crash` is how the process ended, if that happened in the call and is known.
-    pub fn new(
-        hip: &Path,
-        entries: &[Entry],
-        gpu: &GpuTarget,
-        call: &Call,
-        crash: Option<&Failure>,
-    ) -> Self {
+    /// `hip` is the library.
+    pub fn new(hip: &Path, entries: &[Entry], gpu: &GpuTarget, attempt: &Attempt) -> Self {
+        let Attempt { call, crash, output } = attempt;
         let evidence = Evidence {
             sure_version: FACTS.sure_version(hip),
             has_unpacked: call.object_flags.is_some(),
-            has_failed_compile: call.has_failed_compile,
+            failed_compile: call.failed_compiler.as_ref().map(|own| spirv::diagnose(own, output)),
             has_undefined_symbol: call.has_undefined_symbol,
         };
-        let answer = match (call.status, crash) {
-            (Some(status), None) => vec![format!("HIP returned {} ({status})", show(&call.text))],
-            (None, None) => vec![format!("the process ended in {}", call.function)],
-            (_, Some(crash)) => {
-                let said = crash.output.lines().map(show);
-                [format!("HIP {}", crash.cause)].into_iter().chain(said).collect()
-            }
-        };
-        Self { cause: Cause::of(entries, gpu, evidence), gpu: gpu.clone(), answer }
+        let (cause, mut answer) = (Cause::of(entries, gpu, evidence), Vec::new());
+        if let Cause::SpirvNotCompiled(Diagnosis { comgr, fault, .. }) = &cause {
+            answer.push(format!("{} {fault}", show(comgr)));
+        }
+        answer.push(match (call.status, crash) {
+            (Some(status), None) => format!("HIP returned {} ({status})", show(&call.text)),
+            (None, None) => format!("the process ended in {}", call.function),
+            (_, Some(crash)) => format!("HIP {}", crash.cause),
+        });
+        if crash.is_some() || call.failed_compiler.is_some() {
+            answer.extend(output.lines().map(show));
+        }
+        Self { cause, gpu: gpu.clone(), answer }
     }
 
     /// `name` says what holds the code, and `file` is the nearest file.
@@ -173,10 +173,11 @@ mod tests {
             ..Entry::default()
         };
         let entries: Vec<Entry> = targets.split_whitespace().map(entry).collect();
+        let failed_compile = has_failed_compile.then(|| spirv::diagnose("comgr".as_ref(), ""));
         Cause::of(
             &entries,
             &"gfx942:sramecc+:xnack-".parse().unwrap(),
-            Evidence { sure_version: 5, has_failed_compile, ..Evidence::default() },
+            Evidence { sure_version: 5, failed_compile, ..Evidence::default() },
         )
     }
 
@@ -195,7 +196,7 @@ mod tests {
             cause("gfx9-4-generic amdgcnspirv", 6, false),
             Cause::UnknownGeneric("gfx9-4-generic".into())
         );
-        assert_eq!(cause("gfx90a amdgcnspirv", 4, true), Cause::SpirvNotCompiled);
+        assert!(matches!(cause("gfx90a amdgcnspirv", 4, true), Cause::SpirvNotCompiled(_)));
         assert_eq!(cause("amdgcnspirv", 4, false), Cause::SpirvNotTaken);
         assert_eq!(cause("gfx942", 5, false), Cause::Unexplained);
     }

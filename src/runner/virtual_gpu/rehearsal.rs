@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::NOT_EXECUTED;
 use super::driver::{Attachment, Driver};
 use super::fat_binaries::loadable_units;
-use super::hip::{Answer, Hip};
+use super::hip::{Answer, Attempt, Hip};
 use super::journal::{Call, Journal, Process, Purpose, Request};
 use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
@@ -216,7 +216,8 @@ fn refused_module(
     let entries = loadable_units(image).ok()?.into_iter().next()?.entries;
     // The journal does not say which device was current: take one that the code does not fit.
     let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
-    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, call, None);
+    let attempt = Attempt { call: call.clone(), crash: None, output: String::new() };
+    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, &attempt);
     Some(match &call.file {
         Some(file) => refusal.finding(file, &show(file)),
         None => refusal.finding(program, &format!("a module that {} loads", show(program))),

@@ -197,7 +197,9 @@ impl Needs<'_> {
         for helper in FACTS.helpers.iter().filter(|helper| helper.caller == object.name().stem()) {
             let mut places =
                 helper.folders.iter().map(|own| folder.join(own).join(&helper.program));
-            if let Some(program) = places.find(|place| tree.has(place)) {
+            if let Some(program) = places.find(|place| tree.has(place))
+                && helper.is_started_by(&tree.disk(object.path))
+            {
                 self.add(&program, &reason);
             }
         }

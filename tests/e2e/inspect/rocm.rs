@@ -203,6 +203,24 @@ fn a_comgr_that_translates_in_its_own_process_needs_no_program() {
 }
 
 #[test]
+fn beside_such_a_comgr_only_a_compile_for_spirv_needs_the_program() {
+    let s = Sandbox::new();
+    s.library("t/lib/libamd_comgr.so.3", r#"const char *log = "amd-llvm-spirv -r ";"#, "")
+        .program("t/bin/clang-20", "int main() {}", "")
+        .link("t/bin/clang", "clang-20");
+    let verify = |flags: &str| s.verify(&format!("t --select helper-tool {flags}"));
+    verify("").finds(&[]);
+    verify("--gpu amdgcnspirv").finds(&["error helper-tool bin/clang-20"]).says("llvm-spirv-20");
+    s.write("t/bin/amd-llvm-spirv", "");
+    verify("--gpu amdgcnspirv")
+        .finds(&["error helper-tool bin/amd-llvm-spirv"])
+        .says("a compile for amdgcnspirv needs it")
+        .never_says("never run");
+    s.sh("chmod +x t/bin/amd-llvm-spirv");
+    verify("--gpu amdgcnspirv").finds(&[]);
+}
+
+#[test]
 fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
     let s = Sandbox::new();
     for name in ["ocml", "ockl", "oclc_isa_version_90a"] {

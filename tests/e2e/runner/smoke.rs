@@ -1,5 +1,5 @@
 use super::{DEBIAN, ROCM};
-use crate::support::{Ran, STAGE, Sandbox};
+use crate::support::{BESIDE, Ran, STAGE, Sandbox};
 
 const HIP: &str = include_str!("c/hip.c");
 
@@ -88,6 +88,33 @@ fn a_target_or_a_route_that_the_tree_lacks_fails_when_asked_for() {
         &["error"],
         &["this comgr does not take SPIR-V"],
     );
+}
+
+#[test]
+fn a_tree_without_spirv_says_so_once_and_compiles_nothing_for_it() {
+    let stage = |command: &str| {
+        Sandbox::new()
+            .stage(command)
+            .arg(&*DEBIAN)
+            .words("--gpu amdgcnspirv --format json")
+            .exits(1)
+    };
+    let ran = stage("smoke").reports("spirv", &["error"], &["does not take SPIR-V"]);
+    has_step(ran, "skipped build");
+    stage("verify").reports("gpu-target", &["error"], &["cannot do amdgcnspirv", "libamdhip64"]);
+}
+
+#[test]
+fn a_crash_at_the_second_load_is_a_note_only_beside_a_shared_llvm() {
+    let sandbox = Sandbox::new();
+    let crash = r#"char *getenv(); __attribute__((constructor)) void start(void) {
+        if (getenv("SEEN")) *(volatile int *)0 = 0; setenv("SEEN", "1", 1); }"#;
+    sandbox.library("tree/lib/libLLVM.so.22.1", "", "");
+    for (flags, code, severity) in [("", 1, "error"), ("tree/lib/libLLVM.so.22.1", 0, "note")] {
+        sandbox.library("tree/lib/libamd_comgr.so.3", crash, &format!("{flags} {BESIDE}"));
+        let ran = sandbox.stage("smoke tree --format json").exits(code);
+        ran.finds(&[&format!("{severity} load lib/libamd_comgr.so.3")]);
+    }
 }
 
 #[test]

@@ -130,8 +130,13 @@ fn the_built_in_suites_follow_their_repositories() {
             .arg(&*DEBIAN)
             .words(&format!("{suite} --source {suite} --format json"))
     };
-    let name = "Unit_Launch ON --offload-arch=amdgcnspirv --rtlib=libgcc -unwindlib=libgcc";
-    assert_eq!(results(&test("hip-tests").ok()), [format!("{name} passed")]);
+    let refused = test("hip-tests").exits(1).says("never chooses SPIR-V");
+    assert_eq!(results(&refused), ["amdgcnspirv not-built"]);
+    sandbox.sh("[ -z \"$(find stage-test -name CMakeCache.txt)\" ]");
+    let name = "Unit_Launch ON --offload-arch=amdgcnspirv --offload-arch=gfx90a \
+                --rtlib=libgcc -unwindlib=libgcc";
+    let with_native_code = test("hip-tests").words("--gpu amdgcnspirv,gfx90a").ok();
+    assert_eq!(results(&with_native_code), [format!("{name} passed")]);
 
     let basic =
         project("set(CMAKE_RUNTIME_OUTPUT_DIRECTORY bin)\nadd_executable(hip_saxpy main.cpp)");

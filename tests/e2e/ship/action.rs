@@ -165,6 +165,45 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
 }
 
 #[test]
+fn a_pull_request_is_built_with_the_commits_that_its_baseline_had() {
+    let sandbox = github();
+    let mut workflow = small_example(&sandbox);
+    workflow["jobs"].as_object_mut().unwrap().remove("test");
+    workflow["jobs"]["build"]["steps"][1]["with"]["sources"] = "".into();
+    let upstream = sandbox.path("upstream");
+    let source =
+        format!("sources.core = {{ git = 'file://{}', rev = 'main' }}", upstream.display());
+    let commit = "git add .; git -c user.name=test -c user.email=test@example.invalid commit -qm x";
+    sandbox.write("github/repository/stack/stack.toml", source);
+    sandbox.sh(&format!(
+        "mv github/repository/core upstream; cd upstream; git init -qb main; {commit}"
+    ));
+    run(&sandbox, &workflow, "push").ok();
+
+    sandbox.sh(&format!("cd upstream; echo outside > failing; {commit}"));
+    run(&sandbox, &workflow, "pull_request").ok().says("1 passed, 0 failed");
+    run(&sandbox, &workflow, "push").exits(1).says("new failure").says("outside");
+    run(&sandbox, &workflow, "pull_request").ok().says("pre-existing");
+    sandbox
+        .sh("grep $(git -C upstream rev-parse HEAD) github/artifacts/rocm-build-report/stage.lock");
+}
+
+#[test]
+fn a_job_that_fails_a_check_or_verify_still_uploads_its_tree() {
+    let sandbox = github();
+    let workflow = small_example(&sandbox);
+    let fails_and_uploads = |cause: &str| {
+        run(&sandbox, &workflow, "pull_request").exits(1).says(cause).never_says("job test");
+        sandbox.sh("tar -tf github/artifacts/rocm/tree.tar.gz").says("lib/libcore.so");
+    };
+    sandbox.write("github/repository/core/failing", "broken\n");
+    fails_and_uploads("failed: broken");
+    sandbox.write("github/repository/core/failing", "");
+    sandbox.link("github/repository/tools/bin/dead", "gone");
+    fails_and_uploads("the tree fails verify");
+}
+
+#[test]
 fn after_a_revert_the_next_run_builds_nothing() {
     let sandbox = github();
     sandbox.sh("rm github/repository/stack/{core,stack}.toml");

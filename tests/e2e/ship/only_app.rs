@@ -45,6 +45,24 @@ fn an_application_brings_what_it_links_opens_starts_and_reads() {
 }
 
 #[test]
+fn a_translator_that_comgr_does_not_start_is_left_out() {
+    let s = Sandbox::healthy();
+    s.program("t/bin/amd-llvm-spirv", ASKS, &format!("t/lib/libx.so.1 {FROM_BIN}"));
+    for constants in [
+        &[][..],
+        &["amd-llvm-spirv", "Comgr is built with -DCOMGR_DISABLE_SPIRV."],
+        &["amd-llvm-spirv", "SPIR-V Translation: amd-llvm-spirv -r "],
+    ] {
+        let source = format!(
+            "const char *texts[] = {{ {} }};",
+            format!("{constants:?}").trim_matches(['[', ']'])
+        );
+        s.library("t/lib/libamd_comgr.so.3", &source, "");
+        assert_eq!(listing(&s, "--only-app lib/libamd_comgr.so.3"), "lib/libamd_comgr.so.3\n");
+    }
+}
+
+#[test]
 fn only_faults_of_what_ships_stop_it() {
     let s = Sandbox::healthy();
     s.link("t/lib/dead", "gone");

@@ -115,7 +115,7 @@ class Job:
     def upload_artifact(self, given):
         """Modes are lost, as they are on GitHub."""
         path, artifact = Path(given["path"]), GITHUB / "artifacts" / given["name"]
-        files = list(path.iterdir()) if path.is_dir() else [path]
+        files = list(path.iterdir()) if path.is_dir() else list(filter(Path.exists, [path]))
         assert files or given.get("if-no-files-found") == "ignore", given
         for file in files:
             artifact.mkdir(parents=True, exist_ok=True)

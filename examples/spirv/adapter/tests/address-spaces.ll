@@ -6,7 +6,7 @@ target triple = "spirv64-amd-amdhsa"
 @dynamic = external addrspace(3) global [0 x i32]
 @counter = addrspace(1) global i32 0
 
-; CHECK: define amdgpu_kernel void @kernel(ptr addrspace(1) %out, ptr addrspace(4) byref({{.*}}) align 4
+; CHECK: define amdgpu_kernel void @kernel(ptr addrspace(1) %0, ptr addrspace(4) byref({{.*}}) align 4
 ; CHECK: %own = alloca i32, align 4, addrspace(5)
 ; CHECK: %flat = addrspacecast ptr addrspace(5) %own to ptr{{$}}
 ; CHECK: "amdgpu-flat-work-group-size"="1,128"

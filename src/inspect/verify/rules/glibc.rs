@@ -5,6 +5,7 @@ use crate::model::host::glibc;
 use crate::model::tree::Object;
 
 const ID: RuleId = RuleId::Glibc;
+const HOST_HAS: &str = "the host has";
 
 pub const RULE: Rule = Rule {
     id: ID,
@@ -67,7 +68,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                     .entry((&need.library, &need.name))
                     .or_insert_with(|| host_lacks(need, version))
             });
-            Some((lacking.max_by_key(|need| age(need))?, version, "the host has"))
+            Some((lacking.max_by_key(|need| age(need))?, version, HOST_HAS))
         });
         let lowest = by_limit.into_iter().chain(by_host).min_by_key(|(_, limit, _)| *limit);
         too_new.extend(lowest.map(|lowest| (object.path, lowest)));
@@ -80,9 +81,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 Some(release) => format!("needs glibc {release}, and {source} {limit}"),
                 None => format!("needs a glibc with {}, and {source} {limit}", need.name),
             };
+            let mut help = format!("build it against glibc {limit} or older");
+            if source == HOST_HAS && model.host.is_live() {
+                help += "; if it is for another machine, give that one's root as --sysroot DIR";
+            }
             Finding::new(ID.name(), Error, path, format!("{} {claim}", show(path)))
                 .detail(format!("it asks {} for {}", need.library, need.name))
-                .help(format!("build it against glibc {limit} or older"))
+                .help(help)
                 .caused_by(Cause::Own(claim))
         };
     too_new.into_iter().map(draft).chain(drafts).collect()

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::format::report::some_of;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
+use crate::model::spirv;
 use crate::model::tree::{Node, Tree};
 use crate::sys::order::Order;
 
@@ -19,7 +20,8 @@ pub const RULE: Rule = Rule {
               binaries, static archives, loose code objects and bundles, the kernel folders of the \
               math libraries, and kpack archives. `xnack` and `sramecc` must agree where both \
               sides state them. A generic target of the GPU's family passes, and so does \
-              `amdgcnspirv`, unless the tree's own HIP or comgr cannot use it. Code in an unknown \
+              `amdgcnspirv`, unless the tree's own HIP or comgr cannot use it. With \
+              `--gpu amdgcnspirv` they must, even in a tree with no GPU code. Code in an unknown \
               format is a warning that says \"not checked\".\n\n\
               Two faults need no `--gpu`: a code object version that the tree's ROCr refuses, and \
               a file whose kpack archives are all missing.",
@@ -38,6 +40,11 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let survey = model.gpu_code();
     let mut drafts = Vec::new();
     for gpu in gpus {
+        // No file's code matters until the runtime can take SPIR-V at all.
+        if let Some(obstacle) = gpu.is_spirv().then(|| spirv::runtime_obstacle(tree)).flatten() {
+            drafts.push(obstacle.finding(NAME).into());
+            continue;
+        }
         for holder in &survey.holders {
             let lacking = lack(tree, holder, gpu, survey);
             // One lost archive leaves several libraries without code, and is one fault.

@@ -216,7 +216,8 @@ static char *compile_log(u32 index, u64 program) {
 }
 
 static u64 compile(u32 index, PARAMETERS) {
-    record("compile", 0, wrapped[index].name, "");
+    char library[PATH_SIZE];
+    record("compile", 0, wrapped[index].name, file_at(real(&wrapped[index]), library));
     int status = call(index, ARGUMENTS);
     char *log = status && a && index == AT_hiprtcCompileProgram ? compile_log(index, a) : 0;
     record("return", status, wrapped[index].name, log ? log : "");
