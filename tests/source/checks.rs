@@ -21,7 +21,7 @@ const KNOWN_FAILURES: [&str; 11] = [
     "compile_frexp__gfx600",
 ];
 
-fn from_junit(text: &str) -> Verdicts {
+pub fn from_junit(text: &str) -> Verdicts {
     let document = roxmltree::Document::parse(text).unwrap();
     let cases = document.descendants().filter(|node| node.has_tag_name("testcase"));
     let verdict = |case: roxmltree::Node<'_, '_>| {

@@ -22,6 +22,13 @@ pub fn machine() -> MutexGuard<'static, Machine> {
     MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A minimal Debian sid with g++.
+pub fn sid_root() -> PathBuf {
+    let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("sid-root");
+    assert!(root.exists(), "{} is missing; scripts/test-source makes it", root.display());
+    root
+}
+
 impl Machine {
     fn set_up() -> Self {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("source");
@@ -62,8 +69,17 @@ impl Machine {
         self.run_with(&[], script)
     }
 
-    /// As `run`, with each (path under `/work`, place) mounted.
+    /// As `run`, with each (absolute path or path under `/work`, place) mounted.
     pub fn run_with(&self, mounts: &[(&str, &str)], script: &str) -> Cmd {
+        self.run_in(&self.folder.join("root"), mounts, script)
+    }
+
+    /// As `run`, with Debian sid around the same `/work`.
+    pub fn run_in_sid(&self, script: &str) -> Cmd {
+        self.run_in(&sid_root(), &[], script)
+    }
+
+    fn run_in(&self, root: &Path, mounts: &[(&str, &str)], script: &str) -> Cmd {
         let mut bwrap = Command::new("bwrap");
         let is_for_downloads =
             |name: &str| name.to_lowercase().ends_with("_proxy") || name.ends_with("_MIRROR");
@@ -72,7 +88,7 @@ impl Machine {
             .env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin")
             .env("HOME", "/root")
             .words("--die-with-parent --uid 0 --gid 0 --unshare-user --bind")
-            .arg(self.folder.join("root"))
+            .arg(root)
             .words("/ --dev /dev --proc /proc --tmpfs /tmp --chdir /work --bind")
             .arg(self.path(""))
             .words("/work --ro-bind")

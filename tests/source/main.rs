@@ -1,4 +1,5 @@
-//! Real ROCm from source: two whole builds of `source-6.4` in a fresh Debian root.
+//! Real ROCm from source: two whole builds of `source-6.4` in a fresh Debian root, and the
+//! stacks of `examples/`.
 //!
 //! `scripts/test-source` runs these. They keep their folder, `target/tmp/source`, so that one of
 //! them can be run again without the builds: `cargo test --test source NAME`.
@@ -8,8 +9,12 @@
 mod support;
 
 mod checks;
+mod examples;
 mod machine;
 mod rebuilds;
 mod reproducible;
+mod rocm7;
+mod spirv;
 mod tree;
 mod virtual_gpu;
+mod workflow;

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::examples::passes_steps;
 use crate::machine::{Machine, machine};
 use crate::support::Cmd;
 
@@ -29,10 +30,7 @@ fn the_build_has_no_errors_and_no_warnings() {
 #[test]
 fn smoke_passes_on_the_moved_tree() {
     let ran = on_moved_tree(&machine(), "stage smoke /srv/moved --virtual-gpu gfx90a").ok();
-    for step in ["load", "compile", "build", "translate", "launch", "origins"] {
-        let has_passed = |line: &str| line.split_whitespace().take(2).eq(["passed", step]);
-        assert!(ran.stdout.lines().any(has_passed), "{step}\n{ran}");
-    }
+    passes_steps(&ran, &["load", "compile", "build", "translate", "launch", "origins"]);
 }
 
 #[test]

@@ -61,12 +61,12 @@ Expected<std::string> spirvToBitcode(MemoryBufferRef Input) {
 } // namespace
 
 int main(int Count, char **Words) {
-  ExitOnError Check("amd-llvm-spirv: ");
+  ExitOnError Check("amd-llvm-spirv: error: ");
   Request Asked = Check(parse(ArrayRef(Words, Count).drop_front()));
-  Check.setBanner(("amd-llvm-spirv: " + Asked.Input + ": ").str());
-  auto Input = Check(errorOrToExpected(MemoryBuffer::getFile(Asked.Input)));
-  std::string Bytes = Check(Asked.IsReverse ? spirvToBitcode(*Input) : bitcodeToSpirv(*Input));
-  Check.setBanner("amd-llvm-spirv: ");
+  auto Input = MemoryBuffer::getFile(Asked.Input);
+  if (!Input)
+    Check(createFileError(Asked.Input, Input.getError()));
+  std::string Bytes = Check(Asked.IsReverse ? spirvToBitcode(**Input) : bitcodeToSpirv(**Input));
   // This renames a new file into place, for clang may name one file as both input and output.
   Check(writeToOutput(Asked.Output, [&](raw_ostream &Out) {
     Out << Bytes;

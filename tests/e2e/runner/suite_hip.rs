@@ -131,7 +131,7 @@ fn the_built_in_suites_follow_their_repositories() {
             .words(&format!("{suite} --source {suite} --format json"))
     };
     let refused = test("hip-tests").exits(1).says("never chooses SPIR-V");
-    assert_eq!(results(&refused), ["amdgcnspirv not-built"]);
+    assert_eq!(refused.listed("tests", &["name", "status"]), ["amdgcnspirv not-built"]);
     sandbox.sh("[ -z \"$(find stage-test -name CMakeCache.txt)\" ]");
     let name = "Unit_Launch ON --offload-arch=amdgcnspirv --offload-arch=gfx90a \
                 --rtlib=libgcc -unwindlib=libgcc";
