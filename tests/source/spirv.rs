@@ -88,11 +88,9 @@ fn a_module_of_a_later_spirv_is_the_translators_failure() {
 }
 
 #[test]
-fn the_clang_of_source_6_4_finds_its_translator() {
-    let machine = with_spirv();
-    let flags = "--offload-arch=amdgcnspirv -c examples/spirv/programs/saxpy.hip -o /tmp/saxpy.o";
-    let compile = format!("stage run first -- clang++ {flags}; grep -ac amdgcnspirv /tmp/saxpy.o");
-    machine.run(&compile).ok();
+fn the_clang_of_source_6_4_says_why_it_cannot_compile_for_spirv() {
+    let compile = format!("stage run first -- {}", compile("first", "saxpy", "/tmp/saxpy"));
+    with_spirv().run(&compile).exits(1).says("cannot do amdgcnspirv").says("examples/spirv");
 }
 
 #[test]

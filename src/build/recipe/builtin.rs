@@ -26,7 +26,7 @@ const STACKS: &[(&str, Files)] = &[
     stack!("source-6.4": "stack" "llvm" "spirv-translator" "device-libs" "comgr" "rocr-runtime"
         "clr" "hipcc";
         "clr-without-hipcc" "comgr-llvm-20" "comgr-pch-paths" "comgr-test-inputs"
-        "hip-build-files" "llvm-lit" "rocr-shaders-once"),
+        "hip-build-files" "llvm-lit" "rocr-shaders-once" "translator-refusal"),
     stack!("source": "stack" "llvm" "spirv-translator" "comgr" "rocm-cmake" "rocr-runtime" "clr"
         "hipcc";
         "translator-llvm-version"),
