@@ -62,12 +62,16 @@ fn a_breaking_change_fails_and_leaves_a_tree_that_only_a_stale_cache_lets_pass()
     ran.exits(1).says("failed: address-spaces").says("job build: failed").never_says("job test");
 
     // As on a persistent runner: one path, one cache, and a new tree in each job.
-    let jobs = "export XDG_CACHE_HOME=/tmp/cache
-        run() { stage run job --virtual-gpu gfx942 -- \"$@\" ./saxpy 2>/dev/null | cut -d, -f1 || true; }
-        stale() { run env -u AMD_COMGR_CACHE_DIR; }
-        rm -rf job; cp -al spirv job; stale; run
-        rm -r job; mkdir job; tar -C job -xf ci/github/artifacts/rocm/tree.tar.gz; stale; run";
-    let ran = machine.run(jobs).ok();
-    let launched = ran.stdout.lines().map(|line| line == "launch: hipSuccess");
-    assert_eq!(Vec::from_iter(launched), [true, true, true, false], "{ran}");
+    let run = |environment: &str| {
+        let run = "XDG_CACHE_HOME=/work/ci/cache stage run job --virtual-gpu gfx942";
+        machine.run(&format!("{run} -- env {environment} ./saxpy")).run()
+    };
+    let (runners_cache, trees_cache, launched) =
+        ("-u AMD_COMGR_CACHE_DIR", "", "launch: hipSuccess");
+    machine.run("rm -rf job ci/cache; cp -al spirv job").ok();
+    run(runners_cache).says(launched);
+    run(trees_cache).says(launched);
+    machine.run("rm -r job; mkdir job; tar -C job -xf ci/github/artifacts/rocm/tree.tar.gz").ok();
+    run(runners_cache).says(launched);
+    run(trees_cache).never_says(launched).says("no kernel reached the queue");
 }
