@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::examples::with_spirv;
+use crate::examples::{FOR_SPIRV, with_spirv};
 use crate::machine::Machine;
 use crate::support::{Cmd, REPOSITORY};
 
@@ -73,5 +73,7 @@ fn a_breaking_change_fails_and_leaves_a_tree_that_only_a_stale_cache_lets_pass()
     run(trees_cache).says(launched);
     machine.run("rm -r job; mkdir job; tar -C job -xf ci/github/artifacts/rocm/tree.tar.gz").ok();
     run(runners_cache).says(launched);
-    run(trees_cache).never_says(launched).says("no kernel reached the queue");
+    run(trees_cache).never_says(launched).says("the process ended in the launch");
+    let test = format!("stage test job examples/spirv/programs/saxpy.hip {FOR_SPIRV} -o /tmp/out");
+    machine.run(&test).exits(1).says("the runtime refused to launch a kernel");
 }

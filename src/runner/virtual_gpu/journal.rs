@@ -40,6 +40,8 @@ pub struct Process {
     pub split_holders: BTreeSet<PathBuf>,
     /// The files with a kernel whose launch was refused, and HIP's error.
     pub refused_launches: BTreeMap<PathBuf, String>,
+    /// The file of each kernel whose first launch never returned, by the kernel's address.
+    pub unfinished_launches: BTreeMap<u64, PathBuf>,
 }
 
 impl Process {
@@ -168,6 +170,10 @@ impl Journal {
             (b"launch", _) if FACTS.refusals.contains(&text(second)) => {
                 process.refused_launches.extend(path(first).map(|file| (file, text(second))));
             }
+            (b"launching", _) => {
+                process.unfinished_launches.extend(path(first).map(|file| (number, file)));
+            }
+            (b"launched", _) => _ = process.unfinished_launches.remove(&number),
             (b"kernel", _) if !first.starts_with(FACTS.runtime_kernels.as_bytes()) => {
                 self.kernels.insert(text(first));
             }

@@ -147,15 +147,7 @@ impl Session<'_> {
 
         // One refused fat binary can make the launches of every other one fail.
         if findings.is_empty() && !devices.is_empty() {
-            for (file, error) in each().flat_map(|process| &process.refused_launches) {
-                let headline = format!("the runtime refused to launch a kernel of {}", show(file));
-                let finding = Finding::new(GPU_CODE.name, Severity::Error, file, headline);
-                findings.push(
-                    finding
-                        .detail(format!("HIP returned {error}"))
-                        .help("AMD_LOG_LEVEL=3 makes HIP say why"),
-                );
-            }
+            findings.extend(each().flat_map(failed_launches));
         }
         for (file, why) in unchecked {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
@@ -192,6 +184,19 @@ impl Rehearsal {
         }
         None
     }
+}
+
+fn failed_launches(process: &Process) -> impl Iterator<Item = Finding> {
+    let refused = (process.refused_launches.iter())
+        .map(|(file, error)| (file, format!("HIP returned {error}")));
+    let ended = "the process ended in the launch, as it does if the loaded code lacks the kernel";
+    let unfinished = process.unfinished_launches.values().map(|file| (file, ended.to_owned()));
+    refused.chain(unfinished).map(|(file, how)| {
+        let headline = format!("the runtime refused to launch a kernel of {}", show(file));
+        Finding::new(GPU_CODE.name, Severity::Error, file, headline)
+            .detail(how)
+            .help("AMD_LOG_LEVEL=3 makes HIP say why")
+    })
 }
 
 /// rocBLAS tries `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` until one loads.

@@ -128,10 +128,14 @@ static u64 wrap___hipRegisterFatBinary(PARAMETERS) {
 }
 
 static u64 launch(u32 index, PARAMETERS) {
-    static u64 last_failed;
+    static u64 last_failed, seen[1 << 12];
+    char file[PATH_SIZE];
+    /* HIP aborts in a kernel's first launch if the code that it loaded lacks that kernel. */
+    int is_first = __atomic_exchange_n(&seen[a / 8 % COUNT(seen)], a, __ATOMIC_RELAXED) != a;
+    if (is_first) record("launching", a, file_at((void *)a, file), "");
     int status = call(index, ARGUMENTS);
+    if (is_first) record("launched", a, "", "");
     if (status && a != last_failed) {
-        char file[PATH_SIZE];
         last_failed = a;
         record("launch", status, file_at((void *)a, file), error_name(index, status));
     }
