@@ -52,5 +52,6 @@ fn a_program_with_only_spirv_is_refused_by_a_comgr_without_it() {
     );
     ran.exits(1)
         .says("it has only SPIR-V for this GPU, and comgr cannot compile that")
+        .says("was built without SPIR-V")
         .says("1 error");
 }
