@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::NOT_EXECUTED;
 use super::driver::{Attachment, Driver};
 use super::fat_binaries::loadable_units;
-use super::hip::{Answer, Hip};
+use super::hip::{Answer, Attempt, Hip};
 use super::journal::{Call, Journal, Process, Purpose, Request};
 use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
@@ -147,15 +147,7 @@ impl Session<'_> {
 
         // One refused fat binary can make the launches of every other one fail.
         if findings.is_empty() && !devices.is_empty() {
-            for (file, error) in each().flat_map(|process| &process.refused_launches) {
-                let headline = format!("the runtime refused to launch a kernel of {}", show(file));
-                let finding = Finding::new(GPU_CODE.name, Severity::Error, file, headline);
-                findings.push(
-                    finding
-                        .detail(format!("HIP returned {error}"))
-                        .help("AMD_LOG_LEVEL=3 makes HIP say why"),
-                );
-            }
+            findings.extend(each().flat_map(failed_launches));
         }
         for (file, why) in unchecked {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
@@ -194,6 +186,19 @@ impl Rehearsal {
     }
 }
 
+fn failed_launches(process: &Process) -> impl Iterator<Item = Finding> {
+    let refused = (process.refused_launches.iter())
+        .map(|(file, error)| (file, format!("HIP returned {error}")));
+    let ended = "the process ended in the launch, as it does if the loaded code lacks the kernel";
+    let unfinished = process.unfinished_launches.values().map(|file| (file, ended.to_owned()));
+    refused.chain(unfinished).map(|(file, how)| {
+        let headline = format!("the runtime refused to launch a kernel of {}", show(file));
+        Finding::new(GPU_CODE.name, Severity::Error, file, headline)
+            .detail(how)
+            .help("AMD_LOG_LEVEL=3 makes HIP say why")
+    })
+}
+
 /// rocBLAS tries `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` until one loads.
 fn is_retried(failed: &Call, loads: &[&Call]) -> bool {
     let plain_name = |call: &Call| {
@@ -216,7 +221,8 @@ fn refused_module(
     let entries = loadable_units(image).ok()?.into_iter().next()?.entries;
     // The journal does not say which device was current: take one that the code does not fit.
     let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
-    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, call, None);
+    let attempt = Attempt { call: call.clone(), crash: None, output: String::new() };
+    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, &attempt);
     Some(match &call.file {
         Some(file) => refusal.finding(file, &show(file)),
         None => refusal.finding(program, &format!("a module that {} loads", show(program))),

@@ -128,10 +128,14 @@ static u64 wrap___hipRegisterFatBinary(PARAMETERS) {
 }
 
 static u64 launch(u32 index, PARAMETERS) {
-    static u64 last_failed;
+    static u64 last_failed, seen[1 << 12];
+    char file[PATH_SIZE];
+    /* HIP aborts in a kernel's first launch if the code that it loaded lacks that kernel. */
+    int is_first = __atomic_exchange_n(&seen[a / 8 % COUNT(seen)], a, __ATOMIC_RELAXED) != a;
+    if (is_first) record("launching", a, file_at((void *)a, file), "");
     int status = call(index, ARGUMENTS);
+    if (is_first) record("launched", a, "", "");
     if (status && a != last_failed) {
-        char file[PATH_SIZE];
         last_failed = a;
         record("launch", status, file_at((void *)a, file), error_name(index, status));
     }
@@ -216,7 +220,8 @@ static char *compile_log(u32 index, u64 program) {
 }
 
 static u64 compile(u32 index, PARAMETERS) {
-    record("compile", 0, wrapped[index].name, "");
+    char library[PATH_SIZE];
+    record("compile", 0, wrapped[index].name, file_at(real(&wrapped[index]), library));
     int status = call(index, ARGUMENTS);
     char *log = status && a && index == AT_hiprtcCompileProgram ? compile_log(index, a) : 0;
     record("return", status, wrapped[index].name, log ? log : "");
