@@ -81,7 +81,7 @@ pub fn obstacle(tree: &Tree) -> Option<Obstacle> {
 /// A HIP that never chooses SPIR-V, or else a comgr that cannot compile it.
 pub fn runtime_obstacle(tree: &Tree) -> Option<Obstacle> {
     let code = Entry { target: GpuTarget::SPIRV.into(), ..Entry::default() };
-    let refusal = Runtime::of(tree).refusals(&code).into_iter().next()?;
+    let refusal = Runtime::of(tree).refusals(&code, GpuTarget::SPIRV).into_iter().next()?;
     let (fault, help) = (refusal.fault.into(), refusal.help.into());
     Some(Obstacle { file: refusal.library.into(), fault, help })
 }

@@ -77,9 +77,16 @@ fn preprocessing(words: &[OsString]) -> Option<Vec<&OsString>> {
 
 /// Whether inline assembly has the assembler read a file.
 fn names_a_file(text: &[u8]) -> bool {
-    let is_directive = |at: usize| matches!(text.get(at + 8), Some(b' ' | b'\t' | b'\\' | b'"'));
-    memmem::find(text, b".incbin").is_some()
-        || memmem::find_iter(text, b".include").any(is_directive)
+    let mut text = text.to_ascii_lowercase();
+    let includes = |text: &[u8], ends: &[u8]| {
+        let is_directive = |at: usize| text.get(at + 8).is_some_and(|next| ends.contains(next));
+        memmem::find_iter(text, b".include").any(is_directive)
+    };
+    includes(&text, b" \t\"") || {
+        // A macro may put the directive together from several strings.
+        text.retain(|byte| *byte > b'"');
+        includes(&text, b"\\") || memmem::find(&text, b"incbin").is_some()
+    }
 }
 
 /// The hash of what the compile depends on besides its words. `None` if that is not known.
@@ -139,7 +146,8 @@ mod tests {
     #[test]
     fn an_assembler_directive_is_told_from_a_field() {
         assert!(names_a_file(br#"asm(".include \"a.s\"");"#));
-        assert!(names_a_file(br#"asm(".incbin" " \"a\"");"#));
+        assert!(names_a_file(br#"asm(".INC" "BIN \"a\"");"#));
+        assert!(names_a_file(br#"asm("." "include" "\"a\"");"#));
         assert!(!names_a_file(b"options.includes(x); options.include_dirs"));
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::compile::{PLAN_VARIABLE, Plan, STAGE_VARIABLE};
 use super::step::Runner;
-use crate::build::reads::Question;
+use crate::build::reads::{Question, interpreter};
 use crate::format::digest::Digest;
 use crate::format::json;
 use crate::sys::paths::show;
@@ -44,8 +44,11 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// `None` if it cannot compile a line by itself.
+    /// `None` if it cannot compile a line by itself, or is a script, which may treat each file its own way.
     fn files_of(&mut self, compiler: &str, ending: &str) -> Result<Option<Digest>> {
+        if interpreter(compiler.as_ref()).is_some() {
+            return Ok(None);
+        }
         let build = self.build;
         let source = build.commands.workspace.temporary().join("probe").with_extension(ending);
         files::write(&source, b"int probe;\n", 0o644)?;

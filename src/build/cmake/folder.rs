@@ -17,7 +17,7 @@ const HISTORY: &str = "folder.json";
 #[derive(Serialize, Deserialize)]
 pub(super) struct History {
     pub version: Format<1>,
-    /// Of how it was configured.
+    /// Of how it was configured, and of the cache that came of it, which a shell may have edited.
     pub setup: Digest,
     /// The key of the one build that has run in it, to its end.
     pub only_build: Option<Digest>,
@@ -44,12 +44,15 @@ impl Build<'_> {
         let lent_at = last.as_ref().filter(|last| last.is_lent).and(mirror::changed_at(&file));
         match last {
             Some(_) => files::remove(&file)?,
-            None => self.store.discard(&workspace.root)?,
+            // In a store that users share, only its owner can empty a folder that has been moved away.
+            None => (self.store.discard(&workspace.root))
+                .or_else(|error| if workspace.root.exists() { Err(error) } else { Ok(()) })?,
         }
         for folder in [workspace.temporary(), workspace.home()] {
             files::remove(&folder)?;
-            fs_err::create_dir_all(&folder)?;
+            files::make_folder(&folder)?;
         }
+        files::make_folder(&workspace.build())?;
         store::touch(&workspace.root);
         self.copy_inputs(lent_at)?;
         self.toolchain.search_path.make_stand_ins(&workspace.stand_ins())?;
@@ -70,7 +73,8 @@ impl Build<'_> {
         configure.variables.get_or_insert_default().remove(OsStr::new("PATH"));
         let sources: Vec<&str> = self.sources.iter().map(|(name, _)| name.as_str()).collect();
         let confinement = (self.isolation.is_some(), self.unwatched.is_some());
-        let tools = (self.toolchain_digest, confinement);
+        let cache = Digest::of_file(&self.commands.workspace.build().join("CMakeCache.txt")).ok();
+        let tools = (self.toolchain_digest, confinement, cache);
         Digest::of_value(&(configure.script(), &cmake.expect, &cmake.reject, sources, tools))
     }
 

@@ -55,7 +55,7 @@ impl Mirror<'_> {
         let wanted = by_path(self.entries.iter().map(|(_, entry)| *entry));
         let is_touched = |disk: &Path| lent_at.is_some() && changed_at(disk) >= lent_at;
 
-        fs_err::create_dir_all(&self.folder)?;
+        files::make_folder(&self.folder)?;
         for (path, kind) in walk::walk_all(&self.folder)? {
             let disk = self.folder.join(&path);
             let is_wrong = match (was.get(&*path), wanted.get(&*path)) {
@@ -69,7 +69,7 @@ impl Mirror<'_> {
             }
         }
         for (_, entry) in self.entries.iter().filter(|(_, one)| one.content == Content::Folder) {
-            fs_err::create_dir_all(self.folder.join(&entry.path))?;
+            files::make_folder(&self.folder.join(&entry.path))?;
         }
         parallel::try_compute(&self.entries, |(root, entry)| {
             process::check_interrupt()?;

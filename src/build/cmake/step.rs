@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::fs::Mode;
+use rustix::process::umask;
+
 use super::build::Build;
 use super::driver;
 use super::folder::History;
@@ -112,6 +115,10 @@ impl<'a> Runner<'a> {
         // The lock is the child's input, so a step that outlives `stage` keeps the folder locked.
         command.envs(&self.hidden).stdin(self.lock.handle()?);
         command.stdout(output.try_clone()?).stderr(output);
+        // A project may pack files with their modes, so the caller's umask would be an input.
+        let set_umask = || Ok(_ = umask(Mode::from_raw_mode(0o022)));
+        // SAFETY: between fork and exec this makes one system call, and allocates nothing.
+        unsafe { command.pre_exec(set_umask) };
         let wait = |group: Group| {
             group.watch(GRACE, || {
                 if let Some((done, total)) = ninja_count(&log) {

@@ -11,7 +11,7 @@ use crate::build::recipe::{Kind, Project, Recipe};
 use crate::build::source::{self, Pinned, SourceFiles};
 use crate::build::store::{Facet, Folder, Inputs, Installed, Provenance, Reason};
 use crate::format::digest::Digest;
-use crate::format::listing::{self, Origin, OriginKind};
+use crate::format::listing::{self, Origin};
 use crate::format::report::some_of;
 use crate::format::setting::Name;
 use crate::model::manifest::INSTALL_PREFIX;
@@ -168,13 +168,7 @@ impl Surroundings for Component<'_> {
         let context = self.context;
         question.answer(&context.hashes, context.toolchain(), |question| {
             let is_read = self.sources.iter().any(|(name, _)| **name == question.source);
-            match is_read.then(|| context.checkout(&question.source)) {
-                // A locked commit stands for its history, which a cache hit should not have to fetch.
-                Some(Ok(checkout)) if checkout.kind == OriginKind::Git => checkout.commit.clone(),
-                Some(_) => context.describe(question).ok().flatten(),
-                None => None,
-            }
-            .unwrap_or_default()
+            is_read.then(|| context.describe(question).ok()?).flatten().unwrap_or_default()
         })
     }
 

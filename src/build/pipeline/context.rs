@@ -151,7 +151,11 @@ impl<'a> Context<'a> {
 
     /// What `git describe` prints in the checkout. `None` if it fails there.
     pub fn describe(&self, question: &Describe) -> Result<Option<String>> {
-        self.checkouts.describe(&self.fetcher(), question)
+        self.checkouts.describe(
+            &self.fetcher(),
+            question,
+            self.request.update || self.request.clean,
+        )
     }
 
     /// The files that a component's project reads, from each of its sources.

@@ -24,4 +24,4 @@ mod recorder;
 pub use hashes::Hashes;
 pub use places::Places;
 pub use question::{Describe, Question, Reads};
-pub use recorder::Recorder;
+pub use recorder::{Recorder, interpreter};

@@ -16,7 +16,7 @@ use crate::model::toolchain::Toolchain;
 use crate::sys::paths::{self, show};
 use crate::sys::{Result, files, parallel};
 
-const ABSENT: &str = "-";
+pub(super) const ABSENT: &str = "-";
 pub(super) const UNSTEADY: &str = "changed during the build";
 /// Python makes these as it runs, so they differ between two machines of one image.
 pub(super) const PYTHON_CACHE: &str = "__pycache__";
@@ -118,9 +118,10 @@ fn contents(path: &Path, found: &Metadata, hashes: &Hashes) -> Result<String> {
     }
     let mut names = Vec::new();
     for entry in path.read_dir()? {
-        names.push(entry?.file_name().into_encoded_bytes());
+        let (entry, kind) = entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)))?;
+        let kind = [kind.is_dir(), kind.is_symlink()].map(u8::from);
+        names.extend((entry != PYTHON_CACHE).then(|| [entry.as_encoded_bytes(), &kind].concat()));
     }
-    names.retain(|name| name != PYTHON_CACHE.as_bytes());
     names.sort_unstable();
     Ok(format!(" {}", Digest::of(names.join(&0))))
 }

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::places::{self, Places};
-use super::question::{Question, Reads, UNSTEADY};
+use super::question::{ABSENT, Question, Reads, UNSTEADY};
 use crate::format::report::plural;
 use crate::sys::paths::{self, show};
 use crate::sys::watch::{Access, Call, Observer};
-use crate::sys::{Error, files};
+use crate::sys::{Error, files, parallel};
 
 /// Their caches, settings and keys are no input of a build.
 const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "ssh"];
@@ -31,7 +31,7 @@ pub struct Recorder<'a> {
     answers: BTreeMap<Question, String>,
     /// The spellings that have been looked at, and those that have been read.
     seen: [HashSet<OsString>; 2],
-    /// A file of the host that the build writes is no input.
+    /// What the build has written of the host. That is recorded as the build leaves it.
     written: HashSet<PathBuf>,
     /// Each file of the host's ROCm that was read, and by whom.
     leaks: BTreeMap<PathBuf, String>,
@@ -57,25 +57,17 @@ impl<'a> Recorder<'a> {
         self.gap = gap;
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (&Question, &String)> {
-        self.answers.iter().filter(|(question, _)| match question {
-            Question::Look(path) | Question::Read(path) => !self.written.contains(path),
-            _ => true,
-        })
-    }
-
     /// If an answer has changed meanwhile, the build may have seen either, so the record fits no host.
     pub fn finish(&self) -> Reads {
         let is_implied = |question: &Question| matches!(question, Question::Look(path) if self.answers.contains_key(&Question::Read(path.clone())));
-        let kept = self.inputs().filter(|(question, _)| !is_implied(question));
-        let mut reads = Reads(kept.map(|(one, answer)| (one.clone(), answer.clone())).collect());
-        let unsteady: Vec<Question> =
-            reads.changed(&self.ask).into_iter().map(|(question, _)| question.clone()).collect();
-        for (_, answer) in reads.0.iter_mut().filter(|(one, _)| unsteady.binary_search(one).is_ok())
-        {
-            *answer = UNSTEADY.into();
-        }
-        reads
+        let kept: Vec<_> =
+            self.answers.iter().filter(|(question, _)| !is_implied(question)).collect();
+        let (ask, written) = (&self.ask, &self.written);
+        Reads(parallel::compute(&kept, |(question, first)| {
+            let is_own = matches!(question, Question::Look(path) | Question::Read(path) if written.contains(path));
+            let last = ask(question);
+            ((*question).clone(), if is_own || last == **first { last } else { UNSTEADY.into() })
+        }))
     }
 
     /// The error, if the build has read a file of the host's ROCm.
@@ -158,13 +150,16 @@ impl<'a> Recorder<'a> {
             return true;
         }
         let real = files::real_path(&path).unwrap_or_else(|_| path.clone());
-        self.written.insert(path);
+        // What it had read there before is an input like any other.
+        if self.answers.get(&Question::Read(path.clone())).is_none_or(|answer| answer == ABSENT) {
+            self.written.insert(path);
+        }
         !real.starts_with(&self.places.store) || real.starts_with(self.places.workspace)
     }
 }
 
 /// The program of a script's `#!` line, which the kernel opens with no call of the build's.
-fn interpreter(script: &Path) -> Option<PathBuf> {
+pub fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     files::open(script).ok()?.0.take(FIRST_LINE_LIMIT).read_to_end(&mut start).ok()?;
     let name =

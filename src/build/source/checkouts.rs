@@ -90,11 +90,18 @@ impl<'a> Checkouts<'a> {
     }
 
     /// What `git describe` prints in a source. `None` if it fails there, as in an archive.
-    pub fn describe(&self, fetcher: &Fetcher<'_>, question: &Describe) -> Result<Option<String>> {
+    pub fn describe(
+        &self,
+        fetcher: &Fetcher<'_>,
+        question: &Describe,
+        renew_tags: bool,
+    ) -> Result<Option<String>> {
         let checkout = self.get(fetcher, &question.source).map_err(Error::clone)?;
         match (&self.stack.sources[&question.source], &checkout.commit) {
-            (Location::Git { url, .. }, Some(commit)) => {
-                git::describe(fetcher, url, commit, &question.words)
+            (Location::Git { url, rev, .. }, Some(commit)) => {
+                let (url, commit) =
+                    git::holder_of(fetcher, url, commit, &checkout.root, &question.folder)?;
+                git::describe(fetcher, &url, [rev, &commit], &question.words, renew_tags)
             }
             (Location::Folder(_), _) => {
                 // The build may have made the folder that it asks in.

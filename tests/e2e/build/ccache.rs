@@ -71,16 +71,35 @@ fn a_result_of_cached_objects_still_records_the_hosts_headers() {
 
 #[test]
 fn a_changed_part_of_the_compiler_is_seen() {
-    let s = with_program("", "", "int main(void) { return 3; }");
-    s.write("own-cc", format!("#!/bin/sh\nexec cc -B{} \"$@\"", s.path("parts/").display()));
+    let s = with_program(
+        "cmake.env.COMPILER_PATH = '@BUILD@/../../../../../parts'",
+        "",
+        "int main(void) { return 3; }",
+    );
     for code in [4, 5] {
         // Neither the driver nor the preprocessor's output changes.
         let edit =
             format!("for last; do :; done; test ! -f $last || sed -i 's/$3,/${code},/' $last");
         s.write("parts/as", format!("#!/bin/sh\n{edit}\nexec /usr/bin/as \"$@\""));
-        s.sh("chmod +x own-cc parts/as; CC=$PWD/own-cc stage build stack");
-        s.script("staging/bin/a").exits(code);
+        s.sh("chmod +x parts/as");
+        builds_exiting(&s, "", code);
+        builds_exiting(s.write("src/a/README", code.to_string()), "", code);
     }
+    assert_eq!(hits(&s), 2);
+}
+
+#[test]
+fn a_script_that_treats_one_file_its_own_way_is_not_cached() {
+    let s = with_program("", "", "int main(void) { return 0; }");
+    let script = format!(
+        "#!/bin/sh\ncase $* in *a/a.c*) own=$(cat {});; esac\nexec cc \"$@\" $own",
+        s.path("flags").display()
+    );
+    s.write("own-cc", script).sh("chmod +x own-cc");
+    for (flag, tree) in [("-O2", "first"), ("-O0", "second")] {
+        s.write("flags", flag).build("--prefix").arg(tree).env("CC", s.path("own-cc")).ok();
+    }
+    s.script("cmp first/bin/a second/bin/a").exits(1);
 }
 
 #[test]

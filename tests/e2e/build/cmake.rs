@@ -165,6 +165,12 @@ fn git_describe_says_what_it_says_in_the_checkout() {
     s.stage("shell stack a -- git describe --tags --abbrev=0").ok().says("v1\n");
     s.write("stack/a.toml", "source = { git = '../src/a', rev = 'main' }").build("").ok();
     assert_eq!(s.read("staging/share/version"), of_folder);
+    s.sh("git -C src/a tag v2");
+    s.build("--update").ok();
+    assert_eq!(s.read("staging/share/version"), "v2\n");
+    s.stage("shell stack a -- git -c core.abbrev=12 describe --tags --long")
+        .ok()
+        .says(&s.sh("git -C src/a rev-parse HEAD").stdout[..12]);
     s.build("--rev a=main~1").ok();
     assert_eq!(s.read("staging/share/version"), "v1\n");
 

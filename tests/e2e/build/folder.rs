@@ -37,6 +37,13 @@ fn no_job_sees_what_an_earlier_build_left() {
 }
 
 #[test]
+fn the_callers_umask_does_not_reach_a_build() {
+    let s = with_job("", "touch new; echo $(stat -c %a new $1 .) > made/out");
+    s.sh("umask 077; stage build stack");
+    assert_eq!(s.read("staging/share/out"), "644 755 755\n");
+}
+
+#[test]
 fn a_rebuild_after_an_edit_is_shared_like_a_first_build() {
     let s = with_job("in", "cp $1/in made/out");
     gives(&s, "--remote-cache shared", "1");

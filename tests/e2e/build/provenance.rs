@@ -37,6 +37,7 @@ fn a_checkout_is_named_by_its_commit_and_is_dirty_if_the_build_saw_other_files()
         ("rm ignored.inc; echo edit > word", true),
         ("git checkout word", false),
         ("touch new", true),
+        ("rm new; git update-index --assume-unchanged word; echo hidden > word", true),
     ] {
         s.sh(&format!("cd src/a; {change}"));
         s.build("").ok();

@@ -57,4 +57,6 @@ fn incremental_takes_up_the_shells_work_and_undoes_its_edits_to_the_copies() {
     s.build("--incremental").ok().never_says("configuring");
     assert_eq!(s.read("staging/share/out"), "rightright");
     s.stage("shell stack a -- sh -ec").arg("test -e own -a ! -e ../source/a/new").ok();
+    s.stage("shell stack a -- cmake -DWORD=other .").ok();
+    s.write("src/a/README", "").build("--incremental").ok().says("a: configuring");
 }

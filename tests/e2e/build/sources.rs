@@ -201,3 +201,16 @@ fn a_prompt_of_ssh_fails_and_does_not_stall() {
     let ssh = format!("sh {}", s.path("ssh").display());
     build.env("GIT_SSH_COMMAND", ssh).exits(2).says("cannot ask for the passphrase");
 }
+
+#[test]
+fn git_describe_in_a_submodule_gives_the_submodules_tag() {
+    let s = Sandbox::new();
+    s.write("sub/file", "");
+    repository(&s, "sub", &[]);
+    s.project("a", "", "execute_process(COMMAND git -C ${CMAKE_SOURCE_DIR}/sub describe --tags OUTPUT_FILE ${CMAKE_BINARY_DIR}/tag)
+        install(FILES ${CMAKE_BINARY_DIR}/tag DESTINATION share)");
+    repository(&s, "src/a", &["../../sub sub"]);
+    s.sh("git -C sub tag inner; git -C src/a tag outer");
+    s.write("stack/a.toml", "source = { git = '../src/a', rev = 'outer' }").build("").ok();
+    assert_eq!(s.read("staging/share/tag"), "inner\n");
+}

@@ -78,7 +78,10 @@ fn what_was_absent_listed_or_found_on_path_is_checked_on_a_hit() {
     for (script, change, now) in [
         ("cat $H/optional || true", "echo 2 > host/optional", "2"),
         ("test -e $H/flag && echo set || true", "touch host/flag", "set"),
-        ("ls $H/list", "touch host/list/new", "new"),
+        ("ls $H/list", "mv host/list/a host/list/new", "new"),
+        ("touch $H/made; cat $H/made", "echo 2 > host/made", "2"),
+        ("mkdir -p $H/made; ls $H/made", "touch host/made/new", "new"),
+        ("ls -p $H/list", "rm host/list/a; mkdir host/list/a", "a/"),
         ("readlink $H/link", "ln -sfn other host/link", "other"),
         ("tool", "printf '#!/bin/sh\\necho 2' > first/tool; chmod +x first/tool", "2"),
         ("tool", "cp -r second third; sed -i s/1/3/ third/tool; PATH=$PWD/third:$PATH", "3"),
@@ -91,7 +94,7 @@ fn what_was_absent_listed_or_found_on_path_is_checked_on_a_hit() {
             .link("host/link", "one");
         let build = "bwrap --dev-bind / / --bind class /sys/class stage build stack";
         let ran = s.sh(&format!(
-            "mkdir first host/list; chmod +x second/tool; PATH=$PWD/first:$PWD/second:$PATH
+            "mkdir first host/list; touch host/list/a; chmod +x second/tool; PATH=$PWD/first:$PWD/second:$PATH
             {build}; PATH=$PATH:/unrelated {build}; {change}; {build}"
         ));
         assert_eq!(ran.stderr.matches("a: cached").count(), 1, "{script}\n{ran}");

@@ -66,8 +66,22 @@ pub fn is_dirty(store: &Store, index: &Index, parts: &[PathBuf], commit: &str) -
         let untracked: foldhash::HashSet<&Path> = listed.split('\0').map(Path::new).collect();
         Ok(index.files.iter().any(|entry| untracked.contains(&*entry.path)))
     };
+    // `status` takes a file that is marked assume-unchanged or skip-worktree on trust.
+    let hides_edit = || -> Result<bool> {
+        let listed = about_parts(&["ls-files", "-z", "-v", "--stage"])?;
+        let marked = listed.split('\0').filter(|line| !line.starts_with('H')).filter_map(|line| {
+            let (about, path) = line.split_once('\t')?;
+            let is_file =
+                index.root.join(path).symlink_metadata().is_ok_and(|found| found.is_file());
+            Some((about.split(' ').nth(2)?, path)).filter(|_| is_file)
+        });
+        let differs = |(hash, path)| {
+            !ask(&index.root, &["hash-object", "--", path]).is_ok_and(|now| now.trim() == hash)
+        };
+        Ok(marked.into_iter().any(differs))
+    };
     let changes = about_parts(&["status", "--porcelain", "--untracked-files=no"])?;
-    let is_dirty = !changes.is_empty() || sees_untracked()?;
+    let is_dirty = !changes.is_empty() || sees_untracked()? || hides_edit()?;
     _ = files::replace(&memo, is_dirty.to_string().as_bytes(), 0o644);
     Ok(is_dirty)
 }

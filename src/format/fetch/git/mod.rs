@@ -40,6 +40,30 @@ pub fn checkout(
     Ok(Checkout { root, kind: OriginKind::Git, address, commit: Some(commit), archive: None })
 }
 
+/// The address and commit of the repository that has `folder` of the checkout `root`: its own, or a submodule's.
+pub fn holder_of(
+    fetcher: &Fetcher<'_>,
+    url: &str,
+    commit: &str,
+    root: &Path,
+    folder: &Path,
+) -> Result<(String, String)> {
+    for submodule in submodules::listed_in(root, &[])? {
+        if let Ok(rest) = folder.strip_prefix(&submodule.path)
+            && let Some(pinned) = repository::gitlink(fetcher, url, commit, &submodule.path)?
+        {
+            return holder_of(
+                fetcher,
+                &submodule.address(url),
+                &pinned,
+                &root.join(&submodule.path),
+                rest,
+            );
+        }
+    }
+    Ok((url.into(), commit.into()))
+}
+
 /// Writes a commit's files into `folder`, and those of its submodules at the commits that it names.
 fn export(
     fetcher: &Fetcher<'_>,

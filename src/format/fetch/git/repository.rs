@@ -76,8 +76,18 @@ impl<'a> Git<'a> {
         self.create(hash)?;
         // The address may hold a secret, so it is not written into the repository.
         let origin = format!("remote.origin.url={}", self.url);
-        let fetch =
-            ["-c", &origin, "fetch", "-q", "--tags", "--force", "--filter=tree:0", "origin"];
+        let fetch = [
+            "-c",
+            &origin,
+            "fetch",
+            "-q",
+            "--tags",
+            "--force",
+            "--prune",
+            "--prune-tags",
+            "--filter=tree:0",
+            "origin",
+        ];
         self.run(&[&fetch, &["refs/heads/*:refs/heads/*"][..], more].concat()).map(drop)
     }
 }
@@ -124,23 +134,29 @@ fn resolve(git: &Git<'_>, written: &str) -> Result<Commit> {
 }
 
 /// What `git describe` prints in a clone of `commit`. `None` if it fails there.
+///
+/// The tags are those of the time when `rev` first meant that commit, unless `renew_tags`.
 pub fn describe(
     fetcher: &Fetcher<'_>,
     url: &str,
-    commit: &str,
+    [rev, commit]: [&str; 2],
     words: &[String],
+    renew_tags: bool,
 ) -> Result<Option<String>> {
     let git =
         Git { url, repository: Git::kept(fetcher, url).repository.with_extension("history.git") };
     let _lock = fetcher.store.lock(paths::name(&git.repository), || ())?;
-    let own = format!("refs/stage/{commit}");
-    if git.run(&["show-ref", "--verify", &own]).is_err() {
-        let fetched = fetcher
-            .permit(url)
-            .and_then(|()| git.fetch_history(commit, &[&format!("{commit}:{own}")]));
-        // A git that was killed leaves lock files.
-        let fetched = fetched.inspect_err(|_| _ = fetcher.store.discard(&git.repository));
-        fetched.map_err(|error| error.context("`git describe` needs the source's history"))?;
+    let own = format!("refs/stage/{commit}-{}", Digest::of(rev).short());
+    if (renew_tags && fetcher.permit(url).is_ok())
+        || git.run(&["show-ref", "--verify", &own]).is_err()
+    {
+        let fetch = || {
+            fetcher.permit(url)?;
+            let fetched = git.fetch_history(commit, &[&format!("{commit}:{own}")]);
+            // A git that was killed leaves lock files.
+            fetched.inspect_err(|_| _ = fetcher.store.discard(&git.repository))
+        };
+        fetch().map_err(|error| error.context("`git describe` needs the source's history"))?;
     }
     store::touch(&git.repository);
     git.run(&["update-ref", "--no-deref", "HEAD", commit])?;
