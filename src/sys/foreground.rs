@@ -79,9 +79,14 @@ pub fn run(invocation: &Invocation, receiver: Receiver) -> Result<Ending> {
         .map_err(|cause| Error::of(NotStarted(cause)))
         .map_err(files::naming(invocation.program()))?;
     let pid = Pid::from_child(&child);
+    // Orphans that are handed to us must not stay zombies. Any other child is another thread's.
+    let reaps_orphans = process::child_subreaper()?.is_some();
+    let reap = || match reaps_orphans {
+        true => process::wait(WaitOptions::NOHANG),
+        false => process::waitpid(Some(pid), WaitOptions::NOHANG),
+    };
     loop {
-        // Any child: orphans that were handed to us must not stay zombies.
-        while let Some((ended, status)) = process::wait(WaitOptions::NOHANG)? {
+        while let Some((ended, status)) = reap()? {
             if ended == pid {
                 return Ok(std::process::ExitStatus::from_raw(status.as_raw()).into());
             }

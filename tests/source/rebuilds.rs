@@ -1,6 +1,9 @@
 //! A change to the real stack compiles only what it touches.
 
+use std::process::Command;
+
 use crate::machine::{BUILD, Machine, machine, with_status};
+use crate::support::{Cmd, STAGE};
 
 /// Runs a build, and returns the components that it built and how many files ccache did not have.
 fn rebuild(machine: &Machine, build: &str) -> (Vec<String>, u32) {
@@ -15,8 +18,10 @@ fn rebuild(machine: &Machine, build: &str) -> (Vec<String>, u32) {
 #[test]
 fn an_edit_to_a_checkout_of_the_runtime_compiles_one_file() {
     let machine = machine();
-    let init = "stage init mine --from source-6.4 --checkout rocr-runtime --cache-dir store";
-    machine.run(&format!("rm -rf mine; {init}")).ok();
+    // The machine has no git, since a build of this stack needs none.
+    machine.run("rm -rf mine").ok();
+    let init = Cmd(Command::new(STAGE)).words("init --from source-6.4 --checkout rocr-runtime");
+    init.arg(machine.path("mine")).arg("--cache-dir").arg(machine.path("store")).ok();
     let build = BUILD.replace("source-6.4", "mine");
     assert_eq!(rebuild(&machine, &build), (vec![], 0));
 

@@ -211,6 +211,10 @@ impl Commands {
         places.extend(
             project.reads.keys().map(|name| (format!("@SOURCE:{name}@"), workspace.source(name))),
         );
+        let former = project.former_sources.iter().filter(|name| !project.reads.contains_key(name));
+        places.extend(
+            former.map(|name| (format!("@SOURCE:{name}@"), workspace.source(&project.source))),
+        );
         let value = |path: PathBuf| if is_flags { as_flag(&path) } else { path.into() };
         paths::fill(
             text,

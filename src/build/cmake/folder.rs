@@ -9,7 +9,7 @@ use super::mirror::{self, Mirror, Moment};
 use crate::build::reads::Reads;
 use crate::format::digest::Digest;
 use crate::format::json::{self, Format};
-use crate::sys::{Result, files, store};
+use crate::sys::{Result, files, order, store};
 
 const HISTORY: &str = "folder.json";
 
@@ -72,9 +72,10 @@ impl Build<'_> {
         let (mut configure, cmake) = (self.commands.configure(), &self.project.cmake);
         configure.variables.get_or_insert_default().remove(OsStr::new("PATH"));
         let sources: Vec<&str> = self.sources.iter().map(|(name, _)| name.as_str()).collect();
+        let needs = order::distinct(self.needs.iter().map(|(_, entry)| &entry.component));
         let confinement = (self.isolation.is_some(), self.unwatched.is_some());
         let cache = Digest::of_file(&self.commands.workspace.build().join("CMakeCache.txt")).ok();
-        let tools = (self.toolchain_digest, confinement, cache);
+        let tools = (self.toolchain_digest, confinement, cache, needs);
         Digest::of_value(&(configure.script(), &cmake.expect, &cmake.reject, sources, tools))
     }
 

@@ -68,8 +68,21 @@ impl Base {
             }],
             ..Manifest::default()
         });
+        let is_edited = |entry: &Entry| {
+            manifest.entry(&entry.path).is_some_and(|listed| listed.content != entry.content)
+        };
+        let edited = some_of(
+            stored.files.iter().filter(|entry| is_edited(entry)).map(|entry| show(&entry.path)),
+            3,
+        );
+        if !edited.is_empty() {
+            progress(Event::Warning(&format!(
+                "{label} was edited after it was built, so no component is credited with {edited}"
+            )));
+        }
         let owned = |entry: &Entry| {
-            let listed = manifest.entry(&entry.path).map(|listed| listed.component.clone());
+            let listed = manifest.entry(&entry.path).filter(|_| !is_edited(entry));
+            let listed = listed.map(|listed| listed.component.clone());
             let unlisted = if manifest.files.is_empty() { FOREIGN } else { "" };
             Entry { component: listed.unwrap_or(unlisted.into()), ..entry.clone() }
         };

@@ -7,14 +7,13 @@ use super::component::Finished;
 use crate::build::prefix::{self, Part};
 use crate::build::recipe::Recipe;
 use crate::format::listing::Entry;
-use crate::format::patch::Patch;
 use crate::format::pattern::Pattern;
 use crate::model::manifest::{self, Manifest};
 use crate::sys::{Result, http, paths};
 
-/// The value of a define with one of these words in its name stays out of the manifest.
-const SECRET_WORDS: [&str; 7] =
-    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIALS", "KEY"];
+/// The value of a define with one of these in its name, or a word that ends in KEY, stays out of the manifest.
+const SECRET_WORDS: [&str; 6] =
+    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL"];
 
 /// Each entry comes with the root to copy it from. It is an error if two components clash.
 pub fn assemble<'a>(
@@ -58,16 +57,16 @@ fn describe(
     prefix: &Path,
 ) -> manifest::Component {
     let (stack, project) = (&context.request.stack, recipe.project());
-    let of_sources = project.iter().flat_map(|project| project.edits.values());
-    let patches = of_sources.flat_map(|edits| &edits.patches).chain(&recipe.patches);
-    let named = |patch: &Patch| manifest::AppliedPatch {
-        name: paths::name(patch.name.as_ref()).into(),
-        sha256: patch.digest,
-    };
     let places = [(context.request.store.root.as_path(), "<store>"), (prefix, "<prefix>")];
     let public = |(name, value): (String, String)| {
         let hide = |value: String, (place, word): &(&Path, &str)| {
-            value.replace(&*place.to_string_lossy(), word)
+            let place = place.to_string_lossy();
+            let mut parts = value.split(&*place);
+            let first = parts.next().unwrap_or_default().to_owned();
+            let is_whole = |rest: &str| {
+                rest.is_empty() || rest.starts_with(['/', ' ', ';', ':', ',', '"', '\''])
+            };
+            parts.fold(first, |text, rest| text + if is_whole(rest) { word } else { &place } + rest)
         };
         let value = without_secrets(&name, &places.iter().fold(value, hide));
         (name, value)
@@ -77,7 +76,7 @@ fn describe(
         version: recipe.version.clone(),
         license: recipe.license.clone(),
         origins: finished.origins.clone(),
-        patches: patches.map(named).collect(),
+        patches: finished.patches.clone(),
         defines: project.map(|project| stack.defines_of(project).into_iter().map(public).collect()),
         incremental: finished.is_incremental,
     }
@@ -85,7 +84,9 @@ fn describe(
 
 fn without_secrets(name: &str, value: &str) -> String {
     let is_switch = ["ON", "OFF", "TRUE", "FALSE", "0", "1", ""].contains(&value);
-    if !is_switch && name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word)) {
+    let is_secret =
+        |word: &str| word.ends_with("KEY") || SECRET_WORDS.iter().any(|one| word.contains(one));
+    if !is_switch && name.to_uppercase().split('_').any(is_secret) {
         return "<hidden>".into();
     }
     let redact = |word: &str| {

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::{Context, Request};
 use crate::build::cmake::copy_checked;
+use crate::build::reads::Describe;
 use crate::build::recipe;
 use crate::format::fetch::git::folder::commit_all;
 use crate::sys::paths::show;
 use crate::sys::progress::Progress;
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result, files};
+use crate::sys::{Error, Result, environment, files};
 
 /// `request` is for the stack `from`. Returns the files written, and last the repository.
 pub fn init_with_checkout(
@@ -25,6 +26,9 @@ pub fn init_with_checkout(
     if repository.symlink_metadata().is_ok() {
         return Err(Error::new(format!("{} exists", show(&repository))).help("name a new folder"));
     }
+    let no_git =
+        || Error::new("--checkout needs git, which is not on PATH").help("install the package git");
+    environment::find_program("git").ok_or_else(no_git)?;
     request.only = vec![name.clone()];
     let context = Context::new(&request, progress)?;
     let _in_use = request.enter(progress)?;
@@ -40,7 +44,18 @@ pub fn init_with_checkout(
             copy_checked(&root.join(&entry.path), &copy.join(&entry.path), &entry.content)?;
         }
     }
-    commit_all(&copy, &format!("Add the source of {name}, with its patches"))?;
+    // A project may take its version from this.
+    let source = recipe.project().map_or(&name, |project| &project.source).clone();
+    let tag = context.describe(&Describe {
+        source,
+        folder: PathBuf::new(),
+        words: vec!["--tags".into()],
+    })?;
+    commit_all(
+        &copy,
+        &format!("Add the source of {name}, with its patches"),
+        tag.as_deref().map(str::trim),
+    )?;
     fs_err::rename(copy, &repository)?;
     Ok(new_stack.write(&request.stack)?.into_iter().chain([repository]).collect())
 }

@@ -12,11 +12,12 @@ use crate::build::source::{self, Pinned, SourceFiles};
 use crate::build::store::{Facet, Folder, Inputs, Installed, Provenance, Reason};
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Origin};
+use crate::format::patch::Patch;
 use crate::format::report::some_of;
 use crate::format::setting::Name;
-use crate::model::manifest::INSTALL_PREFIX;
+use crate::model::manifest::{AppliedPatch, INSTALL_PREFIX};
 use crate::sys::progress::{Event, Phase};
-use crate::sys::{Result, process};
+use crate::sys::{Result, paths, process};
 
 /// A component whose sources or packages are known by their hashes.
 pub struct Component<'a> {
@@ -30,6 +31,7 @@ pub struct Component<'a> {
 pub struct Finished {
     pub installed: Installed,
     pub origins: Vec<Origin>,
+    pub patches: Vec<AppliedPatch>,
     pub is_incremental: bool,
 }
 
@@ -148,6 +150,19 @@ impl<'a> Component<'a> {
             Some(Origin { commit: checkout.commit.clone(), dirty: index.is_dirty, ..origin })
         };
         installed.origins.iter().cloned().chain(self.sources.iter().filter_map(of_source)).collect()
+    }
+
+    pub fn applied_patches(&self) -> Vec<AppliedPatch> {
+        let of_sources = self.sources.iter().flat_map(|(name, source)| {
+            let all =
+                self.recipe.project().into_iter().flat_map(|project| &project.edits[*name].patches);
+            all.filter(|patch| !source.skipped.contains(&patch.digest))
+        });
+        let named = |patch: &Patch| AppliedPatch {
+            name: paths::name(patch.name.as_ref()).into(),
+            sha256: patch.digest,
+        };
+        of_sources.chain(&self.recipe.patches).map(named).collect()
     }
 
     pub fn announce(&self, doing: Phase<'_>) {

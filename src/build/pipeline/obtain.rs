@@ -162,9 +162,9 @@ impl Component<'_> {
         let result = action.map_or_else(|| "cached".into(), took);
         (self.context.progress)(Event::Done { subject, result: Some(&result) });
         let is_incremental = raw.as_ref().is_some_and(|raw| raw.provenance.is_incremental);
-        let origins = self.origins(&settled);
+        let (origins, patches) = (self.origins(&settled), self.applied_patches());
         Ok((
-            Finished { installed: settled, origins, is_incremental },
+            Finished { installed: settled, origins, patches, is_incremental },
             Upload { raw, replaces_remote },
         ))
     }

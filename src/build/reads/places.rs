@@ -51,6 +51,10 @@ pub(super) fn is_ignored(path: &Path) -> bool {
     is_among(&IGNORED) && !is_among(&NOT_IGNORED)
 }
 
+fn is_direct(path: &Path) -> bool {
+    !path.components().any(|part| part == Component::ParentDir)
+}
+
 /// Python reads a module's compiled form in place of its source.
 fn python_source(path: &Path) -> Option<PathBuf> {
     let cache = path.ancestors().take(2).find(|folder| folder.ends_with(PYTHON_CACHE))?;
@@ -73,7 +77,12 @@ impl<'a> Places<'a> {
     pub(super) fn on_host(&self, path: &Path) -> Option<PathBuf> {
         let mut path = self.past_stand_ins(path)?;
         for _ in 0..LINK_LIMIT {
-            let Ok(inner) = path.strip_prefix(self.workspace) else { return Some(path) };
+            let Ok(inner) = path.strip_prefix(self.workspace) else {
+                // With `..`, it may only pass through a place that is not recorded.
+                let passes =
+                    (path.starts_with(&self.store) || is_ignored(&path)) && !is_direct(&path);
+                return if passes { files::real_path(&path).ok() } else { Some(path) };
+            };
             let flags = OFlags::PATH | OFlags::CLOEXEC;
             match rustix::fs::openat2(
                 &self.handle,
@@ -138,9 +147,8 @@ impl<'a> Places<'a> {
     /// The real path, if reading `path` reads a file of the host's ROCm.
     pub(super) fn rocm_file(&self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|real| real.is_file())?;
-        let is_direct = !path.components().any(|part| part == Component::ParentDir);
         let is_rocm = self.search_path.is_rocm_file(&real)
-            || (is_direct && self.search_path.is_rocm_file(path));
+            || (is_direct(path) && self.search_path.is_rocm_file(path));
         (is_rocm && !real.starts_with(self.workspace)).then_some(real)
     }
 }

@@ -16,6 +16,8 @@ use crate::sys::Result;
 pub struct Project {
     /// The source that holds the project.
     pub source: Name,
+    /// The sources that it has taken the place of. `@SOURCE:name@` still means it.
+    pub former_sources: Vec<Name>,
     pub subdir: PathBuf,
     /// For that source and any others, the parts that the build reads; none means all.
     pub reads: BTreeMap<Name, Vec<PathBuf>>,
@@ -60,6 +62,11 @@ impl Project {
         let is_another_source = location.is_some() || written.from.is_some();
         let on = |source: Name, parent: Option<Self>| Self {
             source,
+            former_sources: parent
+                .iter()
+                .flat_map(|old| old.former_sources.iter().chain([&old.source]))
+                .cloned()
+                .collect(),
             subdir: PathBuf::new(),
             reads: BTreeMap::new(),
             edits: BTreeMap::new(),
@@ -140,7 +147,8 @@ impl Project {
 
     /// An unknown `@WORD@` is passed through, unless it looks like a misspelled placeholder.
     pub(super) fn check_placeholders(&self, Value(text): &Value) -> Result<(), String> {
-        let sources = self.reads.keys().map(|name| format!("@SOURCE:{name}@"));
+        let sources =
+            self.reads.keys().chain(&self.former_sources).map(|name| format!("@SOURCE:{name}@"));
         let known: Vec<String> = ["@NEEDS@", "@SOURCE@", "@BUILD@"]
             .map(String::from)
             .into_iter()
@@ -175,7 +183,7 @@ impl Project {
         }
         self.reads.insert(name.clone(), parts);
         self.edits.insert(name.clone(), edits);
-        self.source = name.clone();
+        self.former_sources.push(std::mem::replace(&mut self.source, name.clone()));
     }
 }
 

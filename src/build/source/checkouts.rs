@@ -35,6 +35,8 @@ pub struct SourceFiles {
     pub digest: Digest,
     /// Whether a user's checkout has other files than its commit.
     pub is_dirty: bool,
+    /// The hashes of the patches that a user's checkout did not need.
+    pub skipped: Vec<Digest>,
     /// The folder of the store that holds the patched files, and which they are.
     patched_root: PathBuf,
     patched: BTreeSet<PathBuf>,
@@ -127,13 +129,16 @@ impl<'a> Checkouts<'a> {
             let is_dirty =
                 |commit: &String| git::folder::is_dirty(fetcher.store, &index, parts, commit);
             let is_dirty = of_user.map_or(Ok(false), is_dirty)?;
-            let (Index { root, files, digest }, (patched_root, patched)) =
+            let (Index { root, files, digest }, (skipped, patched_root, patched)) =
                 (index, Default::default());
-            let mut source = SourceFiles { root, files, digest, is_dirty, patched_root, patched };
+            let mut source =
+                SourceFiles { root, files, digest, is_dirty, skipped, patched_root, patched };
             let Edits { exclude, patches } = &project.edits[name];
             if !exclude.is_empty() || !patches.is_empty() {
                 source.files.retain(|entry| !Pattern::any(exclude, &entry.path));
-                source.overlay(fetcher, &patched_files(fetcher, recipe, checkout, patches)?)?;
+                let changed =
+                    patched_files(fetcher, recipe, checkout, patches, &mut source.skipped)?;
+                source.overlay(fetcher, &changed)?;
                 source.digest = listing::digest_of(&source.files);
             }
             if checkout.kind == OriginKind::Git {
@@ -171,6 +176,7 @@ fn patched_files(
     recipe: &Recipe,
     checkout: &Checkout,
     patches: &[Patch],
+    skipped: &mut Vec<Digest>,
 ) -> Result<Files> {
     let before = Files::read(&checkout.root, patches)?;
     let mut after = before.clone();
@@ -179,6 +185,7 @@ fn patched_files(
             let (component, root) = (&recipe.name, show(&checkout.root));
             let note = format!("{component}: skipped {}, which {root} has already", patch.name);
             (fetcher.progress)(Event::Note(&note));
+            skipped.push(patch.digest);
         }
     } else {
         patches.iter().try_for_each(|patch| after.apply(patch)).map_err(advise)?;

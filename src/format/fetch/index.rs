@@ -8,6 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::git::command::tracked_in;
 use crate::format::archive::FILE_LIMIT;
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Content, Entry, Mode};
@@ -51,7 +52,9 @@ struct Scan<'a> {
     store: PathBuf,
     parts: &'a [PathBuf],
     purpose: Purpose,
-    known: HashMap<&'a [u8], &'a [u8]>,
+    /// Inside a build folder, `parts` are the files that git tracks there.
+    is_in_output: bool,
+    known: &'a HashMap<&'a [u8], &'a [u8]>,
     settled_before: i64,
 }
 
@@ -69,7 +72,8 @@ impl Index {
             store: store.root.join(store::LAYOUT),
             parts,
             purpose,
-            known,
+            is_in_output: false,
+            known: &known,
             settled_before: now - SETTLING_SECONDS,
         };
         let found = scan.folder(Path::new(""), 0)?;
@@ -104,8 +108,17 @@ impl Scan<'_> {
             (listing.map_err(files::naming(&disk))?.into_iter())
                 .map(|child| (folder.join(child.file_name()), child))
                 .collect();
-        if depth > 0 && self.purpose == Purpose::Source && is_output(&disk, &children) {
-            return Ok(Vec::new());
+        if depth > 0
+            && self.purpose == Purpose::Source
+            && !self.is_in_output
+            && is_output(&disk, &children)
+        {
+            let mut parts: Vec<PathBuf> =
+                tracked_in(&disk).iter().map(|path| folder.join(path)).collect();
+            parts.retain(|path| self.wants(path));
+            let tracked =
+                Scan { parts: &parts, is_in_output: true, store: self.store.clone(), ..*self };
+            return if parts.is_empty() { Ok(Vec::new()) } else { tracked.folder(folder, depth) };
         }
         let was_empty = children.is_empty();
         children.retain(|(path, _)| self.wants(path));

@@ -40,7 +40,11 @@ pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
 
     if are_recorded_alike {
         let patches = |one: &Component| {
-            one.patches.iter().map(|patch| (patch.name.clone(), patch.sha256.short())).collect()
+            // Patches of different folders may share a name.
+            let by_name = order::groups(
+                one.patches.iter().map(|patch| (patch.name.clone(), patch.sha256.short())),
+            );
+            by_name.into_iter().map(|(name, hashes)| (name, hashes.join(", "))).collect()
         };
         changes.extend(of_named(Kind::Patch, "patch", [old, new].map(patches)));
         let defines = [old, new].map(|one| one.defines.clone().unwrap_or_default());

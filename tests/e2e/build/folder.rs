@@ -82,6 +82,9 @@ fn incremental_compiles_what_an_edit_reaches_whatever_its_time() {
     s.build_log("app").never_says("Building");
     s.script("staging/bin/app").exits(1);
     s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().says("base: configuring");
+    s.write("src/more/share/more", "").folder_component("more", "");
+    s.write("stack/app.toml", "needs = ['base', 'more']\nsource.path = '../src/app'");
+    s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().says("app: configuring");
 }
 
 #[test]

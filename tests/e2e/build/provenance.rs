@@ -66,15 +66,15 @@ fn patches_and_defines_are_recorded_and_compared_without_secrets() {
     s.build("--prefix first").ok();
     s.write("stack/stack.toml", "cmake.defines = { FAST = false, CMAKE_C_FLAGS = '-a' }");
     s.write("stack/a.toml", "patches = ['fix.patch']\nsource.path = '../src/a'");
-    s.build("-D a:FAST:BOOL=ON -D a:CMAKE_C_FLAGS=-b -D a:API_TOKEN=hunter2")
+    s.build("-D a:FAST:BOOL=ON -D a:CMAKE_C_FLAGS=-b -D a:apiToken=hunter2")
         .words("-D a:FROM=https://me:hunter2@example.com/x")
-        .arg(format!("-Da:AT={}/x", s.path("store").display()))
+        .arg(format!("-Da:AT={0}/x;{0}2", s.path("store").display()))
         .ok();
     let (own, hash) = (component(&s), s.sha256("stack/fix.patch"));
     assert_eq!(own["patches"], json!([{ "name": "fix.patch", "sha256": hash }]));
     let defines = json!({
-        "FAST": "ON", "CMAKE_C_FLAGS": "-a -b", "API_TOKEN": "<hidden>",
-        "FROM": "https://example.com/x", "AT": "<store>/x",
+        "FAST": "ON", "CMAKE_C_FLAGS": "-a -b", "apiToken": "<hidden>",
+        "FROM": "https://example.com/x", "AT": format!("<store>/x;{}2", s.path("store").display()),
     });
     assert_eq!(own["defines"], defines);
     sbom(&s).says(&format!("{hash}  fix.patch")).says("FAST=ON").never_says("hunter2");
@@ -82,6 +82,27 @@ fn patches_and_defines_are_recorded_and_compared_without_secrets() {
         .exits(1)
         .says("the patch fix.patch")
         .says("the define FAST: `ON`");
+}
+
+#[test]
+fn only_applied_patches_are_listed_and_two_may_share_a_name() {
+    let s = with_word("patches = ['fix.patch', 'more/fix.patch']");
+    s.write("stack/more/fix.patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n");
+    s.build("--prefix first").ok();
+    s.write("src/a/word", "new\n").build("").ok().says("skipped");
+    assert_eq!(component(&s)["patches"][0]["sha256"], s.sha256("stack/more/fix.patch"));
+    s.stage("diff first staging").exits(1).says("the patch fix.patch changed");
+}
+
+#[test]
+fn an_edit_to_the_tree_of_onto_is_credited_to_no_component() {
+    let s = with_word("");
+    s.write("src/b/share/b", "").folder_component("b", "").build("--prefix old").ok();
+    s.write("old/share/b", "edit")
+        .build("--only a --onto old")
+        .ok()
+        .says("is credited with share/b");
+    assert!(!s.read("staging/share/stage/manifest.json").contains("\"component\": \"b\""));
 }
 
 #[test]
@@ -97,10 +118,12 @@ fn a_flag_that_cmake_never_read_is_a_warning_on_every_run() {
 #[test]
 fn init_writes_a_patched_checkout_that_the_new_stack_builds() {
     let s = with_word("version = '1.2'\npatches = ['fix.patch']");
+    s.sh(&format!("cd src/a; git init -q; git add .; {GIT} commit -qm one; git tag v1.2"));
     s.write("src/a/.gitignore", "word").build("").ok();
     s.stage("init mine --from stack --checkout a").ok().says("mine/a\n");
     s.stage("build mine --format json").ok().statuses("a=cached");
     assert_eq!(s.sh("git -C mine/a status --porcelain --ignored; cat mine/a/word").stdout, "new\n");
+    assert_eq!(s.sh("git -C mine/a describe").stdout, "v1.2\n");
     // An edit of a patched line must not make the patch fail.
     s.write("mine/a/word", "mine\n").stage("build mine").ok();
     let own = component(&s);

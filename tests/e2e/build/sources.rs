@@ -214,3 +214,24 @@ fn git_describe_in_a_submodule_gives_the_submodules_tag() {
     s.write("stack/a.toml", "source = { git = '../src/a', rev = 'outer' }").build("").ok();
     assert_eq!(s.read("staging/share/tag"), "inner\n");
 }
+
+#[test]
+fn a_placeholder_that_names_the_source_follows_it_to_a_checkout() {
+    let s = monorepo("main");
+    s.write(
+        "stack/a.toml",
+        "source = { from = 'mono', subdir = 'a' }\ncmake.defines.AT = '@SOURCE:mono@/b'",
+    );
+    s.stage("plan stack --source a=repo").ok().says("source/a/b");
+    s.sh("stage init mine --from stack --checkout a; stage plan mine").says("source/a/b");
+}
+
+#[test]
+fn a_tracked_file_in_a_build_folder_is_source() {
+    let s = Sandbox::new();
+    s.project("a", "", "install(DIRECTORY build DESTINATION share)")
+        .write("src/a/build/own.cmake", "");
+    repository(&s, "src/a", &[]);
+    s.sh("cd src/a; cmake -G Ninja -B build; cd ../..; stage build stack");
+    assert_eq!(s.sh("ls staging/share/build").stdout, "own.cmake\n");
+}

@@ -1,35 +1,16 @@
 //! A user's own checkout, which git may read and never write.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use super::command::{TIME_LIMIT, ask, git, is_in_repository};
 use crate::format::digest::Digest;
 use crate::format::fetch::{Index, tool};
-use crate::sys::process::Invocation;
 use crate::sys::store::{self, Area, Store};
-use crate::sys::{Result, environment, files};
-
-const TIME_LIMIT: Duration = Duration::from_secs(600);
-
-/// git, with none of the variables that a hook sets and that would lead it to another repository.
-pub(super) fn git() -> Invocation {
-    let mut variables = environment::all();
-    for name in
-        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
-    {
-        variables.remove(std::ffi::OsStr::new(name));
-    }
-    variables.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
-    Invocation::new("git").variables(variables).arg("--no-optional-locks")
-}
-
-fn ask(folder: &Path, words: &[&str]) -> Result<String> {
-    tool::stdout_of(&git().folder(folder).args(words), TIME_LIMIT)
-}
+use crate::sys::{Result, files};
 
 /// The commit that is checked out, if it has this folder.
 pub fn commit_of(folder: &Path) -> Result<Option<String>> {
-    if !folder.ancestors().any(|above| above.join(".git").exists()) {
+    if !is_in_repository(folder) {
         return Ok(None);
     }
     let Ok(listed) = ask(folder, &["rev-parse", "HEAD", "HEAD:./"]) else {
@@ -111,7 +92,7 @@ pub fn describe(folder: &Path, words: &[String]) -> Option<String> {
 }
 
 /// Makes `folder` a repository whose one commit has all its files, whatever the user's settings.
-pub fn commit_all(folder: &Path, message: &str) -> Result<()> {
+pub fn commit_all(folder: &Path, message: &str, tag: Option<&str>) -> Result<()> {
     let mut command = git().folder(folder);
     let own =
         ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].map(|name| (name.into(), "/dev/null".into()));
@@ -123,5 +104,6 @@ pub fn commit_all(folder: &Path, message: &str) -> Result<()> {
         &["commit", "-q", "-m", message],
     ];
     let run = |words: &[&str]| tool::stdout_of(&command.clone().args(words), TIME_LIMIT).map(drop);
-    steps.into_iter().try_for_each(run)
+    steps.into_iter().try_for_each(run)?;
+    tag.map_or(Ok(()), |tag| run(&["tag", "-m", tag, "--", tag]))
 }

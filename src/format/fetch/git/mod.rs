@@ -1,5 +1,6 @@
 //! Git sources, through the user's own git and so with their credentials.
 
+pub mod command;
 pub mod folder;
 mod repository;
 mod submodules;

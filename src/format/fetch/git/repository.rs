@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::folder;
+use super::{command, folder};
 use crate::format::digest::Digest;
 use crate::format::fetch::lock::Commit;
 use crate::format::fetch::{FetchError, Fetcher, Network, failed, is_local, tool};
@@ -46,7 +46,7 @@ impl<'a> Git<'a> {
     }
 
     fn command(&self) -> Invocation {
-        let mut command = folder::git().args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        let mut command = command::git().args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command
             .variables
             .get_or_insert_default()
