@@ -16,7 +16,7 @@ fn the_spirv_tests_of_comgr_and_the_adapters_own_pass() {
     let checks = "--prefix spirv --check comgr,spirv-translator --junit spirv.xml";
     // Two of comgr's other tests fail on this LLVM.
     let ran = machine.run(&format!("{BUILD_SPIRV} {checks}")).exits(1);
-    ran.says("comgr: 42 passed, 2 failed").says("spirv-translator: 7 passed, 0 failed");
+    ran.says("comgr: 42 passed, 2 failed").says("spirv-translator: 12 passed, 0 failed");
     let text = fs_err::read_to_string(machine.path("spirv.xml")).unwrap();
     let mut verdicts = crate::checks::from_junit(&text);
     verdicts.retain(|name, _| name.starts_with("spirv-"));

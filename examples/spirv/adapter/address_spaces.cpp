@@ -50,7 +50,9 @@ private:
     SmallVector<Type *> Parts;
     for (Type *Part : Old->subtypes())
       Parts.push_back(remapType(Part));
-    return Types[Old] = ArrayRef(Parts) == Old->subtypes() ? Old : withParts(Old, Parts);
+    // The translator names every struct, and an intrinsic must return one that has no name.
+    bool IsSame = ArrayRef(Parts) == Old->subtypes() && !(IsForGpu && Old->isStructTy());
+    return Types[Old] = IsSame ? Old : withParts(Old, Parts);
   }
 
   static Type *withParts(Type *Old, ArrayRef<Type *> Parts) {

@@ -7,7 +7,9 @@
 // Khronos' library prints to std::cerr, and before GCC 13 only this header sets that up.
 #include <iostream>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Constants.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/Error.h>
@@ -69,7 +71,52 @@ bool replaceBuiltin(Function &F, StringRef Name) {
   return true;
 }
 
-void restoreIntrinsic(Function &F) {
+void restoreAttribute(Function &Carrier) {
+  StringRef Text = Carrier.getName().drop_front(CarriedAttribute.size());
+  auto [Name, Setting] = Text.split('=');
+  for (User *Use : make_early_inc_range(Carrier.users())) {
+    auto *Call = cast<CallInst>(Use);
+    if (Text.contains('='))
+      Call->getFunction()->addFnAttr(Name, Setting);
+    else
+      Call->getFunction()->addFnAttr(Attribute::getAttrKindFromName(Name));
+    Call->eraseFromParent();
+  }
+  Carrier.eraseFromParent();
+}
+
+// An intrinsic's own address spaces were AMDGPU's all along, and have been renumbered as SPIR-V's.
+Error restoreSignature(Function &F, FunctionType *Own) {
+  std::string Name = F.getName().str();
+  F.setName("");
+  FunctionCallee Restored = F.getParent()->getOrInsertFunction(Name, Own);
+  for (User *Use : make_early_inc_range(F.users())) {
+    auto *Call = cast<CallInst>(Use);
+    IRBuilder<> Builder(Call);
+    SmallVector<Value *> Args(Call->args());
+    for (auto [Arg, T] : zip(Args, Own->params())) {
+      if (Arg->getType() == T)
+        continue;
+      Arg = Arg->stripPointerCasts();
+      // A flat pointer that was kept as a private one has lost half of its bits.
+      if (Arg->getType()->getPointerAddressSpace() == amdgpu::Private &&
+          !isa<AllocaInst>(getUnderlyingObject(Arg)))
+        return createStringError("this translator cannot map the pointer given to " + Name);
+      Arg = Builder.CreateAddrSpaceCast(Arg, T);
+    }
+    Value *Result = Builder.CreateCall(Restored, Args);
+    Call->replaceAllUsesWith(Builder.CreateAddrSpaceCast(Result, Call->getType()));
+    Call->eraseFromParent();
+  }
+  F.eraseFromParent();
+  return Error::success();
+}
+
+Error restoreIntrinsic(Function &F) {
+  if (!Intrinsic::isOverloaded(F.getIntrinsicID()))
+    if (auto *Own = Intrinsic::getType(F.getContext(), F.getIntrinsicID());
+        Own != F.getFunctionType())
+      return restoreSignature(F, Own);
   F.setCallingConv(CallingConv::C);
   F.setAttributes(Intrinsic::getAttributes(F.getContext(), F.getIntrinsicID()));
   // Its name has the old address spaces.
@@ -77,14 +124,13 @@ void restoreIntrinsic(Function &F) {
     F.replaceAllUsesWith(*Renamed);
     F.eraseFromParent();
   }
+  return Error::success();
 }
 
 void restoreFunction(Function &F) {
   bool IsKernel = F.getCallingConv() == CallingConv::SPIR_KERNEL;
   F.setCallingConv(IsKernel ? CallingConv::AMDGPU_KERNEL : CallingConv::C);
   F.setConvergent();
-  if (IsKernel)
-    F.addFnAttr("uniform-work-group-size", "true");
   if (MDNode *Bounds = F.getMetadata("max_work_group_size")) {
     uint64_t Threads = mdconst::extract<ConstantInt>(Bounds->getOperand(0))->getZExtValue();
     F.addFnAttr("amdgpu-flat-work-group-size", "1," + utostr(Threads));
@@ -93,8 +139,12 @@ void restoreFunction(Function &F) {
   F.clearMetadata();
   F.setSubprogram(Debug);
   for (Instruction &I : instructions(F))
-    if (auto *Call = dyn_cast<CallInst>(&I))
+    if (auto *Call = dyn_cast<CallInst>(&I)) {
       Call->setCallingConv(CallingConv::C);
+      // Other calls have this from their function.
+      if (Call->isInlineAsm())
+        Call->setConvergent();
+    }
 }
 
 Error restore(Module &M) {
@@ -105,12 +155,16 @@ Error restore(Module &M) {
     if (F.getName().starts_with((Carried + "llvm.").str()))
       F.setName(F.getName().drop_front(Carried.size()).str());
     StringRef Builtin = builtinName(F.getName());
-    if (F.getIntrinsicID())
-      restoreIntrinsic(F);
-    else if (Builtin.empty())
+    if (F.getIntrinsicID()) {
+      if (Error Refused = restoreIntrinsic(F))
+        return Refused;
+    } else if (F.getName().starts_with(CarriedAttribute)) {
+      restoreAttribute(F);
+    } else if (Builtin.empty()) {
       restoreFunction(F);
-    else if (!replaceBuiltin(F, Builtin))
+    } else if (!replaceBuiltin(F, Builtin)) {
       return createStringError("this translator cannot map the builtin " + Builtin + " to AMDGPU");
+    }
   }
   std::string Faults;
   raw_string_ostream Log(Faults);

@@ -3,9 +3,10 @@
 #include "address_spaces.h"
 #include "atomics.h"
 #include "convention.h"
-#include "khronos/LLVMSPIRVLib.h"
+#include "from_spirv.h"
 
 #include <llvm/Demangle/Demangle.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <sstream>
@@ -30,6 +31,50 @@ Error refuseFunctionPointers(const Module &M) {
                           /*IgnoreLLVMUsed=*/true))
       return refusal(F, "is virtual or has its address taken");
   return Error::success();
+}
+
+/// The bytes that a value of this type holds, which leaves out its padding.
+uint64_t heldBytes(Type *T, const DataLayout &Layout) {
+  if (T->isArrayTy())
+    return T->getArrayNumElements() * heldBytes(T->getArrayElementType(), Layout);
+  if (!T->isStructTy())
+    return Layout.getTypeStoreSize(T);
+  uint64_t Sum = 0;
+  for (Type *Part : T->subtypes())
+    Sum += heldBytes(Part, Layout);
+  return Sum;
+}
+
+bool hasPaddedUnion(Type *T, const DataLayout &Layout) {
+  auto *Struct = dyn_cast<StructType>(T);
+  if (Struct && Struct->hasName() && Struct->getName().starts_with("union."))
+    return heldBytes(T, Layout) < Layout.getTypeAllocSize(T);
+  return any_of(T->subtypes(), [&](Type *Part) { return hasPaddedUnion(Part, Layout); });
+}
+
+// clang passes a union to a kernel as one of its members, and loses the bytes in its padding.
+Error refusePaddedUnions(const Module &M) {
+  for (const Function &F : M)
+    if (F.getCallingConv() == CallingConv::SPIR_KERNEL &&
+        hasPaddedUnion(F.getFunctionType(), M.getDataLayout()))
+      return refusal(F, "takes a union with padding by value");
+  return Error::success();
+}
+
+// Attributes with a number, such as `memory`, are what an optimiser finds again.
+void carryAttributes(Function &F) {
+  // clang sets these for SPIR-V as a target. The GPU has its own.
+  static constexpr StringRef OfTarget[] = {"target-cpu", "target-features", "frame-pointer"};
+  IRBuilder<> Builder(&F.getEntryBlock(), F.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  auto Carry = [&](const Twine &Text) {
+    std::string Name = (CarriedAttribute + Text).str();
+    Builder.CreateCall(F.getParent()->getOrInsertFunction(Name, Builder.getVoidTy()));
+  };
+  for (Attribute A : F.getAttributes().getFnAttrs())
+    if (A.isEnumAttribute())
+      Carry(Attribute::getNameFromAttrKind(A.getKindAsEnum()));
+    else if (A.isStringAttribute() && !is_contained(OfTarget, A.getKindAsString()))
+      Carry(A.getKindAsString() + "=" + A.getValueAsString());
 }
 
 // The translator drops a trap, and makes `maximum` an `fmax`, which treats NaN differently. Under
@@ -57,12 +102,28 @@ Expected<std::string> translate(Module &M) {
     return createStringError(Problem);
   return Bytes.str();
 }
+
+// What cannot come back fails the compile, and not the first launch.
+Error tryTheWayBack(const std::string &Bytes) {
+  LLVMContext Context;
+  SPIRV::TranslatorOpts Options;
+  Options.enableAllExtensions();
+  std::istringstream In(Bytes);
+  std::string Problem;
+  Module *Read = nullptr;
+  if (!readSpirvForAmdgpu(Context, Options, In, Read, Problem))
+    return createStringError(Problem);
+  delete Read;
+  return Error::success();
+}
 } // namespace
 
 Expected<std::string> toSpirv(Module &Given) {
   if (Given.getTargetTriple() != "spirv64-amd-amdhsa")
     return translate(Given);
   if (Error Refused = refuseFunctionPointers(Given))
+    return Refused;
+  if (Error Refused = refusePaddedUnions(Given))
     return Refused;
   // clang's HIP headers write AMDGPU's number for private memory.
   std::unique_ptr<Module> M = renumbered(Given, {{amdgpu::Private, spirv::Private}},
@@ -71,10 +132,18 @@ Expected<std::string> toSpirv(Module &Given) {
   if (NamedMDNode *OpenCl = M->getNamedMetadata("opencl.ocl.version"))
     OpenCl->eraseFromParent();
   for (Function &F : *M)
-    F.isIntrinsic() ? carryIntrinsic(F) : carryWrappingAtomics(F);
+    if (F.isIntrinsic()) {
+      carryIntrinsic(F);
+    } else if (!F.isDeclaration()) {
+      carryWrappingAtomics(F);
+      carryAttributes(F);
+    }
   Expected<std::string> Bytes = translate(*M);
-  if (Bytes)
-    Bytes->replace(MarkOffset, Mark.size(), Mark);
+  if (!Bytes)
+    return Bytes;
+  Bytes->replace(MarkOffset, Mark.size(), Mark);
+  if (Error Refused = tryTheWayBack(*Bytes))
+    return Refused;
   return Bytes;
 }
 } // namespace adapter
