@@ -1,10 +1,12 @@
 //! Reading clang's offload bundles, plain and compressed.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 
-use super::code::{Depth, Entry, Error, Form, Result, Unit, corrupt, share_stored};
+use super::code::{Depth, Entry, Error, Fit, Form, Result, Unit, corrupt, share_stored};
 use super::code_object::{self, Header};
+use super::facts::processor;
 use super::window::Window;
 use crate::model::elf::bundle::number;
 use crate::sys::paths::show;
@@ -87,6 +89,12 @@ impl Bundle {
         let mut entries: Vec<Entry> = self.members.iter().filter_map(entry).collect();
         if compression.is_some() {
             share_stored(&mut entries, self.bytes.end - self.bytes.start);
+            let is_generic = |entry: &Entry| entry.fit() == Fit::Generic;
+            let generic = entries.iter().filter(|entry| is_generic(entry));
+            let families: BTreeSet<&str> = generic.map(|entry| processor(&entry.target)).collect();
+            if families.len() > 1 {
+                entries.iter_mut().for_each(|entry| entry.is_one_of_generics = is_generic(entry));
+            }
         }
         Unit { form: Form::Bundle(self.bytes.clone()), entries }
     }

@@ -79,6 +79,8 @@ pub struct Entry {
     pub compression: Option<u16>,
     /// In a bundle, what its name has before the target: `hipv4-amdgcn-amd-amdhsa--`.
     pub name_start: Option<String>,
+    /// Whether it is generic code, compressed together with that of another family.
+    pub is_one_of_generics: bool,
     /// The targets under whose names the runtime finds it, if that is not all.
     pub found_as: Option<Vec<String>>,
     /// The code object version. `None` for bitcode, SPIR-V and data, and where it was not read.
@@ -116,6 +118,8 @@ impl Entry {
                 self.fit() == Fit::Generic && gpus.iter().any(|own| own == gpu)
             }
             CodeKind::Spirv => self.fit() == Fit::Spirv,
+            CodeKind::CompressedSpirv => self.fit() == Fit::Spirv && self.compression.is_some(),
+            CodeKind::SeveralGenerics => self.is_one_of_generics,
             CodeKind::Compressed => self.compression.is_some(),
             CodeKind::Header(version) => self.compression == Some(*version),
             CodeKind::PlainNamed(starts) => self.compression.is_none() && is_named(starts),

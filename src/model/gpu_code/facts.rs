@@ -71,6 +71,9 @@ pub enum CodeKind {
     PlainNamed(Vec<String>),
     CompressedNamed(Vec<String>),
     Spirv,
+    CompressedSpirv,
+    /// Generic code, compressed together with that of another family.
+    SeveralGenerics,
 }
 
 impl CodeKind {

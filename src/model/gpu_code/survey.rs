@@ -254,6 +254,7 @@ fn file_entry(path: &Path, target: String, size: u64, code: Option<&Code>) -> En
         stored: size,
         compression,
         name_start: inner().find_map(|entry| entry.name_start.clone()),
+        is_one_of_generics: false,
         found_as: None,
         version: inner().filter_map(|entry| entry.version).max(),
         file: Some(path.into()),

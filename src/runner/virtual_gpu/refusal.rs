@@ -22,6 +22,7 @@ pub enum Cause {
     },
     TooNew(u8),
     Compressed,
+    SeveralGenerics,
     UndefinedSymbol,
     UnknownGeneric(String),
     SpirvNotCompiled(Diagnosis),
@@ -48,6 +49,7 @@ impl Cause {
             |entry: &&&Entry| entry.target.split(':').take(1).any(|name| gpu.runs(name));
         match fitting.min_by_key(|entry| entry.fit()) {
             _ if evidence.has_undefined_symbol => Self::UndefinedSymbol,
+            Some(entry) if entry.is_one_of_generics => Self::SeveralGenerics,
             Some(entry) if entry.fit() == Fit::Generic => {
                 Self::UnknownGeneric(entry.target.clone())
             }
@@ -58,9 +60,11 @@ impl Cause {
                 Self::Compressed
             }
             Some(_) => Self::Unexplained,
-            None if !spirv.is_empty() => {
-                evidence.failed_compile.map_or(Self::SpirvNotTaken, Self::SpirvNotCompiled)
-            }
+            None if !spirv.is_empty() => match evidence.failed_compile {
+                Some(diagnosis) => Self::SpirvNotCompiled(diagnosis),
+                None if spirv[0].compression.is_some() => Self::Compressed,
+                None => Self::SpirvNotTaken,
+            },
             None if native.is_empty() => Self::Unexplained,
             None => match native.iter().find(fits_but_for_features) {
                 Some(entry) => Self::Features { code: entry.target.clone(), gpu: gpu.clone() },
@@ -81,7 +85,7 @@ impl Cause {
             Self::SpirvNotCompiled(diagnosis) => {
                 format!("{}; or build it with --offload-arch={processor}", diagnosis.help)
             }
-            Self::Compressed => {
+            Self::Compressed | Self::SeveralGenerics => {
                 "build it without --offload-compress, or stage a newer runtime".into()
             }
             Self::UndefinedSymbol => "`llvm-nm -u` on the code object shows which; device code of several files needs -fgpu-rdc".into(),
@@ -114,6 +118,9 @@ impl fmt::Display for Cause {
             Self::Compressed => {
                 f.write_str("its bundle is compressed, and this runtime got no code out of it")
             }
+            Self::SeveralGenerics => f.write_str(
+                "its compressed bundle has several generic targets, and this runtime did not get the right one out of it",
+            ),
             Self::UndefinedSymbol => f.write_str("its code needs a symbol that nothing defines"),
             Self::Unexplained => f.write_str("its headers show no cause"),
         }
@@ -201,5 +208,16 @@ mod tests {
         assert!(matches!(cause("gfx90a amdgcnspirv", 4, true), Cause::SpirvNotCompiled(_)));
         assert_eq!(cause("amdgcnspirv", 4, false), Cause::SpirvNotTaken);
         assert_eq!(cause("gfx942", 5, false), Cause::Unexplained);
+    }
+
+    #[test]
+    fn compression_is_the_cause_for_spirv_and_for_several_generic_targets() {
+        let cause = |target: &str, is_one_of_generics| {
+            let compressed = Entry { compression: Some(2), is_one_of_generics, ..Entry::default() };
+            let entry = Entry { target: target.into(), ..compressed };
+            Cause::of(&[entry], &"gfx942".parse().unwrap(), Evidence::default())
+        };
+        assert_eq!(cause("amdgcnspirv", false), Cause::Compressed);
+        assert_eq!(cause("gfx9-4-generic", true), Cause::SeveralGenerics);
     }
 }

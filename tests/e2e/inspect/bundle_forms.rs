@@ -103,3 +103,31 @@ fn generic_code_counts_only_for_a_gpu_that_hip_puts_in_its_family() {
     runtime_library(&s, "libamdhip64.so.7", &["gfx9-generic", "amdgcn-amd-amdhsa--gfx1154"]);
     s.verify("t --gpu gfx1154").finds(&[]);
 }
+
+#[test]
+fn compressed_spirv_needs_hip_7() {
+    let s = Sandbox::new();
+    fat_binary(&s, &compress(&bundle(&s, &["amdgcnspirv", "gfx90a"]), 2));
+    runtime_library(&s, "libamdhip64.so.6.4.43484", &["amdgcnspirv"]);
+    s.verify("t --gpu gfx90a").finds(&[]);
+    s.verify("t --gpu gfx942").finds(REFUSED).says("without --offload-compress");
+    s.sh("rm t/lib/libamdhip64*");
+    runtime_library(&s, "libamdhip64.so.7", &["amdgcnspirv"]);
+    s.verify("t --gpu gfx942").finds(&[]);
+}
+
+#[test]
+fn a_comgr_on_llvm_20_confuses_the_generic_targets_of_a_compressed_bundle() {
+    const SINCE_20: &str = "COMPRESSED_BUNDLE_FORMAT_VERSION";
+    let s = Sandbox::new();
+    let plain = bundle(&s, &["gfx11-generic", "gfx9-generic"]);
+    runtime_library(&s, "libamd_comgr.so.3", &[SINCE_20]);
+    fat_binary(&s, &plain);
+    s.verify("t --gpu gfx900").finds(&[]);
+    fat_binary(&s, &compress(&bundle(&s, &["gfx1100", "gfx9-generic"]), 2));
+    s.verify("t --gpu gfx900").finds(&[]);
+    fat_binary(&s, &compress(&plain, 2));
+    s.verify("t --gpu gfx900").finds(REFUSED).says("without --offload-compress");
+    runtime_library(&s, "libamd_comgr.so.3", &[SINCE_20, "invalid bundle id from bundle config"]);
+    s.verify("t --gpu gfx900").finds(&[]);
+}
