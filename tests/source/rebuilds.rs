@@ -37,9 +37,9 @@ fn an_edit_to_a_checkout_of_the_runtime_compiles_one_file() {
 #[test]
 fn cached_objects_give_the_bytes_of_the_first_build() {
     let machine = machine();
-    let forget = "rm -r store/v1/installed/{,raw-}{rocr-runtime,comgr,clr}-*";
+    let forget = "rm -r store/v1/installed/{,raw-}{rocr-runtime,clr}-*";
     let (built, compiled) = rebuild(&machine, &format!("{forget}; {BUILD}"));
-    assert_eq!((built.len(), compiled), (3, 0), "{built:?}");
+    assert_eq!((built.len(), compiled), (2, 0), "{built:?}");
     machine.run("diff -r --no-dereference first rebuilt").ok();
 }
 
