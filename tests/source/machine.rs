@@ -94,6 +94,8 @@ impl Machine {
             .words("/work --ro-bind")
             .arg(STAGE)
             .arg("/usr/local/bin/stage");
+        // A mount point that stayed in /opt would be a change of the host, and rebuild everything.
+        command = command.words("--tmpfs /opt");
         // It reaches the network as this machine does, and trusts the same certificates.
         for file in ["/etc/resolv.conf", "/etc/hosts"] {
             command = command.words("--ro-bind-try").arg(file).arg(file);
