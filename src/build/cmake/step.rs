@@ -58,7 +58,7 @@ impl<'a> Runner<'a> {
         let history = build.open_folder(may_reuse)?;
         let places = Places::new(
             &workspace.root,
-            build.store.root.join(LAYOUT),
+            files::real_path(&build.store.root.join(LAYOUT))?,
             workspace.stand_ins(),
             &build.toolchain.search_path,
             build.isolation.is_some(),

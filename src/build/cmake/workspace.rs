@@ -7,7 +7,7 @@ use crate::format::digest::Digest;
 use crate::format::setting::Name;
 use crate::sys::paths::{self, show};
 use crate::sys::store::{Area, Store};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, files};
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -17,7 +17,10 @@ pub struct Workspace {
 impl Workspace {
     pub fn of(store: &Store, stack: &Stack, component: &Name) -> Self {
         let stack = Digest::of(paths::bytes(stack.home_of(component))).short();
-        Self { root: store.area(Area::Builds).join(format!("{component}-{stack}")) }
+        // The area may be a link to another disk, and the watch sees real paths.
+        let builds =
+            files::real_path(&store.area(Area::Builds)).unwrap_or(store.area(Area::Builds));
+        Self { root: builds.join(format!("{component}-{stack}")) }
     }
 
     pub fn name(&self) -> &str {

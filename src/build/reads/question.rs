@@ -98,6 +98,11 @@ fn inspect(path: &Path, contents: impl FnOnce(&Metadata) -> Result<String>) -> S
         Err(_) => return link + ABSENT,
     };
     let contents = contents(&found).unwrap_or_else(|_| " unreadable".into());
+    // A program finds its libraries, and a script its data, from its real place.
+    let real = (found.mode() & 0o111 != 0).then(|| path.canonicalize().ok()).flatten();
+    let link = real
+        .filter(|real| real != path)
+        .map_or(link.clone(), |real| format!("{link}{} > ", show(real)));
     match found.file_type() {
         kind if kind.is_dir() => format!("{link}folder{contents}"),
         kind if kind.is_file() => {

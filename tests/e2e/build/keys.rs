@@ -153,6 +153,14 @@ fn another_patchelf_repairs_again_and_unpacks_nothing() {
 }
 
 #[test]
+fn a_store_whose_areas_are_linked_to_another_disk_still_answers() {
+    let s = Sandbox::base_and_app();
+    s.sh("mkdir store disk; ln -s ../disk store/v1");
+    s.build("").ok();
+    s.build("").ok().statuses("base=cached app=cached");
+}
+
+#[test]
 fn a_prefix_and_a_store_inside_the_source_are_not_part_of_it() {
     let s = Sandbox::new();
     s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)");

@@ -82,6 +82,11 @@ fn what_was_absent_listed_or_found_on_path_is_checked_on_a_hit() {
         ("touch $H/made; cat $H/made", "echo 2 > host/made", "2"),
         ("mkdir -p $H/made; ls $H/made", "touch host/made/new", "new"),
         ("ls -p $H/list", "rm host/list/a; mkdir host/list/a", "a/"),
+        (
+            "cd $H/link/bin; cat $(pwd -P)/../version",
+            "cp -r host/one host/two; echo 2 > host/two/version; ln -sfn two host/link",
+            "2",
+        ),
         ("readlink $H/link", "ln -sfn other host/link", "other"),
         ("tool", "printf '#!/bin/sh\\necho 2' > first/tool; chmod +x first/tool", "2"),
         ("tool", "cp -r second third; sed -i s/1/3/ third/tool; PATH=$PWD/third:$PATH", "3"),
@@ -91,6 +96,8 @@ fn what_was_absent_listed_or_found_on_path_is_checked_on_a_hit() {
         running(&s, "build", &format!("H={}; {script}", s.path("host").display()));
         s.write("second/tool", "#!/bin/sh\necho 1")
             .write("class/gpu", "1")
+            .write("host/one/version", "1")
+            .write("host/one/bin/x", "")
             .link("host/link", "one");
         let build = "bwrap --dev-bind / / --bind class /sys/class stage build stack";
         let ran = s.sh(&format!(
