@@ -91,6 +91,13 @@ fn a_module_of_a_later_spirv_is_the_translators_failure() {
 }
 
 #[test]
+fn a_missing_device_library_is_not_blamed_on_the_module() {
+    let without = "rm -rf few; cp -al spirv few; rm few/amdgcn/bitcode/oclc_isa_version_942.bc";
+    let run = format!("{without}; stage run few --virtual-gpu gfx942 -- ./saxpy");
+    with_spirv().run(&run).run().says("found no device libraries for this GPU");
+}
+
+#[test]
 fn the_clang_of_source_6_4_says_why_it_cannot_compile_for_spirv() {
     let compile = format!("stage run first -- {}", compile("first", "saxpy", "/tmp/saxpy"));
     with_spirv().run(&compile).exits(1).says("cannot do amdgcnspirv").says("examples/spirv");

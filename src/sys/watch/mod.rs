@@ -10,6 +10,7 @@ mod filter;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -17,6 +18,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
 use rustix::thread::gettid;
 
 use super::process::Group;
@@ -56,10 +58,19 @@ pub fn check() -> Result<()> {
 
 /// Starts `command`, and tells `observer` what it does until `wait` returns.
 pub fn run<T>(
-    command: Command,
+    mut command: Command,
     observer: &mut impl Observer,
     wait: impl FnOnce(Group) -> Result<T>,
 ) -> Result<Watched<Result<T>>> {
+    // Until its `exec`, which we must answer, the child holds the listener and our locks. If we were
+    // killed just then, it would wait for good.
+    let parent = getpid();
+    let end_with_parent = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: between fork and exec this makes only system calls, and allocates nothing.
+    unsafe { command.pre_exec(end_with_parent) };
     let (send_listener, listener) = mpsc::channel();
     let (send_group, group) = mpsc::channel();
     let (end, ending) = mpsc::channel::<()>();
