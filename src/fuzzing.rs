@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use crate::build::source::{Unpacked, package};
 use crate::format::digest::Digest;
 use crate::format::listing::{Origin, OriginKind};
-use crate::format::report::RuleId;
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
@@ -15,6 +14,7 @@ use crate::model::host::{Glibc, Host, kfd};
 use crate::model::loader::Cache;
 use crate::model::manifest::Policy;
 use crate::model::tree::Tree;
+use crate::report::RuleId;
 use crate::sys::files;
 
 const GPU: &str = "gfx90a:xnack-";
@@ -113,11 +113,15 @@ pub fn package_archive(bytes: &[u8]) {
         let mut unpacked = Unpacked { root, origin, old_roots: Vec::new() };
         _ = package::unpack_file(file, &[], false, &mut unpacked);
         assert!(
-            files::list(folder).iter().all(|entry| entry == file || entry.ends_with("inner")),
+            files::list(folder)
+                .unwrap()
+                .iter()
+                .all(|entry| entry == file || entry.ends_with("inner")),
             "an entry got out"
         );
         assert!(
             files::list(&folder.join("inner"))
+                .unwrap()
                 .iter()
                 .all(|entry| entry.file_stem() == Some("tree".as_ref())),
             "an entry got out"

@@ -46,13 +46,15 @@ fn imports() -> BTreeMap<Module, (PathBuf, Vec<Module>)> {
         let mut trees: Vec<&str> =
             code.split("\nuse ").skip(1).map(|rest| rest.split(';').next().unwrap()).collect();
         let is_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-        trees.extend(code.split(|c| !is_path(c)).filter(|word| word.starts_with("crate::")));
+        trees.extend(code.split(|c| !is_path(c)).filter(|word| word.contains("::")));
+        let is_child = |name: &str| text.contains(&format!("mod {name};"));
         let absolute = |path: Module| {
             let up = path.iter().take_while(|word| *word == "super").count();
             match path[0].as_str() {
                 "crate" => Some(path[1..].to_vec()),
                 "super" => Some([&module[..module.len() - up], &path[up..]].concat()),
-                _ => None,
+                // A `mod.rs` names its own files without a prefix.
+                _ => Some([&module[..], &path].concat()).filter(|_| is_child(&path[0])),
             }
         };
         let named = trees.into_iter().flat_map(leaves).filter_map(absolute).collect();
@@ -94,15 +96,12 @@ fn behind_reexport(path: &Module) -> Module {
     real.map_or(path.clone(), |real| [folder, &real].concat())
 }
 
-/// A folder's `mod.rs` declares its files and so stands apart.
 #[test]
 fn no_files_import_each_other_in_a_circle() {
     let all = imports();
     let file_of = |path: &Module| {
         let path = behind_reexport(path);
-        let (module, (file, _)) =
-            (1..=path.len()).rev().find_map(|n| all.get_key_value(&path[..n]))?;
-        (!file.ends_with("mod.rs")).then_some(module)
+        (1..=path.len()).rev().find_map(|n| Some(all.get_key_value(&path[..n])?.0))
     };
     let mut left: BTreeMap<&Module, BTreeSet<&Module>> = (all.iter())
         .map(|(module, (_, named))| {

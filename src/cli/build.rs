@@ -8,9 +8,10 @@ use super::flags::{FormatFlag, HostFlags};
 use super::stack_flags::{StackFlags, component_names};
 use super::{Exit, Outcome, UNABLE, output};
 use crate::build::pipeline::{self, Built, Publication, Status};
-use crate::build::store::Remote;
-use crate::format::fetch::Network;
-use crate::format::report;
+use crate::fetch::Network;
+use crate::format::prose::plural;
+use crate::report;
+use crate::store::Remote;
 use crate::sys::paths::show;
 use crate::sys::{Blame, files, process};
 
@@ -136,7 +137,7 @@ fn as_text(built: &Built, prefix: &Path) -> String {
         }
         _ => String::new(),
     };
-    format!("{}: {counts}\n{verdict}", report::plural(built.components.len(), "component"))
+    format!("{}: {counts}\n{verdict}", plural(built.components.len(), "component"))
 }
 
 fn as_json(built: &Built, prefix: &Path, checks: &checks::Summary) -> Value {

@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::flags::{Format, size};
 use super::{Exit, Outcome, output};
-use crate::build::store::usage::{self, AREAS, Item, Limits};
-use crate::format::report::{self, plural};
+use crate::format::prose::plural;
+use crate::report;
+use crate::store::Store;
+use crate::store::usage::{self, AREAS, Item, Limits};
 use crate::sys::paths::show;
-use crate::sys::store::Store;
 
 const DAY: u64 = 24 * 3600;
 
@@ -58,8 +59,8 @@ pub fn run(args: Args) -> Outcome {
     let store = Store::locate(args.cache_dir.as_deref())?;
     let (items, text) = match args.action {
         Action::Info => {
-            let mut items = usage::items(&store);
-            items.extend(usage::remote_items(&store));
+            let mut items = usage::items(&store)?;
+            items.extend(usage::remote_items(&store)?);
             let text = overview(&store, &items);
             (items, text)
         }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::build::pipeline::Checked;
+use crate::report::baseline::Baseline;
+use crate::report::checks::{Check, Checks};
+use crate::report::verdict::{Change, Scope, Status, TestResult};
 use crate::sys::paths::show;
 use crate::sys::{Result, files};
-use crate::testing::baseline::Baseline;
-use crate::testing::checks::{Check, Checks};
-use crate::testing::verdict::{Change, Scope, Status, TestResult};
 
 /// How many failures of one component are shown with their output.
 const EXCERPTS: usize = 10;

@@ -5,8 +5,9 @@ use indicatif::HumanBytes;
 
 use super::flags::SummaryFormat;
 use super::{Exit, Outcome, output};
-use crate::format::report::{self, Palette, Severity, markdown_text, plural, some_of};
+use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
+use crate::report::{self, Palette, Severity, markdown_text};
 use crate::sys::paths::show;
 
 /// How many items of a list are shown without `--all`.

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use super::flags::{HomeFlag, SummaryFormat};
 use super::{Exit, Outcome, output};
 use crate::format::json;
-use crate::format::report::{self, markdown_text};
 use crate::model::host::Host;
 use crate::model::host::device::User;
+use crate::report::{self, markdown_text};
 use crate::runner::doctor::{self, Checked, Options};
 use crate::sys::paths::show;
 

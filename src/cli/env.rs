@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
-use crate::format::report;
 use crate::model::host::Host;
+use crate::report;
 use crate::runner::run::{Harness, Options, shell};
 
 #[derive(clap::Args)]

@@ -2,9 +2,9 @@ use serde_json::json;
 
 use super::flags::FormatFlag;
 use super::{Exit, Outcome, output};
-use crate::format::report::{self, Topic};
 use crate::format::toml_file;
 use crate::inspect::verify::rules;
+use crate::report::{self, Topic};
 use crate::runner::{doctor, smoke};
 use crate::sys::Error;
 

@@ -6,14 +6,15 @@ use super::display::Display;
 use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
 use crate::build::pipeline::Tools;
-use crate::format::fetch::Network;
-use crate::format::report::{self, RuleId};
+use crate::fetch::Network;
+use crate::format::prose::plural;
 use crate::inspect::fix::{self, Change, Settings};
 use crate::inspect::verify::{self, Options, settings};
 use crate::model::host::Host;
+use crate::report::{self, RuleId};
+use crate::store::Store;
 use crate::sys::paths::show;
 use crate::sys::process;
-use crate::sys::store::Store;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage fix staging --dry-run")]
@@ -79,7 +80,7 @@ pub fn run(args: Args) -> Outcome {
         for one in &withheld {
             text += &format!("withheld: {}  because {}\n", line(&one.change), one.reason);
         }
-        text += &report::plural(changes.len(), "change");
+        text += &plural(changes.len(), "change");
         text += if args.dry_run { " to make" } else { " made" };
         if !withheld.is_empty() {
             text += &format!(", {} withheld", withheld.len());

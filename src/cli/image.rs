@@ -6,7 +6,7 @@ use super::display::Display;
 use super::flags::FormatFlag;
 use super::pack::{ShipFlags, describe, describe_sizes, print_findings};
 use super::{Exit, Outcome, output};
-use crate::format::report;
+use crate::report;
 use crate::ship::image::{self, Command, Made, Reference, Request, Source};
 use crate::ship::{Codec, Compression};
 use crate::sys::paths::{self, show};

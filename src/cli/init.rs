@@ -7,11 +7,11 @@ use super::flags::{FormatFlag, HomeFlag};
 use super::{Exit, Outcome, output};
 use crate::build::pipeline::{self, Request};
 use crate::build::recipe::{DEFAULT_STACK, NewStack, Stack};
-use crate::format::fetch::Network;
-use crate::format::report;
+use crate::fetch::Network;
+use crate::report;
+use crate::store::Store;
 use crate::sys::paths::{quote, show};
 use crate::sys::process;
-use crate::sys::store::Store;
 
 #[derive(clap::Args)]
 #[command(

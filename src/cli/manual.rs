@@ -7,7 +7,6 @@ use clap_mangen::Man;
 
 use super::{Cli, Exit, Outcome, output};
 use crate::sys::Result;
-use crate::sys::order::Order;
 
 #[derive(clap::Args)]
 #[command(
@@ -94,7 +93,7 @@ fn reference(whole: &Command) -> String {
         text += &format!("\n```text\n{}\n```\n", usage.join("\n"));
         let mut own: Vec<&Arg> =
             command.get_arguments().filter(|arg| !is_common(whole, arg)).collect();
-        own.order_by_key(|arg| !arg.is_positional());
+        own.sort_by_key(|arg| !arg.is_positional());
         text += &argument_table(own.into_iter());
         text += &after_help(command);
     }

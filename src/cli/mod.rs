@@ -29,7 +29,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::build::cmake::{compile, driver};
+use crate::build::builder::compile;
+use crate::cmake::driver;
 use crate::sys::{Blame, Result, process};
 
 /// Stage ROCm components into one prefix, and prove that it is hermetic.

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use tracing::Level;
 
-use crate::format::report::{self, Finding, Palette, Severity};
+use crate::report::{self, Finding, Palette, Severity};
 use crate::sys::Result;
 
 /// Prints a result. A closed pipe is no error; a full disk is.

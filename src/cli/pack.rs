@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use super::flags::{FormatFlag, HostFlags};
 use super::{Exit, Outcome, output};
 use crate::format::pattern::Pattern;
-use crate::format::report::{self, Finding};
+use crate::format::prose::plural;
 use crate::inspect::verify::{Options, settings};
 use crate::model::rocm::GpuTarget;
+use crate::report::{self, Finding};
 use crate::ship::pack::{self, Request};
 use crate::ship::{Archive, Selection, Sizes, Strip};
 use crate::sys::paths::show;
@@ -152,6 +153,6 @@ pub fn describe_sizes(sizes: Option<Sizes>) -> String {
 }
 
 pub fn describe(Archive { path, sha256, size, files }: &Archive) -> String {
-    let (files, size) = (report::plural(*files, "file"), indicatif::HumanBytes(*size));
+    let (files, size) = (plural(*files, "file"), indicatif::HumanBytes(*size));
     format!("{}: {files}, {size}, sha256 {sha256}\n", show(path))
 }

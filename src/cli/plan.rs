@@ -7,7 +7,7 @@ use super::flags::FormatFlag;
 use super::stack_flags::StackFlags;
 use super::{Exit, Outcome, output};
 use crate::build::pipeline::{self, Request, Status};
-use crate::format::report;
+use crate::report;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage plan source --source llvm-project=../llvm-project")]

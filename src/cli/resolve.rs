@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::flags::{FormatFlag, HostFlags};
 use super::{Exit, Outcome, UNABLE, output};
-use crate::format::report::{self, Palette, Severity};
+use crate::format::prose::some_of;
 use crate::inspect::verify::resolve::{Library, Resolution, resolve};
 use crate::model::elf::Detail;
+use crate::report::{self, Palette, Severity};
 use crate::sys::paths::show;
 
 #[derive(clap::Args)]
@@ -38,11 +39,7 @@ pub fn run(args: Args) -> Outcome {
             _ = writeln!(text, "{}", palette.bold(&show(&file.file)));
             draw(&mut text, &file.libraries, None, "", palette);
             if !file.gpu_targets.is_empty() {
-                _ = writeln!(
-                    text,
-                    "GPU targets: {}",
-                    report::some_of(&file.gpu_targets, usize::MAX)
-                );
+                _ = writeln!(text, "GPU targets: {}", some_of(&file.gpu_targets, usize::MAX));
             }
         }
         output::print(text)?;

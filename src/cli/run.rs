@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use super::flags::HomeFlag;
 use super::{Exit, Outcome, output};
-use crate::format::report;
+use crate::format::prose::some_of;
 use crate::model::host::Host;
+use crate::report;
 use crate::runner::run::{self, Harness, Options, Ran};
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::foreground;
@@ -59,7 +60,7 @@ pub fn run(args: Args) -> Outcome {
         }
     };
     if let Some(rehearsal) = rehearsal {
-        let gpus = report::some_of(&args.virtual_gpu, 8);
+        let gpus = some_of(&args.virtual_gpu, 8);
         output::progress(format_args!("on virtual GPUs ({gpus}): {}", rehearsal.summary()));
         rehearsal.kernels.iter().for_each(|name| tracing::debug!("kernel {}", show(name)));
     }

@@ -4,7 +4,7 @@ use super::display::Display;
 use super::stack_flags::StackFlags;
 use super::{Exit, Outcome, output};
 use crate::build::pipeline;
-use crate::format::fetch::Network;
+use crate::fetch::Network;
 use crate::sys::process::{self, Ending};
 use crate::sys::{environment, foreground};
 

@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use super::flags::{FormatFlag, HomeFlag, seconds};
 use super::{Exit, Outcome, output};
-use crate::format::report;
+use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;
+use crate::report;
 use crate::runner::smoke::{self, Options, Status, Step};
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> Outcome {
         report::json(&result)
     } else {
         let steps: String = result.steps.iter().map(line).collect();
-        let gpus = report::some_of(&result.virtual_gpus, 8);
+        let gpus = some_of(&result.virtual_gpus, 8);
         let caveat = result.caveat.map(|caveat| format!("\non virtual GPUs ({gpus}): {caveat}\n"));
         steps
             + &caveat.unwrap_or_default()

@@ -5,11 +5,11 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use super::flags::{HomeFlag, size};
-use crate::build::cmake::Launcher;
+use crate::build::builder::Launcher;
 use crate::build::pipeline::Request;
 use crate::build::recipe::{DEFAULT_STACK, Stack};
 use crate::format::setting::Name;
-use crate::sys::store::Store;
+use crate::store::Store;
 use crate::sys::{Error, Result, environment, paths};
 
 #[derive(clap::Args)]

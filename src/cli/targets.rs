@@ -4,10 +4,10 @@ use indicatif::HumanBytes;
 
 use super::flags::SummaryFormat;
 use super::{Exit, Outcome, output};
-use crate::format::report::{self, markdown_text};
 use crate::model::gpu_code::Fit;
 use crate::model::gpu_code::table::{self, Cell, Column, Table};
 use crate::model::rocm::GpuTarget;
+use crate::report::{self, markdown_text};
 use crate::sys::paths::show;
 
 /// Further columns start another block of the text table.

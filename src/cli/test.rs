@@ -8,14 +8,15 @@ use clap::ValueEnum;
 use super::display::Display;
 use super::flags::{HomeFlag, seconds};
 use super::{Exit, Outcome, output};
-use crate::format::fetch::Network;
-use crate::format::report::{self, Severity};
+use crate::fetch::Network;
+use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;
+use crate::report::baseline::Baseline;
+use crate::report::{self, Severity};
 use crate::runner::suite::{self, Options, Report, Suite};
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
 use crate::sys::{parallel, process};
-use crate::testing::baseline::Baseline;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  stage test staging rocm-examples --baseline main.xml\n  \
@@ -163,7 +164,7 @@ fn text(result: &Report) -> String {
         }
     }
     result.vanished().iter().for_each(|name| _ = writeln!(text, "vanished  {}", show(name)));
-    let targets = report::some_of(&result.gpus, usize::MAX);
+    let targets = some_of(&result.gpus, usize::MAX);
     text + &format!(
         "\n{} for {targets}: {}\njunit.xml and summary.md are in {}\n",
         result.suite,

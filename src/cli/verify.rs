@@ -6,11 +6,11 @@ use serde_json::json;
 use super::flags::HostFlags;
 use super::{Exit, Outcome, output};
 use crate::format::pattern::Pattern;
-use crate::format::report::{self, RuleId, junit};
 use crate::inspect::verify::subject::Subject;
 use crate::inspect::verify::{Options, Profile, rules, settings};
 use crate::model::elf::Version;
 use crate::model::rocm::GpuTarget;
+use crate::report::{self, RuleId, junit};
 use crate::sys::paths::show;
 
 #[derive(clap::Args)]

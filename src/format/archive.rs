@@ -56,16 +56,16 @@ pub fn unpack_file(archive: &Path, folder: &Path) -> Result<()> {
 }
 
 /// `tar -c staging` wraps a prefix in one folder; this looks inside it.
-pub fn single_prefix(unpacked: &Path) -> PathBuf {
+pub fn single_prefix(unpacked: &Path) -> Result<PathBuf> {
     const OF_A_PREFIX: [&str; 9] =
         ["bin", "lib", "lib64", "libexec", "include", "share", "etc", "usr", "amdgcn"];
-    match &files::list(unpacked)[..] {
+    match &files::list(unpacked)?[..] {
         [only]
             if !only.is_symlink() && only.is_dir() && !OF_A_PREFIX.contains(&paths::name(only)) =>
         {
-            only.clone()
+            Ok(only.clone())
         }
-        _ => unpacked.into(),
+        _ => Ok(unpacked.into()),
     }
 }
 
@@ -296,7 +296,7 @@ mod tests {
             accepted +=
                 usize::from(unpack(&archive[..], &folder, &|path| Some(path.into())).is_ok());
             files::remove(&folder).unwrap();
-            assert_eq!(files::list(outside), [outside.join("b")]);
+            assert_eq!(files::list(outside).unwrap(), [outside.join("b")]);
             assert_eq!(files::read(&outside.join("b"), 100).unwrap(), b"precious");
         }
         assert!((50..950).contains(&accepted), "{accepted} were accepted");

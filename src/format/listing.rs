@@ -3,10 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
-use crate::sys::{Result, parallel, paths, process, walk};
+use crate::sys::{Result, paths, process, walk};
 
 /// A tree's manifest. It is not a hidden file: artifact uploads drop those.
 pub const MANIFEST: &str = "share/stage/manifest.json";
@@ -156,9 +157,13 @@ pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
 
 /// Lists and hashes a folder.
 pub fn describe(root: &Path) -> Result<Vec<Entry>> {
-    parallel::try_compute(&walk::walk_all(root)?, |(path, _)| {
-        process::check_interrupt()?;
-        let content = Content::read(&root.join(path))?;
-        Ok(Entry { content, component: String::new(), path: path.clone() })
-    })
+    walk::walk_all(root)?
+        .par_iter()
+        .with_max_len(1)
+        .map(|(path, _)| {
+            process::check_interrupt()?;
+            let content = Content::read(&root.join(path))?;
+            Ok(Entry { content, component: String::new(), path: path.clone() })
+        })
+        .collect()
 }

@@ -1,13 +1,11 @@
-//! Formats that stage reads and writes, and fetching the files that are in them.
+//! Formats that stage reads and writes.
 
 pub mod archive;
 pub mod digest;
-pub mod fetch;
 pub mod json;
 pub mod listing;
-pub mod patch;
 pub mod pattern;
-pub mod report;
+pub mod prose;
 pub mod setting;
 pub mod toml_file;
 pub mod toml_value;

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::format::report::{Finding, Severity};
 use crate::format::toml_value;
 use crate::model::elf::{Image, Soname};
 use crate::model::gpu_code::{Entry, Runtime};
 use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, GpuTarget};
 use crate::model::tree::Tree;
+use crate::report::{Finding, Severity};
 use crate::sys::files;
 use crate::sys::paths::show;
 

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::item::{Item, Kind};
 use super::{Codec, Compression, place_outside, recorded_time, tarball};
 use crate::format::digest::{Digest, Hashing};
-use crate::format::report;
+use crate::report;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files, paths};
 

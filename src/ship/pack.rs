@@ -9,9 +9,9 @@ use super::archive_file::{Archive, Draft, Written};
 use super::payload::Payload;
 use super::selection::Refusal;
 use super::{Selection, Sizes, Strip, scan};
-use crate::format::report::{self, Finding};
 use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
+use crate::report::{self, Finding};
 use crate::sys::{Result, paths};
 
 pub struct Request {

@@ -5,20 +5,21 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::item::{Data, Item, Kind};
 use super::selection::{Part, Refusal, Selection};
 use super::{Strip, sbom};
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
-use crate::format::report::Finding;
 use crate::inspect::verify::Options;
 use crate::model::gpu_code;
 use crate::model::host::Host;
 use crate::model::manifest::{self, Manifest};
 use crate::model::tree::{Node, Tree};
-use crate::sys::order::Order;
-use crate::sys::{Error, Result, files, parallel, paths};
+use crate::report::Finding;
+use crate::sys::{Error, Result, files, paths};
 
 /// The bytes of a tree's files, before compression.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -55,9 +56,11 @@ impl Payload {
         let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
-        let read = parallel::try_compute(&entries, |(path, node)| {
-            Read::new(tree, path, node, selection.strip, manifest.is_some())
-        })?;
+        let read = entries
+            .par_iter()
+            .with_max_len(1)
+            .map(|(path, node)| Read::new(tree, path, node, selection.strip, manifest.is_some()))
+            .collect::<Result<Vec<_>>>()?;
         let (mut items, mut debug_items) = (Listing::default(), Listing::default());
         for Read { item, debug_file, new_content } in read {
             if let (Some(manifest), Some(content)) = (&mut manifest, new_content)
@@ -81,7 +84,7 @@ impl Payload {
     /// Adds what only the check of the shipped part has found to the findings of the whole.
     pub fn add_findings(&self, findings: &mut Vec<Finding>) {
         findings.extend(self.part.iter().flat_map(|part| part.findings.iter().cloned()));
-        findings.order_by_key(|finding| finding.severity);
+        findings.sort_by_key(|finding| finding.severity);
     }
 }
 

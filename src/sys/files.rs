@@ -10,7 +10,6 @@ use tempfile::NamedTempFile;
 
 use super::paths::{self, show};
 use super::{Error, Result};
-use crate::sys::order::Order;
 
 /// Starts the name of every file that is still being written.
 pub const UNFINISHED: &str = ".stage-tmp-";
@@ -190,12 +189,12 @@ pub fn discard(path: &Path, bin: &Path) -> Result<()> {
     }
 }
 
-/// The entries of a folder in name order; none if it cannot be read.
-pub fn list(folder: &Path) -> Vec<std::path::PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: Vec<_> = entries.map(|entry| entry.path()).collect();
-    found.order();
-    found
+/// The entries of a folder in name order. Where there is no folder, there are none.
+pub fn list(folder: &Path) -> Result<Vec<std::path::PathBuf>> {
+    let entries = optional(fs_err::read_dir(folder))?.into_iter().flatten();
+    let mut found = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    found.sort();
+    Ok(found)
 }
 
 /// An absolute path with no link in it, for something that need not exist yet.

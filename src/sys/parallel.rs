@@ -1,25 +1,37 @@
-//! Work on many items at once. Results come in the items' order.
-//!
-//! Both kinds of threads see the work as `dyn Fn`, so that each is compiled once.
+//! Threads for work that waits on the network, a lock or a child. Work that computes uses rayon.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rayon::prelude::*;
-
-/// Does the work on the item of that index.
-type Task<'a> = &'a (dyn Fn(usize) + Sync);
-
-/// For work that waits on the network, a lock or a child: at most `width` threads of its own,
-/// which begin the items in order. No item is begun after one has failed.
+/// At most `width` threads begin the items in order, and none after one has failed. Results come
+/// in the items' order.
 pub fn try_map<T: Sync, U: Send, E: Send>(
     items: &[T],
     width: usize,
     work: impl Fn(usize, &T) -> Result<U, E> + Sync,
 ) -> Result<Vec<U>, E> {
-    let run = |task: Task<'_>| on_own_threads(items.len(), width, task);
-    gather(items.len(), &run, &|index| work(index, &items[index]))
+    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let results = Mutex::new(Vec::with_capacity(items.len()));
+    let worker = || {
+        while !has_failed.load(Ordering::Relaxed) {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(index) else { break };
+            let result = work(index, item);
+            has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            lock(&results).push((index, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..width.min(items.len()) {
+            // With no more threads to be had, this one does the rest.
+            _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+        }
+        worker();
+    });
+    let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 pub fn map<T: Sync, U: Send>(
@@ -29,70 +41,6 @@ pub fn map<T: Sync, U: Send>(
 ) -> Vec<U> {
     let Ok(all) = try_map(items, width, |index, item| Ok::<_, Infallible>(work(index, item)));
     all
-}
-
-/// For work that computes or reads files: rayon's threads. No item is begun after one has failed.
-pub fn try_compute<'a, T: Sync, U: Send, E: Send>(
-    items: &'a [T],
-    work: impl Fn(&'a T) -> Result<U, E> + Sync,
-) -> Result<Vec<U>, E> {
-    gather(items.len(), &|task| on_the_pool(items.len(), task), &|index| work(&items[index]))
-}
-
-pub fn compute<'a, T: Sync, U: Send>(items: &'a [T], work: impl Fn(&'a T) -> U + Sync) -> Vec<U> {
-    let Ok(all) = try_compute(items, |item| Ok::<_, Infallible>(work(item)));
-    all
-}
-
-/// Computes for both sides of a comparison.
-pub fn both<U: Send>(work: impl Fn(usize) -> U + Sync) -> [U; 2] {
-    let Ok(both) = compute(&[0, 1], |side| work(*side)).try_into() else {
-        unreachable!("each item has a result")
-    };
-    both
-}
-
-fn gather<U: Send, E: Send>(
-    count: usize,
-    run: &dyn Fn(Task<'_>),
-    work: &(dyn Fn(usize) -> Result<U, E> + Sync),
-) -> Result<Vec<U>, E> {
-    let has_failed = AtomicBool::new(false);
-    let slots: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
-    run(&|index| {
-        if !has_failed.load(Ordering::Relaxed) {
-            let result = work(index).inspect_err(|_| has_failed.store(true, Ordering::Relaxed));
-            *lock(&slots[index]) = Some(result);
-        }
-    });
-    let mut results = Vec::with_capacity(count);
-    for slot in &slots {
-        // A slot is empty only if another holds an error.
-        if let Some(result) = lock(slot).take() {
-            results.push(result?);
-        }
-    }
-    Ok(results)
-}
-
-fn on_own_threads(count: usize, width: usize, task: Task<'_>) {
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        indices.take_while(|index| *index < count).for_each(task);
-    };
-    std::thread::scope(|scope| {
-        for _ in 1..width.min(count) {
-            // With no more threads to be had, this one does the rest.
-            _ = std::thread::Builder::new().spawn_scoped(scope, worker);
-        }
-        worker();
-    });
-}
-
-/// Any item may be taken over by an idle thread, since a few large files can be most of the work.
-fn on_the_pool(count: usize, task: Task<'_>) {
-    (0..count).into_par_iter().with_max_len(1).for_each(task);
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -110,11 +58,9 @@ mod tests {
     #[test]
     fn results_keep_their_order_and_a_failure_is_never_lost() {
         let items: Vec<usize> = (0..500).collect();
-        assert_eq!(compute(&items, |item| *item), items);
         assert_eq!(map(&items, 7, |_, item| *item), items);
         for bad in [0, 250, 499] {
             let work = |item: &usize| if *item == bad { Err(bad) } else { Ok(*item) };
-            assert_eq!(try_compute(&items, work), Err(bad));
             assert_eq!(try_map(&items, 7, |_, item| work(item)), Err(bad));
         }
     }

@@ -77,7 +77,8 @@ impl Scratch {
     /// Makes a folder in `parent`, and removes those there whose owner has died.
     pub fn new(parent: &Path) -> Result<Self> {
         fs_err::create_dir_all(parent)?;
-        for old in files::list(parent) {
+        // A shared temporary folder may let us write but not list.
+        for old in files::list(parent).unwrap_or_default() {
             if paths::name(&old).starts_with(files::UNFINISHED) && Self::is_abandoned(&old) {
                 _ = files::remove(&old);
             }
@@ -112,7 +113,9 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // The owner file goes last: a removal that is cut short is then finished by the next run.
-        for entry in files::list(&self.path).iter().filter(|entry| !entry.ends_with(Self::OWNER)) {
+        for entry in
+            files::list(&self.path).iter().flatten().filter(|entry| !entry.ends_with(Self::OWNER))
+        {
             _ = files::remove(entry);
         }
         _ = files::remove(&self.path);

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::build::prefix;
 use crate::build::reads::Hashes;
 use crate::build::source::{Unpacked, merge, package, release_folder};
-use crate::build::store::{Installed, Provenance};
+use crate::fetch::{Index, Purpose};
 use crate::format::digest::Digest;
-use crate::format::fetch::{Index, Purpose};
 use crate::format::listing::{self, Origin, OriginKind};
 use crate::format::setting::Name;
 use crate::inspect::fix::{self, Patchelf, Settings};
@@ -15,7 +14,7 @@ use crate::model::elf::Arch;
 use crate::model::manifest::Manifest;
 use crate::model::rocm;
 use crate::model::tree::Tree;
-use crate::sys::store::Store;
+use crate::store::{Installed, Provenance, Store};
 use crate::sys::{Error, Result, files, parallel, paths};
 
 /// Raised when a release imports other bytes from the same files.
@@ -33,7 +32,7 @@ impl Piece {
         let mut all = Vec::new();
         for path in named {
             let path = path.canonicalize().map_err(files::naming(path))?;
-            let inside = files::list(&path);
+            let inside = files::list(&path)?;
             let is_deb = |file: &PathBuf| file.extension().is_some_and(|end| end == "deb");
             let are_packages = !inside.is_empty() && inside.iter().all(is_deb);
             for path in if are_packages { inside } else { vec![path] } {
@@ -71,7 +70,7 @@ impl Piece {
                     .map_err(files::naming(path))?;
             }
         }
-        step_into_install(&mut unpacked);
+        step_into_install(&mut unpacked)?;
         if Manifest::read(&unpacked.root)?.is_none() {
             release_folder::move_to_top(&unpacked.root, &mut unpacked.old_roots)
                 .map_err(|error| error.context("--onto"))?;
@@ -81,10 +80,10 @@ impl Piece {
 }
 
 /// An archive of `/opt`, or of a root, has its ROCm one or two folders down.
-fn step_into_install(unpacked: &mut Unpacked) {
+fn step_into_install(unpacked: &mut Unpacked) -> Result<()> {
     let in_opt = |folder: &Path| Path::new("/opt").join(paths::name(folder));
     loop {
-        let mut inside = files::list(&unpacked.root);
+        let mut inside = files::list(&unpacked.root)?;
         // `/opt/rocm` is a link to the folder beside it.
         inside.retain(|entry| !entry.is_symlink());
         match &inside[..] {
@@ -101,6 +100,7 @@ fn step_into_install(unpacked: &mut Unpacked) {
     let installs: Vec<_> =
         names.map(in_opt).into_iter().filter(|root| rocm::is_under_opt(root)).collect();
     unpacked.old_roots.extend(installs);
+    Ok(())
 }
 
 pub fn key(pieces: &[Piece]) -> Digest {
@@ -121,7 +121,7 @@ pub fn import(
     let unpack = |index: usize, piece: &Piece| piece.unpack(scratch.join(index.to_string()));
     let all = parallel::try_map(pieces, parallel::processors(), unpack)?;
     let (origins, old_roots) = merge(all, &tree, |cause| Error::new(cause).context("--onto"))?;
-    if files::list(&tree).is_empty() {
+    if files::list(&tree)?.is_empty() {
         return Err(Error::new("--onto: the tree holds no files"));
     }
     if Manifest::read(&tree)?.is_none() {

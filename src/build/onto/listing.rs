@@ -9,7 +9,7 @@ use crate::format::listing::{Content, Entry};
 use crate::model::elf::Soname;
 use crate::model::tree::is_named_like_a_library;
 use crate::sys::follow::{Step, follow};
-use crate::sys::{order, paths};
+use crate::sys::paths;
 
 #[derive(Clone)]
 pub struct Listing(BTreeMap<PathBuf, Entry>);
@@ -50,7 +50,7 @@ impl Family {
 
 impl Listing {
     pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
-        Self(order::inserted(entries.into_iter().map(|entry| (entry.path.clone(), entry))))
+        Self(entries.into_iter().map(|entry| (entry.path.clone(), entry)).collect())
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {

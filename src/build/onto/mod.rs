@@ -7,21 +7,20 @@ use std::path::{Path, PathBuf};
 
 use crate::build::prefix::Part;
 use crate::build::recipe::{Recipe, Stack};
-use crate::build::store::Installed;
 use crate::format::digest::Digest;
 use crate::format::listing::Entry;
 use crate::format::pattern::Pattern;
-use crate::format::report::{Finding, RuleId, Severity, some_of};
+use crate::format::prose::some_of;
 use crate::format::setting::Name;
 use crate::inspect::fix::Patchelf;
 use crate::model::manifest::{self, Component, Manifest, Policy};
 use crate::model::rocm::{FACTS, RELEASE_FILE};
-use crate::sys::order::{self, Order};
+use crate::report::{Finding, RuleId, Severity};
+use crate::store::{Installed, Store};
 use crate::sys::paths::{self, show};
 use crate::sys::progress::{self, Event, Phase, Progress};
 use crate::sys::scratch::Lock;
-use crate::sys::store::Store;
-use crate::sys::{Error, Result, files};
+use crate::sys::{Error, Result, files, grouped};
 use import::Piece;
 use listing::Listing;
 
@@ -186,7 +185,7 @@ impl Base {
 
     /// `entries` by component.
     pub fn parts<'list>(&self, entries: &'list [Entry]) -> Vec<Part<'_, 'list>> {
-        let owned = order::groups(entries.iter().map(|entry| (entry.component.as_str(), entry)));
+        let owned = grouped(entries.iter().map(|entry| (entry.component.as_str(), entry)));
         owned.into_iter().map(|(name, files)| Part { name, root: self.root(), files }).collect()
     }
 
@@ -228,7 +227,7 @@ impl Base {
                     finding.clone().detail(format!("{} has this fault by itself", self.label));
             }
         }
-        findings.order_by_key(|finding| finding.severity);
+        findings.sort_by_key(|finding| finding.severity);
     }
 }
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::{Context, Request};
-use crate::build::cmake::copy_checked;
-use crate::build::reads::Describe;
+use crate::build::builder::copy_checked;
 use crate::build::recipe;
-use crate::format::fetch::git::folder::commit_all;
+use crate::fetch::git::folder::commit_all;
+use crate::store::Describe;
 use crate::sys::paths::show;
 use crate::sys::progress::Progress;
 use crate::sys::scratch::Scratch;

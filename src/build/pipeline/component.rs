@@ -4,18 +4,17 @@ use super::context::Context;
 use super::outcome::Checked;
 use super::settle::Needs;
 use super::{install, key};
-use crate::build::cmake::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
+use crate::build::builder::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
+use crate::build::patch::Patch;
 use crate::build::prefix::{self, Part};
-use crate::build::reads::{Describe, Question};
 use crate::build::recipe::{Kind, Project, Recipe};
 use crate::build::source::{self, Pinned, SourceFiles};
-use crate::build::store::{Facet, Folder, Inputs, Installed, Provenance, Reason};
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Origin};
-use crate::format::patch::Patch;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::format::setting::Name;
 use crate::model::manifest::{AppliedPatch, INSTALL_PREFIX};
+use crate::store::{Describe, Facet, Folder, Inputs, Installed, Provenance, Question, Reason};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::{Result, paths, process};
 
@@ -181,7 +180,7 @@ impl<'a> Component<'a> {
 impl Surroundings for Component<'_> {
     fn answer(&self, question: &Question) -> String {
         let context = self.context;
-        question.answer(&context.hashes, context.toolchain(), |question| {
+        crate::build::reads::answer(question, &context.hashes, context.toolchain(), |question| {
             let is_read = self.sources.iter().any(|(name, _)| **name == question.source);
             is_read.then(|| context.describe(question).ok()?).flatten().unwrap_or_default()
         })
@@ -220,7 +219,7 @@ pub fn check(context: &Context<'_>, name: &Name, finished: &[Finished]) -> Check
         .iter()
         .find(|recipe| recipe.name == *name)
         .and_then(|recipe| Some((recipe, recipe.project()?)));
-    let result = found.map_or(Err(cmake::cancelled()), |(recipe, project)| run(recipe, project));
+    let result = found.map_or(Err(builder::cancelled()), |(recipe, project)| run(recipe, project));
     (context.progress)(Event::Done { subject: name.as_str(), result: None });
     if let Err(error) = &result
         && process::interrupt().is_none()

@@ -3,15 +3,16 @@
 use std::sync::OnceLock;
 
 use super::{Request, Tools};
-use crate::build::cmake::{Budget, Launcher};
+use crate::build::builder::{Budget, Launcher};
 use crate::build::onto::Base;
-use crate::build::reads::{Describe, Hashes};
+use crate::build::reads::Hashes;
 use crate::build::recipe::Recipe;
 use crate::build::source::{Checkouts, SourceFiles};
-use crate::format::fetch::{Checkout, Fetcher, Location, LockFile};
+use crate::fetch::{Checkout, Fetcher, Location, LockFile};
 use crate::format::setting::Name;
 use crate::model::toolchain::Toolchain;
 use crate::model::toolchain::requirements::{self, Requirement};
+use crate::store::Describe;
 use crate::sys::progress::{Event, Progress};
 use crate::sys::{Error, Result, watch};
 

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::build::recipe::Recipe;
 use crate::build::source::{self, Pinned};
-use crate::build::store::Installed;
-use crate::format::fetch::Fetcher;
+use crate::fetch::Fetcher;
 use crate::format::listing::Origin;
 use crate::format::pattern::Pattern;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::model::manifest::Policy;
+use crate::store::Installed;
 use crate::sys::paths::{self, show};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files, parallel};

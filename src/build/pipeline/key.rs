@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::build::cmake::{self, Workspace};
+use crate::build::builder::{self, Workspace};
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack};
 use crate::build::source::{Pinned, SourceFiles};
-use crate::build::store::{Facet, Inputs, Installed, Reason};
 use crate::format::digest::Digest;
 use crate::format::json;
 use crate::format::setting::Name;
-use crate::sys::store::{Area, Store};
+use crate::store::{Area, Facet, Inputs, Installed, Reason, Store};
 
 /// Raised when a release installs other bytes from the same inputs.
 const METHOD: u32 = 1;
@@ -141,7 +140,7 @@ fn record(store: &Store, workspace: &Workspace) -> PathBuf {
 pub fn remember(store: &Store, workspace: &Workspace, inputs: &Inputs) {
     let path = record(store, workspace);
     match json::load::<Inputs>(&path) {
-        Ok(last) if last.key() == inputs.key() => crate::sys::store::touch(&path),
+        Ok(last) if last.key() == inputs.key() => crate::store::touch(&path),
         _ => _ = json::save(&path, inputs),
     }
 }
@@ -161,7 +160,7 @@ pub fn reasons(
         if let Reason::Changed { facet: Facet::Source, name, files, .. } = reason
             && let Some((name, index)) = sources.iter().find(|(own, _)| own.as_str() == name)
         {
-            *files = cmake::differences(&workspace.source_record(name), &index.files);
+            *files = builder::differences(&workspace.source_record(name), &index.files);
         }
     }
     if reasons.is_empty() { vec![Reason::Evicted] } else { reasons }

@@ -17,20 +17,19 @@ mod tools;
 
 use std::path::{Path, PathBuf};
 
-use crate::build::cmake::Launcher;
+use crate::build::builder::Launcher;
 use crate::build::recipe::Stack;
-use crate::build::store::Remote;
-use crate::format::fetch::Network;
-use crate::format::report::some_of;
+use crate::fetch::Network;
+use crate::format::prose::some_of;
 use crate::format::setting::Name;
 use crate::model::elf::Arch;
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::rocm::GpuTarget;
+use crate::store::{Remote, Store};
 use crate::sys::paths::show;
 use crate::sys::progress::{Event, Progress};
 use crate::sys::scratch::Lock;
-use crate::sys::store::Store;
 use crate::sys::{Error, Result, parallel};
 pub use checkout::init_with_checkout;
 use context::Context;

@@ -3,18 +3,19 @@
 //! Each component has two entries: the raw one, as it was installed or unpacked, and the settled one,
 //! which `settle.rs` makes from that. Only raw entries are shared.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::component::{Component, Finished};
 use super::outcome::{Outcome, Status};
 use super::settle::{self, Miss, Needs};
 use super::{install, key};
-use crate::build::cmake::Surroundings;
-use crate::build::store::{Inputs, Installed, Reason, Remote};
+use crate::build::builder::Surroundings;
+use crate::fetch::Network;
 use crate::format::digest::Digest;
-use crate::format::fetch::Network;
-use crate::format::report::{plural, some_of};
+use crate::format::prose::{plural, some_of};
 use crate::format::setting::Name;
+use crate::store::{Inputs, Installed, Reason, Remote};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::{Error, Result};
 
@@ -63,7 +64,7 @@ impl Component<'_> {
                 return Ok(raw);
             }
             let files = changed.iter().map(|(question, _)| question.to_string());
-            let files = crate::sys::order::distinct(files);
+            let files = Vec::from_iter(BTreeSet::from_iter(files));
             miss.reason = Some(Reason::HostChanged { files }.into());
             if reads.unsteady().next().is_some() {
                 // It fits no host, so the next result takes its place.

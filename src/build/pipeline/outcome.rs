@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::build::cmake::Fault;
-use crate::build::store::{Reason, Repair};
+use crate::build::builder::Fault;
 use crate::format::digest::Digest;
-use crate::format::report::{self, Finding};
 use crate::format::setting::Name;
+use crate::report::checks::Tested;
+use crate::report::{self, Finding};
+use crate::store::{Reason, Repair};
 use crate::sys::{Blame, Error, Result};
-use crate::testing::checks::Tested;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -2,10 +2,10 @@
 
 use super::component::{self, Component};
 use super::{Context, Outcome, Request, Status};
-use crate::build::cmake::Commands;
+use crate::build::builder::Commands;
 use crate::build::recipe::Recipe;
-use crate::build::store::{Facet, Installed, Reason};
-use crate::format::fetch::FetchError;
+use crate::fetch::FetchError;
+use crate::store::{Facet, Installed, Reason};
 use crate::sys::Result;
 use crate::sys::process::Invocation;
 use crate::sys::progress::{Event, Progress};

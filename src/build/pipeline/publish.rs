@@ -2,28 +2,31 @@
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::assemble::assemble;
 use super::component::Finished;
 use super::{Context, Publication, Request};
 use crate::build::prefix::{self, Added};
 use crate::build::recipe::{Kind, PackageFile};
+use crate::fetch::Location;
 use crate::format::digest::Digest;
-use crate::format::fetch::Location;
 use crate::format::json;
 use crate::format::listing::Entry;
-use crate::format::report::{self, Finding, RuleId};
+use crate::format::prose::some_of;
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::Arch;
 use crate::model::manifest::{self, Manifest, Policy};
 use crate::model::tree::Tree;
+use crate::report::{self, Finding, RuleId};
+use crate::store::{self, Area};
 use crate::sys::files::{self, Stamp};
 use crate::sys::http::address::local_path;
 use crate::sys::paths::{self, show};
 use crate::sys::progress::Event;
-use crate::sys::store::{self, Area};
 use crate::sys::swap::{self, Replacement};
-use crate::sys::{Error, Result, parallel, process, walk};
+use crate::sys::{Error, Result, process, walk};
 
 /// Refuses a prefix whose replacement would lose something.
 pub fn check_prefix(request: &Request, prefix: &Path) -> Result<()> {
@@ -204,7 +207,7 @@ fn fingerprint(prefix: &Path) -> Result<String> {
     let stamp = |(path, _): &(PathBuf, _)| -> Result<_> {
         Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
     };
-    let stamps = parallel::try_compute(&walk::walk_all(prefix)?, stamp)?;
+    let stamps = walk::walk_all(prefix)?.par_iter().map(stamp).collect::<Result<Vec<_>>>()?;
     Ok(Digest::of(stamps.as_flattened()).to_string())
 }
 
@@ -219,7 +222,7 @@ fn keep_users_files(context: &Context<'_>, tree: &Path) -> Result<()> {
     }
     let (kept, tree) = (show(prefix::set_aside(tree, &added, &edited)?), show(tree));
     let warn = |what: String, paths: &[PathBuf]| {
-        let names = report::some_of(paths.iter().map(show), 3);
+        let names = some_of(paths.iter().map(show), 3);
         if !paths.is_empty() {
             (context.progress)(Event::Warning(&format!("moved {what} to {kept}: {names}")));
         }

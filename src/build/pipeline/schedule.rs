@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use super::Context;
 use super::component::{Component, Finished};
 use super::outcome::{Outcome, Status};
-use crate::build::cmake::cancelled;
+use crate::build::builder::cancelled;
+use crate::report::bundle;
 use crate::sys::progress::Event;
 use crate::sys::{Blame, Error, parallel, process};
-use crate::testing::bundle;
 
 /// For each component, once it has ended: its files, or `None`.
 type Slots = [OnceLock<Option<Finished>>];

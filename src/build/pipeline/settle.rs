@@ -9,12 +9,12 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::context::Context;
 use super::key;
 use crate::build::prefix;
 use crate::build::recipe::Recipe;
-use crate::build::store::{Installed, Provenance, Reason, Repair};
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry};
 use crate::format::pattern::Pattern;
@@ -22,9 +22,9 @@ use crate::format::setting::Name;
 use crate::inspect::fix::{self, Change, Settings};
 use crate::model::elf::{Arch, Soname};
 use crate::model::tree::{Tree, is_named_like_a_library};
-use crate::sys::order::Order;
+use crate::store::{Installed, Provenance, Reason, Repair};
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files, parallel, process, walk};
+use crate::sys::{Error, Result, files, process, walk};
 
 pub type Needs<'a> = [(&'a Name, &'a Installed)];
 
@@ -134,13 +134,17 @@ fn link_tree<'a>(raw: &'a Installed, tree: &Path) -> Result<HashMap<u64, &'a Con
 }
 
 fn describe(tree: &Path, hashes: &HashMap<u64, &Content>) -> Result<Vec<Entry>> {
-    parallel::try_compute(&walk::walk_all(tree)?, |(path, _)| {
-        let disk = tree.join(path);
-        let known = hashes.get(&fs_err::symlink_metadata(&disk)?.ino());
-        let content =
-            known.map_or_else(|| Content::read(&disk), |content| Ok((*content).clone()))?;
-        Ok(Entry { content, component: String::new(), path: path.clone() })
-    })
+    walk::walk_all(tree)?
+        .par_iter()
+        .with_max_len(1)
+        .map(|(path, _)| {
+            let disk = tree.join(path);
+            let known = hashes.get(&fs_err::symlink_metadata(&disk)?.ino());
+            let content =
+                known.map_or_else(|| Content::read(&disk), |content| Ok((*content).clone()))?;
+            Ok(Entry { content, component: String::new(), path: path.clone() })
+        })
+        .collect()
 }
 
 fn repair(
@@ -184,6 +188,6 @@ fn add_links(recipe: &Recipe, tree: &Path) -> Result<()> {
 fn library_folders(needs: &Needs<'_>) -> HashMap<Soname, PathBuf> {
     let all = needs.iter().flat_map(|(_, installed)| &installed.files).map(|entry| &entry.path);
     let mut libraries: Vec<&PathBuf> = all.filter(|path| is_named_like_a_library(path)).collect();
-    libraries.order_by_key(|path| paths::parent(path) == Path::new("lib"));
+    libraries.sort_by_key(|path| paths::parent(path) == Path::new("lib"));
     libraries.into_iter().map(|path| (Soname::of_file(path), paths::parent(path).into())).collect()
 }

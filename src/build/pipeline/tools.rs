@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::{install, key};
 use crate::build::recipe::{self, Stack};
-use crate::format::fetch::{Fetcher, LockFile, Network};
+use crate::fetch::{Fetcher, LockFile, Network};
 use crate::format::listing;
+use crate::store::Store;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Progress;
-use crate::sys::store::Store;
 use crate::sys::{Result, environment};
 
 /// This version of patchelf has corrupted large libraries.

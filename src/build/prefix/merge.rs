@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::path::{Path, PathBuf};
 
 use crate::format::listing::{Content, Entry, Mode};
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 

@@ -1,11 +1,13 @@
 //! Writing a list of entries as a tree, and thinning one out.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use crate::format::listing::{Content, Entry};
-use crate::sys::{Result, files, order, parallel, paths, process, walk};
+use crate::sys::{Result, files, paths, process, walk};
 
 /// Copies each entry from its root into the new folder `folder`. Nothing is hard-linked.
 pub fn write_tree(folder: &Path, entries: &[(&Path, &Entry)]) -> Result<()> {
@@ -26,22 +28,30 @@ pub fn write_successor(
         let own = entry.path.ancestors().skip(usize::from(entry.content != Content::Folder));
         own.take_while(|path| folders.insert(path)).for_each(drop);
     }
-    order::distinct(folders).iter().try_for_each(|path| files::make_folder(&folder.join(path)))?;
-    parallel::try_compute(entries, |(root, Entry { path, content, .. })| {
-        process::check_interrupt()?;
-        let link = || std::fs::hard_link(old.join(path), folder.join(path));
-        match content {
-            Content::Folder => Ok(()),
-            Content::File { .. } if had.get(&**path) == Some(&content) && link().is_ok() => Ok(()),
-            Content::File { mode, .. } => {
-                files::copy(&root.join(path), &folder.join(path), mode.bits())
+    BTreeSet::from_iter(folders)
+        .iter()
+        .try_for_each(|path| files::make_folder(&folder.join(path)))?;
+    entries
+        .par_iter()
+        .with_max_len(1)
+        .map(|(root, Entry { path, content, .. })| {
+            process::check_interrupt()?;
+            let link = || std::fs::hard_link(old.join(path), folder.join(path));
+            match content {
+                Content::Folder => Ok(()),
+                Content::File { .. } if had.get(&**path) == Some(&content) && link().is_ok() => {
+                    Ok(())
+                }
+                Content::File { mode, .. } => {
+                    files::copy(&root.join(path), &folder.join(path), mode.bits())
+                }
+                Content::Link { target } => {
+                    Ok(fs_err::os::unix::fs::symlink(target, folder.join(path))?)
+                }
             }
-            Content::Link { target } => {
-                Ok(fs_err::os::unix::fs::symlink(target, folder.join(path))?)
-            }
-        }
-    })
-    .map(drop)
+        })
+        .collect::<Result<Vec<_>>>()
+        .map(drop)
 }
 
 /// The files, links and empty folders that `keep` accepts, with their parents.

@@ -1,10 +1,11 @@
 //! What stands in for the watch: the compilers' dependency files, and CMake's cache.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::depfile;
-use super::question::Question;
 use super::recorder::Recorder;
+use crate::store::Question;
 use crate::sys::process::Invocation;
 use crate::sys::walk::{self, FileType};
 use crate::sys::watch::Access;
@@ -45,7 +46,7 @@ impl Recorder<'_> {
                 }
                 _ => continue,
             };
-            for input in crate::sys::order::distinct(inputs) {
+            for input in BTreeSet::from_iter(inputs) {
                 let input = paths::parent(&file).join(input);
                 if let Some(question) = self.places.sought_on_path(&input, Access::Read) {
                     self.add(question);

@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 
 use crate::format::digest::Digest;
+use crate::store::{self, Area, Store};
 use crate::sys::Result;
 use crate::sys::files::{self, Stamp};
 use crate::sys::parallel::lock;
-use crate::sys::store::{self, Area, Store};
 
 /// The memo's format: this line, then records of a stamp and a hash.
 const MEMO_HEADER: &[u8] = b"stage host files 1\n";

@@ -9,19 +9,19 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `question.rs` | what can be asked, and how this host answers |
+//! | `answer.rs` | how this host answers each kind of question |
 //! | `places.rs` | which question a path stands for, and the list of what is ignored |
 //! | `recorder.rs` | collecting the questions of a running build, from the watch |
 //! | `declared.rs` | what stands in where there is no watch |
 
+mod answer;
 mod declared;
 mod depfile;
 mod hashes;
 mod places;
-mod question;
 mod recorder;
 
+pub use answer::answer;
 pub use hashes::Hashes;
 pub use places::Places;
-pub use question::{Describe, Question, Reads};
 pub use recorder::{Recorder, interpreter};

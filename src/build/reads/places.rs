@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use super::question::{PYTHON_CACHE, Question};
+use super::answer::PYTHON_CACHE;
 use crate::model::rocm;
 use crate::model::toolchain::search_path::SearchPath;
+use crate::store::Question;
 use crate::sys::watch::Access;
 use crate::sys::{Result, files, paths};
 

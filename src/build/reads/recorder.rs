@@ -6,13 +6,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use rayon::prelude::*;
 
+use super::answer::ABSENT;
 use super::places::{self, Places};
-use super::question::{ABSENT, Question, Reads, UNSTEADY};
-use crate::format::report::plural;
+use crate::format::prose::plural;
+use crate::store::{Question, Reads, UNSTEADY};
 use crate::sys::paths::{self, show};
 use crate::sys::watch::{Access, Call, Observer};
-use crate::sys::{Error, files, parallel};
+use crate::sys::{Error, files};
 
 /// Their caches, settings and keys are no input of a build.
 const LAUNCHERS: [&str; 5] = ["ccache", "sccache", "distcc", "icecc", "ssh"];
@@ -63,11 +65,11 @@ impl<'a> Recorder<'a> {
         let kept: Vec<_> =
             self.answers.iter().filter(|(question, _)| !is_implied(question)).collect();
         let (ask, written) = (&self.ask, &self.written);
-        Reads(parallel::compute(&kept, |(question, first)| {
+        Reads(kept.par_iter().map(|(question, first)| {
             let is_own = matches!(question, Question::Look(path) | Question::Read(path) if written.contains(path));
             let last = ask(question);
             ((*question).clone(), if is_own || last == **first { last } else { UNSTEADY.into() })
-        }))
+        }).collect::<Vec<_>>())
     }
 
     /// The error, if the build has read a file of the host's ROCm.

@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fetch::Place;
+use crate::fetch::resolve::AptSource;
 use crate::format::digest::Digest;
-use crate::format::fetch::Place;
-use crate::format::fetch::resolve::AptSource;
 use crate::format::json::Format;
 use crate::format::pattern::Pattern;
 use crate::format::setting::{Name, Settings, Word};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::builtin;
-use crate::format::patch::Patch;
+use crate::build::patch::Patch;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
 use crate::sys::paths::{self, show};
@@ -66,7 +66,7 @@ impl StackFolder {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
             Ok((stem.into(), TomlFile::read(&path)?))
         };
-        files::list(&self.written).into_iter().filter(is_recipe).map(read).collect()
+        files::list(&self.written)?.into_iter().filter(is_recipe).map(read).collect()
     }
 
     /// The patches that `file` lists.

@@ -84,8 +84,7 @@ impl NewStack {
         let is_recipe = |path: &PathBuf| path.extension().is_some_and(|end| end == "toml");
         let mut paths = self.files.iter().map(|(path, _)| path.clone());
         let taken = paths.find(|path| path.symlink_metadata().is_ok());
-        if let Some(path) = taken.or_else(|| files::list(&self.folder).into_iter().find(is_recipe))
-        {
+        if let Some(path) = taken.or(files::list(&self.folder)?.into_iter().find(is_recipe)) {
             let help = "name a new folder; every .toml file in a stack is taken for a recipe";
             return Err(Error::new(format!("{} exists", show(path))).help(help));
         }

@@ -10,7 +10,7 @@ use super::folder::StackFolder;
 use super::project::{check_settings, override_settings};
 use super::source::{Edits, SourceOptions, Stated, is_used};
 use super::{Recipe, Stack, append_new, graph};
-use crate::format::fetch::Location;
+use crate::fetch::Location;
 use crate::format::setting::{Name, Word};
 use crate::format::toml_file::{self, TomlFile};
 use crate::model::manifest::check_exceptions;

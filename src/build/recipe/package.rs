@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::file;
+use crate::fetch::resolve::{self, Wanted};
+use crate::fetch::{check_url, pinned};
 use crate::format::digest::Digest;
-use crate::format::fetch::resolve::{self, Wanted};
-use crate::format::fetch::{check_url, pinned};
 use crate::format::pattern::Pattern;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;

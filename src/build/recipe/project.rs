@@ -7,7 +7,7 @@ use super::append_new;
 use super::file::{self, AnyOf, CmakeTable, Compiler};
 use super::folder::StackFolder;
 use super::source::{Edits, SourceOptions, Stated, relative};
-use crate::format::fetch::Location;
+use crate::fetch::Location;
 use crate::format::setting::{Name, Settings, Value, Word};
 use crate::format::toml_file::TomlFile;
 use crate::sys::Result;

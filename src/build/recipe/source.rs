@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::file::{self, RevFrom};
 use super::folder::StackFolder;
-use crate::format::fetch::{Location, Place};
-use crate::format::patch::Patch;
+use crate::build::patch::Patch;
+use crate::fetch::{Location, Place};
 use crate::format::pattern::Pattern;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;

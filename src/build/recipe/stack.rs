@@ -1,6 +1,6 @@
 //! A stack: its recipes in build order, what they share, and the command line's changes to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -8,13 +8,13 @@ use super::file::DebugInfo;
 use super::project::{Project, check_setting, override_settings, separator_of, untyped};
 use super::source::SourceOptions;
 use super::{Recipe, graph};
-use crate::format::fetch::Location;
-use crate::format::fetch::resolve::AptSource;
+use crate::fetch::Location;
+use crate::fetch::resolve::AptSource;
 use crate::format::setting::{Name, Settings, Value, Word};
 use crate::format::toml_file;
 use crate::model::manifest::Policy;
 use crate::model::toolchain::requirements::Requirement;
-use crate::sys::{Error, Result, files, order, paths};
+use crate::sys::{Error, Result, files, paths};
 
 #[derive(Debug, Default)]
 pub struct Stack {
@@ -101,7 +101,7 @@ impl Stack {
             None => {
                 let built = self.components.iter().filter(|recipe| recipe.project().is_some());
                 let known = self.sources.keys().chain(built.map(|recipe| &recipe.name));
-                let known = order::distinct(known.map(Name::as_str));
+                let known = BTreeSet::from_iter(known.map(Name::as_str));
                 return Err(Error::new(toml_file::unknown("source", name.as_str(), known)));
             }
         }
@@ -158,7 +158,7 @@ impl Stack {
         self.overrides.retain(|one| one.component != component || one.name != untyped(&name.0));
         self.overrides.extend(Override::of(&component, &name, &value, earlier, true));
         project.cmake.from_flags.push(untyped(&name.0).into());
-        override_settings(&mut project.cmake.defines, order::inserted([(name, value)]));
+        override_settings(&mut project.cmake.defines, [(name, value)].into());
         Ok(())
     }
 

@@ -34,7 +34,10 @@ fn defines(project: &Project) -> BTreeMap<String, String> {
 fn every_built_in_stack_is_its_folder() {
     for name in builtin::names() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("recipes").join(name);
-        let on_disk = files::list(&folder).into_iter().chain(files::list(&folder.join("patches")));
+        let on_disk = files::list(&folder)
+            .unwrap()
+            .into_iter()
+            .chain(files::list(&folder.join("patches")).unwrap());
         let on_disk: BTreeSet<PathBuf> = on_disk.filter(|path| path.is_file()).collect();
         let listed = builtin::files(name).unwrap().iter().map(|(path, _)| folder.join(path));
         assert_eq!(on_disk, listed.collect());

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::package::{From, Pinned};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
-use crate::format::fetch::resolve::{self, Wanted, debian};
-use crate::format::fetch::{Fetcher, Pin, Solution, channel};
+use crate::fetch::resolve::{self, Wanted, debian};
+use crate::fetch::{Fetcher, Pin, Solution, channel};
 use crate::format::listing::{OriginKind, package_name};
 use crate::sys::{Error, Result, paths};
 

@@ -6,18 +6,18 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use crate::build::reads::Describe;
+use crate::build::patch::{Files, Patch, PatchError};
 use crate::build::recipe::{Edits, Recipe, RevFrom, Stack};
+use crate::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose, git};
 use crate::format::digest::Digest;
-use crate::format::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose, git};
 use crate::format::listing::{self, Content, Entry, OriginKind};
-use crate::format::patch::{Files, Patch, PatchError};
 use crate::format::pattern::Pattern;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::format::setting::{Name, Word};
+use crate::store::Describe;
 use crate::sys::paths::show;
 use crate::sys::progress::Event;
-use crate::sys::{Blame, Error, Result, files, order};
+use crate::sys::{Blame, Error, Result, files};
 
 /// Each source is fetched once, so the components of a monorepo share one checkout.
 pub struct Checkouts<'a> {
@@ -229,7 +229,7 @@ impl SourceFiles {
             files::make_folder(folder).and_then(|()| changed.write(folder))
         })?;
         let mut by_path: BTreeMap<PathBuf, Entry> =
-            order::inserted(self.files.drain(..).map(|entry| (entry.path.clone(), entry)));
+            self.files.drain(..).map(|entry| (entry.path.clone(), entry)).collect();
         by_path.retain(|path, _| !changed.0.contains_key(path));
         for entry in listing::describe(&self.patched_root)? {
             if entry.content != Content::Folder {

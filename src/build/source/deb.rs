@@ -117,7 +117,7 @@ impl Layout {
         if self.keeps_opt || opt.is_symlink() {
             return Ok(());
         }
-        for disk in files::list(&opt) {
+        for disk in files::list(&opt)? {
             let Some(install) = self.install_of(disk.strip_prefix(folder).unwrap_or(&disk)) else {
                 continue;
             };

@@ -7,10 +7,10 @@ use super::unpacked::Unpacked;
 use super::{conda, deb};
 use crate::build::prefix;
 use crate::build::recipe::{Package, PackageFile};
+use crate::fetch::resolve::debian::{self, Archive};
+use crate::fetch::{FetchError, Fetcher, Index, Purpose, channel, public_name};
 use crate::format::archive;
 use crate::format::digest::Digest;
-use crate::format::fetch::resolve::debian::{self, Archive};
-use crate::format::fetch::{FetchError, Fetcher, Index, Purpose, channel, public_name};
 use crate::format::listing::{self, Entry, Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::model::manifest;
@@ -192,7 +192,7 @@ pub fn unpack_file(
     }
     // What `include` is relative to is known only once the archive's wrapping folder has been seen.
     archive::unpack(file, &folder, &|path| Some(path.into()))?;
-    unpacked.root = archive::single_prefix(&folder);
+    unpacked.root = archive::single_prefix(&folder)?;
     let root = unpacked.root.clone();
     conda::settle(&root, unpacked)?;
     prefix::retain(&root, |path| is_included(include, path))

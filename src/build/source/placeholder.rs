@@ -5,10 +5,11 @@
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use rayon::prelude::*;
 
 use crate::inspect::verify::package_files::{is_placeholder, kind_by_name};
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Result, files, parallel, paths};
+use crate::sys::{Result, files, paths};
 
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "ksh"];
 const ROOT_VARIABLE: &str = "stage_tree_root";
@@ -70,14 +71,17 @@ pub fn files_with_placeholder(tree: &Path, old_roots: &[PathBuf]) -> Result<Vec<
     let placeholders: Vec<&PathBuf> =
         old_roots.iter().filter(|root| is_placeholder(root)).collect();
     let all = if placeholders.is_empty() { Vec::new() } else { walk::walk_all(tree)? };
-    let found = parallel::compute(&all, |(path, kind)| {
-        let is_unread = *kind == FileType::File && kind_by_name(path).is_none();
-        let bytes = is_unread.then(|| files::read(&tree.join(path), files::MEGABYTE))?.ok()?;
-        let has =
-            |placeholder: &&PathBuf| memmem::find(&bytes, paths::bytes(placeholder)).is_some();
-        let is_text = || !bytes.starts_with(b"#!") && !bytes.contains(&0);
-        (placeholders.iter().any(has) && is_text()).then(|| paths::show(path))
-    });
+    let found: Vec<_> = all
+        .par_iter()
+        .map(|(path, kind)| {
+            let is_unread = *kind == FileType::File && kind_by_name(path).is_none();
+            let bytes = is_unread.then(|| files::read(&tree.join(path), files::MEGABYTE))?.ok()?;
+            let has =
+                |placeholder: &&PathBuf| memmem::find(&bytes, paths::bytes(placeholder)).is_some();
+            let is_text = || !bytes.starts_with(b"#!") && !bytes.contains(&0);
+            (placeholders.iter().any(has) && is_text()).then(|| paths::show(path))
+        })
+        .collect();
     Ok(found.into_iter().flatten().collect())
 }
 

@@ -1,12 +1,13 @@
 //! The folder `core-X.Y`, in which AMD's packages keep each release below `/opt/rocm`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
 use crate::format::pattern::Pattern;
 use crate::model::rocm::FACTS;
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, files, order};
+use crate::sys::{Error, Result, files};
 
 const ALTERNATIVES: &str = "/etc/alternatives";
 
@@ -23,7 +24,8 @@ pub fn leads_to_release(path: &Path) -> bool {
 /// Fails if `paths` name several releases: their files would be mixed.
 pub fn check_single<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let releases = paths.into_iter().filter(|path| is_release(path));
-    match &order::distinct(releases.map(|path| show(paths::name(path))))[..] {
+    let names: BTreeSet<String> = releases.map(|path| show(paths::name(path))).collect();
+    match &Vec::from_iter(names)[..] {
         [] | [_] => Ok(()),
         several => {
             Err(Error::new(format!("there are several ROCm releases: {}", several.join(", ")))
@@ -36,7 +38,7 @@ pub fn check_single<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<
 /// stands for `top`, and gains the paths by which the release was reached from it.
 pub fn move_to_top(top: &Path, old_roots: &mut Vec<PathBuf>) -> Result<()> {
     let (links, mut releases): (Vec<_>, Vec<_>) =
-        files::list(top).into_iter().partition(|entry| entry.is_symlink());
+        files::list(top)?.into_iter().partition(|entry| entry.is_symlink());
     releases.retain(|entry| entry.is_dir() && is_release(entry));
     check_single(&releases)?;
     if let Some(release) = releases.first() {

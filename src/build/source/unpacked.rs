@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use super::release_folder;
 use crate::build::prefix;
 use crate::format::listing::Origin;
-use crate::sys::order::Order;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result};
 
@@ -36,7 +35,7 @@ pub fn merge(
         old_roots.extend(own);
     }
     // Repairs take the first that fits, so a folder comes before the one that holds it.
-    old_roots.order_by(|a, b| b.cmp(a));
+    old_roots.sort_by(|a, b| b.cmp(a));
     old_roots.dedup();
     Ok((origins, old_roots))
 }

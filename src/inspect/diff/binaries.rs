@@ -5,19 +5,19 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use goblin::elf::header::EM_AMDGPU;
+use rayon::prelude::*;
 
 use super::change::{Change, Impact, Kind, Outcome, difference};
 use super::pairs::Pair;
 use super::side::Objects;
 use super::users::{Export, LOOKUP_LIMIT, Users};
-use crate::format::report::{plural, some_of};
+use crate::format::prose::{plural, some_of};
 use crate::model::elf::{self, Arch, Soname};
 use crate::model::host::glibc;
 use crate::model::manifest::Policy;
 use crate::model::tree::{Node, Object, Tree};
-use crate::sys::order::Order;
+use crate::sys::files;
 use crate::sys::paths::{self, show};
-use crate::sys::{files, parallel};
 
 struct Context<'a> {
     old: &'a Objects<'a>,
@@ -35,7 +35,9 @@ pub fn compare<'a>(
 ) -> Outcome {
     let context = Context { old, new, users: Users::among(new), policy };
     let mut all = Outcome { changes: context.removed(pairs), ..Outcome::default() };
-    for one in parallel::compute(pairs, |pair| context.of_pair(*pair)) {
+    for one in
+        pairs.par_iter().with_max_len(1).map(|pair| context.of_pair(*pair)).collect::<Vec<_>>()
+    {
         all.changes.extend(one.changes);
         all.not_checked.extend(one.not_checked);
     }
@@ -72,7 +74,7 @@ impl<'a> Context<'a> {
         let mut changes = Vec::new();
         for old in self.old.tree.objects() {
             let mut names = lost_names.remove(old.path).unwrap_or_default();
-            names.order();
+            names.sort();
             let uses: Vec<_> = names.iter().filter_map(|name| self.users.of_name(name)).collect();
             let (path, name) = (show(old.path), old.name());
             let change = match successors.get(old.path).copied().or_else(|| self.new.at(old.path)) {

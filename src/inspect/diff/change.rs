@@ -54,7 +54,7 @@ pub struct Change {
     pub impact: Impact,
     pub kind: Kind,
     /// Empty for a change to a component as a whole.
-    #[serde(serialize_with = "crate::format::report::lossy")]
+    #[serde(serialize_with = "crate::report::lossy")]
     pub path: PathBuf,
     pub message: String,
     /// What only the old tree has, and what only the new one has: names, targets or a version.

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::change::{Change, Impact, Kind};
@@ -16,7 +17,7 @@ use crate::format::listing::{Content, MANIFEST, Mode};
 use crate::model::elf;
 use crate::model::tree::{Node, Text, Tree};
 use crate::sys::paths::show;
-use crate::sys::{Error, Result, files, parallel};
+use crate::sys::{Error, Result, files};
 
 /// `pack` and `image` make it from the manifest, so it differs only where that does.
 const SBOM: &str = "share/stage/sbom.cdx.json";
@@ -99,7 +100,7 @@ pub fn compare<'a>(sides: [&'a Side; 2]) -> Result<Vec<Compared<'a>>> {
     paths.sort_by_key(|path| path.as_os_str());
     paths.dedup_by_key(|path| path.as_os_str());
     paths.retain(|path| ![MANIFEST, SBOM].iter().any(|own| path.as_os_str() == *own));
-    parallel::try_compute(&paths, |path| compare_path(sides, path))
+    paths.par_iter().with_max_len(1).map(|path| compare_path(sides, path)).collect()
 }
 
 fn compare_path<'a>(sides: [&Side; 2], path: &'a Path) -> Result<Compared<'a>> {
@@ -173,12 +174,8 @@ fn have_same_bytes(a: &Opened, b: &Opened) -> Result<bool> {
     };
     let parts = if a.identity == b.identity { 0 } else { a.size.div_ceil(PART) };
     // The first difference or error ends the search.
-    let all_same =
-        parallel::try_compute(&Vec::from_iter(0..parts), |part| match part_is_same(*part) {
-            Ok(true) => Ok(()),
-            other => Err(other),
-        });
-    all_same.err().unwrap_or(Ok(true))
+    let results = (0..parts).into_par_iter().map(part_is_same);
+    results.find_any(|result| !matches!(result, Ok(true))).unwrap_or(Ok(true))
 }
 
 /// A file is hashed only if both manifests record the same bytes: then nothing else explains why
@@ -207,6 +204,6 @@ fn edited(sides: [&Side; 2], path: &Path, found: &[Found; 2], status: Status) ->
             None => false,
         })
     };
-    let [old, new] = parallel::both(is_edited);
+    let (old, new) = rayon::join(|| is_edited(0), || is_edited(1));
     Ok([old?, new?])
 }

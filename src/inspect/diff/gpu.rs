@@ -1,5 +1,6 @@
 //! GPUs that a file or a folder of kernels has lost or gained code for.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
@@ -9,8 +10,6 @@ use super::pairs::Pair;
 use crate::model::gpu_code::{self, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::{Node, Tree};
-use crate::sys::order::{self, Order};
-use crate::sys::parallel;
 use crate::sys::paths::show;
 
 /// `changed` are the paths that differ.
@@ -20,7 +19,8 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
     {
         return Outcome::default();
     }
-    let surveys = parallel::both(|side| Survey::of(trees[side], Scope::Everything));
+    let survey = |tree| Survey::of(tree, Scope::Everything);
+    let surveys: [Survey; 2] = rayon::join(|| survey(trees[0]), || survey(trees[1])).into();
     let successors: HashMap<&Path, &Path> = pairs.iter().map(|[a, b]| (a.path, b.path)).collect();
     let in_new_tree =
         |side: usize, path| successors.get(path).filter(|_| side == 0).map_or(path, |to| *to);
@@ -49,7 +49,7 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
         trees[1].node(path).is_none()
             && trees[0].node(path).is_some_and(|node| node.elf().is_some())
     };
-    let left = order::by_key(targets).into_iter().filter(|(path, _)| !is_removed(path));
+    let left = BTreeMap::from_iter(targets).into_iter().filter(|(path, _)| !is_removed(path));
     outcome.changes.extend(left.filter_map(|(path, [old, new])| change(path, old, new)));
     outcome
 }
@@ -57,7 +57,7 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
 /// A lost target is breaking, unless the GPU can still run other code of the file.
 fn change(path: &Path, mut old: Vec<String>, mut new: Vec<String>) -> Option<Change> {
     for targets in [&mut old, &mut new] {
-        targets.order_by(|a, b| gpu_code::sort_key(a).cmp(&gpu_code::sort_key(b)));
+        targets.sort_by(|a, b| gpu_code::sort_key(a).cmp(&gpu_code::sort_key(b)));
         targets.dedup();
     }
     let (lost, gained) = difference(&old, &new);

@@ -10,7 +10,6 @@ use super::files::{Compared, Found, Status};
 use super::manifests;
 use super::owners::{Owner, Owners};
 use super::side::Side;
-use crate::sys::order::Order;
 
 /// Arrays of two hold the old tree's value, then the new tree's.
 #[derive(Debug, Serialize)]
@@ -38,7 +37,7 @@ pub struct Component {
 
 #[derive(Debug, Serialize)]
 pub struct File {
-    #[serde(serialize_with = "crate::format::report::lossy")]
+    #[serde(serialize_with = "crate::report::lossy")]
     pub path: PathBuf,
     pub status: Status,
     pub bytes: [u64; 2],
@@ -126,10 +125,10 @@ impl<'a> Groups<'a> {
         for component in &mut components {
             component
                 .changes
-                .order_by(|a, b| (a.impact, a.kind, &a.path).cmp(&(b.impact, b.kind, &b.path)));
+                .sort_by(|a, b| (a.impact, a.kind, &a.path).cmp(&(b.impact, b.kind, &b.path)));
             component.impact = component.changes.first().map_or(Impact::Note, |worst| worst.impact);
         }
-        components.order_by_key(|component| (component.impact, component.name.is_none()));
+        components.sort_by_key(|component| (component.impact, component.name.is_none()));
         let unchanged = unchanged.into_iter().filter_map(|group| group.name).collect();
         Diff { components, unchanged, bytes, not_checked }
     }

@@ -1,14 +1,14 @@
 //! What two manifests say of where a component came from, and of the tree's settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
 use super::change::{Change, Impact, Kind, difference};
 use crate::format::listing::{Content, MANIFEST, Origin, OriginKind, package_name};
-use crate::format::report::{plural, some_of};
+use crate::format::prose::{plural, some_of};
 use crate::model::manifest::{Component, Manifest, Policy};
-use crate::sys::order;
+use crate::sys::grouped;
 use crate::sys::paths::show;
 
 /// As many digits as `git log --oneline` shows for a large repository.
@@ -41,9 +41,8 @@ pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
     if are_recorded_alike {
         let patches = |one: &Component| {
             // Patches of different folders may share a name.
-            let by_name = order::groups(
-                one.patches.iter().map(|patch| (patch.name.clone(), patch.sha256.short())),
-            );
+            let by_name =
+                grouped(one.patches.iter().map(|patch| (patch.name.clone(), patch.sha256.short())));
             by_name.into_iter().map(|(name, hashes)| (name, hashes.join(", "))).collect()
         };
         changes.extend(of_named(Kind::Patch, "patch", [old, new].map(patches)));
@@ -79,7 +78,7 @@ fn of_named(kind: Kind, noun: &str, [old, new]: [BTreeMap<String, String>; 2]) -
                 .between(Vec::from_iter(from), Vec::from_iter(to)),
         )
     };
-    order::distinct(old.keys().chain(new.keys())).into_iter().filter_map(change).collect()
+    BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().filter_map(change).collect()
 }
 
 fn origin_change(old: Option<&Origin>, new: Option<&Origin>) -> Change {
@@ -139,7 +138,7 @@ pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)
         let change = Change::new(Impact::Note, Kind::Owner, "", message);
         (to, change.between(vec![from.into()], vec![to.into()]))
     };
-    order::by_key(counts).into_iter().map(change).collect()
+    BTreeMap::from_iter(counts).into_iter().map(change).collect()
 }
 
 /// The settings decide what `verify` lets pass, so a reviewer should see them change.

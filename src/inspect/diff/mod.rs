@@ -14,8 +14,8 @@ mod users;
 
 use std::path::Path;
 
+use crate::sys::Result;
 use crate::sys::paths::show;
-use crate::sys::{Result, parallel};
 use change::Outcome;
 pub use change::{Change, Impact, Kind};
 use files::Compared;
@@ -27,7 +27,7 @@ use side::{Objects, Side};
 
 /// `old` and `new` are folders, tar archives or wheels. Nothing in them is run or changed.
 pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
-    let [old, new] = parallel::both(|side| Side::open([old, new][side]));
+    let (old, new) = rayon::join(|| Side::open(old), || Side::open(new));
     let sides = [&old?, &new?];
     let entries = files::compare(sides)?;
     let differs = |entry: &&Compared<'_>| entry.status.is_some_and(|status| status != Status::Mode);

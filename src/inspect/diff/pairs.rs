@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 use super::side::Objects;
 use crate::model::elf::{Kind, Soname};
 use crate::model::tree::Object;
-use crate::sys::order::Order;
 use crate::sys::paths;
 
 pub type Pair<'a> = [Object<'a>; 2];
@@ -22,7 +21,7 @@ pub fn pairs<'a>(old: &Objects<'a>, new: &Objects<'a>, changed: &[&Path]) -> Vec
         changed.iter().filter_map(|path| Some([old.at(path)?, new.at(path)?])).collect();
     // When `libx.so` turns to `libx.so.2` and `libx.so.1` stays, nothing has been replaced.
     same_name.retain(|[a, b]| a.name() == b.name() || is_changed.contains(a.path));
-    same_name.order_by_key(|[a, b]| (a.path != b.path, a.name() != b.name()));
+    same_name.sort_by_key(|[a, b]| (a.path != b.path, a.name() != b.name()));
     pairs.extend(same_name.into_iter().filter(|[a, _]| paired.insert(a.path)));
 
     let taken: HashSet<&Path> = pairs.iter().map(|[_, b]| b.path).collect();
@@ -49,7 +48,7 @@ pub fn pairs<'a>(old: &Objects<'a>, new: &Objects<'a>, changed: &[&Path]) -> Vec
             successor.is_none()
         });
         added = candidates.into_values().flatten().collect();
-        added.order_by_key(|object| object.path);
+        added.sort_by_key(|object| object.path);
     }
     pairs
 }

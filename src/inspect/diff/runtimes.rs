@@ -1,5 +1,6 @@
 //! The oldest glibc and libstdc++ on which each component runs.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use foldhash::HashMap;
@@ -9,7 +10,6 @@ use super::owners::{Owner, Owners};
 use super::side::Objects;
 use crate::model::elf::{Soname, Version, VersionNeed};
 use crate::model::host::glibc;
-use crate::sys::order;
 use crate::sys::paths::show;
 
 type Release = fn(&VersionNeed) -> Option<Version>;
@@ -28,7 +28,7 @@ pub fn compare(objects: [&Objects<'_>; 2], owners: &Owners<'_>) -> Vec<Change> {
         }
         let [old, new] = [0, 1].map(|side| newest(objects[side], side, owners, release));
         let of_old_tree = old.values().map(|(version, _)| version).max();
-        for (owner, (version, path)) in order::by_key(&new) {
+        for (owner, (version, path)) in BTreeMap::from_iter(&new) {
             let own = old.get(owner).map(|(version, _)| version);
             let (impact, before, subject) = match (of_old_tree, own) {
                 (Some(all), _) if version > all => (Impact::Risky, all, "the old tree"),

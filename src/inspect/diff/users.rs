@@ -9,8 +9,7 @@ use super::side::Objects;
 use crate::model::elf::{Image, Import, Soname, VersionNeed};
 use crate::model::rocm;
 use crate::model::tree::Object;
-use crate::sys::order::{self, Order};
-use crate::sys::parallel;
+use crate::sys::grouped;
 
 /// Some linkers export these from every library.
 const FROM_THE_LINKER: [&[u8]; 5] = [b"_init", b"_fini", b"_edata", b"_end", b"__bss_start"];
@@ -92,7 +91,7 @@ impl<'a> Users<'a> {
     /// The exports of the old library that neither the new one nor what it loads provides, with
     /// C names first. An error says why a symbol table cannot be read.
     pub fn lost_symbols(&self, [old, new]: Pair<'a>) -> Result<Vec<Export>, &'a str> {
-        let [symbols, readable] = parallel::both(|side| [old, new][side].binary.symbols());
+        let (symbols, readable) = rayon::join(|| old.binary.symbols(), || new.binary.symbols());
         readable?;
         let loaded = self.objects.loaded_with(new);
         let export = |(name, index): (Soname, u16)| {
@@ -115,7 +114,7 @@ impl<'a> Users<'a> {
         };
         let exports = Vec::<(Soname, u16)>::from(symbols?.clone());
         let mut lost: Vec<Export> = exports.into_iter().map(export).filter(is_lost).collect();
-        lost.order_by_key(Export::is_cxx);
+        lost.sort_by_key(Export::is_cxx);
         Ok(lost)
     }
 
@@ -156,13 +155,13 @@ impl<'a> Users<'a> {
                 }
             }
         }
-        let by_symbol = order::groups(users).into_iter();
+        let by_symbol = grouped(users).into_iter();
         (by_symbol.filter_map(|(name, by)| used_by(name, by)).collect(), is_complete)
     }
 }
 
 fn used_by(name: String, mut users: Vec<&Path>) -> Option<Use> {
-    users.order();
+    users.sort();
     users.dedup();
     let by: Vec<String> = users.iter().map(|path| path.to_string_lossy().into()).collect();
     (!by.is_empty()).then_some(Use { name, by })

@@ -16,7 +16,7 @@ use crate::sys::process::{self, Invocation};
 use crate::sys::scratch::Lock;
 use crate::sys::swap::{InImageLayer, Replacement};
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Error, Result, files, order, parallel, paths};
+use crate::sys::{Error, Result, files, grouped, parallel, paths};
 
 const LARGE_FILE: u64 = 128 * files::MEGABYTE;
 
@@ -162,7 +162,7 @@ pub fn apply(root: &Path, changes: &[Change], patchelf: Patchelf<'_>) -> Result<
             Action::SearchList { .. } | Action::ClearExecutableStack => edits.push((path, action)),
         }
     }
-    let edits = order::groups(edits);
+    let edits = Vec::from_iter(grouped(edits));
     parallel::try_map(&edits, parallel::processors(), |_, (path, actions)| {
         let disk = root.join(path);
         replace_with_copy(&disk, 0, |copy| {

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::format::report::RuleId;
 use crate::inspect::verify::repair::{Action, Barred, Change, Plan, Safety, Settings, Withheld};
 use crate::inspect::verify::rules::REPAIRS;
 use crate::inspect::verify::survey::{self, Opens};
@@ -14,6 +13,7 @@ use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{Necessity, Open};
 use crate::model::tree::{Node, Tree};
+use crate::report::RuleId;
 use crate::sys::paths::show;
 
 pub struct Repairs {

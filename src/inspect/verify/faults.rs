@@ -7,15 +7,14 @@ use foldhash::{HashMap, HashSet};
 use super::merge::Cause;
 use super::options::{Advice, Profile};
 use super::survey::{self, Opens, Run};
-use crate::format::report::{Finding, RuleId, Severity};
 use crate::model::elf::Soname;
 use crate::model::host::{Host, View, glibc};
 use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens};
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Text, Tree, misplaced_folder};
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::follow::Dead;
-use crate::sys::order::Order;
 use crate::sys::paths::{self, show};
 
 #[derive(Debug)]
@@ -210,7 +209,7 @@ impl<'a> Finder<'a> {
                 faults.extend(self.faults(&run).into_iter().filter(|own| own.provider.is_some()));
             }
         }
-        faults.order_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
+        faults.sort_by(|a, b| (&a.name, &a.user).cmp(&(&b.name, &b.user)));
         faults
     }
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::format::report::{Finding, RuleId, Severity, Topic, some_of};
+use crate::format::prose::some_of;
 use crate::model::elf::Soname;
 use crate::model::manifest::Exception;
-use crate::sys::order::Order;
+use crate::report::{Finding, RuleId, Severity, Topic};
 use crate::sys::paths::show;
 
 pub const UNUSED_EXCEPTION: Topic = Topic {
@@ -122,7 +122,7 @@ pub fn merge(drafts: Vec<(RuleId, Draft)>, unused: &[Exception]) -> Vec<Finding>
     };
     let unused = unused.iter().map(|exception| (unused_exception(exception), true));
     let mut findings: Vec<_> = groups.into_iter().map(complete).chain(unused).collect();
-    findings.order_by_key(|(finding, is_latent)| (finding.severity, *is_latent));
+    findings.sort_by_key(|(finding, is_latent)| (finding.severity, *is_latent));
     findings.into_iter().map(|(finding, _)| finding).collect()
 }
 
@@ -141,7 +141,7 @@ fn join(mut first: Finding, mut others: Vec<Finding>) -> Finding {
     first.message =
         [first.headline().into()].into_iter().chain(evidence).collect::<Vec<_>>().join("\n");
     first.also = others.into_iter().map(|other| other.path).collect();
-    first.also.order();
+    first.also.sort();
     first.also.dedup();
     let names = some_of(first.also.iter().map(show), 5);
     first.detail(format!("the same goes for {names}"))

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::manylinux::Manylinux;
 use crate::format::pattern::Pattern;
-use crate::format::report::RuleId;
 use crate::model::manifest::Policy;
+use crate::report::RuleId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Profile {

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::tree::{Node, Text, Tree};
-use crate::sys::{files, parallel, paths, walk};
+use crate::sys::{files, paths, walk};
 
 /// Larger files are not package files that anyone wrote or CMake generated.
 const SIZE_LIMIT: u64 = 16 * files::MEGABYTE;
@@ -86,7 +87,7 @@ pub fn read_all(tree: &Tree) -> Vec<PackageFile> {
         Some(PackageFile::new(path.into(), kind, bytes))
     };
     let wanted: Vec<_> = tree.entries().filter_map(kind_of).collect();
-    parallel::compute(&wanted, read).into_iter().flatten().collect()
+    wanted.par_iter().map(read).collect::<Vec<_>>().into_iter().flatten().collect()
 }
 
 /// Folders that every machine has, so naming them ties a tree to nothing.

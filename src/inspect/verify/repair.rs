@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::package_files::{self, PackageFile};
-use crate::format::report::RuleId;
 use crate::model::elf::{SearchList, Soname};
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm;
 use crate::model::tree::{Node, Tree};
+use crate::report::RuleId;
 use crate::sys::paths::{self, show};
 
 pub struct Repair {

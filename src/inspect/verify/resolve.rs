@@ -1,19 +1,19 @@
 //! `stage resolve`: what ld.so would load for a file, and why.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::format::report::lossy;
 use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Host, View};
 use crate::model::loader::{Load, Loader, Outcome, Process, Request, Start};
 use crate::model::tree::Node;
+use crate::report::lossy;
 use crate::sys::paths::{self, show};
-use crate::sys::{Error, Result, order, parallel};
+use crate::sys::{Error, Result, parallel};
 
 /// At least. Each thread has its own loader, which reads the common libraries again.
 const FILES_PER_THREAD: usize = 32;
@@ -69,7 +69,10 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
         }
         share
     });
-    order::by_key(shares.into_iter().flatten()).into_iter().map(|(_, result)| result).collect()
+    BTreeMap::from_iter(shares.into_iter().flatten())
+        .into_iter()
+        .map(|(_, result)| result)
+        .collect()
 }
 
 fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resolution> {

@@ -2,7 +2,7 @@
 
 use super::merge::Draft;
 use super::model::Model;
-use crate::format::report::{RuleId, Topic};
+use crate::report::{RuleId, Topic};
 
 pub struct Rule {
     pub id: RuleId,

@@ -6,10 +6,10 @@ use super::options::{Options, Profile};
 use super::verdict::verify_tree;
 use super::wheel;
 use crate::format::archive;
-use crate::format::report::Finding;
 use crate::model::elf::Image;
 use crate::model::host::Host;
 use crate::model::tree::Tree;
+use crate::report::Finding;
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result};
@@ -38,7 +38,7 @@ impl Subject {
             wheel::unpack(path, &root)?;
         } else {
             archive::unpack_file(path, &root)?;
-            root = archive::single_prefix(&root);
+            root = archive::single_prefix(&root)?;
         }
         Ok(Self { given: path.into(), root, _scratch: Some(scratch) })
     }

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use crate::model::elf::{Kind, Soname};
 use crate::model::loader::{Loader, Mapped, Process, Start};
 use crate::model::rocm::{self, Necessity, Open};
 use crate::model::tree::{Tree, is_public_folder};
-use crate::sys::{parallel, paths};
+use crate::sys::paths;
 
 /// What each file opens at run time.
 pub type Opens = HashMap<PathBuf, Vec<Open>>;
@@ -24,7 +25,12 @@ pub struct Run {
 
 pub fn opens(tree: &Tree) -> Opens {
     let objects: Vec<_> = tree.objects().collect();
-    let all = parallel::compute(&objects, |object| (object.path, rocm::opens(*object))).into_iter();
+    let all = objects
+        .par_iter()
+        .with_max_len(1)
+        .map(|object| (object.path, rocm::opens(*object)))
+        .collect::<Vec<_>>()
+        .into_iter();
     all.filter(|(_, opens)| !opens.is_empty()).map(|(path, opens)| (path.into(), opens)).collect()
 }
 

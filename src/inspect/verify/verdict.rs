@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use super::merge;
 use super::model::Model;
 use super::options::Options;
-use super::rules;
-use crate::format::report::Finding;
+use super::{merge, rules};
 use crate::model::host::Host;
 use crate::model::manifest::{Exception, Manifest, Policy};
 use crate::model::tree::Tree;
+use crate::report::Finding;
 use crate::sys::Result;
 
 pub struct Verdict {

@@ -99,7 +99,7 @@ pub fn tag(given: &Path, root: &Path) -> Result<Option<Manylinux>> {
         tags.push(show(given.file_stem().unwrap_or_default()));
     }
     let is_metadata = |path: &PathBuf| path.extension().is_some_and(|end| end == "dist-info");
-    for folder in files::list(root).into_iter().filter(is_metadata) {
+    for folder in files::list(root)?.into_iter().filter(is_metadata) {
         let text = files::optional(files::read_text(&folder.join("WHEEL"), files::MEGABYTE))?;
         let lines = text.iter().flat_map(|text| text.lines());
         tags.extend(lines.filter_map(|line| Some(line.strip_prefix("Tag:")?.trim().into())));

@@ -16,7 +16,6 @@ use super::bundle::SECTION;
 use super::image::number;
 use super::strip::{encode_section, encode_segment, extent, is_loaded};
 use super::{Image, Kind, Result, corrupt};
-use crate::sys::order::Order;
 
 /// Has one wrapper for each translation unit: a magic number, a version and its bundle's address.
 const WRAPPERS: &str = ".hipFatBinSegment";
@@ -289,7 +288,7 @@ impl<'a> FatBinary<'a> {
         let mut changed: Vec<Range<u64>> = fields
             .chain([0..HEADER_SIZE, old.segment_table(), old.section_table(), self.bytes()])
             .collect();
-        changed.order_by_key(|bytes| bytes.start);
+        changed.sort_by_key(|bytes| bytes.start);
         for load in old.segments_of(PT_LOAD) {
             let Range { mut start, end } = file_bytes(load);
             for skipped in changed.iter().chain([&(end..end)]) {

@@ -11,7 +11,6 @@ use goblin::elf::section_header::*;
 use goblin::elf::{ProgramHeader, SectionHeader};
 
 use super::{Image, Result, corrupt};
-use crate::sys::order::Order;
 
 const HEADER_SIZE: u64 = 64;
 const DEBUG_PREFIXES: [&str; 5] = [".debug_", ".zdebug_", ".gnu.debuglto_", ".gdb_index", ".stab"];
@@ -154,7 +153,7 @@ impl<'a> Split<'a> {
         for segment in image.segments.iter().filter(|segment| segment.p_filesz > 0) {
             parts.push((segment.p_offset..segment.p_offset + segment.p_filesz, segment.p_align));
         }
-        parts.order_by_key(|(bytes, _)| bytes.start);
+        parts.sort_by_key(|(bytes, _)| bytes.start);
 
         let mut spans: Vec<Span> = Vec::new();
         for (bytes, alignment) in parts {

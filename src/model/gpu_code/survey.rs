@@ -1,8 +1,10 @@
 //! All the GPU code of a tree, grouped by what must have code for a GPU.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::code::{Depth, Entry, Error, Fit, Form, Unit};
 use super::facts::{processor, target_in_path};
@@ -12,8 +14,7 @@ use super::kpack::{self, ANY_GPU, Reference};
 use crate::model::elf;
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::{Node, Text, Tree};
-use crate::sys::order::{self, Order};
-use crate::sys::parallel;
+use crate::sys::grouped;
 use crate::sys::paths::{self, show};
 
 /// Most of a tree, and never GPU code.
@@ -107,7 +108,8 @@ impl Survey {
         let files: Vec<&Path> = (tree.entries())
             .filter_map(|(path, node)| may_have_code(path, node, scope).then_some(path))
             .collect();
-        let results = parallel::compute(&files, |path| read(&tree.disk(path), depth));
+        let results: Vec<_> =
+            files.par_iter().with_max_len(1).map(|path| read(&tree.disk(path), depth)).collect();
         let (mut this, mut codes) = (Self::default(), HashMap::default());
         for (path, result) in files.into_iter().zip(results) {
             match result {
@@ -121,7 +123,7 @@ impl Survey {
         }
         this.add_kpack_users(tree, &mut codes);
         this.add_files(tree, codes);
-        this.holders.order_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
+        this.holders.sort_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
         this
     }
 
@@ -172,7 +174,7 @@ impl Survey {
     fn add_kpack_users(&mut self, tree: &Tree, codes: &mut HashMap<PathBuf, Code>) {
         let mut claimed = HashSet::default();
         let users = codes.iter().filter_map(|(path, code)| Some((path, code.kpack.as_ref()?)));
-        for (path, reference) in order::by_key(users) {
+        for (path, reference) in BTreeMap::from_iter(users) {
             claimed.insert(path.clone());
             let archives = match archives(tree, path, reference) {
                 Ok(archives) => archives,
@@ -181,7 +183,7 @@ impl Survey {
                     continue;
                 }
             };
-            let reals = order::distinct(archives.names.keys().cloned());
+            let reals = BTreeSet::from_iter(archives.names.keys().cloned());
             let mut by_key: HashMap<&String, Vec<Entry>> = HashMap::default();
             for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
                 for unit in &code.units {
@@ -195,7 +197,7 @@ impl Survey {
             }
             let unit =
                 |(key, entries): (&String, _)| Unit { form: Form::Kpack(key.clone()), entries };
-            let units = order::by_key(by_key).into_iter().map(unit).collect();
+            let units = BTreeMap::from_iter(by_key).into_iter().map(unit).collect();
             self.holders.push(Holder { path: path.clone(), kind: Kind::Kpack(archives), units });
             claimed.extend(reals);
         }
@@ -204,7 +206,7 @@ impl Survey {
 
     fn add_files(&mut self, tree: &Tree, codes: HashMap<PathBuf, Code>) {
         let mut alternatives = Vec::new();
-        for (path, code) in order::by_key(codes) {
+        for (path, code) in BTreeMap::from_iter(codes) {
             if tree.node(&path).is_some_and(is_loadable) {
                 self.holders.push(Holder { path, kind: Kind::FatBinary, units: code.units });
             } else if let Some((folder, target)) = as_alternative(tree, &path, &code) {
@@ -214,7 +216,7 @@ impl Survey {
                 self.holders.push(Holder { path, kind: Kind::File, units: code.units });
             }
         }
-        for (folder, entries) in order::groups(alternatives) {
+        for (folder, entries) in grouped(alternatives) {
             let path = match &entries[..] {
                 [Entry { file: Some(only), .. }] => only.clone(),
                 _ if folder.as_os_str().is_empty() => ".".into(),

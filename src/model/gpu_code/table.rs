@@ -1,6 +1,6 @@
 //! `stage targets`: which GPUs each part of a tree has code for, and what that code weighs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,11 +10,11 @@ use serde::Serialize;
 use super::code::{Entry, Error, Fit};
 use super::facts::{processor, sort_key};
 use super::survey::{Holder, Kind, Scope, Survey};
-use crate::format::report::lossy;
 use crate::model::elf::Arch;
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
-use crate::sys::{Result, order};
+use crate::report::lossy;
+use crate::sys::Result;
 
 #[derive(Serialize)]
 pub struct Table {
@@ -134,7 +134,7 @@ pub fn tree_size(tree: &Tree) -> u64 {
 
 fn processors(holders: &[Holder]) -> Vec<GpuTarget> {
     let entries = holders.iter().flat_map(Holder::entries);
-    let names = order::distinct(entries.map(|entry| sort_key(processor(&entry.target))));
+    let names = BTreeSet::from_iter(entries.map(|entry| sort_key(processor(&entry.target))));
     names.into_iter().map(|(.., name)| GpuTarget::of_code(name)).collect()
 }
 
@@ -166,6 +166,6 @@ fn row(holder: &Holder, gpus: &[GpuTarget]) -> Row {
         kind: kind_name(&holder.kind),
         units: holder.units.len(),
         targets,
-        gpus: order::inserted(gpus.iter().filter_map(cell)),
+        gpus: gpus.iter().filter_map(cell).collect(),
     }
 }

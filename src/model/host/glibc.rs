@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use crate::model::elf::{Arch, Soname, Version};
-use crate::sys::order::Order;
 
 const INTERPRETERS: [(Arch, &str); 2] =
     [(Arch::X86_64, "/lib64/ld-linux-x86-64.so.2"), (Arch::AARCH64, "/lib/ld-linux-aarch64.so.1")];
@@ -89,7 +88,7 @@ impl Glibc {
 
     pub(super) fn of(host: &Host) -> Self {
         let mut known = INTERPRETERS;
-        known.order_by_key(|(arch, _)| *arch != Arch::NATIVE);
+        known.sort_by_key(|(arch, _)| *arch != Arch::NATIVE);
         let found = known.iter().find_map(|(arch, path)| Some((*arch, host.read(path).ok()?)));
         let (arch, loader) = found.unwrap_or((Arch::NATIVE, Vec::new()));
         let mut glibc = Self::absent(arch);

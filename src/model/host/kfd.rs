@@ -3,7 +3,6 @@
 use std::io;
 
 use super::Host;
-use crate::sys::order::Order;
 use crate::sys::paths;
 
 const TOPOLOGIES: [&str; 2] =
@@ -79,6 +78,6 @@ pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
             Some(KfdNode { number: paths::name(node).parse().ok()?, properties })
         })
         .collect();
-    nodes.order_by_key(|node| node.number);
+    nodes.sort_by_key(|node| node.number);
     Some(nodes)
 }

@@ -154,7 +154,7 @@ impl Host {
                 all.filter(|path| path.parent() == Some(&real)).map(Path::to_owned).collect()
             }
             (_, real) => {
-                real.and_then(|real| Some(files::list(&self.disk(&real)?))).unwrap_or_default()
+                real.and_then(|real| files::list(&self.disk(&real)?).ok()).unwrap_or_default()
             }
         };
         entries.iter().filter_map(|entry| Some(folder.as_ref().join(entry.file_name()?))).collect()

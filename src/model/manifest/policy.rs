@@ -5,11 +5,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::format::pattern::Pattern;
-use crate::format::report::RuleId;
 use crate::format::toml_file::TomlFile;
 use crate::model::elf::{Soname, Version};
 use crate::model::host::glibc;
 use crate::model::rocm::{self, GpuTarget};
+use crate::report::RuleId;
 use crate::sys::Result;
 
 const ALLOWED_BY_DEFAULT: [&str; 2] = ["libstdc++", "libgcc_s"];

@@ -7,7 +7,6 @@ use crate::model::elf::Soname;
 use crate::model::host::Host;
 use crate::model::rocm::{self, FACTS, RELEASE_FILE, Redirect};
 use crate::sys::environment::Variables;
-use crate::sys::order::Order;
 use crate::sys::paths;
 
 /// Whether a path lies in `/opt/rocm*`, or in the `opt/rocm` or `opt/rocm-VERSION` of a root file
@@ -56,7 +55,7 @@ pub fn installs(host: &Host) -> Vec<PathBuf> {
     roots.extend(roots.clone().iter().filter_map(|root| host.real(root)));
     // Some distributions link /opt/rocm to /usr.
     roots.retain(|root| !is_system_root(root));
-    roots.order();
+    roots.sort();
     roots.dedup();
     roots
 }

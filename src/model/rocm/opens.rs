@@ -5,7 +5,6 @@ use serde::Deserialize;
 use super::{FACTS, is_library};
 use crate::model::elf::{Image, Priority, Soname};
 use crate::model::tree::{Object, is_named_like_a_library};
-use crate::sys::order::Order;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -61,7 +60,7 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
     let mut constants = object.binary.disk.as_deref().and_then(read).unwrap_or_default();
     // A sentence that starts with the name is a message, not an argument of dlopen.
     constants.retain(|found| is_named_like_a_library(found.name.as_path()) && found.name != own);
-    constants.order_by(|a, b| b.name.cmp(&a.name));
+    constants.sort_by(|a, b| b.name.cmp(&a.name));
     let mut add = |stem: &str, necessity| {
         let named = constants.iter().map(|found| &found.name).filter(|name| name.stem() == stem);
         let mut names: Vec<Soname> = named.cloned().collect();

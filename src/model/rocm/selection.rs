@@ -1,12 +1,12 @@
 //! The variables that hide GPUs or make them claim another target, read as ROCr and HIP read them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 
 use super::gpus::{Gpu, Support};
 use super::target::Stepping;
 use crate::model::host::kfd::target_name;
 use crate::sys::environment::Variables;
-use crate::sys::order;
 
 const ROCR_MASK: &str = "ROCR_VISIBLE_DEVICES";
 pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
@@ -176,7 +176,7 @@ pub fn effective_target(variables: &Variables, gpu: &Gpu) -> Option<String> {
 /// The effective targets of the visible ones among `gpus`, each once.
 pub fn targets(variables: &Variables, gpus: Vec<&Gpu>) -> Vec<String> {
     let all = visible(variables, gpus).into_iter().flat_map(|gpu| effective_target(variables, gpu));
-    order::distinct(all)
+    Vec::from_iter(BTreeSet::from_iter(all))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::format::digest::Digest;
 use crate::sys::process::Invocation;
-use crate::sys::{Result, environment, files, order, parallel};
+use crate::sys::{Result, environment, files, parallel};
 use search_path::SearchPath;
 
 /// The cmake and cc crates want a target. Nothing is cross-compiled, so it is the host's.
@@ -92,7 +92,7 @@ impl Toolchain {
     pub fn ask(&self, command: Invocation) -> Result<String> {
         let path = crate::sys::paths::join_list(&self.search_path.path);
         let mut variables: environment::Variables =
-            order::inserted([("PATH".into(), path), ("LC_ALL".into(), "C".into())]);
+            [("PATH".into(), path), ("LC_ALL".into(), "C".into())].into();
         variables.extend(python_user_base());
         command.variables(variables).output(Duration::from_secs(120))
     }

@@ -1,5 +1,6 @@
 //! What a stack needs of the host, checked all at once before any long work.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
 use crate::sys::paths::{quote_all, show};
 use crate::sys::process::Invocation;
-use crate::sys::{Result, order, parallel};
+use crate::sys::{Result, parallel};
 
 /// Prints a module's version, as it or its distribution states it.
 const MODULE_VERSION: &str = "import sys, importlib.metadata as m
@@ -181,7 +182,7 @@ impl fmt::Display for Missing {
         write!(f, "this machine lacks what the stack needs: {}", subjects.join(", "))?;
         let mut line = |lead: &str, of: fn(&Requirement) -> Option<&Word>| {
             let named = self.0.iter().filter_map(|(requirement, _)| of(requirement));
-            let packages = order::distinct(named.flat_map(|word| word.0.split_whitespace()));
+            let packages = BTreeSet::from_iter(named.flat_map(|word| word.0.split_whitespace()));
             if packages.is_empty() {
                 Ok(())
             } else {

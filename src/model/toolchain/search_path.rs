@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use crate::model::host::Host;
 use crate::model::manifest;
 use crate::model::rocm::{self, FACTS};
-use crate::sys::order::Order;
 use crate::sys::{Result, environment, files, paths};
 
 /// CMake searches these whatever `PATH` says.
@@ -27,7 +26,7 @@ impl SearchPath {
         let host = Host::new(None)?;
         let mut rocm_roots =
             [rocm::installs(&host), rocm::named_roots(&host, &environment::all())].concat();
-        rocm_roots.order();
+        rocm_roots.sort();
         rocm_roots.dedup();
         let mut this = Self { rocm_roots, path: Vec::new(), mixed: Vec::new() };
 
@@ -52,7 +51,7 @@ impl SearchPath {
             programs().any(|name| folder.join(name).exists()) || is_tree(paths::parent(folder))
         };
         this.mixed = this.path.iter().chain(&system).filter(is_mixed).cloned().collect();
-        this.mixed.order();
+        this.mixed.sort();
         this.mixed.dedup();
         Ok(this)
     }
@@ -73,23 +72,22 @@ impl SearchPath {
     }
 
     /// The real folders and files of the host's ROCm, each folder before what is in it.
-    pub fn rocm_parts(&self) -> Vec<PathBuf> {
+    pub fn rocm_parts(&self) -> Result<Vec<PathBuf>> {
         let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
         let mut shared = Vec::new();
         for root in ["/usr", "/usr/local"].map(Path::new) {
             for folder in ["bin", "include", "lib", "lib64", "share", &multiarch]
                 .map(|folder| root.join(folder))
             {
-                shared.extend(
-                    [folder.join("cmake"), folder].iter().flat_map(|folder| files::list(folder)),
-                );
+                shared.extend(files::list(&folder.join("cmake"))?);
+                shared.extend(files::list(&folder)?);
                 shared.retain(|path| rocm::is_own_file(path));
             }
         }
         let mut parts = [&self.rocm_roots[..], &shared].concat();
         parts.retain(|path| path.canonicalize().is_ok_and(|real| real == *path));
-        parts.order();
-        parts
+        parts.sort();
+        Ok(parts)
     }
 
     pub fn find(&self, program: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
@@ -107,7 +105,8 @@ impl SearchPath {
             // CMake takes `/opt/rocm` for the package ROCM's own folder in the prefix `/opt`.
             let packages = ["share", "lib/cmake", "lib64/cmake"]
                 .iter()
-                .flat_map(|up| files::list(&root.join(up)));
+                // CMake cannot list what we cannot.
+                .flat_map(|up| files::list(&root.join(up)).unwrap_or_default());
             let packages =
                 packages.filter(|folder| paths::name(folder).to_lowercase().starts_with("rocm"));
             let packages = packages.flat_map(|folder| [folder.join("cmake"), folder]);
@@ -137,7 +136,8 @@ impl SearchPath {
         for (index, folder) in self.mixed.iter().enumerate() {
             let own = stand_ins.join(index.to_string());
             fs_err::create_dir_all(&own)?;
-            for program in files::list(folder).iter().filter(|program| !rocm::is_program(program)) {
+            for program in files::list(folder)?.iter().filter(|program| !rocm::is_program(program))
+            {
                 fs_err::os::unix::fs::symlink(
                     program,
                     own.join(program.file_name().unwrap_or_default()),

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use crate::format::digest::Digest;
 use crate::model::elf::{Arch, Detail, Elf, Kind, Soname};
 use crate::sys::follow::{Dead, follow};
-use crate::sys::order::Order;
-use crate::sys::{Result, files, parallel, paths, walk};
+use crate::sys::{Result, files, paths, walk};
 pub use layout::{is_public_folder, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
 
@@ -68,10 +68,13 @@ impl Tree {
     pub fn scan(root: &Path, arch: Arch) -> Result<Self> {
         let root = root.canonicalize().map_err(files::naming(root))?;
         let listed = list(&root)?;
-        let nodes = parallel::compute(&listed, |(path, kind)| match kind {
-            Ok(kind) => Node::read(&root, path, *kind, arch, Detail::Whole),
-            Err(error) => Node::Unreadable(error.to_string()),
-        });
+        let nodes: Vec<_> = listed
+            .par_iter()
+            .map(|(path, kind)| match kind {
+                Ok(kind) => Node::read(&root, path, *kind, arch, Detail::Whole),
+                Err(error) => Node::Unreadable(error.to_string()),
+            })
+            .collect();
         Ok(Self {
             root,
             arch,
@@ -139,7 +142,7 @@ impl Tree {
         }
         for places in providers.values_mut() {
             places
-                .order_by_key(|path| (!is_public_folder(paths::parent(path)), path.iter().count()));
+                .sort_by_key(|path| (!is_public_folder(paths::parent(path)), path.iter().count()));
         }
         providers
     }

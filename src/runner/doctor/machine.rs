@@ -5,7 +5,6 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::{Options, runtime};
-use crate::format::report::{Finding, RuleId, Severity};
 use crate::inspect::verify;
 use crate::model::elf::Image;
 use crate::model::environment::Layout;
@@ -15,6 +14,7 @@ use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::gpus::{Gpu, Gpus, Support};
 use crate::model::rocm::{HostRocm, selection};
 use crate::model::tree::{Tree, is_public_folder};
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::environment::{self, Variables};
 use crate::sys::{Error, Result, paths};
 

@@ -11,12 +11,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::format::report::{Finding, Severity, Topic};
 use crate::model::host::Host;
 use crate::model::host::device::User;
 use crate::model::rocm::selection;
+use crate::report::{Finding, Severity, Topic};
 use crate::sys::Result;
-use crate::sys::order::Order;
 use checks::CHECKS;
 use machine::Machine;
 pub use record::record;
@@ -76,7 +75,7 @@ pub fn examine(host: &Host, options: &Options) -> Result<Report> {
         report.checks.push(Checked { name: check.topic.name, status, summary });
         report.findings.extend(findings);
     }
-    report.findings.order_by_key(|finding| finding.severity);
+    report.findings.sort_by_key(|finding| finding.severity);
     Ok(report)
 }
 

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::format::report::RuleId;
 use crate::inspect::verify::survey::Run;
 use crate::model::elf::Soname;
 use crate::model::host::glibc;
 use crate::model::loader::Request;
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
+use crate::report::RuleId;
 use crate::sys::paths::show;
 
 pub struct Unmet {

@@ -8,8 +8,7 @@ use crate::model::rocm::gpus::Support;
 use crate::model::tree::Tree;
 use crate::runner::run::home::Home;
 use crate::runner::virtual_gpu::{Answer, Driver, Hip, VirtualGpu};
-
-use crate::sys::{Error, Result, order, paths};
+use crate::sys::{Error, Result, paths};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -24,14 +23,14 @@ pub fn unknown_targets(
     let (possible, impossible): (Vec<_>, Vec<_>) =
         targets.into_iter().partition(|target| target.parse::<VirtualGpu>().is_ok());
     let mut unknown: BTreeMap<_, _> =
-        order::inserted(impossible.into_iter().map(|target| (target, Support::Unknown)));
+        impossible.into_iter().map(|target| (target, Support::Unknown)).collect();
     let gpus: Vec<VirtualGpu> = possible.iter().flat_map(|target| target.parse()).collect();
     if gpus.is_empty() {
         return Ok(unknown);
     }
     let (home, library) = (Home::find(store)?, tree.root.join(library));
     let folder = home.listable(paths::parent(&library))?;
-    let variables = order::inserted([("LD_LIBRARY_PATH".into(), folder.into())]);
+    let variables = [("LD_LIBRARY_PATH".into(), folder.into())].into();
     let driver = Driver::new(&gpus, &home)?;
     let hip = Hip { driver: &driver, library, variables, limit: TIME_LIMIT };
     let survey = match hip.survey()? {

@@ -11,7 +11,6 @@ use crate::model::environment::Layout;
 use crate::model::manifest;
 use crate::model::rocm::FACTS;
 use crate::sys::files::{self, Stamp};
-use crate::sys::order::Order;
 use crate::sys::{Result, paths};
 
 const FOLDER: &str = "stage-comgr";
@@ -25,7 +24,7 @@ pub(super) fn folder(tree: &Layout, home: &Home) -> Result<PathBuf> {
         _ = existing.set_modified(SystemTime::now());
         return Ok(own);
     }
-    let mut others = files::list(&caches);
+    let mut others = files::list(&caches)?;
     others
         .sort_by_cached_key(|cache| Reverse(cache.metadata().and_then(|own| own.modified()).ok()));
     others.iter().skip(KEPT - 1).for_each(|old| _ = files::remove(old));
@@ -52,7 +51,7 @@ fn identity(tree: &Layout) -> Digest {
     let mut stamps: Vec<_> = entries
         .filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?))))
         .collect();
-    stamps.order_by(|a, b| a.0.cmp(&b.0));
+    stamps.sort_by(|a, b| a.0.cmp(&b.0));
     let manifest = tree.root.join(manifest::PATH).metadata().ok().map(|own| Stamp::of(&own));
     let stamps = stamps.into_iter().map(|(_, stamp)| stamp).chain(manifest);
     let mut bytes = paths::bytes(&tree.root).to_vec();

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::harness::{Harness, dump_changes};
-use crate::format::report::Finding;
+use crate::report::Finding;
 use crate::runner::virtual_gpu::{Driver, Rehearsal, VirtualGpu};
 use crate::sys::Result;
-use crate::sys::order::Order;
 use crate::sys::process::{self, Ending, Invocation};
 
 pub struct Ran {
@@ -37,6 +36,6 @@ pub fn run(
     process::catch_interrupts()?;
     let mut rehearsal = session.finish(dump)?;
     findings.append(&mut rehearsal.findings);
-    findings.order_by_key(|finding| finding.severity);
+    findings.sort_by_key(|finding| finding.severity);
     Ok(Ran { ending, findings, rehearsal: Some(rehearsal) })
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, StatVfsMountFlags};
 
 use crate::format::digest::Digest;
+use crate::store::{self, Store};
 use crate::sys::paths::{self, show};
-use crate::sys::store::{self, Store};
 use crate::sys::{Error, Result, environment, files};
 
 const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/audit.so"));

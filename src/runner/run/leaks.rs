@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::home::Home;
 use super::load_log::{Kind, Observed, Seen};
-use crate::format::report::{self, Finding, RuleId, Severity};
+use crate::format::prose::some_of;
 use crate::model::elf::Soname;
 use crate::model::environment::Layout;
 use crate::model::rocm::{self, HostRocm};
-use crate::sys::order::Order;
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::{self, show};
 
 const RULE: &str = RuleId::HostRocm.name();
@@ -30,7 +30,7 @@ pub fn unwatched(program: &Path, cause: &str) -> Finding {
 
 /// `names` are those of the processes that were still running when the command ended.
 pub fn outlived(program: &Path, names: &[String]) -> Finding {
-    let names = report::some_of(names.iter().map(show), 5);
+    let names = some_of(names.iter().map(show), 5);
     let headline = format!("{} ended, and left children running: {names}", show(program));
     Finding::new(RULE, Severity::Warning, program, headline)
         .detail("what they load from now on is not watched")
@@ -71,7 +71,7 @@ impl Judge<'_> {
         leaks.dedup_by_key(|seen| (seen.kind, &seen.real, &seen.opened));
         let mut findings: Vec<Finding> =
             leaks.iter().map(|seen| self.finding(seen, observed)).collect();
-        findings.order_by_key(|finding| finding.severity);
+        findings.sort_by_key(|finding| finding.severity);
         findings
     }
 

@@ -137,7 +137,7 @@ fn parse(record: &[Vec<u8>]) -> Option<Seen> {
 
 /// A run that was killed leaves its log behind.
 fn remove_abandoned(folder: &Path) {
-    for log in files::list(folder) {
+    for log in files::list(folder).into_iter().flatten() {
         let written = log.metadata().and_then(|metadata| metadata.modified());
         if written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LONGEST_RUN)) {
             _ = files::remove(&log);

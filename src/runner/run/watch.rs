@@ -9,12 +9,12 @@ use super::home::Home;
 use super::leaks::Judge;
 use super::load_log::LoadLog;
 pub use super::load_log::{Kind, Observed, Seen};
-use crate::format::report::Finding;
 use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::rocm::{FACTS, HostRocm};
+use crate::report::Finding;
+use crate::sys::Result;
 use crate::sys::environment::Variables;
-use crate::sys::{Result, order};
 
 pub struct Watch<'a> {
     pub tree: Layout,
@@ -57,6 +57,6 @@ impl<'a> Watch<'a> {
         for seen in log.read(&|seen| self.judge().is_reported(seen))?.all {
             by_test.entry(seen.test.clone()).or_default().all.insert(seen);
         }
-        Ok(order::inserted(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own)))))
+        Ok(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own))).collect())
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::Status;
 use super::context::{Attempt, Context};
-use crate::format::report::{Finding, Severity, Topic};
 use crate::model::rocm::{self, GpuTarget};
+use crate::report::{Finding, Severity, Topic};
 use crate::runner::probe::Failure;
 use crate::runner::virtual_gpu::{self, Answer};
 use crate::sys::Result;

@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Options, Report, Status, Step};
-use crate::format::report::{Finding, Severity, Topic};
 use crate::model::environment::variables::{self, Changes};
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{FACTS, GpuTarget, selection};
 use crate::model::tree::{Object, Tree, is_public_folder};
+use crate::report::{Finding, Severity, Topic};
 use crate::runner::probe::{self, Failure};
 use crate::runner::run::watch::Observed;
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Answer, Driver, Hip};
 use crate::sys::environment::{self, Variables};
-use crate::sys::order::Order;
 use crate::sys::process::{self, Finished, Invocation};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files, paths};
@@ -94,7 +93,7 @@ impl<'a> Context<'a> {
         let mut on_virtual: Vec<GpuTarget> = asked
             .filter(|target| found.clone().any(|device| device.processor() == target.processor()))
             .collect();
-        on_virtual.order();
+        on_virtual.sort();
         on_virtual.dedup();
         let stated = [&self.options.gpus, &on_virtual, &self.manifest.policy.gpu]
             .into_iter()

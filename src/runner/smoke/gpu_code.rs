@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::Status;
 use super::context::{Context, VirtualGpus};
-use crate::format::report::RuleId;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
+use crate::report::RuleId;
 use crate::runner::probe::Failure;
 use crate::runner::virtual_gpu::topics::GPU_CODE;
 use crate::sys::Result;

@@ -2,9 +2,10 @@ use std::path::Path;
 
 use super::context::{Attempt, Context, VirtualGpus};
 use super::{Status, compile};
-use crate::format::report::{Topic, plural};
+use crate::format::prose::plural;
 use crate::model::rocm::gpus::Gpus;
 use crate::model::rocm::{GpuTarget, selection};
+use crate::report::Topic;
 use crate::runner::probe::Failure;
 use crate::sys::{Result, environment};
 

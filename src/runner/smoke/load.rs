@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
-use crate::format::report::{Finding, Severity, Topic};
 use crate::model::elf::Soname;
 use crate::model::rocm::{self, FACTS};
 use crate::model::tree::Tree;
+use crate::report::{Finding, Severity, Topic};
 use crate::runner::probe::{Failure, Place};
 use crate::sys::Result;
 use crate::sys::paths::show;

@@ -16,12 +16,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::format::report::{Finding, Topic};
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
+use crate::report::{Finding, Topic};
 use crate::runner::virtual_gpu::{Driver, NOT_EXECUTED, VirtualGpu, topics};
 use crate::sys::Result;
-use crate::sys::order::Order;
 use context::Context;
 
 pub struct Options {
@@ -93,6 +92,6 @@ pub fn smoke(prefix: &Path, options: &Options) -> Result<Report> {
         devices::run(&mut context, &driver)?;
     }
     JOBS.iter().try_for_each(|(_, job)| job(&mut context))?;
-    context.report.findings.order_by_key(|finding| finding.severity);
+    context.report.findings.sort_by_key(|finding| finding.severity);
     Ok(context.report)
 }

@@ -1,8 +1,9 @@
 use super::Status;
 use super::context::Context;
-use crate::format::report::{self, Finding, Severity, Topic};
+use crate::format::prose::plural;
 use crate::model::elf::Soname;
 use crate::model::host::glibc;
+use crate::report::{self, Finding, Severity, Topic};
 use crate::runner::run::watch::{Kind, Observed, Seen};
 use crate::sys::Result;
 use crate::sys::paths::show;
@@ -62,7 +63,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
             (Status::Passed, "every library came from the prefix or glibc".into())
         }
         0 => (Status::Passed, format!("from the host: only glibc, {}", allowed.join(", "))),
-        count => (Status::Failed, format!("{} came from the host", report::plural(count, "file"))),
+        count => (Status::Failed, format!("{} came from the host", plural(count, "file"))),
     };
     context.step(&TOPIC, "", status, detail);
     context.report.findings.extend(findings);

@@ -4,8 +4,8 @@ use memchr::memmem;
 
 use super::compile::KERNEL;
 use super::context::{Attempt, Context};
-use crate::format::report::Topic;
 use crate::model::rocm::FACTS;
+use crate::report::Topic;
 use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::paths::{self, show};

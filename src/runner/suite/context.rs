@@ -13,6 +13,7 @@ use crate::model::environment::Layout;
 use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
+use crate::report::verdict::{Status, Verdict};
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Driver, Session};
 use crate::sys::Result;
@@ -20,7 +21,6 @@ use crate::sys::environment::{self, Variables};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::{self, Event, Phase, Progress};
-use crate::testing::verdict::{Status, Verdict};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
 

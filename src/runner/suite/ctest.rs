@@ -1,5 +1,6 @@
 //! One `ctest` under the watch, with a time limit for each of its tests.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -9,16 +10,16 @@ use foldhash::{HashMap, HashSet};
 
 use super::context::{Context, test_name};
 use super::rehearsal;
+use crate::cmake::ctest::{CTest, Event, Listed, Reported, TEST_ID, Transcript};
+use crate::cmake::diagnosis;
 use crate::format::setting::Word;
+use crate::report::verdict::{Status, Verdict};
 use crate::runner::virtual_gpu::{Rehearsal, Session};
 use crate::sys::environment::Variables;
 use crate::sys::foreground::processes;
 use crate::sys::process::{Ending, GRACE, Group};
 use crate::sys::progress::{self, Phase};
-use crate::sys::{Result, files, order};
-use crate::testing::ctest::{CTest, Event, Listed, Reported, TEST_ID, Transcript};
-use crate::testing::diagnosis;
-use crate::testing::verdict::{Status, Verdict};
+use crate::sys::{Result, files};
 
 /// CTest ends a test at the limit itself, unless the test has a longer TIMEOUT. Then we do, this
 /// much later.
@@ -114,7 +115,7 @@ impl Run<'_> {
         sessions: HashMap<&String, Option<Session<'_>>>,
     ) -> Result<()> {
         let mut rehearsals = HashMap::default();
-        for (name, session) in order::by_key(sessions) {
+        for (name, session) in BTreeMap::from_iter(sessions) {
             let finish = |session: Session<'_>| session.finish(self.dump(name).as_deref());
             rehearsals.extend(session.map(finish).transpose()?.map(|rehearsal| (name, rehearsal)));
         }

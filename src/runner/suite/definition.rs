@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::file::{Programs, Project, SuiteFile};
-use crate::format::fetch::Location;
+use crate::cmake::ctest;
+use crate::fetch::Location;
 use crate::format::pattern::Pattern;
 use crate::format::toml_file::{self, TomlFile};
 use crate::model::toolchain::{Toolchain, requirements};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
-use crate::testing::ctest;
 
 const BUILT_IN: [(&str, &str); 2] = [
     ("rocm-examples", include_str!("../../../recipes/suites/rocm-examples.toml")),

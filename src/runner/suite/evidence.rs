@@ -6,14 +6,14 @@ use super::context::Context;
 use super::plan::Build;
 use crate::model::environment::variables::DUMP_LOG;
 use crate::model::rocm;
+use crate::report::bundle::{self, Bundle};
+use crate::report::repro::Script;
+use crate::report::verdict::{TestResult, Verdict};
 use crate::runner::run;
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::quote;
 use crate::sys::process::Invocation;
 use crate::sys::{Result, walk};
-use crate::testing::bundle::{self, Bundle};
-use crate::testing::repro::Script;
-use crate::testing::verdict::{TestResult, Verdict};
 
 pub struct Evidence<'a> {
     pub result: &'a TestResult,

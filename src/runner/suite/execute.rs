@@ -10,13 +10,13 @@ use super::ctest::Run;
 use super::evidence::{self, Evidence};
 use super::plan::{Build, Job, Work};
 use super::rehearsal;
+use crate::cmake::ctest::{CTest, Listed};
 use crate::format::setting::Word;
+use crate::report::verdict::{Status, TestResult, Verdict};
 use crate::sys::process::{self, Invocation};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::scratch::Scratch;
-use crate::sys::{Result, order};
-use crate::testing::ctest::{CTest, Listed};
-use crate::testing::verdict::{Status, TestResult, Verdict};
+use crate::sys::{Result, grouped};
 
 /// Kernels are compiled as a program starts, so a test that hung gets less time for its second run.
 const HANG_LIMIT: Duration = Duration::from_secs(20);
@@ -134,7 +134,7 @@ impl Executor<'_> {
             failed.push((second_limit(context, test.verdict.status), listed));
         }
         let mut second_verdicts = HashMap::default();
-        for (limit, tests) in order::groups(failed) {
+        for (limit, tests) in grouped(failed) {
             let again = Run { limit, ..second }.run(&tests)?;
             second_verdicts.extend(again.tests.into_iter().map(|test| (test.number, test.verdict)));
         }

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::format::fetch::Place;
+use crate::fetch::Place;
 use crate::format::json::Format;
 use crate::format::pattern::Pattern;
 use crate::format::setting::{Settings, Value, Word};
 use crate::model::rocm::GpuTarget;
 use crate::model::toolchain::requirements::Requirement;
-use crate::testing::repro;
+use crate::report::repro;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]

@@ -16,15 +16,15 @@ mod rehearsal;
 mod report;
 mod toolchain;
 
-use crate::format::fetch::{Fetcher, LockFile};
+use crate::fetch::{Fetcher, LockFile};
 use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv::{self, Obstacle};
 use crate::model::tree::Tree;
+use crate::store::Store;
 use crate::sys::Result;
 use crate::sys::progress::Progress;
-use crate::sys::store::Store;
 use context::Context;
 pub use definition::Suite;
 pub use options::Options;

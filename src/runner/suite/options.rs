@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::format::fetch::Network;
+use crate::fetch::Network;
 use crate::model::rocm::GpuTarget;
+use crate::report::baseline::Baseline;
 use crate::runner::virtual_gpu::VirtualGpu;
-use crate::testing::baseline::Baseline;
 
 /// What the command line adds to a suite, or puts in place of its settings.
 pub struct Options {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::store;
 use crate::sys::paths::show;
 use crate::sys::scratch::Lock;
-use crate::sys::{Error, Result, files, store};
+use crate::sys::{Error, Result, files};
 
 /// Says that the folder is ours to clear, and is locked while a run uses it.
 const MARKER: &str = ".stage-test";
@@ -25,7 +26,7 @@ impl Output {
     /// Nothing of an earlier run is kept: a program built against an older tree could be run.
     pub fn claim(named: PathBuf, on_wait: impl FnOnce()) -> Result<Self> {
         let root = files::real_path(&named)?;
-        if !files::list(&root).is_empty() && !root.join(MARKER).exists() {
+        if !files::list(&root)?.is_empty() && !root.join(MARKER).exists() {
             let cause = "is not empty, and stage test did not make it; choose another --output";
             return Err(Error::new(format!("{} {cause}", show(named))));
         }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::format::report::Finding;
+use crate::cmake::ctest::{CTest, Listed};
 use crate::format::setting::Word;
+use crate::report::Finding;
+use crate::report::verdict::{Status, TestResult, Verdict};
 use crate::sys::process::Invocation;
-use crate::testing::ctest::{CTest, Listed};
-use crate::testing::verdict::{Status, TestResult, Verdict};
 
 pub struct Job {
     pub work: Work,

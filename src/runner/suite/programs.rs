@@ -9,12 +9,11 @@ use super::output::{self, slug};
 use super::plan::{Build, Job, Work};
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
-use crate::sys::order::Order;
+use crate::report::verdict::{Status, TestResult};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::{Result, parallel, walk};
-use crate::testing::verdict::{Status, TestResult};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
 
@@ -36,7 +35,7 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
             }
             files.extend(matched);
         }
-        files.order();
+        files.sort();
         files.dedup();
         let named =
             files.into_iter().map(|file| (test_name(group.name.as_ref(), file), group, file));

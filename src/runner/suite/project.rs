@@ -8,17 +8,17 @@ use super::context::{Context, test_name};
 use super::file::Project;
 use super::flag_line::FlagLines;
 use super::plan::{Build, Job, Work};
+use crate::cmake::cmake_cache::{self, Among};
+use crate::cmake::ctest::{self, CTest};
 use crate::format::pattern::Pattern;
 use crate::model::elf::{Arch, Detail};
 use crate::model::tree::Node;
+use crate::report::verdict::{Scope, Status, TestResult};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Error, Result, environment, files, order};
-use crate::testing::cmake_cache::{self, Among};
-use crate::testing::ctest::{self, CTest};
-use crate::testing::verdict::{Scope, Status, TestResult};
+use crate::sys::{Error, Result, environment, files};
 
 /// Makes clang keep each compile's intermediate files beside its object file.
 const KEEP_TEMPORARIES: &str = "CCC_OVERRIDE_OPTIONS=# +-save-temps=obj";
@@ -168,7 +168,7 @@ fn defines(
     let ours = settings
         .iter()
         .flat_map(|(names, value)| names.iter().map(|name| (name.to_string(), value.clone())));
-    let mut defines: BTreeMap<String, OsString> = order::inserted(ours);
+    let mut defines: BTreeMap<String, OsString> = ours.collect();
     let own =
         project.defines.iter().map(|(name, value)| (&name.0, context.places.expand(&value.0)));
     for (name, value) in

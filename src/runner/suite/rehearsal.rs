@@ -1,7 +1,7 @@
 //! The verdict of a test that ran on virtual GPUs.
 
+use crate::report::verdict::{Status, Verdict};
 use crate::runner::virtual_gpu::Rehearsal;
-use crate::testing::verdict::{Status, Verdict};
 
 /// `verdict` is how the test itself ended. No kernel ran, so its numbers decide nothing.
 pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
@@ -29,7 +29,7 @@ pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::report::{Finding, Severity};
+    use crate::report::{Finding, Severity};
 
     #[test]
     fn nothing_passes_and_only_refused_code_or_an_early_failure_fails() {

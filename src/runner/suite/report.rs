@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::context::Context;
-use crate::format::report::{junit, lossy, markdown_text};
 use crate::model::rocm::GpuTarget;
+use crate::report::baseline::{Baseline, Comparison};
+use crate::report::verdict::{Status, TestResult, Verdict};
+use crate::report::{junit, lossy, markdown_text};
 use crate::runner::virtual_gpu::NOT_EXECUTED;
-use crate::sys::order::Order;
 use crate::sys::paths::show;
-use crate::testing::baseline::{Baseline, Comparison};
-use crate::testing::verdict::{Status, TestResult, Verdict};
 
 /// A job summary may hold 1 MiB.
 const ROW_LIMIT: usize = 1000;
@@ -131,8 +130,7 @@ impl Report {
             format!("| {name} | {status}{change} | {detail} | {bundle} |\n")
         };
         let mut tests: Vec<&TestResult> = self.tests.iter().collect();
-        tests
-            .order_by_key(|test| (!test.status().is_failure(), test.change.is_none(), test.change));
+        tests.sort_by_key(|test| (!test.status().is_failure(), test.change.is_none(), test.change));
         let (failed, others) =
             tests.split_at(tests.partition_point(|one| one.status().is_failure()));
         let vanished = self

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::facts::FACTS;
 use crate::sys::environment::Variables;
-use crate::sys::{Result, order, paths};
+use crate::sys::{Result, paths};
 
 /// The mark of a fat binary that is in the file itself, and not in a kpack archive.
 const EMBEDDED: u64 = 0x4849_5046;
@@ -127,7 +127,7 @@ impl Journal {
             let calls = open.entry((process, thread)).or_default();
             journal.add(kind, process, calls, number, first, second);
         }
-        for (_, mut calls) in order::by_key(open) {
+        for (_, mut calls) in BTreeMap::from_iter(open) {
             while !calls.is_empty() {
                 journal.end_call(&mut calls);
             }

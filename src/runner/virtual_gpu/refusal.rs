@@ -6,10 +6,11 @@ use std::path::Path;
 use super::facts::FACTS;
 use super::hip::Attempt;
 use super::topics::GPU_CODE;
-use crate::format::report::{Finding, Severity, some_of};
+use crate::format::prose::some_of;
 use crate::model::gpu_code::{Entry, Fit};
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv::{self, Diagnosis};
+use crate::report::{Finding, Severity};
 use crate::sys::paths::show;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

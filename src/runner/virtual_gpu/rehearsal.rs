@@ -11,14 +11,14 @@ use super::hip::{Answer, Attempt, Hip};
 use super::journal::{Call, Journal, Process, Purpose, Request};
 use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
-use crate::format::report::{Finding, Severity, plural, some_of};
+use crate::format::prose::{plural, some_of};
 use crate::model::environment::variables::Changes;
 use crate::model::rocm::GpuTarget;
+use crate::report::{Finding, Severity};
 use crate::runner::probe::Failure;
 use crate::sys::environment::Variables;
-use crate::sys::order::{self, Order};
 use crate::sys::paths::show;
-use crate::sys::{Result, files, process};
+use crate::sys::{Result, files, grouped, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
@@ -78,7 +78,7 @@ impl Session<'_> {
         let journal = self.attachment.journal()?;
         // The processes that had one HIP library and the same settings for it.
         let groups =
-            order::groups(journal.processes.iter().filter_map(|(id, process)| {
+            grouped(journal.processes.iter().filter_map(|(id, process)| {
                 Some(((process.hip.as_ref()?, &process.variables), *id))
             }));
         let mut rehearsal = Rehearsal {
@@ -99,7 +99,7 @@ impl Session<'_> {
         rehearsal.findings.retain(|finding| {
             rehearsal.unknown_request.is_none() && seen.insert(finding.message.clone())
         });
-        rehearsal.findings.order_by_key(|finding| finding.severity);
+        rehearsal.findings.sort_by_key(|finding| finding.severity);
         if let Some(folder) = evidence {
             let failed = journal.calls.iter().filter(|call| call.has_failed());
             for (number, image) in (1..).zip(failed.flat_map(|call| &call.saved_image)) {
@@ -132,8 +132,9 @@ impl Session<'_> {
             false => survey.devices,
         };
         let each = || processes.iter().map(|id| &journal.processes[id]);
-        let holders = order::distinct(each().flat_map(|process| process.holders.iter().cloned()));
-        let answer = hip.try_files(&holders, &devices, |_| true)?;
+        let holders =
+            BTreeSet::from_iter(each().flat_map(|process| process.holders.iter().cloned()));
+        let answer = hip.try_files(&Vec::from_iter(holders), &devices, |_| true)?;
         let Some(tried) = rehearsal.take(answer, hip) else { return Ok(()) };
         let mut findings: Vec<Finding> = (tried.verdicts.iter())
             .filter_map(|verdict| {

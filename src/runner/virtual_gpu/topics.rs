@@ -1,6 +1,6 @@
 //! The findings that `smoke`, `run` and `test` share on a virtual GPU.
 
-use crate::format::report::Topic;
+use crate::report::Topic;
 
 pub const DEVICES: Topic = Topic {
     name: "devices",

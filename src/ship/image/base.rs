@@ -14,7 +14,7 @@ use super::registry::Registry;
 use super::{layout, root_base};
 use crate::format::archive;
 use crate::format::digest::Digest;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::ship::Compression;
 use crate::sys::paths::{self, show};
 use crate::sys::progress::{Event, Progress};

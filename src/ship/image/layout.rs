@@ -29,7 +29,7 @@ pub fn read_index(folder: &Path) -> Result<Index> {
 pub fn check_output(folder: &Path) -> Result<()> {
     let is_unfinished =
         |entry: &std::path::PathBuf| paths::name(entry).starts_with(files::UNFINISHED);
-    let is_empty = folder.is_dir() && files::list(folder).iter().all(is_unfinished);
+    let is_empty = folder.is_dir() && files::list(folder)?.iter().all(is_unfinished);
     if !folder.exists() || is_empty || folder.join(MARKER_FILE).is_file() {
         return Ok(());
     }

@@ -11,12 +11,12 @@ use foldhash::HashSet;
 
 use super::Strip;
 use crate::format::pattern::Pattern;
-use crate::format::report::{self, Finding, RuleId, Severity};
 use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::{self, GpuTarget};
 use crate::model::tree::{Node, Tree};
+use crate::report::{self, Finding, RuleId, Severity};
 use crate::sys::Error;
 use crate::sys::scratch::Scratch;
 

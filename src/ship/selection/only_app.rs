@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::trim;
 use crate::format::pattern::Pattern;
-use crate::format::report::{Finding, RuleId, Severity, some_of};
+use crate::format::prose::some_of;
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{self, Image};
 use crate::model::gpu_code::{Kind, Scope, Survey};
@@ -16,6 +16,7 @@ use crate::model::loader::{Loader, Mapped, Start};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{self, FACTS, Necessity, Open};
 use crate::model::tree::{Node, Object, Tree};
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 

@@ -1,21 +1,22 @@
 //! `--only-gpu`: dropping the files of other GPUs, and rewriting those that serve several.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use indicatif::HumanBytes;
+use rayon::prelude::*;
 
 use super::trim;
-use crate::format::report::{Finding, RuleId, Severity};
 use crate::model::gpu_code::{self, Depth, Entry, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::files::{self, Stamp};
-use crate::sys::order::{self, Order};
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result, parallel};
+use crate::sys::{Error, Result};
 
 /// A copy that is this much longer than its code calls for gets a note. Alignment explains less.
 const SLACK: u64 = 4 << 20;
@@ -44,17 +45,21 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
         }
     }
 
-    let jobs: Vec<_> = order::by_key(fat).into_iter().enumerate().collect();
-    let results = parallel::try_compute(&jobs, |(index, (_, (names, surplus)))| {
-        rewrite(tree, names, *surplus, gpus, &scratch.join(index.to_string()))
-    });
+    let jobs: Vec<_> = BTreeMap::from_iter(fat).into_iter().enumerate().collect();
+    let results = jobs
+        .par_iter()
+        .with_max_len(1)
+        .map(|(index, (_, (names, surplus)))| {
+            rewrite(tree, names, *surplus, gpus, &scratch.join(index.to_string()))
+        })
+        .collect::<Result<Vec<_>>>();
     let mut notes = Vec::new();
     for Rewritten { copies, note } in results? {
         copies.iter().for_each(|(path, copy)| tree.replace_file(path, copy));
         notes.extend(note);
     }
     let kpack_users = survey.holders.iter().filter(|holder| matches!(holder.kind, Kind::Kpack(_)));
-    let archives = order::distinct(
+    let archives = BTreeSet::from_iter(
         kpack_users.flat_map(Holder::entries).filter_map(|entry| entry.file.as_deref()),
     );
     for archive in archives.into_iter().filter(|archive| wanted.contains(*archive)) {
@@ -63,11 +68,11 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
         notes.extend(unwanted.get(archive).map(note));
     }
     unwanted.retain(|path, _| !wanted.contains(*path));
-    for path in order::distinct(unwanted.keys().copied()) {
+    for path in BTreeSet::from_iter(unwanted.keys().copied()) {
         tracing::debug!("{} is for another GPU", show(path));
     }
     trim::retain(tree, &|path, _| !unwanted.contains_key(path));
-    notes.order_by(|a, b| a.path.cmp(&b.path));
+    notes.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(notes)
 }
 

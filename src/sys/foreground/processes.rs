@@ -18,7 +18,7 @@ fn all() -> Vec<(Pid, Pid)> {
         let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
         Some((pid, Pid::from_raw(parent.trim().parse().ok()?)?))
     };
-    files::list(Path::new("/proc")).iter().filter_map(with_parent).collect()
+    files::list(Path::new("/proc")).iter().flatten().filter_map(with_parent).collect()
 }
 
 pub fn children(parent: Pid) -> Vec<Pid> {

@@ -100,13 +100,6 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn the_library_gives_what_the_command_gives() {
-    let s = broken();
-    let findings = rocm_stage::verify(s.path("t")).unwrap();
-    assert_eq!(serde_json::to_value(findings).unwrap(), s.verify("t").json()["findings"]);
-}
-
-#[test]
 fn a_flood_of_findings_is_cut_short_unless_all_is_asked_for() {
     let s = Sandbox::new();
     let list: Vec<String> =

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::prelude::*;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 
 const ID: RuleId = RuleId::CmakePackage;
 

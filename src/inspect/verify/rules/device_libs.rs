@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::format::pattern::Pattern;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, FACTS, bitcode};
 use crate::model::tree::Tree;

@@ -1,9 +1,9 @@
+use std::collections::BTreeSet;
+
 use super::prelude::*;
 use crate::inspect::verify::faults::{End, Fault};
 use crate::inspect::verify::survey;
-
 use crate::model::rocm::Necessity;
-use crate::sys::order;
 
 const ID: RuleId = RuleId::Dlopen;
 
@@ -71,7 +71,7 @@ fn link_opened_names(plan: &mut Plan<'_>) {
     let wanted = opens.values().flatten().filter(|open| open.necessity != Necessity::Optional);
     let absent = wanted.filter(|open| !open.names.iter().any(|name| providers.contains_key(name)));
     let unversioned = absent.flat_map(|open| &open.names).filter(|name| name.major().is_none());
-    for name in order::distinct(unversioned) {
+    for name in BTreeSet::from_iter(unversioned) {
         let library = plan.tree.libraries().find(|library| library.name().stem() == name.stem());
         let Some(library) = library.map(|library| plan.tree.by_soname(library)) else { continue };
         let link = library.with_file_name(name.as_path());

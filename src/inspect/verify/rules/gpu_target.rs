@@ -1,12 +1,11 @@
 use std::path::Path;
 
 use super::prelude::*;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv;
 use crate::model::tree::{Node, Tree};
-use crate::sys::order::Order;
 
 const NAME: &str = RuleId::GpuTarget.name();
 
@@ -135,7 +134,7 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
         Kind::Kernels(folder) if folder.is_required() => {
             let (library, unit) = (show(&folder.library), holder.units.first()?);
             let mut targets = unit.targets();
-            targets.order_by_key(|target| gpu_code::sort_key(target));
+            targets.sort_by_key(|target| gpu_code::sort_key(target));
             let detail = match unit.chosen(gpu).first() {
                 _ if folder.ways.is_empty() => {
                     format!("it loads them from {shown}, which is missing")

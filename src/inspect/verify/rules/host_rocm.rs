@@ -1,7 +1,7 @@
 use super::prelude::*;
-use crate::format::report::Severity::Note;
 use crate::inspect::verify::faults::End;
 use crate::model::rocm::Necessity;
+use crate::report::Severity::Note;
 
 const ID: RuleId = RuleId::HostRocm;
 

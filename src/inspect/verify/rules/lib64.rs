@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use super::prelude::*;
 use crate::inspect::verify::package_files::{PackageFile, replace_folder};
 use crate::model::tree::{Node, Tree, misplaced_folder};
-use crate::sys::order::{self, Order};
 
 const ID: RuleId = RuleId::Lib64;
 
@@ -36,7 +35,7 @@ fn misplaced(tree: &Tree) -> impl Iterator<Item = (&Path, PathBuf)> {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut all: Vec<_> = misplaced(model.tree).collect();
     // A library makes a better headline than a package file.
-    all.order_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
+    all.sort_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
     let draft = |(path, folder): (&Path, PathBuf)| {
         Finding::new(
             ID.name(),
@@ -68,7 +67,7 @@ fn move_into_lib(plan: &mut Plan<'_>) {
     };
     let links: Vec<(PathBuf, PathBuf)> =
         plan.tree.links().map(|(link, target)| (link.into(), target.into())).collect();
-    for (folder, lib) in order::distinct(folders) {
+    for (folder, lib) in BTreeSet::from_iter(folders) {
         let is_free = matches!(plan.tree.node(&lib), None | Some(Node::Folder));
         if is_free && plan.may_change(&folder) && move_folder(plan, &folder, &lib) {
             plan.moved.push((folder, lib));

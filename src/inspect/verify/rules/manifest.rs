@@ -1,10 +1,12 @@
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::prelude::*;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::model::manifest;
 use crate::model::tree::{Node, Tree};
-use crate::sys::{files, parallel};
+use crate::sys::files;
 
 const ID: RuleId = RuleId::Manifest;
 /// More files than this with one fault are taken to have one cause.
@@ -48,9 +50,12 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             ];
         }
     };
-    let compared = parallel::compute(&manifest.files, |entry| {
-        Some((entry.path.as_path(), compare(tree, entry)?))
-    });
+    let compared: Vec<_> = manifest
+        .files
+        .par_iter()
+        .with_max_len(1)
+        .map(|entry| Some((entry.path.as_path(), compare(tree, entry)?)))
+        .collect();
     let mut changes: Vec<(&Path, Change)> = compared.into_iter().flatten().collect();
     let is_added = |(path, node): &(&Path, &Node)| {
         !matches!(node, Node::Folder)

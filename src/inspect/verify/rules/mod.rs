@@ -26,7 +26,7 @@ mod unresolved;
 use super::options::Options;
 use super::repair::Repair;
 use super::rule::Rule;
-use crate::format::report::Topic;
+use crate::report::Topic;
 
 /// Reports follow this order, so causes come before what follows from them.
 const RULES: &[Rule] = &[
@@ -82,12 +82,12 @@ pub fn topics() -> Vec<Topic> {
 
 /// What every rule uses.
 mod prelude {
-    pub use crate::format::report::Severity::{Error, Warning};
-    pub use crate::format::report::{Finding, RuleId, Topic};
     pub use crate::inspect::verify::merge::{Cause, Draft};
     pub use crate::inspect::verify::model::Model;
     pub use crate::inspect::verify::options::Profile;
     pub use crate::inspect::verify::repair::{Action, Plan, Repair, Safety};
     pub use crate::inspect::verify::rule::Rule;
+    pub use crate::report::Severity::{Error, Warning};
+    pub use crate::report::{Finding, RuleId, Topic};
     pub use crate::sys::paths::{self, show};
 }

@@ -6,8 +6,8 @@ use crate::inspect::verify::package_files::{
 };
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::rocm;
+use crate::store::Store;
 use crate::sys::files;
-use crate::sys::store::Store;
 
 const ID: RuleId = RuleId::PathLeak;
 

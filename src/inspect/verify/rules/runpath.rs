@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +13,6 @@ use crate::model::loader::tokens::{self, Target};
 use crate::model::loader::{Loader, Outcome, Request};
 use crate::model::rocm::Necessity;
 use crate::model::tree::{Node, Object};
-use crate::sys::order;
 
 const ID: RuleId = RuleId::Runpath;
 
@@ -120,7 +119,7 @@ fn repair(plan: &mut Plan<'_>) {
     let mut is_growing = true;
     while is_growing {
         is_growing = false;
-        for (path, wanted) in order::by_key(wanted_entries(plan, &opens, &originals)) {
+        for (path, wanted) in BTreeMap::from_iter(wanted_entries(plan, &opens, &originals)) {
             let list = plan.tree.node(&path).and_then(Node::elf).and_then(Elf::search_list);
             let entries = list
                 .iter()
@@ -132,7 +131,7 @@ fn repair(plan: &mut Plan<'_>) {
         }
     }
 
-    for (path, was) in order::by_key(originals) {
+    for (path, was) in BTreeMap::from_iter(originals) {
         let Some(elf) = plan.tree.node(&path).and_then(Node::elf) else { continue };
         let list = |elf: &Elf| elf.search_list().cloned().unwrap_or_default();
         let action =

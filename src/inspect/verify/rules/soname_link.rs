@@ -5,7 +5,7 @@ use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
 use crate::model::tree::{Node, Object, Tree, is_named_like_a_library, is_public_folder};
 use crate::sys::follow::Dead;
-use crate::sys::order::{self, Order};
+use crate::sys::grouped;
 
 const ID: RuleId = RuleId::SonameLink;
 
@@ -48,7 +48,7 @@ fn by_soname<'a>(
             named.push((soname, library));
         }
     }
-    order::groups(named)
+    Vec::from_iter(grouped(named))
 }
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
@@ -170,7 +170,7 @@ fn copies(tree: &Tree) -> Vec<(PathBuf, PathBuf)> {
     let mut copies = Vec::new();
     for (_, mut group) in by_soname(tree, |name| needed.contains(name)) {
         group.retain(|library| is_named_like_a_library(library.path));
-        group.order_by_key(|library| std::cmp::Reverse(library.path.as_os_str().len()));
+        group.sort_by_key(|library| std::cmp::Reverse(library.path.as_os_str().len()));
         for (index, copy) in group.iter().enumerate() {
             let is_original = |other: &&Object<'_>| {
                 other.path.parent() == copy.path.parent() && tree.same_bytes(other.path, copy.path)

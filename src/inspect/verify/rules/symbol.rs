@@ -1,14 +1,14 @@
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::prelude::*;
-use crate::format::report::some_of;
+use crate::format::prose::some_of;
 use crate::model::elf::{Import, Kind, Soname, VersionNeed};
 use crate::model::host::glibc;
 use crate::model::loader::{Mapped, Process};
 use crate::model::tree::{Binary, is_public_folder};
-use crate::sys::parallel;
 
 const ID: RuleId = RuleId::Symbol;
 /// Interpreters export these to whatever they load, however indirectly.
@@ -138,13 +138,21 @@ fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>,
     }
     let binaries: HashMap<Identity, &Binary> =
         distinct.values().map(|(own, _)| (own.identity, *own)).collect();
-    parallel::compute(&Vec::from_iter(binaries.into_values()), |binary| _ = binary.symbols());
+    Vec::from_iter(binaries.into_values())
+        .par_iter()
+        .with_max_len(1)
+        .map(|binary| _ = binary.symbols())
+        .collect::<Vec<_>>();
     let distinct = Vec::from_iter(distinct);
-    let unbound = parallel::compute(&distinct, |(_, (binary, needs))| {
-        let own = binary.symbols().ok().zip(binary.elf.as_ref().ok());
-        let imports = own.into_iter().flat_map(|(symbols, elf)| symbols.imports(elf));
-        imports.filter(|import| !needs.iter().any(|need| need.provides(*import))).collect()
-    });
+    let unbound: Vec<_> = distinct
+        .par_iter()
+        .with_max_len(1)
+        .map(|(_, (binary, needs))| {
+            let own = binary.symbols().ok().zip(binary.elf.as_ref().ok());
+            let imports = own.into_iter().flat_map(|(symbols, elf)| symbols.imports(elf));
+            imports.filter(|import| !needs.iter().any(|need| need.provides(*import))).collect()
+        })
+        .collect();
     distinct.into_iter().map(|(key, _)| key).zip(unbound).collect()
 }
 

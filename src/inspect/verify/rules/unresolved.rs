@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::prelude::*;
-use crate::format::report::{Severity, some_of};
+use crate::format::prose::some_of;
 use crate::inspect::verify::faults::End;
 use crate::model::loader::Request;
-use crate::sys::order;
+use crate::report::Severity;
 
 const ID: RuleId = RuleId::Unresolved;
 
@@ -67,8 +69,8 @@ fn not_installed(model: &Model<'_>) -> Option<Draft> {
             users.entry(&load.name).or_insert(process.objects[load.by].place());
         }
     }
-    let users = order::by_key(users);
+    let users = BTreeMap::from_iter(users);
     let headline = "libraries that come from the host are not installed here, so symbols from them were not checked";
-    let finding = Finding::new(ID.name(), Severity::Note, users.first()?.1, headline);
-    Some(finding.detail(some_of(users.iter().map(|(name, _)| name), 20)).into())
+    let finding = Finding::new(ID.name(), Severity::Note, users.values().next()?, headline);
+    Some(finding.detail(some_of(users.keys(), 20)).into())
 }

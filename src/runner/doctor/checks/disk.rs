@@ -4,9 +4,9 @@ use rustix::fs::{Access, StatVfs};
 
 use super::prelude::*;
 use crate::runner::doctor::facts::RUNNERS;
+use crate::store::Store;
 use crate::sys::environment;
 use crate::sys::files::MEGABYTE;
-use crate::sys::store::Store;
 
 const NAME: &str = "disk";
 const SHARED_MEMORY: &str = "/dev/shm";

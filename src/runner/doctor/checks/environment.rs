@@ -4,7 +4,6 @@ use super::prelude::*;
 use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::selection::{self, OVERRIDE, Setting};
 use crate::model::rocm::{FACTS, GpuTarget};
-use crate::sys::order::Order;
 
 const NAME: &str = "environment";
 /// The `host-rocm` check follows these.
@@ -64,7 +63,7 @@ fn overriding(machine: &Machine<'_>, setting: &Setting) -> Finding {
     let applies =
         |gpu: &&Gpu| selection::override_for(&machine.variables, gpu).as_ref() == Some(setting);
     let mut real: Vec<&str> = gpus.into_iter().filter(applies).map(Gpu::name).collect();
-    real.order();
+    real.sort();
     real.dedup();
     let (severity, effect) = match &claimed {
         None => {

@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 
 use super::prelude::*;
-use crate::format::report::RuleId;
 use crate::inspect::verify::survey;
 use crate::model::host::View;
 use crate::model::loader::Loader;
 use crate::model::manifest::Policy;
+use crate::report::RuleId;
 use crate::runner::doctor::needs::{self, Unmet};
 
 const NAME: &str = "glibc";

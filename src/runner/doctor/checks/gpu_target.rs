@@ -1,10 +1,10 @@
 use super::prelude::*;
-use crate::format::report::RuleId;
 use crate::model::manifest::Policy;
 use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::{self, GpuTarget, selection};
 use crate::model::tree::Tree;
-use crate::sys::order;
+use crate::report::RuleId;
+use crate::sys::grouped;
 
 const NAME: &str = "gpu-target";
 
@@ -24,9 +24,8 @@ pub const CHECK: Check = Check {
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let visible = machine.visible_gpus().into_iter();
-    let by_target = order::groups(
-        visible.map(|gpu| (selection::effective_target(&machine.variables, gpu), gpu)),
-    );
+    let by_target =
+        grouped(visible.map(|gpu| (selection::effective_target(&machine.variables, gpu), gpu)));
     let (mut names, mut findings) = (Vec::new(), Vec::new());
     for (name, gpus) in &by_target {
         let shown = name.as_deref().unwrap_or("unknown");
@@ -79,7 +78,7 @@ fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
             .detail(format!("this machine has a {target} at {nodes}, which HIP will not list"))
             .help(format!("stage a ROCm release that supports {target}{}", hiding(machine, &gpus)))
     };
-    order::groups(unknown).into_iter().map(finding).collect()
+    grouped(unknown).into_iter().map(finding).collect()
 }
 
 fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 
 use super::prelude::*;
-use crate::format::report::RuleId;
 use crate::model::elf::Soname;
 use crate::model::loader::Cache;
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, FACTS};
-use crate::sys::order;
+use crate::report::RuleId;
 
 const NAME: &str = "host-rocm";
 
@@ -70,8 +69,7 @@ fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
     let foreign = |path: &Path| host.real(path).filter(|real| !others.is_own(real));
     let roots = others.installs.iter().chain(&others.named).filter_map(|root| foreign(root));
     let present = roots.filter(|root| !host.list(root).is_empty());
-    let mut found: BTreeMap<PathBuf, Ways> =
-        order::inserted(present.map(|root| (root, Ways::default())));
+    let mut found: BTreeMap<PathBuf, Ways> = present.map(|root| (root, Ways::default())).collect();
     let known: Vec<PathBuf> = found.keys().cloned().collect();
     let root_of = |file: &Path| {
         let real = foreign(file)?;

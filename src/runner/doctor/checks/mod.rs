@@ -13,7 +13,7 @@ mod kernel;
 mod system_libs;
 
 use super::machine::Machine;
-use crate::format::report::{Finding, Topic};
+use crate::report::{Finding, Topic};
 
 pub struct Check {
     pub topic: Topic,
@@ -40,8 +40,9 @@ pub const CHECKS: &[Check] = &[
 /// What every check uses.
 mod prelude {
     pub use super::{Check, Outcome};
-    pub use crate::format::report::Severity::{Error, Note, Warning};
-    pub use crate::format::report::{Finding, Topic, plural, some_of};
+    pub use crate::format::prose::{plural, some_of};
+    pub use crate::report::Severity::{Error, Note, Warning};
+    pub use crate::report::{Finding, Topic};
     pub use crate::runner::doctor::machine::Machine;
     pub use crate::sys::paths::{self, show};
 }

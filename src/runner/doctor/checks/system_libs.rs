@@ -1,18 +1,17 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use foldhash::HashMap;
 
 use super::prelude::*;
-use crate::format::report::RuleId;
 use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
 use crate::model::host::{View, glibc};
 use crate::model::loader::Loader;
 use crate::model::rocm::FACTS;
 use crate::model::tree::Tree;
+use crate::report::RuleId;
 use crate::runner::doctor::needs;
-use crate::sys::order;
 
 const NAME: &str = "system-libs";
 
@@ -89,6 +88,6 @@ fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome 
     let names = ["glibc".into()].into_iter().chain(taken.iter().map(Soname::to_string));
     (
         format!("the tree takes from the host: {}", some_of(names, 12)),
-        order::by_key(faults).into_iter().map(finding).collect(),
+        BTreeMap::from_iter(faults).into_iter().map(finding).collect(),
     )
 }

@@ -1,0 +1,32 @@
+//! Configuring, building and installing one component with CMake and Ninja.
+//!
+//! A build starts in an empty folder, and every step runs once, to its end. Nothing is deduced about
+//! a used folder. Speed comes from ccache (`compile.rs`), or from `--incremental`, whose result is
+//! marked and kept apart. docs/keys.md explains when a stored result counts.
+
+mod audit;
+mod build;
+mod check;
+mod commands;
+pub mod compile;
+mod compilers;
+mod failure;
+mod folder;
+mod git_describe;
+mod isolation;
+mod jobs;
+mod launcher;
+mod mirror;
+mod script;
+mod sequence;
+mod step;
+mod workspace;
+
+pub use build::{Build, Surroundings};
+pub use commands::Commands;
+pub use failure::Fault;
+pub use isolation::Isolation;
+pub use jobs::{Budget, cancelled};
+pub use launcher::Launcher;
+pub use mirror::{copy_checked, differences};
+pub use workspace::Workspace;

@@ -1,0 +1,36 @@
+//! Running git.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::fetch::tool;
+use crate::sys::process::Invocation;
+use crate::sys::{Result, environment};
+
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(600);
+
+/// git, with none of the variables that a hook sets and that would lead it to another repository.
+pub(super) fn git() -> Invocation {
+    let mut variables = environment::all();
+    for name in
+        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
+    {
+        variables.remove(std::ffi::OsStr::new(name));
+    }
+    variables.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
+    Invocation::new("git").variables(variables).arg("--no-optional-locks")
+}
+
+pub(super) fn ask(folder: &Path, words: &[&str]) -> Result<String> {
+    tool::stdout_of(&git().folder(folder).args(words), TIME_LIMIT)
+}
+
+pub(super) fn is_in_repository(folder: &Path) -> bool {
+    folder.ancestors().any(|above| above.join(".git").exists())
+}
+
+/// The files below `folder` that git tracks.
+pub fn tracked_in(folder: &Path) -> Vec<PathBuf> {
+    let listed = is_in_repository(folder).then(|| ask(folder, &["ls-files", "-z"]).ok()).flatten();
+    listed.unwrap_or_default().split_terminator('\0').map(Into::into).collect()
+}

@@ -1,0 +1,116 @@
+//! Debian packages by name: pinned in the lock file, and downloaded.
+
+use std::path::PathBuf;
+
+use super::apt_get::Apt;
+use super::apt_source::Source;
+use super::request::{Wanted, request};
+use crate::fetch::lock::{Pin, Solution, Tool};
+use crate::fetch::{Fetcher, apt};
+use crate::format::digest::Digest;
+use crate::format::setting::Word;
+use crate::sys::progress::Phase;
+use crate::sys::{Result, environment};
+
+/// Where a pinned file is downloaded from.
+#[derive(Clone, Debug)]
+pub enum Archive {
+    /// The address that the stack states.
+    Stated(String),
+    /// The machine's mirror, and after that the address that the lock file records, if any.
+    Mirror(Option<String>),
+}
+
+/// `NAME` or `NAME=VERSION`.
+pub fn wanted(spec: &str, with_dependencies: bool) -> Result<Wanted, &'static str> {
+    let name = spec.split('=').next().unwrap_or_default();
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.:~=".contains(&byte);
+    if name.is_empty() || name.ends_with('-') || !spec.bytes().all(is_allowed) {
+        return Err("name a Debian package as NAME or NAME=VERSION, or give its path in the pool");
+    }
+    let name = name.split(':').next().unwrap_or_default().into();
+    Ok(Wanted { name, spec: spec.into(), channel: None, with_dependencies })
+}
+
+/// One package from the machine's own sources, as lock files of format 1 record it.
+pub fn alone(fetcher: &Fetcher<'_>, wanted: &Wanted) -> Result<Pin> {
+    fetcher.lock.deb(&wanted.spec, || {
+        let mut solution = resolve(fetcher, &wanted.name, &[], &[wanted])?;
+        let pin = solution.named.pop_first().expect("a solution has each named package").1;
+        Ok(Pin { archive: None, ..pin })
+    })
+}
+
+/// The packages of one component, resolved together.
+pub fn together(
+    fetcher: &Fetcher<'_>,
+    component: &str,
+    sources: &[Source],
+    wanted: &[&Wanted],
+) -> Result<Solution> {
+    let lines = sources.iter().map(|source| {
+        let archive = source.archive.as_ref().map(|Word(archive)| format!(" at {archive}"));
+        format!("from {}{}", source.suite_and_components(), archive.unwrap_or_default())
+    });
+    fetcher.lock.solution(Tool::Apt, component, request(lines, wanted), || {
+        resolve(fetcher, component, sources, wanted)
+    })
+}
+
+fn resolve(
+    fetcher: &Fetcher<'_>,
+    subject: &str,
+    sources: &[Source],
+    wanted: &[&Wanted],
+) -> Result<Solution> {
+    let first = wanted.first().map_or(subject, |first| &first.spec);
+    if sources.is_empty() {
+        fetcher.permit(first)?;
+    }
+    for source in sources {
+        let local = source.stated_address().filter(|address| address.starts_with("file:"));
+        // The error names the package, not the folder.
+        fetcher.permit(local.as_deref().unwrap_or(first)).or_else(|_| fetcher.permit(first))?;
+    }
+    fetcher.announce(subject, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
+}
+
+pub fn archive_of(pin: &Pin, sources: &[Source]) -> Archive {
+    let is_it = |source: &&Source| {
+        pin.archive.is_some() && source.archive.as_ref().map(|word| &word.0) == pin.archive.as_ref()
+    };
+    let stated = sources.iter().find(is_it).and_then(Source::stated_address);
+    stated.map_or(Archive::Mirror(pin.archive.clone()), Archive::Stated)
+}
+
+/// Needs no apt.
+pub fn download(
+    fetcher: &Fetcher<'_>,
+    archive: &Archive,
+    file: &str,
+    sha256: Digest,
+) -> Result<PathBuf> {
+    let from = |address: &str| {
+        fetcher.download(&format!("{}/{file}", address.trim_end_matches('/')), sha256)
+    };
+    match archive {
+        Archive::Stated(address) => from(address),
+        Archive::Mirror(Some(recorded)) if environment::setting("STAGE_DEB_MIRROR").is_none() => {
+            apt::download(fetcher, file, sha256).or_else(|_| from(recorded))
+        }
+        Archive::Mirror(_) => apt::download(fetcher, file, sha256),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spec_is_never_a_pattern_or_a_removal() {
+        assert_eq!(wanted("g++-12=4:12.2~b1", true).unwrap().name, "g++-12");
+        for spec in ["libc6-", "lib*", "?name(x)", "a b", "=1"] {
+            assert!(wanted(spec, false).is_err(), "{spec}");
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The evidence of a failure, in one folder that is small enough for a CI artifact.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::repro::Script;
+use crate::store::{self, CACHE_TAG};
+use crate::sys::environment::Variables;
+use crate::sys::files::{self, MEGABYTE};
+use crate::sys::paths::{self, show};
+use crate::sys::process::Invocation;
+use crate::sys::walk::{self, FileType};
+use crate::sys::{Error, Result};
+
+const LOG_LIMIT: u64 = 8 * MEGABYTE;
+const FILE_LIMIT: u64 = 32 * MEGABYTE;
+const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
+const COUNT_LIMIT: usize = 200;
+/// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
+const CONTENTS: &str = ".stage-bundle";
+const CONTENTS_FORMAT: &[u8] = b"format 1\0";
+const SCRIPT: &str = "repro.sh";
+
+pub struct Bundle {
+    folder: PathBuf,
+    bytes: u64,
+    count: usize,
+    omitted: Vec<String>,
+}
+
+/// Whether a file is a step on the way to GPU code.
+pub fn is_intermediate(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == "bc" || end == "spv")
+}
+
+/// The files that stage put into `folder`. `None` if it is no bundle.
+fn own_files(folder: &Path) -> Option<Vec<PathBuf>> {
+    if let Ok(contents) = files::read(&folder.join(CONTENTS), MEGABYTE) {
+        let names = contents.strip_prefix(CONTENTS_FORMAT)?.split(|byte| *byte == 0);
+        let names = names.filter(|name| !name.is_empty()).map(paths::from_bytes);
+        return Some(names.filter_map(paths::confine).collect());
+    }
+    // The first release wrote no list, so its bundles are known by their files' names.
+    let marks = [CACHE_TAG, SCRIPT, "error.txt"];
+    let is_own = |path: &PathBuf| {
+        let is_log = path.extension().is_some_and(|end| end == "log");
+        let texts = ["omitted.txt", "CMakeCache.txt", "CMakeConfigureLog.yaml", "results.xml"];
+        let is_listed = marks.iter().chain(&texts).any(|name| path == Path::new(name));
+        is_listed
+            || (is_log && path.iter().count() == 1)
+            || path.starts_with("tmp")
+            || (path.starts_with("build") && is_intermediate(path))
+    };
+    marks.iter().all(|name| folder.join(name).is_file()).then(|| {
+        let all = walk::walk(folder).unwrap_or_default().into_iter();
+        all.map(|(path, _)| path).filter(is_own).collect()
+    })
+}
+
+/// Removes an earlier bundle. A folder that is none is left alone, and so are files added to one.
+pub fn remove(folder: &Path) -> Result<()> {
+    let Some(own) = own_files(folder) else { return Ok(()) };
+    let root = fs_err::canonicalize(folder)?;
+    for name in own {
+        let (path, holder) = (root.join(&name), root.join(paths::parent(&name)));
+        // A folder of the bundle may since have been replaced by a link to one of the user's.
+        if holder.canonicalize().is_ok_and(|real| real == holder) && !path.is_dir() {
+            files::remove(&path)?;
+            let mut holders = holder.ancestors().take_while(|holder| *holder != root);
+            _ = holders.try_for_each(std::fs::remove_dir);
+        }
+    }
+    if files::list(folder)?.iter().any(|entry| !entry.ends_with(CONTENTS)) {
+        return files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644);
+    }
+    files::remove(&folder.join(CONTENTS))?;
+    _ = std::fs::remove_dir(folder);
+    Ok(())
+}
+
+impl Bundle {
+    /// Starts a bundle in place of an earlier one.
+    pub fn begin(folder: &Path) -> Result<Self> {
+        remove(folder)?;
+        if own_files(folder).is_none() && !files::list(folder)?.is_empty() {
+            let cause = format!("{} is not empty, and stage did not make it", show(folder));
+            return Err(Error::new(cause));
+        }
+        files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+        let bundle = Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() };
+        if bundle.claim(CACHE_TAG.as_ref())?.is_some() {
+            store::tag_as_cache(folder)?;
+        }
+        Ok(bundle)
+    }
+
+    /// Lists a file that is about to be written, and returns its path. `None` if the name is taken.
+    fn claim(&self, name: &Path) -> Result<Option<PathBuf>> {
+        let path = self.folder.join(name);
+        if path.symlink_metadata().is_ok() {
+            return Ok(None);
+        }
+        let mut contents = fs_err::File::options().append(true).open(self.folder.join(CONTENTS))?;
+        contents.write_all(&[paths::bytes(name), &[0]].concat())?;
+        fs_err::create_dir_all(paths::parent(&path))?;
+        Ok(Some(path))
+    }
+
+    fn add(&mut self, name: &Path, write: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+        match self.claim(name)? {
+            Some(path) => write(&path)?,
+            None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
+        }
+        Ok(())
+    }
+
+    pub fn add_text(&mut self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<()> {
+        self.add(name.as_ref(), &|path| files::replace(path, text.as_ref(), 0o644))
+    }
+
+    /// Adds a log, if it exists. Of a long one the end is kept.
+    pub fn add_log(&mut self, name: impl AsRef<Path>, log: &Path) -> Result<()> {
+        let Ok(text) = files::tail(log, LOG_LIMIT) else { return Ok(()) };
+        if text.len() as u64 == LOG_LIMIT {
+            self.omitted.push(format!("the start of {}", show(name.as_ref())));
+        }
+        self.add_text(name, text)
+    }
+
+    /// Adds the files below `root` that `is_wanted` takes, the newest first, while there is room.
+    pub fn add_files(
+        &mut self,
+        name: &str,
+        root: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let all = walk::walk(root).unwrap_or_default().into_iter();
+        let wanted =
+            all.filter(|(path, kind)| matches!(kind, Ok(FileType::File)) && is_wanted(path));
+        let dated = |(path, _): (PathBuf, _)| {
+            let metadata = root.join(&path).metadata().ok()?;
+            Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), path))
+        };
+        let mut found: Vec<_> = wanted.filter_map(dated).collect();
+        found.sort();
+        for (_, size, path) in found {
+            let place = Path::new(name).join(&path);
+            if size > FILE_LIMIT || self.bytes + size > TOTAL_LIMIT || self.count == COUNT_LIMIT {
+                self.omitted.push(format!("{} ({size} bytes)", show(place)));
+                continue;
+            }
+            (self.bytes, self.count) = (self.bytes + size, self.count + 1);
+            self.add(&place, &|copy| files::copy(&root.join(&path), copy, 0o644))?;
+        }
+        Ok(())
+    }
+
+    /// A `repro.sh` of one command. See [`Script::add`] for `forwarded`.
+    pub fn add_repro(&mut self, command: &Invocation, forwarded: &Variables) -> Result<()> {
+        let mut script = Script::new("Runs the failed step again, as stage ran it.");
+        script.add("", command, forwarded);
+        self.add_script(&script)
+    }
+
+    pub fn add_script(&mut self, script: &Script) -> Result<()> {
+        self.add(SCRIPT.as_ref(), &|path| files::replace(path, script.text().as_bytes(), 0o755))
+    }
+
+    pub fn finish(mut self) -> Result<PathBuf> {
+        if !self.omitted.is_empty() {
+            let text =
+                format!("Left out, to keep the bundle small:\n{}\n", self.omitted.join("\n"));
+            self.add_text("omitted.txt", text)?;
+        }
+        Ok(self.folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(folder: &Path, names: &[&str]) {
+        for name in names {
+            files::replace(&folder.join(name), name.as_bytes(), 0o644).unwrap();
+        }
+    }
+
+    fn files_in(folder: &Path) -> Vec<String> {
+        let all = walk::walk_all(folder).unwrap().into_iter();
+        all.filter(|(_, kind)| *kind == FileType::File).map(|(path, _)| show(path)).collect()
+    }
+
+    #[test]
+    fn a_folder_of_another_tool_is_neither_removed_nor_used() {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), &[CACHE_TAG, "results.csv"]);
+        remove(folder.path()).unwrap();
+        assert!(Bundle::begin(folder.path()).is_err());
+        assert_eq!(files_in(folder.path()), [CACHE_TAG, "results.csv"]);
+    }
+
+    #[test]
+    fn files_that_were_added_to_a_bundle_outlast_it_and_the_next() {
+        let top = tempfile::tempdir().unwrap();
+        let folder = top.path().join("llvm");
+        let fill = |names: &[&str]| {
+            let mut bundle = Bundle::begin(&folder).unwrap();
+            names.iter().for_each(|name| bundle.add_text(name, "ours").unwrap());
+        };
+        fill(&["error.txt", "tmp/a/b.bc"]);
+        remove(&folder).unwrap();
+        assert!(!folder.exists());
+
+        fill(&["error.txt", "tmp/a/b.bc"]);
+        write(&folder, &["build.log", "tmp/notes"]);
+        fill(&["error.txt", "build.log"]);
+        remove(&folder).unwrap();
+        assert_eq!(files_in(&folder), [CONTENTS, "build.log", "tmp/notes"]);
+        assert_eq!(files::read_text(&folder.join("build.log"), 99).unwrap(), "build.log");
+    }
+
+    #[test]
+    fn a_bundle_of_the_first_release_is_removed_too() {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), &[CACHE_TAG, SCRIPT, "error.txt", "build.log", "build/a.bc", "mine"]);
+        remove(folder.path()).unwrap();
+        assert_eq!(files_in(folder.path()), [CONTENTS, "mine"]);
+    }
+}

@@ -1,0 +1,283 @@
+//! How a test ended, whichever tool ran it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::report::junit::{Case, Mark};
+use crate::report::{self, Finding, Palette, Severity};
+use crate::sys::paths::show;
+use crate::sys::process::{Ending, Finished};
+
+/// How much of a test's output goes into JUnit, which CI systems limit in size.
+const OUTPUT_LIMIT: usize = 32 * 1024;
+const EXCERPT_LINES: usize = 10;
+const EXCERPT_WIDTH: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "&str")]
+pub enum Status {
+    Passed,
+    /// Its GPU code loaded on a virtual GPU, which executes no kernel.
+    Rehearsed,
+    Failed,
+    Crashed,
+    TimedOut,
+    NotBuilt,
+    /// A pattern or project yields no tests. Nothing excuses it.
+    NoTests,
+    Skipped,
+}
+
+impl From<Status> for &str {
+    fn from(status: Status) -> Self {
+        status.name()
+    }
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Rehearsed => "rehearsed",
+            Self::Failed => "failed",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed-out",
+            Self::NotBuilt => "not-built",
+            Self::NoTests => "no-tests",
+            Self::Skipped => "skipped",
+        }
+    }
+
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Passed | Self::Rehearsed | Self::Skipped)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Verdict {
+    pub status: Status,
+    /// Why it did not pass, or a warning about a test that did.
+    pub detail: String,
+    #[serde(skip)]
+    pub output: String,
+    /// On a virtual GPU: the kernels that reached a queue, and the request that it was skipped for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_request: Option<String>,
+}
+
+impl Verdict {
+    pub fn new(status: Status, detail: impl Into<String>) -> Self {
+        let (detail, output) = (detail.into(), String::new());
+        Self { status, detail, output, kernels: Vec::new(), unknown_request: None }
+    }
+
+    pub fn with_output(self, output: impl Into<String>) -> Self {
+        Self { output: output.into(), ..self }
+    }
+
+    /// Of a program that is a test by itself. `expect` is a text that it must print.
+    pub fn of_program(finished: Finished, expect: Option<&str>) -> Self {
+        let Finished { ending, output, .. } = finished;
+        let verdict = match (ending, expect) {
+            (Ending::Exited(0), Some(text)) if !output.contains(text) => {
+                Self::new(Status::Failed, format!("{ending}, and never printed `{}`", show(text)))
+            }
+            (Ending::Exited(0), _) => Self::new(Status::Passed, ""),
+            (Ending::Exited(_), _) => Self::new(Status::Failed, ending.to_string()),
+            (Ending::Signalled(_), _) => Self::new(Status::Crashed, ending.to_string()),
+            (Ending::TimedOut(_), _) => Self::new(Status::TimedOut, ending.to_string()),
+        };
+        verdict.with_output(output)
+    }
+
+    /// Takes in what the watch found. An error fails the test, however it ended.
+    pub fn add_findings(&mut self, findings: &[Finding]) {
+        let worst = findings.iter().min_by_key(|finding| finding.severity);
+        let Some(worst) = worst.filter(|finding| finding.severity != Severity::Note) else {
+            return;
+        };
+        self.output += &report::text(findings, "stage run", Palette { colour: false });
+        if worst.severity == Severity::Error {
+            (self.status, self.detail) = (Status::Failed, worst.headline().into());
+        } else if self.detail.is_empty() {
+            self.detail = format!("warning: {}", worst.headline());
+        }
+    }
+
+    /// Where a failed build's first error starts.
+    fn first_error(&self) -> Option<usize> {
+        let text = Some(&self.output).filter(|_| self.status == Status::NotBuilt)?;
+        let at = ["error:", "CMake Error"].iter().filter_map(|word| text.find(word)).min()?;
+        Some(text[..at].rfind('\n').map_or(0, |newline| newline + 1))
+    }
+
+    /// Keeps a build's first error, or the end of a test's output: each may print megabytes.
+    pub fn shorten(&mut self) {
+        let text = &self.output;
+        let tail = || text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_LIMIT));
+        let start = self.first_error().unwrap_or_else(tail);
+        self.output = text[start..text.floor_char_boundary(start + OUTPUT_LIMIT)].into();
+    }
+
+    /// The few lines of a failure's output that most likely hold its cause, safe to print.
+    pub fn excerpt(&self) -> Vec<String> {
+        if !self.status.is_failure() {
+            return Vec::new();
+        }
+        let error = self.first_error();
+        let lines: Vec<&str> = self.output[error.unwrap_or(0)..].trim_end().lines().collect();
+        let skipped = if error.is_some() { 0 } else { lines.len().saturating_sub(EXCERPT_LINES) };
+        let shown = lines.iter().skip(skipped).take(EXCERPT_LINES).filter(|line| !line.is_empty());
+        shown
+            .map(|line| {
+                show(String::from_iter(line.replace('\t', " ").chars().take(EXCERPT_WIDTH)))
+            })
+            .collect()
+    }
+}
+
+/// What a result stands for. That decides whether a baseline can excuse it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// One named test.
+    Test,
+    /// A build that failed in part. The tests that it did build have results of their own.
+    Build,
+    /// A target, project or run as a whole. Its failure can hide any number of tests.
+    Whole,
+}
+
+/// How a result differs from the baseline's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Fixed,
+    New,
+    PreExisting,
+    NowSkipped,
+}
+
+impl Change {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fixed => "fixed",
+            Self::New => "new",
+            Self::PreExisting => "pre-existing",
+            Self::NowSkipped => "ran in the baseline",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TestResult {
+    pub name: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub seconds: f64,
+    /// The folder with the evidence of its failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<PathBuf>,
+    /// JUnit's class, where that is not the name again as in CTest's reports.
+    #[serde(skip)]
+    pub class: Option<String>,
+    #[serde(skip)]
+    pub scope: Scope,
+    /// Set by the comparison with a baseline.
+    #[serde(skip)]
+    pub change: Option<Change>,
+}
+
+impl TestResult {
+    pub fn new(name: impl Into<String>, verdict: Verdict, time: Duration) -> Self {
+        let (name, seconds) = (name.into(), time.as_millis() as f64 / 1000.0);
+        Self { name, verdict, seconds, bundle: None, class: None, scope: Scope::Test, change: None }
+    }
+
+    /// A result in place of tests that have none of their own.
+    pub fn of_whole(name: impl Into<String>, verdict: Verdict) -> Self {
+        Self { scope: Scope::Whole, ..Self::new(name, verdict, Duration::ZERO) }
+    }
+
+    pub fn from_case(case: Case) -> Self {
+        let verdict = match case.mark {
+            Mark::Passed => Verdict::new(Status::Passed, ""),
+            Mark::Failed(why) => Verdict::new(Status::Failed, why),
+            Mark::Skipped(why) => Verdict::new(Status::Skipped, why),
+        };
+        let result = Self::new(case.name, verdict.with_output(case.output), Duration::ZERO);
+        Self { class: Some(case.class), seconds: case.seconds, ..result }
+    }
+
+    pub fn status(&self) -> Status {
+        self.verdict.status
+    }
+
+    pub fn class(&self) -> &str {
+        self.class.as_ref().unwrap_or(&self.name)
+    }
+
+    pub fn title(&self) -> String {
+        report::junit::title(self.class(), &self.name)
+    }
+
+    pub fn case(&self, suite: &str) -> Case {
+        let Verdict { status, detail, output, .. } = self.verdict.clone();
+        let mark = match status {
+            Status::Passed => Mark::Passed,
+            // JUnit has no word for it, and it must not count as a pass.
+            Status::Rehearsed => Mark::Skipped(format!("rehearsed: {detail}")),
+            Status::Skipped => Mark::Skipped(detail),
+            _ => Mark::Failed(detail),
+        };
+        Case {
+            suite: suite.into(),
+            class: self.class().into(),
+            name: self.name.clone(),
+            seconds: self.seconds,
+            is_named_test: self.scope == Scope::Test,
+            mark,
+            output,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_is_a_builds_first_error_and_a_tests_last_lines() {
+        let lines = |range: std::ops::Range<u32>| range.map(|n| format!("line {n}\n"));
+        let output: String = lines(0..30).chain(["a.c:1: error: no\n".into()]).collect();
+        let output = output + &String::from_iter(lines(30..60));
+        let excerpt = |status| Verdict::new(status, "").with_output(&*output).excerpt();
+        assert_eq!(excerpt(Status::NotBuilt)[..2], ["a.c:1: error: no", "line 30"]);
+        assert_eq!(
+            excerpt(Status::Failed).concat(),
+            String::from_iter(lines(50..60)).replace('\n', "")
+        );
+        assert!(excerpt(Status::Passed).is_empty());
+    }
+
+    #[test]
+    fn a_long_output_is_cut_between_characters() {
+        let mut verdict = Verdict::new(Status::Failed, "").with_output("é".repeat(20_000) + "end");
+        verdict.shorten();
+        assert!(verdict.output.len() <= OUTPUT_LIMIT && verdict.output.ends_with("éend"));
+    }
+
+    #[test]
+    fn only_an_error_of_the_watch_fails_a_test() {
+        let after = |severity| {
+            let mut verdict = Verdict::new(Status::Passed, "");
+            verdict.add_findings(&[Finding::new("host-rocm", severity, "a", "it leaked")]);
+            (verdict.status, verdict.detail)
+        };
+        assert_eq!(after(Severity::Error), (Status::Failed, "it leaked".into()));
+        assert_eq!(after(Severity::Warning), (Status::Passed, "warning: it leaked".into()));
+        assert_eq!(after(Severity::Note), (Status::Passed, String::new()));
+    }
+}
