@@ -1,6 +1,6 @@
 //! The source keeps the shape that ARCHITECTURE.md draws.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
@@ -103,18 +103,56 @@ fn no_files_import_each_other_in_a_circle() {
         let path = behind_reexport(path);
         (1..=path.len()).rev().find_map(|n| Some(all.get_key_value(&path[..n])?.0))
     };
-    let mut left: BTreeMap<&Module, BTreeSet<&Module>> = (all.iter())
+    let uses: BTreeMap<&Module, BTreeSet<&Module>> = (all.iter())
         .map(|(module, (_, named))| {
             (module, named.iter().filter_map(file_of).filter(|other| *other != module).collect())
         })
         .collect();
-    // A file with no edge in, or none out, is in no circle.
-    while let Some(free) = left.keys().copied().find(|module| {
-        !left[module].iter().any(|other| left.contains_key(other))
-            || !left.values().any(|uses| uses.contains(module))
-    }) {
-        left.remove(free);
+    let circles: BTreeSet<String> = uses.keys().filter_map(|start| circle(&uses, start)).collect();
+    assert!(circles.is_empty(), "{circles:#?}");
+}
+
+/// The files of the shortest way from `start` back to it.
+fn circle(uses: &BTreeMap<&Module, BTreeSet<&Module>>, start: &Module) -> Option<String> {
+    let (mut ways, mut seen) = (VecDeque::from([vec![start]]), BTreeSet::new());
+    while let Some(way) = ways.pop_front() {
+        for &next in &uses[way[way.len() - 1]] {
+            if next == start {
+                let names: BTreeSet<String> = way.iter().map(|module| module.join("::")).collect();
+                return Some(Vec::from_iter(names).join(", "));
+            }
+            ways.extend(seen.insert(next).then(|| [&way[..], &[next]].concat()));
+        }
     }
-    let circle: Vec<String> = left.keys().map(|module| module.join("::")).collect();
-    assert!(circle.is_empty(), "{circle:#?}");
+    None
+}
+
+#[test]
+fn no_c_files_use_each_other_in_a_circle() {
+    let s = tempfile::tempdir().unwrap();
+    let sources = fs_err::read_dir(format!("{REPOSITORY}/src/runner/virtual_gpu/c")).unwrap();
+    let (mut owners, mut needs) = (BTreeMap::new(), BTreeMap::new());
+    for source in sources.map(|entry| entry.unwrap().path()) {
+        if source.extension().is_none_or(|end| end != "c") {
+            continue;
+        }
+        let file = vec![source.file_name().unwrap().to_str().unwrap().to_owned()];
+        let script = "cc -ffreestanding -c \"$0\" -o \"$1/o\" && nm -gP \"$1/o\"";
+        let mut nm = std::process::Command::new("sh");
+        let symbols = nm.args(["-c", script]).arg(&source).arg(s.path()).output().unwrap();
+        assert!(symbols.status.success(), "{symbols:?}");
+        let needed: &mut Vec<String> = needs.entry(file.clone()).or_default();
+        for line in String::from_utf8(symbols.stdout).unwrap().lines() {
+            match line.split_once(' ').unwrap() {
+                (name, kind) if kind.starts_with('U') => needed.push(name.into()),
+                (name, _) => _ = owners.insert(name.to_owned(), file.clone()),
+            }
+        }
+    }
+    assert!(needs.len() > 1);
+    let uses: BTreeMap<&Module, BTreeSet<&Module>> = (needs.iter())
+        .map(|(file, names)| (file, names.iter().filter_map(|name| owners.get(name)).collect()))
+        .collect();
+    let circles: BTreeSet<String> = uses.keys().filter_map(|start| circle(&uses, start)).collect();
+    assert!(circles.is_empty(), "{circles:#?}");
 }

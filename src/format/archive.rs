@@ -154,27 +154,6 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
-/// An entry that has been unpacked already.
-enum Node {
-    Folder,
-    File,
-    Link(PathBuf),
-}
-
-impl follow::Step for Node {
-    fn folder() -> Self {
-        Self::Folder
-    }
-
-    fn is_folder(&self) -> bool {
-        matches!(self, Self::Folder)
-    }
-
-    fn link_target(&self) -> Option<&Path> {
-        if let Self::Link(target) = self { Some(target) } else { None }
-    }
-}
-
 struct Target<'a> {
     root: &'a Path,
     /// Folders already made, by the name that the archive uses.
@@ -187,15 +166,10 @@ impl Target<'_> {
         if let Some(real) = self.real_folders.get(folder) {
             return Ok(real.clone());
         }
-        let node_at = |path: &Path| {
-            let disk = self.root.join(path);
-            let kind = disk.symlink_metadata().ok()?.file_type();
-            let other = if kind.is_dir() { Node::Folder } else { Node::File };
-            Some(disk.read_link().map_or(other, Node::Link))
-        };
+        let node_at = |path: &Path| follow::Entry::on_disk(&self.root.join(path));
         let real = loop {
             match follow(Path::new(""), folder, node_at) {
-                Ok((real, Node::Folder)) => break self.root.join(real),
+                Ok((real, None)) => break self.root.join(real),
                 Err(Dead::Missing(next)) => files::make_folder(&self.root.join(next))?,
                 Err(Dead::Outside) => {
                     return Err(refuse(entry, "would land outside its folder, through a link"));

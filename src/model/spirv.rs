@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::format::toml_value;
 use crate::model::elf::{Image, Soname};
 use crate::model::gpu_code::{Entry, Runtime};
 use crate::model::rocm::clang::Clang;
@@ -53,8 +52,7 @@ struct KnownFailure {
 }
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
-    toml_value::from_str(include_str!("../../recipes/spirv.toml"))
-        .expect("recipes/spirv.toml is valid")
+    toml::from_str(include_str!("../../recipes/spirv.toml")).expect("recipes/spirv.toml is valid")
 });
 
 /// A file of a tree that keeps it from making or running SPIR-V.

@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::repro::Script;
 use crate::store::{self, CACHE_TAG};
 use crate::sys::environment::Variables;
 use crate::sys::files::{self, MEGABYTE};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
+use crate::sys::script::Script;
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Error, Result};
 

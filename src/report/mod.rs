@@ -6,7 +6,6 @@ pub mod checks;
 mod github;
 pub mod junit;
 mod markdown;
-pub mod repro;
 mod rule;
 mod sarif;
 mod text;

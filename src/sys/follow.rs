@@ -17,33 +17,43 @@ pub enum Dead {
 }
 
 /// What the walk needs to know of an entry.
-pub trait Step {
-    fn folder() -> Self;
-    fn is_folder(&self) -> bool;
-    fn link_target(&self) -> Option<&Path>;
+pub enum Entry<T> {
+    Folder,
+    Link(PathBuf),
+    /// Anything at which a walk ends.
+    Leaf(T),
+}
+
+impl Entry<()> {
+    pub fn on_disk(path: &Path) -> Option<Self> {
+        let is_folder = path.symlink_metadata().ok()?.is_dir();
+        let other = || path.read_link().map_or(Self::Leaf(()), Self::Link);
+        Some(if is_folder { Self::Folder } else { other() })
+    }
 }
 
 /// Walks `path` from the folder `start`, which has no link in it. `..` leaves the real folder.
-pub fn follow<N: Step>(
+/// Returns the real path, and what is there unless that is a folder.
+pub fn follow<T>(
     start: &Path,
     path: &Path,
-    node_at: impl Fn(&Path) -> Option<N>,
-) -> Result<(PathBuf, N), Dead> {
+    entry_at: impl Fn(&Path) -> Option<Entry<T>>,
+) -> Result<(PathBuf, Option<T>), Dead> {
     let mut here = PathBuf::with_capacity(start.as_os_str().len() + path.as_os_str().len() + 32);
     here.push(start);
-    let node = step(&mut here, path, &node_at, &mut 0)?;
-    Ok((here, node))
+    let leaf = step(&mut here, path, &entry_at, &mut 0)?;
+    Ok((here, leaf))
 }
 
-fn step<N: Step>(
+fn step<T>(
     here: &mut PathBuf,
     path: &Path,
-    node_at: &impl Fn(&Path) -> Option<N>,
+    entry_at: &impl Fn(&Path) -> Option<Entry<T>>,
     links: &mut u32,
-) -> Result<N, Dead> {
-    let mut node = N::folder();
+) -> Result<Option<T>, Dead> {
+    let mut leaf = None;
     for component in path.components() {
-        if !node.is_folder() {
+        if leaf.is_some() {
             return Err(Dead::NotAFolder);
         }
         match component {
@@ -52,18 +62,19 @@ fn step<N: Step>(
             Component::CurDir => {}
             Component::Normal(name) => {
                 here.push(name);
-                node = node_at(here).ok_or_else(|| Dead::Missing(here.clone()))?;
-                if let Some(target) = node.link_target() {
-                    *links += 1;
-                    if *links > LINK_LIMIT {
-                        return Err(Dead::Loop);
+                leaf = match entry_at(here).ok_or_else(|| Dead::Missing(here.clone()))? {
+                    Entry::Folder => None,
+                    Entry::Leaf(leaf) => Some(leaf),
+                    Entry::Link(_) if *links == LINK_LIMIT => return Err(Dead::Loop),
+                    Entry::Link(target) => {
+                        *links += 1;
+                        here.pop();
+                        step(here, &target, entry_at, links)?
                     }
-                    here.pop();
-                    node = step(here, target, node_at, links)?;
-                }
+                };
             }
             _ => return Err(Dead::Outside),
         }
     }
-    Ok(node)
+    Ok(leaf)
 }

@@ -1,5 +1,6 @@
 //! The operating system: files, the environment, child processes and the network.
 
+pub mod bubblewrap;
 pub mod environment;
 mod error;
 pub mod files;
@@ -13,6 +14,7 @@ pub mod paths;
 pub mod process;
 pub mod progress;
 pub mod scratch;
+pub mod script;
 pub mod swap;
 pub mod walk;
 pub mod watch;

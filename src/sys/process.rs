@@ -166,23 +166,6 @@ impl Invocation {
     pub fn line(&self) -> String {
         paths::quote_all(&self.words)
     }
-
-    /// Shell lines that run it again, in the same folder and environment.
-    pub fn script(&self) -> String {
-        let mut script = String::new();
-        if let Some(folder) = &self.folder {
-            script += &format!("cd {}\n", paths::quote(folder));
-        }
-        if let Some(variables) = &self.variables {
-            script += "env -i \\\n";
-            for (name, value) in variables {
-                let setting = paths::assignment(name, value);
-                script += &format!("  {} \\\n", paths::quote(setting));
-            }
-            script += "  ";
-        }
-        script + &self.line() + "\n"
-    }
 }
 
 pub fn last_lines(text: &str, count: usize) -> String {

@@ -12,6 +12,7 @@ use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::toolchain::{Toolchain, python_user_base};
 use crate::sys::environment::Variables;
 use crate::sys::process::Invocation;
+use crate::sys::script::Script;
 use crate::sys::{Result, paths};
 
 /// What `__DATE__` and its like come to: the first second of 2000.
@@ -183,6 +184,14 @@ impl Commands {
             self.define("CMAKE_HIP_FLAGS", shared);
         }
         LAUNCHER_VARIABLES.iter().for_each(|name| self.define(name, self.workspace.launcher()));
+    }
+
+    /// `commands` are ours, and so share a folder and most of their environment.
+    pub fn script(&self, commands: &[Invocation]) -> String {
+        let mut script = Script::default();
+        script.name_work_folder(&self.workspace.root);
+        script.add_group(&self.workspace.build(), &self.variables, commands);
+        script.text().into()
     }
 
     /// It also maps the build's paths for a sub-build that has a toolchain file of its own.

@@ -77,7 +77,13 @@ impl Build<'_> {
         let confinement = (self.isolation.is_some(), self.unwatched.is_some());
         let cache = Digest::of_file(&self.commands.workspace.build().join("CMakeCache.txt")).ok();
         let tools = (self.toolchain_digest, confinement, cache, needs);
-        Digest::of_value(&(configure.script(), &cmake.expect, &cmake.reject, sources, tools))
+        Digest::of_value(&(
+            self.commands.script(&[configure]),
+            &cmake.expect,
+            &cmake.reject,
+            sources,
+            tools,
+        ))
     }
 
     fn copy_inputs(&self, lent_at: Option<Moment>) -> Result<()> {

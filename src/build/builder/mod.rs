@@ -17,7 +17,6 @@ mod isolation;
 mod jobs;
 mod launcher;
 mod mirror;
-mod script;
 mod sequence;
 mod step;
 mod workspace;

@@ -62,7 +62,7 @@ impl<'a> Runner<'a> {
             &build.toolchain.search_path,
             build.isolation.is_some(),
         )?;
-        let wrapper = build.isolation.iter().map(|isolation| isolation.program());
+        let wrapper = build.isolation.iter().map(|isolation| isolation.bubblewrap.program());
         let helpers = wrapper.chain([driver::STAGE.as_ref()]).flat_map(Path::canonicalize);
         let ask = Box::new(|question: &Question| build.surroundings.answer(question));
         let mut recorder = Recorder::new(places, ask, helpers.collect());
@@ -108,7 +108,7 @@ impl<'a> Runner<'a> {
         files::write(&log, b"", 0o644)?;
         let output = File::options().append(true).open(&log).map_err(files::naming(&log))?;
         let mut command = match &build.isolation {
-            Some(isolation) => isolation.wrap(child).command(),
+            Some(isolation) => isolation.bubblewrap.wrap(child).command(),
             None => child.command(),
         };
         // The lock is the child's input, so a step that outlives `stage` keeps the folder locked.

@@ -8,25 +8,11 @@ use foldhash::HashSet;
 use crate::format::listing::{Content, Entry};
 use crate::model::elf::Soname;
 use crate::model::tree::is_named_like_a_library;
-use crate::sys::follow::{Step, follow};
+use crate::sys::follow::{self, follow};
 use crate::sys::paths;
 
 #[derive(Clone)]
 pub struct Listing(BTreeMap<PathBuf, Entry>);
-
-impl Step for Content {
-    fn folder() -> Self {
-        Self::Folder
-    }
-
-    fn is_folder(&self) -> bool {
-        *self == Self::Folder
-    }
-
-    fn link_target(&self) -> Option<&Path> {
-        if let Self::Link { target } = self { Some(target) } else { None }
-    }
-}
 
 /// What a file has in common with its other versions, whatever they are called.
 #[derive(PartialEq, Eq, Hash)]
@@ -130,7 +116,13 @@ impl Listing {
     }
 
     fn resolve(&self, path: &Path) -> Option<(PathBuf, Content)> {
-        follow(Path::new(""), path, |path| self.0.get(path).map(|entry| entry.content.clone())).ok()
+        let step = |entry: &Entry| match entry.content.clone() {
+            Content::Folder => follow::Entry::Folder,
+            Content::Link { target } => follow::Entry::Link(target),
+            leaf => follow::Entry::Leaf(leaf),
+        };
+        let (real, leaf) = follow(Path::new(""), path, |path| self.0.get(path).map(step)).ok()?;
+        Some((real, leaf.unwrap_or(Content::Folder)))
     }
 
     fn real_folder(&self, path: &Path) -> Option<PathBuf> {

@@ -20,7 +20,6 @@ use crate::model::host::glibc;
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Object, Tree, is_public_folder};
-use crate::sys::follow::follow;
 use crate::sys::paths::{self, show};
 use crate::sys::{Result, files};
 
@@ -147,7 +146,7 @@ impl<'a> Selection<'a> {
             links.borrow_mut().extend(matches!(node, Node::Link(_)).then_some((*package, *path)));
             Some((*node).clone())
         };
-        let (real, node) = follow(Path::new(""), path, node_at).ok()?;
+        let (real, node) = Node::follow(Path::new(""), path, node_at).ok()?;
         Some((real, node, links.into_inner()))
     }
 

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::format::pattern::Pattern;
-use crate::format::toml_value;
 use crate::model::elf::{Arch, Version};
 
 #[derive(Deserialize)]
@@ -20,7 +19,7 @@ struct Policies {
 
 static POLICIES: LazyLock<Policies> = LazyLock::new(|| {
     let text = include_str!("../../../recipes/manylinux.toml");
-    toml_value::from_str(text).expect("recipes/manylinux.toml is valid")
+    toml::from_str(text).expect("recipes/manylinux.toml is valid")
 });
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::format::toml_value;
 use crate::model::elf::Image;
 use crate::sys::paths;
 
@@ -118,7 +117,7 @@ pub fn compare_version(library: &Path, other: &[u32]) -> Option<Ordering> {
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
     let text = include_str!("../../../recipes/kernels.toml");
-    toml_value::from_str(text).expect("recipes/kernels.toml is valid")
+    toml::from_str(text).expect("recipes/kernels.toml is valid")
 });
 
 /// `gfx90a` for `gfx90a:xnack-`.

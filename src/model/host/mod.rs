@@ -14,7 +14,6 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::model::elf::{Arch, Detail, Soname};
 use crate::model::tree::Node;
-use crate::sys::follow::follow;
 use crate::sys::{Result, environment, files};
 pub use glibc::Glibc;
 pub use saved::Saved;
@@ -134,7 +133,7 @@ impl Host {
             }
             Some(if kind.is_dir() { Node::Folder } else { Node::Special })
         };
-        follow(Path::new("/"), path.as_ref(), shallow).ok().map(|(real, _)| real)
+        Node::follow(Path::new("/"), path.as_ref(), shallow).ok().map(|(real, _)| real)
     }
 
     /// Where to open a path of the host, if it exists.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::{Host, node_on_disk};
 use crate::model::tree::{Node, Tree};
-use crate::sys::follow::{Dead, follow};
+use crate::sys::follow::Dead;
 use crate::sys::paths;
 
 pub struct View<'a> {
@@ -59,7 +59,7 @@ impl<'a> View<'a> {
 
     /// Walks `path` from `folder`, which is absolute and has no link in it.
     pub fn follow(&self, folder: &Path, path: &Path) -> Result<(PathBuf, Node), Dead> {
-        follow(folder, path, |path| self.node(path))
+        Node::follow(folder, path, |path| self.node(path))
     }
 
     /// Every entry that a walk has met so far.

@@ -16,7 +16,6 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::format::pattern::Pattern;
-use crate::format::toml_value;
 use crate::model::elf::{Image, Soname};
 use crate::model::host::Host;
 use crate::model::tree::{Node, Tree};
@@ -119,7 +118,7 @@ impl Helper {
 const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");
 
 pub static FACTS: LazyLock<Facts> =
-    LazyLock::new(|| toml_value::from_str(FACTS_TEXT).expect("recipes/rocm.toml is valid"));
+    LazyLock::new(|| toml::from_str(FACTS_TEXT).expect("recipes/rocm.toml is valid"));
 
 pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use crate::format::digest::Digest;
 use crate::model::elf::{Arch, Detail, Elf, Kind, Soname};
-use crate::sys::follow::{Dead, follow};
+use crate::sys::follow::Dead;
 use crate::sys::{Result, files, paths, walk};
 pub use layout::{is_public_folder, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
@@ -105,7 +105,7 @@ impl Tree {
 
     /// Follows links to an entry, as long as the way stays inside the tree.
     pub fn resolve(&self, path: &Path) -> Result<(PathBuf, Node), Dead> {
-        follow(Path::new(""), path, |path| self.node(path).cloned())
+        Node::follow(Path::new(""), path, |path| self.node(path).cloned())
     }
 
     pub fn has(&self, path: impl AsRef<Path>) -> bool {

@@ -200,16 +200,19 @@ fn classify(path: &Path, head: &[u8]) -> Text {
     }
 }
 
-impl follow::Step for Node {
-    fn folder() -> Self {
-        Self::Folder
-    }
-
-    fn is_folder(&self) -> bool {
-        matches!(self, Self::Folder)
-    }
-
-    fn link_target(&self) -> Option<&Path> {
-        if let Self::Link(target) = self { Some(target) } else { None }
+impl Node {
+    /// Walks `path` from the folder `start` as the kernel would, over the nodes that `at` gives.
+    pub fn follow(
+        start: &Path,
+        path: &Path,
+        at: impl Fn(&Path) -> Option<Self>,
+    ) -> Result<(PathBuf, Self), follow::Dead> {
+        let entry = |node| match node {
+            Self::Folder => follow::Entry::Folder,
+            Self::Link(target) => follow::Entry::Link(target),
+            leaf => follow::Entry::Leaf(leaf),
+        };
+        let (real, leaf) = follow::follow(start, path, |path| at(path).map(entry))?;
+        Ok((real, leaf.unwrap_or(Self::Folder)))
     }
 }

@@ -4,8 +4,6 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::format::toml_value;
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
@@ -17,6 +15,6 @@ pub struct Facts {
 }
 
 pub static RUNNERS: LazyLock<Facts> = LazyLock::new(|| {
-    toml_value::from_str(include_str!("../../../recipes/doctor.toml"))
+    toml::from_str(include_str!("../../../recipes/doctor.toml"))
         .expect("recipes/doctor.toml is valid")
 });

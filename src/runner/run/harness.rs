@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::comgr_cache;
 use super::home::Home;
-use super::isolate::Isolation;
 use super::leaks::{self, Judge};
 use super::load_log::{LoadLog, Observed};
 use super::watch::Watch;
@@ -13,6 +12,7 @@ use crate::model::environment::Layout;
 use crate::model::environment::variables::{self, Changes};
 use crate::model::host::Host;
 use crate::report::Finding;
+use crate::sys::bubblewrap::Bubblewrap;
 use crate::sys::environment::{self, Variables};
 use crate::sys::foreground::{self, Receiver};
 use crate::sys::process::{Ending, Finished, Invocation};
@@ -34,7 +34,7 @@ pub struct Harness<'a> {
     pub home: Home,
     pub watch: Watch<'a>,
     before: Variables,
-    isolation: Option<Isolation>,
+    isolation: Option<Bubblewrap>,
 }
 
 /// A command that is ready to run, and the log that it will write.
@@ -66,8 +66,7 @@ impl<'a> Harness<'a> {
         let (home, others) = (watch.home.clone(), &watch.others);
         let mut changes = variables::hermetic(&tree, &home.listable(&tree.root)?, others, &before);
         changes.set(variables::CACHE_FOLDER, comgr_cache::folder(&tree, &home)?);
-        let isolation =
-            options.isolate.then(|| Isolation::new(&others.installs, &watch.own)).transpose()?;
+        let isolation = options.isolate.then(|| hide(&others.installs, &watch.own)).transpose()?;
         Ok(Self { tree, changes, home, watch, before, isolation })
     }
 
@@ -151,7 +150,13 @@ impl<'a> Harness<'a> {
         changes.0.extend(extra.0.clone());
         changes.0.extend(log.changes(&self.before).0);
         let invocation = match &self.isolation {
-            Some(isolation) => isolation.wrap(&changes, command).variables(self.before.clone()),
+            // bubblewrap itself must not load the tree's libraries.
+            Some(isolation) => (changes.0.iter())
+                .fold(isolation.clone(), |all, (name, value)| {
+                    all.with_variable(name, value.as_deref())
+                })
+                .wrap(command.clone())
+                .variables(self.before.clone()),
             None => command.clone().variables(changes.applied_to(self.before.clone())),
         };
         Ok(Watched { invocation, log })
@@ -170,4 +175,11 @@ impl<'a> Harness<'a> {
     pub fn judge(&self) -> Judge<'_> {
         self.watch.judge()
     }
+}
+
+/// The user's `own` folders stay in sight, also where they hold an install or lie in one.
+fn hide(installs: &[PathBuf], own: &[PathBuf]) -> Result<Bubblewrap> {
+    let is_foreign = |root: &&PathBuf| !own.iter().any(|folder| root.starts_with(folder));
+    let hidden: Vec<PathBuf> = installs.iter().filter(is_foreign).cloned().collect();
+    Bubblewrap::new("--die-with-parent", &hidden, own)
 }

@@ -4,7 +4,6 @@ pub mod comgr_cache;
 mod command;
 mod harness;
 pub mod home;
-mod isolate;
 mod leaks;
 mod load_log;
 pub mod shell;

@@ -5,14 +5,13 @@ use std::fmt::Write;
 
 use crate::format::digest::Digest;
 use crate::model::environment::variables::Changes;
+use crate::sys::script::Script;
 use crate::sys::{Error, Result, paths};
 
 pub fn posix(changes: &Changes) -> String {
-    let line = |(name, value): (&String, &Option<_>)| match value {
-        Some(value) => format!("export {name}={}\n", paths::quote(value)),
-        None => format!("unset {name}\n"),
-    };
-    changes.0.iter().map(line).collect()
+    let mut script = Script::default();
+    changes.0.iter().for_each(|(name, value)| script.set(name, value.as_deref()));
+    script.text().into()
 }
 
 /// fish itself splits a variable whose name ends in PATH at its colons.

@@ -7,12 +7,12 @@ use super::plan::Build;
 use crate::model::environment::variables::DUMP_LOG;
 use crate::model::rocm;
 use crate::report::bundle::{self, Bundle};
-use crate::report::repro::Script;
 use crate::report::verdict::{TestResult, Verdict};
 use crate::runner::run;
 use crate::sys::environment::{self, Variables};
 use crate::sys::paths::quote;
 use crate::sys::process::Invocation;
+use crate::sys::script::Script;
 use crate::sys::{Result, walk};
 
 pub struct Evidence<'a> {

@@ -12,7 +12,7 @@ use crate::format::pattern::Pattern;
 use crate::format::setting::{Settings, Value, Word};
 use crate::model::rocm::GpuTarget;
 use crate::model::toolchain::requirements::Requirement;
-use crate::report::repro;
+use crate::sys::script;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -74,7 +74,7 @@ impl TryFrom<String> for VariableName {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        match repro::is_variable_name(text.trim()) {
+        match script::is_variable_name(text.trim()) {
             true => Ok(Self(text.trim().into())),
             false => Err(format!("`{}` is not the name of a variable", text.escape_debug())),
         }

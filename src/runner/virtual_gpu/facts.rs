@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::format::toml_value;
 use crate::model::elf::Soname;
 
 #[derive(Deserialize)]
@@ -49,7 +48,7 @@ pub struct Variables {
 }
 
 pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
-    toml_value::from_str(include_str!("../../../recipes/virtual-gpu.toml"))
+    toml::from_str(include_str!("../../../recipes/virtual-gpu.toml"))
         .expect("recipes/virtual-gpu.toml is valid")
 });
 

@@ -14,7 +14,7 @@ use crate::format::archive;
 use crate::model::elf::MAGIC;
 use crate::model::tree::{Node, Text};
 use crate::ship::item::Item;
-use crate::sys::follow::{Dead, follow};
+use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
@@ -127,7 +127,7 @@ impl RootFs {
         let node_at = |path: &Path| {
             Some(self.entries.get(path).map_or(Node::Folder, |entry| entry.content.node()))
         };
-        match follow(Path::new("/"), paths::parent(&path), node_at) {
+        match Node::follow(Path::new("/"), paths::parent(&path), node_at) {
             Ok((folder, Node::Folder)) => Ok(Some(folder.join(last))),
             Err(Dead::Loop) => {
                 Err(Error::new(format!("/{} is below a loop of links", show(&path))))
@@ -167,7 +167,7 @@ impl RootFs {
 
     /// Whether `path` leads to an entry, with every link followed.
     pub fn reaches(&self, path: &Path) -> bool {
-        follow(Path::new("/"), path, |path| {
+        Node::follow(Path::new("/"), path, |path| {
             self.entries.get(path).map(|entry| entry.content.node())
         })
         .is_ok()

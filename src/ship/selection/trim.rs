@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use crate::model::tree::{Node, Tree};
-use crate::sys::follow::follow;
 use crate::sys::paths;
 
 /// Removes each entry for which `stays` is false, and the folders and links that then lead nowhere.
@@ -39,7 +38,7 @@ pub fn retain(tree: &mut Tree, stays: &dyn Fn(&Path, &Node) -> bool) {
 /// Every folder, link and file that the kernel meets on its way along `path`.
 pub fn steps(tree: &Tree, path: &Path) -> Vec<PathBuf> {
     let met = RefCell::new(Vec::new());
-    _ = follow(Path::new(""), path, |step| {
+    _ = Node::follow(Path::new(""), path, |step| {
         tree.node(step).cloned().inspect(|_| met.borrow_mut().push(step.to_owned()))
     });
     met.into_inner()

@@ -1,13 +1,21 @@
-//! `repro.sh`: the commands of a failure, as a POSIX shell script.
+//! POSIX shell scripts: `repro.sh`, what `plan` shows, and what `env` prints.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use crate::sys::environment::Variables;
-use crate::sys::paths::{self, quote};
-use crate::sys::process::Invocation;
+use super::environment::Variables;
+use super::paths::{self, quote};
+use super::process::Invocation;
 
-pub struct Script(String);
+/// Every path, word and value that goes in is quoted, and so stays text.
+#[derive(Default)]
+pub struct Script {
+    text: String,
+    /// The folder that later words spell as `$work`.
+    work: Option<PathBuf>,
+}
 
 /// Whether a shell can export a variable of this name.
 pub fn is_variable_name(name: &str) -> bool {
@@ -20,19 +28,67 @@ fn names(variables: &Variables) -> impl Iterator<Item = &str> {
 }
 
 impl Script {
+    /// A script to be run, where the default one is to be read or sourced.
     pub fn new(purpose: &str) -> Self {
-        Self(format!("#!/bin/sh\n# {purpose}\n"))
+        Self { text: format!("#!/bin/sh\n# {purpose}\n"), work: None }
+    }
+
+    /// Keeps later lines short by naming a long folder once.
+    pub fn name_work_folder(&mut self, folder: &Path) {
+        _ = writeln!(self.text, "work={}", quote(folder));
+        self.work = Some(folder.into());
+    }
+
+    fn word(&self, word: impl AsRef<OsStr>) -> String {
+        let Some(work) = self.work.as_deref().map(paths::bytes) else { return quote(word) };
+        let piece = |bytes: &[u8]| match bytes {
+            [] => String::new(),
+            _ => quote(OsStr::from_bytes(bytes)),
+        };
+        let (mut rest, mut text) = (word.as_ref().as_bytes(), String::new());
+        while let Some(at) = memchr::memmem::find(rest, work) {
+            text += &(piece(&rest[..at]) + "\"$work\"");
+            rest = &rest[at + work.len()..];
+        }
+        if text.is_empty() { quote(word) } else { text + &piece(rest) }
+    }
+
+    /// Exports a variable, or with no value unsets it.
+    pub fn set(&mut self, name: &str, value: Option<&OsStr>) {
+        self.text += &match value {
+            Some(value) => format!("export {name}={}\n", self.word(value)),
+            None => format!("unset {name}\n"),
+        };
     }
 
     pub fn export(&mut self, variables: &Variables) {
         for name in names(variables) {
-            let value = &variables[std::ffi::OsStr::new(name)];
-            _ = writeln!(self.0, "export {name}={}", quote(value));
+            self.set(name, Some(&variables[OsStr::new(name)]));
         }
     }
 
     pub fn make_folder(&mut self, folder: &Path) {
-        _ = writeln!(self.0, "mkdir -p {}", quote(folder));
+        self.text += &format!("mkdir -p {}\n", self.word(folder));
+    }
+
+    /// Adds commands that share a folder and the variables `shared`, which are then written once.
+    pub fn add_group(&mut self, folder: &Path, shared: &Variables, commands: &[Invocation]) {
+        let mut text = format!("cd {}\nclean() {{\n  env -i \\\n", self.word(folder));
+        for (name, value) in shared {
+            _ = writeln!(text, "    {} \\", self.word(paths::assignment(name, value)));
+        }
+        text += "    \"$@\"\n}\n";
+        for command in commands {
+            let own = command.variables.iter().flatten().filter(|one| !shared.contains_key(one.0));
+            let own = own.map(|(name, value)| paths::assignment(name, value));
+            text += "clean";
+            for word in own.chain(command.words.iter().cloned()) {
+                text += if word.as_bytes().starts_with(b"-D") { " \\\n  " } else { " " };
+                text += &self.word(word);
+            }
+            text += "\n";
+        }
+        self.text += &text;
     }
 
     /// Adds a command, in its folder and, if it has its own, in its environment.
@@ -40,7 +96,7 @@ impl Script {
     /// `launcher` is shell text that goes in front of it. The variables `forwarded` may be secrets,
     /// so the script takes their values from whoever runs it.
     pub fn add(&mut self, launcher: &str, command: &Invocation, forwarded: &Variables) {
-        let text = &mut self.0;
+        let text = &mut self.text;
         text.push('\n');
         if let Some(folder) = command.folder.as_ref().map(quote) {
             _ = writeln!(text, "mkdir -p {folder} && cd {folder} || exit");
@@ -61,7 +117,7 @@ impl Script {
     }
 
     pub fn text(&self) -> &str {
-        &self.0
+        &self.text
     }
 }
 
