@@ -1,4 +1,4 @@
-# The CI of the SPIR-V translator. docs/github-actions.md says what to replace.
+# The CI of the SPIR-V translator. docs/guides/set-up-github-actions.md says what to replace.
 name: ROCm
 on:
   pull_request:
