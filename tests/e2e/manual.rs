@@ -5,11 +5,31 @@ use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
+const TUTORIAL: &str = "docs/tutorial.md";
+
+/// The text of a file of the repository.
+fn read(path: &str) -> String {
+    fs_err::read_to_string(Path::new(REPOSITORY).join(path)).unwrap()
+}
+
+/// The Markdown files in and below a folder.
+fn markdown_files(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in fs_err::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            found.extend(markdown_files(&path));
+        } else if path.extension().is_some_and(|end| end == "md") {
+            found.push(path);
+        }
+    }
+    found
+}
+
+/// The pages that describe the present. The changelog may name flags that are gone.
 fn pages() -> Vec<(PathBuf, String)> {
     let root = Path::new(REPOSITORY);
-    let mut all: Vec<PathBuf> =
-        std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    all.retain(|path| path.extension().is_some_and(|end| end == "md"));
+    let mut all = markdown_files(&root.join("docs"));
     all.extend(["README.md", "ARCHITECTURE.md"].map(|name| root.join(name)));
     all.into_iter().map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
@@ -19,33 +39,95 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
     page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'))
 }
 
-/// The `sh` blocks of a page run in order in one folder, where `staging` is the default stack.
-/// A block that starts with `# path/of/a.file` is written there first.
+/// The file that a block stands for, if it starts with `# path/of/a.file` or `// path/of/a.file`.
+fn file_name(block: &str) -> Option<&str> {
+    let line = block.lines().next()?;
+    let name = line.strip_prefix("# ").or_else(|| line.strip_prefix("// "))?;
+    (name.contains('.') && !name.contains(' ')).then_some(name)
+}
+
+/// Does what a reader of the page would, and returns the number of `sh` blocks that ran.
+///
+/// They run in order in one folder, and each block that names a file is written there.
+/// A `text` block right after an `sh` block is a part of what it prints; `...` marks a gap.
+fn follow(s: &Sandbox, path: &Path, page: &str) -> usize {
+    let mut count = 0;
+    let mut previous: Option<Ran> = None;
+    for (language, text) in blocks(page) {
+        match (language, file_name(text), previous.take()) {
+            ("sh", _, _) => {
+                let ran = s.script(text).env("STAGE_CACHE_DIR", shared_store()).run();
+                assert!(ran.code == Some(0), "{}: {ran}", path.display());
+                previous = Some(ran);
+                count += 1;
+            }
+            ("text", _, Some(ran)) => {
+                let printed: Vec<&str> = ran.stdout.lines().chain(ran.stderr.lines()).collect();
+                for line in text.lines().filter(|line| *line != "...") {
+                    assert!(
+                        printed.contains(&line),
+                        "{} shows `{line}`, but {ran}",
+                        path.display()
+                    );
+                }
+            }
+            (_, Some(file), _) => _ = s.write(file, text),
+            _ => {}
+        }
+    }
+    count
+}
+
+/// Each page starts in a folder where `staging` is the default stack.
 #[test]
 fn the_commands_of_every_page_run() {
     built("debian-5.2");
     let (staging, mut count) = (built("rocm-6.3"), 0);
-    for (path, page) in pages().into_iter().filter(|(_, page)| page.contains("```sh\n")) {
-        let s = Sandbox::new();
-        s.cmd("cp").arg("-a").arg(&staging).arg("staging").ok();
-        for (language, text) in blocks(&page) {
-            let file = text
-                .lines()
-                .next()
-                .and_then(|line| line.strip_prefix("# "))
-                .filter(|name| name.contains('.') && !name.contains(' '));
-            match (language, file) {
-                ("sh", _) => {
-                    let ran = s.script(text).env("STAGE_CACHE_DIR", shared_store()).run();
-                    assert!(ran.code == Some(0), "{}: {ran}", path.display());
-                    count += 1;
-                }
-                (_, Some(file)) => _ = s.write(file, text),
-                _ => {}
-            }
+    for (path, page) in pages() {
+        if page.contains("```sh\n") && !path.ends_with(TUTORIAL) {
+            let s = Sandbox::new();
+            s.cmd("cp").arg("-a").arg(&staging).arg("staging").ok();
+            count += follow(&s, &path, &page);
         }
     }
     assert!(count >= 10, "only {count} blocks were found");
+}
+
+#[test]
+fn the_tutorial_leads_from_an_empty_folder_to_an_image() {
+    let s = Sandbox::new();
+    // The tutorial's debootstrap needs root and the network. scripts/test has run the same one.
+    s.link("rootfs", debian_root());
+    follow(&s, Path::new(TUTORIAL), &read(TUTORIAL));
+
+    // A copy checks each blob against its digest.
+    s.sh("skopeo copy oci:saxpy-image:latest dir:copy");
+    let config = s.sh("skopeo inspect --config dir:copy").json();
+    assert_eq!(config["config"]["Cmd"], serde_json::json!(["saxpy"]));
+    // The program's layer comes just before that of the manifest.
+    let image = s.sh("skopeo inspect --raw dir:copy").json();
+    let layer = image["layers"].as_array().unwrap().iter().nth_back(1).unwrap();
+    let blob = layer["digest"].as_str().unwrap().replace("sha256:", "copy/");
+    s.cmd("tar").arg("-xf").arg(blob).ok();
+    let program = s.stage("resolve opt/stage/bin/saxpy").run();
+    assert!(program.stdout.contains("GPU targets: gfx90a\n"), "{program}");
+}
+
+/// The words of a text that are names of `stage`'s own variables.
+fn variables(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| word.starts_with("STAGE_")).collect()
+}
+
+#[test]
+fn the_table_of_variables_has_each_that_the_help_mentions() {
+    let (help, page) = (read("docs/reference/commands.md"), read("docs/reference/environment.md"));
+    let first_cells = page.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+    let listed: BTreeSet<&str> = first_cells.flat_map(variables).collect();
+    let mentioned = variables(&help);
+    assert!(mentioned.contains("STAGE_CACHE_DIR"), "only {mentioned:?} were found");
+    let missing: Vec<_> = mentioned.difference(&listed).collect();
+    assert!(missing.is_empty(), "docs/reference/environment.md lacks {missing:?}");
 }
 
 fn has_flag(help: &str, flag: &str) -> bool {
@@ -100,7 +182,8 @@ fn anchor(heading: &str) -> String {
 #[test]
 fn every_link_between_pages_leads_somewhere() {
     let mut dead = Vec::new();
-    for (path, page) in pages() {
+    let changelog = (Path::new(REPOSITORY).join("CHANGELOG.md"), read("CHANGELOG.md"));
+    for (path, page) in pages().into_iter().chain([changelog]) {
         let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.contains("://")) {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
@@ -121,14 +204,14 @@ fn every_link_between_pages_leads_somewhere() {
 
 #[test]
 fn the_command_reference_is_what_the_flags_give() {
-    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/commands.md")).unwrap();
+    let page = read("docs/reference/commands.md");
     let printed = Sandbox::new().stage("man --markdown").ok().stdout;
-    assert!(printed == page, "run: stage man --markdown > docs/commands.md");
+    assert!(printed == page, "run: stage man --markdown > docs/reference/commands.md");
 }
 
 #[test]
 fn every_rule_that_troubleshooting_names_exists() {
-    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/troubleshooting.md")).unwrap();
+    let page = read("docs/guides/troubleshoot.md");
     let last_cells = page.lines().filter_map(|row| row.strip_suffix(" |")?.rsplit(" | ").next());
     let lists = last_cells.flat_map(|cell| cell.split("(`").skip(1));
     let names =
@@ -142,11 +225,10 @@ fn every_rule_that_troubleshooting_names_exists() {
 
 #[test]
 fn the_rule_reference_is_what_explain_prints() {
-    let (s, page) =
-        (Sandbox::new(), std::fs::read_to_string(format!("{REPOSITORY}/docs/rules.md")).unwrap());
+    let (s, page) = (Sandbox::new(), read("docs/reference/rules.md"));
     assert!(
         s.stage("explain --all").ok().stdout == page,
-        "run: stage explain --all > docs/rules.md"
+        "run: stage explain --all > docs/reference/rules.md"
     );
     s.stage("explain dlopen").ok().says("**Fix:**").never_says("## runpath");
 }
