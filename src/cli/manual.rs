@@ -70,7 +70,7 @@ fn roff(whole: &Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH DESCRIPTION"))
 }
 
-/// `docs/commands.md`.
+/// `docs/reference/commands.md`.
 fn reference(whole: &Command) -> String {
     let name = |command: &Command| command.get_bin_name().unwrap_or_default().to_owned();
     let about =

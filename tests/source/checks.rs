@@ -6,7 +6,7 @@ use crate::machine::{BUILD, machine};
 
 type Verdicts = BTreeMap<String, &'static str>;
 
-/// docs/source-stack.md gives the cause of each.
+/// docs/guides/build-from-source.md gives the cause of each.
 const KNOWN_FAILURES: [&str; 11] = [
     "comgr_nested_kernel_test",
     "comgr_unbundle_hip_test",

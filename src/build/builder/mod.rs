@@ -2,7 +2,7 @@
 //!
 //! A build starts in an empty folder, and every step runs once, to its end. Nothing is deduced about
 //! a used folder. Speed comes from ccache (`compile.rs`), or from `--incremental`, whose result is
-//! marked and kept apart. docs/keys.md explains when a stored result counts.
+//! marked and kept apart. docs/reference/keys.md explains when a stored result counts.
 
 mod audit;
 mod build;

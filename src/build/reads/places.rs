@@ -13,7 +13,7 @@ use crate::store::Question;
 use crate::sys::watch::Access;
 use crate::sys::{Result, files, paths};
 
-/// What differs between two machines of one image. docs/keys.md has the same list.
+/// What differs between two machines of one image. docs/reference/keys.md has the same list.
 const IGNORED: [&str; 15] = [
     "/proc",
     "/dev",
@@ -158,7 +158,7 @@ impl<'a> Places<'a> {
 mod tests {
     #[test]
     fn the_manual_lists_each_path_that_is_ignored() {
-        let page = include_str!("../../../docs/keys.md");
+        let page = include_str!("../../../docs/reference/keys.md");
         for path in super::IGNORED.iter().chain(&super::NOT_IGNORED) {
             assert!(page.contains(&format!("`{}`", path.trim_end_matches('/'))), "{path}");
         }
