@@ -13,7 +13,7 @@ const SOURCES: &str = "src/runner/c";
 const VIRTUAL_GPU: &str = "src/runner/virtual_gpu/c";
 /// The code and the data that decide how a component is repaired.
 const REPAIRS: [&str; 5] = [
-    "src/build/pipeline/settle.rs",
+    "src/build/pipeline/repair.rs",
     "src/inspect/fix",
     "src/inspect/verify",
     "src/model",

@@ -1,6 +1,6 @@
-//! The paths that a configured project has put in its `CMakeCache.txt`.
+//! A configured project's `CMakeCache.txt`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::sys::{Result, files, paths};
 
@@ -14,6 +14,40 @@ pub enum Among {
     SearchResults,
 }
 
+pub struct CMakeCache(pub String);
+
+struct Variable<'a> {
+    name: &'a str,
+    kind: &'a str,
+    value: &'a str,
+}
+
+impl CMakeCache {
+    pub fn read(build: &Path) -> Result<Self> {
+        files::read_text(&build.join("CMakeCache.txt"), 256 * files::MEGABYTE).map(Self)
+    }
+
+    fn variables(&self) -> impl Iterator<Item = Variable<'_>> {
+        self.0.lines().filter(|line| !line.starts_with(['#', '/'])).filter_map(|line| {
+            let (key, value) = line.split_once('=')?;
+            let (name, kind) = key.rsplit_once(':').unwrap_or((key, ""));
+            Some(Variable { name, kind, value })
+        })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.variables().find(|variable| variable.name == name).map(|variable| variable.value)
+    }
+
+    /// The programs, libraries and folders that configure found.
+    pub fn found_paths(&self) -> Vec<PathBuf> {
+        let found =
+            self.variables().filter(|variable| matches!(variable.kind, "FILEPATH" | "PATH"));
+        let values = found.flat_map(|variable| variable.value.split(';'));
+        values.map(PathBuf::from).filter(|path| path.is_absolute()).collect()
+    }
+}
+
 /// `NAME = VALUE` for each variable of the build folder `build` that holds a path which `is_wrong`.
 ///
 /// Paths in the folders `own` are not asked about, whatever those folders are called.
@@ -23,19 +57,19 @@ pub fn variables_naming(
     own: &[&Path],
     is_wrong: &dyn Fn(&Path) -> bool,
 ) -> Result<Vec<String>> {
-    let cache = files::read_text(&build.join("CMakeCache.txt"), 256 * files::MEGABYTE)?;
-    Ok(find(&cache, among, own, is_wrong))
+    Ok(find(&CMakeCache::read(build)?, among, own, is_wrong))
 }
 
-fn find(cache: &str, among: Among, own: &[&Path], is_wrong: &dyn Fn(&Path) -> bool) -> Vec<String> {
+fn find(
+    cache: &CMakeCache,
+    among: Among,
+    own: &[&Path],
+    is_wrong: &dyn Fn(&Path) -> bool,
+) -> Vec<String> {
     let mut found = Vec::new();
-    for line in cache.lines().filter(|line| !line.starts_with(['#', '/'])) {
-        let Some((key, value)) = line.split_once('=') else { continue };
-        let name = key.rsplit_once(':').map_or(key, |(name, _)| name);
-        if among == Among::SearchResults
-            && !key.ends_with(":FILEPATH")
-            && !key.ends_with("_DIR:PATH")
-        {
+    for Variable { name, kind, value } in cache.variables() {
+        let is_search_result = kind == "FILEPATH" || (kind == "PATH" && name.ends_with("_DIR"));
+        if among == Among::SearchResults && !is_search_result {
             continue;
         }
         let hide = |text: String, folder: &&Path| text.replace(&*folder.to_string_lossy(), "OWN");
@@ -60,9 +94,12 @@ mod tests {
     fn paths_are_found_in_lists_and_flags_but_not_in_comments_or_our_own_folder() {
         let cache = "//See /bad/a=b\nA:PATH=/bad/x\nB:STRING=-O2 -I/bad/y\nC:STRING=/good;/bad z/q\n\
                      CPACK_X:PATH=/bad\nD:PATH=/bad store/build\nE:PATH=relative/bad\n";
-        let found = find(cache, Among::AllVariables, &[Path::new("/bad store")], &|path| {
-            path.starts_with("/bad")
-        });
+        let found = find(
+            &CMakeCache(cache.into()),
+            Among::AllVariables,
+            &[Path::new("/bad store")],
+            &|path| path.starts_with("/bad"),
+        );
         assert_eq!(found, ["A = /bad/x", "B = -O2 -I/bad/y", "C = /good;/bad z/q"]);
     }
 }

@@ -1,27 +1,19 @@
-//! The files of a folder and their hashes. A file is read again only if `stat` says it has changed.
+//! The files of a folder and their hashes.
 
 use std::fs::{DirEntry, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::git::command::tracked_in;
 use crate::format::archive::FILE_LIMIT;
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Content, Entry, Mode};
-use crate::store::{self, Area, Store};
-use crate::sys::files::{self, Stamp};
+use crate::store::{self, Hashes, Store};
+use crate::sys::files;
 use crate::sys::walk::{self, DEPTH_LIMIT, ENTRY_LIMIT};
 use crate::sys::{Error, Result, paths, process};
-
-/// The format of the cache of hashes: this line, then records of a stamp and a hash.
-const MEMO_HEADER: &[u8] = b"stage index 1\n";
-const RECORD_SIZE: usize = Stamp::SIZE + 32;
-/// A file may change again within one tick of a coarse clock, and keep its stamp.
-const SETTLING_SECONDS: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -39,13 +31,6 @@ pub struct Index {
     pub digest: Digest,
 }
 
-struct Found {
-    entry: Entry,
-    /// What `stat` says of a file, unless it was changed too recently to be trusted.
-    stamp: Option<Stamp>,
-    was_read: bool,
-}
-
 struct Scan<'a> {
     root: &'a Path,
     /// The store's own folder, which may be inside `root`.
@@ -54,49 +39,28 @@ struct Scan<'a> {
     purpose: Purpose,
     /// Inside a build folder, `parts` are the files that git tracks there.
     is_in_output: bool,
-    known: &'a HashMap<&'a [u8], &'a [u8]>,
-    settled_before: i64,
+    hashes: &'a Hashes,
 }
 
 impl Index {
     /// Lists `parts` of the folder `root`, or all of it if there are none.
     pub fn scan(store: &Store, root: &Path, parts: &[PathBuf], purpose: Purpose) -> Result<Self> {
-        let id = Digest::of(format!("{root:?} {parts:?} {purpose:?}")).short();
-        let memo_file = store.area(Area::Records).join(format!("index-{id}"));
-        let memo = files::read(&memo_file, 1 << 30).unwrap_or_default();
-        let records = memo.strip_prefix(MEMO_HEADER).unwrap_or_default().chunks_exact(RECORD_SIZE);
-        let known = records.map(|record| record.split_at(Stamp::SIZE)).collect();
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
+        let hashes = Hashes::new(store, &format!("{root:?} {parts:?} {purpose:?}"));
         let scan = Scan {
             root,
             store: store.root.join(store::LAYOUT),
             parts,
             purpose,
             is_in_output: false,
-            known: &known,
-            settled_before: now - SETTLING_SECONDS,
+            hashes: &hashes,
         };
-        let found = scan.folder(Path::new(""), 0)?;
-
-        if found.iter().any(|one| one.was_read && one.stamp.is_some()) {
-            let mut memo = MEMO_HEADER.to_vec();
-            for one in &found {
-                if let (Some(stamp), Content::File { sha256, .. }) = (one.stamp, &one.entry.content)
-                {
-                    memo.extend(stamp.to_bytes().iter().chain(sha256.as_ref()));
-                }
-            }
-            // Only time is lost if the store cannot be written.
-            _ = files::replace(&memo_file, &memo, 0o644);
-        }
-        store::touch(&memo_file);
-        let files: Vec<Entry> = found.into_iter().map(|one| one.entry).collect();
+        let files = scan.folder(Path::new(""), 0)?;
         Ok(Self { root: root.into(), digest: listing::digest_of(&files), files })
     }
 }
 
 impl Scan<'_> {
-    fn folder(&self, folder: &Path, depth: usize) -> Result<Vec<Found>> {
+    fn folder(&self, folder: &Path, depth: usize) -> Result<Vec<Entry>> {
         process::check_interrupt()?;
         let disk = self.root.join(folder);
         if disk == self.store {
@@ -130,8 +94,8 @@ impl Scan<'_> {
                 self.child(path, metadata, depth)
             },
         );
-        let own = Found::plain(folder.into(), Content::Folder).into_iter().filter(|_| depth > 0);
-        let found: Vec<Found> =
+        let own = (depth > 0).then(|| entry(folder.into(), Content::Folder)).into_iter();
+        let found: Vec<Entry> =
             own.chain(below.collect::<Result<Vec<_>>>()?.into_iter().flatten()).collect();
         // A folder that is there only for what was left out, such as `out` of `out/staging`.
         if depth > 0 && found.len() == 1 && !was_empty && self.purpose == Purpose::Source {
@@ -149,13 +113,13 @@ impl Scan<'_> {
             && (self.parts.is_empty() || self.parts.iter().any(is_used))
     }
 
-    fn child(&self, path: PathBuf, mut metadata: Metadata, depth: usize) -> Result<Vec<Found>> {
+    fn child(&self, path: PathBuf, mut metadata: Metadata, depth: usize) -> Result<Vec<Entry>> {
         if metadata.is_symlink() {
             let disk = self.root.join(&path);
             let target = fs_err::read_link(&disk)?;
             match self.to_follow(&path, &target) {
                 Some(followed) => metadata = followed,
-                None => return Ok(Found::plain(path, Content::Link { target })),
+                None => return Ok(vec![entry(path, Content::Link { target })]),
             }
         }
         if metadata.is_dir() {
@@ -172,17 +136,10 @@ impl Scan<'_> {
             let refusal = Error::new("it exceeds the limit of 16 GiB a file");
             return Err(files::naming(&self.root.join(path))(refusal));
         }
-        let stamp = Stamp::of(&metadata);
-        let known =
-            self.known.get(&stamp.to_bytes()[..]).and_then(|bytes| Digest::from_bytes(bytes));
-        let sha256 = known.map_or_else(|| Digest::of_file(&self.root.join(&path)), Ok)?;
+        let sha256 = self.hashes.of(&self.root.join(&path), &metadata)?;
         let content =
             Content::File { sha256, size: metadata.len(), mode: Mode::of(metadata.mode()) };
-        Ok(vec![Found {
-            entry: Entry { path, component: String::new(), content },
-            stamp: (metadata.ctime() < self.settled_before).then_some(stamp),
-            was_read: known.is_none(),
-        }])
+        Ok(vec![entry(path, content)])
     }
 
     /// A link that would lead elsewhere in the build's copy, or nowhere, is replaced by its target.
@@ -204,14 +161,8 @@ impl Scan<'_> {
     }
 }
 
-impl Found {
-    fn plain(path: PathBuf, content: Content) -> Vec<Self> {
-        vec![Self {
-            entry: Entry { path, component: String::new(), content },
-            stamp: None,
-            was_read: false,
-        }]
-    }
+fn entry(path: PathBuf, content: Content) -> Entry {
+    Entry { path, component: String::new(), content }
 }
 
 /// A remote cache's entries are `NAME-KEY.tar.zst`.

@@ -1,9 +1,7 @@
 //! One component's installed tree.
 
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -19,8 +17,6 @@ use crate::sys::{Error, Result, files};
 
 pub(super) const RECORD: &str = "record.json";
 pub(super) const TREE: &str = "tree";
-/// Every stored file bears this time. Any write changes it, so `stat` can vouch for a hash.
-const SEALED: Duration = Duration::from_secs(946_684_800);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Installed {
@@ -37,10 +33,11 @@ pub struct Installed {
     pub tree: PathBuf,
 }
 
+/// Every stored file bears one time. Any write changes it, so `stat` can vouch for a hash.
 fn seal(disk: &Path, content: &Content) -> Result<()> {
     let Content::File { mode, .. } = content else { return Ok(()) };
     files::set_mode(disk, mode.bits())?;
-    Ok(File::open(disk).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + SEALED))?)
+    files::set_fixed_time(disk)
 }
 
 impl Installed {
@@ -71,7 +68,7 @@ impl Installed {
             && let Ok(found) = disk.symlink_metadata()
             && found.is_file()
             && (found.len(), Mode::of(found.mode())) == (*size, *mode)
-            && (found.mtime(), found.mtime_nsec()) == (SEALED.as_secs() as i64, 0)
+            && (found.mtime(), found.mtime_nsec()) == (files::FIXED_TIME.as_secs() as i64, 0)
             && trust_seal
         {
             return true;

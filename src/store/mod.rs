@@ -2,6 +2,7 @@
 
 mod entry;
 mod folders;
+mod hashes;
 mod inputs;
 mod provenance;
 mod reads;
@@ -11,6 +12,7 @@ pub mod usage;
 
 pub use entry::Installed;
 pub use folders::{Area, CACHE_TAG, LAYOUT, Store, tag_as_cache, touch};
+pub use hashes::Hashes;
 pub use inputs::{Facet, Inputs, Reason};
 pub use provenance::{Folder, Provenance, Repair};
 pub use reads::{Describe, Question, Reads, UNSTEADY};

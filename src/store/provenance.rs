@@ -11,7 +11,7 @@ use crate::sys::paths;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Folder(#[serde(with = "paths::as_text")] pub PathBuf);
 
-/// A raw entry has the first group of fields, and a settled entry the second.
+/// A raw entry has the first group of fields, and a repaired entry the second.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Provenance {
@@ -27,6 +27,8 @@ pub struct Provenance {
     pub workspace: Option<Folder>,
 
     pub repairs: Vec<Repair>,
+    /// The files that still hold the path of `workspace`.
+    pub naming_the_store: Vec<String>,
     /// Of the rules and the ROCm data that chose the repairs.
     pub rules: Option<Digest>,
     /// Which patchelf, if a repair needed one.

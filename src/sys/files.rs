@@ -3,7 +3,8 @@
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 use tempfile::NamedTempFile;
@@ -13,6 +14,8 @@ use super::{Error, Result};
 
 /// Starts the name of every file that is still being written.
 pub const UNFINISHED: &str = ".stage-tmp-";
+/// The first second of 2000, for files and builds whose real time must not matter.
+pub const FIXED_TIME: Duration = Duration::from_secs(946_684_800);
 pub const MEGABYTE: u64 = 1 << 20;
 
 /// Puts a file's name in front of an error that lacks it.
@@ -53,6 +56,19 @@ pub fn tail(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(limit).read_to_end(&mut bytes).map_err(naming(path))?;
     Ok(bytes)
+}
+
+/// Whether a file of any size has these bytes in it.
+pub fn contains(path: &Path, wanted: &[u8]) -> Result<bool> {
+    let (file, finder) = (open(path)?.0, memchr::memmem::Finder::new(wanted));
+    let mut window = Vec::new();
+    while (&file).take(MEGABYTE).read_to_end(&mut window).map_err(naming(path))? > 0 {
+        if finder.find(&window).is_some() {
+            return Ok(true);
+        }
+        window.drain(..window.len().saturating_sub(wanted.len()));
+    }
+    Ok(false)
 }
 
 /// Reads a text file that a program wrote.
@@ -147,6 +163,12 @@ pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
     Ok(fs_err::set_permissions(path, Permissions::from_mode(mode))?)
 }
 
+pub fn set_fixed_time(path: &Path) -> Result<()> {
+    let dated =
+        File::open(path).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + FIXED_TIME));
+    dated.map_err(naming(path))
+}
+
 /// Makes a folder that everyone can read, whatever the umask.
 pub fn make_folder(path: &Path) -> Result<()> {
     fs_err::create_dir_all(path)?;
@@ -190,7 +212,7 @@ pub fn discard(path: &Path, bin: &Path) -> Result<()> {
 }
 
 /// The entries of a folder in name order. Where there is no folder, there are none.
-pub fn list(folder: &Path) -> Result<Vec<std::path::PathBuf>> {
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = optional(fs_err::read_dir(folder))?.into_iter().flatten();
     let mut found = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     found.sort();
@@ -198,8 +220,8 @@ pub fn list(folder: &Path) -> Result<Vec<std::path::PathBuf>> {
 }
 
 /// An absolute path with no link in it, for something that need not exist yet.
-pub fn real_path(path: &Path) -> Result<std::path::PathBuf> {
-    let mut real = std::path::PathBuf::new();
+pub fn real_path(path: &Path) -> Result<PathBuf> {
+    let mut real = PathBuf::new();
     for part in std::path::absolute(path).map_err(naming(path))?.components() {
         match part {
             std::path::Component::ParentDir => _ = real.pop(),
@@ -225,6 +247,7 @@ impl Stamp {
         let words = [self.0, self.1, self.2 as u64].map(u64::to_le_bytes);
         std::array::from_fn(|index| words[index / 8][index % 8])
     }
+
     pub fn of(metadata: &Metadata) -> Self {
         let changed = metadata.ctime().wrapping_mul(1_000_000_000);
         Self(metadata.ino(), metadata.len(), changed.wrapping_add(metadata.ctime_nsec()))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Build;
 use super::step::{Runner, Step};
+use crate::cmake::cmake_cache::CMakeCache;
 use crate::cmake::ctest::{self, CTest, Interceptor, Listed, Transcript};
 use crate::cmake::{diagnosis, lit};
 use crate::model::environment::{Layout, variables};
@@ -205,8 +206,7 @@ impl<'a> Checker<'a> {
 
 /// The `ctest` that CMake chose for the project, by the path that its targets use.
 fn ctest_of(build: &Build<'_>) -> Result<PathBuf> {
-    let cache = build.commands.workspace.build().join("CMakeCache.txt");
-    let entry = |line: String| Some(line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL=")?.into());
-    let cause = || files::naming(&cache)(Error::new("it names no ctest"));
-    diagnosis::lines(&cache).find_map(entry).ok_or_else(cause)
+    let folder = build.commands.workspace.build();
+    let cause = || files::naming(&folder.join("CMakeCache.txt"))(Error::new("it names no ctest"));
+    CMakeCache::read(&folder)?.get("CMAKE_CTEST_COMMAND").map(PathBuf::from).ok_or_else(cause)
 }

@@ -15,8 +15,6 @@ use crate::sys::process::Invocation;
 use crate::sys::script::Script;
 use crate::sys::{Result, paths};
 
-/// What `__DATE__` and its like come to: the first second of 2000.
-const EPOCH: &str = "946684800";
 const LAUNCHER_VARIABLES: [&str; 2] = ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"];
 
 #[derive(Clone)]
@@ -144,7 +142,7 @@ impl Commands {
             ("CMAKE_PREFIX_PATH", "".into()),
             ("LC_ALL", "C".into()),
             ("TZ", "UTC".into()),
-            ("SOURCE_DATE_EPOCH", EPOCH.into()),
+            ("SOURCE_DATE_EPOCH", crate::sys::files::FIXED_TIME.as_secs().to_string().into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
             // For a project that runs a ccache of its own: direct mode misses a shadowing header.
             ("CCACHE_NODIRECT", "1".into()),

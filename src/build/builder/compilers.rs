@@ -6,6 +6,7 @@ use std::path::Path;
 use super::compile::{PLAN_VARIABLE, Plan, STAGE_VARIABLE};
 use super::step::Runner;
 use crate::build::reads::interpreter;
+use crate::cmake::cmake_cache::CMakeCache;
 use crate::format::digest::Digest;
 use crate::format::json;
 use crate::store::Question;
@@ -19,14 +20,10 @@ impl Runner<'_> {
     /// From now on, the build's plain compiles go through the launcher, if there is one.
     pub(super) fn use_launcher(&mut self) -> Result<()> {
         let (build, workspace) = (self.build, &self.build.commands.workspace);
-        let cache = files::read_text(&workspace.build().join("CMakeCache.txt"), u32::MAX.into())?;
-        let value = |name: String| {
-            let mut settings = cache.lines().filter_map(|line| line.strip_prefix(&name));
-            settings.find_map(|rest| Some(rest.strip_prefix(':')?.split_once('=')?.1))
-        };
+        let cache = CMakeCache::read(&workspace.build())?;
         let enabled = [("C", "c"), ("CXX", "cpp")].into_iter().filter_map(|(language, ending)| {
-            value(format!("CMAKE_{language}_FLAGS_RELEASE"))?;
-            Some((value(format!("CMAKE_{language}_COMPILER"))?, ending))
+            cache.get(&format!("CMAKE_{language}_FLAGS_RELEASE"))?;
+            Some((cache.get(&format!("CMAKE_{language}_COMPILER"))?, ending))
         });
         let enabled: Vec<(&str, &str)> = enabled.collect();
         let launcher = (!enabled.is_empty()).then(|| build.surroundings.launcher()).flatten();

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -16,9 +15,6 @@ use crate::format::json::{self, Format};
 use crate::format::listing::{Content, Entry};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files, process, walk};
-
-/// The time of every file in a first copy, so that no build depends on the order of copying.
-const FIRST_TIME: Duration = Duration::from_secs(946_684_800);
 
 #[derive(Serialize, Deserialize)]
 struct Record<E> {
@@ -93,8 +89,8 @@ impl Mirror<'_> {
                 if (earlier.is_none() || is_as_built)
                     && matches!(entry.content, Content::File { .. })
                 {
-                    let dated = File::open(&to)?.set_modified(SystemTime::UNIX_EPOCH + FIRST_TIME);
-                    dated.map_err(files::naming(&to))?;
+                    // So that no build depends on the order of copying.
+                    files::set_fixed_time(&to)?;
                 }
                 Ok::<_, Error>(())
             })

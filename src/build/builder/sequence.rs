@@ -20,19 +20,21 @@ use crate::sys::progress::{Event, Phase};
 use crate::sys::walk::{self, FileType};
 use crate::sys::{Blame, Error, Result, environment, files};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Install,
+    /// To tests or a shell, which may change anything in the folder.
+    Lend,
+}
+
 impl Build<'_> {
     /// Builds, and moves what was installed to `tree`.
     pub fn install(&self, tree: &Path) -> Result<Provenance> {
         let mut runner = Runner::new(self, &|_| self.is_incremental)?;
-        let is_first = runner.history.is_none();
-        let mut history = self.in_folder(&mut runner, false, &|runner| {
+        let history = self.in_folder(&mut runner, Use::Install, &|runner| {
             self.compile(runner)?;
             self.run_install(runner, tree)
         })?;
-        if is_first {
-            history.only_build = Some(self.key);
-            self.save_history(&history)?;
-        }
         if !self.is_incremental {
             // It may be a copy of all of LLVM. Whatever uses this folder again makes it anew.
             files::remove(&self.commands.workspace.needs())?;
@@ -50,7 +52,7 @@ impl Build<'_> {
         };
         let mut runner = Runner::new(self, &|last| self.is_incremental || is_own(last))?;
         let is_built = runner.history.is_some() && !self.is_incremental;
-        self.in_folder(&mut runner, true, &|runner| match is_built {
+        self.in_folder(&mut runner, Use::Lend, &|runner| match is_built {
             true => Ok(()),
             false => self.compile(runner),
         })?;
@@ -65,7 +67,7 @@ impl Build<'_> {
             let step = runner.build_target("configure-again", "build.ninja")?;
             self.judge(runner, step).map(drop)
         };
-        match self.in_folder(&mut runner, true, &configure_again) {
+        match self.in_folder(&mut runner, Use::Lend, &configure_again) {
             // A configure that fails is a good reason to want a shell.
             Err(error) if error.blame() == Blame::Subject => {
                 (self.progress)(Event::Warning(&format!("{subject}: {}", error.message())))
@@ -87,9 +89,10 @@ impl Build<'_> {
     fn in_folder(
         &self,
         runner: &mut Runner<'_>,
-        is_lent: bool,
+        purpose: Use,
         work: &dyn Fn(&mut Runner<'_>) -> Result<()>,
     ) -> Result<History> {
+        let is_first = runner.history.is_none();
         let unread_defines = match runner.history.take() {
             Some(last) => {
                 runner.recorder.resume(last.reads, last.gap);
@@ -101,14 +104,14 @@ impl Build<'_> {
         let history = History {
             version: Format,
             setup: self.setup(),
-            only_build: None,
-            is_lent,
+            only_build: (purpose == Use::Install && is_first && result.is_ok()).then_some(self.key),
+            is_lent: purpose == Use::Lend,
             unread_defines,
             reads: runner.recorder.finish(),
             gap: runner.recorder.gap.clone(),
         };
         // Ninja would not repeat the command that read the host's ROCm, so such a folder is given up.
-        let is_sound = runner.recorder.host_rocm().is_none();
+        let is_sound = runner.recorder.fault().is_none();
         let saved = if is_sound { self.save_history(&history) } else { Ok(()) };
         result.and(saved).map(|()| history)
     }
@@ -123,7 +126,7 @@ impl Build<'_> {
             true => audit::host_rocm(workspace, &self.toolchain.search_path)?,
             false => None,
         };
-        match variables.or_else(|| runner.recorder.host_rocm()) {
+        match variables.or_else(|| runner.recorder.fault()) {
             Some(error) => Err(self.fault(&step, error)),
             None => self.require_success(step),
         }

@@ -57,6 +57,11 @@ impl<'a> Runner<'a> {
         let history = build.open_folder(may_reuse)?;
         let places = Places::new(
             &workspace.root,
+            build
+                .sources
+                .iter()
+                .map(|(name, source)| (workspace.source(name), &*source.root))
+                .collect(),
             files::real_path(&build.store.root.join(LAYOUT))?,
             workspace.stand_ins(),
             &build.toolchain.search_path,

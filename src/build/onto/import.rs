@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::build::prefix;
-use crate::build::reads::Hashes;
 use crate::build::source::{Unpacked, merge, package, release_folder};
 use crate::fetch::{Index, Purpose};
 use crate::format::digest::Digest;
@@ -14,6 +13,7 @@ use crate::model::elf::Arch;
 use crate::model::manifest::Manifest;
 use crate::model::rocm;
 use crate::model::tree::Tree;
+use crate::store::Hashes;
 use crate::store::{Installed, Provenance, Store};
 use crate::sys::{Error, Result, files, parallel, paths};
 
@@ -40,7 +40,7 @@ impl Piece {
                     true => Self::Folder(Index::scan(store, &path, &[], Purpose::Package)?),
                     false => Self::Archive(
                         path.clone(),
-                        Hashes::new(store).of(&path, &files::open(&path)?.1)?,
+                        Hashes::new(store, "--onto").of(&path, &files::open(&path)?.1)?,
                     ),
                 });
             }

@@ -1,9 +1,9 @@
-//! The files and the manifest of the tree that the finished components make.
+//! The files and the manifest of the tree that the ready components make.
 
 use std::path::Path;
 
-use super::Context;
-use super::component::Finished;
+use super::component::Ready;
+use super::context::Context;
 use crate::build::prefix::{self, Part};
 use crate::build::recipe::Recipe;
 use crate::format::listing::Entry;
@@ -18,10 +18,10 @@ const SECRET_WORDS: [&str; 6] =
 /// Each entry comes with the root to copy it from. It is an error if two components clash.
 pub fn assemble<'a>(
     context: &'a Context<'_>,
-    finished: &'a [Finished],
+    ready: &'a [Ready],
     prefix: &Path,
 ) -> Result<(Vec<(&'a Path, Entry)>, Manifest)> {
-    let all = context.recipes.iter().copied().zip(finished);
+    let all = context.recipes.iter().copied().zip(ready);
     let shipped: Vec<_> =
         all.filter(|(recipe, _)| !context.build_only.contains(&&recipe.name)).collect();
     let built: Vec<Part<'_, '_>> = shipped.iter().copied().map(part).collect();
@@ -41,19 +41,19 @@ pub fn assemble<'a>(
     Ok((merged, manifest))
 }
 
-fn part<'a>((recipe, finished): (&'a Recipe, &'a Finished)) -> Part<'a, 'a> {
-    let all = &finished.installed.files;
+fn part<'a>((recipe, ready): (&'a Recipe, &'a Ready)) -> Part<'a, 'a> {
+    let all = &ready.installed.files;
     let is_ours = |path: &Path| path.starts_with(paths::parent(manifest::PATH.as_ref()));
     let kept = prefix::select(all.iter().map(|entry| entry.path.as_path()), |path| {
         !Pattern::any(&recipe.build_only, path) && !is_ours(path)
     });
     let files = all.iter().filter(|entry| kept.contains(entry.path.as_path())).collect();
-    Part { name: recipe.name.as_str(), root: &finished.installed.tree, files }
+    Part { name: recipe.name.as_str(), root: &ready.installed.tree, files }
 }
 
 fn describe(
     context: &Context<'_>,
-    (recipe, finished): (&Recipe, &Finished),
+    (recipe, ready): (&Recipe, &Ready),
     prefix: &Path,
 ) -> manifest::Component {
     let (stack, project) = (&context.request.stack, recipe.project());
@@ -75,10 +75,10 @@ fn describe(
         name: recipe.name.to_string(),
         version: recipe.version.clone(),
         license: recipe.license.clone(),
-        origins: finished.origins.clone(),
-        patches: finished.patches.clone(),
+        origins: ready.origins.clone(),
+        patches: ready.patches.clone(),
         defines: project.map(|project| stack.defines_of(project).into_iter().map(public).collect()),
-        incremental: finished.is_incremental,
+        incremental: ready.is_incremental,
     }
 }
 

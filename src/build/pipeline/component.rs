@@ -2,11 +2,11 @@
 
 use super::context::Context;
 use super::outcome::Checked;
-use super::settle::Needs;
-use super::{install, key};
+use super::{key, unpack};
 use crate::build::builder::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
 use crate::build::patch::Patch;
 use crate::build::prefix::{self, Part};
+use crate::build::reads;
 use crate::build::recipe::{Kind, Project, Recipe};
 use crate::build::source::{self, Pinned, SourceFiles};
 use crate::format::digest::Digest;
@@ -27,7 +27,11 @@ pub struct Component<'a> {
     packages: Vec<Pinned<'a>>,
 }
 
-pub struct Finished {
+/// The repaired entries of what a component needs, directly or not.
+pub type Needs<'a> = [(&'a Name, &'a Installed)];
+
+/// A component that can go into the tree, with what the manifest says of it.
+pub struct Ready {
     pub installed: Installed,
     pub origins: Vec<Origin>,
     pub patches: Vec<AppliedPatch>,
@@ -68,9 +72,9 @@ impl<'a> Component<'a> {
         key::reasons(&self.context.request.store, &self.workspace, inputs, &self.sources)
     }
 
-    /// `finished` is in the order of the context's recipes.
-    pub fn needs_among<'f>(&self, finished: &'f [Finished]) -> Vec<(&'a Name, &'f Installed)> {
-        let need = |at: usize| (&self.context.recipes[at].name, &finished[at].installed);
+    /// `ready` is in the order of the context's recipes.
+    pub fn needs_among<'f>(&self, ready: &'f [Ready]) -> Vec<(&'a Name, &'f Installed)> {
+        let need = |at: usize| (&self.context.recipes[at].name, &ready[at].installed);
         self.context.needs_of(self.recipe).into_iter().map(need).collect()
     }
 
@@ -90,7 +94,7 @@ impl<'a> Component<'a> {
             provenance = Provenance::default();
             let (fetcher, policy) = (self.context.fetcher(), &request.stack.policy);
             (origins, old_roots) =
-                install::unpack(&fetcher, &self.packages, self.recipe, policy, &scratch, &tree)?;
+                unpack::unpack(&fetcher, &self.packages, self.recipe, policy, &scratch, &tree)?;
             source::patch_tree(&tree, &self.recipe.patches)?;
             let stale = source::files_with_placeholder(&tree, &old_roots)?;
             if !stale.is_empty() {
@@ -129,7 +133,7 @@ impl<'a> Component<'a> {
             sources: &self.sources,
             needs: prefix::merge(&parts)?,
             surroundings: self,
-            unwatched: context.unwatched(),
+            unwatched: context.why_untraced(),
             is_incremental: request.is_incremental(),
             is_clean: request.clean,
             isolation: request.isolate.then(isolate).transpose()?,
@@ -180,7 +184,7 @@ impl<'a> Component<'a> {
 impl Surroundings for Component<'_> {
     fn answer(&self, question: &Question) -> String {
         let context = self.context;
-        crate::build::reads::answer(question, &context.hashes, context.toolchain(), |question| {
+        reads::answer(question, &context.hashes, context.toolchain(), |question| {
             let is_read = self.sources.iter().any(|(name, _)| **name == question.source);
             is_read.then(|| context.describe(question).ok()?).flatten().unwrap_or_default()
         })
@@ -208,11 +212,11 @@ pub fn commands(context: &Context<'_>, recipe: &Recipe, project: &Project) -> Re
     )
 }
 
-/// Runs the tests of the component `name`. `finished` is in the order of the context's recipes.
-pub fn check(context: &Context<'_>, name: &Name, finished: &[Finished]) -> Checked {
+/// Runs the tests of the component `name`. `ready` is in the order of the context's recipes.
+pub fn check(context: &Context<'_>, name: &Name, ready: &[Ready]) -> Checked {
     let run = |recipe: &Recipe, project: &Project| {
         let component = Component::resolve(context, recipe)?;
-        component.build(project, &component.needs_among(finished))?.check()
+        component.build(project, &component.needs_among(ready))?.check()
     };
     let found = context
         .recipes

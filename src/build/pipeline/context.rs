@@ -2,17 +2,17 @@
 
 use std::sync::OnceLock;
 
-use super::{Request, Tools};
+use super::request::Request;
+use super::tools::Tools;
 use crate::build::builder::{Budget, Launcher};
 use crate::build::onto::Base;
-use crate::build::reads::Hashes;
 use crate::build::recipe::Recipe;
 use crate::build::source::{Checkouts, SourceFiles};
 use crate::fetch::{Checkout, Fetcher, Location, LockFile};
 use crate::format::setting::Name;
 use crate::model::toolchain::Toolchain;
 use crate::model::toolchain::requirements::{self, Requirement};
-use crate::store::Describe;
+use crate::store::{Describe, Hashes};
 use crate::sys::progress::{Event, Progress};
 use crate::sys::{Error, Result, watch};
 
@@ -84,7 +84,7 @@ impl<'a> Context<'a> {
             base,
             build_only,
             tools,
-            hashes: Hashes::new(&request.store),
+            hashes: Hashes::new(&request.store, "the host"),
             ccache: OnceLock::new(),
             unwatched: OnceLock::new(),
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
@@ -104,7 +104,7 @@ impl<'a> Context<'a> {
     }
 
     /// Why builds cannot be watched here.
-    pub fn unwatched(&self) -> Option<&str> {
+    pub fn why_untraced(&self) -> Option<&str> {
         self.unwatched.get_or_init(|| watch::check().err().map(|error| error.message())).as_deref()
     }
 
@@ -116,7 +116,7 @@ impl<'a> Context<'a> {
             (self.progress)(Event::Note(&text));
         };
         let find = || {
-            let is_wanted = *ccache_size > 0 && self.unwatched().is_none();
+            let is_wanted = *ccache_size > 0 && self.why_untraced().is_none();
             let program = is_wanted.then(|| self.tools.ccache())?.inspect_err(note).ok()?;
             Some(Launcher::ccache_in(store, program, *ccache_size))
         };

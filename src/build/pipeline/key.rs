@@ -15,7 +15,7 @@ const METHOD: u32 = 1;
 /// Before 3, a project's result could come from a used build folder.
 const PROJECT_METHOD: u32 = 3;
 /// The settings that are applied after the build, and so are no part of a raw entry's key.
-const SETTLING: [&str; 4] = ["rpath", "exclude", "links", "exceptions"];
+const OF_REPAIRS: [&str; 4] = ["rpath", "exclude", "links", "exceptions"];
 
 // Keys in users' stores hold these words, so they never change.
 fn debug_info_spelling(level: DebugInfo) -> &'static str {
@@ -120,11 +120,11 @@ pub fn of_project(
 }
 
 pub fn raw(inputs: &Inputs) -> Digest {
-    variant(inputs.without(Facet::Recipe, &SETTLING).key(), "raw")
+    variant(inputs.without(Facet::Recipe, &OF_REPAIRS).key(), "raw")
 }
 
-/// The key of a project's settled entry. The same inputs give other raw bytes on another host.
-pub fn settled(inputs: &Inputs, raw: &Installed) -> Digest {
+/// The key of a project's repaired entry. The same inputs give other raw bytes on another host.
+pub fn repaired(inputs: &Inputs, raw: &Installed) -> Digest {
     variant(inputs.key(), &raw.content.to_string())
 }
 

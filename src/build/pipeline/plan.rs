@@ -1,11 +1,14 @@
 //! What a build would do, found without fetching, unpacking or building anything.
 
-use super::component::{self, Component};
-use super::{Context, Outcome, Request, Status};
+use super::component::{self, Component, Needs};
+use super::context::Context;
+use super::lookup::Miss;
+use super::outcome::{Outcome, Status};
+use super::request::Request;
 use crate::build::builder::Commands;
 use crate::build::recipe::Recipe;
 use crate::fetch::FetchError;
-use crate::store::{Facet, Installed, Reason};
+use crate::store::{Facet, Inputs, Installed, Reason};
 use crate::sys::Result;
 use crate::sys::process::Invocation;
 use crate::sys::progress::{Event, Progress};
@@ -70,8 +73,7 @@ fn look_up(
     let inputs = component.inputs(&needs);
     if waits.is_empty() {
         outcome.key = Some(inputs.key());
-        return Ok(component
-            .find(&inputs, &needs)
+        return Ok(find(&component, &inputs, &needs)
             .map_err(|reasons| outcome.reasons = reasons)
             .ok());
     }
@@ -83,4 +85,26 @@ fn look_up(
         outcome.reasons = waits;
     }
     Ok(None)
+}
+
+/// The store's entry, or why there is none. A raw entry is repaired, to learn the bytes that others need.
+fn find(
+    component: &Component<'_>,
+    inputs: &Inputs,
+    needs: &Needs<'_>,
+) -> Result<Installed, Vec<Reason>> {
+    // A store that cannot be written leaves the component pending.
+    let repair_now = || {
+        let store = &component.context.request.store;
+        let raw = component.find_raw(inputs, &mut |_| None).ok();
+        let raw = raw.or_else(|| component.find_of_format_1(inputs))?;
+        let _locks = (store.enter(|| ()).ok()?, store.lock(&raw.key.short(), || ()).ok()?);
+        let found = component.find_repaired(inputs, Some(&raw));
+        found.or_else(|miss| component.repair(&raw, needs, miss.key)).ok()
+    };
+    match component.find_in_store(inputs) {
+        Ok(entries) => Ok(entries.repaired),
+        Err(Miss { reason: None, .. }) => repair_now().ok_or_else(|| component.reasons(inputs)),
+        Err(miss) => Err(component.explain(inputs, miss)),
+    }
 }

@@ -1,17 +1,20 @@
-//! From finished components to a prefix that has passed `verify`.
+//! From ready components to a prefix that has passed `verify`.
 
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::assemble::assemble;
-use super::component::Finished;
-use super::{Context, Publication, Request};
+use super::component::Ready;
+use super::context::Context;
+use super::outcome::Publication;
+use super::request::Request;
 use crate::build::prefix::{self, Added};
 use crate::build::recipe::{Kind, PackageFile};
 use crate::fetch::Location;
 use crate::format::digest::Digest;
-use crate::format::json;
+use crate::format::json::{self, Format};
 use crate::format::listing::Entry;
 use crate::format::prose::some_of;
 use crate::inspect::fix::{self, Settings};
@@ -78,28 +81,39 @@ fn inputs(request: &Request) -> Vec<(&'static str, PathBuf)> {
     all.filter_map(|(what, path)| Some((what, files::real_path(&path).ok()?))).collect()
 }
 
-/// The store's note of what it last published at `prefix`: hashes of its contents and its stamps.
+/// The store's note of what it last published at a prefix.
+#[derive(Serialize, Deserialize)]
+struct Published {
+    version: Format<1>,
+    /// Of all that decides the tree's files.
+    contents: Digest,
+    /// See [`fingerprint`].
+    stamps: Digest,
+    /// The manifest cannot list its own hash.
+    manifest: Digest,
+}
+
 fn record(request: &Request, prefix: &Path) -> PathBuf {
     let name = format!("prefix-{}", Digest::of(paths::bytes(prefix)).short());
     request.store.area(Area::Records).join(name)
 }
 
-/// `finished` is in the order of the context's recipes.
-pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> Result<Publication> {
-    let (merged, manifest) = match assemble(context, finished, prefix) {
+/// `ready` is in the order of the context's recipes.
+pub fn publish(context: &Context<'_>, ready: &[Ready], prefix: &Path) -> Result<Publication> {
+    let (merged, manifest) = match assemble(context, ready, prefix) {
         Ok(assembled) => assembled,
         Err(conflict) => return Ok(Publication::Conflict(conflict)),
     };
-    let intent = Digest::of_value(&(&manifest, context.request.stack.rpath)).to_string();
+    let contents = Digest::of_value(&(&manifest, context.request.stack.rpath));
     let record = record(context.request, prefix);
 
     let waiting = || (context.progress)(Event::Warning("waiting for another run on this prefix"));
     let replacement = Replacement::begin(prefix, waiting)?;
-    let was = files::read_text(&record, 200).unwrap_or_default();
-    let is_intact =
-        |(_, stamps): &(&str, &str)| fingerprint(prefix).is_ok_and(|now| now == *stamps);
-    let old_intent = was.split_once(' ').filter(is_intact).map(|(intent, _)| intent);
-    if old_intent == Some(&intent) {
+    // Without the note, the old tree is compared with its manifest and nothing is taken over.
+    let last = json::load_record::<Published>(&record).ok();
+    let is_untouched = |last: &&Published| fingerprint(prefix).is_ok_and(|now| now == last.stamps);
+    let untouched = last.as_ref().filter(is_untouched);
+    if untouched.is_some_and(|last| last.contents == contents) {
         store::touch(&record);
         let findings = inspect(context, prefix)?;
         // The host may have changed. An unchanged tree that now fails is rejected like a new one.
@@ -116,7 +130,7 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
         write_manifest(&manifest, folder)?;
         inspect_and_repair(context, folder, &manifest)
     };
-    let old = old_intent.and_then(|_| Manifest::read(prefix).ok()?).unwrap_or_default();
+    let old = untouched.and_then(|_| Manifest::read(prefix).ok()?).unwrap_or_default();
     let mut findings = write(&old.files)?;
     // A rejected tree stays beside the old one, so the two must share no file.
     if report::fails(&findings, false) && !old.files.is_empty() {
@@ -132,14 +146,15 @@ pub fn publish(context: &Context<'_>, finished: &[Finished], prefix: &Path) -> R
     }
     // Someone may have put files there while the components were building.
     check_prefix(context.request, prefix)?;
-    if was.split_once(' ').filter(is_intact).is_none() {
-        keep_users_files(context, prefix)?;
+    if last.as_ref().filter(is_untouched).is_none() {
+        keep_users_files(context, prefix, last.map(|last| last.manifest))?;
     }
+    let manifest = Digest::of_file(&folder.join(manifest::PATH))?;
     replacement.publish()?;
     // Removing the old tree changes the stamps of the files that the new one took from it.
-    _ = files::remove(folder)
-        .and_then(|()| fingerprint(prefix))
-        .and_then(|stamps| files::replace(&record, format!("{intent} {stamps}").as_bytes(), 0o644));
+    _ = files::remove(folder).and_then(|()| fingerprint(prefix)).and_then(|stamps| {
+        json::save(&record, &Published { version: Format, contents, stamps, manifest })
+    });
     Ok(Publication::Published(findings))
 }
 
@@ -203,20 +218,28 @@ fn inspect_and_repair(
 }
 
 /// A hash of every file's `stat`. If it is unchanged, so is the tree.
-fn fingerprint(prefix: &Path) -> Result<String> {
+fn fingerprint(prefix: &Path) -> Result<Digest> {
     let stamp = |(path, _): &(PathBuf, _)| -> Result<_> {
         Ok(Stamp::of(&fs_err::symlink_metadata(prefix.join(path))?).to_bytes())
     };
     let stamps = walk::walk_all(prefix)?.par_iter().map(stamp).collect::<Result<Vec<_>>>()?;
-    Ok(Digest::of(stamps.as_flattened()).to_string())
+    Ok(Digest::of(stamps.as_flattened()))
 }
 
 /// Sets aside what someone has added or edited in a tree that is about to be removed.
-fn keep_users_files(context: &Context<'_>, tree: &Path) -> Result<()> {
+fn keep_users_files(
+    context: &Context<'_>,
+    tree: &Path,
+    manifest_was: Option<Digest>,
+) -> Result<()> {
     if !prefix::has_manifest(tree) {
         return Ok(());
     }
-    let (added, edited) = (Added::find(tree)?.tops, prefix::edited_files(tree));
+    let (added, mut edited) = (Added::find(tree)?.tops, prefix::edited_files(tree));
+    let manifest_is = Digest::of_file(&tree.join(manifest::PATH)).ok();
+    if manifest_was.is_some_and(|was| Some(was) != manifest_is) {
+        edited.push(manifest::PATH.into());
+    }
     if added.is_empty() && edited.is_empty() {
         return Ok(());
     }
@@ -234,7 +257,7 @@ fn keep_users_files(context: &Context<'_>, tree: &Path) -> Result<()> {
 
 fn clear_rejected(context: &Context<'_>, prefix: &Path) -> Result<()> {
     for earlier in prefix::rejected_trees(prefix, &inputs(context.request)) {
-        keep_users_files(context, &earlier)?;
+        keep_users_files(context, &earlier, None)?;
         // The manifest goes last, so that a half-removed tree is still recognised as ours.
         prefix::retain(&earlier, |path| path == Path::new(manifest::PATH))?;
         files::remove(&earlier)?;

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use super::Context;
-use super::component::{Component, Finished};
+use super::component::{Component, Ready};
+use super::context::Context;
 use super::outcome::{Outcome, Status};
 use crate::build::builder::cancelled;
 use crate::report::bundle;
@@ -11,17 +11,20 @@ use crate::sys::progress::Event;
 use crate::sys::{Blame, Error, parallel, process};
 
 /// For each component, once it has ended: its files, or `None`.
-type Slots = [OnceLock<Option<Finished>>];
+type Slots = [OnceLock<Option<Ready>>];
 
 /// Every component's outcome, and their files if all succeeded.
-pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
-    let slots: Vec<OnceLock<Option<Finished>>> =
+pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Ready>>) {
+    let slots: Vec<OnceLock<Option<Ready>>> =
         context.recipes.iter().map(|_| OnceLock::new()).collect();
     let bundles = &context.request.bundles;
-    context
-        .recipes
-        .iter()
-        .for_each(|recipe| _ = bundle::remove(&bundles.join(recipe.name.as_str())));
+    for recipe in &context.recipes {
+        if let Err(error) = bundle::remove(&bundles.join(recipe.name.as_str())) {
+            (context.progress)(Event::Warning(&format!(
+                "an earlier failure's bundle stays: {error}"
+            )));
+        }
+    }
     _ = std::fs::remove_dir(bundles);
     // Components start in build order, so one that waits never takes the thread of one it needs.
     let outcomes = parallel::map(&context.recipes, context.request.jobs.max(32), |index, _| {
@@ -32,7 +35,7 @@ pub fn run(context: &Context<'_>) -> (Vec<Outcome>, Option<Vec<Finished>>) {
     (outcomes, slots.into_iter().map(|slot| slot.into_inner().flatten()).collect())
 }
 
-struct Release<'a>(&'a OnceLock<Option<Finished>>);
+struct Release<'a>(&'a OnceLock<Option<Ready>>);
 
 impl Drop for Release<'_> {
     fn drop(&mut self) {
@@ -53,10 +56,10 @@ fn one(context: &Context<'_>, index: usize, slots: &Slots) -> Outcome {
             if recipe.project().is_some() { context.needs_of(recipe) } else { Vec::new() };
         let needs =
             awaited.into_iter().map(need).collect::<Option<Vec<_>>>().ok_or_else(cancelled)?;
-        let (finished, upload) = component.obtain(&needs, &mut outcome)?;
+        let (ready, offer) = component.obtain(&needs, &mut outcome)?;
         // Those that need it go ahead while it is uploaded.
-        _ = slots[index].set(Some(finished));
-        component.offer(upload);
+        _ = slots[index].set(Some(ready));
+        component.upload(offer);
         Ok::<_, Error>(())
     };
     if let Err(failure) = attempt() {

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 
-use super::Request;
 use super::component::Component;
 use super::context::Context;
+use super::request::Request;
 use super::schedule;
 use crate::format::setting::Name;
 use crate::sys::process::Ending;
@@ -29,14 +29,14 @@ pub fn shell(
     let needed: Vec<&Name> =
         request.stack.with_needs(&recipe.needs).map(|need| &need.name).collect();
     context.recipes.retain(|other| needed.contains(&&other.name));
-    let (outcomes, finished) = schedule::run(&context);
-    let Some(finished) = finished else {
+    let (outcomes, ready) = schedule::run(&context);
+    let Some(ready) = ready else {
         let failure = outcomes.into_iter().find_map(|outcome| outcome.failure);
         let blame = failure.map_or(Blame::Circumstances, |failure| failure.blame());
         return Err(Error::new(format!("what {name} needs could not be built")).blaming(blame));
     };
     let component = Component::resolve(&context, recipe)?;
-    let needs = component.needs_among(&finished);
+    let needs = component.needs_among(&ready);
     progress(Event::Note(&format!(
         "{name}: entering {}; builds discard what is changed there, so edit the checkout",
         paths::show(component.workspace.build())

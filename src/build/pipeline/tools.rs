@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::{install, key};
+use super::{key, unpack};
 use crate::build::recipe::{self, Stack};
 use crate::fetch::{Fetcher, LockFile, Network};
 use crate::format::listing;
@@ -89,7 +89,7 @@ impl<'a> Tools<'a> {
                 let scratch = store.scratch()?;
                 let (tree, policy) = (scratch.join("tree"), Default::default());
                 let (origins, _) =
-                    install::unpack(&fetcher, &pinned, &recipe, &policy, &scratch, &tree)?;
+                    unpack::unpack(&fetcher, &pinned, &recipe, &policy, &scratch, &tree)?;
                 let files = listing::describe(&tree)?;
                 store.insert(&recipe.name, key, &tree, files, origins, Default::default())?
             }

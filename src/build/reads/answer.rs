@@ -5,11 +5,10 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::hashes::Hashes;
 use crate::format::digest::Digest;
 use crate::format::listing::Mode;
 use crate::model::toolchain::Toolchain;
-use crate::store::{Describe, Question};
+use crate::store::{Describe, Hashes, Question};
 use crate::sys::paths::{self, show};
 use crate::sys::{Result, files};
 

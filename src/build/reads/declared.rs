@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::depfile;
 use super::recorder::Recorder;
+use crate::cmake::cmake_cache::CMakeCache;
 use crate::store::Question;
 use crate::sys::process::Invocation;
 use crate::sys::walk::{self, FileType};
@@ -22,14 +23,6 @@ fn in_ninja_log(ninja: &Path, folder: &Path) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
-/// The programs, libraries and folders that configure found.
-fn in_cmake_cache(cache: &str) -> Vec<PathBuf> {
-    let is_found = |key: &&str| key.ends_with(":FILEPATH") || key.ends_with(":PATH");
-    let settings = cache.lines().filter_map(|line| line.split_once('='));
-    let values = settings.filter(|(key, _)| is_found(key)).flat_map(|(_, value)| value.split(';'));
-    values.map(PathBuf::from).filter(|path| path.is_absolute()).collect()
-}
-
 impl Recorder<'_> {
     /// Adds what the tools have written down in the folder `build`, sub-builds included.
     pub fn add_declared(&mut self, build: &Path, ninja: &Path) -> Result<()> {
@@ -39,7 +32,7 @@ impl Recorder<'_> {
             let (reader, inputs) = match paths::name(path) {
                 ".ninja_deps" => ("the compiler", in_ninja_log(ninja, paths::parent(&file))?),
                 "CMakeCache.txt" => {
-                    ("cmake", in_cmake_cache(&files::read_text(&file, SIZE_LIMIT)?))
+                    ("cmake", CMakeCache::read(paths::parent(&file))?.found_paths())
                 }
                 name if name.ends_with(".d") => {
                     ("the compiler", depfile::inputs(&files::read(&file, SIZE_LIMIT)?))

@@ -17,11 +17,9 @@
 mod answer;
 mod declared;
 mod depfile;
-mod hashes;
 mod places;
 mod recorder;
 
 pub use answer::answer;
-pub use hashes::Hashes;
 pub use places::Places;
 pub use recorder::{Recorder, interpreter};

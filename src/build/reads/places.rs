@@ -11,7 +11,7 @@ use crate::model::rocm;
 use crate::model::toolchain::search_path::SearchPath;
 use crate::store::Question;
 use crate::sys::watch::Access;
-use crate::sys::{Result, files, paths};
+use crate::sys::{Error, Result, files, paths};
 
 /// What differs between two machines of one image. docs/reference/keys.md has the same list.
 const IGNORED: [&str; 15] = [
@@ -39,6 +39,8 @@ pub struct Places<'a> {
     /// The component's folder. All that is in it follows from the key.
     pub(super) workspace: &'a Path,
     handle: OwnedFd,
+    /// The copy of each source, with its checkout.
+    copies: Vec<(PathBuf, &'a Path)>,
     /// The folder of the store that holds all its areas.
     pub(super) store: PathBuf,
     stand_ins: PathBuf,
@@ -65,13 +67,14 @@ fn python_source(path: &Path) -> Option<PathBuf> {
 impl<'a> Places<'a> {
     pub fn new(
         workspace: &'a Path,
+        copies: Vec<(PathBuf, &'a Path)>,
         store: PathBuf,
         stand_ins: PathBuf,
         search_path: &'a SearchPath,
         is_isolated: bool,
     ) -> Result<Self> {
         let handle = std::fs::File::open(workspace).map_err(files::naming(workspace))?.into();
-        Ok(Self { workspace, handle, store, stand_ins, search_path, is_isolated })
+        Ok(Self { workspace, handle, copies, store, stand_ins, search_path, is_isolated })
     }
 
     /// The path of the host that `path` stands for. `None` if it stays in the component's folder.
@@ -97,6 +100,26 @@ impl<'a> Places<'a> {
             }
         }
         None
+    }
+
+    /// A folder that is linked into a checkout is a plain one in the copy, so its `..` is another.
+    pub(super) fn check_copy(&self, path: &Path) -> Result<()> {
+        for (copy, checkout) in self.copies.iter().filter(|_| !is_direct(path)) {
+            let Ok(spelled) = path.strip_prefix(copy) else { continue };
+            let reached = files::real_path(path)?;
+            let Ok(reached) = reached.strip_prefix(copy) else { continue };
+            let meant = files::real_path(&checkout.join(spelled))?;
+            if meant != files::real_path(&checkout.join(reached))?
+                && (meant.exists() || path.exists())
+            {
+                let [spelled, meant, reached] = [spelled, &meant, reached].map(paths::show);
+                let cause = format!(
+                    "it uses {spelled}, which is {meant} in the checkout, but {reached} in the build's copy"
+                );
+                return Err(Error::fault(cause).help("a link that leaves a source is copied; make the folder that holds both the source, with `subdir`"));
+            }
+        }
+        Ok(())
     }
 
     /// A stand-in for a folder of `PATH` has all that the folder has, but for ROCm's programs.

@@ -37,6 +37,8 @@ pub struct Recorder<'a> {
     written: HashSet<PathBuf>,
     /// Each file of the host's ROCm that was read, and by whom.
     leaks: BTreeMap<PathBuf, String>,
+    /// The first path that led to another file in the copy of a source than in its checkout.
+    misled: Option<Error>,
     /// While this is set, it gets each path that is read, those in the component's folder too.
     pub opened: Option<BTreeSet<PathBuf>>,
     /// Why the record is not the whole story.
@@ -45,8 +47,8 @@ pub struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(places: Places<'a>, ask: Ask<'a>, helpers: Vec<PathBuf>) -> Self {
-        let (answers, seen, written, leaks, opened, gap) = Default::default();
-        Self { places, ask, helpers, answers, seen, written, leaks, opened, gap }
+        let (answers, seen, written, leaks, misled, opened, gap) = Default::default();
+        Self { places, ask, helpers, answers, seen, written, leaks, misled, opened, gap }
     }
 
     pub fn add(&mut self, question: Question) {
@@ -72,8 +74,12 @@ impl<'a> Recorder<'a> {
         }).collect::<Vec<_>>())
     }
 
-    /// The error, if the build has read a file of the host's ROCm.
-    pub fn host_rocm(&self) -> Option<Error> {
+    /// What the build has done that no build may.
+    pub fn fault(&self) -> Option<Error> {
+        self.host_rocm().or_else(|| self.misled.clone())
+    }
+
+    fn host_rocm(&self) -> Option<Error> {
         let told =
             self.leaks.iter().map(|(file, reader)| format!("{}, read by {reader}", show(file)));
         let mut lines: Vec<String> = told.take(LEAKS_SHOWN).collect();
@@ -133,7 +139,10 @@ impl<'a> Recorder<'a> {
         if let Some(question) = self.places.sought_on_path(path, access) {
             return self.add(question);
         }
-        let Some(path) = self.places.on_host(path) else { return };
+        let Some(path) = self.places.on_host(path) else {
+            self.misled = self.misled.take().or_else(|| self.places.check_copy(path).err());
+            return;
+        };
         if !self.seen[kind].contains(path.as_os_str()) && !is_helper(self) {
             let reader = if access == Access::Read { self.describe(call) } else { String::new() };
             self.note(&path, access, || reader);

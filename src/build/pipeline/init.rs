@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, Request};
+use super::context::Context;
+use super::request::Request;
 use crate::build::builder::copy_checked;
 use crate::build::recipe;
 use crate::fetch::git::folder::commit_all;
@@ -34,20 +35,19 @@ pub fn init_with_checkout(
     let _in_use = request.enter(progress)?;
     let recipe = request.stack.component(name.as_str())?;
     let sources = context.sources(recipe)?;
-    let is_own = |name| recipe.project().is_some_and(|project| project.source == name);
+    let own = recipe.project().map_or(&name, |project| &project.source);
 
     let scratch = Scratch::new(folder)?;
     let copy = scratch.join("checkout");
     files::make_folder(&copy)?;
-    for (_, source) in sources.iter().filter(|(name, _)| is_own((*name).clone())) {
+    for (_, source) in sources.iter().filter(|(name, _)| *name == own) {
         for (root, entry) in source.entries() {
             copy_checked(&root.join(&entry.path), &copy.join(&entry.path), &entry.content)?;
         }
     }
     // A project may take its version from this.
-    let source = recipe.project().map_or(&name, |project| &project.source).clone();
     let tag = context.describe(&Describe {
-        source,
+        source: own.clone(),
         folder: PathBuf::new(),
         words: vec!["--tags".into()],
     })?;

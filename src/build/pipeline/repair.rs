@@ -1,7 +1,7 @@
 //! From a raw entry, which is what a project installed or its packages hold, to a relocatable one.
 //!
 //! The two share their files by hard links. A change to `links`, `exclude`, `rpath` or an exception
-//! only settles again, and so builds and unpacks nothing.
+//! only repeats this step, and so builds and unpacks nothing.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,107 +11,99 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::context::Context;
-use super::key;
+use super::component::{Component, Needs};
+use super::tools::Tools;
 use crate::build::prefix;
 use crate::build::recipe::Recipe;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry};
 use crate::format::pattern::Pattern;
-use crate::format::setting::Name;
 use crate::inspect::fix::{self, Change, Settings};
 use crate::model::elf::{Arch, Soname};
 use crate::model::tree::{Tree, is_named_like_a_library};
-use crate::store::{Installed, Provenance, Reason, Repair};
+use crate::store::{Installed, Provenance, Repair};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files, process, walk};
 
-pub type Needs<'a> = [(&'a Name, &'a Installed)];
-
 static RULES: LazyLock<Digest> = LazyLock::new(|| Digest::of(fix::RULES_HASH));
 
-/// Where a new entry goes, and what was wrong with the one there.
-pub struct Miss {
-    pub key: Digest,
-    pub reason: Option<Box<Reason>>,
+/// Whether today's rules and patchelf would give this repaired entry.
+pub fn is_current(entry: &Installed, tools: &Tools<'_>) -> bool {
+    let Provenance { rules, patchelf, .. } = &entry.provenance;
+    *rules == Some(*RULES) && patchelf.as_ref().is_none_or(|used| used == tools.patchelf_identity())
 }
 
-/// The settled entry under `key`. One that other tools repaired leads on to another key.
-pub fn find(context: &Context<'_>, name: &Name, mut key: Digest) -> Result<Installed, Miss> {
-    loop {
-        let installed = match context.request.store.find(name, key) {
-            Ok(Some(installed)) => installed,
-            Ok(None) => return Err(Miss { key, reason: None }),
-            Err(error) => {
-                return Err(Miss {
-                    key,
-                    reason: Some(Reason::Damaged { cause: error.to_string() }.into()),
-                });
-            }
+/// Today's rules and patchelf, for a key.
+pub fn identity(tools: &Tools<'_>) -> String {
+    format!("{} {}", *RULES, tools.patchelf_identity())
+}
+
+impl Component<'_> {
+    /// Makes the repaired entry, under `key`. The caller holds the component's lock.
+    pub(super) fn repair(
+        &self,
+        raw: &Installed,
+        needs: &Needs<'_>,
+        key: Digest,
+    ) -> Result<Installed> {
+        let (context, recipe) = (self.context, self.recipe);
+        let (store, stack) = (&context.request.store, &context.request.stack);
+        let scratch = store.scratch()?;
+        let tree = scratch.join("tree");
+        let hashes = link_tree(raw, &tree)?;
+        let mapped = Path::new("/stage").join(recipe.name.as_str());
+        let mut settings = Settings {
+            rpath: stack.rpath,
+            policy: stack.policy.clone(),
+            others: Some(library_folders(needs)),
+            old_roots: raw.provenance.old_roots.iter().map(|root| root.0.clone()).collect(),
+            renamed: raw
+                .provenance
+                .workspace
+                .iter()
+                .map(|root| (root.0.clone(), mapped.clone()))
+                .collect(),
+            ..Settings::default()
         };
-        let Provenance { rules, patchelf, .. } = &installed.provenance;
-        if *rules == Some(*RULES)
-            && patchelf.as_ref().is_none_or(|used| used == context.tools.patchelf_identity())
-        {
-            return Ok(installed);
-        }
-        key = key::variant(key, &format!("{} {}", *RULES, context.tools.patchelf_identity()));
+        settings.policy.exceptions.extend(recipe.exceptions.iter().cloned());
+
+        let has_used_patchelf = AtomicBool::new(false);
+        let changes = exclude_and_fix(recipe, &tree, &settings, &|| {
+            has_used_patchelf.store(true, Ordering::Relaxed);
+            context.tools.patchelf()
+        })?;
+        add_links(recipe, &tree)?;
+        let told = |change: &Change| Repair {
+            rule: change.rule.to_string(),
+            path: show(&change.path),
+            change: change.describe(),
+        };
+        let files = describe(&tree, &hashes)?;
+        let naming_the_store = match &raw.provenance.workspace {
+            Some(workspace) => files_naming(&workspace.0, &tree, &files)?,
+            None => Vec::new(),
+        };
+        let provenance = Provenance {
+            naming_the_store,
+            repairs: changes.iter().map(told).collect(),
+            rules: Some(*RULES),
+            patchelf: has_used_patchelf
+                .into_inner()
+                .then(|| context.tools.patchelf_identity().into()),
+            ..Provenance::default()
+        };
+        store.insert(&recipe.name, key, &tree, files, raw.origins.clone(), provenance)
     }
 }
 
-/// Makes the settled entry, under `key`. The caller holds the component's lock.
-pub fn settle(
-    context: &Context<'_>,
-    recipe: &Recipe,
-    raw: &Installed,
-    needs: &Needs<'_>,
-    key: Digest,
-) -> Result<Installed> {
-    let (store, stack) = (&context.request.store, &context.request.stack);
-    let scratch = store.scratch()?;
-    let tree = scratch.join("tree");
-    let hashes = link_tree(raw, &tree)?;
-    let mapped = Path::new("/stage").join(recipe.name.as_str());
-    let mut settings = Settings {
-        rpath: stack.rpath,
-        policy: stack.policy.clone(),
-        others: Some(library_folders(needs)),
-        old_roots: raw.provenance.old_roots.iter().map(|root| root.0.clone()).collect(),
-        renamed: raw
-            .provenance
-            .workspace
-            .iter()
-            .map(|root| (root.0.clone(), mapped.clone()))
-            .collect(),
-        ..Settings::default()
+/// No repair can take a path out of a program's own data, so such files are only named.
+fn files_naming(folder: &Path, tree: &Path, entries: &[Entry]) -> Result<Vec<String>> {
+    let plain = entries.par_iter().filter(|entry| matches!(entry.content, Content::File { .. }));
+    let names_it = |entry: &Entry| {
+        let found = files::contains(&tree.join(&entry.path), paths::bytes(folder));
+        found.map(|is_there| is_there.then(|| show(&entry.path))).transpose()
     };
-    settings.policy.exceptions.extend(recipe.exceptions.iter().cloned());
-
-    let has_used_patchelf = AtomicBool::new(false);
-    let changes = repair(recipe, &tree, &settings, &|| {
-        has_used_patchelf.store(true, Ordering::Relaxed);
-        context.tools.patchelf()
-    })?;
-    add_links(recipe, &tree)?;
-    let told = |change: &Change| Repair {
-        rule: change.rule.to_string(),
-        path: show(&change.path),
-        change: change.describe(),
-    };
-    let provenance = Provenance {
-        repairs: changes.iter().map(told).collect(),
-        rules: Some(*RULES),
-        patchelf: has_used_patchelf.into_inner().then(|| context.tools.patchelf_identity().into()),
-        ..Provenance::default()
-    };
-    store.insert(
-        &recipe.name,
-        key,
-        &tree,
-        describe(&tree, &hashes)?,
-        raw.origins.clone(),
-        provenance,
-    )
+    plain.filter_map(names_it).collect()
 }
 
 /// Returns the content of each linked file by its inode. Repairs replace a file and never edit it.
@@ -147,7 +139,7 @@ fn describe(tree: &Path, hashes: &HashMap<u64, &Content>) -> Result<Vec<Entry>> 
         .collect()
 }
 
-fn repair(
+fn exclude_and_fix(
     recipe: &Recipe,
     tree: &Path,
     settings: &Settings,
