@@ -35,11 +35,7 @@ impl Remote {
         let text = address.to_str().unwrap_or("").trim();
         let backend = match text.split_once("://") {
             Some(("s3", rest)) => Backend::S3(Box::new(s3::Client::new(rest)?)),
-            Some(("file", _)) => {
-                let no_folder =
-                    || Error::new(format!("the remote cache {text} is no folder of this machine"));
-                Backend::Folder(local_path(text).ok_or_else(no_folder)?)
-            }
+            Some(("file", _)) => Backend::Folder(local_path(text).unwrap_or_default()),
             Some((scheme, _)) => {
                 return Err(Error::new(format!(
                     "a remote cache is s3://BUCKET/PATH or a folder, not {scheme}://"

@@ -161,3 +161,13 @@ fn four_builds_share_a_store_and_two_share_a_prefix() {
     assert_eq!([s.snapshot("one"), s.snapshot("two")], [s.snapshot("same"), s.snapshot("same")]);
     s.verify("same").finds(&[]);
 }
+
+#[test]
+fn a_folder_that_cannot_be_listed_is_an_error_and_not_empty() {
+    let s = Sandbox::new();
+    s.write("src/a/share/a", "").folder_component("a", "");
+    s.script_as_user("stage build stack; chmod 300 store/v1/installed").ok();
+    for command in ["stage cache info", "stage cache prune --all"] {
+        s.script_as_user(command).exits(2).stderr_has("installed").stderr_has("Permission denied");
+    }
+}

@@ -142,3 +142,18 @@ fn a_daemon_of_any_step_does_not_keep_the_folder_locked() {
     s.project("a", "", &format!("{daemon}\ninstall(CODE [=[{daemon}]=])")).build("").ok();
     s.write("src/a/README", "").script("timeout 120 stage build stack").ok().never_says("waiting");
 }
+
+#[test]
+fn leaving_a_linked_folder_never_reaches_another_file_than_in_the_checkout() {
+    let s = Sandbox::new();
+    s.c_project("a", "", "add_executable(a a.c)\ninstall(TARGETS a)");
+    s.write("src/a/a.c", "#include \"vendor/api.h\"\nint main() { return VALUE; }");
+    s.write("lib/include/api.h", "#include \"../value.h\"").write("lib/value.h", "#define VALUE 0");
+    s.write("src/a/value.h", "#define VALUE 1").link("src/a/vendor", "../../lib/include");
+    let ran = s.build("").exits(1).stderr_has("it uses vendor/../value.h, which is");
+    ran.stderr_has("/lib/value.h in the checkout, but value.h in the build's copy");
+
+    s.sh("rm src/a/vendor; mv lib src/a");
+    s.link("src/a/vendor", "lib/include").build("").ok();
+    s.sh("staging/bin/a");
+}

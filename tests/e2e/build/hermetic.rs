@@ -127,3 +127,13 @@ fn a_project_cannot_clone_while_it_configures() {
     s.build("").exits(1);
     assert!(s.read("staging.failures/a/configure.log").contains("not allowed"));
 }
+
+#[test]
+fn a_file_that_keeps_the_path_of_the_store_is_named_on_every_run() {
+    let s = Sandbox::new();
+    let cmake = "file(WRITE ${CMAKE_BINARY_DIR}/data ${CMAKE_SOURCE_DIR})
+        install(FILES ${CMAKE_BINARY_DIR}/data CMakeLists.txt DESTINATION share)";
+    s.project("a", "", cmake).build("").ok().stderr_has("in the store is in share/data\n");
+    s.build("--deny-warnings").exits(1).statuses("a=cached").stderr_has("share/data");
+    s.project("a", "exclude = ['share/data']", cmake).build("--deny-warnings").ok();
+}

@@ -297,3 +297,12 @@ fn a_store_in_a_layer_of_an_image_is_built_on_and_pruned() {
     s.cmd("unshare").words("-rm sh -ec").arg(inside).ok();
     assert_eq!(s.read("second/share/data"), "right");
 }
+
+#[test]
+fn an_edited_manifest_is_set_aside() {
+    let s = with_app();
+    s.append("staging/share/stage/manifest.json", "\n\n");
+    let edited = s.read("staging/share/stage/manifest.json");
+    s.build("").ok().stderr_has("staging.kept: share/stage/manifest.json");
+    assert_eq!(s.read("staging.kept/share/stage/manifest.json"), edited);
+}

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(made NONE)
+if(BREAK)
+  message(FATAL_ERROR "broken")
+endif()
+file(WRITE ${CMAKE_BINARY_DIR}/made "${WORD}\n")
+install(FILES ${CMAKE_BINARY_DIR}/made DESTINATION share)

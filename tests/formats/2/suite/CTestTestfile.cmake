@@ -1,0 +1,2 @@
+add_test(passes true)
+add_test(fails false)
