@@ -74,7 +74,7 @@ fn main() {
     let interpreter = format!("-Wl,--dynamic-linker={interpreter}");
     link(&source("probe.c"), "probe", &[&["-pie", &interpreter], &glibc[..]].concat());
 
-    let parts = ["calls", "driver", "events", "files", "journal", "libdrm", "queues"];
+    let parts = ["base", "calls", "driver", "events", "files", "journal", "libdrm", "queues"];
     let parts = parts.map(|part| Path::new(VIRTUAL_GPU).join(part).with_extension("c"));
     let flags = [&glibc[..], &["-lstubpthread", "-shared", "-fvisibility=hidden", "-Wl,-z,undefs"]];
     link(&parts, "virtual-gpu.so", &flags.concat());

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::checks::{self, CheckFlags};
 use super::display::Display;
+use super::exit::{Exit, Outcome, UNABLE};
 use super::flags::{FormatFlag, HostFlags};
+use super::output;
 use super::stack_flags::{StackFlags, component_names};
-use super::{Exit, Outcome, UNABLE, output};
 use crate::build::pipeline::{self, Built, Publication, Status};
 use crate::fetch::Network;
 use crate::format::prose::plural;

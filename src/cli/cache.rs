@@ -5,8 +5,9 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 use serde_json::json;
 
+use super::exit::{Exit, Outcome};
 use super::flags::{Format, size};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::prose::plural;
 use crate::report;
 use crate::store::Store;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::build::pipeline::Checked;
 use crate::report::baseline::Baseline;
 use crate::report::checks::{Check, Checks};
-use crate::report::verdict::{Change, Scope, Status, TestResult};
+use crate::report::verdict::{Scope, SinceBaseline, Status, TestResult};
 use crate::sys::paths::show;
 use crate::sys::{Result, files};
 
@@ -68,7 +68,7 @@ impl Summary {
         let Check { name, passed, failed, skipped, comparison, .. } = check;
         let mut text =
             format!("check {name}: {passed} passed, {failed} failed, {skipped} skipped\n");
-        let failures = check.tests.iter().filter(|test| test.change == Some(Change::New));
+        let failures = check.tests.iter().filter(|test| test.change == Some(SinceBaseline::New));
         for (index, test) in failures.enumerate() {
             _ = writeln!(text, "  {}", self.failure_line(test));
             // A build that failed has been reported as an error.

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 
+use super::exit::{Exit, Outcome};
 use super::flags::SummaryFormat;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
 use crate::report::{self, Palette, Severity, markdown_text};

@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
+use super::exit::{Exit, Outcome};
 use super::flags::{HomeFlag, SummaryFormat};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::json;
 use crate::model::host::Host;
 use crate::model::host::device::User;

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde_json::json;
 
+use super::exit::{Exit, Outcome};
 use super::flags::HomeFlag;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::model::host::Host;
 use crate::report;
 use crate::runner::run::{Harness, Options, shell};

@@ -1,7 +1,8 @@
 use serde_json::json;
 
+use super::exit::{Exit, Outcome};
 use super::flags::FormatFlag;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::toml_file;
 use crate::inspect::verify::rules;
 use crate::report::{self, Topic};
@@ -28,20 +29,20 @@ pub fn run(args: Args) -> Outcome {
     ];
     if let Some(name) = &args.rule {
         let names: Vec<&str> =
-            sections.iter().flat_map(|(_, topics)| topics).map(|topic| topic.name).collect();
+            sections.iter().flat_map(|(_, topics)| topics).map(|topic| topic.id.name()).collect();
         if !names.contains(&name.trim()) {
             return Err(Error::new(toml_file::unknown("rule", name, names)));
         }
         sections
             .iter_mut()
-            .for_each(|(_, topics)| topics.retain(|topic| topic.name == name.trim()));
+            .for_each(|(_, topics)| topics.retain(|topic| topic.id.name() == name.trim()));
         sections.retain(|(_, topics)| !topics.is_empty());
     }
 
     let in_full = args.all || args.rule.is_some();
     let entry = |topic: &Topic| match in_full {
         true => format!("\n{}", topic.explain()),
-        false => format!("  {:<18}{}\n", topic.name, topic.finds),
+        false => format!("  {:<18}{}\n", topic.id, topic.finds),
     };
     let section = |(title, topics): &(&str, Vec<Topic>)| {
         format!("# {title}\n") + &topics.iter().map(entry).collect::<String>()

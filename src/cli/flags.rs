@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use crate::format::json;
 use crate::model::host::{Host, Saved};
 use crate::model::rocm::GpuTarget;
-use crate::sys::{Error, Result, files};
+use crate::sys::{Result, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -64,8 +64,8 @@ impl HostFlags {
         let (host, gpus) = match &self.host {
             Some(file) => {
                 let saved: Saved = json::load(file)?;
-                let gpus = saved.gpus.iter().flat_map(|gpu| gpu.parse()).collect();
-                (saved.into_host().map_err(|error| files::naming(file)(Error::new(error)))?, gpus)
+                let gpus = saved.parse_gpus().map_err(files::naming(file))?;
+                (saved.into_host().map_err(files::naming(file))?, gpus)
             }
             None => (Host::new(self.sysroot.as_deref())?, Vec::new()),
         };

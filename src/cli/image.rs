@@ -3,9 +3,10 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::display::Display;
+use super::exit::{Exit, Outcome};
 use super::flags::FormatFlag;
+use super::output;
 use super::pack::{ShipFlags, describe, describe_sizes, print_findings};
-use super::{Exit, Outcome, output};
 use crate::report;
 use crate::ship::image::{self, Command, Made, Reference, Request, Source};
 use crate::ship::{Codec, Compression};

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::display::Display;
+use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, HomeFlag};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::build::pipeline::{self, Request};
 use crate::build::recipe::{DEFAULT_STACK, NewStack, Stack};
 use crate::fetch::Network;

@@ -1,11 +1,12 @@
 use std::io::Write;
 
 use clap::builder::PossibleValue;
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, ArgAction, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, Exit, Outcome, output};
+use super::exit::{Exit, Outcome};
+use super::output;
 use crate::sys::Result;
 
 #[derive(clap::Args)]
@@ -25,9 +26,8 @@ pub struct Page {
     markdown: bool,
 }
 
-pub fn completions(args: Completions) -> Outcome {
+pub fn completions(args: Completions, whole: Command) -> Outcome {
     // The generators list hidden subcommands too.
-    let whole = Cli::command();
     let visible = whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = Command::new("stage").version(env!("CARGO_PKG_VERSION")).subcommands(visible);
     let mut script = Vec::new();
@@ -36,8 +36,8 @@ pub fn completions(args: Completions) -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub fn page(args: Page) -> Outcome {
-    let mut whole = Cli::command().disable_help_subcommand(true);
+pub fn page(args: Page, whole: Command) -> Outcome {
+    let mut whole = whole.disable_help_subcommand(true);
     whole.build();
     output::print(if args.markdown { reference(&whole) } else { roff(&whole)? })?;
     Ok(Exit::Fine)

@@ -7,6 +7,7 @@ mod diff;
 mod display;
 mod doctor;
 mod env;
+mod exit;
 mod explain;
 mod fix;
 mod flags;
@@ -27,11 +28,12 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::build::builder::compile;
 use crate::cmake::driver;
-use crate::sys::{Blame, Result, process};
+use crate::sys::{Blame, process};
+use exit::{Exit, UNABLE};
 
 /// Stage ROCm components into one prefix, and prove that it is hermetic.
 #[derive(Parser)]
@@ -100,24 +102,6 @@ enum Command {
     Compile(compile::Args),
 }
 
-/// How a command that did its job ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Fine,
-    /// The tree, build, runner or tests are at fault.
-    Fault,
-    Code(u8),
-}
-
-impl Exit {
-    fn fault_if(is_at_fault: bool) -> Self {
-        if is_at_fault { Self::Fault } else { Self::Fine }
-    }
-}
-
-type Outcome = Result<Exit>;
-const UNABLE: u8 = 2;
-
 /// Runs the `stage` command with this process's arguments.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -129,8 +113,8 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Init(args) => init::run(args),
         Command::Cache(args) => cache::run(args),
-        Command::Completions(args) => manual::completions(args),
-        Command::Man(args) => manual::page(args),
+        Command::Completions(args) => manual::completions(args, Cli::command()),
+        Command::Man(args) => manual::page(args, Cli::command()),
         Command::Driver(args) => driver::run(args).map(|()| Exit::Fine),
         Command::Compile(args) => compile::run(args).map(|()| Exit::Fine),
         Command::Verify(args) => verify::run(args),

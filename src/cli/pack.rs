@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
+use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, HostFlags};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::pattern::Pattern;
 use crate::format::prose::plural;
 use crate::inspect::verify::{Options, settings};
@@ -98,8 +99,7 @@ impl ShipFlags {
 
     /// GPUs on the command line replace those of `--config`, which replace those of a saved host.
     pub fn verify_options(&self, of_host: Vec<GpuTarget>) -> Result<Options> {
-        let mut policy =
-            self.config.as_deref().map(settings::read).transpose()?.unwrap_or_default();
+        let mut policy = settings::read_optional(self.config.as_deref())?;
         if !self.gpu.is_empty() || !self.only_gpu.is_empty() {
             policy.gpu.clear();
         }

@@ -3,9 +3,10 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::display::Display;
+use super::exit::{Exit, Outcome};
 use super::flags::FormatFlag;
+use super::output;
 use super::stack_flags::StackFlags;
-use super::{Exit, Outcome, output};
 use crate::build::pipeline::{self, Request, Status};
 use crate::report;
 

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::exit::{Exit, Outcome, UNABLE};
 use super::flags::{FormatFlag, HostFlags};
-use super::{Exit, Outcome, UNABLE, output};
+use super::output;
 use crate::format::prose::some_of;
 use crate::inspect::verify::resolve::{Library, Resolution, resolve};
 use crate::model::elf::Detail;

@@ -1,8 +1,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::exit::{Exit, Outcome};
 use super::flags::HomeFlag;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::prose::some_of;
 use crate::model::host::Host;
 use crate::report;

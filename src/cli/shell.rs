@@ -1,8 +1,9 @@
 use std::ffi::OsString;
 
 use super::display::Display;
+use super::exit::{Exit, Outcome};
+use super::output;
 use super::stack_flags::StackFlags;
-use super::{Exit, Outcome, output};
 use crate::build::pipeline;
 use crate::fetch::Network;
 use crate::sys::process::{self, Ending};

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, HomeFlag, seconds};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;
 use crate::report;

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 
+use super::exit::{Exit, Outcome};
 use super::flags::SummaryFormat;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::model::gpu_code::Fit;
 use crate::model::gpu_code::table::{self, Cell, Column, Table};
 use crate::model::rocm::GpuTarget;

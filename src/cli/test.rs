@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::display::Display;
+use super::exit::{Exit, Outcome};
 use super::flags::{HomeFlag, seconds};
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::fetch::Network;
 use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;

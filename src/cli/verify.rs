@@ -3,8 +3,9 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use serde_json::json;
 
+use super::exit::{Exit, Outcome};
 use super::flags::HostFlags;
-use super::{Exit, Outcome, output};
+use super::output;
 use crate::format::pattern::Pattern;
 use crate::inspect::verify::subject::Subject;
 use crate::inspect::verify::{Options, Profile, rules, settings};

@@ -10,3 +10,4 @@ pub mod rocm;
 pub mod spirv;
 pub mod toolchain;
 pub mod tree;
+pub mod version;

@@ -10,7 +10,7 @@ use crate::model::gpu_code::{Entry, Runtime};
 use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, GpuTarget};
 use crate::model::tree::Tree;
-use crate::report::{Finding, Severity};
+use crate::report::{Finding, Severity, TopicId};
 use crate::sys::files;
 use crate::sys::paths::show;
 
@@ -64,7 +64,7 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
-    pub fn finding(&self, rule: &'static str) -> Finding {
+    pub fn finding(&self, rule: impl Into<TopicId>) -> Finding {
         let Self { file, fault, help } = self;
         let headline = format!("the tree cannot do {}: {} {fault}", GpuTarget::SPIRV, show(file));
         Finding::new(rule, Severity::Error, file, headline).help(help)

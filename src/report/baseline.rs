@@ -5,7 +5,7 @@ use std::path::Path;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::verdict::{Change, Scope, Status, TestResult};
+use super::verdict::{Scope, SinceBaseline, Status, TestResult};
 use crate::report::junit::{self, Case, Mark};
 use crate::sys::Result;
 
@@ -63,13 +63,15 @@ impl Baseline {
                 Scope::Whole => false,
             };
             let (change, list) = match (result.status(), failed.contains(&key)) {
-                (Status::Passed, true) => (Change::Fixed, &mut comparison.fixed),
+                (Status::Passed, true) => (SinceBaseline::Fixed, &mut comparison.fixed),
                 (Status::Skipped, _) if ran.contains(&key) => {
-                    (Change::NowSkipped, &mut comparison.now_skipped)
+                    (SinceBaseline::NowSkipped, &mut comparison.now_skipped)
                 }
                 (status, _) if !status.is_failure() => continue,
-                (_, true) if can_be_excused => (Change::PreExisting, &mut comparison.pre_existing),
-                _ => (Change::New, &mut comparison.new),
+                (_, true) if can_be_excused => {
+                    (SinceBaseline::PreExisting, &mut comparison.pre_existing)
+                }
+                _ => (SinceBaseline::New, &mut comparison.new),
             };
             list.push(result.title());
             result.change = Some(change);

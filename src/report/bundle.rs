@@ -33,39 +33,26 @@ pub fn is_intermediate(path: &Path) -> bool {
     path.extension().is_some_and(|end| end == "bc" || end == "spv")
 }
 
-/// The files that stage put into `folder`. `None` if it is no bundle.
-fn own_files(folder: &Path) -> Option<Vec<PathBuf>> {
-    if let Ok(contents) = files::read(&folder.join(CONTENTS), MEGABYTE) {
-        let names = contents.strip_prefix(CONTENTS_FORMAT)?.split(|byte| *byte == 0);
-        let names = names.filter(|name| !name.is_empty()).map(paths::from_bytes);
-        return Some(names.filter_map(paths::confine).collect());
-    }
-    // The first release wrote no list, so its bundles are known by their files' names.
-    let marks = [CACHE_TAG, SCRIPT, "error.txt"];
-    let is_own = |path: &PathBuf| {
-        let is_log = path.extension().is_some_and(|end| end == "log");
-        let texts = ["omitted.txt", "CMakeCache.txt", "CMakeConfigureLog.yaml", "results.xml"];
-        let is_listed = marks.iter().chain(&texts).any(|name| path == Path::new(name));
-        is_listed
-            || (is_log && path.iter().count() == 1)
-            || path.starts_with("tmp")
-            || (path.starts_with("build") && is_intermediate(path))
-    };
-    marks.iter().all(|name| folder.join(name).is_file()).then(|| {
-        let all = walk::walk(folder).unwrap_or_default().into_iter();
-        all.map(|(path, _)| path).filter(is_own).collect()
-    })
+/// The files that stage put into `folder`. `None` if it has no list of them.
+fn own_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let contents = files::optional(files::read(&folder.join(CONTENTS), MEGABYTE))?;
+    let names = contents.as_ref().and_then(|contents| contents.strip_prefix(CONTENTS_FORMAT));
+    Ok(names.map(|names| {
+        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        names.map(paths::from_bytes).filter_map(paths::confine).collect()
+    }))
 }
 
 /// Removes an earlier bundle. A folder that is none is left alone, and so are files added to one.
 pub fn remove(folder: &Path) -> Result<()> {
-    let Some(own) = own_files(folder) else { return Ok(()) };
+    let Some(own) = own_files(folder)? else { return Ok(()) };
     let root = fs_err::canonicalize(folder)?;
     for name in own {
         let (path, holder) = (root.join(&name), root.join(paths::parent(&name)));
         // A folder of the bundle may since have been replaced by a link to one of the user's.
         if holder.canonicalize().is_ok_and(|real| real == holder) && !path.is_dir() {
             files::remove(&path)?;
+            // This stops at the first folder that is not empty.
             let mut holders = holder.ancestors().take_while(|holder| *holder != root);
             _ = holders.try_for_each(std::fs::remove_dir);
         }
@@ -82,9 +69,9 @@ impl Bundle {
     /// Starts a bundle in place of an earlier one.
     pub fn begin(folder: &Path) -> Result<Self> {
         remove(folder)?;
-        if own_files(folder).is_none() && !files::list(folder)?.is_empty() {
-            let cause = format!("{} is not empty, and stage did not make it", show(folder));
-            return Err(Error::new(cause));
+        if own_files(folder)?.is_none() && !files::list(folder)?.is_empty() {
+            let cause = format!("{} has files that stage does not know as its own", show(folder));
+            return Err(Error::new(cause).help("move or remove that folder"));
         }
         files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
         let bundle = Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() };
@@ -118,9 +105,19 @@ impl Bundle {
         self.add(name.as_ref(), &|path| files::replace(path, text.as_ref(), 0o644))
     }
 
+    /// `None` for what does not exist. What cannot be read is named in the bundle, and ends nothing.
+    fn readable<T>(&mut self, name: &Path, read: Result<T>) -> Option<T> {
+        files::optional(read).unwrap_or_else(|error| {
+            self.omitted.push(format!("{} ({})", show(name), error.message()));
+            None
+        })
+    }
+
     /// Adds a log, if it exists. Of a long one the end is kept.
     pub fn add_log(&mut self, name: impl AsRef<Path>, log: &Path) -> Result<()> {
-        let Ok(text) = files::tail(log, LOG_LIMIT) else { return Ok(()) };
+        let Some(text) = self.readable(name.as_ref(), files::tail(log, LOG_LIMIT)) else {
+            return Ok(());
+        };
         if text.len() as u64 == LOG_LIMIT {
             self.omitted.push(format!("the start of {}", show(name.as_ref())));
         }
@@ -134,14 +131,17 @@ impl Bundle {
         root: &Path,
         is_wanted: impl Fn(&Path) -> bool,
     ) -> Result<()> {
-        let all = walk::walk(root).unwrap_or_default().into_iter();
-        let wanted =
-            all.filter(|(path, kind)| matches!(kind, Ok(FileType::File)) && is_wanted(path));
-        let dated = |(path, _): (PathBuf, _)| {
-            let metadata = root.join(&path).metadata().ok()?;
-            Some((std::cmp::Reverse(metadata.modified().ok()?), metadata.len(), path))
-        };
-        let mut found: Vec<_> = wanted.filter_map(dated).collect();
+        let mut found = Vec::new();
+        for (path, kind) in self.readable(name.as_ref(), walk::walk(root)).unwrap_or_default() {
+            let dated = kind.and_then(|kind| {
+                if kind != FileType::File || !is_wanted(&path) {
+                    return Ok(None);
+                }
+                let metadata = fs_err::metadata(root.join(&path))?;
+                Ok(Some((std::cmp::Reverse(metadata.modified()?), metadata.len(), path.clone())))
+            });
+            found.extend(self.readable(&Path::new(name).join(&path), dated).flatten());
+        }
         found.sort();
         for (_, size, path) in found {
             let place = Path::new(name).join(&path);
@@ -221,10 +221,31 @@ mod tests {
     }
 
     #[test]
-    fn a_bundle_of_the_first_release_is_removed_too() {
-        let folder = tempfile::tempdir().unwrap();
-        write(folder.path(), &[CACHE_TAG, SCRIPT, "error.txt", "build.log", "build/a.bc", "mine"]);
+    fn a_bundle_without_a_list_is_left_alone_and_the_next_failure_says_so() {
+        let (folder, names) = (tempfile::tempdir().unwrap(), [CACHE_TAG, "error.txt", SCRIPT]);
+        write(folder.path(), &names);
         remove(folder.path()).unwrap();
-        assert_eq!(files_in(folder.path()), [CONTENTS, "mine"]);
+        let error = Bundle::begin(folder.path()).err().unwrap();
+        assert_eq!(error.advice(), Some("move or remove that folder"));
+        assert_eq!(files_in(folder.path()), names);
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one() {
+        let top = tempfile::tempdir().unwrap();
+        // Unlike a mode, a loop stops root too.
+        let folder = top.path().join("loop");
+        std::os::unix::fs::symlink("loop", &folder).unwrap();
+        assert!(remove(&folder).is_err() && Bundle::begin(&folder).is_err());
+
+        let mut bundle = Bundle::begin(&top.path().join("bundle")).unwrap();
+        bundle.add_files("build", &folder, |_| true).unwrap();
+        bundle.add_log("a.log", &folder).unwrap();
+        bundle.add_log("absent.log", &top.path().join("absent")).unwrap();
+        let omitted = files::read_text(&bundle.finish().unwrap().join("omitted.txt"), MEGABYTE);
+        let omitted = omitted.unwrap();
+        let names: Vec<_> =
+            omitted.lines().skip(1).flat_map(|line| line.split(' ').next()).collect();
+        assert_eq!(names, ["build", "a.log"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Finding, Severity};
+use super::finding::{Finding, Severity};
 
 /// `base` leads from the working folder to the prefix.
 pub fn github(findings: &[Finding], base: &Path) -> String {
@@ -11,7 +11,7 @@ pub fn github(findings: &[Finding], base: &Path) -> String {
             if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
         let file = property(&base.join(&finding.path).to_string_lossy());
         let line = finding.line.map(|line| format!(",line={line}")).unwrap_or_default();
-        let (title, text) = (property(finding.rule), data(&finding.full_text()));
+        let (title, text) = (property(finding.rule.name()), data(&finding.full_text()));
         format!("::{level} file={file}{line},title={title}::{text}\n")
     };
     findings.iter().map(annotation).collect()

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::{Finding, Severity, Topic};
+use super::finding::{Finding, Severity};
+use super::topic::Topic;
 use crate::sys::{Error, Result, files, paths};
 
 pub const SIZE_LIMIT: u64 = 128 * files::MEGABYTE;
@@ -143,11 +144,10 @@ pub fn of_findings(
             false => Mark::Passed,
         },
         output: finding.full_text(),
-        ..passing(finding.rule, paths::show(&finding.path))
+        ..passing(finding.rule.name(), paths::show(&finding.path))
     });
-    let quiet =
-        ran.iter().filter(|topic| findings.iter().all(|finding| finding.rule != topic.name));
-    let quiet = quiet.map(|topic| passing(topic.name, topic.name.into()));
+    let quiet = ran.iter().filter(|topic| findings.iter().all(|finding| finding.rule != topic.id));
+    let quiet = quiet.map(|topic| passing(topic.id.name(), topic.id.to_string()));
     write(&found.chain(quiet).collect::<Vec<_>>())
 }
 

@@ -1,6 +1,6 @@
 //! Findings for a job summary or a bug report.
 
-use super::{Finding, summary};
+use super::finding::{Finding, summary};
 
 pub fn markdown(findings: &[Finding], subject: &str) -> String {
     let mut text = format!("### {}: {}\n", markdown_text(subject), summary(findings));
@@ -8,8 +8,8 @@ pub fn markdown(findings: &[Finding], subject: &str) -> String {
         text += "\n| Severity | Rule | Finding | Fix |\n|---|---|---|---|\n";
     }
     for finding in findings {
-        let owner = finding.owner().map(|line| format!("\n{line}")).unwrap_or_default();
-        let message = markdown_text(&(finding.message.clone() + &owner));
+        let owner = finding.component_line().map(|line| format!("\n{line}")).unwrap_or_default();
+        let message = markdown_text(&(finding.message() + &owner));
         let help = markdown_text(&finding.help);
         text +=
             &format!("| {} | `{}` | {message} | {help} |\n", finding.severity.name(), finding.rule);

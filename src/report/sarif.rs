@@ -5,14 +5,15 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::{Finding, Topic};
+use super::finding::Finding;
+use super::topic::Topic;
 use crate::sys::paths;
 
 /// `base` leads from the working folder to the prefix.
 pub fn sarif(findings: &[Finding], topics: &[Topic], base: &Path) -> String {
     let rule = |topic: &Topic| {
         json!({
-            "id": topic.name,
+            "id": topic.id,
             "shortDescription": { "text": topic.finds },
             "fullDescription": { "text": topic.why },
             "help": { "text": topic.fix },

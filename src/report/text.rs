@@ -5,7 +5,8 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use foldhash::{HashMap, HashSet};
 
-use super::{Finding, Severity, summary};
+use super::finding::{Evidence, Finding, Severity, summary};
+use super::topic::TopicId;
 use crate::format::prose::plural;
 
 /// A brief report shows every finding if there are no more than this.
@@ -59,7 +60,7 @@ struct Page<'a> {
     palette: Palette,
     is_brief: bool,
     has_cuts: bool,
-    long_lines: HashSet<&'a str>,
+    long_lines: HashSet<&'a Evidence>,
 }
 
 impl<'a> Page<'a> {
@@ -70,7 +71,7 @@ impl<'a> Page<'a> {
 
     fn write(mut self, findings: &'a [Finding], subject: &str) -> String {
         let is_long = findings.len() > FEW;
-        let mut seen: HashMap<(&str, Severity), usize> = HashMap::default();
+        let mut seen: HashMap<(TopicId, Severity), usize> = HashMap::default();
         let mut hidden = 0;
         // Findings about one file that share a fix are shown together.
         let is_one_cause = |a: &Finding, b: &Finding| {
@@ -112,14 +113,13 @@ impl<'a> Page<'a> {
     fn group(&mut self, group: &[&'a Finding]) {
         let Some(first) = group.first() else { return };
         self.blank_line();
-        let mut shown: HashSet<&str> = HashSet::default();
+        let mut shown: HashSet<&Evidence> = HashSet::default();
         for finding in group {
             self.headline(finding);
-            let evidence = || finding.message.lines().skip(1);
-            self.evidence(evidence().filter(|line| !shown.contains(line)).collect());
-            shown.extend(evidence());
+            self.evidence(finding.evidence.iter().filter(|line| !shown.contains(line)).collect());
+            shown.extend(&finding.evidence);
         }
-        if let Some(owner) = first.owner() {
+        if let Some(owner) = first.component_line() {
             _ = writeln!(self.text, "  {owner}");
         }
         if !first.help.is_empty() {
@@ -135,10 +135,11 @@ impl<'a> Page<'a> {
         _ = writeln!(self.text, "{label}: {}", self.palette.bold(&headline));
     }
 
-    fn evidence(&mut self, mut lines: Vec<&'a str>) {
+    fn evidence(&mut self, mut lines: Vec<&'a Evidence>) {
         let (all, mut gap) = (lines.len(), 0);
         if self.is_brief {
-            lines.retain(|line| line.len() <= LONG_LINE || self.long_lines.insert(line));
+            lines
+                .retain(|line| line.to_string().len() <= LONG_LINE || self.long_lines.insert(line));
             // The last line names the other files that are affected.
             if lines.len() > EVIDENCE_LINES + 1 {
                 gap = lines.drain(EVIDENCE_LINES - 2..lines.len() - 1).count();
@@ -149,7 +150,7 @@ impl<'a> Page<'a> {
             if gap > 0 && index + 1 == lines.len() {
                 _ = writeln!(self.text, "  ... {}", plural(gap, "more line"));
             }
-            let line = self.clip(line);
+            let line = self.clip(&line.to_string());
             _ = writeln!(self.text, "  {line}");
         }
     }
@@ -168,7 +169,7 @@ impl<'a> Page<'a> {
 
 /// "12 unresolved, 1 runpath", in the order of the findings.
 fn by_rule(findings: &[Finding]) -> String {
-    let mut counts: Vec<(&str, usize)> = Vec::new();
+    let mut counts: Vec<(TopicId, usize)> = Vec::new();
     for finding in findings {
         match counts.iter_mut().find(|(rule, _)| *rule == finding.rule) {
             Some((_, count)) => *count += 1,
@@ -190,7 +191,7 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let findings: Vec<Finding> = (0..random.usize(..300))
                 .map(|index| {
-                    let (rule, path) = (["a", "b"][index % 2], index.to_string());
+                    let (rule, path) = (TopicId::Check(["a", "b"][index % 2]), index.to_string());
                     let finding = Finding::new(rule, Severity::Error, &path, format!("<{path}>"));
                     (0..random.usize(..40)).fold(finding, |finding, line| {
                         finding.detail(format!("{line} {}", "é".repeat(random.usize(..400))))
@@ -198,7 +199,7 @@ mod tests {
                 })
                 .collect();
             let (full, brief) = (text(&findings, "t", PLAIN), brief(&findings, "t", PLAIN));
-            let lines = findings.iter().map(|finding| finding.message.lines().count() + 1);
+            let lines = findings.iter().map(|finding| finding.evidence.len() + 2);
             assert_eq!(
                 full.lines().count(),
                 lines.sum::<usize>() + 1 + usize::from(findings.len() > FEW)

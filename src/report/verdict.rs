@@ -153,14 +153,14 @@ pub enum Scope {
 
 /// How a result differs from the baseline's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum SinceBaseline {
     Fixed,
     New,
     PreExisting,
     NowSkipped,
 }
 
-impl Change {
+impl SinceBaseline {
     pub fn name(self) -> &'static str {
         match self {
             Self::Fixed => "fixed",
@@ -187,7 +187,7 @@ pub struct TestResult {
     pub scope: Scope,
     /// Set by the comparison with a baseline.
     #[serde(skip)]
-    pub change: Option<Change>,
+    pub change: Option<SinceBaseline>,
 }
 
 impl TestResult {
@@ -273,7 +273,12 @@ mod tests {
     fn only_an_error_of_the_watch_fails_a_test() {
         let after = |severity| {
             let mut verdict = Verdict::new(Status::Passed, "");
-            verdict.add_findings(&[Finding::new("host-rocm", severity, "a", "it leaked")]);
+            verdict.add_findings(&[Finding::new(
+                report::RuleId::HostRocm,
+                severity,
+                "a",
+                "it leaked",
+            )]);
             (verdict.status, verdict.detail)
         };
         assert_eq!(after(Severity::Error), (Status::Failed, "it leaked".into()));

@@ -72,14 +72,14 @@ pub fn said_in(finished: &Finished, function: &str) -> Vec<String> {
     each
 }
 
-enum Mark<'a> {
+enum ProbeLine<'a> {
     At(&'a str),
     Found(&'a str),
 }
 
-fn mark(line: &str) -> Option<Mark<'_>> {
-    let at = line.strip_prefix("@at ").map(Mark::At);
-    at.or_else(|| line.strip_prefix("@found ").map(Mark::Found))
+fn mark(line: &str) -> Option<ProbeLine<'_>> {
+    let at = line.strip_prefix("@at ").map(ProbeLine::At);
+    at.or_else(|| line.strip_prefix("@found ").map(ProbeLine::Found))
 }
 
 /// The facts that the probe found, if it did its job to the end.
@@ -87,8 +87,8 @@ pub fn outcome(finished: &Finished) -> Result<Vec<String>, Failure> {
     let (mut place, mut found) = (None, Vec::new());
     for mark in finished.output.lines().filter_map(mark) {
         match mark {
-            Mark::At(word) => place = Some(Place::parse(word)),
-            Mark::Found(fact) => found.push(fact.to_owned()),
+            ProbeLine::At(word) => place = Some(Place::parse(word)),
+            ProbeLine::Found(fact) => found.push(fact.to_owned()),
         }
     }
     // A library that calls exit(0) must not pass for one that did the job.

@@ -219,7 +219,7 @@ impl Base {
                 (own.rule, &own.path, own.headline())
                     == (finding.rule, &finding.path, finding.headline())
             };
-            if !LOADING.iter().any(|rule| rule.name() == finding.rule)
+            if !LOADING.iter().any(|rule| finding.rule == (*rule).into())
                 && own_findings.iter().any(is_same)
             {
                 finding.severity = Severity::Warning;

@@ -1,25 +1,23 @@
 //! What changed in programs and libraries: names, symbols and needed libraries.
 
-use std::io::Read;
 use std::path::Path;
 
 use foldhash::HashMap;
 use goblin::elf::header::EM_AMDGPU;
 use rayon::prelude::*;
 
-use super::change::{Change, Impact, Kind, Outcome, difference};
+use super::change::{Change, Differences, Impact, Kind, difference};
 use super::pairs::Pair;
 use super::side::Objects;
-use super::users::{Export, LOOKUP_LIMIT, Users};
+use super::users::{Export, Users};
 use crate::format::prose::{plural, some_of};
-use crate::model::elf::{self, Arch, Soname};
+use crate::model::elf::{self, Soname};
 use crate::model::host::glibc;
 use crate::model::manifest::Policy;
 use crate::model::tree::{Node, Object, Tree};
-use crate::sys::files;
 use crate::sys::paths::{self, show};
 
-struct Context<'a> {
+struct Comparer<'a> {
     old: &'a Objects<'a>,
     new: &'a Objects<'a>,
     users: Users<'a>,
@@ -32,9 +30,9 @@ pub fn compare<'a>(
     new: &'a Objects<'a>,
     pairs: &[Pair<'a>],
     policy: &'a Policy,
-) -> Outcome {
-    let context = Context { old, new, users: Users::among(new), policy };
-    let mut all = Outcome { changes: context.removed(pairs), ..Outcome::default() };
+) -> Differences {
+    let context = Comparer { old, new, users: Users::among(new), policy };
+    let mut all = Differences { changes: context.removed(pairs), ..Differences::default() };
     for one in
         pairs.par_iter().with_max_len(1).map(|pair| context.of_pair(*pair)).collect::<Vec<_>>()
     {
@@ -46,11 +44,7 @@ pub fn compare<'a>(
 
 /// Only programs and libraries for this machine's processor are read. Names the others.
 pub fn for_other_processors(tree: &Tree, changed: &[&Path]) -> Option<String> {
-    let machine = |path: &Path| {
-        let mut head = [0; 20];
-        files::open(&tree.disk(path)).ok()?.0.read_exact(&mut head).ok()?;
-        Some(Arch::of(&head)?.machine)
-    };
+    let machine = |path: &Path| tree.arch_of(path).map(|arch| arch.machine);
     let is_for_another = |path: &&&Path| {
         matches!(tree.node(path), Some(Node::Foreign)) && machine(path) != Some(EM_AMDGPU)
     };
@@ -59,7 +53,7 @@ pub fn for_other_processors(tree: &Tree, changed: &[&Path]) -> Option<String> {
         .then(|| format!("the symbols and needs of {names}, built for another processor"))
 }
 
-impl<'a> Context<'a> {
+impl<'a> Comparer<'a> {
     /// Programs and libraries with no successor, and names that no longer lead to a library.
     fn removed(&self, pairs: &[Pair<'a>]) -> Vec<Change> {
         let successors: HashMap<&Path, Object<'a>> =
@@ -128,8 +122,8 @@ impl<'a> Context<'a> {
         changes
     }
 
-    fn of_pair(&self, pair: Pair<'a>) -> Outcome {
-        let mut outcome = Outcome::default();
+    fn of_pair(&self, pair: Pair<'a>) -> Differences {
+        let mut outcome = Differences::default();
         self.symbols(pair, &mut outcome);
         outcome
             .changes
@@ -137,7 +131,7 @@ impl<'a> Context<'a> {
         outcome
     }
 
-    fn symbols(&self, pair @ [old, new]: Pair<'a>, outcome: &mut Outcome) {
+    fn symbols(&self, pair @ [old, new]: Pair<'a>, outcome: &mut Differences) {
         if old.elf.kind != elf::Kind::Library {
             return;
         }
@@ -149,12 +143,7 @@ impl<'a> Context<'a> {
                 return outcome.not_checked.push(format!("the symbols of {path}: {cause}"));
             }
         };
-        let (uses, is_complete) = self.users.of_symbols(pair, &lost);
-        if !is_complete {
-            outcome.not_checked.push(format!(
-                "who calls dlsym for the symbols that {path} lost, beyond the first {LOOKUP_LIMIT}"
-            ));
-        }
+        let uses = self.users.of_symbols(pair, &lost, &mut outcome.not_checked);
         let message = format!("{path} lost {}", plural(lost.len(), "exported symbol"));
         let change = Change::new(Impact::Risky, Kind::Symbols, new.path, message);
         let names = lost.iter().map(Export::label).collect();

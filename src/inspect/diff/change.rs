@@ -73,7 +73,7 @@ pub struct Use {
 
 /// What one part of the comparison found.
 #[derive(Default)]
-pub struct Outcome {
+pub struct Differences {
     pub changes: Vec<Change>,
     /// What could not be compared, and why.
     pub not_checked: Vec<String>,

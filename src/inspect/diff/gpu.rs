@@ -5,7 +5,7 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
-use super::change::{Change, Impact, Kind, Outcome, difference};
+use super::change::{Change, Differences, Impact, Kind, difference};
 use super::pairs::Pair;
 use crate::model::gpu_code::{self, Scope, Survey};
 use crate::model::rocm::GpuTarget;
@@ -13,11 +13,11 @@ use crate::model::tree::{Node, Tree};
 use crate::sys::paths::show;
 
 /// `changed` are the paths that differ.
-pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outcome {
+pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Differences {
     let may_matter = |node: &Node| node.elf().is_none_or(|elf| elf.has_gpu_code);
     if !changed.iter().any(|path| trees.iter().any(|tree| tree.node(path).is_some_and(may_matter)))
     {
-        return Outcome::default();
+        return Differences::default();
     }
     let survey = |tree| Survey::of(tree, Scope::Everything);
     let surveys: [Survey; 2] = rayon::join(|| survey(trees[0]), || survey(trees[1])).into();
@@ -25,7 +25,7 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
     let in_new_tree =
         |side: usize, path| successors.get(path).filter(|_| side == 0).map_or(path, |to| *to);
 
-    let mut targets: HashMap<&Path, [Vec<String>; 2]> = HashMap::default();
+    let mut targets: BTreeMap<&Path, [Vec<String>; 2]> = BTreeMap::new();
     for (side, survey) in surveys.iter().enumerate() {
         let holders = survey.holders.iter();
         for holder in holders.filter(|holder| !matches!(holder.kind, gpu_code::Kind::SharedKernels))
@@ -34,7 +34,8 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
             both[side].extend(holder.entries().map(|entry| entry.target.clone()));
         }
     }
-    let (mut outcome, changed) = (Outcome::default(), HashSet::from_iter(changed.iter().copied()));
+    let (mut outcome, changed) =
+        (Differences::default(), HashSet::from_iter(changed.iter().copied()));
     for (side, survey) in surveys.iter().enumerate() {
         for (path, cause) in &survey.unread {
             targets.remove(in_new_tree(side, path));
@@ -49,7 +50,7 @@ pub fn compare(trees: [&Tree; 2], pairs: &[Pair<'_>], changed: &[&Path]) -> Outc
         trees[1].node(path).is_none()
             && trees[0].node(path).is_some_and(|node| node.elf().is_some())
     };
-    let left = BTreeMap::from_iter(targets).into_iter().filter(|(path, _)| !is_removed(path));
+    let left = targets.into_iter().filter(|(path, _)| !is_removed(path));
     outcome.changes.extend(left.filter_map(|(path, [old, new])| change(path, old, new)));
     outcome
 }

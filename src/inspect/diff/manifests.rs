@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
-
 use super::change::{Change, Impact, Kind, difference};
 use crate::format::listing::{Content, MANIFEST, Origin, OriginKind, package_name};
 use crate::format::prose::{plural, some_of};
@@ -125,7 +123,7 @@ fn state(origin: &Origin) -> String {
 
 /// Files that another component installs now, each change with the name of the new owner.
 pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)> {
-    let mut counts: HashMap<(&'a str, &str), usize> = HashMap::default();
+    let mut counts: BTreeMap<(&'a str, &str), usize> = BTreeMap::new();
     for entry in new.files.iter().filter(|entry| entry.content != Content::Folder) {
         let Some(earlier) = old.entry(&entry.path) else { continue };
         let (to, from) = (entry.component.as_str(), earlier.component.as_str());
@@ -138,7 +136,7 @@ pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)
         let change = Change::new(Impact::Note, Kind::Owner, "", message);
         (to, change.between(vec![from.into()], vec![to.into()]))
     };
-    BTreeMap::from_iter(counts).into_iter().map(change).collect()
+    counts.into_iter().map(change).collect()
 }
 
 /// The settings decide what `verify` lets pass, so a reviewer should see them change.

@@ -1,4 +1,15 @@
 //! `stage diff`: what changed between two trees, by component and worst first.
+//!
+//! `files.rs` finds the paths that differ, and `pairs.rs` matches each old program or library with
+//! its successor, whose name may have changed. These then say what the differences mean, each as
+//! [`Change`]s with an [`Impact`]:
+//!
+//! - `binaries.rs`: names, needs and exported symbols; `users.rs` finds who relied on what is lost;
+//! - `gpu.rs`: GPUs that code was lost or gained for;
+//! - `runtimes.rs`: the glibc and libstdc++ that the host must have;
+//! - `manifests.rs`: sources, patches and settings.
+//!
+//! `owners.rs` and `groups.rs` sort the changes by component. What could not be compared is listed.
 
 mod binaries;
 mod change;
@@ -16,7 +27,7 @@ use std::path::Path;
 
 use crate::sys::Result;
 use crate::sys::paths::show;
-use change::Outcome;
+use change::Differences;
 pub use change::{Change, Impact, Kind};
 use files::Compared;
 pub use files::Status;
@@ -41,7 +52,8 @@ pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
     }
     let owners = Owners::new(sides, [&old, &new], &pairs);
     let policy = sides[1].manifest.as_ref().map(|own| own.policy.clone()).unwrap_or_default();
-    let Outcome { mut changes, mut not_checked } = binaries::compare(&old, &new, &pairs, &policy);
+    let Differences { mut changes, mut not_checked } =
+        binaries::compare(&old, &new, &pairs, &policy);
     let of_gpus = gpu::compare([old.tree, new.tree], &pairs, &changed);
     changes.extend(of_gpus.changes);
     not_checked.extend(of_gpus.not_checked);

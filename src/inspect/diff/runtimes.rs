@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use foldhash::HashMap;
-
 use super::change::{Change, Impact, Kind};
 use super::owners::{Owner, Owners};
 use super::side::Objects;
@@ -28,7 +26,7 @@ pub fn compare(objects: [&Objects<'_>; 2], owners: &Owners<'_>) -> Vec<Change> {
         }
         let [old, new] = [0, 1].map(|side| newest(objects[side], side, owners, release));
         let of_old_tree = old.values().map(|(version, _)| version).max();
-        for (owner, (version, path)) in BTreeMap::from_iter(&new) {
+        for (owner, (version, path)) in &new {
             let own = old.get(owner).map(|(version, _)| version);
             let (impact, before, subject) = match (of_old_tree, own) {
                 (Some(all), _) if version > all => (Impact::Risky, all, "the old tree"),
@@ -50,8 +48,8 @@ fn newest<'a, 'o>(
     side: usize,
     owners: &Owners<'o>,
     release: Release,
-) -> HashMap<Owner<'o>, (Version, &'a Path)> {
-    let mut newest: HashMap<Owner<'o>, (Version, &Path)> = HashMap::default();
+) -> BTreeMap<Owner<'o>, (Version, &'a Path)> {
+    let mut newest: BTreeMap<Owner<'o>, (Version, &Path)> = BTreeMap::new();
     for object in objects.tree.objects() {
         let needs = object.elf.version_needs.iter().filter(|need| !need.is_weak);
         let Some(version) = needs.filter_map(release).max() else { continue };

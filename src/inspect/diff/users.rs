@@ -10,13 +10,14 @@ use crate::model::elf::{Image, Import, Soname, VersionNeed};
 use crate::model::rocm;
 use crate::model::tree::Object;
 use crate::sys::grouped;
+use crate::sys::paths::show;
 
 /// Some linkers export these from every library.
 const FROM_THE_LINKER: [&[u8]; 5] = [b"_init", b"_fini", b"_edata", b"_end", b"__bss_start"];
 /// The bit of a symbol's version index that marks a version other than the default.
 const HIDDEN: u16 = 0x8000;
 /// Each symbol that is looked for in a caller of `dlsym` costs one pass over its constants.
-pub const LOOKUP_LIMIT: usize = 256;
+const LOOKUP_LIMIT: usize = 256;
 
 #[derive(Clone)]
 pub struct Export {
@@ -119,15 +120,25 @@ impl<'a> Users<'a> {
     }
 
     /// Who imports the symbols that a library has lost, or looks them up after `dlopen`.
-    /// Also returns whether every one of them was looked for.
-    pub fn of_symbols(&self, [old, new]: Pair<'a>, lost: &[Export]) -> (Vec<Use>, bool) {
-        let mut users = Vec::new();
+    pub fn of_symbols(
+        &self,
+        [old, new]: Pair<'a>,
+        lost: &[Export],
+        not_checked: &mut Vec<String>,
+    ) -> Vec<Use> {
+        let (mut users, library) = (Vec::new(), show(new.path));
+        let mut unread = |user: &Path, cause: &dyn std::fmt::Display| {
+            not_checked.push(format!("whether {} uses what {library} lost: {cause}", show(user)));
+        };
         for user in self.objects.tree.objects().filter(|user| user.path != new.path) {
             let loaded = self.objects.loaded_with(user);
             if loaded.iter().all(|library| library.path != new.path) {
                 continue;
             }
-            let Ok(symbols) = user.binary.symbols() else { continue };
+            let Ok(symbols) = user.binary.symbols().inspect_err(|cause| unread(user.path, cause))
+            else {
+                continue;
+            };
             for import in symbols.imports(user.elf) {
                 let is_asked_of_it = import.version.is_none_or(|need| need.library == new.name());
                 if is_asked_of_it && provides(&old, import) && !binds(&new, &loaded[1..], import) {
@@ -146,17 +157,25 @@ impl<'a> Users<'a> {
         let mut is_complete = true;
         for (opener, _) in self.openers().iter().filter(|(_, names)| names.iter().any(leads_to_it))
         {
-            let Ok(image) = Image::open(&self.objects.tree.disk(opener.path)) else { continue };
             is_complete = gone.len() <= LOOKUP_LIMIT;
-            for export in gone.iter().take(LOOKUP_LIMIT) {
-                let constants = image.constants_from(&export.name.to_string()).unwrap_or_default();
-                if constants.iter().any(|text| text == export.name.as_bytes()) {
-                    users.push((export.label(), opener.path));
+            let searched = Image::open(&self.objects.tree.disk(opener.path)).and_then(|image| {
+                for export in gone.iter().take(LOOKUP_LIMIT) {
+                    let constants = image.constants_from(&export.name.to_string())?;
+                    if constants.iter().any(|text| text == export.name.as_bytes()) {
+                        users.push((export.label(), opener.path));
+                    }
                 }
-            }
+                Ok(())
+            });
+            searched.unwrap_or_else(|cause| unread(opener.path, &cause));
+        }
+        if !is_complete {
+            not_checked.push(format!(
+                "who calls dlsym for the symbols that {library} lost, beyond the first {LOOKUP_LIMIT}"
+            ));
         }
         let by_symbol = grouped(users).into_iter();
-        (by_symbol.filter_map(|(name, by)| used_by(name, by)).collect(), is_complete)
+        by_symbol.filter_map(|(name, by)| used_by(name, by)).collect()
     }
 }
 

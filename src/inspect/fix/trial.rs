@@ -110,13 +110,13 @@ fn culprits<'p>(plan: &'p Plan<'_>, harms: Vec<Harm>) -> Vec<(&'p Change, String
 }
 
 /// A tree on a host, in which any entry can be started.
-struct Side<'a> {
+struct TreeOnHost<'a> {
     tree: &'a Tree,
     loader: Loader<'a>,
     opens: Opens,
 }
 
-impl<'a> Side<'a> {
+impl<'a> TreeOnHost<'a> {
     fn new(host: &'a Host, tree: &'a Tree, opens: Opens) -> Self {
         Self { tree, loader: Loader::new(View::new(host, Some(tree), Vec::new())), opens }
     }
@@ -166,13 +166,13 @@ fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
     if plan.changes.iter().all(|change| change.safety == Safety::Safe) {
         return Vec::new();
     }
-    let mut before = Side::new(host, tree, survey::opens(tree));
+    let mut before = TreeOnHost::new(host, tree, survey::opens(tree));
     let edited = plan.changes.iter().filter(|own| matches!(own.action, Action::SearchList { .. }));
     for change in edited.filter(|_| !plan.is_component()) {
         before.add_likely_opens(&plan.before_moves(&change.path));
     }
     let opens = before.opens.iter().map(|(path, own)| (plan.after_moves(path), own.clone()));
-    let after = Side::new(host, &plan.tree, opens.collect());
+    let after = TreeOnHost::new(host, &plan.tree, opens.collect());
     let mut harms = Vec::new();
     for (path, _) in
         tree.entries().filter(|(_, node)| matches!(node, Node::Binary(_) | Node::Link(_)))

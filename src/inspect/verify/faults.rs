@@ -51,6 +51,12 @@ pub enum End {
     },
 }
 
+/// What is wrong with the tree, and what to do about it.
+pub struct Diagnosis {
+    pub why: String,
+    pub help: String,
+}
+
 impl Fault {
     pub fn necessity(&self) -> Necessity {
         self.opened.as_ref().map_or(Necessity::Required, |open| open.necessity)
@@ -71,12 +77,11 @@ impl Fault {
 
     /// A finding that says who asks, and where the loader looks.
     pub fn finding(&self, rule: RuleId, severity: Severity, headline: String) -> Finding {
-        let user = show(&self.user);
-        let finding =
-            Finding::new(rule.name(), severity, &self.user, headline).detail(match self.opened {
-                Some(_) => format!("{user} opens it at run time, so ldd does not show it"),
-                None => format!("{user} needs it"),
-            });
+        let asks = match self.opened {
+            Some(_) => "opens it at run time, so ldd does not show it",
+            None => "needs it",
+        };
+        let finding = Finding::new(rule, severity, &self.user, headline).about(&self.user, asks);
         if self.searched.is_empty() {
             finding
         } else {
@@ -101,11 +106,10 @@ impl Fault {
         format!("{} {asks} {}, and {}", show(&self.user), self.name, self.outcome())
     }
 
-    /// What is wrong with the tree, and what to do about it.
-    pub fn diagnosis(&self) -> (String, String) {
+    pub fn diagnosis(&self) -> Diagnosis {
         let (name, fix) = (&self.name, self.advice.or_fix());
         let provider = self.provider.as_ref().map(show).unwrap_or_default();
-        match &self.cause {
+        let (why, help) = match &self.cause {
             _ if self.is_shadowed() => (
                 format!("the prefix has {provider}, but LD_LIBRARY_PATH is searched first"),
                 "take that folder off LD_LIBRARY_PATH, use `stage run`, or run `stage fix --rpath`"
@@ -150,11 +154,12 @@ impl Fault {
                     None => format!("add {name} to {}", self.advice.place()),
                 },
             ),
-        }
+        };
+        Diagnosis { why, help }
     }
 }
 
-pub struct Finder<'a> {
+pub struct FaultFinder<'a> {
     tree: &'a Tree,
     host: &'a Host,
     policy: &'a Policy,
@@ -166,7 +171,7 @@ pub struct Finder<'a> {
     seen: HashSet<(PathBuf, Soname, bool)>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> FaultFinder<'a> {
     pub fn new(
         tree: &'a Tree,
         host: &'a Host,

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::format::prose::some_of;
 use crate::model::elf::Soname;
 use crate::model::manifest::Exception;
-use crate::report::{Finding, RuleId, Severity, Topic};
+use crate::report::{Evidence, Finding, Severity, Topic, TopicId};
 use crate::sys::paths::show;
 
 pub const UNUSED_EXCEPTION: Topic = Topic {
-    name: "unused-exception",
+    id: TopicId::UnusedException,
     finds: "an exception that no longer matches any finding",
     why: "A forgotten exception would hide the next real fault at its path. It is reported \
           whenever its rule has run, and cannot be selected or ignored by itself.",
@@ -32,7 +31,7 @@ pub enum Cause {
     Absent(Soname),
     /// The host supplies this library.
     FromHost(Soname),
-    /// A cause that only one rule knows.
+    /// A key that only one rule knows. It is compared, and never shown.
     Own(String),
 }
 
@@ -44,16 +43,16 @@ pub struct Draft {
     /// Where another rule reports one of these, this draft is only a line in that finding.
     symptom_of: Vec<Cause>,
     effect: Option<String>,
-    /// Drafts of one cause stay apart if this differs: it stands for what their headlines claim.
-    variant: String,
+    /// Drafts of one cause stay apart if this differs: one headline would not be true of both.
+    claim: String,
     /// Nothing is known to fail because of it yet, so it is listed after what does.
     is_latent: bool,
 }
 
 impl From<Finding> for Draft {
     fn from(finding: Finding) -> Self {
-        let (symptom_of, variant) = Default::default();
-        Self { finding, cause: None, symptom_of, effect: None, variant, is_latent: false }
+        let (symptom_of, claim) = Default::default();
+        Self { finding, cause: None, symptom_of, effect: None, claim, is_latent: false }
     }
 }
 
@@ -74,8 +73,8 @@ impl Draft {
         Self { effect: Some(line), ..self }
     }
 
-    pub fn variant(self, variant: String) -> Self {
-        Self { variant, ..self }
+    pub fn claiming(self, claim: impl Into<String>) -> Self {
+        Self { claim: claim.into(), ..self }
     }
 
     pub fn latent(self) -> Self {
@@ -84,18 +83,19 @@ impl Draft {
 }
 
 /// The findings in order of harm. Among equals, the order of the rules puts causes first.
-pub fn merge(drafts: Vec<(RuleId, Draft)>, unused: &[Exception]) -> Vec<Finding> {
-    let mut reporters: HashMap<Cause, HashSet<RuleId>> = HashMap::default();
-    for (rule, draft) in &drafts {
+pub fn merge(drafts: Vec<Draft>, unused: &[Exception]) -> Vec<Finding> {
+    let mut reporters: HashMap<Cause, HashSet<TopicId>> = HashMap::default();
+    for draft in &drafts {
         if let Some(cause) = &draft.cause {
-            reporters.entry(cause.clone()).or_default().insert(*rule);
+            reporters.entry(cause.clone()).or_default().insert(draft.finding.rule);
         }
     }
 
     let mut groups: Vec<(Draft, Vec<Finding>)> = Vec::new();
     let mut positions: HashMap<_, usize> = HashMap::default();
     let mut effects: HashMap<Cause, Vec<Option<String>>> = HashMap::default();
-    for (rule, draft) in drafts {
+    for draft in drafts {
+        let rule = draft.finding.rule;
         let is_reported = |cause: &&Cause| {
             reporters.get(cause).is_some_and(|by| by.iter().any(|other| *other != rule))
         };
@@ -103,7 +103,7 @@ pub fn merge(drafts: Vec<(RuleId, Draft)>, unused: &[Exception]) -> Vec<Finding>
             effects.entry(root.clone()).or_default().push(draft.effect);
             continue;
         }
-        let key = |cause| (rule, draft.finding.severity, cause, draft.variant.clone());
+        let key = |cause| (rule, draft.finding.severity, cause, draft.claim.clone());
         match draft.cause.clone().map(|cause| positions.entry(key(cause))) {
             Some(Entry::Occupied(first)) => groups[*first.get()].1.push(draft.finding),
             first => {
@@ -132,24 +132,24 @@ fn join(mut first: Finding, mut others: Vec<Finding>) -> Finding {
     if others.is_empty() {
         return first;
     }
-    let path = show(&first.path);
-    let mark = |line: &str| {
-        let is_shared = others.iter().all(|other| other.message.lines().any(|own| own == line));
-        if is_shared || line.contains(&path) { line.into() } else { format!("for {path}, {line}") }
+    let mark = |evidence: Evidence| {
+        let names_first = matches!(&evidence, Evidence::About { file, .. } if *file == first.path);
+        match names_first || others.iter().all(|other| other.evidence.contains(&evidence)) {
+            true => evidence,
+            false => Evidence::OnlyFor { file: first.path.clone(), evidence: Box::new(evidence) },
+        }
     };
-    let evidence = first.message.lines().skip(1).map(mark);
-    first.message =
-        [first.headline().into()].into_iter().chain(evidence).collect::<Vec<_>>().join("\n");
+    first.evidence = first.evidence.into_iter().map(mark).collect();
     first.also = others.into_iter().map(|other| other.path).collect();
     first.also.sort();
     first.also.dedup();
-    let names = some_of(first.also.iter().map(show), 5);
-    first.detail(format!("the same goes for {names}"))
+    first.evidence.push(Evidence::SameFor(first.also.clone()));
+    first
 }
 
 fn unused_exception(Exception { rule, path, reason }: &Exception) -> Finding {
     let headline = format!("the exception for {rule} at {path} matches nothing");
-    Finding::new(UNUSED_EXCEPTION.name, Severity::Warning, path.to_string(), headline)
+    Finding::new(UNUSED_EXCEPTION.id, Severity::Warning, path.to_string(), headline)
         .detail(format!("its reason was: {}", show(reason)))
         .help("remove the exception")
 }
@@ -157,18 +157,38 @@ fn unused_exception(Exception { rule, path, reason }: &Exception) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::RuleId;
 
-    fn draft(rule: RuleId, path: &str, evidence: &str, cause: &str) -> (RuleId, Draft) {
-        let finding = Finding::new(rule.name(), Severity::Error, path, "wrong").detail(evidence);
-        (rule, finding.caused_by(Cause::Own(cause.into())))
+    fn draft(rule: RuleId, path: &str, evidence: &str, cause: &str) -> Draft {
+        let finding = Finding::new(rule, Severity::Error, path, "wrong").detail(evidence);
+        finding.caused_by(Cause::Own(cause.into()))
+    }
+
+    fn message(drafts: [Draft; 2]) -> serde_json::Value {
+        serde_json::json!(merge(drafts.into(), &[]))[0]["message"].take()
     }
 
     #[test]
     fn evidence_that_is_not_shared_names_its_file() {
         let drafts = [("bin/p", "shared\nin lib"), ("bin/q", "shared\nin lib64")];
         let drafts = drafts.map(|(path, evidence)| draft(RuleId::Unresolved, path, evidence, ""));
-        let merged = merge(drafts.into(), &[]);
-        assert_eq!(merged[0].message, "wrong\nshared\nfor bin/p, in lib\nthe same goes for bin/q");
+        assert_eq!(message(drafts), "wrong\nshared\nfor bin/p, in lib\nthe same goes for bin/q");
+    }
+
+    #[test]
+    fn evidence_names_a_file_only_by_being_about_it() {
+        let drafts =
+            [("bin/p", "loaded with bin/plugin"), ("bin/q", "alone")].map(|(path, line)| {
+                let finding = Finding::new(RuleId::Symbol, Severity::Error, path, "wrong");
+                finding
+                    .about(path.as_ref(), "needs it")
+                    .detail(line)
+                    .caused_by(Cause::Own("".into()))
+            });
+        assert_eq!(
+            message(drafts),
+            "wrong\nbin/p needs it\nfor bin/p, loaded with bin/plugin\nthe same goes for bin/q"
+        );
     }
 
     #[test]
@@ -178,12 +198,12 @@ mod tests {
             let count = random.usize(..30);
             let drafts = (0..count).map(|index| {
                 let rule = [RuleId::Symlink, RuleId::Symbol][random.usize(..2)];
-                let (_, draft) = draft(rule, &index.to_string(), "", &random.u8(..4).to_string());
-                (rule, if rule == RuleId::Symlink { draft.latent() } else { draft })
+                let draft = draft(rule, &index.to_string(), "", &random.u8(..4).to_string());
+                if rule == RuleId::Symlink { draft.latent() } else { draft }
             });
             let merged = merge(drafts.collect(), &[]);
             assert_eq!(merged.iter().map(|finding| 1 + finding.also.len()).sum::<usize>(), count);
-            assert!(merged.is_sorted_by_key(|finding| finding.rule == RuleId::Symlink.name()));
+            assert!(merged.is_sorted_by_key(|finding| finding.rule == RuleId::Symlink.into()));
         }
     }
 }

@@ -1,4 +1,16 @@
-//! The inspector: scan once, resolve once, then let each rule read the result.
+//! `stage verify`: scan once, resolve once, then let each rule read the result. It runs nothing.
+//!
+//! 1. `subject.rs` unpacks an archive or a wheel, and the folder is scanned into a `Tree`.
+//! 2. `model.rs` holds what the rules read, each part worked out on first use. The chief parts are
+//!    every way in which the tree's files get loaded (`survey.rs`), and the loads that go wrong,
+//!    each traced to its cause (`faults.rs`).
+//! 3. Each file of `rules/` returns drafts: findings about one file each, with their causes.
+//! 4. `verdict.rs` drops the drafts that an exception covers.
+//! 5. `merge.rs` makes one finding of each cause. Drafts of one rule with the same cause are joined,
+//!    and one that is only a symptom of what another rule reports is folded into that finding.
+//!
+//! A rule's repair stands beside its check and works on a plan in memory (`repair.rs`), which
+//! `fix` carries out.
 
 mod faults;
 mod manylinux;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::faults::{Fault, Finder};
+use super::faults::{Fault, FaultFinder};
 use super::options::{Advice, Options, Profile};
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
@@ -77,7 +77,7 @@ impl<'a> Model<'a> {
     pub fn faults(&self) -> &[Fault] {
         self.faults.get_or_init(|| {
             let Self { tree, host, policy, advice, .. } = *self;
-            Finder::new(tree, host, policy, advice, self.providers())
+            FaultFinder::new(tree, host, policy, advice, self.providers())
                 .find(self.runs(), self.opens())
         })
     }

@@ -83,11 +83,12 @@ pub fn read_all(tree: &Tree) -> Vec<PackageFile> {
         _ => None,
     };
     let read = |&(path, kind): &(&Path, Kind)| {
+        // The scan has read its start, so this fails only for a file above the limit.
         let bytes = files::read(&tree.disk(path), SIZE_LIMIT).ok()?;
         Some(PackageFile::new(path.into(), kind, bytes))
     };
     let wanted: Vec<_> = tree.entries().filter_map(kind_of).collect();
-    wanted.par_iter().map(read).collect::<Vec<_>>().into_iter().flatten().collect()
+    wanted.par_iter().filter_map(read).collect()
 }
 
 /// Folders that every machine has, so naming them ties a tree to nothing.

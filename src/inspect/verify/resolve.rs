@@ -69,10 +69,7 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
         }
         share
     });
-    BTreeMap::from_iter(shares.into_iter().flatten())
-        .into_iter()
-        .map(|(_, result)| result)
-        .collect()
+    BTreeMap::from_iter(shares.into_iter().flatten()).into_values().collect()
 }
 
 fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resolution> {

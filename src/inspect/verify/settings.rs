@@ -15,14 +15,10 @@ use crate::sys::Result;
 const STACK_FILE: &str = "stack.toml";
 const KEYS: [&str; 4] = ["allow-host", "glibc", "gpu", "exceptions"];
 
-/// Reads `--config FILE`: a stack's `[verify]` table, with or without that heading.
-pub fn read(path: &Path) -> Result<Policy> {
-    parse(TomlFile::read(path)?, path.ends_with(STACK_FILE))
-}
-
-/// The settings of `--config`, if it is given.
+/// Reads `--config FILE`, if it is given: a stack's `[verify]` table, with or without that heading.
 pub fn read_optional(path: Option<&Path>) -> Result<Policy> {
-    Ok(path.map(read).transpose()?.unwrap_or_default())
+    let Some(path) = path else { return Ok(Policy::default()) };
+    parse(TomlFile::read(path)?, path.ends_with(STACK_FILE))
 }
 
 /// Flags win over the GPUs of a saved runner, and those over the settings file.

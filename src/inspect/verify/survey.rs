@@ -25,12 +25,7 @@ pub struct Run {
 
 pub fn opens(tree: &Tree) -> Opens {
     let objects: Vec<_> = tree.objects().collect();
-    let all = objects
-        .par_iter()
-        .with_max_len(1)
-        .map(|object| (object.path, rocm::opens(*object)))
-        .collect::<Vec<_>>()
-        .into_iter();
+    let all = objects.par_iter().with_max_len(1).map(|object| (object.path, rocm::opens(*object)));
     all.filter(|(_, opens)| !opens.is_empty()).map(|(path, opens)| (path.into(), opens)).collect()
 }
 

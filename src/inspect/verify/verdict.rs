@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::merge::{Draft, merge};
 use super::model::Model;
 use super::options::Options;
-use super::{merge, rules};
+use super::rules;
 use crate::model::host::Host;
 use crate::model::manifest::{Exception, Manifest, Policy};
 use crate::model::tree::Tree;
@@ -34,31 +35,25 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
         _ => Policy::default(),
     });
     let model = Model::new(tree, host, &policy, options, manifest);
-    let mut drafts = Vec::new();
-    for rule in rules::chosen(options) {
-        drafts.extend((rule.check)(&model).into_iter().map(|draft| (rule.id, draft)));
-    }
-    let is_used = |exception: &Exception| {
-        drafts.iter().any(|(rule, draft)| exception.covers(*rule, &draft.finding.path))
-    };
+    let mut drafts: Vec<_> = rules::chosen(options).flat_map(|rule| (rule.check)(&model)).collect();
     let mut unused = policy.exceptions.clone();
-    unused.retain(|exception| options.runs(exception.rule) && !is_used(exception));
-    drafts.retain(|(rule, draft)| {
-        let is_excepted = policy.has_exception(*rule, &draft.finding.path);
+    unused.retain(|exception| {
+        options.runs(exception.rule)
+            && !drafts.iter().any(|draft| exception.excuses(&draft.finding))
+    });
+    drafts.retain(|Draft { finding, .. }| {
+        let is_excepted = policy.exceptions.iter().any(|exception| exception.excuses(finding));
         if is_excepted {
-            tracing::debug!("an exception covers {rule}: {}", draft.finding.headline());
+            tracing::debug!("an exception covers {}: {}", finding.rule, finding.headline());
         }
         !is_excepted
     });
 
-    let mut verdict = Verdict { findings: Vec::new(), unused };
-    for mut finding in merge::merge(drafts, &verdict.unused) {
-        if let Ok(Some(manifest)) = &model.manifest {
-            finding.component = component(manifest, &finding);
-        }
-        verdict.findings.push(finding);
+    let mut findings = merge(drafts, &unused);
+    if let Ok(Some(manifest)) = &model.manifest {
+        findings.iter_mut().for_each(|finding| finding.component = component(manifest, finding));
     }
-    verdict
+    Verdict { findings, unused }
 }
 
 /// The component that installed every file of a finding.

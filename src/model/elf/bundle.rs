@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use goblin::elf::section_header::SHT_NOBITS;
 
+use super::error::Result;
+use super::image::Image;
 pub use super::image::number;
-use super::{Image, Result};
 
 /// Offload bundles, which HIP registers when the file is loaded.
 pub const SECTION: &str = ".hip_fatbin";

@@ -10,10 +10,10 @@ use goblin::elf::dynamic::*;
 use goblin::elf::header::{EI_OSABI, ELFOSABI_GNU, ELFOSABI_NONE, ET_EXEC};
 use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP};
 
-use super::image::{number, until_nul};
-use super::{
-    Detail, Elf, Image, Kind, Need, Result, SearchList, Soname, Stack, VersionNeed, corrupt,
-};
+use super::error::{Result, corrupt};
+use super::image::{Image, number, until_nul};
+use super::names::{SearchList, Soname};
+use super::summary::{Detail, Elf, Kind, Need, Stack, VersionNeed};
 use crate::sys::paths;
 
 pub(super) const DT_AUXILIARY: u64 = 0x7fff_fffd;
@@ -27,7 +27,7 @@ const TEXT_LIMIT: usize = 1 << 20;
 const BLOCK_SIZE: u64 = 1000;
 const BLOCKS_KEPT: usize = 4;
 
-pub(super) struct Table<'a> {
+pub(super) struct DynamicTable<'a> {
     pub image: &'a Image,
     /// Where the entries start in the file.
     pub offset: u64,
@@ -45,7 +45,7 @@ pub(super) struct RawVersion {
     index: u16,
 }
 
-impl<'a> Table<'a> {
+impl<'a> DynamicTable<'a> {
     pub fn read(image: &'a Image) -> Result<Option<Self>> {
         let Some(segment) = image.segments_of(PT_DYNAMIC).last() else { return Ok(None) };
         let offset = image.offset_of("PT_DYNAMIC", segment.p_vaddr)?;
@@ -228,7 +228,7 @@ impl Image {
         }
         self.check_loadable()?;
         let mut flags = 0;
-        match Table::read(self)? {
+        match DynamicTable::read(self)? {
             Some(table) => {
                 table.describe(&mut elf, detail)?;
                 flags = table.value(DT_FLAGS_1).unwrap_or(0);

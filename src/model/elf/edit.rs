@@ -8,9 +8,12 @@ use std::path::Path;
 use goblin::elf::dynamic::*;
 use goblin::elf::program_header::{PF_R, PF_W, PT_GNU_STACK, PT_LOAD, PT_NOTE, PT_NULL, PT_PHDR};
 
-use super::dynamic::{DT_AUXILIARY, DT_FILTER, Table};
-use super::image::{number, until_nul};
-use super::{Elf, Image, Kind, Result, SearchList, corrupt};
+use super::dynamic::{DT_AUXILIARY, DT_FILTER, DynamicTable};
+use super::error::{Result, corrupt};
+use super::image::{Image, number, until_nul};
+use super::names::SearchList;
+use super::summary::{Elf, Kind};
+use super::symbols::Import;
 
 const PROGRAM_HEADER_SIZE: u64 = 56;
 const STRING_TAGS: [u64; 7] =
@@ -37,7 +40,9 @@ fn is_search_tag(entry: &Dyn) -> bool {
 /// one, which is safe only now: patchelf overwrites an old list even if a symbol shares its tail.
 pub fn set_search_list(path: &Path, list: &SearchList, as_rpath: bool) -> Result<bool> {
     let image = open(path)?;
-    let Some(table) = Table::read(&image)? else { return corrupt("it has no dynamic section") };
+    let Some(table) = DynamicTable::read(&image)? else {
+        return corrupt("it has no dynamic section");
+    };
     let (strings_at, size) = table.strings()?;
     let strings = image.read("the string table", strings_at, size)?;
     let others = other_references(&table)?;
@@ -67,7 +72,7 @@ pub fn set_search_list(path: &Path, list: &SearchList, as_rpath: bool) -> Result
 }
 
 /// Every offset into the string table that something other than a search list holds.
-fn other_references(table: &Table<'_>) -> Result<Vec<u64>> {
+fn other_references(table: &DynamicTable<'_>) -> Result<Vec<u64>> {
     let tags = table.entries.iter().filter(|entry| STRING_TAGS.contains(&entry.d_tag));
     let mut offsets: Vec<u64> = tags.map(|entry| entry.d_val).collect();
     offsets.extend(table.raw_symbols()?.chunks(24).map(|symbol| number(symbol, 0, 4)));
@@ -130,7 +135,7 @@ pub fn compare(original: &Path, edited: &Path) -> Result<Elf> {
         load.p_align < 2 || load.p_vaddr % load.p_align == load.p_offset % load.p_align
     });
     let (old_symbols, new_symbols) = (old.symbols()?, new.symbols()?);
-    let names = |import: super::Import<'_>| import.name.to_vec();
+    let names = |import: Import<'_>| import.name.to_vec();
     let same_symbols = old_symbols.imports(&was).map(names).eq(new_symbols.imports(&is).map(names))
         && Vec::from(old_symbols) == Vec::from(new_symbols);
     let differences = [

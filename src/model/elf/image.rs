@@ -11,7 +11,7 @@ use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::{SHF_EXECINSTR, SHT_DYNAMIC, SHT_NOBITS};
 use goblin::elf::{Header, ProgramHeader, SectionHeader};
 
-use super::{Result, corrupt};
+use super::error::{Result, corrupt};
 use crate::sys::files::{self, MEGABYTE};
 
 pub const MAGIC: &[u8] = b"\x7fELF";

@@ -5,8 +5,8 @@ use goblin::elf::program_header::PT_NOTE;
 use goblin::elf::section_header::SHT_NOTE;
 use serde::Deserialize;
 
-use super::image::{number, until_nul};
-use super::{Image, Soname};
+use super::image::{Image, number, until_nul};
+use super::names::Soname;
 
 const NT_FDO_DLOPEN_METADATA: u32 = 0x407c_0c0a;
 /// The most notes' tables read from one file, and the most bytes read from each.
@@ -35,6 +35,7 @@ impl Image {
     pub(super) fn dlopen_notes(&self) -> Vec<DlopenNote> {
         let notes = self.notes(b"FDO", NT_FDO_DLOPEN_METADATA);
         let lists = notes.iter().map(|json| serde_json::from_slice::<Vec<_>>(until_nul(json)));
+        // ld.so ignores these notes, so one that is not valid breaks no load.
         lists.flatten().flatten().collect()
     }
 

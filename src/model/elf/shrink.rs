@@ -13,9 +13,10 @@ use goblin::elf::section_header::{SHT_DYNSYM, SHT_NOBITS, SHT_RELA};
 use goblin::elf::{ProgramHeader, SectionHeader};
 
 use super::bundle::SECTION;
-use super::image::number;
+use super::error::{Result, corrupt};
+use super::image::{Image, number};
 use super::strip::{encode_section, encode_segment, extent, is_loaded};
-use super::{Image, Kind, Result, corrupt};
+use super::summary::Kind;
 
 /// Has one wrapper for each translation unit: a magic number, a version and its bundle's address.
 const WRAPPERS: &str = ".hipFatBinSegment";

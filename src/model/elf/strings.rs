@@ -4,9 +4,10 @@ use goblin::elf::program_header::{PF_X, PT_LOAD};
 use goblin::elf::section_header::SHT_PROGBITS;
 use memchr::memmem::{self, Finder};
 
-use super::dynamic::Table;
-use super::image::until_nul;
-use super::{Image, Result, Soname};
+use super::dynamic::DynamicTable;
+use super::error::Result;
+use super::image::{Image, until_nul};
+use super::names::Soname;
 
 const CHUNK: u64 = 128 << 10;
 /// The longest string that is returned, and so the overlap between chunks.
@@ -55,7 +56,7 @@ impl Image {
 
     /// Whether its dynamic string table names `dlopen`.
     pub fn may_call_dlopen(&self) -> Result<bool> {
-        let Some(table) = Table::read(self)? else { return Ok(false) };
+        let Some(table) = DynamicTable::read(self)? else { return Ok(false) };
         self.holds(vec![table.strings()?], b"dlopen\0")
     }
 

@@ -10,7 +10,8 @@ use goblin::elf::program_header::PT_NOTE;
 use goblin::elf::section_header::*;
 use goblin::elf::{ProgramHeader, SectionHeader};
 
-use super::{Image, Result, corrupt};
+use super::error::{Result, corrupt};
+use super::image::Image;
 
 const HEADER_SIZE: u64 = 64;
 const DEBUG_PREFIXES: [&str; 5] = [".debug_", ".zdebug_", ".gnu.debuglto_", ".gdb_index", ".stab"];

@@ -10,9 +10,11 @@ use goblin::elf::section_header::SHT_DYNSYM;
 use goblin::elf::sym::{STB_LOCAL, STB_WEAK};
 use serde::{Deserialize, Serialize};
 
-use super::dynamic::Table;
-use super::image::{number, until_nul};
-use super::{Elf, Image, Result, Soname, VersionNeed, corrupt};
+use super::dynamic::DynamicTable;
+use super::error::{Result, corrupt};
+use super::image::{Image, number, until_nul};
+use super::names::Soname;
+use super::summary::{Elf, VersionNeed};
 
 const SYMBOL_SIZE: u64 = 24;
 const RELOCATION_SIZE: usize = 24;
@@ -28,7 +30,7 @@ pub struct Import<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Entry {
+struct SymbolEntry {
     name: u32,
     version: u16,
 }
@@ -37,18 +39,18 @@ struct Entry {
 #[serde(from = "Vec<(Soname, u16)>", into = "Vec<(Soname, u16)>")]
 pub struct Symbols {
     strings: Vec<u8>,
-    imports: Vec<Entry>,
+    imports: Vec<SymbolEntry>,
     /// Sorted by the hash of the name.
-    exports: Vec<(u32, Entry)>,
+    exports: Vec<(u32, SymbolEntry)>,
 }
 
 impl Symbols {
-    fn name(&self, entry: Entry) -> &[u8] {
+    fn name(&self, entry: SymbolEntry) -> &[u8] {
         let rest = self.strings.get(entry.name as usize..).unwrap_or_default();
         until_nul(&rest[..rest.len().min(NAME_LIMIT)])
     }
 
-    fn export(&mut self, entry: Entry) {
+    fn export(&mut self, entry: SymbolEntry) {
         self.exports.push((hash(self.name(entry)), entry));
     }
 
@@ -89,7 +91,7 @@ impl From<Vec<(Soname, u16)>> for Symbols {
     fn from(saved: Vec<(Soname, u16)>) -> Self {
         let mut symbols = Self::default();
         for (name, version) in saved {
-            let entry = Entry { name: symbols.strings.len() as u32, version };
+            let entry = SymbolEntry { name: symbols.strings.len() as u32, version };
             symbols.strings.extend(name.as_bytes().iter().chain(&[0]));
             symbols.export(entry);
         }
@@ -100,8 +102,9 @@ impl From<Vec<(Soname, u16)>> for Symbols {
 
 impl From<Symbols> for Vec<(Soname, u16)> {
     fn from(symbols: Symbols) -> Self {
-        let named =
-            |(_, entry): &(u32, Entry)| (Soname::from_bytes(symbols.name(*entry)), entry.version);
+        let named = |(_, entry): &(u32, SymbolEntry)| {
+            (Soname::from_bytes(symbols.name(*entry)), entry.version)
+        };
         let mut saved: Self = symbols.exports.iter().map(named).collect();
         saved.sort();
         saved
@@ -110,7 +113,7 @@ impl From<Symbols> for Vec<(Soname, u16)> {
 
 impl Image {
     pub fn symbols(&self) -> Result<Symbols> {
-        let Some(table) = Table::read(self)? else { return Ok(Symbols::default()) };
+        let Some(table) = DynamicTable::read(self)? else { return Ok(Symbols::default()) };
         let raw = table.raw_symbols()?;
         let count = raw.len() as u64 / SYMBOL_SIZE;
         let versions = match table.table(DT_VERSYM)? {
@@ -123,7 +126,7 @@ impl Image {
         let copied = table.copied_symbols()?;
         for (index, symbol) in raw.chunks_exact(SYMBOL_SIZE as usize).enumerate().skip(1) {
             let version = number(&versions, index * 2, 2) as u16;
-            let entry = Entry { name: number(symbol, 0, 4) as u32, version };
+            let entry = SymbolEntry { name: number(symbol, 0, 4) as u32, version };
             let (binding, is_defined) = (symbol[4] >> 4, number(symbol, 6, 2) != 0);
             if binding == STB_LOCAL {
                 continue;
@@ -140,7 +143,7 @@ impl Image {
     }
 }
 
-impl Table<'_> {
+impl DynamicTable<'_> {
     pub fn raw_symbols(&self) -> Result<Vec<u8>> {
         if !self.image.context.is_big() {
             return corrupt("the symbols of 32-bit files are not read");

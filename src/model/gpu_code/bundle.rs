@@ -112,9 +112,14 @@ pub(super) fn read_all(whole: Window<'_>, depth: Depth) -> Result<Vec<Bundle>> {
         let name = || format!("the offload bundle at byte {}", whole.size() - rest.size());
         let read = match *first == COMPRESSED[0] {
             true => compressed(rest, depth, &mut inflate_left),
-            false => table(&mut BufReader::new(rest)).map(|table| (None, table.members, table.end)),
+            false => table(&mut BufReader::new(rest)).map(|table| Contents {
+                compression: None,
+                members: table.members,
+                length: table.end,
+            }),
         };
-        let (compression, mut members, length) = read.map_err(|error| error.within(&name()))?;
+        let Contents { compression, mut members, length } =
+            read.map_err(|error| error.within(&name()))?;
         let Ok(own) = rest.part(0, length) else {
             let (name, left) = (name(), rest.size());
             return corrupt(format!(
@@ -144,14 +149,22 @@ fn version(mut code: impl Read) -> Result<Option<u8>> {
     Ok(Header::parse(&take(&mut code, code_object::HEADER_SIZE)?).map(|header| header.version))
 }
 
-struct Table {
+/// A bundle as it describes itself.
+struct Contents {
+    compression: Option<Compression>,
+    members: Vec<Member>,
+    /// On disk.
+    length: u64,
+}
+
+struct MemberTable {
     members: Vec<Member>,
     size: u64,
     /// A plain bundle states no size: it ends with its last member.
     end: u64,
 }
 
-fn table(input: &mut dyn Read) -> Result<Table> {
+fn table(input: &mut dyn Read) -> Result<MemberTable> {
     let head = take(input, PLAIN.len() as u64 + 8)?;
     let count = number(&head, PLAIN.len(), 8);
     if !head.starts_with(PLAIN) {
@@ -160,7 +173,7 @@ fn table(input: &mut dyn Read) -> Result<Table> {
     if count > ENTRY_LIMIT {
         return corrupt(format!("{count} entries exceed the limit of {ENTRY_LIMIT}"));
     }
-    let mut table = Table { members: Vec::new(), size: head.len() as u64, end: 0 };
+    let mut table = MemberTable { members: Vec::new(), size: head.len() as u64, end: 0 };
     for _ in 0..count {
         let fields = take(input, 24)?;
         let [offset, size, id_length] = [0, 8, 16].map(|at| number(&fields, at, 8));
@@ -171,14 +184,10 @@ fn table(input: &mut dyn Read) -> Result<Table> {
         table.size += 24 + id_length;
         table.end = table.end.max(offset.saturating_add(size));
     }
-    Ok(Table { end: table.end.max(table.size), ..table })
+    Ok(MemberTable { end: table.end.max(table.size), ..table })
 }
 
-fn compressed(
-    window: Window<'_>,
-    depth: Depth,
-    inflate_left: &mut u64,
-) -> Result<(Option<Compression>, Vec<Member>, u64)> {
+fn compressed(window: Window<'_>, depth: Depth, inflate_left: &mut u64) -> Result<Contents> {
     let mut input = BufReader::new(window).take(window.size());
     let head = take(&mut input, 8)?;
     if !head.starts_with(COMPRESSED) {
@@ -205,7 +214,7 @@ fn compressed(
     }
 
     let mut plain = compression.method.decoder(&mut input)?;
-    let Table { mut members, size, end } = table(&mut plain)?;
+    let MemberTable { mut members, size, end } = table(&mut plain)?;
     if end > inflated {
         return corrupt(format!("its entries need {end} bytes of {inflated}"));
     }
@@ -226,7 +235,8 @@ fn compressed(
         }
     }
     drop(plain);
-    Ok((Some(compression), members, total.unwrap_or(window.size() - input.limit())))
+    let length = total.unwrap_or(window.size() - input.limit());
+    Ok(Contents { compression: Some(compression), members, length })
 }
 
 /// `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-` gives `gfx90a:xnack-`; the host's entry gives none.

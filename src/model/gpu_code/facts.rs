@@ -14,7 +14,7 @@ use crate::sys::paths;
 #[serde(deny_unknown_fields)]
 pub struct Facts {
     pub folders: Vec<KnownFolder>,
-    pub runtime: Vec<Need>,
+    pub runtime: Vec<RuntimeNeed>,
     pub index: Index,
     pub processors: BTreeMap<String, u8>,
 }
@@ -29,7 +29,7 @@ pub struct KnownFolder {
     /// The CMake option that chooses the library's GPUs.
     pub option: Option<String>,
     /// A build that reads no such folder.
-    pub unless: Option<Build>,
+    pub unless: Option<BuildMarks>,
 }
 
 #[derive(Deserialize)]
@@ -41,15 +41,15 @@ pub struct Index {
 /// What one kind of code asks of one library of the runtime.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Need {
+pub struct RuntimeNeed {
     pub code: CodeKind,
     pub library: String,
     #[serde(default)]
-    pub build: Build,
+    pub build: BuildMarks,
     #[serde(default)]
     pub least_version: Vec<u32>,
     /// A build that fails, whatever `build` and `least_version` say.
-    pub refusing: Option<Build>,
+    pub refusing: Option<BuildMarks>,
     /// Follows the library's path in a sentence.
     pub fault: String,
     pub help: String,
@@ -85,13 +85,13 @@ impl CodeKind {
 /// A build of a library, recognised by its string constants and the version in its file's name.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Build {
+pub struct BuildMarks {
     contains: Vec<String>,
     lacks: Vec<String>,
     since: Vec<u32>,
 }
 
-impl Build {
+impl BuildMarks {
     /// `None` if the file cannot be read. `gpu` takes the place of `{gpu}` in the constants.
     pub fn matches(&self, library: &Path, gpu: &str) -> Option<bool> {
         if compare_version(library, &self.since).is_none_or(Ordering::is_lt) {

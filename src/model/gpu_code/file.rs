@@ -6,11 +6,12 @@ use std::path::Path;
 
 use memchr::memmem;
 
+use super::bundle;
 use super::code::{Depth, Entry, Error, Form, Result, Unit, corrupt};
 use super::code_object::{self, Header};
 use super::kpack::{self, Reference};
+use super::offloading;
 use super::window::Window;
-use super::{bundle, offloading};
 use crate::model::elf::bundle::{KPACK_SECTION, OFFLOADING_SECTION, SECTION};
 use crate::model::elf::{self, Image};
 use crate::sys::files;

@@ -1,7 +1,20 @@
 //! GPU code, wherever it lives: in one file ([`read`]) or in a whole tree ([`Survey`]).
 //!
 //! Every container comes down to [`Unit`]s. The runtime loads each unit, and takes from it the
-//! one [`Entry`] that suits the GPU.
+//! one [`Entry`] that suits the GPU. `file.rs` tells the containers apart:
+//!
+//! | Container | Read by |
+//! |---|---|
+//! | a code object: an ELF file for one GPU | `code_object.rs` |
+//! | an offload bundle, plain or compressed, alone or in a fat binary | `bundle.rs` |
+//! | LLVM's offload binary | `offloading.rs` |
+//! | a kpack archive, to which a library's code has been moved | `kpack.rs` |
+//! | a math library's folder of kernels | `kernel_folder.rs` |
+//!
+//! The survey reads every file once and groups the units by [`Holder`]: the library, program or
+//! folder that fails on a GPU for which it has nothing. Files that it could not read are listed
+//! apart. [`Runtime`] says which entries the tree's own HIP would refuse, `table.rs` adds the survey
+//! up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
 
 pub mod bundle;
 mod code;

@@ -75,8 +75,14 @@ pub fn copy_range(file: &File, bytes: Range<u64>, mut output: &File, at: u64) ->
     copy(&mut Window::new(file, bytes), size, &mut output).map(|()| at + size)
 }
 
-/// The table of a plain bundle, each member's offset, and the bundle's size.
-fn layout(bundle: &Bundle, kept: &[&Member]) -> (Vec<u8>, Vec<u64>, u64) {
+struct PlainLayout {
+    table: Vec<u8>,
+    /// Of each member.
+    offsets: Vec<u64>,
+    size: u64,
+}
+
+fn layout(bundle: &Bundle, kept: &[&Member]) -> PlainLayout {
     // The runtime uses code objects where they lie, so they stay as aligned as they were.
     let offsets = bundle.members.iter().filter(|own| own.size > 0).map(|own| own.offset);
     let alignment = 1 << offsets.fold(PAGE, |bits, offset| bits | offset).trailing_zeros();
@@ -90,7 +96,7 @@ fn layout(bundle: &Bundle, kept: &[&Member]) -> (Vec<u8>, Vec<u64>, u64) {
         offsets.push(offset);
         end = offset + member.size;
     }
-    (table, offsets, end)
+    PlainLayout { table, offsets, size: end }
 }
 
 /// Writes `bundle` with only the members `kept` at the offset `at` of `output`, in its own format.
@@ -106,7 +112,7 @@ pub fn write(
     if kept.iter().any(|member| member.size > SIZE_LIMIT) {
         return corrupt("a bundle has an entry above 16 GiB");
     }
-    let (table, offsets, size) = layout(bundle, kept);
+    let PlainLayout { table, offsets, size } = layout(bundle, kept);
     let fill = |output: &mut dyn Write| -> Result<()> {
         let (mut members, mut written) = (Members::of(file, bundle)?, table.len() as u64);
         output.write_all(&table)?;

@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::HashMap;
 
 use super::code::Entry;
-use super::facts::{CodeKind, FACTS, Need, compare_version, processor};
+use super::facts::{CodeKind, FACTS, RuntimeNeed, compare_version, processor};
 use crate::model::rocm;
 use crate::model::tree::{Object, Tree};
 
@@ -49,7 +49,7 @@ impl<'a> Runtime<'a> {
 
     fn failed(&self, gpu: &str, applies: &dyn Fn(&CodeKind) -> bool) -> Vec<Refusal<'a>> {
         let needs = FACTS.runtime.iter().enumerate().filter(|(_, need)| applies(&need.code));
-        let refusal = |(index, need): (usize, &'static Need)| {
+        let refusal = |(index, need): (usize, &'static RuntimeNeed)| {
             let mut failing = self.failing.borrow_mut();
             let known = failing.entry((index, gpu.into()));
             let library = (*known.or_insert_with(|| self.failing_library(need, gpu)))?;
@@ -58,7 +58,7 @@ impl<'a> Runtime<'a> {
         needs.filter_map(refusal).collect()
     }
 
-    fn failing_library(&self, need: &Need, gpu: &str) -> Option<&'a Path> {
+    fn failing_library(&self, need: &RuntimeNeed, gpu: &str) -> Option<&'a Path> {
         let copies: Vec<Object<'a>> =
             self.tree.libraries().filter(|library| library.name().stem() == need.library).collect();
         let fails = |library: &Object<'_>| {

@@ -1,6 +1,6 @@
 //! All the GPU code of a tree, grouped by what must have code for a GPU.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -60,7 +60,7 @@ pub struct Archives {
     /// The paths by which it reaches those that exist.
     pub ways: Vec<PathBuf>,
     /// Each real file that a place matches, with what stands for the GPU in each way to it.
-    names: HashMap<PathBuf, Vec<Option<String>>>,
+    names: BTreeMap<PathBuf, Vec<Option<String>>>,
 }
 
 impl Archives {
@@ -110,21 +110,22 @@ impl Survey {
             .collect();
         let results: Vec<_> =
             files.par_iter().with_max_len(1).map(|path| read(&tree.disk(path), depth)).collect();
-        let (mut this, mut codes) = (Self::default(), HashMap::default());
+        // Kernel folders take out most files, so only the rest are sorted.
+        let (mut survey, mut codes) = (Self::default(), HashMap::default());
         for (path, result) in files.into_iter().zip(results) {
             match result {
                 Ok(code) if code.units.is_empty() && code.kpack.is_none() => {}
                 Ok(code) => _ = codes.insert(path.to_owned(), code),
-                Err(error) => this.unread.push((path.into(), error)),
+                Err(error) => survey.unread.push((path.into(), error)),
             }
         }
         if scope == Scope::Everything {
-            this.add_kernel_folders(tree, &mut codes);
+            survey.add_kernel_folders(tree, &mut codes);
         }
-        this.add_kpack_users(tree, &mut codes);
-        this.add_files(tree, codes);
-        this.holders.sort_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
-        this
+        survey.add_kpack_users(tree, &mut codes);
+        survey.add_files(tree, codes);
+        survey.holders.sort_by(|a, b| paths::bytes(&a.path).cmp(paths::bytes(&b.path)));
+        survey
     }
 
     /// Takes the files of each kernel folder out of `codes`.
@@ -183,8 +184,8 @@ impl Survey {
                     continue;
                 }
             };
-            let reals = BTreeSet::from_iter(archives.names.keys().cloned());
-            let mut by_key: HashMap<&String, Vec<Entry>> = HashMap::default();
+            let reals = Vec::from_iter(archives.names.keys().cloned());
+            let mut by_key: BTreeMap<&String, Vec<Entry>> = BTreeMap::new();
             for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
                 for unit in &code.units {
                     if let Form::Kpack(key) = &unit.form
@@ -197,7 +198,7 @@ impl Survey {
             }
             let unit =
                 |(key, entries): (&String, _)| Unit { form: Form::Kpack(key.clone()), entries };
-            let units = BTreeMap::from_iter(by_key).into_iter().map(unit).collect();
+            let units = by_key.into_iter().map(unit).collect();
             self.holders.push(Holder { path: path.clone(), kind: Kind::Kpack(archives), units });
             claimed.extend(reals);
         }
@@ -284,7 +285,7 @@ fn as_alternative(tree: &Tree, path: &Path, code: &Code) -> Option<(PathBuf, Str
 fn archives(tree: &Tree, user: &Path, reference: &Reference) -> Result<Archives, Error> {
     let folder = paths::parent(user);
     let (mut places, mut ways, mut unreachable) = (Vec::new(), Vec::new(), None);
-    let mut names: HashMap<PathBuf, Vec<Option<String>>> = HashMap::default();
+    let mut names: BTreeMap<PathBuf, Vec<Option<String>>> = BTreeMap::new();
     // HIP asks kpack for a GPU's own target and for its generic one, and never for SPIR-V.
     let is_asked_for =
         |name: &String| name != GpuTarget::SPIRV && name.parse::<GpuTarget>().is_ok();

@@ -12,7 +12,7 @@ use super::facts::{processor, sort_key};
 use super::survey::{Holder, Kind, Scope, Survey};
 use crate::model::elf::Arch;
 use crate::model::rocm::GpuTarget;
-use crate::model::tree::Tree;
+use crate::model::tree::{Node, Tree};
 use crate::report::lossy;
 use crate::sys::Result;
 
@@ -116,7 +116,11 @@ pub fn table(prefix: &Path, gpus: &[GpuTarget]) -> Result<Table> {
         reason: error.to_string(),
         is_corrupt: !matches!(error, Error::Unsupported(_)),
     });
-    Ok(Table { size, common, gpus, code, not_checked: not_checked.collect() })
+    let closed = tree.entries().filter_map(|(path, node)| {
+        let Node::Unreadable(cause) = node else { return None };
+        Some(Unread { path: path.into(), reason: cause.clone(), is_corrupt: false })
+    });
+    Ok(Table { size, common, gpus, code, not_checked: not_checked.chain(closed).collect() })
 }
 
 /// The device and inode of an entry, and its size.

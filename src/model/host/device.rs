@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid, getgroups};
 
-use super::Host;
+use super::machine::Host;
 
 #[derive(Clone, Debug)]
 pub struct User {

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Host;
 use crate::model::elf::{Arch, Soname, Version};
 
-const INTERPRETERS: [(Arch, &str); 2] =
+pub(super) const INTERPRETERS: [(Arch, &str); 2] =
     [(Arch::X86_64, "/lib64/ld-linux-x86-64.so.2"), (Arch::AARCH64, "/lib/ld-linux-aarch64.so.1")];
 
 const STEMS: &[&str] = &[
@@ -86,18 +85,19 @@ impl Glibc {
         }
     }
 
-    pub(super) fn of(host: &Host) -> Self {
-        let mut known = INTERPRETERS;
-        known.sort_by_key(|(arch, _)| *arch != Arch::NATIVE);
-        let found = known.iter().find_map(|(arch, path)| Some((*arch, host.read(path).ok()?)));
-        let (arch, loader) = found.unwrap_or((Arch::NATIVE, Vec::new()));
+    /// `loader` is ld.so's file. If it states no release, the libc of its default folders is asked.
+    pub(super) fn of(
+        arch: Arch,
+        loader: &[u8],
+        version_of_libc: impl FnOnce(&[PathBuf]) -> Option<Version>,
+    ) -> Self {
         let mut glibc = Self::absent(arch);
-        if let Some(folders) = compiled_in_folders(&loader) {
+        if let Some(folders) = compiled_in_folders(loader) {
             glibc.lib = folders[0].trim_start_matches("/usr").trim_matches('/').into();
             glibc.default_folders =
                 folders.iter().map(|f| f.trim_end_matches('/').into()).collect();
         }
-        glibc.version = stated_version(&loader).or_else(|| glibc.version_of_libc(host));
+        glibc.version = stated_version(loader).or_else(|| version_of_libc(&glibc.default_folders));
 
         let processor = if arch == Arch::NATIVE { processor() } else { Processor::default() };
         let is_from =
@@ -114,16 +114,6 @@ impl Glibc {
             glibc.legacy_names.extend(processor.capabilities);
         }
         glibc
-    }
-
-    /// Before 2.33 only libc states the release. Its newest symbol version can be older than that.
-    fn version_of_libc(&self, host: &Host) -> Option<Version> {
-        let libc =
-            self.default_folders.iter().find_map(|folder| host.real(folder.join("libc.so.6")))?;
-        stated_version(&host.read(&libc).ok()?).or_else(|| {
-            let node = host.node(&libc)?;
-            node.elf()?.versions.iter().filter_map(|(_, name)| release_of(name)).max()
-        })
     }
 
     /// The subfolders tried before each folder of a search list, in order.
@@ -162,7 +152,7 @@ fn compiled_in_folders(loader: &[u8]) -> Option<Vec<&str>> {
     })
 }
 
-fn stated_version(loader: &[u8]) -> Option<Version> {
+pub(super) fn stated_version(loader: &[u8]) -> Option<Version> {
     const LEAD: &[u8] = b"release version ";
     let rest = &loader[memchr::memmem::find(loader, LEAD)? + LEAD.len()..];
     let length = rest.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();

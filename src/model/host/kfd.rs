@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::Host;
+use super::machine::Host;
 use crate::sys::paths;
 
 const TOPOLOGIES: [&str; 2] =
@@ -69,7 +69,7 @@ pub struct KfdNode {
 /// The nodes in the driver's order, CPUs included. `None` if there is no topology.
 pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
     let folder = TOPOLOGIES.into_iter().find(|folder| host.real(folder).is_some())?;
-    let mut nodes: Vec<KfdNode> = (host.list(folder).iter())
+    let mut nodes: Vec<KfdNode> = (host.list_if_open(folder).iter())
         .filter_map(|node| {
             let read = host.read(node.join("properties"));
             let properties = read

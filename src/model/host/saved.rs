@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{Files, Glibc, Host, View};
+use super::glibc::Glibc;
+use super::machine::{Files, Host};
+use super::view::View;
 use crate::format::json::Format;
 use crate::model::elf::Soname;
 use crate::model::tree::Node;
 use crate::sys::paths::as_text;
+use crate::sys::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 pub struct Saved {
@@ -41,9 +45,14 @@ impl Saved {
         }
     }
 
-    pub fn into_host(self) -> Result<Host, base64::DecodeError> {
+    /// The GPUs as targets or as virtual GPUs. One that is neither is an error.
+    pub fn parse_gpus<T: FromStr<Err = String>>(&self) -> Result<Vec<T>> {
+        self.gpus.iter().map(|gpu| gpu.parse().map_err(Error::new)).collect()
+    }
+
+    pub fn into_host(self) -> Result<Host> {
         Ok(Host {
-            cache: BASE64_STANDARD.decode(self.cache)?,
+            cache: BASE64_STANDARD.decode(self.cache).map_err(Error::new)?,
             glibc: self.glibc,
             preloads: self.preloads,
             library_path: self.library_path,

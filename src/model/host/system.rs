@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Files, Host};
+use super::machine::{Files, Host};
 use crate::sys::environment::Variables;
 use crate::sys::{files, paths};
 

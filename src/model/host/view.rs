@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::{Host, node_on_disk};
+use super::machine::{Host, node_on_disk};
 use crate::model::tree::{Node, Tree};
 use crate::sys::follow::Dead;
 use crate::sys::paths;

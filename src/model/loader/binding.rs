@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Mapped, Process, Request};
+use super::load::{Mapped, Request};
+use super::process::Process;
 use crate::model::elf::{Soname, VersionNeed};
 
 impl Process {

@@ -7,59 +7,17 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::{Cache, Mapped, Outcome, Process, refusal, tokens};
-use crate::model::elf::Soname;
+use super::cache::Cache;
+use super::load::{Attempt, Folder, Mapped, Outcome, Step};
+use super::tokens;
+use crate::model::elf::{Kind, Soname};
 use crate::model::host::View;
-use crate::model::tree::Node;
+use crate::model::tree::{Node, Text};
 use crate::sys::follow::Dead;
 use crate::sys::paths;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// The name holds a slash.
-    Direct,
-    /// The DT_RPATH of this object of the process.
-    Rpath(usize),
-    Environment,
-    Runpath,
-    Cache,
-    Default,
-}
-
-/// A search-list entry, worked out once for all the names sought in it.
-#[derive(Debug)]
-pub(super) struct Folder {
-    /// As written, with its tokens.
-    entry: PathBuf,
-    /// How to name it: within the tree if it is there.
-    place: PathBuf,
-    /// Those of its hardware subfolders that exist, then itself.
-    existing: Vec<PathBuf>,
-    /// ld.so does not stat a relative entry, so an error other than ENOENT there ends the list.
-    ends_list: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Attempt {
-    pub step: Step,
-    folder: Option<Rc<Folder>>,
-}
-
-impl Attempt {
-    pub fn folder_name(&self) -> String {
-        self.folder.as_ref().map_or("/etc/ld.so.cache".into(), |folder| paths::show(&folder.place))
-    }
-
-    pub(super) fn entry_text(&self) -> String {
-        match &self.folder {
-            Some(folder) if !folder.entry.as_os_str().is_empty() => paths::show(&folder.entry),
-            _ => "\"\"".into(),
-        }
-    }
-}
-
 #[derive(PartialEq, Eq, Hash)]
-enum Place {
+enum SearchedPlace {
     /// Folders are never freed, so the pointer is a stable key.
     Folder(*const Folder),
     /// With whether the default folders are barred.
@@ -73,7 +31,7 @@ enum Candidate {
     EndsList,
 }
 
-type Found = Result<Option<Rc<Mapped>>, Outcome>;
+type SearchResult = Result<Option<Rc<Mapped>>, Outcome>;
 /// Answers that have been worked out, by a pair of names.
 type Memo<T> = RefCell<HashMap<OsString, Rc<T>>>;
 
@@ -85,7 +43,7 @@ pub struct Loader<'a> {
     subfolders: Vec<PathBuf>,
     folders: Memo<Folder>,
     mapped: Memo<Mapped>,
-    answers: RefCell<HashMap<Place, HashMap<Soname, Candidate>>>,
+    answers: RefCell<HashMap<SearchedPlace, HashMap<Soname, Candidate>>>,
 }
 
 fn pair(first: &Path, second: &Path) -> OsString {
@@ -146,23 +104,25 @@ impl<'a> Loader<'a> {
         ))
     }
 
+    /// `by` and `rpath_owners`, whose DT_RPATH serves it, are indices into `objects`.
     pub(super) fn search(
         &self,
-        process: &Process,
+        objects: &[Rc<Mapped>],
         by: usize,
+        rpath_owners: impl Iterator<Item = usize>,
         name: &Soname,
         attempts: &mut Vec<Attempt>,
-    ) -> Found {
-        let elf = process.objects[by].elf();
-        let origin = |object: usize| paths::parent(&process.objects[object].opened);
+    ) -> SearchResult {
+        let elf = objects[by].elf();
+        let origin = |object: usize| paths::parent(&objects[object].opened);
         if name.has_slash() {
             let folder = self.folder(paths::parent(name.as_path()), origin(by));
             attempts.push(Attempt { step: Step::Direct, folder: Some(folder) });
             return self.open_path(name.as_path());
         }
 
-        let own_list = |object: usize| self.own_list(&process.objects[object]);
-        for owner in process.rpath_owners(by).filter(|_| elf.runpath.is_none()) {
+        let own_list = |object: usize| self.own_list(&objects[object]);
+        for owner in rpath_owners.filter(|_| elf.runpath.is_none()) {
             if let Some(found) =
                 self.search_list(Step::Rpath(owner), own_list(owner), name, attempts)?
             {
@@ -189,7 +149,7 @@ impl<'a> Loader<'a> {
                 .map_or(Candidate::Skipped, Candidate::Library))
         };
         if let Candidate::Library(found) =
-            self.remembered(name, Place::Cache(elf.no_default_folders), in_cache)?
+            self.remembered(name, SearchedPlace::Cache(elf.no_default_folders), in_cache)?
         {
             return Ok(Some(found));
         }
@@ -213,10 +173,10 @@ impl<'a> Loader<'a> {
         list: &[Rc<Folder>],
         name: &Soname,
         attempts: &mut Vec<Attempt>,
-    ) -> Found {
+    ) -> SearchResult {
         for folder in list {
             attempts.push(Attempt { step, folder: Some(Rc::clone(folder)) });
-            match self.remembered(name, Place::Folder(Rc::as_ptr(folder)), || {
+            match self.remembered(name, SearchedPlace::Folder(Rc::as_ptr(folder)), || {
                 self.search_folder(folder, name)
             })? {
                 Candidate::Library(found) => return Ok(Some(found)),
@@ -243,7 +203,7 @@ impl<'a> Loader<'a> {
     fn remembered(
         &self,
         name: &Soname,
-        place: Place,
+        place: SearchedPlace,
         work_out: impl FnOnce() -> Result<Candidate, Outcome>,
     ) -> Result<Candidate, Outcome> {
         if let Some(known) = self.answers.borrow().get(&place).and_then(|names| names.get(name)) {
@@ -281,7 +241,7 @@ impl<'a> Loader<'a> {
         Rc::clone(self.folders.borrow_mut().entry(key).or_insert(Rc::new(folder)))
     }
 
-    fn open_path(&self, path: &Path) -> Found {
+    fn open_path(&self, path: &Path) -> SearchResult {
         let folder = self.folder(paths::parent(path), Path::new("/"));
         let (Some(folder), Some(name)) = (folder.existing.last(), path.file_name()) else {
             return Ok(None);
@@ -311,4 +271,23 @@ impl<'a> Loader<'a> {
         self.mapped.borrow_mut().insert(mapped.opened.clone().into(), Rc::clone(&mapped));
         Ok(Candidate::Library(mapped))
     }
+}
+
+/// Why ld.so gives up on meeting this entry, if it does.
+fn refusal(node: &Node) -> Option<String> {
+    Some(match node {
+        Node::Binary(binary) => match &binary.elf {
+            Ok(elf) if elf.kind == Kind::Library => return None,
+            Ok(elf) if elf.kind == Kind::Program => "it is a program, not a library".into(),
+            Ok(elf) if elf.is_for_other_system => "it is built for another operating system".into(),
+            Ok(_) => "it is an object or debug file, not a library".into(),
+            Err(cause) => cause.clone(),
+        },
+        Node::Plain(Text::LinkerScript) => "it is a linker script, which ld.so cannot load".into(),
+        Node::Plain(Text::Empty) => "it is empty".into(),
+        Node::Plain(_) => "it is not an ELF file".into(),
+        Node::Folder => "it is a folder".into(),
+        Node::Special => "it is not a regular file".into(),
+        Node::Link(_) | Node::Foreign | Node::Unreadable(_) => return None,
+    })
 }

@@ -9,7 +9,7 @@ use crate::format::toml_file::TomlFile;
 use crate::model::elf::{Soname, Version};
 use crate::model::host::glibc;
 use crate::model::rocm::{self, GpuTarget};
-use crate::report::RuleId;
+use crate::report::{Finding, RuleId};
 use crate::sys::Result;
 
 const ALLOWED_BY_DEFAULT: [&str; 2] = ["libstdc++", "libgcc_s"];
@@ -46,8 +46,12 @@ impl PartialEq for Exception {
 }
 
 impl Exception {
-    pub fn covers(&self, rule: RuleId, path: &Path) -> bool {
+    fn covers(&self, rule: RuleId, path: &Path) -> bool {
         self.rule == rule && self.path.matches(path)
+    }
+
+    pub fn excuses(&self, finding: &Finding) -> bool {
+        finding.rule.rule().is_some_and(|rule| self.covers(rule, &finding.path))
     }
 }
 
@@ -73,12 +77,6 @@ impl Policy {
 
     pub fn has_exception(&self, rule: RuleId, path: &Path) -> bool {
         self.exceptions.iter().any(|exception| exception.covers(rule, path))
-    }
-
-    /// For the findings of other commands, some of which share their name with a rule.
-    pub fn excepts(&self, name: &str, path: &Path) -> bool {
-        let mut named = self.exceptions.iter().filter(|exception| exception.rule.name() == name);
-        named.any(|exception| exception.path.matches(path))
     }
 
     /// Settings that `other` states replace ours; its exceptions are added.

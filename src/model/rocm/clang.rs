@@ -2,31 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
-use super::FACTS;
+use super::facts::FACTS;
 use crate::model::elf::{Image, Soname};
 use crate::model::tree::{Node, Tree};
 use crate::sys::paths;
 
 /// An optimiser compares a longer name in pieces of this size, so only its start is sure to be whole.
 const WHOLE_START: usize = 16;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Known {
-    driver_libraries: Vec<String>,
-    pub headers: Vec<String>,
-    pub helpers: Vec<Helper>,
-}
-
-/// A program that clang starts.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Helper {
-    pub names: Vec<String>,
-    pub since_llvm: Option<u32>,
-}
 
 pub struct Clang<'a> {
     tree: &'a Tree,

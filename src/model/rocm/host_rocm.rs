@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::facts::{FACTS, RELEASE_FILE, is_library};
+use super::runner::{self, Redirect};
 use crate::model::elf::Soname;
 use crate::model::host::Host;
-use crate::model::rocm::{self, FACTS, RELEASE_FILE, Redirect};
 use crate::sys::environment::Variables;
 use crate::sys::paths;
 
@@ -31,7 +32,7 @@ pub fn is_program(path: &Path) -> bool {
 
 /// Whether a path is ROCm's by its name, wherever it lies. Under `/usr`, only these count.
 pub fn is_own_file(path: &Path) -> bool {
-    let is_library_stem = |stem: &str| rocm::is_library(&Soname::new(format!("{stem}.so")));
+    let is_library_stem = |stem: &str| is_library(&Soname::new(format!("{stem}.so")));
     let is_ours = |name: &str, known: &[String]| {
         known.iter().any(|known| known == name) || is_library_stem(&format!("lib{name}"))
     };
@@ -48,9 +49,16 @@ pub fn is_own_file(path: &Path) -> bool {
     library.is_some_and(is_library_stem) || is_program(path) || path.ancestors().any(is_part)
 }
 
+/// The ROCm libraries directly in a folder of a host.
+pub fn libraries_in(host: &Host, folder: &Path) -> Vec<PathBuf> {
+    let mut entries = host.list_if_open(folder);
+    entries.retain(|path| is_library(&Soname::of_file(path)));
+    entries
+}
+
 /// Each `/opt/rocm*` of a host, and the folders that those are links to.
 pub fn installs(host: &Host) -> Vec<PathBuf> {
-    let mut roots = host.list("/opt");
+    let mut roots = host.list_if_open("/opt");
     roots.retain(|root| is_under_opt(root));
     roots.extend(roots.clone().iter().filter_map(|root| host.real(root)));
     // Some distributions link /opt/rocm to /usr.
@@ -92,11 +100,11 @@ impl<'a> HostRocm<'a> {
     pub fn new(host: &'a Host, variables: &Variables, own: Vec<PathBuf>) -> Self {
         let entries = |name: &str| {
             let value = variables.get(OsStr::new(name)).map(|value| &**value).unwrap_or_default();
-            let absolute = rocm::entries(name, value).filter(|entry| entry.is_absolute());
+            let absolute = runner::entries(name, value).filter(|entry| entry.is_absolute());
             absolute.filter_map(|entry| host.real(entry)).collect::<Vec<_>>()
         };
         let mut named = named_roots(host, variables);
-        named.retain(|root| !rocm::libraries_in(host, &root.join("lib")).is_empty());
+        named.retain(|root| !libraries_in(host, &root.join("lib")).is_empty());
         let above_path = entries("PATH").into_iter().map(|bin| paths::parent(&bin).to_owned());
         named.extend(above_path.filter(|root| host.real(root.join(RELEASE_FILE)).is_some()));
         named.retain(|root| !is_system_root(root));
@@ -108,7 +116,7 @@ impl<'a> HostRocm<'a> {
         runtimes.retain(|folder| {
             let is_shared = is_system_root(paths::parent(folder))
                 || host.glibc.default_folders.contains(folder);
-            !is_shared && rocm::libraries_in(host, folder).iter().any(is_runtime)
+            !is_shared && libraries_in(host, folder).iter().any(is_runtime)
         });
         Self { host, installs: installs(host), named, runtimes, own }
     }
@@ -137,7 +145,7 @@ impl<'a> HostRocm<'a> {
     /// The ROCm libraries directly in a folder that is not the user's.
     pub fn libraries_in(&self, folder: &Path) -> Vec<PathBuf> {
         let is_foreign = self.host.real(folder).is_some_and(|real| !self.is_own(&real));
-        if is_foreign { rocm::libraries_in(self.host, folder) } else { Vec::new() }
+        if is_foreign { libraries_in(self.host, folder) } else { Vec::new() }
     }
 }
 

@@ -1,28 +1,8 @@
 //! The libraries that a file opens at run time, which no `ldd` shows.
 
-use serde::Deserialize;
-
-use super::{FACTS, is_library};
+use super::facts::{FACTS, KnownOpen, Necessity, is_library};
 use crate::model::elf::{Image, Priority, Soname};
 use crate::model::tree::{Object, is_named_like_a_library};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Necessity {
-    Required,
-    /// The caller runs without it, and loses a feature.
-    Expected,
-    Optional,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Known {
-    callers: Vec<String>,
-    library: String,
-    need: Necessity,
-    component: String,
-}
 
 #[derive(Clone, Debug)]
 pub struct Open {
@@ -45,7 +25,7 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
         .collect();
 
     let own = object.name();
-    let known: Vec<&Known> = FACTS
+    let known: Vec<&KnownOpen> = FACTS
         .opens
         .iter()
         .filter(|known| known.callers.iter().any(|name| name == own.stem()))

@@ -40,7 +40,7 @@ pub struct Places {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Watch {
+pub struct KnownWatch {
     pub one_per_process: Vec<String>,
     pub drivers: Vec<DriverLibrary>,
 }
@@ -55,7 +55,7 @@ pub struct DriverLibrary {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Smoke {
-    pub default_gpu: super::GpuTarget,
+    pub default_gpu: String,
     pub reload_limit: String,
     pub shared_llvm: String,
     pub compilers: Vec<RuntimeCompiler>,

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 
+use super::facts::{FACTS, Stepping};
 use super::gpus::{Gpu, Support};
-use super::target::Stepping;
 use crate::model::host::kfd::target_name;
 use crate::sys::environment::Variables;
 
@@ -15,6 +15,11 @@ pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 pub fn is_selecting(name: &OsStr) -> bool {
     name.to_str()
         .is_some_and(|name| name.ends_with("_VISIBLE_DEVICES") || name.starts_with(OVERRIDE))
+}
+
+/// Whether a variable chooses GPUs or changes what runs on them.
+pub fn steers_gpus(name: &str) -> bool {
+    is_selecting(name.as_ref()) || FACTS.variables.effects.contains_key(name)
 }
 
 /// A variable that is set. Here an empty value is not the same as none.

@@ -5,29 +5,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::FACTS;
+use super::facts::{FACTS, Stepping};
 
 /// A processor with optional features, such as `gfx90a:sramecc+:xnack-`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct GpuTarget(String);
-
-/// A revision of a processor that has a target of its own, while a variable has a value.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Stepping {
-    pub processor: String,
-    pub revision: u64,
-    pub variable: String,
-    pub value: String,
-}
-
-impl Stepping {
-    /// Those of a processor, each with its target.
-    pub fn all_of(processor: &str) -> impl Iterator<Item = (&'static String, &'static Self)> {
-        FACTS.steppings.iter().filter(move |(_, stepping)| stepping.processor == processor)
-    }
-}
 
 impl GpuTarget {
     /// Code that the runtime compiles for whichever GPU it meets.
@@ -36,6 +19,11 @@ impl GpuTarget {
     /// The target that some code names. It may be newer than those that a user can name.
     pub fn of_code(name: &str) -> Self {
         Self(name.into())
+    }
+
+    /// What is compiled for when nothing names a GPU.
+    pub fn fallback() -> Self {
+        Self::of_code(&FACTS.smoke.default_gpu)
     }
 
     pub fn stepping(&self) -> Option<&'static Stepping> {
@@ -93,7 +81,6 @@ impl FromStr for GpuTarget {
         let mut parts = target.split(':');
         let is_number =
             |digits: &str| digits.len() >= 3 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-        // The facts come last: reading them parses a plain target.
         let is_processor = |name: &str| {
             name == Self::SPIRV
                 || name.strip_prefix("gfx").is_some_and(is_number)

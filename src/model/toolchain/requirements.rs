@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::{Tool, Toolchain};
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
+use crate::model::version::Version;
 use crate::sys::paths::{quote_all, show};
 use crate::sys::process::Invocation;
 use crate::sys::{Result, parallel};
@@ -29,39 +30,6 @@ pub struct Requirement {
     pub apt: Option<Word>,
     pub dnf: Option<Word>,
     pub pip: Option<Word>,
-}
-
-/// Numbers with dots between them.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Version(Vec<u64>);
-
-impl TryFrom<String> for Version {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let numbers: Result<_, _> = text.trim().split('.').map(str::parse).collect();
-        numbers.map(Self).map_err(|_| format!("`{text}` is not a version such as \"3.31\""))
-    }
-}
-
-impl Version {
-    /// The first version in what a program prints, such as "g++-12 (Debian 12.2.0-14) 12.2.0".
-    fn find_in(text: &str) -> Option<Self> {
-        let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-        let all = words.filter_map(|word| Self::try_from(word.trim_matches('.').to_owned()).ok());
-        all.min_by_key(|version| version.0.len() == 1)
-    }
-
-    fn is_at_least(&self, least: &Self) -> bool {
-        self.0.iter().chain(std::iter::repeat(&0)).take(least.0.len()).ge(&least.0)
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(u64::to_string).collect::<Vec<_>>().join("."))
-    }
 }
 
 impl Requirement {
@@ -192,30 +160,5 @@ impl fmt::Display for Missing {
         line("Debian, Ubuntu: sudo apt-get install", |one| one.apt.as_ref())?;
         line("Fedora, RHEL:   sudo dnf install", |one| one.dnf.as_ref())?;
         line("Python:         python3 -m pip install", |one| one.pip.as_ref())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_are_found_in_real_output_and_compared_as_numbers() {
-        for (output, least, is_enough) in [
-            ("cmake version 3.31.0-rc1", "3.31", true),
-            ("cmake version 3.9.6", "3.31", false),
-            ("cmake version 4.0", "3.31.2", true),
-            ("x86_64-linux-gnu-g++-12 (Debian 12.2.0-14) 12.2.0", "12.3", false),
-            ("This is perl 5, version 36, subversion 0 (v5.36.0)", "5.10", true),
-            ("3.8", "3.8.0", true),
-            ("less 590", "600", false),
-        ] {
-            let least = Version::try_from(least.to_owned()).unwrap();
-            assert_eq!(
-                Version::find_in(output).unwrap().is_at_least(&least),
-                is_enough,
-                "{output}"
-            );
-        }
     }
 }

@@ -85,7 +85,12 @@ impl Binary {
 
 /// A saved host holds the symbols that had been read when it was saved.
 mod saved_symbols {
-    use super::*;
+    use std::sync::OnceLock;
+
+    use serde::{Deserialize, Serialize};
+
+    use crate::model::elf::Symbols;
+
     type Slot = OnceLock<Result<Symbols, String>>;
 
     pub fn serialize<S: serde::Serializer>(slot: &Slot, to: S) -> Result<S::Ok, S::Error> {

@@ -2,21 +2,30 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Options, runtime};
+use super::runtime;
 use crate::inspect::verify;
 use crate::model::elf::Image;
 use crate::model::environment::Layout;
 use crate::model::host::Host;
+use crate::model::host::device::User;
 use crate::model::host::system::{Container, Packager};
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::gpus::{Gpu, Gpus, Support};
 use crate::model::rocm::{HostRocm, selection};
-use crate::model::tree::{Tree, is_public_folder};
+use crate::model::tree::Tree;
 use crate::report::{Finding, RuleId, Severity};
 use crate::sys::environment::{self, Variables};
-use crate::sys::{Error, Result, paths};
+use crate::sys::{Error, Result};
+
+pub struct Options {
+    pub prefix: Option<PathBuf>,
+    pub require_gpu: bool,
+    /// Whose access to the GPUs is checked, if not our own.
+    pub user: Option<User>,
+    pub store: Option<PathBuf>,
+}
 
 pub struct Machine<'a> {
     pub host: &'a Host,
@@ -25,6 +34,8 @@ pub struct Machine<'a> {
     pub gpus: Gpus,
     pub container: Option<Container>,
     pub tree: Option<Tree>,
+    /// The tree's own settings and exceptions.
+    pub policy: Policy,
     pub others: HostRocm<'a>,
     /// Why the tree's HIP could not be asked which GPUs it knows.
     pub runtime_error: Option<Error>,
@@ -35,11 +46,13 @@ impl<'a> Machine<'a> {
         let variables = environment::all();
         let scan = |prefix| Tree::scan(&Layout::open(prefix)?.root, host.glibc.arch);
         let tree = options.prefix.as_deref().map(scan).transpose()?;
+        let manifest = tree.as_ref().map(|tree| Manifest::read(&tree.root)).transpose()?;
         let own = tree.iter().map(|tree| tree.root.clone()).collect();
         Ok(Self {
             gpus: Gpus::of(host, options.user.as_ref()),
             container: host.container_engine(&variables),
             others: HostRocm::new(host, &variables, own),
+            policy: manifest.flatten().unwrap_or_default().policy,
             host,
             options,
             variables,
@@ -68,8 +81,7 @@ impl<'a> Machine<'a> {
 
     /// The path in the tree of the library with this name before `.so`.
     pub fn library(&self, stem: &str) -> Option<&Path> {
-        let named = self.tree.as_ref()?.libraries().filter(|library| library.name().stem() == stem);
-        named.map(|library| library.path).min_by_key(|path| !is_public_folder(paths::parent(path)))
+        Some(self.tree.as_ref()?.library(stem)?.path)
     }
 
     /// The tree's ROCr, and whether its constants contain any of these texts.
@@ -83,12 +95,6 @@ impl<'a> Machine<'a> {
         let contains =
             |text: &String| image.constants_from(text).is_ok_and(|found| found.iter().any(is_text));
         Some((rocr, texts.iter().any(contains)))
-    }
-
-    /// The tree's own settings and exceptions.
-    pub fn policy(&self) -> Policy {
-        let manifest = self.tree.as_ref().and_then(|tree| Manifest::read(&tree.root).ok()?);
-        manifest.unwrap_or_default().policy
     }
 
     /// A variable that is set and not empty.
@@ -117,7 +123,7 @@ impl<'a> Machine<'a> {
         let options = verify::Options { policy, select: vec![rule], ..Default::default() };
         let findings =
             self.tree.iter().flat_map(|tree| verify::verify_tree(tree, self.host, &options));
-        findings.filter(|finding| finding.rule == rule.name()).collect()
+        findings.filter(|finding| finding.rule == rule.into()).collect()
     }
 
     /// An error where a GPU is required, and otherwise `or`.

@@ -22,13 +22,13 @@ pub struct Unmet {
 
 impl Unmet {
     pub fn is_excepted(&self, policy: &Policy) -> bool {
-        policy.excepts(self.rule.name(), &self.user)
+        policy.has_exception(self.rule, &self.user)
     }
 
     /// An exception may excuse an optional plugin. It does not make ROCm itself load, and one that
     /// covers every path says nothing about this file.
     pub fn is_excused(&self, policy: &Policy) -> bool {
-        let is_blanket = policy.excepts(self.rule.name(), Path::new("any/file"));
+        let is_blanket = policy.has_exception(self.rule, Path::new("any/file"));
         self.is_excepted(policy) && !is_blanket && !rocm::is_library(&Soname::of_file(&self.user))
     }
 }

@@ -25,7 +25,7 @@ pub fn record(host: &Host, gpus: Vec<String>) -> Saved {
 
     let subfolders = host.glibc.subfolders();
     let below = folders.iter().flat_map(|folder| subfolders.iter().map(|sub| folder.join(sub)));
-    let listed = folders.iter().cloned().chain(below).flat_map(|folder| host.list(folder));
+    let listed = folders.iter().cloned().chain(below).flat_map(|folder| host.list_if_open(folder));
     let mut libraries: BTreeSet<PathBuf> = listed.filter(|path| may_be_library(path)).collect();
     libraries.extend(loader.cache.paths().map(Path::to_owned));
     libraries.extend(host.preloads.iter().map(|name| name.as_path().into()));

@@ -33,12 +33,12 @@ pub fn unknown_targets(
     let variables = [("LD_LIBRARY_PATH".into(), folder.into())].into();
     let driver = Driver::new(&gpus, &home)?;
     let hip = Hip { driver: &driver, library, variables, limit: TIME_LIMIT };
-    let survey = match hip.survey()? {
-        Answer::Given(survey) => survey,
+    let listed = match hip.list_all_devices()? {
+        Answer::Given(listed) => listed,
         Answer::Failed(failure) => return Err(Error::new(failure.cause)),
         Answer::Unknown(request) => return Err(Error::new(request)),
     };
-    for gpu in survey.unknown {
+    for gpu in listed.unknown {
         let support = if hip.counts(&gpu)? { Support::RocrOnly } else { Support::Unknown };
         unknown.insert(gpu.to_string(), support);
     }

@@ -27,6 +27,7 @@ pub(super) fn folder(tree: &Layout, home: &Home) -> Result<PathBuf> {
     let mut others = files::list(&caches)?;
     others
         .sort_by_cached_key(|cache| Reverse(cache.metadata().and_then(|own| own.modified()).ok()));
+    // Another job may be using or removing the same cache.
     others.iter().skip(KEPT - 1).for_each(|old| _ = files::remove(old));
     fs_err::create_dir_all(&own)?;
     Ok(own)
@@ -46,10 +47,14 @@ fn identity(tree: &Layout) -> Digest {
         [&lists["LD_LIBRARY_PATH"][..], &lists["PATH"], &beside_clang, &FACTS.places.bitcode]
             .concat();
     let entries = (tree.existing(&folders).into_iter()).flat_map(|folder| {
-        std::fs::read_dir(tree.root.join(folder)).into_iter().flatten().flatten()
+        let folder = tree.root.join(folder);
+        // The stamp of a folder that cannot be listed still changes when a file in it is replaced.
+        files::list(&folder).unwrap_or_else(|_| vec![folder])
     });
     let mut stamps: Vec<_> = entries
-        .filter_map(|entry| Some((entry.file_name(), Stamp::of(&entry.metadata().ok()?))))
+        .filter_map(|entry| {
+            Some((entry.file_name()?.to_owned(), Stamp::of(&entry.symlink_metadata().ok()?)))
+        })
         .collect();
     stamps.sort_by(|a, b| a.0.cmp(&b.0));
     let manifest = tree.root.join(manifest::PATH).metadata().ok().map(|own| Stamp::of(&own));

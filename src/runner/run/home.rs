@@ -30,6 +30,7 @@ impl Home {
         let is_placed = ["STAGE_CACHE_DIR", "XDG_CACHE_HOME", "HOME"]
             .iter()
             .any(|name| environment::get(name).is_some());
+        // A store that cannot be found or written is passed over for the temporary folder.
         let located = Store::locate(store).ok().filter(|_| store.is_some() || is_placed);
         if let Some(new) = located.as_ref().filter(|store| !store.root.exists()) {
             _ = store::tag_as_cache(&new.root);

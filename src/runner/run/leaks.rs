@@ -11,7 +11,7 @@ use crate::model::rocm::{self, HostRocm};
 use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::{self, show};
 
-const RULE: &str = RuleId::HostRocm.name();
+const RULE: RuleId = RuleId::HostRocm;
 const ALWAYS_REPORTED: [Kind; 2] = [Kind::SecondCopy, Kind::Unwatched];
 
 pub struct Judge<'a> {
@@ -108,7 +108,7 @@ impl Judge<'_> {
     fn second_copy(&self, seen: &Seen) -> Finding {
         let [first, second] = [&seen.opened, &seen.real].map(|file| show(self.short_name(file)));
         let headline = format!("one process loaded two copies of a library: {first} and {second}");
-        self.load_finding(RuleId::MixedVersions.name(), Severity::Warning, seen, headline).help(
+        self.load_finding(RuleId::MixedVersions, Severity::Warning, seen, headline).help(
             "each copy has its own state, and a call can reach either; \
              keep one, and make the other a link to it",
         )
@@ -117,19 +117,19 @@ impl Judge<'_> {
     /// Says who asked for a library, and how ld.so came to it.
     pub fn load_finding(
         &self,
-        rule: &'static str,
+        rule: RuleId,
         severity: Severity,
         seen: &Seen,
         headline: String,
     ) -> Finding {
         let asker = self.short_name(&seen.asker);
-        let mut who = format!("{} asked for it", show(&asker));
+        let mut who = String::from("asked for it");
         // The probe is ours, and its name would tell nothing.
         if seen.asker != seen.program && !self.home.has(&seen.program) {
             who += &format!(", in the program {}", show(self.short_name(&seen.program)));
         }
         let how = format!("ld.so found it through {}", seen.way);
-        Finding::new(rule, severity, asker, headline).detail(who).detail(how)
+        Finding::new(rule, severity, &asker, headline).about(&asker, who).detail(how)
     }
 
     /// Relative to the tree if it is the tree's.

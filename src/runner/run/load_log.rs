@@ -135,7 +135,7 @@ fn parse(record: &[Vec<u8>]) -> Option<Seen> {
     Some(Seen { kind, real, opened, name, asker, program, way, test })
 }
 
-/// A run that was killed leaves its log behind.
+/// A run that was killed leaves its log behind. What cannot be removed now does no harm.
 fn remove_abandoned(folder: &Path) {
     for log in files::list(folder).into_iter().flatten() {
         let written = log.metadata().and_then(|metadata| metadata.modified());

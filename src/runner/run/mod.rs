@@ -1,4 +1,14 @@
 //! Running a program against a tree, and watching what it loads.
+//!
+//! A [`Harness`] gives a command the environment that puts the tree first and takes the host's ROCm
+//! away. The [`Watch`] then sees what really happens: `LD_AUDIT` puts `../c/audit.c` into the command
+//! and its children, and each appends its loads from outside the tree to one log (`load_log.rs`).
+//! When the command has ended, `leaks.rs` turns loads from the host's ROCm into findings, and says
+//! which programs could not be watched.
+//!
+//! `smoke` and `test` start their children through the same harness. `home.rs` keeps the embedded
+//! helpers on disk, `comgr_cache.rs` keeps one tree's compiles from serving another, and `shell.rs`
+//! writes the environment for `stage env`.
 
 pub mod comgr_cache;
 mod command;

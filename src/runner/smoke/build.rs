@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Status;
-use super::context::{Attempt, Context};
+use super::context::{Context, StepResult};
+use super::report::Status;
 use crate::model::rocm::{self, GpuTarget};
-use crate::report::{Finding, Severity, Topic};
+use crate::report::{Finding, Severity, Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::runner::virtual_gpu::{self, Answer};
 use crate::sys::Result;
@@ -13,7 +13,7 @@ use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 
 pub const TOPIC: Topic = Topic {
-    name: "build",
+    id: TopicId::Step("build"),
     finds: "a hipcc, amdclang++ or clang++ of the tree that cannot build a HIP program",
     why: "A build needs the compiler's own headers, HIP's headers, the device libraries, lld, the \
           offload bundler and libamdhip64 to fit together. Only a tree with a compiler and HIP's \
@@ -61,7 +61,7 @@ fn build_with_each(context: &mut Context<'_>, drivers: &[PathBuf]) -> Result<()>
     if lacks_cxx_headers(context)? {
         context.skip(&TOPIC, "this machine has no C++ headers");
         let headline = "no HIP program can be built here: the tree's clang finds no <cmath>";
-        let finding = Finding::new(TOPIC.name, Severity::Warning, &drivers[0], headline);
+        let finding = Finding::new(TOPIC.id, Severity::Warning, &drivers[0], headline);
         context
             .report
             .findings
@@ -93,7 +93,7 @@ fn lacks_cxx_headers(context: &mut Context<'_>) -> Result<bool> {
     Ok(output.is_ok_and(|text| text.lines().any(|line| line == "stage_finds_no_headers")))
 }
 
-fn build(context: &mut Context<'_>, driver: &Path, target: &GpuTarget) -> Attempt<()> {
+fn build(context: &mut Context<'_>, driver: &Path, target: &GpuTarget) -> StepResult<()> {
     let command =
         Invocation::new(context.tree.root.join(driver)).arg(format!("--offload-arch={target}"));
     let built = context.run(command.args(["program.hip", "-lamdhip64", "-o", "program"]))?;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use memchr::memmem;
 
-use super::context::{Attempt, Context};
+use super::context::{Context, StepResult};
 use crate::model::gpu_code::code_object::Header;
 use crate::model::rocm::{FACTS, GpuTarget};
 use crate::runner::probe::Failure;
@@ -45,7 +45,7 @@ fn compiler(context: &Context<'_>) -> Option<(PathBuf, &'static str)> {
     known.find_map(|compiler| Some((context.library(&compiler.library)?, &*compiler.option)))
 }
 
-pub fn code_object(context: &mut Context<'_>, target: &GpuTarget) -> Attempt<Vec<u8>> {
+pub fn code_object(context: &mut Context<'_>, target: &GpuTarget) -> StepResult<Vec<u8>> {
     let Some((library, option)) = compiler(context) else {
         return Ok(Err(Failure::new("the tree has no hiprtc")));
     };

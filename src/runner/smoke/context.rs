@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Options, Report, Status, Step};
+use super::options::Options;
+use super::report::{Report, Status, Step};
 use crate::model::environment::variables::{self, Changes};
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
-use crate::model::rocm::{FACTS, GpuTarget, selection};
-use crate::model::tree::{Object, Tree, is_public_folder};
+use crate::model::rocm::{GpuTarget, selection};
+use crate::model::tree::Tree;
 use crate::report::{Finding, Severity, Topic};
 use crate::runner::probe::{self, Failure};
 use crate::runner::run::watch::Observed;
@@ -52,7 +53,7 @@ pub struct VirtualGpus<'a> {
 }
 
 /// The outer error is stage's own; the inner one is the tree's.
-pub type Attempt<T> = Result<Result<T, Failure>>;
+pub type StepResult<T> = Result<Result<T, Failure>>;
 
 impl<'a> Context<'a> {
     pub fn new(prefix: &Path, host: &'a Host, options: &'a Options) -> Result<Self> {
@@ -98,19 +99,12 @@ impl<'a> Context<'a> {
         let stated = [&self.options.gpus, &on_virtual, &self.manifest.policy.gpu]
             .into_iter()
             .find(|list| !list.is_empty());
-        stated.cloned().unwrap_or_else(|| vec![FACTS.smoke.default_gpu.clone()])
+        stated.cloned().unwrap_or_else(|| vec![GpuTarget::fallback()])
     }
 
-    /// The path by which programs load a library: its SONAME, if the tree has that link.
-    pub fn load_path(&self, library: Object<'_>) -> PathBuf {
-        let link = paths::parent(library.path).join(library.name().as_path());
-        if self.tree.has(&link) { link } else { library.path.into() }
-    }
-
+    /// The path by which programs load the library with this name before `.so`.
     pub fn library(&self, stem: &str) -> Option<PathBuf> {
-        let named = self.tree.libraries().filter(|library| library.name().stem() == stem);
-        let best = named.min_by_key(|library| !is_public_folder(paths::parent(library.path)));
-        best.map(|library| self.load_path(library))
+        self.tree.library(stem).map(|library| self.tree.by_soname(library))
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -141,7 +135,7 @@ impl<'a> Context<'a> {
     }
 
     /// Has the probe do one job, and returns the facts that it found.
-    pub fn probe(&mut self, job: &str, library: &Path, rest: &[&str]) -> Attempt<Vec<String>> {
+    pub fn probe(&mut self, job: &str, library: &Path, rest: &[&str]) -> StepResult<Vec<String>> {
         let command = Invocation::new(&self.probe).arg(job).arg(self.tree.root.join(library));
         let (finished, observed) = self.start(command.args(rest))?;
         if observed.first_program.is_none() {
@@ -153,7 +147,7 @@ impl<'a> Context<'a> {
     }
 
     /// Runs a program of the tree in the scratch folder, and returns what it printed.
-    pub fn run(&mut self, command: Invocation) -> Attempt<String> {
+    pub fn run(&mut self, command: Invocation) -> StepResult<String> {
         let (finished, observed) = match self.start(command) {
             Err(error) if process::interrupt().is_none() => {
                 return Ok(Err(Failure::new(format!("it cannot be started: {}", error.message()))));
@@ -198,7 +192,7 @@ impl<'a> Context<'a> {
         detail: impl Into<String>,
     ) {
         let (subject, detail) = (subject.to_string(), detail.into());
-        self.report.steps.push(Step { name: topic.name, subject, status, detail });
+        self.report.steps.push(Step { name: topic.id.name(), subject, status, detail });
     }
 
     pub fn skip(&mut self, topic: &Topic, why: impl Into<String>) {
@@ -223,11 +217,9 @@ impl<'a> Context<'a> {
                     true => format!("{file_name}: {cause}"),
                     false => format!("{file_name}, for {subject}: {cause}"),
                 };
-                let finding = Finding::new(topic.name, Severity::Error, file, headline);
+                let finding = Finding::new(topic.id, Severity::Error, file, headline);
                 let lines = output.lines().map(paths::show);
-                self.report.findings.push(
-                    lines.fold(finding, Finding::detail).help(topic.fix.trim_end_matches('.')),
-                );
+                self.report.findings.push(lines.fold(finding, Finding::detail).help(topic.help()));
                 self.step(topic, subject, Status::Failed, cause);
             }
         }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::Status;
 use super::context::{Context, VirtualGpus};
+use super::report::Status;
 use crate::runner::probe::Failure;
 use crate::runner::virtual_gpu::Driver;
 use crate::runner::virtual_gpu::topics::DEVICES;
@@ -17,9 +17,9 @@ pub fn run<'a>(context: &mut Context<'a>, driver: &'a Driver) -> Result<()> {
             context.conclude(&DEVICES, "", Path::new(""), Err(failure));
         }
         Some(hip) => {
-            let answer = context.hip(driver, &hip).survey()?;
-            if let Some(survey) = context.accept(&DEVICES, &hip, answer) {
-                for (index, device) in survey.devices.iter().enumerate() {
+            let answer = context.hip(driver, &hip).list_all_devices()?;
+            if let Some(listed) = context.accept(&DEVICES, &hip, answer) {
+                for (index, device) in listed.devices.iter().enumerate() {
                     let subject = format!("virtual GPU {index}");
                     context.step(
                         &DEVICES,
@@ -28,11 +28,11 @@ pub fn run<'a>(context: &mut Context<'a>, driver: &'a Driver) -> Result<()> {
                         format!("HIP finds a {device}"),
                     );
                 }
-                for gpu in &survey.unknown {
+                for gpu in &listed.unknown {
                     context.step(&DEVICES, gpu, Status::Failed, "the runtime does not know it");
                 }
-                context.report.findings.extend(survey.findings(&hip));
-                gpus.devices = survey.devices;
+                context.report.findings.extend(listed.findings(&hip));
+                gpus.devices = listed.devices;
             }
             gpus.hip = hip;
         }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Status;
 use super::context::{Context, VirtualGpus};
+use super::report::Status;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::report::RuleId;
@@ -75,7 +75,7 @@ fn try_on(
     for verdict in tried.verdicts {
         let file = paths::relative(&root, &verdict.file);
         let subject = format!("{} on {}", show(&file), verdict.device.processor());
-        let is_excepted = context.manifest.policy.excepts(RuleId::GpuTarget.name(), &file);
+        let is_excepted = context.manifest.policy.has_exception(RuleId::GpuTarget, &file);
         match verdict.outcome {
             Ok(chosen) => context.step(&GPU_CODE, subject, Status::Passed, chosen.to_string()),
             Err(refusal) if is_excepted => {

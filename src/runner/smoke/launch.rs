@@ -1,16 +1,17 @@
 use std::path::Path;
 
-use super::context::{Attempt, Context, VirtualGpus};
-use super::{Status, compile};
+use super::compile;
+use super::context::{Context, StepResult, VirtualGpus};
+use super::report::Status;
 use crate::format::prose::plural;
 use crate::model::rocm::gpus::Gpus;
 use crate::model::rocm::{GpuTarget, selection};
-use crate::report::Topic;
+use crate::report::{Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::{Result, environment};
 
 pub const TOPIC: Topic = Topic {
-    name: "launch",
+    id: TopicId::Step("launch"),
     finds: "a GPU on which a kernel does not run, or returns wrong numbers",
     why: "A kernel that never ran also exits 0, so the numbers are checked, on every GPU that HIP \
           sees. With no GPU the step is skipped, never passed. It fails instead under \
@@ -101,7 +102,7 @@ fn launch(
     hip: &Path,
     device: usize,
     target: &GpuTarget,
-) -> Attempt<Vec<u8>> {
+) -> StepResult<Vec<u8>> {
     let made = context.compiled.iter().find(|(made_for, _)| {
         made_for.processor() == target.processor() && target.runs(&made_for.to_string())
     });

@@ -4,13 +4,13 @@ use super::context::Context;
 use crate::model::elf::Soname;
 use crate::model::rocm::{self, FACTS};
 use crate::model::tree::Tree;
-use crate::report::{Finding, Severity, Topic};
+use crate::report::{Finding, Severity, Topic, TopicId};
 use crate::runner::probe::{Failure, Place};
 use crate::sys::Result;
 use crate::sys::paths::show;
 
 pub const TOPIC: Topic = Topic {
-    name: "load",
+    id: TopicId::Step("load"),
     finds: "a ROCm library that cannot be loaded, unloaded and loaded again, or that crashes or \
             hangs at exit",
     why: "The order of static destructors can end a program that has done its work. Each library \
@@ -23,7 +23,8 @@ pub const TOPIC: Topic = Topic {
 
 pub fn run(context: &mut Context<'_>) -> Result<()> {
     let of_rocm = context.tree.libraries().filter(|library| rocm::is_library(&library.name()));
-    let mut libraries: Vec<PathBuf> = of_rocm.map(|library| context.load_path(library)).collect();
+    let mut libraries: Vec<PathBuf> =
+        of_rocm.map(|library| context.tree.by_soname(library)).collect();
     libraries.dedup();
     if libraries.is_empty() {
         let cause = "the tree has no ROCm library";
@@ -50,7 +51,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         let help = "only a program that calls dlclose and dlopen again is hurt; \
                     a static LLVM avoids it";
         let mut finding =
-            Finding::new(TOPIC.name, Severity::Note, first, headline).detail(cause).help(help);
+            Finding::new(TOPIC.id, Severity::Note, first, headline).detail(cause).help(help);
         finding.also = others.iter().map(Into::into).collect();
         context.report.findings.push(finding);
     }

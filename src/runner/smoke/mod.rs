@@ -1,4 +1,9 @@
 //! The smoke test: loads the tree's libraries and calls them, each job in a child process.
+//!
+//! `stage` never loads ROCm itself. A small C program, the probe, does that under the watch of `run`,
+//! so a crash or a hang is a failed step. Each step is one file with its `TOPIC` and its `run`, and
+//! one line in `STEPS`. The steps share a `Context`, in which later ones find what earlier ones
+//! compiled and loaded. A step that the tree or the machine gives no way to try is reported as skipped.
 
 mod build;
 mod compile;
@@ -7,65 +12,26 @@ mod devices;
 mod gpu_code;
 mod launch;
 mod load;
+mod options;
 mod origins;
+mod report;
 mod spirv;
 mod translate;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
-
-use serde::Serialize;
+use std::path::Path;
 
 use crate::model::host::Host;
-use crate::model::rocm::GpuTarget;
-use crate::report::{Finding, Topic};
-use crate::runner::virtual_gpu::{Driver, NOT_EXECUTED, VirtualGpu, topics};
+use crate::report::Topic;
+use crate::runner::virtual_gpu::{Driver, NOT_EXECUTED, topics};
 use crate::sys::Result;
 use context::Context;
+pub use options::Options;
+pub use report::{Report, Status, Step};
 
-pub struct Options {
-    pub store: Option<PathBuf>,
-    /// The targets to compile for. Empty means the virtual GPUs, the tree's own list, or else the
-    /// default target.
-    pub gpus: Vec<GpuTarget>,
-    /// Empty means this machine's real GPUs.
-    pub virtual_gpus: Vec<VirtualGpu>,
-    pub require_gpu: bool,
-    /// For each child.
-    pub limit: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Passed,
-    Failed,
-    Skipped,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Step {
-    pub name: &'static str,
-    pub subject: String,
-    pub status: Status,
-    pub detail: String,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Report {
-    pub findings: Vec<Finding>,
-    pub steps: Vec<Step>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub virtual_gpus: Vec<GpuTarget>,
-    /// On virtual GPUs, says that kernels were not executed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub caveat: Option<&'static str>,
-}
-
-type Job = fn(&mut Context<'_>) -> Result<()>;
+type RunStep = fn(&mut Context<'_>) -> Result<()>;
 
 /// In order: the last checks what the others loaded.
-const JOBS: [(Topic, Job); 8] = [
+const STEPS: &[(Topic, RunStep)] = &[
     (load::TOPIC, load::run),
     (compile::TOPIC, compile::run),
     (translate::TOPIC, translate::run),
@@ -77,7 +43,7 @@ const JOBS: [(Topic, Job); 8] = [
 ];
 
 pub fn topics() -> Vec<Topic> {
-    [topics::DEVICES].into_iter().chain(JOBS.iter().map(|(topic, _)| *topic)).collect()
+    [topics::DEVICES].into_iter().chain(STEPS.iter().map(|(topic, _)| *topic)).collect()
 }
 
 pub fn smoke(prefix: &Path, options: &Options) -> Result<Report> {
@@ -91,7 +57,7 @@ pub fn smoke(prefix: &Path, options: &Options) -> Result<Report> {
         context.report.caveat = Some(NOT_EXECUTED);
         devices::run(&mut context, &driver)?;
     }
-    JOBS.iter().try_for_each(|(_, job)| job(&mut context))?;
+    STEPS.iter().try_for_each(|(_, run)| run(&mut context))?;
     context.report.findings.sort_by_key(|finding| finding.severity);
     Ok(context.report)
 }

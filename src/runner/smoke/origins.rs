@@ -1,15 +1,15 @@
-use super::Status;
 use super::context::Context;
+use super::report::Status;
 use crate::format::prose::plural;
 use crate::model::elf::Soname;
 use crate::model::host::glibc;
-use crate::report::{self, Finding, Severity, Topic};
+use crate::report::{self, Finding, RuleId, Severity, Topic, TopicId};
 use crate::runner::run::watch::{Kind, Observed, Seen};
 use crate::sys::Result;
 use crate::sys::paths::show;
 
 pub const TOPIC: Topic = Topic {
-    name: "origins",
+    id: TopicId::Step("origins"),
     finds: "a library, loaded during the other steps, that came from neither the tree nor glibc",
     why: "`stage verify` predicts loads; this step sees them, through ld.so's audit interface. \
           Its findings are named `host-rocm` and `host-library`, and the tree's `allow-host` list \
@@ -47,15 +47,17 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     for seen in strays {
         let headline =
             format!("{} came from the host: {}", Soname::of_file(&seen.opened), show(&seen.real));
-        findings.push(judge.load_finding("host-library", Severity::Error, seen, headline));
+        findings.push(judge.load_finding(RuleId::HostLibrary, Severity::Error, seen, headline));
     }
     let is_excepted = |finding: &Finding| {
         let real = context.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();
-        policy.excepts(finding.rule, &finding.path) || policy.excepts(finding.rule, &real)
+        let is_covered =
+            |rule| [&finding.path, &real].iter().any(|path| policy.has_exception(rule, path));
+        finding.rule.rule().is_some_and(is_covered)
     };
     findings.retain(|finding| !is_excepted(finding));
     for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
-        finding.help = TOPIC.fix.trim_end_matches('.').into();
+        finding.help = TOPIC.help().into();
     }
 
     let (status, detail) = match report::count(&findings, Severity::Error) {

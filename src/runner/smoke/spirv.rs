@@ -1,18 +1,19 @@
 use std::path::{Path, PathBuf};
 
-use super::context::{Attempt, Context};
+use super::compile;
+use super::context::{Context, StepResult};
+use super::report::Status;
 use super::translate::SPIRV_MAGIC;
-use super::{Status, compile};
 use crate::model::environment::variables::{Changes, LOG_FILE};
-use crate::model::rocm::{FACTS, GpuTarget};
+use crate::model::rocm::GpuTarget;
 use crate::model::spirv;
-use crate::report::{Finding, Severity, Topic};
+use crate::report::{Finding, Severity, Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::process::Invocation;
 
 pub const TOPIC: Topic = Topic {
-    name: "spirv",
+    id: TopicId::Step("spirv"),
     finds: "a comgr that cannot take `amdgcnspirv` to a code object",
     why: "HIP does this on first use of a program built with `--offload-arch=amdgcnspirv`. The \
           tree's clang makes the module. The step is skipped if the tree's files show that \
@@ -35,7 +36,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     let (asked, mut targets): (Vec<_>, Vec<_>) =
         context.targets().into_iter().partition(GpuTarget::is_spirv);
     if targets.is_empty() {
-        targets.push(FACTS.smoke.default_gpu.clone());
+        targets.push(GpuTarget::fallback());
     }
     let route = match route(context) {
         Ok(route) => route,
@@ -67,7 +68,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
 fn route(context: &Context<'_>) -> Result<Route, Box<Finding>> {
     let lack = |file: &Path, why: &str| {
         let help = "stage a comgr that was built with the SPIR-V translator, and its clang";
-        Box::new(Finding::new(TOPIC.name, Severity::Error, file, why).help(help))
+        Box::new(Finding::new(TOPIC.id, Severity::Error, file, why).help(help))
     };
     let comgr = context.library(COMGR).ok_or_else(|| lack("".as_ref(), "the tree has no comgr"))?;
     let actions = spirv::actions(&context.tree.root.join(&comgr))
@@ -75,12 +76,16 @@ fn route(context: &Context<'_>) -> Result<Route, Box<Finding>> {
     let clang = (context.harness.tree.clang("clang++"))
         .ok_or_else(|| lack(&comgr, "the tree has no clang to make SPIR-V with"))?;
     match spirv::obstacle(&context.tree) {
-        Some(obstacle) => Err(Box::new(obstacle.finding(TOPIC.name))),
+        Some(obstacle) => Err(Box::new(obstacle.finding(TOPIC.id))),
         None => Ok(Route { comgr, clang, actions }),
     }
 }
 
-fn code_object(context: &mut Context<'_>, route: &Route, target: &GpuTarget) -> Attempt<Vec<u8>> {
+fn code_object(
+    context: &mut Context<'_>,
+    route: &Route,
+    target: &GpuTarget,
+) -> StepResult<Vec<u8>> {
     context.write("kernel.hip", compile::SOURCE)?;
     let made = context.run(Invocation::new(&route.clang).args(TO_SPIRV.split_whitespace()))?;
     match made.and_then(|_| context.take("kernel.spv")) {

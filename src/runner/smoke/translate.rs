@@ -3,16 +3,16 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::compile::KERNEL;
-use super::context::{Attempt, Context};
+use super::context::{Context, StepResult};
 use crate::model::rocm::FACTS;
-use crate::report::Topic;
+use crate::report::{Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::Result;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 
 pub const TOPIC: Topic = Topic {
-    name: "translate",
+    id: TopicId::Step("translate"),
     finds: "a SPIR-V translator that cannot take a module to LLVM bitcode and back",
     why: "clang starts it to compile for `amdgcnspirv`, and so do some builds of comgr. \
           The step is skipped if the tree has no translator and its stack installed none.",
@@ -46,7 +46,7 @@ fn translator(context: &Context<'_>) -> Option<PathBuf> {
     names.find_map(|name| programs.iter().find(|path| is_named(path, name))).map(Into::into)
 }
 
-fn round_trip(context: &mut Context<'_>, program: &Path) -> Attempt<String> {
+fn round_trip(context: &mut Context<'_>, program: &Path) -> StepResult<String> {
     context.write("module.spv", module())?;
     for words in ["-r module.spv -o module.bc", "module.bc -o back.spv"] {
         if let Err(failure) = context.run(Invocation::new(program).args(words.split(' ')))? {

@@ -1,12 +1,12 @@
 //! One `ctest` under the watch, with a time limit for each of its tests.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::context::{Context, test_name};
 use super::rehearsal;
@@ -25,7 +25,7 @@ use crate::sys::{Result, files};
 /// much later.
 const MARGIN: Duration = Duration::from_secs(1);
 
-pub struct Run<'a> {
+pub struct CTestRun<'a> {
     pub context: &'a Context<'a>,
     pub ctest: &'a CTest,
     pub limit: Duration,
@@ -36,7 +36,7 @@ pub struct Run<'a> {
     pub doing: Phase<'a>,
 }
 
-pub struct Ran {
+pub struct CTestResults {
     /// In CTest's order, with the fixtures that it added.
     pub tests: Vec<Reported>,
     /// A failure that is no single test's.
@@ -45,7 +45,7 @@ pub struct Ran {
 
 /// The transcript so far.
 struct Follower<'a> {
-    run: &'a Run<'a>,
+    run: &'a CTestRun<'a>,
     transcript: Transcript,
     finished: Vec<Reported>,
     running: Option<String>,
@@ -53,13 +53,13 @@ struct Follower<'a> {
     last_event: Instant,
 }
 
-impl Run<'_> {
+impl CTestRun<'_> {
     /// One test at a time: they share the GPU.
-    pub fn run(&self, tests: &[Listed]) -> Result<Ran> {
+    pub fn run(&self, tests: &[Listed]) -> Result<CTestResults> {
         let harness = &self.context.harness;
         // For CTest itself and for fixtures that it adds, so that none reaches a real GPU.
         let (shared, shared_session) = self.context.begin_test(None)?;
-        let (mut labels, mut sessions) = (Vec::new(), HashMap::default());
+        let (mut labels, mut sessions) = (Vec::new(), BTreeMap::new());
         for test in tests {
             if let Entry::Vacant(place) = sessions.entry(&test.name) {
                 let (changes, session) =
@@ -101,7 +101,7 @@ impl Run<'_> {
         let mut findings = harness.watch.findings_by_test(&watched.log)?;
         self.ctest.attribute(&mut reported, &mut findings);
         whole.add_findings(&findings.into_values().flatten().collect::<Vec<_>>());
-        Ok(Ran { tests: reported, whole: whole.status.is_failure().then_some(whole) })
+        Ok(CTestResults { tests: reported, whole: whole.status.is_failure().then_some(whole) })
     }
 
     /// Where a test leaves comgr's log and files.
@@ -112,10 +112,10 @@ impl Run<'_> {
     fn rehearse(
         &self,
         tests: &mut [Reported],
-        sessions: HashMap<&String, Option<Session<'_>>>,
+        sessions: BTreeMap<&String, Option<Session<'_>>>,
     ) -> Result<()> {
-        let mut rehearsals = HashMap::default();
-        for (name, session) in BTreeMap::from_iter(sessions) {
+        let mut rehearsals = BTreeMap::new();
+        for (name, session) in sessions {
             let finish = |session: Session<'_>| session.finish(self.dump(name).as_deref());
             rehearsals.extend(session.map(finish).transpose()?.map(|rehearsal| (name, rehearsal)));
         }
@@ -147,7 +147,7 @@ fn unexplained(wanted: &[Listed], reported: &[Reported], ending: Ending, log: &P
 impl Follower<'_> {
     /// Reads on, and returns whether to keep waiting for CTest.
     fn follow(&mut self) -> bool {
-        let Run { context, ctest, limit, part, doing, .. } = *self.run;
+        let CTestRun { context, ctest, limit, part, doing, .. } = *self.run;
         while let Some(event) = self.transcript.next() {
             self.leave_display();
             self.last_event = Instant::now();

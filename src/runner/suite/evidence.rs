@@ -15,7 +15,7 @@ use crate::sys::process::Invocation;
 use crate::sys::script::Script;
 use crate::sys::{Result, walk};
 
-pub struct Evidence<'a> {
+pub struct FailedTest<'a> {
     pub result: &'a TestResult,
     pub build: &'a Build,
     /// Runs this test alone.
@@ -27,8 +27,8 @@ pub struct Evidence<'a> {
 }
 
 /// Returns the bundle's place in the output folder.
-pub fn write(context: &Context<'_>, evidence: &Evidence<'_>) -> Result<PathBuf> {
-    let Evidence { result, build, command, again, dump } = *evidence;
+pub fn write(context: &Context<'_>, evidence: &FailedTest<'_>) -> Result<PathBuf> {
+    let FailedTest { result, build, command, again, dump } = *evidence;
     let place = context.output.new_bundle(&result.name);
     let mut bundle = Bundle::begin(&context.output.join(&place))?;
     let Verdict { output, detail, .. } = &result.verdict;
@@ -53,8 +53,10 @@ pub fn write(context: &Context<'_>, evidence: &Evidence<'_>) -> Result<PathBuf> 
 
 /// Drops a build folder that has no intermediate files, so that it is not searched for each failure.
 pub fn without_empty_folder(build: &Build) -> Build {
+    // One that cannot be searched is kept, so that the bundle says so.
     let has_any = |folder: &PathBuf| {
-        walk::walk(folder).unwrap_or_default().iter().any(|(path, _)| bundle::is_intermediate(path))
+        walk::walk(folder)
+            .map_or(true, |all| all.iter().any(|(path, _)| bundle::is_intermediate(path)))
     };
     Build { folder: build.folder.clone().filter(has_any), ..build.clone() }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::context::{Context, test_name};
-use super::ctest::Run;
-use super::evidence::{self, Evidence};
+use super::ctest::CTestRun;
+use super::evidence::{self, FailedTest};
 use super::plan::{Build, Job, Work};
 use super::rehearsal;
 use crate::cmake::ctest::{CTest, Listed};
@@ -78,7 +78,7 @@ impl Executor<'_> {
                 let dump = &scratch.join("dump");
                 evidence::write(
                     context,
-                    &Evidence { result, build, command: None, again: None, dump },
+                    &FailedTest { result, build, command: None, again: None, dump },
                 )
             })
         });
@@ -101,7 +101,7 @@ impl Executor<'_> {
                 let dump = &scratch.join("dump");
                 let (again, _) = run(Some(dump), second_limit(context, result.status()))?;
                 let (command, again) = (Some(command), Some(&again));
-                evidence::write(context, &Evidence { result, build, command, again, dump })
+                evidence::write(context, &FailedTest { result, build, command, again, dump })
             })
         });
         Ok(())
@@ -117,7 +117,7 @@ impl Executor<'_> {
     ) -> Result<()> {
         let context = self.context;
         let doing = Phase::Running;
-        let run = Run { context, ctest, part, limit: context.limit, dumps: None, doing };
+        let run = CTestRun { context, ctest, part, limit: context.limit, dumps: None, doing };
         let mut ran = run.run(tests)?;
         // A fixture that --only leaves out has run all the same, and is reported if it failed.
         ran.tests.retain(|test| {
@@ -126,7 +126,7 @@ impl Executor<'_> {
 
         let scratch = Scratch::new(&context.output.build())?;
         let dumps = scratch.join("dumps");
-        let second = Run { dumps: Some(&dumps), doing: Phase::CollectingEvidence, ..run };
+        let second = CTestRun { dumps: Some(&dumps), doing: Phase::CollectingEvidence, ..run };
         let mut failed = Vec::new();
         let has_run = |status: Status| status.is_failure() && status != Status::NotBuilt;
         for test in ran.tests.iter().filter(|test| has_run(test.verdict.status)) {
@@ -135,7 +135,7 @@ impl Executor<'_> {
         }
         let mut second_verdicts = HashMap::default();
         for (limit, tests) in grouped(failed) {
-            let again = Run { limit, ..second }.run(&tests)?;
+            let again = CTestRun { limit, ..second }.run(&tests)?;
             second_verdicts.extend(again.tests.into_iter().map(|test| (test.number, test.verdict)));
         }
 
@@ -146,7 +146,7 @@ impl Executor<'_> {
             let (command, again) = (Some(&command), second_verdicts.get(&test.number));
             let result = TestResult::new(test_name(part, test.name), test.verdict, test.time);
             self.add(result, &|result| {
-                evidence::write(context, &Evidence { result, build, command, again, dump })
+                evidence::write(context, &FailedTest { result, build, command, again, dump })
             });
         }
         if let Some(verdict) = ran.whole {

@@ -1,4 +1,12 @@
 //! Test suites, built against a tree and run under its watch. None can pass by doing nothing.
+//!
+//! 1. `file.rs` and `definition.rs` read the suite, and its source is fetched.
+//! 2. `output.rs` claims and clears the output folder.
+//! 3. `project.rs` builds each CMake project and `programs.rs` each single source file, with the
+//!    tree's compiler. Both give jobs (`plan.rs`); a build that failed is a job with its result.
+//! 4. `execute.rs` runs the jobs, CTest's through `ctest.rs`. A load from the host's ROCm fails a
+//!    test. On a virtual GPU a test is at best rehearsed (`rehearsal.rs`).
+//! 5. `evidence.rs` writes a bundle for a failure, and `report.rs` compares with the baseline.
 
 mod context;
 mod ctest;
@@ -22,6 +30,7 @@ use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv::{self, Obstacle};
 use crate::model::tree::Tree;
+use crate::report::TopicId;
 use crate::store::Store;
 use crate::sys::Result;
 use crate::sys::progress::Progress;
@@ -45,7 +54,9 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     let context = Context::new(&host, &tree, suite, source, options, progress)?;
 
     let jobs = match spirv_obstacle(&context, &host)? {
-        Some(obstacle) => vec![Job::not_built(GpuTarget::SPIRV.into(), &obstacle.finding("spirv"))],
+        Some(obstacle) => {
+            vec![Job::not_built(GpuTarget::SPIRV.into(), &obstacle.finding(TopicId::Step("spirv")))]
+        }
         None => build(&context)?,
     };
     let report = Report::new(&context, execute::run_all(&context, jobs)?);

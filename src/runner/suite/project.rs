@@ -43,7 +43,8 @@ pub fn build(context: &Context<'_>, project: &Project, index: usize) -> Result<V
         build.steps.push(configure.clone());
         let mut verdict =
             context.announce(label, Phase::Configuring, || context.build(&configure))?;
-        if let (Status::Passed, Some(leak)) = (verdict.status, host_rocm_in_cache(context, &folder))
+        if verdict.status == Status::Passed
+            && let Some(leak) = host_rocm_in_cache(context, &folder)?
         {
             (verdict.status, verdict.detail) = (Status::NotBuilt, leak);
         }
@@ -184,10 +185,10 @@ fn defines(
 }
 
 /// What is wrong, if CMake found a piece of the host's ROCm: HIP's packages search `/opt/rocm` last.
-fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Option<String> {
+fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Result<Option<String>> {
     let is_hosts = |path: &Path| path.exists() && context.harness.is_hosts(path);
-    let found = cmake_cache::variables_naming(folder, Among::SearchResults, &[], &is_hosts).ok()?;
-    Some(format!("CMake found the host's ROCm: {}", found.first()?))
+    let found = cmake_cache::variables_naming(folder, Among::SearchResults, &[], &is_hosts)?;
+    Ok(found.first().map(|variable| format!("CMake found the host's ROCm: {variable}")))
 }
 
 /// The programs that the build made, or `None`. Each runs in its own folder, where its data is.

@@ -30,11 +30,13 @@ pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
 mod tests {
     use super::*;
     use crate::report::{Finding, Severity};
+    use crate::runner::virtual_gpu::topics::GPU_CODE;
 
     #[test]
     fn nothing_passes_and_only_refused_code_or_an_early_failure_fails() {
         let after = |status, has_started, is_refused: bool| {
-            let findings = is_refused.then(|| Finding::new("gpu-code", Severity::Error, "a", "no"));
+            let findings =
+                is_refused.then(|| Finding::new(GPU_CODE.id, Severity::Error, "a", "no"));
             let rehearsal =
                 Rehearsal { has_started, findings: Vec::from_iter(findings), ..Default::default() };
             let mut verdict = Verdict::new(status, "");

@@ -63,8 +63,9 @@ pub fn default_targets(
 ) -> Result<Vec<GpuTarget>> {
     let gpus = Gpus::of(host, None);
     let names = selection::targets(variables, gpus.present());
+    // An override can make a name that is no target, and nothing can be compiled for that.
     let own: Vec<GpuTarget> = names.iter().flat_map(|name| name.parse()).collect();
     let stacks = Manifest::read(&tree.root)?.unwrap_or_default().policy.gpu;
     let stated = [own, stacks].into_iter().find(|targets| !targets.is_empty());
-    Ok(stated.unwrap_or_else(|| vec![FACTS.smoke.default_gpu.clone()]))
+    Ok(stated.unwrap_or_else(|| vec![GpuTarget::fallback()]))
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::facts::FACTS;
-use super::hip::{Answer, Attempt, Hip, Offer};
+use super::hip::{Answer, Hip, LoadAttempt, Offer};
 use super::refusal::Refusal;
 use crate::model::gpu_code::{self, Depth, Fit, Form, Unit};
 use crate::model::rocm::GpuTarget;
@@ -35,7 +35,7 @@ impl fmt::Display for Chosen {
 }
 
 /// For one file on one kind of device. The first refusal stands for the file.
-pub struct Verdict {
+pub struct FileResult {
     pub file: PathBuf,
     pub device: GpuTarget,
     pub outcome: Result<Chosen, Refusal>,
@@ -44,7 +44,7 @@ pub struct Verdict {
 /// A file without GPU code is in neither list.
 #[derive(Default)]
 pub struct Tried {
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<FileResult>,
     pub unreadable: Vec<(PathBuf, Error)>,
 }
 
@@ -84,10 +84,10 @@ impl Hip<'_> {
                     Answer::Unknown(request) => return Ok(Answer::Unknown(request)),
                 };
                 while let ([(file, units), rest @ ..], 1..) = (left, attempts.len()) {
-                    let own: Vec<Attempt> = attempts.by_ref().take(units.len()).collect();
+                    let own: Vec<LoadAttempt> = attempts.by_ref().take(units.len()).collect();
                     let outcome = outcome(&self.library, units, &own, device, is_forced);
                     tracing::debug!("{} on {device}: {outcome:?}", file.display());
-                    tried.verdicts.push(Verdict {
+                    tried.verdicts.push(FileResult {
                         file: file.into(),
                         device: device.clone(),
                         outcome,
@@ -115,13 +115,13 @@ fn offset(unit: &Unit) -> u64 {
 fn outcome(
     hip: &Path,
     units: &[Unit],
-    attempts: &[Attempt],
+    attempts: &[LoadAttempt],
     device: &GpuTarget,
     is_forced: bool,
 ) -> Result<Chosen, Refusal> {
     let mut chosen = Chosen::default();
     for (unit, attempt) in units.iter().zip(attempts) {
-        let Attempt { call, crash, .. } = attempt;
+        let LoadAttempt { call, crash, .. } = attempt;
         if call.has_failed() || crash.is_some() {
             return Err(Refusal::new(hip, &unit.entries, device, attempt));
         }

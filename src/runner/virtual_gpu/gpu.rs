@@ -34,11 +34,7 @@ impl VirtualGpu {
             let error = Error::new("that runner had no visible GPU when it was saved");
             return Err(files::naming(file)(error.help("name the GPUs with --virtual-gpu")));
         }
-        saved
-            .gpus
-            .iter()
-            .map(|gpu| gpu.parse().map_err(|cause| files::naming(file)(Error::new(cause))))
-            .collect()
+        saved.parse_gpus().map_err(files::naming(file))
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::driver::{Attachment, Driver};
 use super::facts::FACTS;
 use super::gpu::VirtualGpu;
-use super::journal::{Call, Purpose, Request};
+use super::journal::{Call, Purpose, UnknownRequest};
 use super::topics::DEVICES;
 use crate::format::prose::some_of;
 use crate::model::environment::variables::LOG_FILE;
@@ -34,11 +34,11 @@ pub enum Answer<T> {
     Given(T),
     Failed(Failure),
     /// The gap is the stand-in's, and says nothing of the runtime.
-    Unknown(Request),
+    Unknown(UnknownRequest),
 }
 
 /// What the runtime makes of all the driver's GPUs, with none hidden.
-pub struct Survey {
+pub struct DeviceList {
     /// HIP's name for each device, with its features.
     pub devices: Vec<GpuTarget>,
     /// Those that it passes over, each processor once.
@@ -52,7 +52,7 @@ pub struct Offer<'a> {
 }
 
 /// The call that was to load an offer, and if the process ended before the next, how.
-pub struct Attempt {
+pub struct LoadAttempt {
     pub call: Call,
     pub crash: Option<Failure>,
     /// The end of what the runtime and comgr printed meanwhile.
@@ -84,7 +84,7 @@ impl Hip<'_> {
         self.variables.keys().any(|name| selection::is_selecting(name))
     }
 
-    pub fn survey(&self) -> Result<Answer<Survey>> {
+    pub fn list_all_devices(&self) -> Result<Answer<DeviceList>> {
         let mut all = self.clone();
         all.variables.retain(|name, _| !selection::is_selecting(name));
         let devices = match all.devices()? {
@@ -103,7 +103,7 @@ impl Hip<'_> {
                 unknown.push(gpu.clone());
             }
         }
-        Ok(Answer::Given(Survey { devices, unknown }))
+        Ok(Answer::Given(DeviceList { devices, unknown }))
     }
 
     /// Whether a GPU that HIP does not list still has an index in `HIP_VISIBLE_DEVICES`.
@@ -122,7 +122,11 @@ impl Hip<'_> {
     }
 
     /// Has one device load each offer in turn. The attempts end with the first that crashes.
-    pub(super) fn load(&self, device: usize, offers: &[Offer<'_>]) -> Result<Answer<Vec<Attempt>>> {
+    pub(super) fn load(
+        &self,
+        device: usize,
+        offers: &[Offer<'_>],
+    ) -> Result<Answer<Vec<LoadAttempt>>> {
         let mut attachment = self.driver.attach(&self.variables)?;
         attachment.changes.set("STAGE_VIRTUAL_GPU_NO_COPIES", "1");
         // comgr gives its reasons only to its log.
@@ -140,8 +144,8 @@ impl Hip<'_> {
             return Ok(Answer::Unknown(request));
         }
         let loads = journal.calls.into_iter().filter(|call| call.purpose == Purpose::Load);
-        let mut attempts: Vec<Attempt> =
-            loads.map(|call| Attempt { call, crash: None, output: String::new() }).collect();
+        let mut attempts: Vec<LoadAttempt> =
+            loads.map(|call| LoadAttempt { call, crash: None, output: String::new() }).collect();
         // From the end, since the start of a long output is dropped.
         let said = probe::said_in(&finished, "hipModuleLoadData");
         attempts.iter_mut().rev().zip(said).for_each(|(attempt, output)| attempt.output = output);
@@ -159,7 +163,7 @@ impl Hip<'_> {
     }
 }
 
-impl Survey {
+impl DeviceList {
     /// `library` is the runtime, by the name that the report gives it.
     pub fn findings(&self, library: &Path) -> Vec<Finding> {
         let finding = |gpu: &VirtualGpu| {
@@ -169,7 +173,7 @@ impl Survey {
                 [] => "no device".into(),
                 devices => format!("only {}", some_of(devices, 4)),
             };
-            Finding::new(DEVICES.name, Severity::Error, library, headline)
+            Finding::new(DEVICES.id, Severity::Error, library, headline)
                 .detail(format!("{} starts, and finds {found}", show(library)))
                 .help(format!("stage a ROCm release that supports {processor}"))
         };

@@ -6,8 +6,6 @@ use std::fmt;
 use std::io::BufRead;
 use std::path::PathBuf;
 
-use foldhash::HashMap;
-
 use super::facts::FACTS;
 use crate::sys::environment::Variables;
 use crate::sys::{Result, paths};
@@ -19,16 +17,16 @@ const EMBEDDED: u64 = 0x4849_5046;
 pub struct Journal {
     /// Whether any process opened the driver.
     pub has_started: bool,
-    pub processes: BTreeMap<u64, Process>,
+    pub processes: BTreeMap<u64, RecordedProcess>,
     /// The outermost calls, in the order in which they ended.
     pub calls: Vec<Call>,
     /// The program's own that reached a queue.
     pub kernels: BTreeSet<String>,
-    pub unknown_request: Option<Request>,
+    pub unknown_request: Option<UnknownRequest>,
 }
 
 #[derive(Debug, Default)]
-pub struct Process {
+pub struct RecordedProcess {
     pub program: PathBuf,
     /// The HIP runtime that it loaded.
     pub hip: Option<PathBuf>,
@@ -44,7 +42,7 @@ pub struct Process {
     pub unfinished_launches: BTreeMap<u64, PathBuf>,
 }
 
-impl Process {
+impl RecordedProcess {
     /// Whether a variable is among those recorded: `steering` in `c/journal.c`.
     pub fn records(name: &OsStr) -> bool {
         let starts = |start: &str| name.as_encoded_bytes().starts_with(start.as_bytes());
@@ -88,7 +86,7 @@ impl Call {
 
 /// Something that the runtime asked of the driver, and the stand-in has no answer to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Request {
+pub enum UnknownRequest {
     KfdIoctl(u64),
     DrmIoctl(u64),
     QueueType(u64),
@@ -97,7 +95,7 @@ pub enum Request {
     Libdrm(String),
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for UnknownRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the virtual GPU does not know ")?;
         match self {
@@ -112,12 +110,12 @@ impl fmt::Display for Request {
 }
 
 /// The calls that each thread is in, the innermost last.
-type Open = HashMap<(u64, u64), Vec<Call>>;
+type UnfinishedCalls = BTreeMap<(u64, u64), Vec<Call>>;
 
 impl Journal {
     /// A record that a kill cut short is left out.
     pub fn read(input: impl BufRead) -> Result<Self> {
-        let (mut journal, mut open) = (Self::default(), Open::default());
+        let (mut journal, mut open) = (Self::default(), UnfinishedCalls::default());
         let mut fields = input.split(0);
         loop {
             let record: Vec<Vec<u8>> = fields.by_ref().take(6).collect::<Result<_, _>>()?;
@@ -127,7 +125,7 @@ impl Journal {
             let calls = open.entry((process, thread)).or_default();
             journal.add(kind, process, calls, number, first, second);
         }
-        for (_, mut calls) in BTreeMap::from_iter(open) {
+        for mut calls in open.into_values() {
             while !calls.is_empty() {
                 journal.end_call(&mut calls);
             }
@@ -190,12 +188,12 @@ impl Journal {
             }
             (b"unknown", _) => {
                 self.unknown_request.get_or_insert(match first {
-                    b"kfd" => Request::KfdIoctl(number),
-                    b"drm" => Request::DrmIoctl(number),
-                    b"queue" => Request::QueueType(number),
-                    b"packet" => Request::PacketType(number),
-                    b"format" => Request::VendorPacket(number),
-                    function => Request::Libdrm(text(function)),
+                    b"kfd" => UnknownRequest::KfdIoctl(number),
+                    b"drm" => UnknownRequest::DrmIoctl(number),
+                    b"queue" => UnknownRequest::QueueType(number),
+                    b"packet" => UnknownRequest::PacketType(number),
+                    b"format" => UnknownRequest::VendorPacket(number),
+                    function => UnknownRequest::Libdrm(text(function)),
                 });
             }
             _ => {}

@@ -1,8 +1,14 @@
 //! A tree's real runtime on a stand-in for the kernel driver. It executes no kernel.
 //!
+//! The stand-in is a preloaded library, in `c/`. It sends the driver's paths to a folder that
+//! describes the wanted GPUs (`topology.rs`), answers the driver's ioctls, and reports each queued
+//! packet as done. So HIP starts, chooses code and loads it as on a real GPU. The stand-in also
+//! records HIP's answers to the program (`journal.rs`), from which `refusal.rs` works out why code
+//! was refused. At a request that it does not know it ends the process, and the run is skipped.
+//!
 //! A [`Driver`] is a set of GPUs. A [`Session`] puts one child and its descendants on them, and
 //! afterwards tells what happened as a [`Rehearsal`]. A [`Hip`] asks a runtime directly which
-//! GPUs it finds and which code it takes. The stand-in itself is in `c/`.
+//! GPUs it finds and which code it takes.
 
 mod driver;
 mod facts;
@@ -19,7 +25,4 @@ pub use driver::Driver;
 pub use facts::FACTS;
 pub use gpu::VirtualGpu;
 pub use hip::{Answer, Hip};
-pub use rehearsal::{Rehearsal, Session};
-
-/// Every report of a run on a virtual GPU says this.
-pub const NOT_EXECUTED: &str = "kernels were not executed";
+pub use rehearsal::{NOT_EXECUTED, Rehearsal, Session};

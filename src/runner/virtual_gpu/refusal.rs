@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use super::facts::FACTS;
-use super::hip::Attempt;
+use super::hip::LoadAttempt;
 use super::topics::GPU_CODE;
 use crate::format::prose::some_of;
 use crate::model::gpu_code::{Entry, Fit};
@@ -14,7 +14,7 @@ use crate::report::{Finding, Severity};
 use crate::sys::paths::show;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum RefusalCause {
     OtherGpus(Vec<String>),
     /// The processor fits, and `xnack` or `sramecc` does not.
     Features {
@@ -33,7 +33,7 @@ pub enum Cause {
 
 /// What is known of the runtime, and of how far it came with the code.
 #[derive(Default)]
-struct Evidence {
+struct RuntimeState {
     /// It loads code objects up to this version, and perhaps later ones.
     sure_version: u8,
     has_unpacked: bool,
@@ -41,8 +41,8 @@ struct Evidence {
     has_undefined_symbol: bool,
 }
 
-impl Cause {
-    fn of(entries: &[Entry], gpu: &GpuTarget, evidence: Evidence) -> Self {
+impl RefusalCause {
+    fn of(entries: &[Entry], gpu: &GpuTarget, evidence: RuntimeState) -> Self {
         let (spirv, native): (Vec<&Entry>, Vec<&Entry>) =
             entries.iter().partition(|entry| entry.fit() == Fit::Spirv);
         let fitting = native.iter().filter(|entry| gpu.runs(&entry.target));
@@ -96,7 +96,7 @@ impl Cause {
     }
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for RefusalCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::OtherGpus(targets) => write!(f, "it has code only for {}", some_of(targets, 12)),
@@ -131,23 +131,23 @@ impl fmt::Display for Cause {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub gpu: GpuTarget,
-    pub cause: Cause,
+    pub cause: RefusalCause,
     /// How the runtime answered, in lines.
     answer: Vec<String>,
 }
 
 impl Refusal {
     /// `hip` is the library.
-    pub fn new(hip: &Path, entries: &[Entry], gpu: &GpuTarget, attempt: &Attempt) -> Self {
-        let Attempt { call, crash, output } = attempt;
-        let evidence = Evidence {
+    pub fn new(hip: &Path, entries: &[Entry], gpu: &GpuTarget, attempt: &LoadAttempt) -> Self {
+        let LoadAttempt { call, crash, output } = attempt;
+        let evidence = RuntimeState {
             sure_version: FACTS.sure_version(hip),
             has_unpacked: call.object_flags.is_some(),
             failed_compile: call.failed_compiler.as_ref().map(|own| spirv::diagnose(own, output)),
             has_undefined_symbol: call.has_undefined_symbol,
         };
-        let (cause, mut answer) = (Cause::of(entries, gpu, evidence), Vec::new());
-        if let Cause::SpirvNotCompiled(Diagnosis { comgr, fault, .. }) = &cause {
+        let (cause, mut answer) = (RefusalCause::of(entries, gpu, evidence), Vec::new());
+        if let RefusalCause::SpirvNotCompiled(Diagnosis { comgr, fault, .. }) = &cause {
             answer.push(format!("{} {fault}", show(comgr)));
         }
         answer.push(match (call.status, crash) {
@@ -165,7 +165,7 @@ impl Refusal {
     pub fn finding(&self, file: &Path, name: &str) -> Finding {
         let processor = self.gpu.processor();
         let headline = format!("on {processor}, the runtime refuses the GPU code of {name}");
-        let finding = Finding::new(GPU_CODE.name, Severity::Error, file, headline);
+        let finding = Finding::new(GPU_CODE.id, Severity::Error, file, headline);
         let finding =
             self.answer.iter().fold(finding.detail(self.cause.to_string()), Finding::detail);
         finding.help(self.cause.help(processor))
@@ -176,7 +176,7 @@ impl Refusal {
 mod tests {
     use super::*;
 
-    fn cause(targets: &str, version: u8, has_failed_compile: bool) -> Cause {
+    fn cause(targets: &str, version: u8, has_failed_compile: bool) -> RefusalCause {
         let entry = |target: &str| Entry {
             target: target.into(),
             version: Some(version),
@@ -184,10 +184,10 @@ mod tests {
         };
         let entries: Vec<Entry> = targets.split_whitespace().map(entry).collect();
         let failed_compile = has_failed_compile.then(|| spirv::diagnose("comgr".as_ref(), ""));
-        Cause::of(
+        RefusalCause::of(
             &entries,
             &"gfx942:sramecc+:xnack-".parse().unwrap(),
-            Evidence { sure_version: 5, failed_compile, ..Evidence::default() },
+            RuntimeState { sure_version: 5, failed_compile, ..RuntimeState::default() },
         )
     }
 
@@ -195,20 +195,23 @@ mod tests {
     fn the_entry_that_comes_closest_gives_the_cause() {
         assert_eq!(
             cause("gfx90a gfx1100", 4, false),
-            Cause::OtherGpus(vec!["gfx90a".into(), "gfx1100".into()])
+            RefusalCause::OtherGpus(vec!["gfx90a".into(), "gfx1100".into()])
         );
         assert!(
-            matches!(cause("gfx90a gfx942:xnack+", 4, false), Cause::Features { code, .. } if code == "gfx942:xnack+")
+            matches!(cause("gfx90a gfx942:xnack+", 4, false), RefusalCause::Features { code, .. } if code == "gfx942:xnack+")
         );
-        assert!(matches!(cause("gfx9-4-generic:sramecc-", 6, false), Cause::Features { .. }));
-        assert_eq!(cause("gfx9-4-generic gfx942:xnack-", 6, false), Cause::TooNew(6));
+        assert!(matches!(
+            cause("gfx9-4-generic:sramecc-", 6, false),
+            RefusalCause::Features { .. }
+        ));
+        assert_eq!(cause("gfx9-4-generic gfx942:xnack-", 6, false), RefusalCause::TooNew(6));
         assert_eq!(
             cause("gfx9-4-generic amdgcnspirv", 6, false),
-            Cause::UnknownGeneric("gfx9-4-generic".into())
+            RefusalCause::UnknownGeneric("gfx9-4-generic".into())
         );
-        assert!(matches!(cause("gfx90a amdgcnspirv", 4, true), Cause::SpirvNotCompiled(_)));
-        assert_eq!(cause("amdgcnspirv", 4, false), Cause::SpirvNotTaken);
-        assert_eq!(cause("gfx942", 5, false), Cause::Unexplained);
+        assert!(matches!(cause("gfx90a amdgcnspirv", 4, true), RefusalCause::SpirvNotCompiled(_)));
+        assert_eq!(cause("amdgcnspirv", 4, false), RefusalCause::SpirvNotTaken);
+        assert_eq!(cause("gfx942", 5, false), RefusalCause::Unexplained);
     }
 
     #[test]
@@ -216,9 +219,9 @@ mod tests {
         let cause = |target: &str, is_one_of_generics| {
             let compressed = Entry { compression: Some(2), is_one_of_generics, ..Entry::default() };
             let entry = Entry { target: target.into(), ..compressed };
-            Cause::of(&[entry], &"gfx942".parse().unwrap(), Evidence::default())
+            RefusalCause::of(&[entry], &"gfx942".parse().unwrap(), RuntimeState::default())
         };
-        assert_eq!(cause("amdgcnspirv", false), Cause::Compressed);
-        assert_eq!(cause("gfx9-4-generic", true), Cause::SeveralGenerics);
+        assert_eq!(cause("amdgcnspirv", false), RefusalCause::Compressed);
+        assert_eq!(cause("gfx9-4-generic", true), RefusalCause::SeveralGenerics);
     }
 }

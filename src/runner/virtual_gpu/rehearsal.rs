@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use super::NOT_EXECUTED;
+use foldhash::HashSet;
+
 use super::driver::{Attachment, Driver};
 use super::fat_binaries::loadable_units;
-use super::hip::{Answer, Attempt, Hip};
-use super::journal::{Call, Journal, Process, Purpose, Request};
+use super::hip::{Answer, Hip, LoadAttempt};
+use super::journal::{Call, Journal, Purpose, RecordedProcess, UnknownRequest};
 use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
 use crate::format::prose::{plural, some_of};
@@ -20,6 +21,8 @@ use crate::sys::environment::Variables;
 use crate::sys::paths::show;
 use crate::sys::{Result, files, grouped, process};
 
+/// Every report of a run on a virtual GPU says this.
+pub const NOT_EXECUTED: &str = "kernels were not executed";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// One child and its descendants on the virtual GPUs.
@@ -36,7 +39,7 @@ pub struct Rehearsal {
     /// Whether any process opened the driver.
     pub has_started: bool,
     /// The stand-in ended a process at this request, so the run shows nothing and has no findings.
-    pub unknown_request: Option<Request>,
+    pub unknown_request: Option<UnknownRequest>,
     pub findings: Vec<Finding>,
 }
 
@@ -95,9 +98,10 @@ impl Session<'_> {
         let has_cause =
             rehearsal.findings.iter().any(|finding| finding.severity == Severity::Error);
         rehearsal.findings.extend(failed_compiles(&journal, has_cause));
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::default();
         rehearsal.findings.retain(|finding| {
-            rehearsal.unknown_request.is_none() && seen.insert(finding.message.clone())
+            rehearsal.unknown_request.is_none()
+                && seen.insert((finding.headline().to_owned(), finding.evidence.clone()))
         });
         rehearsal.findings.sort_by_key(|finding| finding.severity);
         if let Some(folder) = evidence {
@@ -113,7 +117,7 @@ impl Session<'_> {
     /// The runtime as a process had it, whatever a script had changed before starting that.
     fn hip(&self, library: &Path, settings: &Variables) -> Hip<'_> {
         let mut variables = self.variables.clone();
-        variables.retain(|name, _| !Process::records(name));
+        variables.retain(|name, _| !RecordedProcess::records(name));
         variables.extend(settings.clone());
         Hip { driver: self.driver, library: library.into(), variables, limit: TIME_LIMIT }
     }
@@ -125,11 +129,11 @@ impl Session<'_> {
         journal: &Journal,
         rehearsal: &mut Rehearsal,
     ) -> Result<()> {
-        let Some(survey) = rehearsal.take(hip.survey()?, hip) else { return Ok(()) };
-        rehearsal.findings.extend(survey.findings(&hip.library));
+        let Some(listed) = rehearsal.take(hip.list_all_devices()?, hip) else { return Ok(()) };
+        rehearsal.findings.extend(listed.findings(&hip.library));
         let devices = match hip.hides_gpus() {
             true => rehearsal.take(hip.devices()?, hip).unwrap_or_default(),
-            false => survey.devices,
+            false => listed.devices,
         };
         let each = || processes.iter().map(|id| &journal.processes[id]);
         let holders =
@@ -152,7 +156,7 @@ impl Session<'_> {
         }
         for (file, why) in unchecked {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
-            findings.push(Finding::new(GPU_CODE.name, Severity::Note, file, headline).detail(why));
+            findings.push(Finding::new(GPU_CODE.id, Severity::Note, file, headline).detail(why));
         }
         let calls =
             journal.calls.iter().filter(|call| processes.binary_search(&call.process).is_ok());
@@ -177,7 +181,7 @@ impl Rehearsal {
             Answer::Unknown(request) => self.unknown_request = Some(request),
             Answer::Failed(Failure { cause, output, .. }) => {
                 let headline = format!("{}: {cause}", show(&hip.library));
-                let finding = Finding::new(DEVICES.name, Severity::Error, &hip.library, headline);
+                let finding = Finding::new(DEVICES.id, Severity::Error, &hip.library, headline);
                 let finding = output.lines().map(show).fold(finding, Finding::detail);
                 self.findings
                     .push(finding.help("run `stage verify`; AMD_LOG_LEVEL=3 makes HIP say more"));
@@ -187,14 +191,14 @@ impl Rehearsal {
     }
 }
 
-fn failed_launches(process: &Process) -> impl Iterator<Item = Finding> {
+fn failed_launches(process: &RecordedProcess) -> impl Iterator<Item = Finding> {
     let refused = (process.refused_launches.iter())
         .map(|(file, error)| (file, format!("HIP returned {error}")));
     let ended = "the process ended in the launch, as it does if the loaded code lacks the kernel";
     let unfinished = process.unfinished_launches.values().map(|file| (file, ended.to_owned()));
     refused.chain(unfinished).map(|(file, how)| {
         let headline = format!("the runtime refused to launch a kernel of {}", show(file));
-        Finding::new(GPU_CODE.name, Severity::Error, file, headline)
+        Finding::new(GPU_CODE.id, Severity::Error, file, headline)
             .detail(how)
             .help("AMD_LOG_LEVEL=3 makes HIP say why")
     })
@@ -222,7 +226,7 @@ fn refused_module(
     let entries = loadable_units(image).ok()?.into_iter().next()?.entries;
     // The journal does not say which device was current: take one that the code does not fit.
     let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
-    let attempt = Attempt { call: call.clone(), crash: None, output: String::new() };
+    let attempt = LoadAttempt { call: call.clone(), crash: None, output: String::new() };
     let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, &attempt);
     Some(match &call.file {
         Some(file) => refusal.finding(file, &show(file)),
@@ -241,7 +245,7 @@ fn failed_compiles(journal: &Journal, has_cause: bool) -> Vec<Finding> {
             None => format!("the process ended in {function}"),
         };
         let headline = format!("a compile at run time failed: {how}");
-        let finding = Finding::new(COMPILE.name, Severity::Error, program, headline);
+        let finding = Finding::new(COMPILE.id, Severity::Error, program, headline);
         let log = process::last_lines(&call.text, 10);
         let finding = log.lines().map(show).fold(finding, Finding::detail);
         finding.help("`stage run --dump DIR` keeps comgr's log and files")

@@ -1,9 +1,9 @@
 //! The findings that `smoke`, `run` and `test` share on a virtual GPU.
 
-use crate::report::Topic;
+use crate::report::{Topic, TopicId};
 
 pub const DEVICES: Topic = Topic {
-    name: "devices",
+    id: TopicId::Step("devices"),
     finds: "a HIP runtime that does not start on a virtual GPU, or does not know its target",
     why: "A runtime that is older than a GPU passes over it without a word, and programs then find \
           no device. With `--virtual-gpu`, the tree's own runtime is started on a stand-in for the \
@@ -12,7 +12,7 @@ pub const DEVICES: Topic = Topic {
 };
 
 pub const GPU_CODE: Topic = Topic {
-    name: "gpu-code",
+    id: TopicId::Step("gpu-code"),
     finds: "a fat binary or a module that the runtime refuses on a virtual GPU",
     why: "HIP reports refused code only as the status of a launch, which many programs ignore. With \
           `--virtual-gpu`, `smoke` hands every fat binary of the tree to the runtime, and `run` and \
@@ -22,7 +22,7 @@ pub const GPU_CODE: Topic = Topic {
 };
 
 pub const COMPILE: Topic = Topic {
-    name: "compile",
+    id: TopicId::Step("compile"),
     finds: "a hiprtc and comgr that cannot compile a kernel for `--gpu gfxNNN`",
     why: "This is the path of every kernel compiled at run time, and the first use of comgr, LLVM \
           and the device libraries together. comgr's cache is off, and the result must be a code \

@@ -160,7 +160,7 @@ impl Selection {
         }
         let checked_before = self.options_for_whole(&options);
         let is_new =
-            |finding: &Finding| finding.rule.parse().is_ok_and(|rule| !checked_before.runs(rule));
+            |finding: &Finding| finding.rule.rule().is_some_and(|rule| !checked_before.runs(rule));
         part.findings.extend(verdict.findings.into_iter().filter(is_new));
         Ok(Some(part))
     }

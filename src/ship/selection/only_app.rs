@@ -75,7 +75,7 @@ pub fn apply(
     Ok(loose.first().map(|first| {
         let headline =
             format!("loose GPU code is left out: {}", some_of(loose.iter().map(show), 5));
-        Finding::new(RuleId::GpuTarget.name(), Severity::Note, first, headline)
+        Finding::new(RuleId::GpuTarget, Severity::Note, first, headline)
             .help(format!("if the application opens it, add --keep {}", paths::quote(first)))
     }))
 }

@@ -149,7 +149,7 @@ fn rewrite<'a>(
 }
 
 fn note(path: &Path, headline: String) -> Finding {
-    Finding::new(RuleId::GpuTarget.name(), Severity::Note, path, headline)
+    Finding::new(RuleId::GpuTarget, Severity::Note, path, headline)
         .help("to make it smaller, build it for fewer GPUs")
 }
 

@@ -34,6 +34,10 @@ fn what_cannot_be_read_is_reported() {
     let ran =
         s.script_as_user("chmod 0 t/bin/app t/share/secret; stage verify t --format json").exits(1);
     ran.finds(&["error malformed bin/app", "error malformed share/secret"]);
+    let table = s.script_as_user("stage targets t --format json").ok().json();
+    let unread: Vec<_> =
+        table["not_checked"].as_array().unwrap().iter().map(|one| &one["path"]).collect();
+    assert_eq!(unread, ["bin/app", "share/secret"]);
     s.sh("chmod 755 t/share/secret");
 }
 

@@ -33,6 +33,21 @@ fn each_way_into_the_hosts_rocm_is_named() {
 }
 
 #[test]
+fn what_cannot_be_read_is_not_taken_for_absent() {
+    let sandbox = with_rocm();
+    let with_closed = |folder: &str| {
+        let script =
+            format!("chmod 100 {folder}; stage doctor --sysroot root || :; chmod 755 {folder}");
+        sandbox.script_as_user(&script).ok().stdout
+    };
+    assert!(with_closed("root/opt").contains("none; /opt was not checked: "));
+    assert!(with_closed("root/opt/rocm-6.4.1").contains("the host has a ROCm in /opt/rocm-6.4.1"));
+
+    sandbox.write("t/lib/note", "").write("t/share/stage/manifest.json", "{");
+    assert!(doctor(&sandbox).arg("t").exits(2).stderr.contains("manifest.json"));
+}
+
+#[test]
 fn variables_that_redirect_are_named() {
     let sandbox = with_rocm();
     let cases = [

@@ -76,6 +76,10 @@ fn the_runners_gpus_are_saved() {
     sandbox.sh("mkdir -p tree/lib; clang-15 -x hip --offload-arch=gfx90a -nogpuinc -nogpulib -fPIC -c kernel.hip
                 cc -shared kernel.o -o tree/lib/kernels.so");
     sandbox.stage("verify tree --host runner.json").exits(1).says("has no code for gfx942");
+
+    sandbox.write("odd.json", sandbox.read("runner.json").replace("\"gfx942\"", "\"gpu942\""));
+    let ran = sandbox.stage("verify tree --host odd.json").exits(2);
+    assert!(ran.stderr.contains("odd.json: `gpu942` is not a GPU target"), "{}", ran.stderr);
 }
 
 #[test]

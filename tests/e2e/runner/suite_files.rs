@@ -132,6 +132,18 @@ fn a_suite_from_git_saved_on_windows_runs_for_an_ordinary_user() {
 }
 
 #[test]
+fn an_output_folder_that_cannot_be_listed_is_not_cleared() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s/s.toml", "[[programs]]\nfiles = [\"*.hip\"]").write("s/a.hip", "");
+    sandbox.write("t/lib/note", "").write("out/build/mine", "kept");
+    let script = "chmod 300 out; stage test t s/s.toml --gpu gfx90a --output out";
+    let ran = sandbox.script_as_user(script).exits(2);
+    sandbox.sh("chmod 755 out");
+    assert!(ran.stderr.contains("out`: Permission denied"), "{}", ran.stderr);
+    assert_eq!(sandbox.read("out/build/mine"), "kept");
+}
+
+#[test]
 fn a_bad_suite_is_refused_with_its_place_and_cause() {
     let sandbox = Sandbox::new();
     let cases = [

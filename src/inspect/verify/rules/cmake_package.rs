@@ -8,7 +8,7 @@ const ID: RuleId = RuleId::CmakePackage;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "an exported CMake target that names a file the prefix lacks",
         why: "`find_package` stops with \"the imported target references the file ... but this \
               file does not exist\", even for a target that nobody uses. It happens when files \
@@ -29,13 +29,11 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let Some(&(line, first)) = missing.first() else { continue };
         let names = some_of(missing.iter().map(|(_, path)| show(path)), 3);
         let headline = format!("{}:{line} names {names}, which the prefix lacks", show(&file.path));
-        let finding =
-            Finding { line: Some(line), ..Finding::new(ID.name(), Error, &file.path, headline) }
-                .help(format!(
-                    "install {}, or leave out {}",
-                    show(first),
-                    show(paths::parent(&file.path))
-                ));
+        let finding = Finding::new(ID, Error, &file.path, headline).at_line(line).help(format!(
+            "install {}, or leave out {}",
+            show(first),
+            show(paths::parent(&file.path))
+        ));
         drafts.push(finding.caused_by(Cause::Own(names)).latent());
     }
     drafts

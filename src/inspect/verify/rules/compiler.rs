@@ -10,7 +10,7 @@ const ID: RuleId = RuleId::Compiler;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a HIP compiler without its own headers, or without a program that it starts",
         why: "clang takes `stddef.h` and its HIP wrappers from `lib/clang/VERSION`, relative to \
               its real file. It starts `lld` and `clang-offload-bundler`, and from LLVM 23 on also \
@@ -52,7 +52,7 @@ fn headers(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
     };
     let missing = folders.iter().map(missing_in).collect::<Option<Vec<_>>>()?.swap_remove(0);
     let headline = format!("{} lacks its own headers", show(&clang.program));
-    let finding = Finding::new(ID.name(), Error, &clang.program, headline)
+    let finding = Finding::new(ID, Error, &clang.program, headline)
         .detail(format!("{} is missing, and every HIP compile includes it", show(&missing)))
         .help(format!(
             "add clang's resource folder, from the same LLVM, to {}",
@@ -74,7 +74,7 @@ fn helper(model: &Model<'_>, clang: &Clang<'_>, names: &[String]) -> Option<Draf
     }
     let path = clang.program.with_file_name(&names[0]);
     let fault = if model.tree.has(&path) { "is not executable" } else { "is missing" };
-    let finding = Finding::new(ID.name(), Error, &path, format!("{} {fault}", show(&path)))
+    let finding = Finding::new(ID, Error, &path, format!("{} {fault}", show(&path)))
         .detail(format!(
             "{} starts it for every HIP program, and would look on PATH",
             show(&clang.program)

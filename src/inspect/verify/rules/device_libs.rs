@@ -14,7 +14,7 @@ const ID: RuleId = RuleId::DeviceLibs;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "device bitcode that is missing, incomplete, or from a newer LLVM than the tree's clang",
         why: "clang links these files into every kernel. If the tree lacks them it takes those of \
               `/opt/rocm` silently. The rule applies if the tree has a HIP compiler or some \
@@ -40,9 +40,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             None => return Vec::new(),
         };
         let headline = format!("there is no device bitcode at {}", show(expected));
-        return vec![
-            Finding::new(ID.name(), Error, expected, headline).detail(reason).help(help).into(),
-        ];
+        return vec![Finding::new(ID, Error, expected, headline).detail(reason).help(help).into()];
     };
 
     let heads = heads(tree, &folder);
@@ -69,7 +67,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts = clang.map(|clang| too_new(&clang, &heads)).unwrap_or_default();
     if !missing.is_empty() {
         let headline = format!("the device bitcode in {} is incomplete", show(&folder));
-        let finding = Finding::new(ID.name(), Error, &folder, headline)
+        let finding = Finding::new(ID, Error, &folder, headline)
             .detail(format!("missing, or not bitcode: {}", some_of(missing, 12)));
         drafts.push(finding.help(help).into());
     }
@@ -92,7 +90,7 @@ fn too_new(clang: &Clang<'_>, heads: &[(PathBuf, Vec<u8>)]) -> Vec<Draft> {
     let draft = |(path, head): &(PathBuf, Vec<u8>)| {
         let producer = bitcode::producer_major(head).filter(|producer| *producer > own)?;
         let headline = format!("{} was written by LLVM {producer}", show(path));
-        let finding = Finding::new(ID.name(), Error, path, headline)
+        let finding = Finding::new(ID, Error, path, headline)
             .detail(format!(
                 "{} is of LLVM {own}, and cannot read newer bitcode",
                 show(&clang.program)

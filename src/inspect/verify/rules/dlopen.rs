@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::prelude::*;
-use crate::inspect::verify::faults::{End, Fault};
+use crate::inspect::verify::faults::{Diagnosis, End, Fault};
 use crate::inspect::verify::survey;
 use crate::model::rocm::Necessity;
 
@@ -10,7 +10,7 @@ const ID: RuleId = RuleId::Dlopen;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a library that ROCm opens at run time and the prefix lacks",
         why: "hiprtc has no DT_NEEDED entry for comgr: it calls `dlopen`. `ldd` therefore calls \
               the tree clean, and on a runner with its own ROCm the compile goes through the \
@@ -32,12 +32,12 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 
 fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     let name = &fault.name;
-    let (why, mut help) = fault.diagnosis();
-    let headline = match fault.cause {
-        Cause::Absent(_) => format!("{name} is missing from the prefix"),
-        _ => format!("{name} cannot be opened from the prefix"),
+    let Diagnosis { why, mut help } = fault.diagnosis();
+    let claim = match fault.cause {
+        Cause::Absent(_) => "is missing from the prefix",
+        _ => "cannot be opened from the prefix",
     };
-    let mut finding = fault.finding(ID, fault.severity(), headline);
+    let mut finding = fault.finding(ID, fault.severity(), format!("{name} {claim}"));
     let sibling = model.tree.libraries().find(|library| library.name().stem() == name.stem());
     match (&fault.cause, sibling) {
         (Cause::Absent(_), Some(sibling)) => {
@@ -53,7 +53,7 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     if !matches!(fault.end, End::Missing) {
         finding = finding.detail(fault.outcome());
     }
-    let draft = finding.help(help).caused_by(Cause::Absent(name.clone()));
+    let draft = finding.help(help).caused_by(Cause::Absent(name.clone())).claiming(claim);
     match fault.cause {
         Cause::Absent(_) => draft,
         _ if fault.necessity() != Necessity::Required => draft,

@@ -9,7 +9,7 @@ const ID: RuleId = RuleId::ExecStack;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a library that asks for an executable stack",
         why: "glibc 2.41 refuses to `dlopen` such a library, and SELinux refuses it anywhere. The \
               usual cause is an assembly file without a `.note.GNU-stack` section. On x86-64 a \
@@ -23,7 +23,7 @@ pub const RULE: Rule = Rule {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let draft = |library: Object<'_>| {
         Finding::new(
-            ID.name(),
+            ID,
             Error,
             library.path,
             format!("{} asks for an executable stack", show(library.path)),
@@ -60,7 +60,10 @@ fn clear_flags(plan: &mut Plan<'_>) {
             Ok(true) => {
                 plan.withhold(&path, Action::ClearExecutableStack, "it runs code on its stack")
             }
-            Err(_) => {}
+            Err(error) => {
+                let reason = format!("its code cannot be read: {error}");
+                plan.withhold(&path, Action::ClearExecutableStack, &reason)
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ const HOST_HAS: &str = "the host has";
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a file that needs a newer glibc than the host has, than `--glibc VERSION`, or \
                 than its wheel's tag allows",
         why: "glibc is the one part that a tree cannot bring along. A file built on a newer \
@@ -85,7 +85,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             if source == HOST_HAS && model.host.is_live() {
                 help += "; if it is for another machine, give that one's root as --sysroot DIR";
             }
-            Finding::new(ID.name(), Error, path, format!("{} {claim}", show(path)))
+            Finding::new(ID, Error, path, format!("{} {claim}", show(path)))
                 .detail(format!("it asks {} for {}", need.library, need.name))
                 .help(help)
                 .caused_by(Cause::Own(claim))
@@ -103,7 +103,7 @@ fn beyond_tag(model: &Model<'_>, object: Object<'_>, tag: &Manylinux) -> Vec<Dra
         let claim =
             format!("needs {} of {}, and the tag {tag} allows {limit}", need.name, need.library);
         let finding =
-            Finding::new(ID.name(), Error, object.path, format!("{} {claim}", show(object.path)))
+            Finding::new(ID, Error, object.path, format!("{} {claim}", show(object.path)))
                 .help(format!("build it in a {tag} container, or give the wheel a newer tag"));
         (!model.providers().contains_key(&need.library))
             .then(|| finding.caused_by(Cause::Own(claim)))

@@ -7,12 +7,12 @@ use crate::model::rocm::GpuTarget;
 use crate::model::spirv;
 use crate::model::tree::{Node, Tree};
 
-const NAME: &str = RuleId::GpuTarget.name();
+const ID: RuleId = RuleId::GpuTarget;
 
 pub const RULE: Rule = Rule {
-    id: RuleId::GpuTarget,
+    id: ID,
     topic: Topic {
-        name: NAME,
+        id: TopicId::Rule(ID),
         finds: "a library with no code for `--gpu gfxNNN`, or code that the tree's runtime refuses",
         why: "The launch fails with \"no kernel image is available\", which many programs do not \
               check; rocBLAS aborts for want of `TensileLibrary.dat`. All GPU code counts: fat \
@@ -41,18 +41,20 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     for gpu in gpus {
         // No file's code matters until the runtime can take SPIR-V at all.
         if let Some(obstacle) = gpu.is_spirv().then(|| spirv::runtime_obstacle(tree)).flatten() {
-            drafts.push(obstacle.finding(NAME).into());
+            drafts.push(obstacle.finding(ID).into());
             continue;
         }
         for holder in &survey.holders {
-            let lacking = lack(tree, holder, gpu, survey);
-            // One lost archive leaves several libraries without code, and is one fault.
-            let cause = lacking.as_ref().map(|finding| match holder.kind {
+            let cause = || match &holder.kind {
                 Kind::FatBinary | Kind::File | Kind::Alternatives => gpu.to_string(),
-                Kind::Kpack(_) => format!("{gpu} {}", finding.help),
+                // One lost archive leaves several libraries without code, and is one fault.
+                Kind::Kpack(archives) => {
+                    format!("{gpu} {}", archives.places(Some(gpu.processor())).join(" "))
+                }
                 Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
-            });
-            drafts.extend(lacking.zip(cause).map(|(own, cause)| own.caused_by(Cause::Own(cause))));
+            };
+            let lacking = lack(tree, holder, gpu, survey);
+            drafts.extend(lacking.map(|finding| finding.caused_by(Cause::Own(cause()))));
             drafts.extend(
                 holder.units.iter().find_map(|unit| {
                     refused(holder, &unit.chosen(gpu), &runtime, &gpu.to_string())
@@ -99,7 +101,7 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
     let (path, shown) = (&holder.path, show(&holder.path));
     let bare = holder.units.iter().find(|unit| unit.chosen(gpu).is_empty());
     let no_code = |severity, unit: &Unit| {
-        Finding::new(NAME, severity, path, format!("{shown} has no code for {gpu}"))
+        Finding::new(ID, severity, path, format!("{shown} has no code for {gpu}"))
             .detail(format!("it has code for {}", unit.targets().join(", ")))
             .help(format!("build it with --offload-arch={gpu}"))
     };
@@ -153,14 +155,14 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
             let headline = format!("{library} has no kernels for {gpu}");
             let help =
                 format!("install the library's files for {gpu}{}", rebuild.unwrap_or_default());
-            Some(Finding::new(NAME, Error, &folder.library, headline).detail(detail).help(help))
+            Some(Finding::new(ID, Error, &folder.library, headline).detail(detail).help(help))
         }
         Kind::Kernels(_) => None,
     }
 }
 
 fn missing_archive(holder: &Holder, what: &str, places: &str) -> Finding {
-    Finding::new(NAME, Error, &holder.path, format!("{} has no {what}", show(&holder.path)))
+    Finding::new(ID, Error, &holder.path, format!("{} has no {what}", show(&holder.path)))
         .detail(format!("kpack has moved its code out, and the runtime looks for it in {places}"))
         .help(format!("install the package that has {places}"))
 }
@@ -176,12 +178,12 @@ fn refused(holder: &Holder, entries: &[&Entry], runtime: &Runtime<'_>, gpu: &str
     let refusals = runtime.refusals(entry, gpu);
     let headline =
         format!("the tree's runtime cannot load the code of {} on {gpu}", show(&holder.path));
-    let mut finding = Finding::new(NAME, Error, &holder.path, headline).help(refusals[0].help);
+    let mut finding = Finding::new(ID, Error, &holder.path, headline).help(refusals[0].help);
     if !entry.target.is_empty() {
         finding = finding.detail(format!("the code that fits is for {}", entry.target));
     }
     for refusal in &refusals {
-        finding = finding.detail(format!("{} {}", show(refusal.library), refusal.fault));
+        finding = finding.about(refusal.library, refusal.fault);
     }
     Some(finding.caused_by(Cause::Own(refusals[0].fault.into())))
 }
@@ -193,7 +195,7 @@ fn unread(path: &Path, error: &gpu_code::Error) -> Draft {
         }
         _ => (Error, "cannot be read", "install it again"),
     };
-    Finding::new(NAME, severity, path, format!("the GPU code of {} {state}", show(path)))
+    Finding::new(ID, severity, path, format!("the GPU code of {} {state}", show(path)))
         .detail(error.to_string())
         .help(help)
         .caused_by(Cause::Own(show(path)))

@@ -11,7 +11,7 @@ const ID: RuleId = RuleId::HelperTool;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a program that ROCm starts, `bin/amd-llvm-spirv`, missing or not executable",
         why: "Some builds of comgr start the SPIR-V translator from `../bin`, relative to their \
               own file. Without it a SPIR-V kernel never runs, and the program still exits 0. \
@@ -53,7 +53,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         }
     }
     if drafts.is_empty() && model.policy.gpu.iter().any(GpuTarget::is_spirv) {
-        drafts.extend(spirv::missing_translator(tree).map(|own| own.finding(ID.name()).into()));
+        drafts.extend(spirv::missing_translator(tree).map(|own| own.finding(ID).into()));
     }
     drafts
 }
@@ -66,7 +66,7 @@ fn draft(model: &Model<'_>, program: &Path, effect: String, helper: &Helper) -> 
         }
         Err(_) => ("is missing", model.advice.add_component(&helper.component)),
     };
-    let finding = Finding::new(ID.name(), Error, program, format!("{} {fault}", show(program)))
+    let finding = Finding::new(ID, Error, program, format!("{} {fault}", show(program)))
         .detail(effect)
         .help(help);
     let cause = if let Err(Dead::Missing(missing)) = found { missing } else { program.into() };

@@ -1,12 +1,12 @@
 use super::prelude::*;
-use crate::inspect::verify::faults::End;
+use crate::inspect::verify::faults::{Diagnosis, End};
 
 const ID: RuleId = RuleId::HostLibrary;
 
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a library that would be loaded from outside the tree, and is not allowed to",
         why: "The build machine has libnuma; the runner may not. glibc always comes from the \
               host, and by default so may libstdc++ and libgcc_s. `allow-host` in the stack \
@@ -20,14 +20,14 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for fault in model.faults() {
         let End::Host { path, is_rocm: false, .. } = &fault.end else { continue };
-        let (why, mut help) = fault.diagnosis();
+        let Diagnosis { why, mut help } = fault.diagnosis();
         if matches!(fault.cause, Cause::Absent(_)) {
             help = model.package_advice(&fault.name).unwrap_or(help);
             help += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
         }
         let headline = format!("{} would load from the host: {}", fault.name, show(path));
         let finding = fault.finding(ID, fault.severity(), headline).detail(why).help(help);
-        let draft = finding.caused_by(Cause::FromHost(fault.name.clone())).variant(show(path));
+        let draft = finding.caused_by(Cause::FromHost(fault.name.clone())).claiming(show(path));
         drafts.push(match fault.cause {
             _ if fault.is_shadowed() => draft,
             Cause::Unreachable(_) => draft,

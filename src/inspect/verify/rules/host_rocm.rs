@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::inspect::verify::faults::End;
+use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::model::rocm::Necessity;
 use crate::report::Severity::Note;
 
@@ -8,7 +8,7 @@ const ID: RuleId = RuleId::HostRocm;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a library, linked or opened at run time, that would come from `/opt/rocm*` or another ROCm of the host",
         why: "The program then runs, on a mixture of two releases, and the tests prove nothing \
               about the tree. The finding names the way in (`ld.so.cache`, `LD_LIBRARY_PATH`, a \
@@ -25,7 +25,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     for fault in model.faults() {
         let End::Host { path, is_rocm: true, via, .. } = &fault.end else { continue };
         let headline = format!("{} would load from the host's ROCm: {}", fault.name, show(path));
-        let (why, help) = fault.diagnosis();
+        let Diagnosis { why, help } = fault.diagnosis();
         drafts.push(match fault.necessity() {
             Necessity::Optional => (fault.finding(ID, Note, headline))
                 .help("the load is optional, and `stage run` blocks it")
@@ -35,7 +35,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 .detail(why)
                 .help(help)
                 .caused_by(Cause::FromHost(fault.name.clone()))
-                .variant(show(path)),
+                .claiming(show(path)),
         });
     }
     drafts

@@ -10,7 +10,7 @@ const ID: RuleId = RuleId::Lib64;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "libraries or their package files under `lib64` or a multiarch folder instead of `lib`",
         why: "GNUInstallDirs picks `lib64` on some distributions, and only for the projects that \
               use it. The rest of the prefix looks in `lib`, misses the library, and takes the \
@@ -38,7 +38,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     all.sort_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
     let draft = |(path, folder): (&Path, PathBuf)| {
         Finding::new(
-            ID.name(),
+            ID,
             Error,
             path,
             format!("{} is under {} instead of lib", show(path), show(&folder)),

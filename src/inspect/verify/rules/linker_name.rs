@@ -9,7 +9,7 @@ const ID: RuleId = RuleId::LinkerName;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a tree in which linking with `-lamdhip64` or another ROCm library would fail",
         why: "The linker looks for `libamdhip64.so`, with no version. Without it the link fails, \
               or takes the host's library. Only a tree with HIP headers or a compiler needs the name.",
@@ -45,7 +45,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             crate::sys::follow::Dead::Missing(missing) => Some(Cause::DeadLink(missing)),
             _ => None,
         });
-        Finding::new(ID.name(), Error, &link, headline)
+        Finding::new(ID, Error, &link, headline)
             .detail("the tree has HIP headers or a compiler, so programs are linked against it")
             .help(format!("run `stage fix`, or in the prefix: ln -s {words}"))
             .caused_by(Cause::Own(show(&link)))

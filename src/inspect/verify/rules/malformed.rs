@@ -11,7 +11,7 @@ const ID: RuleId = RuleId::Malformed;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a truncated or corrupt ELF file, or a link flattened into a text file",
         why: "ld.so does not skip such a file: it gives up, or crashes. Downloads that were cut \
               off, zip archives that lost their links and ELF editors that misplaced a header are \
@@ -26,7 +26,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     const AGAIN: &str =
         "install it again; ship trees as tar archives, which keep links and are checked";
     let corrupt = |path, cause: &str| {
-        let finding = Finding::new(ID.name(), Error, path, format!("{} is corrupt", show(path)));
+        let finding = Finding::new(ID, Error, path, format!("{} is corrupt", show(path)));
         finding.detail(cause).help(AGAIN)
     };
     let mut drafts = Vec::new();
@@ -40,7 +40,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                     continue;
                 }
                 let headline = format!("{} is built for another operating system", show(path));
-                Finding::new(ID.name(), Error, path, headline)
+                Finding::new(ID, Error, path, headline)
                     .detail("ld.so gives up when it meets its OS ABI")
                     .help("install the build for Linux")
             }
@@ -52,7 +52,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 corrupt(path, "it is empty")
             }
             Node::Plain(Text::LinkTarget(target)) => Finding::new(
-                ID.name(),
+                ID,
                 Error,
                 path,
                 format!("{} is a link flattened into a text file", show(path)),
@@ -62,13 +62,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 "run `stage fix`, or: ln -sf {}",
                 paths::quote_all([target.as_path(), path])
             )),
-            Node::Unreadable(cause) => Finding::new(
-                ID.name(),
-                Error,
-                path,
-                format!("{} cannot be read: {cause}", show(path)),
-            )
-            .help(format!("chmod a+rX {}", paths::quote(path))),
+            Node::Unreadable(cause) => {
+                Finding::new(ID, Error, path, format!("{} cannot be read: {cause}", show(path)))
+                    .help(format!("chmod a+rX {}", paths::quote(path)))
+            }
             _ => continue,
         };
         drafts.push(finding.caused_by(Cause::Malformed(path.into())));

@@ -15,7 +15,7 @@ const TOLD_APART: usize = 3;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a file missing, added or changed since `stage build`, or a lost execute bit",
         why: "The tree that reaches the runner is then not the tree that was checked. Artifact \
               uploads drop execute bits and hidden files, and jobs on a persistent runner write \
@@ -27,7 +27,7 @@ pub const RULE: Rule = Rule {
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Change {
+enum Drift {
     Missing,
     Added,
     Changed,
@@ -40,8 +40,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         Ok(Some(manifest)) => manifest,
         Ok(None) => return Vec::new(),
         Err(error) => {
-            let finding =
-                Finding::new(ID.name(), Error, manifest::PATH, "the manifest cannot be read");
+            let finding = Finding::new(ID, Error, manifest::PATH, "the manifest cannot be read");
             return vec![
                 Draft::from(
                     finding.detail(error.to_string()).help("build or unpack the tree again"),
@@ -56,21 +55,21 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         .with_max_len(1)
         .map(|entry| Some((entry.path.as_path(), compare(tree, entry)?)))
         .collect();
-    let mut changes: Vec<(&Path, Change)> = compared.into_iter().flatten().collect();
+    let mut changes: Vec<(&Path, Drift)> = compared.into_iter().flatten().collect();
     let is_added = |(path, node): &(&Path, &Node)| {
         !matches!(node, Node::Folder)
             && *path != Path::new(manifest::PATH)
             && manifest.entry(path).is_none()
     };
-    changes.extend(tree.entries().filter(is_added).map(|(path, _)| (path, Change::Added)));
+    changes.extend(tree.entries().filter(is_added).map(|(path, _)| (path, Drift::Added)));
 
     let mut drafts = Vec::new();
     for (change, what, help) in [
-        (Change::Missing, "has gone missing", "build or unpack the tree again"),
-        (Change::Changed, "has changed", "build or unpack the tree again"),
-        (Change::Added, "has been added", "remove it, or add it to the stack"),
+        (Drift::Missing, "has gone missing", "build or unpack the tree again"),
+        (Drift::Changed, "has changed", "build or unpack the tree again"),
+        (Drift::Added, "has been added", "remove it, or add it to the stack"),
         (
-            Change::LostExecuteBit,
+            Drift::LostExecuteBit,
             "has lost its execute bit",
             "run `stage fix`; ship trees with `stage pack`, which keeps modes",
         ),
@@ -78,13 +77,9 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let paths: Vec<&Path> =
             changes.iter().filter(|(_, own)| *own == change).map(|(path, _)| *path).collect();
         drafts.extend(paths.iter().map(|path| {
-            let finding = Finding::new(
-                ID.name(),
-                Error,
-                path,
-                format!("{} {what} since `stage build`", show(path)),
-            )
-            .help(help);
+            let finding =
+                Finding::new(ID, Error, path, format!("{} {what} since `stage build`", show(path)))
+                    .help(help);
             if paths.len() > TOLD_APART {
                 finding.caused_by(Cause::Own(what.into())).latent()
             } else {
@@ -95,20 +90,20 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     drafts
 }
 
-fn compare(tree: &Tree, entry: &Entry) -> Option<Change> {
+fn compare(tree: &Tree, entry: &Entry) -> Option<Drift> {
     if tree.node(&entry.path).is_none() {
         // Archives and uploads drop empty folders; a folder that had files is reported through them.
-        return (entry.content != Content::Folder).then_some(Change::Missing);
+        return (entry.content != Content::Folder).then_some(Drift::Missing);
     }
     match (&entry.content, Content::read(&tree.disk(&entry.path))) {
         (
             Content::File { sha256, mode, .. },
             Ok(Content::File { sha256: now, mode: mode_now, .. }),
         ) if *sha256 == now => {
-            (*mode == Mode::Executable && mode_now == Mode::Plain).then_some(Change::LostExecuteBit)
+            (*mode == Mode::Executable && mode_now == Mode::Plain).then_some(Drift::LostExecuteBit)
         }
         (was, Ok(now)) if *was == now => None,
-        _ => Some(Change::Changed),
+        _ => Some(Drift::Changed),
     }
 }
 

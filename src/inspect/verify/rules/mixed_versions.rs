@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -12,7 +13,7 @@ const ID: RuleId = RuleId::MixedVersions;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "two LLVMs, two copies of a ROCm runtime, or two majors of one library, in one process",
         why: "Both export the same symbols, and each call goes to whichever was loaded first. Two \
               LLVMs usually abort at start-up with \"Option registered more than once\". The \
@@ -95,18 +96,17 @@ fn draft(process: &Process, earlier: &Rc<Mapped>, later: &Rc<Mapped>, family: &s
         true => format!("loads two copies of {}", later.name()),
         false => format!("loads both {} and {}", earlier.name(), later.name()),
     };
-    Finding::new(ID.name(), Error, root, format!("{} {claim}", show(root)))
-        .detail(origin(process, earlier))
-        .detail(origin(process, later))
+    Finding::new(ID, Error, root, format!("{} {claim}", show(root)))
+        .about(user_of(process, earlier), format!("brings in {}", show(earlier.place())))
+        .about(user_of(process, later), format!("brings in {}", show(later.place())))
         .help(format!("build both users against one {family}"))
         .caused_by(Cause::Own(claim))
 }
 
-fn origin(process: &Process, object: &Rc<Mapped>) -> String {
+fn user_of<'p>(process: &'p Process, object: &Rc<Mapped>) -> &'p Path {
     let loads_it = |index: usize| Rc::ptr_eq(&process.objects[index], object);
     let load = process.loads.iter().find(|load| load.found().is_some_and(loads_it));
-    let user = &process.objects[load.map_or(0, |load| load.by)];
-    format!("{} brings in {}", show(user.place()), show(object.place()))
+    process.objects[load.map_or(0, |load| load.by)].place()
 }
 
 #[cfg(test)]

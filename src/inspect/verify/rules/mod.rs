@@ -17,6 +17,7 @@ mod manifest;
 mod mixed_versions;
 mod nothing_checked;
 mod path_leak;
+mod prelude;
 mod runpath;
 mod soname_link;
 mod symbol;
@@ -78,16 +79,4 @@ pub fn chosen(options: &Options) -> impl Iterator<Item = &'static Rule> {
 /// Every name that a finding of `verify` can carry.
 pub fn topics() -> Vec<Topic> {
     RULES.iter().map(|rule| rule.topic).chain([super::merge::UNUSED_EXCEPTION]).collect()
-}
-
-/// What every rule uses.
-mod prelude {
-    pub use crate::inspect::verify::merge::{Cause, Draft};
-    pub use crate::inspect::verify::model::Model;
-    pub use crate::inspect::verify::options::Profile;
-    pub use crate::inspect::verify::repair::{Action, Plan, Repair, Safety};
-    pub use crate::inspect::verify::rule::Rule;
-    pub use crate::report::Severity::{Error, Warning};
-    pub use crate::report::{Finding, RuleId, Topic};
-    pub use crate::sys::paths::{self, show};
 }

@@ -1,10 +1,8 @@
-use std::io::Read;
 use std::path::Path;
 
 use super::prelude::*;
 use crate::model::elf::Arch;
-use crate::model::tree::{Node, Tree};
-use crate::sys::files;
+use crate::model::tree::Node;
 
 const ID: RuleId = RuleId::NothingChecked;
 /// `e_machine` of AMD's and NVIDIA's GPUs and of BPF, whose code is data to the host.
@@ -13,7 +11,7 @@ const NOT_CPUS: [u16; 3] = [224, 190, 247];
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a tree with no files, or whose programs and libraries are all for another processor",
         why: "Every other rule would pass without having read anything, as after a download that \
               failed. A tree of data or of GPU code alone passes. `--select` does not switch this \
@@ -29,8 +27,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     if has(|node| matches!(node, Node::Binary(_) | Node::Unreadable(_))) {
         return Vec::new();
     }
-    let finding =
-        |why: &str| Finding::new(ID.name(), Error, "", format!("nothing was checked: {why}"));
+    let finding = |why: &str| Finding::new(ID, Error, "", format!("nothing was checked: {why}"));
     if !has(Node::is_file) {
         return vec![
             finding("the tree has no files")
@@ -39,7 +36,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         ];
     }
     let foreign = tree.entries().filter(|(_, node)| matches!(node, Node::Foreign));
-    let mut for_cpus = foreign.filter_map(|(path, _)| Some((path, cpu_of(tree, path)?)));
+    let known = foreign.filter_map(|(path, _)| Some((path, tree.arch_of(path)?)));
+    let mut for_cpus = known.filter(|(_, arch)| !NOT_CPUS.contains(&arch.machine));
     let draft = |(path, arch): (&Path, Arch)| {
         finding(&format!("no program or library is for {}", tree.arch.name()))
             .detail(format!("{} is for {} (e_machine {})", show(path), arch.name(), arch.machine))
@@ -47,10 +45,4 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             .into()
     };
     for_cpus.next().map(draft).into_iter().collect()
-}
-
-fn cpu_of(tree: &Tree, path: &Path) -> Option<Arch> {
-    let mut head = [0; 20];
-    files::open(&tree.disk(path)).ok()?.0.read_exact(&mut head).ok()?;
-    Arch::of(&head).filter(|arch| !NOT_CPUS.contains(&arch.machine))
 }

@@ -14,7 +14,7 @@ const ID: RuleId = RuleId::PathLeak;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "an absolute folder, other than the system's own, in a `.pc` file or an exported \
                 CMake target; a path of the build machine or of the host's ROCm in a script or other \
                 CMake text is a warning",
@@ -123,8 +123,8 @@ fn draft(model: &Model<'_>, file: &PackageFile, mention: &Mention<'_>, leak: Lea
     let severity = if leak == Leak::Binding && !model.is(Profile::Wheel) { Error } else { Warning };
     let claim = format!("names {what} {}", show(mention.path));
     let headline = format!("{}:{} {claim}", show(&file.path), mention.line);
-    let finding = Finding::new(ID.name(), severity, &file.path, headline).help(help);
-    Finding { line: Some(mention.line), ..finding }.caused_by(Cause::Own(claim)).latent()
+    let finding = Finding::new(ID, severity, &file.path, headline).help(help);
+    finding.at_line(mention.line).caused_by(Cause::Own(claim)).latent()
 }
 
 pub const REPAIR: Repair =

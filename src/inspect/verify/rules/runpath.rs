@@ -2,10 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::prelude::*;
-use crate::inspect::verify::faults::End;
+use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Elf, SearchList};
 use crate::model::host::{Host, View, glibc};
@@ -19,7 +17,7 @@ const ID: RuleId = RuleId::Runpath;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a RUNPATH or RPATH entry that is absolute, empty, relative to the working folder \
                 or outside the prefix, and a library in the tree that is not on the RUNPATH of the file \
                 that needs it",
@@ -56,7 +54,7 @@ fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
     }
     faults.dedup();
     let finding = |claim: &str| {
-        Finding::new(ID.name(), severity, object.path, format!("{} has {claim}", show(object.path)))
+        Finding::new(ID, severity, object.path, format!("{} has {claim}", show(object.path)))
     };
     let finding = match &faults[..] {
         [] => return None,
@@ -83,7 +81,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         if !is_ours || fault.is_shadowed() || fault.necessity() != Necessity::Required {
             continue;
         }
-        let (why, help) = fault.diagnosis();
+        let Diagnosis { why, help } = fault.diagnosis();
         let headline = format!("{} cannot reach {}", show(&fault.user), fault.name);
         let finding =
             fault.finding(ID, Error, headline).detail(why).detail(fault.outcome()).help(help);
@@ -104,7 +102,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: repair };
 
 /// For each file that has been given a new list, what it was at first.
-type Originals = HashMap<PathBuf, Elf>;
+type Originals = BTreeMap<PathBuf, Elf>;
 
 fn repair(plan: &mut Plan<'_>) {
     let (mut originals, opens) = (Originals::default(), survey::opens(&plan.tree));
@@ -119,7 +117,7 @@ fn repair(plan: &mut Plan<'_>) {
     let mut is_growing = true;
     while is_growing {
         is_growing = false;
-        for (path, wanted) in BTreeMap::from_iter(wanted_entries(plan, &opens, &originals)) {
+        for (path, wanted) in wanted_entries(plan, &opens, &originals) {
             let list = plan.tree.node(&path).and_then(Node::elf).and_then(Elf::search_list);
             let entries = list
                 .iter()
@@ -131,7 +129,7 @@ fn repair(plan: &mut Plan<'_>) {
         }
     }
 
-    for (path, was) in BTreeMap::from_iter(originals) {
+    for (path, was) in originals {
         let Some(elf) = plan.tree.node(&path).and_then(Node::elf) else { continue };
         let list = |elf: &Elf| elf.search_list().cloned().unwrap_or_default();
         let action =
@@ -211,12 +209,12 @@ fn wanted_entries(
     plan: &Plan<'_>,
     opens: &Opens,
     changed: &Originals,
-) -> HashMap<PathBuf, BTreeSet<PathBuf>> {
+) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
     let (tree, settings) = (&plan.tree, plan.settings);
     let host = Host::empty(tree.arch);
     let loader = Loader::new(View::new(&host, Some(tree), Vec::new()));
     let providers = tree.providers();
-    let mut wanted: HashMap<PathBuf, BTreeSet<PathBuf>> = HashMap::default();
+    let mut wanted: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
     for run in survey::runs(tree, &loader, opens) {
         for (index, load) in run.process.loads.iter().enumerate() {
             let user = &run.process.objects[load.by];

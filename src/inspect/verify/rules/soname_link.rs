@@ -12,7 +12,7 @@ const ID: RuleId = RuleId::SonameLink;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a library that cannot be reached by its SONAME in its own folder, or whose SONAME \
                 leads to a different library",
         why: "Programs ask for a library by its SONAME, not by its file name. Without that name \
@@ -76,12 +76,12 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         if !others.is_empty() && model.is(Profile::Movable) {
             drafts.extend([&sharing[0]].into_iter().chain(others).map(|library| {
                 Finding::new(
-                    ID.name(),
+                    ID,
                     Warning,
                     library.path,
                     format!("several files share the SONAME {soname}"),
                 )
-                .detail(format!("{} has it", show(library.path)))
+                .about(library.path, "has it")
                 .help("keep one file and link to it; `stage fix` does so for copies in one folder")
                 .caused_by(Cause::Own(soname.to_string()))
                 .latent()
@@ -102,7 +102,7 @@ fn other_major(model: &Model<'_>, link: &Path) -> Option<Draft> {
     let is_files_own = Soname::of_file(&real).major() == Some(major);
     (soname.stem() == name.stem() && soname.major()? != major && !is_files_own).then(|| {
         let headline = format!("{} leads to a library whose SONAME is {soname}", show(link));
-        Finding::new(ID.name(), Warning, link, headline)
+        Finding::new(ID, Warning, link, headline)
             .detail(format!("programs that ask for {name} were built for another ABI"))
             .help(format!("install the real {name}, or rebuild its users and remove the link"))
             .into()
@@ -114,7 +114,7 @@ fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
     let link = paths::parent(library).join(soname.as_path());
     let words = paths::quote_all([Soname::of_file(library).as_path(), &link]);
     let finding = Finding::new(
-        ID.name(),
+        ID,
         Error,
         library,
         format!("{} cannot be reached by its SONAME {soname}", show(library)),
@@ -135,7 +135,7 @@ fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
             true => format!("run `stage fix`, or in the prefix: ln {flags} {words}"),
             false => format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}"),
         };
-    (finding.detail(format!("{} {detail}", show(&link))))
+    (finding.about(&link, detail))
         .help(help)
         .caused_by(Cause::NoSonameLink(library.into()))
         .latent()

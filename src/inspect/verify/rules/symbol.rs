@@ -17,7 +17,7 @@ const FROM_INTERPRETERS: [&str; 3] = ["Py", "_Py", "napi_"];
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "an undefined symbol or symbol version that nothing loaded provides",
         why: "Libraries of two releases load together without complaint, and the program dies \
               when it first calls what is missing. Symbol versions are followed and weak symbols \
@@ -136,13 +136,13 @@ fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>,
                 .or_insert_with(|| (&object.binary, own_needs(process, index).collect()));
         }
     }
+    // Each table is read here, so that no thread below waits for one that another is reading.
     let binaries: HashMap<Identity, &Binary> =
         distinct.values().map(|(own, _)| (own.identity, *own)).collect();
     Vec::from_iter(binaries.into_values())
         .par_iter()
         .with_max_len(1)
-        .map(|binary| _ = binary.symbols())
-        .collect::<Vec<_>>();
+        .for_each(|binary| _ = binary.symbols());
     let distinct = Vec::from_iter(distinct);
     let unbound: Vec<_> = distinct
         .par_iter()
@@ -185,9 +185,9 @@ fn version_drafts(model: &Model<'_>, process: &Process, object: &Mapped) -> Vec<
                 model.advice.place()
             ),
         };
-        let finding = Finding::new(ID.name(), Error, object.place(), format!("{user} {claim}"))
+        let finding = Finding::new(ID, Error, object.place(), format!("{user} {claim}"))
             .detail(format!("{library} is loaded for that name, and does not define it"));
-        Some(finding.help(help).caused_by(Cause::Own(library)).variant(claim))
+        Some(finding.help(help).caused_by(Cause::Own(library)).claiming(claim))
     };
     object.elf().version_needs.chunk_by(|a, b| a.library == b.library).filter_map(draft).collect()
 }
@@ -205,7 +205,7 @@ fn underlinked(library: &Mapped, imports: &[Import<'_>]) -> Option<Draft> {
     imports.first()?;
     let (path, names) = (show(library.place()), names(imports));
     let headline = format!("{path} imports {names}, and links no library that provides it");
-    let finding = Finding::new(ID.name(), Warning, library.place(), headline)
+    let finding = Finding::new(ID, Warning, library.place(), headline)
         .detail("it loads as part of its users in the tree; dlopen from another program fails")
         .help(format!("link {path} with -Wl,--no-undefined and the library that it lacks"));
     Some(finding.caused_by(Cause::Own(names)))
@@ -215,7 +215,7 @@ fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> O
     let user = show(object.place());
     if let Err(cause) = object.binary.symbols() {
         let finding = Finding::new(
-            ID.name(),
+            ID,
             Error,
             object.place(),
             format!("the symbols of {user} cannot be read"),
@@ -229,7 +229,7 @@ fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> O
     let others =
         others.filter(|other| !glibc::includes(&other.name())).map(|other| show(other.place()));
     let headline = format!("{user} imports {}, which nothing loaded provides", names(missing));
-    let finding = Finding::new(ID.name(), Error, object.place(), headline)
+    let finding = Finding::new(ID, Error, object.place(), headline)
         .detail(format!("loaded with it: {}", some_of(others.chain(["glibc".into()]), 6)))
         .help(format!(
             "install the libraries that {user} was built against, or link the one that it lacks"

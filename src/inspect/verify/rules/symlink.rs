@@ -12,7 +12,7 @@ const RUN_TIME_FOLDERS: [&str; 4] = ["proc", "sys", "dev", "run"];
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a link that dangles, loops, is absolute or leaves the prefix",
         why: "ld.so silently skips a dangling link and takes the next library of that name, \
               which may be the host's. An absolute link works only until the tree is moved.",
@@ -41,12 +41,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         // Packages leave links to the manuals and plugins of others that are not installed.
         let severity = if stays && !is_named_like_a_library(link) { Warning } else { Error };
         let finding = |fault: &str| {
-            Finding::new(
-                ID.name(),
-                severity,
-                link,
-                format!("{} -> {} {fault}", show(link), show(target)),
-            )
+            Finding::new(ID, severity, link, format!("{} -> {} {fault}", show(link), show(target)))
         };
         let own = Cause::DeadLink(link.into());
         drafts.push(match dead {
@@ -73,7 +68,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 .help("point it at a real file")
                 .caused_by(own),
             Dead::Missing(missing) => finding("dangles")
-                .detail(format!("{} does not exist", show(&missing)))
+                .about(&missing, "does not exist")
                 .help(format!("install {}, or remove the link", show(&missing)))
                 .caused_by(Cause::DeadLink(missing)),
         });

@@ -1,10 +1,8 @@
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
 use super::prelude::*;
 use crate::format::prose::some_of;
-use crate::inspect::verify::faults::End;
+use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::model::loader::Request;
 use crate::report::Severity;
 
@@ -13,7 +11,7 @@ const ID: RuleId = RuleId::Unresolved;
 pub const RULE: Rule = Rule {
     id: ID,
     topic: Topic {
-        name: ID.name(),
+        id: TopicId::Rule(ID),
         finds: "a needed library that is found nowhere",
         why: "The program ends with exit code 127 before `main`. Where the cause is a dead link, \
               a missing SONAME link, `lib64` or a RUNPATH, that rule reports it instead. \
@@ -27,16 +25,13 @@ pub const RULE: Rule = Rule {
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for fault in model.faults().iter().filter(|fault| fault.opened.is_none()) {
-        let (why, mut help) = fault.diagnosis();
-        let finding = match fault.end {
-            End::Missing => {
-                fault.finding(ID, Error, format!("{} is found nowhere", fault.name)).detail(why)
-            }
-            End::Refused { .. } => fault
-                .finding(ID, Error, format!("{} cannot be loaded", fault.name))
-                .detail(fault.outcome()),
+        let Diagnosis { why, mut help } = fault.diagnosis();
+        let (claim, evidence) = match fault.end {
+            End::Missing => ("is found nowhere", why),
+            End::Refused { .. } => ("cannot be loaded", fault.outcome()),
             _ => continue,
         };
+        let finding = fault.finding(ID, Error, format!("{} {claim}", fault.name)).detail(evidence);
         if matches!(fault.cause, Cause::Absent(_)) {
             help = model.package_advice(&fault.name).unwrap_or(help);
         }
@@ -47,9 +42,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 model.advice.place()
             );
         }
-        let variant = finding.headline().into();
-        let draft =
-            finding.help(help).caused_by(Cause::Absent(fault.name.clone())).variant(variant);
+        let draft = finding.help(help).caused_by(Cause::Absent(fault.name.clone())).claiming(claim);
         drafts.push(match fault.cause {
             Cause::Absent(_) => draft,
             Cause::Unreachable(_) => draft.symptom_of([fault.cause.clone()]),
@@ -61,7 +54,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 }
 
 fn not_installed(model: &Model<'_>) -> Option<Draft> {
-    let mut users = HashMap::default();
+    let mut users = BTreeMap::new();
     for process in model.runs().iter().map(|run| &run.process) {
         let linked = process.loads.iter().filter(|load| load.request == Request::Linked);
         let absent = linked.filter(|load| load.found().is_none());
@@ -69,8 +62,7 @@ fn not_installed(model: &Model<'_>) -> Option<Draft> {
             users.entry(&load.name).or_insert(process.objects[load.by].place());
         }
     }
-    let users = BTreeMap::from_iter(users);
     let headline = "libraries that come from the host are not installed here, so symbols from them were not checked";
-    let finding = Finding::new(ID.name(), Severity::Note, users.values().next()?, headline);
+    let finding = Finding::new(ID, Severity::Note, users.values().next()?, headline);
     Some(finding.detail(some_of(users.keys(), 20)).into())
 }

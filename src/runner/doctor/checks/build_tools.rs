@@ -6,12 +6,12 @@ use crate::model::rocm;
 use crate::model::toolchain::Toolchain;
 use crate::sys::process::Invocation;
 
-const NAME: &str = "build-tools";
+const ID: TopicId = TopicId::Check("build-tools");
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a compiler or build tool that is missing or does not start",
         why: "Prebuilt stacks, `stage run` and `stage smoke` need none of them, so a missing one \
               is a note. Source stacks and CMake suites need them all. They are found as `stage \
@@ -50,8 +50,9 @@ fn lacks_cxx_headers(machine: &Machine<'_>) -> Option<Finding> {
         let name = paths::name(triple);
         name.starts_with(std::env::consts::ARCH) && name.contains("linux")
     };
-    let triples = ["/usr/lib/gcc", "/usr/lib64/gcc"].iter().flat_map(|folder| host.list(folder));
-    let installs = triples.filter(is_native).flat_map(|triple| host.list(triple));
+    let triples =
+        ["/usr/lib/gcc", "/usr/lib64/gcc"].iter().flat_map(|folder| host.list_if_open(folder));
+    let installs = triples.filter(is_native).flat_map(|triple| host.list_if_open(triple));
     let versioned = installs.filter_map(|gcc| {
         let numbers = paths::name(&gcc).split('.').map(|digits| digits.parse().ok());
         let version: Vec<u32> = numbers.collect::<Option<_>>()?;
@@ -72,12 +73,16 @@ fn lacks_cxx_headers(machine: &Machine<'_>) -> Option<Finding> {
         format!("clang takes the newest GCC, {}, and there is no {}", show(&gcc), show(&usual));
     let package = format!("libstdc++-{major}-dev");
     let help = machine.install(&[(&package, "libstdc++-devel")]);
-    Some(Finding::new(NAME, Warning, usual, headline).detail(cause).help(help))
+    Some(Finding::new(ID, Warning, usual, headline).detail(cause).help(help))
 }
 
 fn tools(machine: &Machine<'_>) -> Outcome {
-    let Some(own) = Toolchain::find().ok().filter(|_| machine.host.is_live()) else {
+    if !machine.host.is_live() {
         return ("not checked: nothing under a sysroot is run".into(), Vec::new());
+    }
+    let own = match Toolchain::find() {
+        Ok(own) => own,
+        Err(error) => return (format!("not checked: {}", show(error.message())), Vec::new()),
     };
     let [cmake, ninja, c, cxx] =
         [&own.cmake, &own.ninja, &own.c, &own.cxx].map(|tool| tool.is_found.then_some(&*tool.path));
@@ -93,7 +98,7 @@ fn tools(machine: &Machine<'_>) -> Outcome {
 
     let (mut working, mut missing, mut findings) = (Vec::new(), Vec::new(), Vec::new());
     let mut warn =
-        |headline, help| findings.push(Finding::new(NAME, Warning, "", headline).help(help));
+        |headline, help| findings.push(Finding::new(ID, Warning, "", headline).help(help));
     for tool in &tools {
         let chosen = tool.variable.and_then(|name| Some((name, machine.variable(name)?)));
         match (tool.found.map(describe), chosen) {
@@ -113,7 +118,7 @@ fn tools(machine: &Machine<'_>) -> Outcome {
         let severity = if cmake.is_some() { Warning } else { Note };
         let headline = format!("builds cannot be watched: {}", error.message());
         findings.push(
-            Finding::new(NAME, severity, "", headline)
+            Finding::new(ID, severity, "", headline)
                 .detail("so a build's result is not shared, and `build --deny-warnings` fails")
                 .help(
                     "build on Linux 5.9 or later, outside any sandbox that intercepts system calls",
@@ -124,7 +129,7 @@ fn tools(machine: &Machine<'_>) -> Outcome {
         let names = some_of(missing.iter().map(|tool| tool.name), tools.len());
         let packages: Vec<_> = missing.iter().map(|tool| tool.packages).collect();
         findings.push(
-            Finding::new(NAME, Note, "", format!("this machine lacks {names}"))
+            Finding::new(ID, Note, "", format!("this machine lacks {names}"))
                 .detail("only source stacks and test suites need them")
                 .help(machine.install(&packages)),
         );

@@ -6,13 +6,13 @@ use crate::model::environment::variables::{CACHE_FOLDER, CACHE_SWITCH};
 use crate::runner::run::comgr_cache;
 use crate::sys::environment;
 
-const NAME: &str = "comgr-cache";
+const ID: TopicId = TopicId::Check("comgr-cache");
 const SHARED_FILE_SYSTEMS: [&str; 9] =
     ["nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "ceph", "beegfs", "fuse.sshfs"];
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a comgr cache that could serve the results of another build, or that is on a \
                 network file system",
         why: "comgr keys its cache by clang's version string, which a rebuilt LLVM or translator \
@@ -33,7 +33,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
     };
     let tree = machine.tree.as_ref().map(|tree| Layout { root: tree.root.clone() });
     let is_private = comgr_cache::is_private(current, tree.as_ref());
-    let entries = |folder| machine.host.list(folder).len();
+    let entries = |folder| machine.host.list_if_open(folder).len();
 
     let mut findings = Vec::new();
     for folder in folders.iter().filter(|folder| !is_private && entries(*folder) > 0) {
@@ -43,7 +43,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
             plural(entries(folder), "file")
         );
         findings.push(
-            Finding::new(NAME, Warning, folder, headline)
+            Finding::new(ID, Warning, folder, headline)
                 .detail("comgr may serve them in place of what a new build would make")
                 .help(format!(
                     "use `stage run`, or empty it: rm -r {}",
@@ -61,7 +61,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
             format!("comgr's cache {} is on a network file system, {kind}", show(current));
         let variable = if is_private { "STAGE_CACHE_DIR" } else { CACHE_FOLDER };
         let help = format!("move it to a local disk: export {variable}=/var/tmp/cache-$USER");
-        findings.push(Finding::new(NAME, Warning, current, headline).help(help));
+        findings.push(Finding::new(ID, Warning, current, headline).help(help));
     }
     let state =
         if is_private { "private to one tree".into() } else { plural(entries(current), "file") };

@@ -8,7 +8,7 @@ use crate::store::Store;
 use crate::sys::environment;
 use crate::sys::files::MEGABYTE;
 
-const NAME: &str = "disk";
+const ID: TopicId = TopicId::Check("disk");
 const SHARED_MEMORY: &str = "/dev/shm";
 /// A compile at run time needs this much, and a prebuilt stack with its packages the larger figure.
 const TOO_LITTLE: u64 = 100 * MEGABYTE;
@@ -17,7 +17,7 @@ const TOO_FEW_FILES: u64 = 1000;
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a store, temporary folder or working folder that is nearly full or cannot be \
                 written",
         why: "comgr compiles in the temporary folder, and fails with no useful message when it \
@@ -74,7 +74,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
             Some(_) => continue,
         };
         let headline = format!("the {} {} {fault}", place.name, show(&place.folder));
-        findings.push(Finding::new(NAME, severity, &place.folder, headline).help(place.help));
+        findings.push(Finding::new(ID, severity, &place.folder, headline).help(place.help));
     }
     findings.extend(small_shared_memory(machine));
     (format!("free: {}", lines.join(", ")), findings)
@@ -91,7 +91,7 @@ fn small_shared_memory(machine: &Machine<'_>) -> Option<Finding> {
         host.mount(SHARED_MEMORY.as_ref()).and_then(|mount| mount.size()).or_else(measured)?;
     (count > 1 && total < RUNNERS.least_shm_mib * MEGABYTE).then(|| {
         let headline = format!("{SHARED_MEMORY} has only {} for {count} GPUs", size(total));
-        Finding::new(NAME, Warning, SHARED_MEMORY, headline)
+        Finding::new(ID, Warning, SHARED_MEMORY, headline)
             .detail("RCCL keeps its buffers there, and fails or crashes when they do not fit")
             .help("start the container with --shm-size 16g")
     })

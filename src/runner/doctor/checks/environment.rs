@@ -5,13 +5,13 @@ use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::selection::{self, OVERRIDE, Setting};
 use crate::model::rocm::{FACTS, GpuTarget};
 
-const NAME: &str = "environment";
+const ID: TopicId = TopicId::Check("environment");
 /// The `host-rocm` check follows these.
 const FOLLOWED_ELSEWHERE: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "variables that redirect ROCm, hide GPUs or override their version",
         why: "`HIP_VISIBLE_DEVICES` counts the GPUs that `ROCR_VISIBLE_DEVICES` has left, so \
               setting both to 1 leaves none. `HSA_OVERRIDE_GFX_VERSION` must be three numbers; one \
@@ -29,7 +29,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
     findings.extend(redirects(machine));
     for (name, effect) in &FACTS.variables.effects {
         findings.extend(Setting::read(&machine.variables, name).map(|setting| {
-            Finding::new(NAME, Note, "", format!("{setting} {effect}"))
+            Finding::new(ID, Note, "", format!("{setting} {effect}"))
                 .help(format!("if that is not meant: unset {name}"))
         }));
     }
@@ -81,7 +81,7 @@ fn overriding(machine: &Machine<'_>, setting: &Setting) -> Finding {
     let effective = claimed.as_deref().unwrap_or("none");
     let lines =
         real.iter().map(|real| format!("real target: {real}; effective target: {effective}"));
-    let finding = Finding::new(NAME, severity, "", format!("{setting} {effect}"));
+    let finding = Finding::new(ID, severity, "", format!("{setting} {effect}"));
     lines.fold(finding, Finding::detail).help(format!("unset {}", setting.name))
 }
 
@@ -119,7 +119,7 @@ fn masks(machine: &Machine<'_>) -> Option<Finding> {
         ),
     };
     let finding =
-        Finding::new(NAME, severity, "", headline).detail(format!("at first: {}", list(&present)));
+        Finding::new(ID, severity, "", headline).detail(format!("at first: {}", list(&present)));
     let steps = masks.iter().map(|mask| format!("after {}: {}", mask.setting, list(&mask.left)));
     let culprit = masks.iter().find(|mask| mask.left.len() == left)?;
     Some(steps.fold(finding, Finding::detail).help(match severity {
@@ -150,7 +150,7 @@ fn redirects(machine: &Machine<'_>) -> Vec<Finding> {
             entries.filter_map(|entry| Some((fault(entry)?, entry))).min()
         {
             let finding =
-                Finding::new(NAME, severity, "", format!("{name} {effect}: {}", show(entry)));
+                Finding::new(ID, severity, "", format!("{name} {effect}: {}", show(entry)));
             findings.push(finding.help(format!("unset {name}, or use `stage run`")));
         }
     }

@@ -6,13 +6,13 @@ use crate::model::host::device::Access;
 use crate::model::host::system::Container;
 use crate::model::rocm::gpus::KFD;
 
-const NAME: &str = "gpu-access";
+const ID: TopicId = TopicId::Check("gpu-access");
 /// The overflow GID, shown for groups that a user namespace does not map.
 const UNMAPPED: u32 = 65534;
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a GPU whose device nodes this user cannot open",
         why: "A program needs `/dev/kfd` and each GPU's render node, for reading and writing. ROCr \
               skips a render node that does not exist, so that is a note while another GPU is usable; \
@@ -25,7 +25,7 @@ pub const CHECK: Check = Check {
     run,
 };
 
-type Node<'a> = (&'a Path, &'a Access);
+type DeviceNode<'a> = (&'a Path, &'a Access);
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let gpus = &machine.gpus;
@@ -33,13 +33,14 @@ fn run(machine: &Machine<'_>) -> Outcome {
         return ("no GPU to open".into(), Vec::new());
     }
     let renders = gpus.listed.iter().map(|gpu| (gpu.render.as_path(), &gpu.access));
-    let nodes: Vec<Node<'_>> = [(Path::new(KFD), &gpus.kfd)].into_iter().chain(renders).collect();
+    let nodes: Vec<DeviceNode<'_>> =
+        [(Path::new(KFD), &gpus.kfd)].into_iter().chain(renders).collect();
     let mut findings: Vec<Finding> = absent(machine, &nodes).into_iter().collect();
     findings.extend(denied(machine, &nodes));
     for (node, access) in &nodes {
         if let Access::Failed(cause) = access {
             let headline = format!("{} cannot be opened: {cause}", show(node));
-            let finding = Finding::new(NAME, Error, node, headline);
+            let finding = Finding::new(ID, Error, node, headline);
             findings.push(finding.help("read the kernel log: sudo dmesg | grep -iE 'amdgpu|kfd'"));
         }
     }
@@ -48,9 +49,9 @@ fn run(machine: &Machine<'_>) -> Outcome {
 }
 
 /// The nodes that a container was not given.
-fn absent(machine: &Machine<'_>, nodes: &[Node<'_>]) -> Option<Finding> {
+fn absent(machine: &Machine<'_>, nodes: &[DeviceNode<'_>]) -> Option<Finding> {
     let gpus = &machine.gpus;
-    let is_absent = |(node, access): &&Node<'_>| match access {
+    let is_absent = |(node, access): &&DeviceNode<'_>| match access {
         // On a host, that is the driver's fault.
         Access::Absent if *node == Path::new(KFD) => machine.is_without_devices(),
         other => matches!(other, Access::Absent | Access::Withheld),
@@ -72,7 +73,7 @@ fn absent(machine: &Machine<'_>, nodes: &[Node<'_>]) -> Option<Finding> {
         ),
     };
     let mut finding = Finding::new(
-        NAME,
+        ID,
         severity,
         missing.first().copied().unwrap_or("/dev/dri".as_ref()),
         headline,
@@ -92,7 +93,7 @@ fn absent(machine: &Machine<'_>, nodes: &[Node<'_>]) -> Option<Finding> {
     Some(finding.help(format!("{lead} the container with {}", options.join(" "))))
 }
 
-fn denied(machine: &Machine<'_>, nodes: &[Node<'_>]) -> Option<Finding> {
+fn denied(machine: &Machine<'_>, nodes: &[DeviceNode<'_>]) -> Option<Finding> {
     let (mut names, mut details) = (Vec::new(), Vec::new());
     let (mut groups, mut closed) = (BTreeSet::new(), Vec::new());
     for (node, access) in nodes {
@@ -106,7 +107,7 @@ fn denied(machine: &Machine<'_>, nodes: &[Node<'_>]) -> Option<Finding> {
     let first = *names.first()?;
     let headline = format!("this user cannot open {}", some_of(names.iter().map(show), 3));
     let mut finding =
-        details.iter().take(3).fold(Finding::new(NAME, Error, first, headline), Finding::detail);
+        details.iter().take(3).fold(Finding::new(ID, Error, first, headline), Finding::detail);
     if machine.gpus.listed.iter().any(|gpu| gpu.access == Access::Open) && first != Path::new(KFD) {
         finding = finding.detail("ROCR gives up at such a node, and so finds no GPU at all");
     }

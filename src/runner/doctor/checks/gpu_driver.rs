@@ -6,13 +6,13 @@ use crate::model::host::device::Access;
 use crate::model::rocm::gpus::{Gpu, KFD};
 use crate::runner::doctor::facts::RUNNERS;
 
-const NAME: &str = "gpu-driver";
+const ID: TopicId = TopicId::Check("gpu-driver");
 const MODULE: &str = "/sys/module/amdgpu";
 const KERNEL_LOG: &str = "read the kernel log: sudo dmesg | grep -iE 'amdgpu|kfd'";
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a GPU that the amdgpu driver does not offer for compute",
         why: "ROCm reaches GPUs through `/dev/kfd` and finds them in the KFD topology under \
               `/sys`. A topology with no GPU in it means that amdgpu failed to initialise the \
@@ -33,7 +33,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
         true => format!("{driver}, {}", plural(gpus.count(), "GPU")),
         false => "amdgpu is not loaded; no GPUs".into(),
     };
-    let finding = |severity, headline: &str| Finding::new(NAME, severity, "", headline);
+    let finding = |severity, headline: &str| Finding::new(ID, severity, "", headline);
     let cards = cards(host);
     let fault = if gpus.count() > 0 {
         (gpus.kfd == Access::Absent && !machine.is_without_devices()).then(|| {
@@ -79,12 +79,12 @@ fn run(machine: &Machine<'_>) -> Outcome {
 fn on_wsl(machine: &Machine<'_>) -> Finding {
     if let Some((rocr, false)) = machine.rocr_contains(&RUNNERS.wsl_marks) {
         let headline = "this is WSL, and the tree's runtime cannot reach GPUs through /dev/dxg";
-        return Finding::new(NAME, machine.if_gpu_required(Warning), rocr, headline)
+        return Finding::new(ID, machine.if_gpu_required(Warning), rocr, headline)
             .detail(format!("{} knows only {KFD}, which WSL does not have", show(rocr)))
             .help("stage a ROCm whose ROCr loads librocdxg, or send the job to a Linux runner");
     }
     let headline = "this is WSL, where ROCm reaches GPUs through /dev/dxg; they are not checked";
-    Finding::new(NAME, Note, "", headline).help("launch a kernel: stage smoke PREFIX --require-gpu")
+    Finding::new(ID, Note, "", headline).help("launch a kernel: stage smoke PREFIX --require-gpu")
 }
 
 fn lacks_cwsr_size(machine: &Machine<'_>) -> Option<Finding> {
@@ -96,7 +96,7 @@ fn lacks_cwsr_size(machine: &Machine<'_>) -> Option<Finding> {
     let cause =
         "its topology states no cwsr_size, so the runtime gives queues too small a save area";
     let help = "update the kernel or amdgpu-dkms to one that states cwsr_size";
-    Some(Finding::new(NAME, Warning, &gpu.render, headline).detail(cause).help(help))
+    Some(Finding::new(ID, Warning, &gpu.render, headline).detail(cause).help(help))
 }
 
 /// ROCr sets up hidden GPUs too, so `ROCR_VISIBLE_DEVICES` does not help.
@@ -109,7 +109,7 @@ fn old_doorbell(machine: &Machine<'_>) -> Option<Finding> {
     let node = show(&gpu.render);
     refuses.then(|| {
         Finding::new(
-            NAME,
+            ID,
             Warning,
             &gpu.render,
             format!("the {} at {node} can stop ROCm on every GPU", gpu.name()),
@@ -132,7 +132,7 @@ fn show_version(host: &Host) -> String {
 
 /// AMD's display controllers and accelerators on the PCI bus.
 fn cards(host: &Host) -> Vec<PathBuf> {
-    let mut devices = host.list("/sys/bus/pci/devices");
+    let mut devices = host.list_if_open("/sys/bus/pci/devices");
     devices.retain(|device| {
         let is_gpu = |class: String| class.starts_with("0x03") || class.starts_with("0x12");
         host.text(device.join("vendor")) == "0x1002" && is_gpu(host.text(device.join("class")))

@@ -6,11 +6,11 @@ use crate::model::tree::Tree;
 use crate::report::RuleId;
 use crate::sys::grouped;
 
-const NAME: &str = "gpu-target";
+const ID: TopicId = TopicId::Rule(RuleId::GpuTarget);
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a visible GPU that the tree's runtime does not know, or for which it has no code or \
                 no device library",
         why: "Every GPU that a program can see counts, an integrated one too: HIP loads code for \
@@ -37,7 +37,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
         let Some(target) = name.as_ref().and_then(|name| name.parse::<GpuTarget>().ok()) else {
             let headline =
                 format!("the target of the GPU at {} is not known", show(&gpus[0].render));
-            let finding = Finding::new(NAME, Note, &gpus[0].render, headline);
+            let finding = Finding::new(ID, Note, &gpus[0].render, headline);
             findings
                 .push(finding.help("old kernels do not say; ask the runtime: rocminfo | grep gfx"));
             continue;
@@ -74,7 +74,7 @@ fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
     let hip = machine.library("libamdhip64").unwrap_or("".as_ref());
     let finding = |(target, gpus): (String, Vec<&Gpu>)| {
         let nodes = some_of(gpus.iter().map(|gpu| show(&gpu.render)), 3);
-        Finding::new(NAME, severity, hip, format!("the tree's runtime does not know {target}"))
+        Finding::new(ID, severity, hip, format!("the tree's runtime does not know {target}"))
             .detail(format!("this machine has a {target} at {nodes}, which HIP will not list"))
             .help(format!("stage a ROCm release that supports {target}{}", hiding(machine, &gpus)))
     };
@@ -84,14 +84,9 @@ fn unknown_to_runtime(machine: &Machine<'_>) -> Vec<Finding> {
 fn lacks_bitcode(tree: &Tree, target: &GpuTarget) -> Option<Finding> {
     let file = rocm::bitcode_folder(tree)?.join(target.bitcode_file()?);
     (!tree.has(&file)).then(|| {
-        Finding::new(
-            NAME,
-            Error,
-            &file,
-            format!("the tree's device libraries do not know {target}"),
-        )
-        .detail(format!("{} is missing, so nothing can be compiled for it", show(&file)))
-        .help("stage a newer ROCm")
+        Finding::new(ID, Error, &file, format!("the tree's device libraries do not know {target}"))
+            .detail(format!("{} is missing, so nothing can be compiled for it", show(&file)))
+            .help("stage a newer ROCm")
     })
 }
 

@@ -10,11 +10,11 @@ use crate::model::manifest::Policy;
 use crate::model::rocm::{self, FACTS};
 use crate::report::RuleId;
 
-const NAME: &str = "host-rocm";
+const ID: TopicId = TopicId::Rule(RuleId::HostRocm);
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "every ROCm of the host, and each way in which it could get into a job",
         why: "A library that a tree lacks is found in the host's ROCm through `ld.so.cache`, and the \
               job tests a mixture of two releases. Installs are looked for under `/opt`, in \
@@ -46,7 +46,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
         // With a tree, real loads from the host were reported above, so this is only a note.
         let may_fall_through = machine.tree.is_none() && !ways.fallbacks.is_empty();
         let severity = if may_fall_through || !ways.variables.is_empty() { Warning } else { Note };
-        let finding = Finding::new(NAME, severity, root, format!("the host has a ROCm in {name}"));
+        let finding = Finding::new(ID, severity, root, format!("the host has a ROCm in {name}"));
         let lines: Vec<&String> = ways.variables.iter().chain(&ways.fallbacks).collect();
         let finding = match lines.is_empty() {
             true => finding
@@ -60,7 +60,11 @@ fn run(machine: &Machine<'_>) -> Outcome {
         );
         names.push(name);
     }
-    (if names.is_empty() { "none".into() } else { names.join(", ") }, findings)
+    let mut summary = if names.is_empty() { "none".into() } else { names.join(", ") };
+    if let Err(error) = machine.host.list("/opt") {
+        summary += &format!("; /opt was not checked: {}", show(error.message()));
+    }
+    (summary, findings)
 }
 
 /// Each ROCm but the tree, by its real root.
@@ -68,7 +72,7 @@ fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
     let (host, others) = (machine.host, &machine.others);
     let foreign = |path: &Path| host.real(path).filter(|real| !others.is_own(real));
     let roots = others.installs.iter().chain(&others.named).filter_map(|root| foreign(root));
-    let present = roots.filter(|root| !host.list(root).is_empty());
+    let present = roots.filter(|root| !host.list(root).is_ok_and(|entries| entries.is_empty()));
     let mut found: BTreeMap<PathBuf, Ways> = present.map(|root| (root, Ways::default())).collect();
     let known: Vec<PathBuf> = found.keys().cloned().collect();
     let root_of = |file: &Path| {

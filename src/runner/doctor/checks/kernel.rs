@@ -8,7 +8,7 @@ use goblin::elf::{Elf, ProgramHeader};
 use super::prelude::*;
 use crate::sys::files;
 
-const NAME: &str = "kernel";
+const ID: TopicId = TopicId::Check("kernel");
 /// Linux reads `PT_PHDR` from this release on. Before, it added `e_phoff` to the load address.
 const FIXED_IN: (u32, u32) = (5, 18);
 /// Stable and vendor kernels from this release on may carry the fix.
@@ -16,7 +16,7 @@ const BACKPORTED_TO: (u32, u32) = (5, 10);
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a program of the tree that this machine's kernel cannot start",
         why: "patchelf and kpack can move a program's headers to an address that does not match \
               their place in the file. Linux before 5.18, such as the 4.18 of RHEL 8, then gives \
@@ -42,9 +42,9 @@ fn run(machine: &Machine<'_>) -> Outcome {
     let (severity, verb) = if version < BACKPORTED_TO { (Warning, "will") } else { (Note, "may") };
     let names = some_of(hurt.iter().map(show), 3);
     let mut finding =
-        Finding::new(NAME, severity, first, format!("{names} {verb} crash at start on {summary}"))
+        Finding::new(ID, severity, first, format!("{names} {verb} crash at start on {summary}"))
             .detail("the address in PT_PHDR does not match the program headers' offset in the file")
-            .help(CHECK.topic.fix.trim_end_matches('.'));
+            .help(CHECK.topic.help());
     finding.also = others.iter().map(Into::into).collect();
     (summary, vec![finding])
 }

@@ -10,18 +10,10 @@ mod gpu_driver;
 mod gpu_target;
 mod host_rocm;
 mod kernel;
+mod prelude;
 mod system_libs;
 
-use super::machine::Machine;
-use crate::report::{Finding, Topic};
-
-pub struct Check {
-    pub topic: Topic,
-    pub run: fn(&Machine<'_>) -> Outcome,
-}
-
-/// What a check saw, in one line, and what is wrong with that. A check that does not apply has no line.
-pub type Outcome = (String, Vec<Finding>);
+use super::check::Check;
 
 pub const CHECKS: &[Check] = &[
     gpu_driver::CHECK,
@@ -36,13 +28,3 @@ pub const CHECKS: &[Check] = &[
     disk::CHECK,
     kernel::CHECK,
 ];
-
-/// What every check uses.
-mod prelude {
-    pub use super::{Check, Outcome};
-    pub use crate::format::prose::{plural, some_of};
-    pub use crate::report::Severity::{Error, Note, Warning};
-    pub use crate::report::{Finding, Topic};
-    pub use crate::runner::doctor::machine::Machine;
-    pub use crate::sys::paths::{self, show};
-}

@@ -1,8 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use foldhash::HashMap;
-
 use super::prelude::*;
 use crate::inspect::verify::survey;
 use crate::model::elf::Soname;
@@ -13,11 +11,11 @@ use crate::model::tree::Tree;
 use crate::report::RuleId;
 use crate::runner::doctor::needs;
 
-const NAME: &str = "system-libs";
+const ID: TopicId = TopicId::Check("system-libs");
 
 pub const CHECK: Check = Check {
     topic: Topic {
-        name: NAME,
+        id: ID,
         finds: "a library that the tree needs from the host, and the host lacks or has too old",
         why: "The build machine has libnuma; the runner may not. Without a PREFIX, the libraries \
               that a ROCm built from source usually needs are looked for, and a missing one is a \
@@ -51,7 +49,7 @@ fn usual(machine: &Machine<'_>, loader: &Loader<'_>) -> Outcome {
         let mut packages: Vec<_> =
             missing.iter().map(|library| (&*library.apt, &*library.dnf)).collect();
         packages.dedup();
-        Finding::new(NAME, Note, "", format!("this machine lacks {names}"))
+        Finding::new(ID, Note, "", format!("this machine lacks {names}"))
             .detail(
                 "a tree built from source needs these; `stage doctor PREFIX` tells for one tree",
             )
@@ -62,14 +60,14 @@ fn usual(machine: &Machine<'_>, loader: &Loader<'_>) -> Outcome {
 }
 
 fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome {
-    let policy = machine.policy();
+    let policy = &machine.policy;
     let mut taken = BTreeSet::new();
-    let mut faults: HashMap<Soname, (PathBuf, String)> = HashMap::default();
+    let mut faults: BTreeMap<Soname, (PathBuf, String)> = BTreeMap::new();
     for run in survey::runs(tree, loader, &survey::opens(tree)) {
         let from_host = run.process.objects.iter().filter(|object| object.inside.is_none());
         taken.extend(from_host.map(|object| object.name()).filter(|name| !glibc::includes(name)));
         for unmet in needs::missing(&run).chain(needs::too_old(&run)) {
-            if unmet.rule != RuleId::Glibc && !unmet.is_excused(&policy) {
+            if unmet.rule != RuleId::Glibc && !unmet.is_excused(policy) {
                 faults.entry(unmet.library).or_insert((unmet.user, unmet.fault));
             }
         }
@@ -81,13 +79,13 @@ fn for_tree(machine: &Machine<'_>, tree: &Tree, loader: &Loader<'_>) -> Outcome 
                 "run `stage verify`, which says whether the tree or the host should have it".into()
             }
         };
-        Finding::new(NAME, Error, &user, format!("{name} {what}"))
+        Finding::new(ID, Error, &user, format!("{name} {what}"))
             .detail(format!("{} needs it", show(&user)))
             .help(help)
     };
     let names = ["glibc".into()].into_iter().chain(taken.iter().map(Soname::to_string));
     (
         format!("the tree takes from the host: {}", some_of(names, 12)),
-        BTreeMap::from_iter(faults).into_iter().map(finding).collect(),
+        faults.into_iter().map(finding).collect(),
     )
 }

@@ -39,19 +39,6 @@ static struct wrapped {
     function *wrapper, *real;
 } wrapped[] = {WRAPPED(ENTRY)};
 
-typedef void *lookup(void *library, const char *name);
-
-static lookup *real_dlsym(void) {
-    static lookup *real;
-    return real ? real : (real = dlvsym(RTLD_NEXT, "dlsym", OLDEST_GLIBC));
-}
-
-/* The volatile keeps this from being a tail call: "next" counts from the caller's library. */
-void *next_function(const char *name) {
-    void *volatile found = real_dlsym()(RTLD_NEXT, name);
-    return found;
-}
-
 /* A library that a plugin brought along is not among the next ones, so then each is asked. */
 static function *real(struct wrapped *entry) {
     if (entry->real || (entry->real = next_function(entry->name))) return entry->real;

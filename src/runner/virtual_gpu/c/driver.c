@@ -51,7 +51,6 @@ struct allocation {
     struct gpu *gpu;
 };
 
-pthread_mutex_t lock;
 struct gpu gpus[GPU_LIMIT];
 u32 gpu_count;
 
@@ -60,13 +59,6 @@ static int owner;
 static int memory;
 static u64 memory_end, memory_identity[2];
 static int xnack_support, is_xnack_on;
-
-u64 now(void) {
-    enum { CLOCK_MONOTONIC = 1 };
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.seconds * 1000 * MILLISECOND + time.nanoseconds;
-}
 
 /* `struct stat` starts with the device and the inode. */
 static int identify(int file, u64 *identity) {

@@ -11,32 +11,6 @@ static const char *const driver_paths[] = {
     "/sys/class/kfd", "/sys/module/amdgpu",
 };
 
-/* Copied, since a program may clear its environment. */
-static const char *setting(char *kept, const char *name) {
-    const char *value = *kept ? 0 : getenv(name);
-    if (value) snprintf(kept, PATH_SIZE, "%s", value);
-    return kept;
-}
-
-const char *root_folder(void) {
-    static char folder[PATH_SIZE];
-    return setting(folder, "STAGE_VIRTUAL_GPU");
-}
-
-const char *journal_path(void) {
-    static char path[PATH_SIZE];
-    return setting(path, "STAGE_VIRTUAL_GPU_JOURNAL");
-}
-
-/* The constructors of other libraries run first, so the settings are also read on first use. */
-__attribute__((constructor)) static void read_settings(void) { root_folder(), journal_path(); }
-
-int starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
-
-int open_unredirected(const char *path, int flags) {
-    return syscall(SYS_OPENAT, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
-}
-
 static int is_driver_path(const char *path) {
     for (u32 i = 0; path && *path == '/' && i < COUNT(driver_paths); i++) {
         if (!starts_with(path, driver_paths[i])) continue;

@@ -1,12 +1,15 @@
 /* A preloaded stand-in for the amdgpu kernel driver. It executes no kernel.
  *
+ * Each part uses only those below it:
+ *
  *   files.c    sends the driver's paths under /sys and /dev to a folder that topology.rs wrote
- *   driver.c   answers the ioctls of /dev/kfd
- *   events.c   the driver's events, on which the runtime sleeps
- *   queues.c   retires the packets of each queue
  *   libdrm.c   answers the runtime's few calls to libdrm_amdgpu
+ *   driver.c   answers the ioctls of /dev/kfd
+ *   queues.c   retires the packets of each queue
+ *   events.c   the driver's events, on which the runtime sleeps
  *   calls.c    records how the runtime answers the program's loads, launches and compiles
  *   journal.c  writes those records, which journal.rs reads
+ *   base.c     the settings, the lock, the clock, and glibc's own functions
  */
 
 #include "glibc.h"
@@ -23,18 +26,21 @@ struct gpu {
     int opened, kept;
 };
 
-/* files.c */
+/* base.c. The lock guards the GPUs, the events and the queues. */
+extern pthread_mutex_t lock;
 const char *root_folder(void);
 const char *journal_path(void);
 int starts_with(const char *text, const char *start);
 int open_unredirected(const char *path, int flags);
+u64 now(void);
+typedef void *lookup(void *library, const char *name);
+lookup *real_dlsym(void);
+void *next_function(const char *name);
 
-/* driver.c. The lock guards the GPUs, the events and the queues. */
-extern pthread_mutex_t lock;
+/* driver.c */
 extern struct gpu gpus[GPU_LIMIT];
 extern u32 gpu_count;
 int open_device(u32 render_minor);
-u64 now(void);
 
 /* events.c */
 struct create_event;
@@ -51,7 +57,6 @@ int create_queue(void *ring, u32 size, u64 *read_index, u64 *write_index, u32 *i
 int destroy_queue(u32 id);
 
 /* calls.c */
-void *next_function(const char *name);
 void record_kernel(u64 kernel_object);
 
 /* journal.c */

@@ -1,0 +1,189 @@
+//! A host's files, wherever they are kept.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::glibc::{self, Glibc};
+use crate::model::elf::{Arch, Detail, Soname, Version};
+use crate::model::tree::Node;
+use crate::sys::{Result, environment, files};
+
+const CACHE_FILE: &str = "/etc/ld.so.cache";
+const PRELOAD_FILE: &str = "/etc/ld.so.preload";
+const FILE_LIMIT: u64 = 64 * files::MEGABYTE;
+
+pub struct Host {
+    pub glibc: Glibc,
+    /// The bytes of `ld.so.cache`.
+    pub cache: Vec<u8>,
+    /// What `ld.so.preload` puts into every program.
+    pub preloads: Vec<Soname>,
+    pub library_path: OsString,
+    /// How much of its libraries is read.
+    pub detail: Detail,
+    pub(super) files: Files,
+}
+
+pub(super) enum Files {
+    Live,
+    Sysroot(PathBuf),
+    Container(PathBuf),
+    Saved(BTreeMap<Soname, Node>),
+}
+
+impl Host {
+    /// This machine, or the one whose system folders are under `sysroot`.
+    pub fn new(sysroot: Option<&Path>) -> Result<Self> {
+        let files = match sysroot {
+            Some(root) => {
+                std::fs::read_dir(root).map_err(files::naming(root))?;
+                Files::Sysroot(fs_err::canonicalize(root)?)
+            }
+            None => Files::Live,
+        };
+        let library_path = environment::get("LD_LIBRARY_PATH").unwrap_or_default();
+        Ok(Self::with_files(files).with_library_path(library_path))
+    }
+
+    /// A container's root file system: unlike a sysroot, it sees no folder of this machine.
+    pub fn container(root: &Path) -> Result<Self> {
+        Ok(Self::with_files(Files::Container(fs_err::canonicalize(root)?)))
+    }
+
+    fn with_files(files: Files) -> Self {
+        let mut host = Self { files, ..Self::empty(Arch::NATIVE) };
+        host.glibc = host.read_glibc();
+        // ld.so goes on without these files if it cannot read them.
+        host.cache = host.read(CACHE_FILE).unwrap_or_default();
+        host.preloads = (host.read(PRELOAD_FILE).unwrap_or_default())
+            .split(|byte| *byte == b'\n')
+            .flat_map(|line| line.split(|byte| *byte == b'#').next())
+            .flat_map(|line| line.split(|byte| b" \t:".contains(byte)))
+            .filter(|name| !name.is_empty())
+            .map(Soname::from_bytes)
+            .collect();
+        host
+    }
+
+    fn read_glibc(&self) -> Glibc {
+        let mut known = glibc::INTERPRETERS;
+        known.sort_by_key(|(arch, _)| *arch != Arch::NATIVE);
+        let found = known.iter().find_map(|(arch, path)| Some((*arch, self.read(path).ok()?)));
+        let (arch, loader) = found.unwrap_or((Arch::NATIVE, Vec::new()));
+        Glibc::of(arch, &loader, |folders| self.version_of_libc(folders))
+    }
+
+    /// Before 2.33 only libc states the release. Its newest symbol version can be older than that.
+    fn version_of_libc(&self, folders: &[PathBuf]) -> Option<Version> {
+        let libc = folders.iter().find_map(|folder| self.real(folder.join("libc.so.6")))?;
+        glibc::stated_version(&self.read(&libc).ok()?).or_else(|| {
+            let node = self.node(&libc)?;
+            node.elf()?.versions.iter().filter_map(|(_, name)| glibc::release_of(name)).max()
+        })
+    }
+
+    /// A machine with no files at all, to learn what a tree can do on its own.
+    pub fn empty(arch: Arch) -> Self {
+        Self {
+            glibc: Glibc::absent(arch),
+            cache: Vec::new(),
+            preloads: Vec::new(),
+            library_path: OsString::new(),
+            detail: Detail::Whole,
+            files: Files::Saved(BTreeMap::new()),
+        }
+    }
+
+    pub fn with_library_path(self, library_path: impl Into<OsString>) -> Self {
+        Self { library_path: library_path.into(), ..self }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.files, Files::Live)
+    }
+
+    /// Where a path of the host, with no link in it, is on this machine.
+    pub fn disk(&self, path: &Path) -> Option<PathBuf> {
+        match &self.files {
+            Files::Live => Some(path.into()),
+            Files::Sysroot(root) => {
+                let below = root.join(path.strip_prefix("/").unwrap_or(path));
+                let is_hosted = match path.components().nth(1) {
+                    Some(Component::Normal(top)) => {
+                        is_system_folder(top) || !Path::new("/").join(top).exists()
+                    }
+                    _ => true,
+                };
+                Some(if is_hosted { below } else { path.into() })
+            }
+            Files::Container(root) => Some(root.join(path.strip_prefix("/").unwrap_or(path))),
+            Files::Saved(_) => None,
+        }
+    }
+
+    /// The entry at exactly this path; no link is followed.
+    pub fn node(&self, path: &Path) -> Option<Node> {
+        match &self.files {
+            Files::Saved(nodes) => nodes.get(&Soname::new(path)).cloned(),
+            _ => node_on_disk(&self.disk(path)?, self),
+        }
+    }
+
+    /// Follows links as the host would: an absolute one stays inside the sysroot.
+    pub fn real(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        let shallow = |path: &Path| {
+            let Some(disk) = self.disk(path) else { return self.node(path) };
+            let kind = disk.symlink_metadata().ok()?.file_type();
+            if kind.is_symlink() {
+                return disk.read_link().ok().map(Node::Link);
+            }
+            Some(if kind.is_dir() { Node::Folder } else { Node::Special })
+        };
+        Node::follow(Path::new("/"), path.as_ref(), shallow).ok().map(|(real, _)| real)
+    }
+
+    /// Where to open a path of the host, if it exists.
+    pub fn locate(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
+        self.disk(&self.real(path)?)
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
+        files::read(&self.locate(path).ok_or(io::Error::from(io::ErrorKind::NotFound))?, FILE_LIMIT)
+    }
+
+    /// The entries of a folder, as the host names them. One that does not exist has none.
+    pub fn list(&self, folder: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let entries = match (&self.files, self.real(&folder)) {
+            (Files::Saved(nodes), Some(real)) => {
+                let all = nodes.keys().map(Soname::as_path);
+                all.filter(|path| path.parent() == Some(&real)).map(Path::to_owned).collect()
+            }
+            (_, real) => match real.and_then(|real| self.disk(&real)) {
+                Some(disk) => files::list(&disk)?,
+                None => Vec::new(),
+            },
+        };
+        let named = entries.iter().filter_map(|entry| entry.file_name());
+        Ok(named.map(|name| folder.as_ref().join(name)).collect())
+    }
+
+    /// For a search through the host's folders, which one closed folder must not end. `-v` names it.
+    pub fn list_if_open(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
+        self.list(folder).unwrap_or_else(|error| {
+            tracing::debug!("not searched: {}", error.message());
+            Vec::new()
+        })
+    }
+}
+
+fn is_system_folder(top: &OsStr) -> bool {
+    let top = top.to_str().unwrap_or("");
+    top.starts_with("lib") || matches!(top, "etc" | "opt" | "usr" | "sys" | "dev" | "bin" | "sbin")
+}
+
+pub(super) fn node_on_disk(disk: &Path, host: &Host) -> Option<Node> {
+    let kind = disk.symlink_metadata().ok()?.file_type();
+    Some(Node::read(Path::new("/"), disk, kind.into(), host.glibc.arch, host.detail))
+}
