@@ -46,7 +46,9 @@ fn imports() -> BTreeMap<Module, (PathBuf, Vec<Module>)> {
         let mut trees: Vec<&str> =
             code.split("\nuse ").skip(1).map(|rest| rest.split(';').next().unwrap()).collect();
         let is_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
-        trees.extend(code.split(|c| !is_path(c)).filter(|word| word.trim_matches(':').contains("::")));
+        trees.extend(
+            code.split(|c| !is_path(c)).filter(|word| word.trim_matches(':').contains("::")),
+        );
         let is_child = |name: &str| text.contains(&format!("mod {name};"));
         let absolute = |path: Module| {
             let up = path.iter().take_while(|word| *word == "super").count();

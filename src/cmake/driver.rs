@@ -10,7 +10,7 @@ use signal_hook::consts::SIGUSR1;
 
 use crate::model::toolchain::triple;
 use crate::sys::process::Invocation;
-use crate::sys::{Result, environment, paths, watch};
+use crate::sys::{Result, environment, paths, trace};
 
 pub const SUBCOMMAND: &str = "cmake-step";
 /// Not the path of the binary, which an upgrade may replace while a build runs.
@@ -32,7 +32,7 @@ pub struct Args {
     defines: Vec<OsString>,
 }
 
-/// The child that keeps a watched daemon working after its step, and after `stage`.
+/// The child that keeps a traced daemon working after its step, and after `stage`.
 pub fn server() -> Invocation {
     Invocation::new(STAGE).args([SUBCOMMAND, "--serve", "/", "/"]).folder("/")
 }
@@ -40,7 +40,7 @@ pub fn server() -> Invocation {
 /// Exits with 1 if the step fails.
 pub fn run(args: Args) -> Result<()> {
     if args.serve {
-        watch::serve(std::io::stdin().as_fd().try_clone_to_owned()?);
+        trace::serve(std::io::stdin().as_fd().try_clone_to_owned()?);
         return Ok(());
     }
     end_with_parent()?;

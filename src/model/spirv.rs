@@ -26,6 +26,7 @@ pub struct Facts {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct KnownClang {
     backend_from: u32,
+    linker: String,
 }
 
 #[derive(Deserialize)]
@@ -73,7 +74,7 @@ impl Obstacle {
 
 /// The runtime's come first, since a translator for clang would be of no use beside them.
 pub fn obstacle(tree: &Tree) -> Option<Obstacle> {
-    runtime_obstacle(tree).or_else(|| missing_translator(tree))
+    runtime_obstacle(tree).or_else(|| missing_program(tree))
 }
 
 /// A HIP that never chooses SPIR-V, or else a comgr that cannot compile it.
@@ -84,21 +85,33 @@ pub fn runtime_obstacle(tree: &Tree) -> Option<Obstacle> {
     Some(Obstacle { file: refusal.library.into(), fault, help })
 }
 
-/// A clang that would have to take its translator from the host's `PATH`.
-pub fn missing_translator(tree: &Tree) -> Option<Obstacle> {
+/// A clang that would have to take its translator, or the linker before it, from the host's `PATH`.
+pub fn missing_program(tree: &Tree) -> Option<Obstacle> {
     let clang = Clang::find(tree)?;
     let major = clang.major().filter(|major| *major < FACTS.clang.backend_from)?;
     let places = &rocm::FACTS.places;
-    let names = places.translator.iter().flat_map(|name| [name.clone(), format!("{name}-{major}")]);
-    let folders = places.clang.iter().map(PathBuf::as_path).chain(clang.program.parent());
-    let runs = |path: PathBuf| {
-        tree.resolve(&path).is_ok_and(|(real, _)| files::is_executable(&tree.disk(&real)))
+    let is_there = |name: &str| {
+        let mut folders = places.clang.iter().map(PathBuf::as_path).chain(clang.program.parent());
+        folders.any(|folder| {
+            let found = tree.resolve(&folder.join(name));
+            found.is_ok_and(|(real, _)| files::is_executable(&tree.disk(&real)))
+        })
     };
-    let is_found = folders.flat_map(|folder| names.clone().map(|name| folder.join(name))).any(runs);
-    (!is_found).then(|| Obstacle {
+    // Only AMD's clang starts the translator by AMD's name.
+    let is_started = |name: &String| {
+        (is_there(name) || is_there(&format!("{name}-{major}"))) && clang.knows(name)
+    };
+    let (lacks, name) = if !places.translator.iter().any(is_started) {
+        ("SPIR-V translator", format!("llvm-spirv-{major}"))
+    } else if !is_there(&FACTS.clang.linker) {
+        ("bitcode linker", FACTS.clang.linker.clone())
+    } else {
+        return None;
+    };
+    Some(Obstacle {
+        fault: format!("has no {lacks} to start"),
+        help: format!("put {name} beside it, or build for the GPU itself"),
         file: clang.program,
-        fault: "has no SPIR-V translator to start".into(),
-        help: format!("put llvm-spirv-{major} beside it, or build for the GPU itself"),
     })
 }
 

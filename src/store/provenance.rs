@@ -40,7 +40,7 @@ impl Provenance {
     pub fn why_private(&self) -> Option<String> {
         match self.reads.unsteady().next() {
             _ if self.is_incremental => Some("it was built with --incremental".into()),
-            _ if self.gap.is_some() => Some("its build was not watched".into()),
+            _ if self.gap.is_some() => Some("its build was not traced".into()),
             unsteady => unsteady.map(|question| format!("{question} changed while it was built")),
         }
     }

@@ -16,8 +16,8 @@ pub mod progress;
 pub mod scratch;
 pub mod script;
 pub mod swap;
+pub mod trace;
 pub mod walk;
-pub mod watch;
 
 pub use error::{Blame, Error, Result};
 pub use group::grouped;

@@ -226,12 +226,12 @@ impl Group {
     /// Waits for the child, then ends whatever it left running.
     pub fn wait(self, limit: Duration) -> Result<Ending> {
         let started = Instant::now();
-        let ending = self.watch(GRACE, || started.elapsed() < limit)?;
+        let ending = self.wait_while(GRACE, || started.elapsed() < limit)?;
         Ok(ending.unwrap_or(Ending::TimedOut(limit)))
     }
 
     /// As [`Self::wait`], for as long as `go_on` agrees; then the group has `grace` to end.
-    pub fn watch(
+    pub fn wait_while(
         mut self,
         grace: Duration,
         mut go_on: impl FnMut() -> bool,

@@ -8,6 +8,8 @@ const RUN: &str = "stage run spirv --virtual-gpu gfx942";
 fn smoke_passes_its_spirv_step() {
     let ran = with_spirv().run("stage smoke spirv --virtual-gpu gfx942").ok();
     passes_steps(&ran, &["translate", "spirv", "launch"]);
+    let asked = with_spirv().run(&format!("stage smoke spirv {FOR_SPIRV}")).ok();
+    passes_steps(&asked.never_says("gfx90a"), &["spirv"]);
 }
 
 #[test]
@@ -42,6 +44,19 @@ fn without_the_translators_program_kernels_still_launch_and_only_a_compile_fails
     ran.says("a compile for amdgcnspirv needs it").never_says("never run");
     let test = format!("stage test bare examples/spirv/programs {FOR_SPIRV} -o /tmp/out");
     machine.run(&test).exits(1).says("has no SPIR-V translator to start").never_says("compiling");
+}
+
+#[test]
+fn verify_agrees_with_clang_on_the_programs_that_it_needs() {
+    let machine = with_spirv();
+    for (lost, cause) in [("llvm-link", "bitcode linker"), ("llvm-spirv*", "SPIR-V translator")] {
+        machine
+            .run(&format!("rm -rf few; cp -al spirv few; rm -r few/share/stage few/bin/{lost}"))
+            .ok();
+        machine.run(&compile("few", "saxpy", "/tmp/saxpy")).exits(1);
+        let ran = machine.run("stage verify few --gpu amdgcnspirv").exits(1);
+        ran.stdout_has(&format!("has no {cause} to start"));
+    }
 }
 
 #[test]
@@ -113,5 +128,7 @@ fn only_app_ships_the_translators_library_and_not_its_program() {
     let ran = machine.run(&slim("first")).ok().says("lib/libamd_comgr.so.3");
     ran.never_says("bin/amd-llvm-spirv").never_says("libLLVM.so.19");
     machine.run(&slim("spirv")).ok().never_says("bin/amd-llvm-spirv");
+    let smoke = machine.run(&format!("stage smoke slim {FOR_SPIRV}")).ok();
+    smoke.stdout_has("the tree has no clang to make SPIR-V with");
     machine.run("stage run slim --virtual-gpu gfx942 -- ./saxpy").ok().says("1 kernel reached");
 }

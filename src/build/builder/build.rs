@@ -38,8 +38,8 @@ pub struct Build<'a> {
     /// The files of all that it needs, each with the root that holds it.
     pub needs: Vec<(&'a Path, Entry)>,
     pub surroundings: &'a dyn Surroundings,
-    /// Why this machine cannot watch a build.
-    pub unwatched: Option<&'a str>,
+    /// Why this machine cannot trace a build.
+    pub why_untraced: Option<&'a str>,
     pub is_incremental: bool,
     /// No cached object is used.
     pub is_clean: bool,

@@ -2,7 +2,7 @@
 //!
 //! An object follows from the compiler, its words and the text that it reads. ccache hashes the words,
 //! and the headers that it saw last time. That misses a new header that shadows another, and a changed
-//! library of the compiler. So the preprocessor always runs, under the watch, and its output and all
+//! library of the compiler. So the preprocessor always runs, under the trace, and its output and all
 //! of the compiler's files go into ccache's key. A compile that might read anything more, such as
 //! device libraries or a profile, is not cached: only words that are known to be plain pass.
 

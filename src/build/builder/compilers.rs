@@ -62,8 +62,8 @@ impl Runner<'_> {
 
         let hashed = |path| (show(&path), build.surroundings.answer(&Question::Read(path)));
         let files: Vec<(String, String)> = opened.into_iter().map(hashed).collect();
-        // Unwatched, nothing tells which of its needs belong to the compiler.
-        let needs = build.needs.iter().map(|(_, entry)| entry).filter(|_| !self.is_watched);
+        // Untraced, nothing tells which of its needs belong to the compiler.
+        let needs = build.needs.iter().map(|(_, entry)| entry).filter(|_| !self.is_traced);
         let needs = crate::format::listing::digest_of(needs);
         let settings = (build.toolchain_digest, &build.commands.recipe_variables, needs);
         Ok(step.is_success.then(|| Digest::of_value(&(files, settings))))

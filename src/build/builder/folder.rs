@@ -74,7 +74,7 @@ impl Build<'_> {
         configure.variables.get_or_insert_default().remove(OsStr::new("PATH"));
         let sources: Vec<&str> = self.sources.iter().map(|(name, _)| name.as_str()).collect();
         let needs = BTreeSet::from_iter(self.needs.iter().map(|(_, entry)| &entry.component));
-        let confinement = (self.isolation.is_some(), self.unwatched.is_some());
+        let confinement = (self.isolation.is_some(), self.why_untraced.is_some());
         let cache = Digest::of_file(&self.commands.workspace.build().join("CMakeCache.txt")).ok();
         let tools = (self.toolchain_digest, confinement, cache, needs);
         Digest::of_value(&(

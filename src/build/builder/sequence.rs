@@ -44,7 +44,7 @@ impl Build<'_> {
         Ok(Provenance { reads, gap, unread_defines, is_incremental, ..Provenance::default() })
     }
 
-    /// Builds, unless the folder is just as this very build left it. Tests are not watched.
+    /// Builds, unless the folder is just as this very build left it. Tests are not traced.
     pub(super) fn ready_for_tests(&self) -> Result<Runner<'_>> {
         let is_own = |last: &History| {
             let changed = || last.reads.changed(&|question| self.surroundings.answer(question));
@@ -56,7 +56,7 @@ impl Build<'_> {
             true => Ok(()),
             false => self.compile(runner),
         })?;
-        (runner.is_watched, runner.hidden) = (false, self.commands.hidden.clone());
+        (runner.is_traced, runner.hidden) = (false, self.commands.hidden.clone());
         Ok(runner)
     }
 
@@ -119,7 +119,7 @@ impl Build<'_> {
     /// The host's ROCm is the first cause, also of a step that failed.
     fn judge(&self, runner: &mut Runner<'_>, step: Step) -> Result<Step> {
         let workspace = &self.commands.workspace;
-        if !runner.is_watched && step.name != "install" {
+        if !runner.is_traced && step.name != "install" {
             runner.recorder.add_declared(&workspace.build(), &self.commands.ninja)?;
         }
         let variables = match step.is_success {

@@ -21,7 +21,7 @@ use crate::sys::environment::Variables;
 use crate::sys::process::{GRACE, Group, Invocation};
 use crate::sys::progress::{Event, Phase};
 use crate::sys::scratch::Lock;
-use crate::sys::{Result, files, watch};
+use crate::sys::{Result, files, trace};
 
 /// Runs a command whose input is the lock, and keeps the lock from it and from its daemons.
 const HOLD_LOCK: [&str; 4] = ["/bin/sh", "-c", r#""$@" </dev/null; exit"#, "sh"];
@@ -33,7 +33,7 @@ pub(super) struct Runner<'a> {
     pub history: Option<History>,
     pub share: Share<'a>,
     pub recorder: Recorder<'a>,
-    pub is_watched: bool,
+    pub is_traced: bool,
     /// For the launcher: set, and never shown.
     pub hidden: Variables,
     lock: Lock,
@@ -72,9 +72,9 @@ impl<'a> Runner<'a> {
         let ask = Box::new(|question: &Question| build.surroundings.answer(question));
         let mut recorder = Recorder::new(places, ask, helpers.collect());
         recorder.add(Question::Tools);
-        recorder.gap = build.unwatched.map(Into::into);
-        let (is_watched, hidden) = (build.unwatched.is_none(), build.commands.hidden.clone());
-        Ok(Self { build, history, share, recorder, is_watched, hidden, lock })
+        recorder.gap = build.why_untraced.map(Into::into);
+        let (is_traced, hidden) = (build.why_untraced.is_none(), build.commands.hidden.clone());
+        Ok(Self { build, history, share, recorder, is_traced, hidden, lock })
     }
 
     /// This program, for a child to run. Not its path, which an upgrade may replace meanwhile.
@@ -124,7 +124,7 @@ impl<'a> Runner<'a> {
         // SAFETY: between fork and exec this makes one system call, and allocates nothing.
         unsafe { command.pre_exec(set_umask) };
         let wait = |group: Group| {
-            group.watch(GRACE, || {
+            group.wait_while(GRACE, || {
                 if let Some((done, total)) = ninja_count(&log) {
                     (build.progress)(Event::Count { subject, done, total });
                 }
@@ -132,12 +132,12 @@ impl<'a> Runner<'a> {
             })
         };
         let (ending, asked) = build.answering_git(|| {
-            if !self.is_watched {
+            if !self.is_traced {
                 return wait(Group::spawn(command)?);
             }
-            let watched = watch::run(command, &mut self.recorder, wait)?;
-            watched.listener.map_or(Ok(()), hand_over)?;
-            watched.result
+            let traced = trace::run(command, &mut self.recorder, wait)?;
+            traced.listener.map_or(Ok(()), hand_over)?;
+            traced.result
         })?;
         asked.into_iter().for_each(|question| self.recorder.add(Question::Describe(question)));
         let is_success = ending.ok_or_else(cancelled)?.is_success();

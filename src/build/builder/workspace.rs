@@ -17,7 +17,7 @@ pub struct Workspace {
 impl Workspace {
     pub fn of(store: &Store, stack: &Stack, component: &Name) -> Self {
         let stack = Digest::of(paths::bytes(stack.home_of(component))).short();
-        // The area may be a link to another disk, and the watch sees real paths.
+        // The area may be a link to another disk, and the trace sees real paths.
         let builds =
             files::real_path(&store.area(Area::Builds)).unwrap_or(store.area(Area::Builds));
         Self { root: builds.join(format!("{component}-{stack}")) }
@@ -95,7 +95,7 @@ impl Workspace {
         self.state("compile")
     }
 
-    /// It holds only a stand-in for git, and shows the watch what is sought on `PATH`.
+    /// It holds only a stand-in for git, and shows the trace what is sought on `PATH`.
     pub(super) fn first_on_path(&self) -> PathBuf {
         self.stand_ins().join("first/bin")
     }

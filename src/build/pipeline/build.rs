@@ -5,18 +5,30 @@ use std::path::Path;
 use super::context::Context;
 use super::outcome::Built;
 use super::request::Request;
-use super::{component, publish, schedule};
+use super::{component, key, publish, schedule};
+use crate::build::builder::Workspace;
+use crate::build::recipe::Recipe;
 use crate::format::prose::some_of;
 use crate::model::manifest::Manifest;
+use crate::sys::Result;
 use crate::sys::paths::show;
 use crate::sys::progress::{Event, Progress};
-use crate::sys::{Error, Result};
 
 /// `prefix` is absolute, with no link in it.
 pub fn build(request: &Request, prefix: &Path, progress: Progress<'_>) -> Result<Built> {
     publish::check_prefix(request, prefix)?;
     let context = Context::new(request, progress)?;
-    context.check_requirements().map_err(Error::of)?;
+    // The check starts many programs. A stack that was built here before may have nothing to do,
+    // so then it waits until a component must be made.
+    let is_new = |recipe: &&Recipe| {
+        !key::is_remembered(
+            &request.store,
+            &Workspace::of(&request.store, &request.stack, &recipe.name),
+        )
+    };
+    if context.recipes.iter().any(is_new) {
+        context.require()?;
+    }
     let _in_use = request.enter(progress)?;
     let dropped = left_out(&context, prefix);
 

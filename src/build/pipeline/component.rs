@@ -91,6 +91,7 @@ impl<'a> Component<'a> {
             (origins, old_roots) =
                 (Vec::new(), vec![installed, INSTALL_PREFIX.into(), workspace.needs()]);
         } else {
+            self.context.require()?;
             provenance = Provenance::default();
             let (fetcher, policy) = (self.context.fetcher(), &request.stack.policy);
             (origins, old_roots) =
@@ -108,6 +109,7 @@ impl<'a> Component<'a> {
 
     pub fn build<'b>(&'b self, project: &'b Project, needs: &'b Needs<'b>) -> Result<Build<'b>> {
         let (context, request) = (self.context, self.context.request);
+        context.require()?;
         let part = |(name, installed): &(&'b Name, &'b Installed)| Part {
             name: name.as_str(),
             root: &installed.tree,
@@ -133,7 +135,7 @@ impl<'a> Component<'a> {
             sources: &self.sources,
             needs: prefix::merge(&parts)?,
             surroundings: self,
-            unwatched: context.why_untraced(),
+            why_untraced: context.why_untraced(),
             is_incremental: request.is_incremental(),
             is_clean: request.clean,
             isolation: request.isolate.then(isolate).transpose()?,

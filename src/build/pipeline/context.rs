@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::request::Request;
 use super::tools::Tools;
-use crate::build::builder::{Budget, Launcher};
+use crate::build::builder::{Budget, Launcher, cancelled};
 use crate::build::onto::Base;
 use crate::build::recipe::Recipe;
 use crate::build::source::{Checkouts, SourceFiles};
@@ -14,7 +14,7 @@ use crate::model::toolchain::Toolchain;
 use crate::model::toolchain::requirements::{self, Requirement};
 use crate::store::{Describe, Hashes};
 use crate::sys::progress::{Event, Progress};
-use crate::sys::{Error, Result, watch};
+use crate::sys::{Error, Result, trace};
 
 pub struct Context<'a> {
     pub request: &'a Request,
@@ -28,7 +28,8 @@ pub struct Context<'a> {
     pub tools: Tools<'a>,
     pub hashes: Hashes,
     ccache: OnceLock<Option<Launcher>>,
-    unwatched: OnceLock<Option<String>>,
+    why_untraced: OnceLock<Option<String>>,
+    meets_requirements: OnceLock<bool>,
     toolchain: Option<Toolchain>,
     identity: OnceLock<Vec<(&'static str, String)>>,
     lock: LockFile,
@@ -86,7 +87,8 @@ impl<'a> Context<'a> {
             tools,
             hashes: Hashes::new(&request.store, "the host"),
             ccache: OnceLock::new(),
-            unwatched: OnceLock::new(),
+            why_untraced: OnceLock::new(),
+            meets_requirements: OnceLock::new(),
             toolchain: needs_tools.then(Toolchain::find).transpose()?,
             identity: OnceLock::new(),
             lock: LockFile::new(stack.lock_file(), request.update)
@@ -103,12 +105,14 @@ impl<'a> Context<'a> {
         self.identity.get_or_init(|| self.toolchain().identity())
     }
 
-    /// Why builds cannot be watched here.
+    /// Why builds cannot be traced here.
     pub fn why_untraced(&self) -> Option<&str> {
-        self.unwatched.get_or_init(|| watch::check().err().map(|error| error.message())).as_deref()
+        self.why_untraced
+            .get_or_init(|| trace::check().err().map(|error| error.message()))
+            .as_deref()
     }
 
-    /// Only the watch can tell which files make up a compiler, so the default ccache needs it.
+    /// Only the trace can tell which files make up a compiler, so the default ccache needs it.
     pub fn launcher(&self) -> Option<&Launcher> {
         let Request { launcher, store, ccache_size, .. } = self.request;
         let note = |error: &Error| {
@@ -121,6 +125,16 @@ impl<'a> Context<'a> {
             Some(Launcher::ccache_in(store, program, *ccache_size))
         };
         launcher.as_ref().or_else(|| self.ccache.get_or_init(find).as_ref())
+    }
+
+    /// Checks the requirements once. Only the first caller gets the error, and the others are cancelled.
+    pub fn require(&self) -> Result<()> {
+        let mut first_error = None;
+        let is_met = self.meets_requirements.get_or_init(|| {
+            first_error = self.check_requirements().err();
+            first_error.is_none()
+        });
+        if *is_met { Ok(()) } else { Err(first_error.map_or_else(cancelled, Error::of)) }
     }
 
     pub fn check_requirements(&self) -> Result<(), requirements::Missing> {

@@ -136,6 +136,10 @@ fn record(store: &Store, workspace: &Workspace) -> PathBuf {
     store.area(Area::Records).join(format!("inputs-{}", workspace.name()))
 }
 
+pub fn is_remembered(store: &Store, workspace: &Workspace) -> bool {
+    record(store, workspace).exists()
+}
+
 /// Only an explanation is lost if the store cannot be written.
 pub fn remember(store: &Store, workspace: &Workspace, inputs: &Inputs) {
     let path = record(store, workspace);

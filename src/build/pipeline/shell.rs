@@ -23,7 +23,7 @@ pub fn shell(
     let recipe = request.stack.component(name.as_str())?;
     let prebuilt = || Error::new(format!("{name} is prebuilt, and has no build folder"));
     let project = recipe.project().ok_or_else(prebuilt)?;
-    context.check_requirements().map_err(Error::of)?;
+    context.require()?;
     let _in_use = request.enter(progress)?;
 
     let needed: Vec<&Name> =

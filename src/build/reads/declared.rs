@@ -1,4 +1,4 @@
-//! What stands in for the watch: the compilers' dependency files, and CMake's cache.
+//! What stands in for the trace: the compilers' dependency files, and CMake's cache.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,8 @@ use super::recorder::Recorder;
 use crate::cmake::cmake_cache::CMakeCache;
 use crate::store::Question;
 use crate::sys::process::Invocation;
+use crate::sys::trace::Access;
 use crate::sys::walk::{self, FileType};
-use crate::sys::watch::Access;
 use crate::sys::{Result, files, paths};
 
 const SIZE_LIMIT: u64 = 256 * files::MEGABYTE;

@@ -11,8 +11,8 @@
 //! |---|---|
 //! | `answer.rs` | how this host answers each kind of question |
 //! | `places.rs` | which question a path stands for, and the list of what is ignored |
-//! | `recorder.rs` | collecting the questions of a running build, from the watch |
-//! | `declared.rs` | what stands in where there is no watch |
+//! | `recorder.rs` | collecting the questions of a running build, from the trace |
+//! | `declared.rs` | what stands in where there is no trace |
 
 mod answer;
 mod declared;

@@ -10,7 +10,7 @@ use super::answer::PYTHON_CACHE;
 use crate::model::rocm;
 use crate::model::toolchain::search_path::SearchPath;
 use crate::store::Question;
-use crate::sys::watch::Access;
+use crate::sys::trace::Access;
 use crate::sys::{Error, Result, files, paths};
 
 /// What differs between two machines of one image. docs/reference/keys.md has the same list.

@@ -13,7 +13,7 @@ use super::places::{self, Places};
 use crate::format::prose::plural;
 use crate::store::{Question, Reads, UNSTEADY};
 use crate::sys::paths::{self, show};
-use crate::sys::watch::{Access, Call, Observer};
+use crate::sys::trace::{Access, Call, Observer};
 use crate::sys::{Error, files};
 
 /// Their caches, settings and keys are no input of a build.

@@ -88,6 +88,15 @@ impl<'a> Context<'a> {
     }
 
     pub fn targets(&self) -> Vec<GpuTarget> {
+        self.first_stated(|_| true)
+    }
+
+    /// Those that SPIR-V can be compiled for.
+    pub fn real_targets(&self) -> Vec<GpuTarget> {
+        self.first_stated(|target| !target.is_spirv())
+    }
+
+    fn first_stated(&self, counts: impl Fn(&GpuTarget) -> bool) -> Vec<GpuTarget> {
         // Not a virtual GPU that the runtime does not know: that has been reported.
         let found = self.virtual_gpus.iter().flat_map(|gpus| &gpus.devices);
         let asked = self.options.virtual_gpus.iter().map(|gpu| gpu.target().clone());
@@ -96,10 +105,11 @@ impl<'a> Context<'a> {
             .collect();
         on_virtual.sort();
         on_virtual.dedup();
-        let stated = [&self.options.gpus, &on_virtual, &self.manifest.policy.gpu]
+        [&self.options.gpus, &on_virtual, &self.manifest.policy.gpu]
             .into_iter()
-            .find(|list| !list.is_empty());
-        stated.cloned().unwrap_or_else(|| vec![GpuTarget::fallback()])
+            .map(|list| list.iter().filter(|target| counts(target)).cloned().collect::<Vec<_>>())
+            .find(|list| !list.is_empty())
+            .unwrap_or_else(|| vec![GpuTarget::fallback()])
     }
 
     /// The path by which programs load the library with this name before `.so`.

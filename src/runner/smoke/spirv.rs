@@ -17,7 +17,8 @@ pub const TOPIC: Topic = Topic {
     finds: "a comgr that cannot take `amdgcnspirv` to a code object",
     why: "HIP does this on first use of a program built with `--offload-arch=amdgcnspirv`. The \
           tree's clang makes the module. The step is skipped if the tree's files show that \
-          its comgr, HIP or clang cannot do SPIR-V; with `--gpu amdgcnspirv` that fails.",
+          its comgr, HIP or clang cannot do SPIR-V; with `--gpu amdgcnspirv` that fails. \
+          With no clang at all it is always skipped.",
     fix: "`stage run --dump DIR` keeps the module and comgr's log. clang's translator and comgr's \
           must be of one version.",
 };
@@ -33,13 +34,14 @@ struct Route {
 }
 
 pub fn run(context: &mut Context<'_>) -> Result<()> {
-    let (asked, mut targets): (Vec<_>, Vec<_>) =
-        context.targets().into_iter().partition(GpuTarget::is_spirv);
-    if targets.is_empty() {
-        targets.push(GpuTarget::fallback());
-    }
+    let asked: Vec<_> = context.targets().into_iter().filter(GpuTarget::is_spirv).collect();
     let route = match route(context) {
-        Ok(route) => route,
+        Ok(Some(route)) => route,
+        // It may well run SPIR-V that was made elsewhere.
+        Ok(None) => {
+            context.skip(&TOPIC, "the tree has no clang to make SPIR-V with");
+            return Ok(());
+        }
         Err(finding) if asked.is_empty() => {
             context.skip(&TOPIC, finding.headline());
             return Ok(());
@@ -54,7 +56,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     // comgr gives its reasons only to its log.
     let mut logging = Changes::default();
     logging.set(LOG_FILE, "stderr");
-    for target in &targets {
+    for target in &context.real_targets() {
         let words =
             |code: Vec<u8>| format!("comgr made a code object of {} bytes from SPIR-V", code.len());
         let result = context.with_changes(&logging, |context| code_object(context, &route, target));
@@ -64,8 +66,8 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Only reads files. The error says why the tree has no route.
-fn route(context: &Context<'_>) -> Result<Route, Box<Finding>> {
+/// Only reads files. The error says why the tree cannot do SPIR-V. `None` if it has no clang.
+fn route(context: &Context<'_>) -> Result<Option<Route>, Box<Finding>> {
     let lack = |file: &Path, why: &str| {
         let help = "stage a comgr that was built with the SPIR-V translator, and its clang";
         Box::new(Finding::new(TOPIC.id, Severity::Error, file, why).help(help))
@@ -73,11 +75,10 @@ fn route(context: &Context<'_>) -> Result<Route, Box<Finding>> {
     let comgr = context.library(COMGR).ok_or_else(|| lack("".as_ref(), "the tree has no comgr"))?;
     let actions = spirv::actions(&context.tree.root.join(&comgr))
         .map_err(|fault| lack(&comgr, &format!("this comgr {fault}")))?;
-    let clang = (context.harness.tree.clang("clang++"))
-        .ok_or_else(|| lack(&comgr, "the tree has no clang to make SPIR-V with"))?;
+    let clang = context.harness.tree.clang("clang++");
     match spirv::obstacle(&context.tree) {
         Some(obstacle) => Err(Box::new(obstacle.finding(TOPIC.id))),
-        None => Ok(Route { comgr, clang, actions }),
+        None => Ok(clang.map(|clang| Route { comgr, clang, actions })),
     }
 }
 

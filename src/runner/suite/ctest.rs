@@ -86,7 +86,7 @@ impl CTestRun<'_> {
             was_killed: false,
             last_event: Instant::now(),
         };
-        let ending = Group::spawn(command)?.watch(GRACE, || follower.follow())?;
+        let ending = Group::spawn(command)?.wait_while(GRACE, || follower.follow())?;
         let ending = ending.unwrap_or(Ending::TimedOut(self.context.options.build_limit));
         follower.follow();
         follower.leave_display();

@@ -20,5 +20,5 @@ mod remote;
 mod schedule;
 mod shell;
 mod sources;
-mod watch;
+mod trace;
 mod web;

@@ -206,7 +206,7 @@ fn a_comgr_that_translates_in_its_own_process_needs_no_program() {
 fn beside_such_a_comgr_only_a_compile_for_spirv_needs_the_program() {
     let s = Sandbox::new();
     s.library("t/lib/libamd_comgr.so.3", r#"const char *log = "amd-llvm-spirv -r ";"#, "")
-        .program("t/bin/clang-20", "int main() {}", "")
+        .program("t/bin/clang-20", r#"char *starts = "llvm-spirv"; int main() {}"#, "")
         .link("t/bin/clang", "clang-20");
     let verify = |flags: &str| s.verify(&format!("t --select helper-tool {flags}"));
     verify("").finds(&[]);
@@ -217,6 +217,10 @@ fn beside_such_a_comgr_only_a_compile_for_spirv_needs_the_program() {
         .says("a compile for amdgcnspirv needs it")
         .never_says("never run");
     s.sh("chmod +x t/bin/amd-llvm-spirv");
+    verify("--gpu amdgcnspirv").stdout_has("has no SPIR-V translator to start");
+    s.program("t/bin/clang-20", r#"char *starts = "amd-llvm-spirv"; int main() {}"#, "");
+    verify("--gpu amdgcnspirv").stdout_has("put llvm-link beside it");
+    s.program("t/bin/llvm-link", "int main() {}", "");
     verify("--gpu amdgcnspirv").finds(&[]);
 }
 

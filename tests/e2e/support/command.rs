@@ -60,20 +60,23 @@ pub struct Ran {
 }
 
 impl Ran {
-    fn holds(&self, text: &str) -> bool {
-        self.stdout.contains(text) || self.stderr.contains(text)
-    }
-
-    /// Asserts that either stream holds `text`.
     #[track_caller]
-    pub fn says(self, text: &str) -> Self {
-        assert!(self.holds(text), "expected `{text}`\n{self}");
+    pub fn stdout_has(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "expected `{text}` on stdout\n{self}");
         self
     }
 
     #[track_caller]
+    pub fn stderr_has(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "expected `{text}` on stderr\n{self}");
+        self
+    }
+
+    /// Asserts that neither stream holds `text`.
+    #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.holds(text), "did not expect `{text}`\n{self}");
+        let is_said = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(!is_said, "did not expect `{text}`\n{self}");
         self
     }
 

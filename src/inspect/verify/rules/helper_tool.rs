@@ -53,7 +53,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         }
     }
     if drafts.is_empty() && model.policy.gpu.iter().any(GpuTarget::is_spirv) {
-        drafts.extend(spirv::missing_translator(tree).map(|own| own.finding(ID).into()));
+        drafts.extend(spirv::missing_program(tree).map(|own| own.finding(ID).into()));
     }
     drafts
 }

@@ -19,7 +19,7 @@ pub const CHECK: Check = Check {
               clang takes its C++ headers from the newest GCC that is installed. If that one has \
               none, no HIP program compiles: `'cmath' file not found`. That is a warning, unless \
               the tree has no compiler.\n\n\
-              So is a machine that does not let `stage build` watch what a build reads, if it has \
+              So is a machine that does not let `stage build` trace what a build reads, if it has \
               CMake.",
         fix: "install the packages that the finding names.",
     },
@@ -114,9 +114,9 @@ fn tools(machine: &Machine<'_>) -> Outcome {
             ),
         }
     }
-    if let Err(error) = crate::sys::watch::check() {
+    if let Err(error) = crate::sys::trace::check() {
         let severity = if cmake.is_some() { Warning } else { Note };
-        let headline = format!("builds cannot be watched: {}", error.message());
+        let headline = format!("builds cannot be traced with seccomp: {}", error.message());
         findings.push(
             Finding::new(ID, severity, "", headline)
                 .detail("so a build's result is not shared, and `build --deny-warnings` fails")

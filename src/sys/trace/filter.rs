@@ -16,7 +16,7 @@ const OLDEST_KERNEL: (u32, u32) = (5, 9);
 const RECEIVE: u32 = 0xc050_2100;
 const SEND: u32 = 0xc018_2101;
 const SET_FLAGS: u32 = 0x4008_2104;
-/// Switch between caller and watcher on one processor, without the scheduler (Linux 6.6).
+/// Switch between caller and tracer on one processor, without the scheduler (Linux 6.6).
 const SYNC_WAKE_UP: u64 = 1;
 
 pub struct Listener(pub OwnedFd);

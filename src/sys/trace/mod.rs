@@ -1,4 +1,4 @@
-//! Watching which files a child and all its descendants use.
+//! Traceing which files a child and all its descendants use.
 //!
 //! A seccomp filter stops each system call that names a file until a thread of this process has
 //! noted it. That needs no privilege and no namespace, and it sees static programs, the loader,
@@ -40,13 +40,13 @@ pub trait Observer: Send {
     fn miss(&mut self, call: &Call, cause: &str);
 }
 
-pub struct Watched<T> {
+pub struct Traced<T> {
     pub result: T,
     /// Set if a daemon has outlived the child. Its calls fail unless [`serve`] answers them.
     pub listener: Option<OwnedFd>,
 }
 
-/// Fails where the user, the kernel or the container does not let a process be watched.
+/// Fails where the user, the kernel or the container does not let a process be traced.
 pub fn check() -> Result<()> {
     if environment::setting("STAGE_BUILD_WATCH").as_deref() == Some("off") {
         return Err(Error::new("STAGE_BUILD_WATCH is off"));
@@ -61,7 +61,7 @@ pub fn run<T>(
     mut command: Command,
     observer: &mut impl Observer,
     wait: impl FnOnce(Group) -> Result<T>,
-) -> Result<Watched<Result<T>>> {
+) -> Result<Traced<Result<T>>> {
     // Until its `exec`, which we must answer, the child holds the listener and our locks. If we were
     // killed just then, it would wait for good.
     let parent = getpid();
@@ -77,7 +77,7 @@ pub fn run<T>(
     let last_caller = &AtomicI32::new(0);
     std::thread::scope(|scope| {
         let end = end;
-        let watcher = std::thread::Builder::new().spawn_scoped(scope, move || {
+        let tracer = std::thread::Builder::new().spawn_scoped(scope, move || {
             let listener = listener.recv().ok()?;
             observe(listener, last_caller, observer)
         })?;
@@ -90,17 +90,17 @@ pub fn run<T>(
             _ = send_group.send(started);
             _ = ending.recv();
             last_caller.store(gettid().as_raw_nonzero().get(), Ordering::SeqCst);
-            wake_watcher();
+            wake_tracer();
         })?;
         let result = group.recv().map_err(Error::of).and_then(|group| wait(group?));
         drop(end);
-        let listener = watcher.join().map_err(|_| Error::new("the watch on the build crashed"))?;
-        Ok(Watched { result, listener })
+        let listener = tracer.join().map_err(|_| Error::new("the trace on the build crashed"))?;
+        Ok(Traced { result, listener })
     })
 }
 
-/// The watcher waits for calls alone, since a `poll` before each would cost a sixth more.
-fn wake_watcher() {
+/// The tracer waits for calls alone, since a `poll` before each would cost a sixth more.
+fn wake_tracer() {
     _ = rustix::io::retry_on_intr(|| rustix::fs::access("/", rustix::fs::Access::EXISTS));
 }
 

@@ -196,7 +196,7 @@ fn isolate_hides_the_hosts_rocm_and_the_network() {
 }
 
 #[test]
-fn a_build_that_is_not_watched_goes_by_dependency_files_says_so_and_shares_nothing() {
+fn a_build_that_is_not_traced_goes_by_dependency_files_says_so_and_shares_nothing() {
     let s = Sandbox::new();
     let cmake = format!(
         "include_directories({})\nadd_executable(a a.c)\ninstall(TARGETS a)",
@@ -204,22 +204,24 @@ fn a_build_that_is_not_watched_goes_by_dependency_files_says_so_and_shares_nothi
     );
     s.c_project("a", "", &cmake)
         .write("src/a/a.c", "#include <code.h>\nint main(void) { return CODE; }");
-    let unwatched = |command: Cmd| command.env("STAGE_BUILD_WATCH", "off");
+    let untraced = |command: Cmd| command.env("STAGE_BUILD_WATCH", "off");
     for (code, status) in [(3, "a=built"), (3, "a=cached"), (4, "a=built")] {
         s.write("host/code.h", format!("#define CODE {code}"));
-        let ran = unwatched(s.build("--remote-cache shared --deny-warnings")).exits(1);
+        let ran = untraced(s.build("--remote-cache shared --deny-warnings")).exits(1);
         ran.statuses(status).says("what the build reads was not checked");
         s.script("staging/bin/a").exits(code);
     }
     assert!(!s.path("shared").exists());
-    unwatched(s.stage("doctor")).run().says("builds cannot be watched: STAGE_BUILD_WATCH is off");
+    untraced(s.stage("doctor"))
+        .run()
+        .says("builds cannot be traced with seccomp: STAGE_BUILD_WATCH is off");
     s.build("--deny-warnings").ok().statuses("a=built");
 
     s.write("opt/rocm/x.h", "").write(
         "src/a/a.c",
         format!("#include <{}>\nint main(void) {{}}", s.path("opt/rocm/x.h").display()),
     );
-    unwatched(s.build("")).exits(1).says("x.h, read by the compiler");
+    untraced(s.build("")).exits(1).says("x.h, read by the compiler");
 }
 
 #[test]

@@ -110,7 +110,7 @@ pub fn access_of_open(flags: i32) -> Access {
     }
 }
 
-/// A system call that is stopped until the watcher answers.
+/// A system call that is stopped until the tracer answers.
 pub struct Call {
     pub(super) thread: i32,
     pub(super) data: libc::seccomp_data,
