@@ -27,7 +27,8 @@ fn hash_files(path: &Path, hasher: &mut DefaultHasher) {
         return hasher.write(&std::fs::read(path).expect("a source file can be read"));
     }
     let entries = path.read_dir().expect("a source folder can be listed");
-    let mut inner: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    let mut inner: Vec<PathBuf> =
+        entries.map(|entry| entry.expect("a source folder can be listed").path()).collect();
     inner.sort();
     inner.iter().for_each(|path| hash_files(path, hasher));
 }

@@ -8,4 +8,3 @@ pub mod pattern;
 pub mod prose;
 pub mod setting;
 pub mod toml_file;
-pub mod toml_value;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::paths;
@@ -16,42 +16,15 @@ pub struct Pattern {
     text: String,
     /// `None` for a plain path, which most are.
     glob: Option<Glob>,
-}
-
-/// Compiling and running a glob is slow, so that waits for a path with the right ends.
-#[derive(Clone, Debug)]
-struct Glob {
-    start: String,
-    end: String,
-    parsed: globset::Glob,
-    compiled: OnceLock<GlobMatcher>,
-}
-
-impl Glob {
-    fn new(text: &str) -> Result<Self, globset::Error> {
-        let parts = || text.split(['*', '?', '[', ']', '{', '}', '\\']);
-        Ok(Self {
-            start: parts().next().unwrap_or("").into(),
-            // `**/` may stand for nothing at all.
-            end: parts().next_back().unwrap_or("").trim_start_matches('/').into(),
-            parsed: GlobBuilder::new(text).literal_separator(true).build()?,
-            compiled: OnceLock::new(),
-        })
-    }
-
-    fn matches(&self, path: &Path) -> bool {
-        paths::bytes(path).starts_with(self.start.as_bytes())
-            && paths::bytes(path).ends_with(self.end.as_bytes())
-            && self.compiled.get_or_init(|| self.parsed.compile_matcher()).is_match(path)
-    }
+    /// Made on first use: a run reads many globs that it never asks.
+    matcher: OnceLock<GlobMatcher>,
 }
 
 impl Pattern {
     pub fn matches(&self, path: &Path) -> bool {
-        match &self.glob {
-            Some(glob) => path.ancestors().any(|part| glob.matches(part)),
-            None => path.starts_with(&self.text),
-        }
+        let Some(glob) = &self.glob else { return path.starts_with(&self.text) };
+        let matcher = self.matcher.get_or_init(|| glob.compile_matcher());
+        path.ancestors().any(|part| matcher.is_match(part))
     }
 
     pub fn any(patterns: &[Self], path: &Path) -> bool {
@@ -69,9 +42,10 @@ impl TryFrom<String> for Pattern {
         }
         let mut glob = None;
         if text.contains(['*', '?', '[', '{', '\\']) {
-            glob = Some(Glob::new(&text).map_err(|error| error.to_string())?);
+            let parsed = GlobBuilder::new(&text).literal_separator(true).build();
+            glob = Some(parsed.map_err(|error| error.to_string())?);
         }
-        Ok(Self { text, glob })
+        Ok(Self { text, glob, matcher: OnceLock::new() })
     }
 }
 
@@ -101,24 +75,6 @@ mod tests {
         assert!(matches("**/*.a", "lib/deep/x.a") && matches("./share/d*/", "share/doc/x"));
         for outside in ["", ".", "/lib", "../lib", "lib/[a"] {
             assert!(Pattern::try_from(outside.to_owned()).is_err(), "{outside}");
-        }
-    }
-
-    #[test]
-    fn the_ends_of_a_glob_refuse_nothing_that_it_matches() {
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut joined = |parts: &[&str]| -> String {
-            (0..random.usize(1..5)).map(|_| parts[random.usize(..parts.len())]).collect()
-        };
-        for _ in 0..300 {
-            let text =
-                joined(&["a", "b", "/", "*", "**", "**/", "/**", "?", "[ab]", "{a,b/}", "\\a"]);
-            let Ok(glob) = Glob::new(&text) else { continue };
-            let whole = glob.parsed.compile_matcher();
-            for _ in 0..30 {
-                let path = joined(&["a", "b", "a/b", "b/a"]);
-                assert_eq!(glob.matches(path.as_ref()), whole.is_match(&path), "{text} {path}");
-            }
         }
     }
 

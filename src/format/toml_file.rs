@@ -3,12 +3,15 @@
 use std::ops::Range;
 use std::path::Path;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use toml::de::DeValue;
+use serde_path_to_error::Segment;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+use toml::value::Datetime;
 
 use crate::format::json::Format;
-use crate::format::toml_value::{self, Mistake, Value};
 use crate::sys::{Error, Result, files, paths};
 
 const SIZE_LIMIT: u64 = files::MEGABYTE;
@@ -36,19 +39,47 @@ impl TomlFile {
             #[serde(rename = "format")]
             _format: Option<F>,
         }
-        toml_value::from_str(&self.text).map_err(|mistake| {
-            self.explain(*toml_value::from_str::<Versioned<F>>(&self.text).err().unwrap_or(mistake))
+        self.deserialize()
+            .map_err(|error| self.deserialize::<Versioned<F>>().err().unwrap_or(error))
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        let document = Deserializer::parse(&self.text);
+        let document = document.map_err(|error| self.explain(error.message(), error.span()))?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            // The toml crate blames a whole array for one of its items.
+            let span = self.span_of_item(error.path()).or(error.inner().span());
+            self.explain(error.inner().message(), span)
         })
     }
 
-    fn explain(&self, Mistake { message, span }: Mistake) -> Error {
-        // Text copied from a web page has no-break spaces and curly quotes, which look valid.
+    fn span_of_item(&self, path: &serde_path_to_error::Path) -> Option<Range<usize>> {
+        let Some(Segment::Seq { .. }) = path.iter().next_back() else { return None };
+        let step = |segment: &Segment| match segment {
+            Segment::Seq { index } => index.to_string(),
+            key => key.to_string(),
+        };
+        let steps: Vec<String> = path.iter().map(step).collect();
+        self.span(&steps.iter().map(|step| step.trim()).collect::<Vec<_>>())
+    }
+
+    fn explain(&self, message: &str, span: Option<Range<usize>>) -> Error {
+        let blamed = span.clone().and_then(|span| self.text.get(span));
         let first = span.as_ref().and_then(|span| self.text.get(span.start..)?.chars().next());
-        let odd = first.filter(|first| !first.is_ascii() && !first.is_alphanumeric());
-        let hint = odd.map(|odd| {
-            format!("; the line holds U+{:04X}, so type it again in plain ASCII", u32::from(odd))
-        });
-        self.error_in(span, reword(&message) + &hint.unwrap_or_default())
+        // Text copied from a web page has no-break spaces and curly quotes, which look valid.
+        let hint = match first.filter(|first| !first.is_ascii() && !first.is_alphanumeric()) {
+            Some(odd) => {
+                format!(
+                    "; the line holds U+{:04X}, so type it again in plain ASCII",
+                    u32::from(odd)
+                )
+            }
+            None if blamed.is_some_and(|text| text.parse::<Datetime>().is_ok()) => {
+                "; a date needs quotes".into()
+            }
+            None => String::new(),
+        };
+        self.error_in(span, reword(message) + &hint)
     }
 
     /// An error at the end of a path of keys, array indices and a string value.
@@ -64,30 +95,30 @@ impl TomlFile {
     }
 
     fn span(&self, path: &[&str]) -> Option<Range<usize>> {
-        find(&toml_value::parse(&self.text).ok()?, path)
+        let top = DeTable::parse(&self.text).ok()?;
+        find(&Spanned::new(top.span(), DeValue::Table(top.into_inner())), path)
     }
 
     fn error_in(&self, span: Option<Range<usize>>, message: String) -> Error {
-        let file = self.name.clone();
-        let Some(before) = span.and_then(|span| self.text.get(..span.start)) else {
-            return Error::new(message).context(file);
+        let Some(span) = span.filter(|span| self.text.is_char_boundary(span.start)) else {
+            return Error::new(message).context(&self.name);
         };
-        let line = before.matches('\n').count() + 1;
-        let text = self
-            .text
-            .lines()
-            .nth(line - 1)
-            .unwrap_or("")
-            .trim()
-            .chars()
-            .take(160)
-            .collect::<String>();
-        Error::new(format!("{file}:{line}: {message}\n  {line} | {text}"))
+        let before = &self.text[..span.start];
+        let number = before.matches('\n').count() + 1;
+        // Only the first line of what is blamed is shown.
+        let start = before.rfind('\n').map_or(0, |at| at + 1);
+        let line = self.text[start..].split('\n').next().unwrap_or_default();
+        let marked = span.start - start..line.ceil_char_boundary(span.end - start);
+        let snippet = Snippet::source(line)
+            .line_start(number)
+            .annotation(AnnotationKind::Primary.span(marked));
+        let snippet = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
+        Error::new(format!("{}:{number}: {message}\n{snippet}", self.name))
     }
 }
 
 /// Where `path` ends, below `value`. A child that is the next step wins over a deeper match.
-fn find(value: &Value<'_>, path: &[&str]) -> Option<Range<usize>> {
+fn find(value: &Spanned<DeValue<'_>>, path: &[&str]) -> Option<Range<usize>> {
     let (step, rest) = path.split_first()?;
     let children: Vec<(String, Range<usize>, _)> = match value.get_ref() {
         DeValue::String(text) => {
@@ -108,7 +139,8 @@ fn find(value: &Value<'_>, path: &[&str]) -> Option<Range<usize>> {
     children.iter().filter_map(|(.., child)| find(child, path)).min_by_key(|span| span.start)
 }
 
-/// Puts serde's list of expected names in TOML's words, with the nearest as a suggestion.
+/// Puts serde's list of expected names in TOML's words, with the nearest as a suggestion. The toml
+/// crate keeps that list only as text.
 fn reword(message: &str) -> String {
     let kind = match message.split_once(" `") {
         Some(("unknown field", _)) => "key",
@@ -121,11 +153,7 @@ fn reword(message: &str) -> String {
 
 /// "unknown KIND `x`", with the nearest known name or else all of them.
 pub fn unknown<'a>(kind: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    suggest(kind, given, &Vec::from_iter(known))
-}
-
-fn suggest(kind: &str, given: &str, known: &[&str]) -> String {
-    let plain = given.to_lowercase();
+    let (known, plain) = (Vec::from_iter(known), given.to_lowercase());
     let distance = |name: &&&str| strsim::damerau_levenshtein(&plain, name);
     let nearest = known.iter().min_by_key(distance);
     match nearest.filter(|name| distance(name) <= (given.len() / 3).max(2)) {
@@ -137,7 +165,24 @@ fn suggest(kind: &str, given: &str, known: &[&str]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+    use crate::format::setting::Word;
+
+    #[test]
+    fn a_mistake_is_at_its_item_and_names_what_was_found() {
+        for (text, start, end) in [
+            ("words = [\n'a',\n'',\n]", "f:3: this value cannot be empty", "3 | '',\n  | ^^"),
+            ("words = [2026-01-02]", "f:1: invalid type", "]\n  |          ^^^^^^^^^^"),
+            ("words = [\n99999999999999999999]", "f:2: invalid type: integer", "^^^^"),
+        ] {
+            let file = TomlFile { name: "f".into(), text: text.into() };
+            let message = file.parse::<BTreeMap<String, Vec<Word>>>().unwrap_err().message();
+            assert!(message.starts_with(start) && message.ends_with(end), "{message}");
+            assert_eq!(message.contains("a date needs quotes"), text.contains("2026"));
+        }
+    }
 
     #[test]
     fn an_error_is_at_the_key_and_not_at_another_line_with_the_same_word() {

@@ -5,6 +5,7 @@ use std::fmt::{Display, Write};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
+use spdx::{Expression, ParseMode};
 
 use crate::format::digest::Digest;
 use crate::format::json;
@@ -16,16 +17,6 @@ use crate::sys::{http, paths};
 /// What a package URL must encode.
 const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
-
-/// The SPDX identifiers that ROCm and what it loads are under. Any other text is given as a name,
-/// which is never wrong: "BSD" and "GPL" look like identifiers, and are none.
-const SPDX_LICENSES: &str = "0BSD Apache-2.0 Artistic-1.0-Perl Artistic-2.0 blessing BSD-1-Clause \
-    BSD-2-Clause BSD-3-Clause BSD-4-Clause BSL-1.0 bzip2-1.0.6 CC0-1.0 CC-BY-4.0 curl ICU ISC MIT \
-    MIT-0 MPL-2.0 NCSA OpenSSL PSF-2.0 Python-2.0 TCL Unicode-3.0 Unlicense X11 Zlib";
-/// These may end in `-only`, `-or-later` or `+`.
-const SPDX_GNU_LICENSES: &str = "GPL-1.0 GPL-2.0 GPL-3.0 LGPL-2.0 LGPL-2.1 LGPL-3.0 AGPL-3.0";
-const SPDX_EXCEPTIONS: &str =
-    "LLVM-exception GCC-exception-2.0 GCC-exception-3.1 Linux-syscall-note Classpath-exception-2.0";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -169,41 +160,13 @@ fn licenses(text: &str) -> [Value; 1] {
 }
 
 fn is_spdx_expression(text: &str) -> bool {
-    let is_in = |list: &str, word: &str| list.split(' ').any(|known| known == word);
-    let is_license = |word: &str| {
-        let bare = ["-only", "-or-later", "+"].iter().find_map(|ending| word.strip_suffix(ending));
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-".contains(&byte);
-        is_in(SPDX_LICENSES, word)
-            || is_in(SPDX_GNU_LICENSES, bare.unwrap_or(word))
-            || word.strip_prefix("LicenseRef-").is_some_and(|own| own.bytes().all(is_plain))
-    };
-    let (mut depth, mut after) = (0, After::Operator);
-    for word in text.replace('(', " ( ").replace(')', " ) ").split_whitespace() {
-        after = match (after, word) {
-            (After::Operator, "(") => {
-                depth += 1;
-                After::Operator
-            }
-            (After::Operator, _) if is_license(word) => After::License,
-            (After::License, "WITH") => After::With,
-            (After::With, _) if is_in(SPDX_EXCEPTIONS, word) => After::Term,
-            (After::License | After::Term, "AND" | "OR") => After::Operator,
-            (After::License | After::Term, ")") if depth > 0 => {
-                depth -= 1;
-                After::Term
-            }
-            _ => return false,
-        };
-    }
-    depth == 0 && matches!(after, After::License | After::Term)
-}
-
-/// What the last word of a licence expression was.
-enum After {
-    Operator,
-    License,
-    With,
-    Term,
+    // Packages still write `GPL-2.0+`.
+    let mode =
+        ParseMode { allow_deprecated: true, allow_postfix_plus_on_gpl: true, ..ParseMode::STRICT };
+    // CycloneDX 1.5 follows SPDX 2, whose operators are in capitals.
+    let mut words = text.split(|c: char| c.is_whitespace() || "()".contains(c));
+    Expression::parse_mode(text, mode).is_ok()
+        && !words.any(|word| matches!(word, "and" | "or" | "with"))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use http_auth::ChallengeRef;
 
 use super::credentials::{self, Credentials};
 use crate::sys::http::{self, Client, Method, Payload, Request, address};
@@ -10,37 +10,29 @@ use crate::sys::{Error, Result, files};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// `Bearer realm="...",service="..."`, taken apart. A quoted value may hold commas.
-fn parse_challenge(text: &str) -> (String, HashMap<String, &str>) {
-    let (scheme, mut rest) = text.trim().split_once(' ').unwrap_or((text, ""));
-    let mut parameters = HashMap::default();
-    while let Some((name, after)) = rest.split_once('=') {
-        let value;
-        (value, rest) = match after.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"').unwrap_or((quoted, "")),
-            None => after.split_once(',').unwrap_or((after, "")),
-        };
-        parameters.insert(name.trim_matches([',', ' ']).to_lowercase(), value);
-    }
-    (scheme.to_lowercase(), parameters)
+fn parameter(challenge: &ChallengeRef<'_>, name: &str) -> Option<String> {
+    let (_, value) = challenge.params.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))?;
+    Some(value.to_unescaped())
 }
 
 /// The `Authorization` header to try next, or `None` if there is nothing to offer.
 pub fn answer(
-    challenge: &str,
+    header: &str,
     scopes: &[String],
     credentials: Option<&Credentials>,
     allows_plain_http: bool,
 ) -> Result<Option<String>> {
-    let (scheme, parameters) = parse_challenge(challenge);
+    let challenges = http_auth::parse_challenges(header)
+        .map_err(|error| Error::new(error).context("the registry's WWW-Authenticate header"))?;
+    let offered = |scheme| challenges.iter().find(|one| one.scheme.eq_ignore_ascii_case(scheme));
     let basic = match credentials {
         Some(Credentials::Password(pair)) => Some(format!("Basic {pair}")),
         _ => None,
     };
-    let Some(realm) = parameters.get("realm").filter(|_| scheme == "bearer") else {
-        return Ok(basic.filter(|_| scheme == "basic"));
-    };
-    let service = parameters.get("service").map(|service| ("service", *service));
+    let of_bearer = |name| parameter(offered("bearer")?, name);
+    let Some(realm) = &of_bearer("realm") else { return Ok(offered("basic").and(basic)) };
+    let service = of_bearer("service");
+    let service = service.as_deref().map(|service| ("service", service));
     let ask = || {
         let mut request = Request::new(Method::GET, address::parse(realm)?);
         if request.url.scheme() != "https" && !allows_plain_http {
@@ -97,11 +89,9 @@ mod tests {
             };
             let (realm, scope) = (value(), value());
             let text = format!("BEARER Realm=\"{realm}\", service=plain,scope=\"{scope}\"");
-            let (scheme, found) = parse_challenge(&text);
-            assert_eq!(
-                [&scheme, found["realm"], found["service"], found["scope"]],
-                ["bearer", &realm, "plain", &scope]
-            );
+            let challenges = http_auth::parse_challenges(&text).unwrap();
+            let found = ["realm", "service", "scope"].map(|name| parameter(&challenges[0], name));
+            assert_eq!(found, [realm, "plain".into(), scope].map(Some));
         }
     }
 }
