@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Fetcher, failed, tool};
+use super::error::failed;
+use super::fetcher::Fetcher;
+use super::tool;
 use crate::format::digest::Digest;
 use crate::sys::http::address;
 use crate::sys::process::{self, Invocation};

@@ -21,7 +21,7 @@ pub fn address(name: &str) -> String {
 /// As a manifest may name `CHANNEL/PLATFORM/FILE`: with no secret and no path of this machine.
 pub fn public_name(name: &str) -> String {
     match name.contains("://") || name.starts_with('/') {
-        true => super::public_name(name),
+        true => super::location::public_name(name),
         false => without_conda_token(name),
     }
 }

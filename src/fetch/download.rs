@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{FetchError, Fetcher, failed};
+use super::error::{FetchError, failed};
+use super::fetcher::Fetcher;
 use crate::format::digest::{Digest, Hashing};
 use crate::store::{self, Area};
 use crate::sys::http::{self, Client, Method, Request, address};

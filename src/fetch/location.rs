@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::format::digest::Digest;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
-use crate::sys::{Result, paths};
+use crate::sys::{Result, http, paths};
 
 /// The keys of a [`Location`], as they are written.
 #[derive(Default, Deserialize)]
@@ -39,6 +39,15 @@ pub enum Location {
         name: String,
         sha256: Digest,
     },
+}
+
+/// An address as a manifest may hold it.
+pub fn public_name(url: &str) -> String {
+    if is_local(url) { paths::name(url.as_ref()).into() } else { http::redact(url) }
+}
+
+pub fn is_local(url: &str) -> bool {
+    url.starts_with('/') || url.starts_with("file://")
 }
 
 /// `key` is the path of keys to `url` in `file`.

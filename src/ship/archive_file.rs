@@ -7,12 +7,34 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
+use super::compress::{Codec, Compression};
 use super::item::{Item, Kind};
-use super::{Codec, Compression, place_outside, recorded_time, tarball};
+use super::tarball;
 use crate::format::digest::{Digest, Hashing};
 use crate::report;
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result, files, paths};
+use crate::sys::{Error, Result, environment, files, paths};
+
+/// The last second of the year 9999, where the date format of an image ends.
+const LATEST_TIME: u64 = 253_402_300_799;
+
+/// The time to record, in seconds: `SOURCE_DATE_EPOCH`, or else zero. Never the clock's.
+pub fn recorded_time() -> Result<u64> {
+    let Some(text) = environment::setting("SOURCE_DATE_EPOCH") else { return Ok(0) };
+    text.parse().ok().filter(|time| *time <= LATEST_TIME).ok_or_else(|| {
+        let text = paths::show(&text);
+        Error::new(format!("SOURCE_DATE_EPOCH is `{text}`, not a number of seconds since 1970"))
+    })
+}
+
+/// Where an output will really be. One inside the tree would become a part of what is shipped.
+pub fn place_outside(tree: &Path, output: &Path) -> Result<PathBuf> {
+    let real = files::real_path(output)?;
+    if real.starts_with(tree) {
+        return Err(files::naming(output)(Error::new("the output must be outside the prefix")));
+    }
+    Ok(real)
+}
 
 /// An archive whose name has been checked.
 pub struct Draft {

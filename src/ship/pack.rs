@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
-use super::payload::Payload;
-use super::selection::Refusal;
-use super::{Selection, Sizes, Strip, scan};
+use super::payload::{Payload, Sizes, scan};
+use super::selection::{Refusal, Selection};
+use super::strip::Strip;
 use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
 use crate::report::{self, Finding};

@@ -8,18 +8,29 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::item::{Data, Item, Kind};
+use super::sbom;
 use super::selection::{Part, Refusal, Selection};
-use super::{Strip, sbom};
+use super::strip::Strip;
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::inspect::verify::Options;
+use crate::model::elf::Arch;
 use crate::model::gpu_code;
 use crate::model::host::Host;
 use crate::model::manifest::{self, Manifest};
 use crate::model::tree::{Node, Tree};
 use crate::report::Finding;
 use crate::sys::{Error, Result, files, paths};
+
+/// An empty folder passes every rule, and is never what was meant.
+pub fn scan(prefix: &Path, arch: Arch) -> Result<Tree> {
+    let tree = Tree::scan(prefix, arch)?;
+    if tree.entries().next().is_none() {
+        return Err(files::naming(prefix)(Error::new("the folder is empty")));
+    }
+    Ok(tree)
+}
 
 /// The bytes of a tree's files, before compression.
 #[derive(Clone, Copy, serde::Serialize)]

@@ -5,26 +5,13 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Change, Hunk, Patch, PatchError, Role};
+use super::change::{Change, Hunk, Role};
+use super::error::{PatchError, Rejection};
+use super::patch_file::Patch;
 use crate::format::digest::Digest;
 use crate::sys::{Error, Result, files, paths};
 
 const FILE_LIMIT: u64 = 256 * files::MEGABYTE;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Rejection {
-    #[error("there is no such file")]
-    Missing,
-    #[error("the patch creates this file, which exists")]
-    Exists,
-    #[error("the patch deletes this file, which holds other lines")]
-    NotEmptied,
-    #[error(
-        "hunk {number} (line {header_line} of the patch) is not found near line {near}\n  \
-         expected: {expected}\n  found:    {found}"
-    )]
-    Hunk { number: usize, header_line: usize, near: usize, expected: String, found: String },
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct File {

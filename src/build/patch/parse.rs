@@ -1,30 +1,15 @@
 //! From the text of a patch to its changes. Text between the changes is commentary.
 //!
-//! A hunk that was edited without its `@@` line is an error here. The diffy crate drops its surplus
-//! lines and the hunks after it, so a build would get half of the patch.
+//! The diffy crate will not do. Of a hunk that was edited without its `@@` line, it drops the
+//! surplus lines and all later hunks, so a build would get half of the patch. It refuses a mail
+//! from `git format-patch` whose last hunk removes a line with no line end. Its errors have no
+//! line number, and it hides the dates by which `diff -N` marks a new or deleted file.
 
 use std::path::PathBuf;
 
-use super::{Change, Hunk, Role};
+use super::change::{Change, Hunk, Role};
+use super::error::Syntax;
 use crate::sys::paths;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Syntax {
-    #[error("it holds no unified diff; make it with `git diff` or `diff -u`")]
-    NoChanges,
-    #[error("this hunk has no `---` and `+++` lines above it, or the hunk before it is too long")]
-    StrayHunk,
-    #[error("a hunk starts with `@@ -LINE,COUNT +LINE,COUNT @@`")]
-    HunkHeader,
-    #[error("this hunk does not have as many lines as its `@@` line says")]
-    HunkLength,
-    #[error("`{0}` has no leading folder to strip; patches are applied with -p1, as in a/{0}")]
-    NoLeadingFolder(String),
-    #[error("`{0}` is outside the folder that is patched")]
-    Outside(String),
-    #[error("a patch cannot change {0}")]
-    Unsupported(&'static str),
-}
 
 /// A failure, and its line number.
 type Parsed<T> = Result<T, (usize, Syntax)>;

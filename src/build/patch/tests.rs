@@ -1,8 +1,10 @@
+use std::path::Path;
 use std::process::Command;
 
-use super::apply::{File, Rejection};
-use super::parse::Syntax;
+use super::apply::File;
+use super::error::{Rejection, Syntax};
 use super::*;
+use crate::sys::{Result, files};
 
 const FIX: &str = "Why.\n\n--- a/f\n+++ b/f\n@@ -1,3 +1,3 @@\n one\n-two\n+2\n three\n";
 
@@ -47,6 +49,8 @@ fn a_patch_survives_editors_and_mail() {
         assert_eq!(applied(&text, "one\ntwo\nthree\n").unwrap(), "one\n2\nthree\n");
         assert_eq!(applied(&text, "one\r\ntwo\r\nthree\r\n").unwrap(), "one\r\n2\r\nthree\r\n");
     }
+    let ends_a_line = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-x\n\\ No newline\n+x\n-- \n2.39\n";
+    assert_eq!(applied(ends_a_line, "x").unwrap(), "x\n");
     assert_eq!(applied(FIX.trim_end(), "one \ntwo\nthree\n").unwrap(), "one \n2\nthree\n");
     assert_eq!(applied(&FIX.replace(" one", ""), "\ntwo\nthree\n").unwrap(), "\n2\nthree\n");
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::builtin;
 use super::file::RecipeFile;
 use super::folder::StackFolder;
+use super::list::append_new;
+use super::package::Package;
 use super::project::Project;
 use super::source::{self, SourceOptions};
-use super::{Package, append_new, builtin};
 use crate::build::patch::Patch;
 use crate::fetch::Location;
 use crate::format::pattern::Pattern;

@@ -39,6 +39,7 @@ impl StackFolder {
 
     /// Whose build folders it uses. A copy of a built-in stack uses that one's, and so its cached objects.
     pub fn home(&self) -> PathBuf {
+        // A stack need not have the file. Any other failure was reported when the stack was read.
         let own =
             files::read_text(&self.path.join("stack.toml"), files::MEGABYTE).unwrap_or_default();
         let is_original = |name: &&str| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::Recipe;
+use super::component::Recipe;
 use crate::format::setting::Name;
 use crate::format::toml_file;
 use crate::sys::{Error, Result};

@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
+use super::builtin;
+use super::component::Recipe;
 use super::file::StackFile;
-use super::{Recipe, Stack, builtin};
+use super::stack::Stack;
 use crate::format::setting::Name;
 use crate::format::toml_file::TomlFile;
 use crate::sys::paths::{self, show};

@@ -5,11 +5,14 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
+use super::component::Recipe;
 use super::file::{self, StackFile};
 use super::folder::StackFolder;
+use super::graph;
+use super::list::append_new;
 use super::project::{check_settings, override_settings};
 use super::source::{Edits, SourceOptions, Stated, is_used};
-use super::{Recipe, Stack, append_new, graph};
+use super::stack::Stack;
 use crate::fetch::Location;
 use crate::format::setting::{Name, Word};
 use crate::format::toml_file::{self, TomlFile};
@@ -115,7 +118,7 @@ impl Layers {
         let mut apt = written.apt;
         for (index, source) in apt.iter_mut().enumerate() {
             let at_key = |(key, message)| file.error_at(&["apt", &index.to_string(), key], message);
-            source.settle(&folder.path).map_err(at_key)?;
+            source.check(&folder.path).map_err(at_key)?;
         }
         if !apt.is_empty() {
             stack.apt = apt;

@@ -1,4 +1,9 @@
 //! Stack and recipe files, read into a checked graph.
+//!
+//! `file.rs` has the keys as they are written. [`Stack::load`], in `layers.rs`, reads the stacks
+//! that a folder extends and then the folder, each over the one before. What comes out is checked,
+//! and nothing later looks at TOML: a [`Stack`] of [`Recipe`]s in build order, each either a CMake
+//! [`Project`] or a list of [`Package`]s. Nothing is fetched here.
 
 mod builtin;
 mod component;
@@ -7,6 +12,7 @@ mod folder;
 mod graph;
 mod init;
 mod layers;
+mod list;
 mod package;
 mod project;
 mod source;
@@ -22,12 +28,3 @@ pub use package::{Package, PackageFile};
 pub use project::{Project, separator_of};
 pub use source::Edits;
 pub use stack::Stack;
-
-/// Adds the items that `list` does not have yet.
-fn append_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
-}

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::append_new;
 use super::file::{self, AnyOf, CmakeTable, Compiler};
 use super::folder::StackFolder;
+use super::list::append_new;
 use super::source::{Edits, SourceOptions, Stated, relative};
 use crate::fetch::Location;
 use crate::format::setting::{Name, Settings, Value, Word};

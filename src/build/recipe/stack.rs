@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::component::Recipe;
 use super::file::DebugInfo;
+use super::graph;
 use super::project::{Project, check_setting, override_settings, separator_of, untyped};
 use super::source::SourceOptions;
-use super::{Recipe, graph};
 use crate::fetch::Location;
 use crate::fetch::resolve::AptSource;
 use crate::format::setting::{Name, Settings, Value, Word};

@@ -1,18 +1,9 @@
-//! What components are made from: patched sources, and prebuilt packages of every kind.
+//! What components are made from: patched checkouts of sources, and prebuilt packages.
 
-mod by_name;
 mod checkouts;
-mod conda;
-mod deb;
-mod dependencies;
 pub mod package;
-mod placeholder;
-pub mod release_folder;
-mod unpacked;
 
-pub use by_name::pin_all;
 pub use checkouts::{Checkouts, SourceFiles, patch_tree};
-pub use dependencies::keep_needed;
-pub use package::Pinned;
-pub use placeholder::files_with_placeholder;
-pub use unpacked::{Unpacked, merge};
+pub use package::dependencies::keep_needed;
+pub use package::placeholder::files_with_placeholder;
+pub use package::{Pinned, Unpacked, merge, pin_all, release_folder};

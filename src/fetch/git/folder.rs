@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::command::{TIME_LIMIT, ask, git, is_in_repository};
-use crate::fetch::{Index, tool};
+use crate::fetch::index::Index;
+use crate::fetch::tool;
 use crate::format::digest::Digest;
 use crate::store::{self, Area, Store};
 use crate::sys::{Result, files};

@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{command, folder};
+use super::command;
+use super::folder;
+use crate::fetch::error::{FetchError, failed};
+use crate::fetch::fetcher::{Fetcher, Network};
+use crate::fetch::location::is_local;
 use crate::fetch::lock::Commit;
-use crate::fetch::{FetchError, Fetcher, Network, failed, is_local, tool};
+use crate::fetch::tool;
 use crate::format::digest::Digest;
 use crate::store::{self, Area};
 use crate::sys::http::address::without_credentials;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::base::Base;
 use super::layers::{self, Place};
-use super::oci::{self, Blob, Image};
-use super::{LayerSummary, Request};
+use super::oci::{self, Address, Blob, Image};
+use super::request::Request;
 use crate::format::json;
 use crate::model::manifest::Manifest;
 use crate::ship::payload::Payload;
@@ -16,6 +18,13 @@ use crate::sys::scratch::Scratch;
 /// Starts the name of each label that describes the tree.
 const OURS: &str = "rocm-stage.";
 const BASE_DIGEST: &str = "org.opencontainers.image.base.digest";
+
+#[derive(Serialize)]
+pub struct LayerSummary {
+    pub name: String,
+    pub digest: Address,
+    pub size: u64,
+}
 
 pub fn assemble(
     base: Base,

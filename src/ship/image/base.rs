@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::config::Config;
 use super::layers::LAYER_LIMIT;
+use super::layout;
 use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
-use super::{layout, root_base};
+use super::root_base;
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::prose::some_of;
@@ -34,7 +35,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// `PATH[:TAG]` if that path exists, or else a reference. `oci:` or `docker://` settles it.
+    /// `PATH[:TAG]` if that path exists, or else a reference. `oci:` or `docker://` says which.
     pub fn parse(written: &OsStr) -> Result<Self, String> {
         let bytes = written.as_encoded_bytes();
         let layout = bytes.strip_prefix(b"oci:").or_else(|| bytes.strip_prefix(b"oci-archive:"));

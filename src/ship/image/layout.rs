@@ -5,8 +5,8 @@ use std::path::Path;
 use foldhash::HashSet;
 use serde_json::json;
 
-use super::Reference;
 use super::oci::{self, Address, Blob, Descriptor, Image, Index, Manifest};
+use super::reference::Reference;
 use crate::format::digest::Digest;
 use crate::format::json;
 use crate::ship::item::{Data, Item};

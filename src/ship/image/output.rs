@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::layout;
 use super::oci::Image;
-use super::{Reference, Request, layout};
-use crate::ship::archive_file::Draft;
-use crate::ship::{Codec, place_outside};
+use super::reference::Reference;
+use super::request::Request;
+use crate::ship::archive_file::{Draft, place_outside};
+use crate::ship::compress::Codec;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Result, paths};
 

@@ -8,9 +8,10 @@ use std::time::Duration;
 use serde_json::Value;
 use url::Url;
 
+use super::authorize;
+use super::credentials;
 use super::oci::{self, Blob, Descriptor, Image};
 use super::reference::Reference;
-use super::{authorize, credentials};
 use crate::format::digest::Hashing;
 use crate::sys::http::{
     self, Client, Explanation, Failure, Method, Payload, Reply, Request, address, retry,

@@ -13,9 +13,11 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, SendBody};
 use url::{Origin, Url};
 
+use super::address;
 use super::failure::{Explanation, Failure};
+use super::proxy;
+use super::retry::parse_retry_after;
 use super::transfer::Transfer;
-use super::{address, proxy, retry};
 use crate::sys::{Error, Result, environment, files};
 
 const REDIRECT_LIMIT: usize = 10;
@@ -188,7 +190,7 @@ impl Reply {
             return Ok(self);
         }
         let retry_after = (self.header("retry-after"))
-            .and_then(|value| retry::parse_retry_after(value, jiff::Timestamp::now()));
+            .and_then(|value| parse_retry_after(value, jiff::Timestamp::now()));
         let mut body = Vec::new();
         _ = self.into_body().take(EXPLANATION_LIMIT).read_to_end(&mut body);
         let explanation = explain(&String::from_utf8_lossy(&body));

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::package::{Pinned, is_licence};
+use super::pinned::Pinned;
+use super::unpack::is_licence;
 use super::unpacked::Unpacked;
 use crate::build::prefix;
 use crate::format::listing::OriginKind;

@@ -1,14 +1,15 @@
-//! Prebuilt packages of any kind: pinned, then unpacked.
+//! Fetching a pinned package of any kind, and unpacking it.
 
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::conda;
+use super::deb;
+use super::pinned::{From, Pinned};
 use super::unpacked::Unpacked;
-use super::{conda, deb};
 use crate::build::prefix;
-use crate::build::recipe::{Package, PackageFile};
-use crate::fetch::resolve::debian::{self, Archive};
-use crate::fetch::{FetchError, Fetcher, Index, Purpose, channel, public_name};
+use crate::fetch::resolve::debian;
+use crate::fetch::{Fetcher, Index};
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Entry, Origin, OriginKind};
@@ -18,91 +19,7 @@ use crate::sys::files::{self, Stamp};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 
-/// Raised when a release unpacks a conda or Debian package differently.
-const METHOD: u32 = 3;
-
-/// A package whose hash is known. Nothing has been downloaded yet.
-pub struct Pinned<'a> {
-    /// With no secret and no path of this machine.
-    pub name: String,
-    pub sha256: Digest,
-    pub include: &'a [Pattern],
-    /// Whether only the files that the other packages need are taken from it.
-    pub is_dependency: bool,
-    /// A `.deb` that installs into `/opt/rocm-X` stays there if its recipe names `opt/`.
-    pub(super) keeps_opt: bool,
-    pub(super) from: From<'a>,
-}
-
-pub(super) enum From<'a> {
-    Deb(Archive),
-    Url(String),
-    /// With what `stat` said of it before it was hashed.
-    File(&'a Path, Stamp),
-    Folder(Index),
-}
-
-impl Pinned<'_> {
-    /// For a component's key: what shapes its files, beside the packages and their `include`.
-    pub fn unpacking_method(all: &[Self]) -> Option<String> {
-        let is_package = |one: &&Self| {
-            [".deb", ".conda", ".tar.bz2"].iter().any(|ending| one.name.ends_with(ending))
-        };
-        let opt = if all.iter().find(is_package)?.keeps_opt { ", keeping opt" } else { "" };
-        Some(format!("method {METHOD}{opt}"))
-    }
-}
-
 impl Fetcher<'_> {
-    /// A package that is given by its file. [`super::pin_all`] takes names too.
-    pub fn pin<'a>(&self, package: &'a Package) -> Result<Pinned<'a>> {
-        let (name, sha256, from) = match &package.file {
-            PackageFile::Conda { name, sha256 } => {
-                (channel::public_name(name), *sha256, From::Url(channel::address(name)))
-            }
-            PackageFile::Deb { name, sha256 } => {
-                (name.clone(), *sha256, From::Deb(Archive::Mirror(None)))
-            }
-            PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url.clone())),
-            PackageFile::Apt(wanted) | PackageFile::CondaSpec(wanted) => {
-                return Err(Error::new(format!("{} must be given by its file here", wanted.spec)));
-            }
-            PackageFile::Local { path, sha256: expected } => {
-                let (found, from) = match path.is_dir() {
-                    true => {
-                        let index = Index::scan(
-                            self.store,
-                            &fs_err::canonicalize(path)?,
-                            &[],
-                            Purpose::Package,
-                        )?;
-                        (index.digest, From::Folder(index))
-                    }
-                    false => {
-                        let stamp = Stamp::of(&files::open(path)?.1);
-                        (Digest::of_file(path)?, From::File(path, stamp))
-                    }
-                };
-                if let Some(expected) = expected.filter(|expected| *expected != found) {
-                    return Err(Error::of(FetchError::Checksum {
-                        name: show(path),
-                        expected,
-                        found,
-                    }));
-                }
-                (paths::name(path).into(), found, from)
-            }
-        };
-        Ok(Pinned {
-            name,
-            sha256,
-            include: &package.include,
-            is_dependency: false,
-            keeps_opt: false,
-            from,
-        })
-    }
-
     /// Fetches a package if need be, and unpacks it into the new folder `folder`.
     pub fn unpack(&self, package: &Pinned<'_>, folder: &Path) -> Result<Unpacked> {
         let Pinned { name, sha256, include, from, keeps_opt, .. } = package;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::package::{From, Pinned};
+use super::pinned::{From, Pinned};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
 use crate::fetch::resolve::{self, Wanted, debian};
 use crate::fetch::{Fetcher, Pin, Solution, channel};
