@@ -14,11 +14,12 @@ use crate::sys::{Error, Result, files, http, paths};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Pins {
+pub struct Pins {
     format: LockFormat,
     /// By repository, then by revision.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     git: BTreeMap<String, BTreeMap<String, Commit>>,
+    /// By `NAME` or `NAME=VERSION`, as releases before 0.2 pinned them. Nothing is added to it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     deb: BTreeMap<String, Pin>,
     /// By component.
@@ -28,16 +29,16 @@ struct Pins {
     conda: BTreeMap<String, Solution>,
 }
 
-/// 2 adds solutions. A file without any is still written as 1, which older releases read.
+/// Format 2 only adds tables to format 1, so that is read as it is.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(try_from = "u32")]
-struct LockFormat(u32);
+struct LockFormat(Format<2>);
 
 impl TryFrom<u32> for LockFormat {
     type Error = String;
 
     fn try_from(found: u32) -> Result<Self, String> {
-        if found == 1 { Ok(Self(1)) } else { Format::<2>::try_from(found).map(|_| Self(2)) }
+        if found == 1 { Ok(Self::default()) } else { found.try_into().map(Self) }
     }
 }
 
@@ -92,11 +93,19 @@ pub struct LockFile {
     renewed: Option<Mutex<BTreeSet<String>>>,
 }
 
-fn read(path: &Path) -> Result<Pins> {
-    if path.exists() {
-        TomlFile::read(path)?.parse_as::<_, LockFormat>()
-    } else {
-        Ok(Pins::default())
+impl Pins {
+    pub fn parse(file: &TomlFile) -> Result<Self> {
+        file.parse_as::<_, LockFormat>()
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        files::optional(TomlFile::read(path))?
+            .map_or(Ok(Self::default()), |file| Self::parse(&file))
+    }
+
+    fn solution(&self, tool: Tool, component: &str, request: &[String]) -> Option<&Solution> {
+        let table = if tool == Tool::Apt { &self.apt } else { &self.conda };
+        table.get(component).filter(|known| known.request == request)
     }
 }
 
@@ -109,6 +118,12 @@ impl LockFile {
         Self { parents, ..self }
     }
 
+    /// The nearest first.
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.path].into_iter().chain(&self.parents)
+    }
+
+    /// What `get` finds in the nearest file that has it. Otherwise it is resolved and recorded.
     fn pinned<T: Clone>(
         &self,
         id: String,
@@ -118,8 +133,8 @@ impl LockFile {
     ) -> Result<T> {
         let mut renewed = self.renewed.as_ref().map(|set| set.lock().expect("no holder panics"));
         let is_stale = renewed.as_ref().is_some_and(|renewed| !renewed.contains(&id));
-        for path in [&self.path].into_iter().chain(&self.parents) {
-            if let Some(known) = get(&read(path)?).filter(|_| !is_stale) {
+        for path in self.paths() {
+            if let Some(known) = get(&Pins::read(path)?).filter(|_| !is_stale) {
                 tracing::debug!("{} pins {}", paths::show(path), http::redact(&id));
                 return Ok(known.clone());
             }
@@ -127,12 +142,11 @@ impl LockFile {
         let value = resolve()?;
         // Another component, or another build, may have written the file meanwhile.
         let _lock = Lock::exclusive(paths::parent(&self.path), || ())?;
-        let mut pins = read(&self.path)?;
+        let mut pins = Pins::read(&self.path)?;
         if let Some(known) = get(&pins).filter(|_| !is_stale) {
             return Ok(known.clone());
         }
         set(&mut pins, value.clone());
-        pins.format = LockFormat(if pins.apt.is_empty() && pins.conda.is_empty() { 1 } else { 2 });
         let body = toml::to_string(&pins).map_err(Error::new)?;
         let text = format!("# Written by stage. Commit it; `--update` renews it.\n{body}");
         files::replace(&self.path, text.as_bytes(), 0o644)?;
@@ -156,13 +170,24 @@ impl LockFile {
         )
     }
 
-    pub(super) fn deb(&self, name: &str, resolve: impl FnOnce() -> Result<Pin>) -> Result<Pin> {
-        self.pinned(
-            name.into(),
-            |pins| pins.deb.get(name),
-            resolve,
-            |pins, pin| _ = pins.deb.insert(name.into(), pin),
-        )
+    /// The `deb` tables of the files that are nearer than the component's own solution.
+    pub(super) fn old_debs(
+        &self,
+        component: &str,
+        request: &[String],
+    ) -> Result<BTreeMap<String, Pin>> {
+        let mut found = BTreeMap::new();
+        if self.renewed.is_some() {
+            return Ok(found);
+        }
+        for path in self.paths() {
+            let pins = Pins::read(path)?;
+            if pins.solution(Tool::Apt, component, request).is_some() {
+                break;
+            }
+            found = pins.deb.into_iter().chain(found).collect();
+        }
+        Ok(found)
     }
 
     /// A new request takes the place of the component's earlier one.
@@ -176,12 +201,12 @@ impl LockFile {
         let is_apt = tool == Tool::Apt;
         self.pinned(
             format!("the {} packages of {component}", if is_apt { "Debian" } else { "conda" }),
-            |pins| {
-                let table = if is_apt { &pins.apt } else { &pins.conda };
-                table.get(component).filter(|known| known.request == request)
-            },
+            |pins| pins.solution(tool, component, &request),
             || Ok(Solution { request: request.clone(), ..resolve()? }),
             |pins, solution| {
+                if is_apt && self.renewed.is_some() {
+                    pins.deb.retain(|spec, _| !request.contains(spec));
+                }
                 let table = if is_apt { &mut pins.apt } else { &mut pins.conda };
                 table.insert(component.into(), solution);
             },

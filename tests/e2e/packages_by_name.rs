@@ -163,7 +163,7 @@ fn a_lock_holds_for_children_until_they_pin_their_own() {
 }
 
 #[test]
-fn a_released_lock_holds_for_a_child_and_stays_format_1() {
+fn a_lock_of_format_1_holds_for_a_child_until_it_is_renewed() {
     let s = archive();
     let file = "pool/tools_1.0+b1_all.deb";
     let lock = format!(
@@ -177,9 +177,19 @@ fn a_released_lock_holds_for_a_child_and_stays_format_1() {
     assert_eq!(files(&s, "staging"), "bin/tool share/doc/tools/copyright");
     build("--update").ok();
     s.sh("cat child/stage.lock")
-        .says("format = 1\n")
+        .says("format = 2\n")
         .says("pool/main/n/numactl")
         .never_says("archive");
+    build("").ok();
+    assert!(!s.path("staging/bin/tool").exists());
+
+    // A name that is added leaves the old pin as it is.
+    s.write("old/numa.toml", "packages = [{ deb = 'libnuma1' }, { deb = 'libnuma-dev' }]");
+    s.stage("build ./old").env("STAGE_DEB_MIRROR", s.path("archive")).exits(2);
+    let renewed = s.read("old/stage.lock");
+    let (_, solution) = renewed.split_once("[apt.numa]").unwrap();
+    assert!(solution.contains(file) && solution.contains("libnuma-dev_"), "{renewed}");
+
     s.write("child/stage.lock", "format = 3\n[later]");
     build("").exits(2).says("format 3 needs a newer stage");
 }

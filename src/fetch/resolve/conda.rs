@@ -4,7 +4,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::request::{TIME_LIMIT, Wanted, index_folder, request, require};
-use crate::fetch::Fetcher;
+use crate::fetch::channel;
+use crate::fetch::fetcher::Fetcher;
 use crate::fetch::lock::{Pin, Solution, Tool};
 use crate::fetch::tool::stdout_of;
 use crate::sys::process::Invocation;
@@ -42,13 +43,12 @@ pub fn wanted(text: &str, with_dependencies: bool) -> Result<Wanted, &'static st
 }
 
 /// The packages of one component, resolved together. They must run on `glibc`, if it is given,
-/// and otherwise on this machine's. `address` says where a channel is.
-pub fn together(
+/// and otherwise on this machine's.
+pub fn solve(
     fetcher: &Fetcher<'_>,
     component: &str,
     wanted: &[&Wanted],
     glibc: Option<String>,
-    address: &dyn Fn(&str) -> Result<String>,
 ) -> Result<Solution> {
     let request = request(glibc.iter().map(|version| format!("for glibc {version}")), wanted);
     fetcher.lock.solution(Tool::Conda, component, request, || {
@@ -57,7 +57,7 @@ pub fn together(
         let named = wanted.iter().filter_map(|one| one.channel.as_deref());
         for name in named.chain([DEFAULT_CHANNEL]) {
             if channels.iter().all(|(known, _)| *known != name) {
-                channels.push((name, address(name)?));
+                channels.push((name, channel::address(name)));
             }
         }
         let records = fetcher.announce(component, Phase::Resolving, || {

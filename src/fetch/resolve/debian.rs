@@ -1,5 +1,6 @@
 //! Debian packages by name: pinned in the lock file, and downloaded.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::apt_get::Apt;
@@ -32,17 +33,8 @@ pub fn wanted(spec: &str, with_dependencies: bool) -> Result<Wanted, &'static st
     Ok(Wanted { name, spec: spec.into(), channel: None, with_dependencies })
 }
 
-/// One package from the machine's own sources, as lock files of format 1 record it.
-pub fn alone(fetcher: &Fetcher<'_>, wanted: &Wanted) -> Result<Pin> {
-    fetcher.lock.deb(&wanted.spec, || {
-        let mut solution = resolve(fetcher, &wanted.name, &[], &[wanted])?;
-        let pin = solution.named.pop_first().expect("a solution has each named package").1;
-        Ok(Pin { archive: None, ..pin })
-    })
-}
-
 /// The packages of one component, resolved together.
-pub fn together(
+pub fn solve(
     fetcher: &Fetcher<'_>,
     component: &str,
     sources: &[Source],
@@ -52,18 +44,39 @@ pub fn together(
         let archive = source.archive.as_ref().map(|Word(archive)| format!(" at {archive}"));
         format!("from {}{}", source.suite_and_components(), archive.unwrap_or_default())
     });
-    fetcher.lock.solution(Tool::Apt, component, request(lines, wanted), || {
-        resolve(fetcher, component, sources, wanted)
-    })
+    let request = request(lines, wanted);
+    // Releases before 0.2 pinned such names one by one, and those pins still hold.
+    let are_bare_names = sources.is_empty() && wanted.iter().all(|one| !one.with_dependencies);
+    let mut old = BTreeMap::new();
+    if are_bare_names {
+        let by_spec = fetcher.lock.old_debs(component, &request)?;
+        let pin = |one: &&Wanted| Some((one.name.clone(), by_spec.get(&one.spec)?.clone()));
+        old.extend(wanted.iter().filter_map(pin));
+    }
+    if wanted.iter().all(|one| old.contains_key(&one.name)) {
+        return Ok(Solution { named: old, ..Solution::default() });
+    }
+    let mut solution = fetcher.lock.solution(Tool::Apt, component, request, || {
+        let mut solution = ask_apt(fetcher, component, sources, wanted)?;
+        if are_bare_names {
+            // They come from each machine's own mirror, whose address has no place in the lock.
+            solution.named.values_mut().for_each(|pin| pin.archive = None);
+        }
+        solution.named.extend(old.clone());
+        Ok(solution)
+    })?;
+    // The solution may be a parent's, which a child's own pins win over.
+    solution.named.extend(old);
+    Ok(solution)
 }
 
-fn resolve(
+fn ask_apt(
     fetcher: &Fetcher<'_>,
-    subject: &str,
+    component: &str,
     sources: &[Source],
     wanted: &[&Wanted],
 ) -> Result<Solution> {
-    let first = wanted.first().map_or(subject, |first| &first.spec);
+    let first = wanted.first().map_or(component, |first| &first.spec);
     if sources.is_empty() {
         fetcher.permit(first)?;
     }
@@ -72,7 +85,7 @@ fn resolve(
         // The error names the package, not the folder.
         fetcher.permit(local.as_deref().unwrap_or(first)).or_else(|_| fetcher.permit(first))?;
     }
-    fetcher.announce(subject, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
+    fetcher.announce(component, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
 }
 
 pub fn archive_of(pin: &Pin, sources: &[Source]) -> Archive {

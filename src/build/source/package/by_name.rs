@@ -26,18 +26,13 @@ pub fn pin_all<'a>(
         }
     }
     let mut of_apt = Solution::default();
-    if stack.apt.is_empty() && debs.iter().all(|wanted| !wanted.with_dependencies) {
-        for wanted in debs {
-            of_apt.named.insert(wanted.name.clone(), debian::alone(fetcher, wanted)?);
-        }
-    } else if !debs.is_empty() {
-        of_apt = debian::together(fetcher, component, &stack.apt, &debs)?;
+    if !debs.is_empty() {
+        of_apt = debian::solve(fetcher, component, &stack.apt, &debs)?;
     }
     let mut of_conda = Solution::default();
     if !condas.is_empty() {
         let glibc = stack.policy.glibc.as_ref().map(ToString::to_string);
-        let address = |name: &str| Ok(channel::address(name));
-        of_conda = resolve::conda::together(fetcher, component, &condas, glibc, &address)?;
+        of_conda = resolve::conda::solve(fetcher, component, &condas, glibc)?;
     }
 
     let pinned = |pin: &Pin, kind, package: Option<&'a Package>| Pinned {
