@@ -30,6 +30,8 @@ pub struct Recipe {
     pub owns: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub build_only: Vec<Pattern>,
+    /// Whether a `.deb` stays in `opt/rocm-X`, if the recipe says.
+    pub keeps_opt: Option<bool>,
     /// Each link to add, and its target.
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub exceptions: Vec<Exception>,
@@ -66,6 +68,7 @@ impl Recipe {
             owns: Vec::new(),
             exclude: Vec::new(),
             build_only: Vec::new(),
+            keeps_opt: None,
             links: BTreeMap::new(),
             exceptions: Vec::new(),
             requires: Vec::new(),
@@ -119,8 +122,30 @@ impl Recipe {
         recipe.exclude.extend(written.exclude);
         recipe.build_only.extend(written.build_only);
         recipe.exceptions.extend(written.exceptions);
+        recipe.keeps_opt = written.keep_opt.or(recipe.keeps_opt);
+        recipe.check_opt(&file)?;
         recipe.files.push(file);
         Ok((recipe, location))
+    }
+
+    /// Before 0.2, any path in `opt` meant `keep-opt`. Such a recipe must not get another tree unasked.
+    fn check_opt(&self, file: &TomlFile) -> Result<()> {
+        if self.keeps_opt.is_some() || !self.packages().iter().any(Package::may_be_deb) {
+            return Ok(());
+        }
+        let globs = [&self.provides, &self.exclude, &self.build_only].into_iter().flatten();
+        let globs = globs.chain(self.packages().iter().flat_map(|package| &package.include));
+        let globs = globs.chain(self.exceptions.iter().map(|exception| &exception.path));
+        let links = self.links.iter().flat_map(|(link, target)| {
+            [link.clone(), paths::confine(&paths::parent(link).join(target)).unwrap_or_default()]
+        });
+        let patched = self.patches.iter().flat_map(|patch| patch.paths().map(PathBuf::from));
+        let mut all = globs.map(|glob| glob.to_string().into()).chain(links).chain(patched);
+        let Some(path) = all.find(|path: &PathBuf| path.starts_with("opt")) else { return Ok(()) };
+        let path = paths::show(path);
+        let message = format!("the recipe names `{path}`, but a .deb moves out of opt/rocm-X");
+        let help = "add `keep-opt = true` at the top to leave it there, or `keep-opt = false`";
+        Err(file.error_at(&[&path], message).help(help))
     }
 
     /// Takes what the component is made from: its source or packages, and their patches.

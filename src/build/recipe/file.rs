@@ -62,6 +62,7 @@ pub struct RecipeFile {
     pub owns: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub build_only: Vec<Pattern>,
+    pub keep_opt: Option<bool>,
     pub links: BTreeMap<Word, Word>,
     pub exceptions: Vec<Exception>,
     pub requires: Vec<Requirement>,

@@ -9,7 +9,7 @@ use crate::format::digest::Digest;
 use crate::format::pattern::Pattern;
 use crate::format::setting::Word;
 use crate::format::toml_file::TomlFile;
-use crate::sys::Result;
+use crate::sys::{Result, paths};
 
 #[derive(Clone, Debug)]
 pub struct Package {
@@ -46,6 +46,20 @@ pub enum PackageFile {
 }
 
 impl Package {
+    /// Only a file's bytes tell its kind, so any name that says nothing else counts.
+    pub(super) fn may_be_deb(&self) -> bool {
+        let may_be = |name: &str| {
+            name.ends_with(".deb")
+                || ![".tar", ".tgz", ".tzst", ".conda"].iter().any(|other| name.contains(other))
+        };
+        match &self.file {
+            PackageFile::Deb { .. } | PackageFile::Apt(_) => true,
+            PackageFile::Conda { .. } | PackageFile::CondaSpec(_) => false,
+            PackageFile::Url { url, .. } => may_be(paths::name(url.as_ref())),
+            PackageFile::Local { path, .. } => !path.is_dir() && may_be(paths::name(path)),
+        }
+    }
+
     pub(super) fn read(
         package: file::Package,
         index: usize,

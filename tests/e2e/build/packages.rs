@@ -40,7 +40,7 @@ fn a_deb_moves_from_usr_and_its_multiarch_folder() {
 }
 
 #[test]
-fn a_deb_under_opt_rocm_moves_to_the_top_unless_the_recipe_names_opt() {
+fn a_deb_under_opt_rocm_moves_to_the_top_unless_the_recipe_keeps_opt() {
     let s = Sandbox::new();
     s.library("d/opt/rocm-6.4.1/lib/libx.so.1", ANSWER, "-Wl,-rpath,/opt/rocm-6.4.1/lib");
     s.program("d/opt/rocm-6.4.1/bin/app", ASKS, "d/opt/rocm-6.4.1/lib/libx.so.1");
@@ -52,21 +52,25 @@ fn a_deb_under_opt_rocm_moves_to_the_top_unless_the_recipe_names_opt() {
         "Package: x\nVersion: 1\nArchitecture: all\nMaintainer: <a@example.com>\nDescription: x\n",
     );
     s.sh("chmod 755 d/DEBIAN; dpkg-deb -b d x_1_all.deb");
-    let listed = |more: &str| {
-        s.write("stack/x.toml", format!("[[packages]]\npath = '../x_1_all.deb'\n{more}"))
+    let build = |top: &str, more: &str| {
+        s.write("stack/x.toml", format!("{top}\n[[packages]]\npath = '../x_1_all.deb'\n{more}"))
             .build("")
-            .ok();
+    };
+    let listed = |top: &str, more: &str| {
+        build(top, more).ok();
         s.sh("cd staging; find . ! -type d ! -path './share/stage/*' | sort | xargs").stdout
     };
     assert_eq!(
-        listed(""),
+        listed("", ""),
         "./bin/app ./lib/libx.so ./lib/libx.so.1 ./share/doc/x/copyright ./share/x\n"
     );
     s.sh("staging/bin/app; test -f staging/lib/libx.so; stage pack staging -o a.tar");
     s.sh("tar -xOf a.tar --wildcards '*sbom.cdx.json'").says("x_1_all.deb").never_says("pkg:deb");
-    assert_eq!(listed("include = ['share']"), "./share/doc/x/copyright ./share/x\n");
+    assert_eq!(listed("", "include = ['share']"), "./share/doc/x/copyright ./share/x\n");
+    let unsaid = build("", "include = ['opt/*/share']").exits(2);
+    unsaid.says("x.toml:4: the recipe names `opt/*/share`").says("add `keep-opt = true`");
     assert_eq!(
-        listed("include = ['opt/*/share']"),
+        listed("keep-opt = true", "include = ['opt/*/share']"),
         "./opt/rocm-6.4.1/share/x ./share/doc/x/copyright\n"
     );
 }

@@ -1,14 +1,13 @@
 //! All packages of one recipe pinned, with those that it names resolved through the lock file.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use super::pinned::{From, Pinned};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
 use crate::fetch::resolve::{self, Wanted, debian};
 use crate::fetch::{Fetcher, Pin, Solution, channel};
 use crate::format::listing::{OriginKind, package_name};
-use crate::sys::{Error, Result, paths};
+use crate::sys::{Error, Result};
 
 /// The recipe's own in its order, then their dependencies.
 pub fn pin_all<'a>(
@@ -67,7 +66,7 @@ pub fn pin_all<'a>(
             solution.dependencies.iter().filter(|(name, _)| !stated.contains(name.as_str()));
         all.extend(others.map(|(_, pin)| pinned(pin, kind, None)));
     }
-    let keeps_opt = names_opt(recipe);
+    let keeps_opt = recipe.keeps_opt == Some(true);
     Ok(all.into_iter().map(|one| Pinned { keeps_opt, ..one }).collect())
 }
 
@@ -83,17 +82,4 @@ fn stated_names<'a>(stack: &'a Stack, recipe: &'a Recipe, kind: OriginKind) -> B
         _ => None,
     };
     packages.filter_map(name).collect()
-}
-
-/// Whether any path in a recipe starts with `opt`, so that it counts on files being there.
-fn names_opt(recipe: &Recipe) -> bool {
-    let globs = [&recipe.provides, &recipe.exclude, &recipe.build_only].into_iter().flatten();
-    let globs = globs.chain(recipe.packages().iter().flat_map(|package| &package.include));
-    let globs = globs.chain(recipe.exceptions.iter().map(|exception| &exception.path));
-    let links = recipe.links.iter().flat_map(|(link, target)| {
-        [link.clone(), paths::confine(&paths::parent(link).join(target)).unwrap_or_default()]
-    });
-    let patched = recipe.patches.iter().flat_map(|patch| patch.paths().map(PathBuf::from));
-    let mut all = globs.map(|glob| glob.to_string().into()).chain(links).chain(patched);
-    all.any(|path: PathBuf| path.starts_with("opt"))
 }

@@ -22,7 +22,7 @@ pub struct Pinned<'a> {
     pub include: &'a [Pattern],
     /// Whether only the files that the other packages need are taken from it.
     pub is_dependency: bool,
-    /// A `.deb` that installs into `/opt/rocm-X` stays there if its recipe names `opt/`.
+    /// A `.deb` that installs into `/opt/rocm-X` stays there.
     pub(super) keeps_opt: bool,
     pub(super) from: From<'a>,
 }
@@ -38,11 +38,13 @@ pub(super) enum From<'a> {
 impl Pinned<'_> {
     /// For a component's key: what shapes its files, beside the packages and their `include`.
     pub fn unpacking_method(all: &[Self]) -> Option<String> {
-        let is_package = |one: &&Self| {
+        let is_package = |one: &Self| {
             [".deb", ".conda", ".tar.bz2"].iter().any(|ending| one.name.ends_with(ending))
         };
-        let opt = if all.iter().find(is_package)?.keeps_opt { ", keeping opt" } else { "" };
-        Some(format!("method {METHOD}{opt}"))
+        if all.iter().any(|one| one.keeps_opt) {
+            return Some(format!("method {METHOD}, keeping opt"));
+        }
+        all.iter().any(is_package).then(|| format!("method {METHOD}"))
     }
 }
 
