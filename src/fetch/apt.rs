@@ -1,6 +1,7 @@
 //! Fetching Debian packages through the user's apt configuration. It needs no root.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::error::failed;
@@ -16,16 +17,17 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 const USE_A_MIRROR: &str = "set STAGE_DEB_MIRROR to a Debian archive, the folder above `pool`";
 
 /// The archives that apt is set up for, those likely to be Debian's main one first.
-pub(super) fn archives() -> Vec<String> {
-    static ARCHIVES: std::sync::OnceLock<Vec<String>> = std::sync::OnceLock::new();
+pub(super) fn archives() -> Result<Vec<String>> {
+    static ARCHIVES: OnceLock<Result<Vec<String>>> = OnceLock::new();
     let list = || {
+        let Some(apt) = environment::find_program("apt-get") else { return Ok(Vec::new()) };
         let words = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
-        let listed = Invocation::new("apt-get").args(words).output(TIME_LIMIT).unwrap_or_default();
+        let listed = tool::stdout_of(&Invocation::new(apt).args(words), TIME_LIMIT)?;
         let mut all: Vec<String> =
             listed.lines().filter(|line| line.ends_with('/')).map(Into::into).collect();
         all.sort_by_key(|uri| (!uri.ends_with("/debian/"), !uri.contains("debian"), uri.clone()));
         all.dedup();
-        all
+        Ok(all)
     };
     ARCHIVES.get_or_init(list).clone()
 }
@@ -36,7 +38,7 @@ pub fn download(fetcher: &Fetcher<'_>, name: &str, sha256: Digest) -> Result<Pat
     }
     fetcher.keep_download(name, sha256, |file| {
         let mut first_error = None;
-        for archive in archives() {
+        for archive in archives().map_err(|cause| failed(name, cause).help(USE_A_MIRROR))? {
             match fetch(&format!("{archive}{name}"), file) {
                 Ok(()) => return Digest::of_file(file),
                 Err(error) => _ = first_error.get_or_insert(error),

@@ -29,7 +29,8 @@ pub(super) fn is_in_repository(folder: &Path) -> bool {
     folder.ancestors().any(|above| above.join(".git").exists())
 }
 
-/// The files below `folder` that git tracks.
+/// The files below `folder` that git tracks. A checkout builds without git, or with one that
+/// refuses it, and then has none.
 pub fn tracked_in(folder: &Path) -> Vec<PathBuf> {
     let listed = is_in_repository(folder).then(|| ask(folder, &["ls-files", "-z"]).ok()).flatten();
     listed.unwrap_or_default().split_terminator('\0').map(Into::into).collect()

@@ -64,6 +64,7 @@ pub fn is_dirty(store: &Store, index: &Index, parts: &[PathBuf], commit: &str) -
     };
     let changes = about_parts(&["status", "--porcelain", "--untracked-files=no"])?;
     let is_dirty = !changes.is_empty() || sees_untracked()? || hides_edit()?;
+    // Only time is lost if the store cannot be written.
     _ = files::replace(&memo, is_dirty.to_string().as_bytes(), 0o644);
     Ok(is_dirty)
 }

@@ -90,36 +90,44 @@ impl<'a> Apt<'a> {
     pub fn solve(&self, wanted: &[&Wanted]) -> Result<Solution> {
         let mut solution = Solution::default();
         let specs = wanted.iter().map(|one| one.spec.as_str());
-        solution.named = self.files(&["download"], specs).unwrap_or_default();
-        if let Some(absent) = wanted.iter().find(|one| !solution.named.contains_key(&one.name)) {
+        let printed = self.print_uris(&["download"], specs).map_err(|error| {
             let is_absent =
-                |one: &&&Wanted| self.files(&["download"], [one.spec.as_str()]).is_err();
-            return Err(self.lacks(wanted.iter().find(is_absent).unwrap_or(absent)));
+                |one: &&&Wanted| self.print_uris(&["download"], [one.spec.as_str()]).is_err();
+            wanted.iter().find(is_absent).map_or(error, |absent| self.lacks(absent))
+        })?;
+        solution.named = self.pins(&printed)?;
+        if let Some(absent) = wanted.iter().find(|one| !solution.named.contains_key(&one.name)) {
+            return Err(self.lacks(absent));
         }
         let roots = wanted.iter().filter(|one| one.with_dependencies).map(|one| one.spec.as_str());
         if roots.clone().next().is_some() {
             // Without -qq, apt says which dependency cannot be met.
-            solution.dependencies = self.files(&["install", "-y", "-o", "quiet=1"], roots)?;
+            let printed = self.print_uris(&["install", "-y", "-o", "quiet=1"], roots)?;
+            solution.dependencies = self.pins(&printed)?;
             solution.dependencies.retain(|name, _| !solution.named.contains_key(name));
         }
         Ok(solution)
     }
 
-    /// The files that a command of apt would download, by the name of their package.
-    fn files<'s>(
+    /// What a command of apt would download.
+    fn print_uris<'s>(
         &self,
         words: &[&str],
         specs: impl IntoIterator<Item = &'s str>,
-    ) -> Result<BTreeMap<String, Pin>> {
+    ) -> Result<String> {
         let command = self.command.clone().args(words).arg("--print-uris").args(specs);
         // `download` leaves out a file that the working folder already has.
         // Both streams, since apt explains unmet dependencies on stdout.
-        let printed = command.folder("/proc").output(TIME_LIMIT)?;
+        command.folder("/proc").output(TIME_LIMIT)
+    }
+
+    /// By the name of their package.
+    fn pins(&self, printed: &str) -> Result<BTreeMap<String, Pin>> {
         printed.lines().filter(|line| line.starts_with('\'')).map(|line| self.pin(line)).collect()
     }
 
     fn pin(&self, line: &str) -> Result<(String, Pin)> {
-        let Some((address, name, sha256)) = parse_line(line) else {
+        let Some(Download { address, package, sha256 }) = parse_line(line) else {
             let file = line.split(' ').nth(1).unwrap_or_default();
             return Err(Error::new(format!(
                 "apt's list gives no SHA-256 for {}",
@@ -140,7 +148,7 @@ impl<'a> Apt<'a> {
             None => is_public.then(|| archive.clone()),
         };
         let file = address[archive.len()..].trim_start_matches("./").into();
-        Ok((name, Pin { file, sha256, archive: recorded }))
+        Ok((package, Pin { file, sha256, archive: recorded }))
     }
 
     fn lacks(&self, wanted: &Wanted) -> Error {
@@ -164,11 +172,18 @@ fn plain(address: &str) -> String {
     percent_decode_str(&address).decode_utf8_lossy().replacen("file:///", "file:/", 1)
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Download {
+    address: String,
+    package: String,
+    sha256: Digest,
+}
+
 /// `'ADDRESS' NAME_VERSION_ARCH.deb SIZE SHA256:HASH`
-fn parse_line(line: &str) -> Option<(String, String, Digest)> {
+pub fn parse_line(line: &str) -> Option<Download> {
     let (address, rest) = line.strip_prefix('\'')?.rsplit_once("' ")?;
     let sha256 = rest.rsplit_once(" SHA256:")?.1.parse().ok()?;
-    Some((plain(address), rest.split('_').next()?.into(), sha256))
+    Some(Download { address: plain(address), package: rest.split('_').next()?.into(), sha256 })
 }
 
 #[cfg(test)]
@@ -185,7 +200,11 @@ mod tests {
         let address = "http://example.com/debian/pool/main/l/libstdc++6_1~rc_amd64.deb";
         assert_eq!(
             parse_line(&line),
-            Some((address.into(), "libstdc++6".into(), hash.parse().unwrap()))
+            Some(Download {
+                address: address.into(),
+                package: "libstdc++6".into(),
+                sha256: hash.parse().unwrap()
+            })
         );
         assert_eq!(parse_line("'file:/a/x.deb' x_1_all.deb 5 MD5Sum:00"), None);
     }

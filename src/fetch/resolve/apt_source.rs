@@ -26,8 +26,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Checks the table. An error is a key and what is wrong with it.
-    pub fn settle(&mut self, base: &Path) -> Result<(), (&'static str, &'static str)> {
+    /// Checks the table, and takes `base` for its paths. An error is a key and what is wrong with it.
+    pub fn check(&mut self, base: &Path) -> Result<(), (&'static str, &'static str)> {
         self.base = base.into();
         let is_plain = |Word(word): &Word| {
             word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./-_+".contains(&byte))
@@ -72,8 +72,10 @@ impl Source {
         let mirror = environment::setting("STAGE_DEB_MIRROR").map(|mirror| {
             if mirror.starts_with('/') { folder_address(mirror.as_ref()) } else { mirror }
         });
-        let address =
-            self.stated_address().or(mirror).or_else(|| apt::archives().into_iter().next());
+        let address = match self.stated_address().or(mirror) {
+            None => apt::archives()?.into_iter().next(),
+            stated => stated,
+        };
         address.map(|address| format!("{}/", address.trim_end_matches('/'))).ok_or_else(|| {
             Error::new("this machine's apt knows no archive")
                 .help("set `archive` in the stack's [[apt]], or STAGE_DEB_MIRROR")

@@ -90,7 +90,8 @@ fn dry_run(
     let answer = stdout_of(&command.clone().args(["--json", "--quiet"]), TIME_LIMIT);
     // Only its text says why a request cannot be met.
     let answer = answer.map_err(|error| stdout_of(&command, TIME_LIMIT).err().unwrap_or(error))?;
-    let mut answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+    let mut answer: Value = serde_json::from_str(&answer)
+        .map_err(|error| Error::of(error).context("micromamba's answer"))?;
     match answer.pointer_mut("/actions/LINK").map(Value::take) {
         Some(Value::Array(records)) => Ok(records),
         _ => Err(Error::new("micromamba's answer lists no packages")),

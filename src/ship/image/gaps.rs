@@ -91,6 +91,7 @@ impl Contents<'_> {
         let Ok((real, Node::Plain(Text::Script))) = self.tree.resolve(compiler) else {
             return false;
         };
+        // Only a warning rests on this, and shipping reports a file that cannot be read.
         let text = files::read(&self.tree.disk(&real), files::MEGABYTE).unwrap_or_default();
         let interpreter = text.split(|byte| *byte == b'\n').next().unwrap_or_default();
         memchr::memmem::find(interpreter, b"perl").is_some()

@@ -26,6 +26,7 @@ pub fn is_root(path: &Path) -> Result<bool> {
     }
     let mut archive =
         tar::Archive::new(archive::decompress(files::open(path)?.0)?.take(PEEK_LIMIT));
+    // The limit cuts the stream short. Real damage is reported when the archive is read whole.
     let verdict = archive.entries()?.map_while(Result::ok).find_map(|entry| {
         let name = entry.path_bytes();
         let top = name.split(|byte| *byte == b'/').find(|part| !matches!(*part, b"" | b"."))?;

@@ -53,7 +53,7 @@ pub fn apply(
         matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
     }
     while let Some(path) = needs.to_load.pop() {
-        needs.load(&path);
+        needs.load(&path)?;
     }
     needs.add_licences(manifest);
     needs.add_top_links();
@@ -149,14 +149,14 @@ impl Needs<'_> {
 
     /// Loads a file as ld.so would. A library's run-time loads are known only once it has been
     /// examined, so this repeats until no new library turns up.
-    fn load(&mut self, path: &Path) {
+    fn load(&mut self, path: &Path) -> Result<()> {
         let is_library = self.tree.resolve(path).is_ok_and(|(_, node)| node.is_library());
         let start = if is_library { Start::Opened } else { Start::Main };
         let (absolute, reason) = (self.tree.root.join(path), show(path));
         while let Some(run) = survey::run(&self.loader, &absolute, start, &self.opens) {
             let before = self.examined.len();
             for mapped in &run.process.objects {
-                self.add_mapped(mapped, &reason);
+                self.add_mapped(mapped, &reason)?;
             }
             // A library that is loaded already is found again by any of its names.
             for load in &run.process.loads {
@@ -170,10 +170,11 @@ impl Needs<'_> {
                 break;
             }
         }
+        Ok(())
     }
 
-    fn add_mapped(&mut self, mapped: &Mapped, reason: &str) {
-        let Some(path) = &mapped.inside else { return };
+    fn add_mapped(&mut self, mapped: &Mapped, reason: &str) -> Result<()> {
+        let Some(path) = &mapped.inside else { return Ok(()) };
         let opened = mapped.opened.strip_prefix(&self.tree.root).unwrap_or(path);
         self.keep(opened, reason);
         for entry in mapped.elf().search_list().iter().flat_map(|list| list.entries()) {
@@ -183,16 +184,17 @@ impl Needs<'_> {
             }
         }
         if self.examined.insert(path.clone()) {
-            self.examine(Object { path, binary: &mapped.binary, elf: mapped.elf() });
+            self.examine(Object { path, binary: &mapped.binary, elf: mapped.elf() })?;
         }
+        Ok(())
     }
 
     /// Adds what no `ldd` shows.
-    fn examine(&mut self, object: Object<'_>) {
+    fn examine(&mut self, object: Object<'_>) -> Result<()> {
         let (tree, folder, reason) = (self.tree, paths::parent(object.path), show(object.path));
         self.keep(&tree.by_soname(object), &reason);
         let mut opens = rocm::opens(object);
-        opens.extend(named_libraries(&tree.disk(object.path)));
+        opens.extend(named_libraries(&tree.disk(object.path))?);
         self.opens.insert(object.path.into(), opens);
 
         for helper in FACTS.helpers.iter().filter(|helper| helper.caller == object.name().stem()) {
@@ -212,6 +214,7 @@ impl Needs<'_> {
             };
             ways.iter().for_each(|way| self.add(way, &reason));
         }
+        Ok(())
     }
 
     /// Those of each component that ships a file, and all that belong to no component.
@@ -249,11 +252,18 @@ impl Needs<'_> {
 }
 
 /// A file that calls `dlopen` may open any library whose whole name is one of its constants.
-fn named_libraries(disk: &Path) -> Vec<Open> {
+fn named_libraries(disk: &Path) -> Result<Vec<Open>> {
     let names = Image::open(disk).and_then(|image| match image.may_call_dlopen()? {
         true => image.library_names(),
         false => Ok(Vec::new()),
     });
-    let whole = names.into_iter().flatten().filter(|found| found.is_whole);
-    whole.map(|found| Open { names: vec![found.name], necessity: Necessity::Optional }).collect()
+    let names = match names {
+        Err(elf::Error::Io(error)) => return Err(error),
+        // The rules report a file that is corrupt.
+        other => other.unwrap_or_default(),
+    };
+    let whole = names.into_iter().filter(|found| found.is_whole);
+    Ok(whole
+        .map(|found| Open { names: vec![found.name], necessity: Necessity::Optional })
+        .collect())
 }

@@ -29,8 +29,11 @@ const EXPLANATION_LIMIT: u64 = 64 << 10;
     reason = "ring has no post-quantum key exchange, and builds with only a C compiler"
 )]
 static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
-    let found = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    let found = rustls_native_certs::load_native_certs();
+    // One file that cannot be read leaves the others in use.
+    found.errors.iter().for_each(|error| tracing::debug!("certificates: {error}"));
+    let roots: Vec<_> =
+        found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .root_certs(RootCerts::new_with_certs(&roots))
@@ -192,6 +195,7 @@ impl Reply {
         let retry_after = (self.header("retry-after"))
             .and_then(|value| parse_retry_after(value, jiff::Timestamp::now()));
         let mut body = Vec::new();
+        // The status is the error, whether or not its explanation arrives.
         _ = self.into_body().take(EXPLANATION_LIMIT).read_to_end(&mut body);
         let explanation = explain(&String::from_utf8_lossy(&body));
         Err(Error::of(Failure::Status { status, explanation, retry_after }))

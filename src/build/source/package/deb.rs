@@ -132,6 +132,7 @@ impl Layout {
             files::remove(&disk)?;
             old_roots.extend(roots);
         }
+        // It stays if it holds anything else.
         _ = std::fs::remove_dir(opt);
         Ok(())
     }

@@ -71,18 +71,19 @@ pub fn files_with_placeholder(tree: &Path, old_roots: &[PathBuf]) -> Result<Vec<
     let placeholders: Vec<&PathBuf> =
         old_roots.iter().filter(|root| is_placeholder(root)).collect();
     let all = if placeholders.is_empty() { Vec::new() } else { walk::walk_all(tree)? };
-    let found: Vec<_> = all
-        .par_iter()
-        .map(|(path, kind)| {
-            let is_unread = *kind == FileType::File && kind_by_name(path).is_none();
-            let bytes = is_unread.then(|| files::read(&tree.join(path), files::MEGABYTE))?.ok()?;
-            let has =
-                |placeholder: &&PathBuf| memmem::find(&bytes, paths::bytes(placeholder)).is_some();
-            let is_text = || !bytes.starts_with(b"#!") && !bytes.contains(&0);
-            (placeholders.iter().any(has) && is_text()).then(|| paths::show(path))
-        })
-        .collect();
-    Ok(found.into_iter().flatten().collect())
+    let has_placeholder = |disk: &Path| -> Result<bool> {
+        if fs_err::metadata(disk)?.len() > files::MEGABYTE {
+            return Ok(false);
+        }
+        let bytes = files::read(disk, files::MEGABYTE)?;
+        let has = |old: &&PathBuf| memmem::find(&bytes, paths::bytes(old)).is_some();
+        Ok(placeholders.iter().any(has) && !bytes.starts_with(b"#!") && !bytes.contains(&0))
+    };
+    all.par_iter()
+        .filter(|(path, kind)| *kind == FileType::File && kind_by_name(path).is_none())
+        .map(|(path, _)| Ok(has_placeholder(&tree.join(path))?.then(|| paths::show(path))))
+        .filter_map(Result::transpose)
+        .collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
