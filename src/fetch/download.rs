@@ -57,7 +57,7 @@ impl Fetcher<'_> {
         loop {
             process::check_interrupt()?;
             let count = match body.read(&mut buffer)? {
-                0 => return Ok(output.finish().1),
+                0 => return Ok(output.finish().digest),
                 count => count,
             };
             done += count as u64;

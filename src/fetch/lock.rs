@@ -80,7 +80,7 @@ pub struct Solution {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tool {
+pub enum Resolver {
     Apt,
     Conda,
 }
@@ -103,8 +103,13 @@ impl Pins {
             .map_or(Ok(Self::default()), |file| Self::parse(&file))
     }
 
-    fn solution(&self, tool: Tool, component: &str, request: &[String]) -> Option<&Solution> {
-        let table = if tool == Tool::Apt { &self.apt } else { &self.conda };
+    fn solution(
+        &self,
+        resolver: Resolver,
+        component: &str,
+        request: &[String],
+    ) -> Option<&Solution> {
+        let table = if resolver == Resolver::Apt { &self.apt } else { &self.conda };
         table.get(component).filter(|known| known.request == request)
     }
 }
@@ -182,7 +187,7 @@ impl LockFile {
         }
         for path in self.paths() {
             let pins = Pins::read(path)?;
-            if pins.solution(Tool::Apt, component, request).is_some() {
+            if pins.solution(Resolver::Apt, component, request).is_some() {
                 break;
             }
             found = pins.deb.into_iter().chain(found).collect();
@@ -193,15 +198,15 @@ impl LockFile {
     /// A new request takes the place of the component's earlier one.
     pub(super) fn solution(
         &self,
-        tool: Tool,
+        resolver: Resolver,
         component: &str,
         request: Vec<String>,
         resolve: impl FnOnce() -> Result<Solution>,
     ) -> Result<Solution> {
-        let is_apt = tool == Tool::Apt;
+        let is_apt = resolver == Resolver::Apt;
         self.pinned(
             format!("the {} packages of {component}", if is_apt { "Debian" } else { "conda" }),
-            |pins| pins.solution(tool, component, &request),
+            |pins| pins.solution(resolver, component, &request),
             || Ok(Solution { request: request.clone(), ..resolve()? }),
             |pins, solution| {
                 if is_apt && self.renewed.is_some() {

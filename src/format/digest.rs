@@ -38,7 +38,7 @@ impl Digest {
         let mut buffer = vec![0; metadata.len().clamp(512, 256 << 10) as usize];
         loop {
             match file.read(&mut buffer).map_err(files::naming(path))? {
-                0 => return Ok(hashing.finish().1),
+                0 => return Ok(hashing.finish().digest),
                 count => hashing.write_all(&buffer[..count])?,
             }
         }
@@ -102,13 +102,18 @@ pub struct Hashing<W> {
     size: u64,
 }
 
+pub struct Hashed {
+    pub digest: Digest,
+    pub size: u64,
+}
+
 impl<W: Write> Hashing<W> {
     pub fn new(inner: W) -> Self {
         Self { inner, hasher: Context::new(&SHA256), size: 0 }
     }
 
-    pub fn finish(self) -> (W, Digest, u64) {
-        (self.inner, Digest::from_ring(self.hasher.finish()), self.size)
+    pub fn finish(self) -> Hashed {
+        Hashed { digest: Digest::from_ring(self.hasher.finish()), size: self.size }
     }
 }
 

@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::compress::{Codec, Compression};
 use super::item::{Item, Kind};
 use super::tarball;
-use crate::format::digest::{Digest, Hashing};
+use crate::format::digest::{Digest, Hashed, Hashing};
 use crate::report;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, environment, files, paths};
@@ -93,7 +93,7 @@ impl Draft {
         let file = files::begin(&scratch.join("archive"))?;
         let mut output = Hashing::new(Sink { file: file.as_file(), name: &self.name, is_wanted });
         self.compression.write(&mut output, |stream| tarball::write(items, self.time, stream))?;
-        let (_, sha256, size) = output.finish();
+        let Hashed { digest: sha256, size } = output.finish();
         let files = items.iter().filter(|item| matches!(item.kind, Kind::File(_))).count();
         let archive = Archive { path: self.name, sha256, size, files };
         Ok(Written { archive, place: self.place, file, _scratch: scratch })

@@ -79,7 +79,7 @@ impl Data {
     pub fn digest(&self) -> Result<Digest> {
         let mut hashing = Hashing::new(io::sink());
         self.write_to(&mut hashing)?;
-        Ok(hashing.finish().1)
+        Ok(hashing.finish().digest)
     }
 
     pub fn write_to(&self, output: &mut dyn Write) -> Result<()> {

@@ -67,13 +67,15 @@ impl Payload {
         let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
-        let read = entries
+        let prepared = entries
             .par_iter()
             .with_max_len(1)
-            .map(|(path, node)| Read::new(tree, path, node, selection.strip, manifest.is_some()))
+            .map(|(path, node)| {
+                Prepared::new(tree, path, node, selection.strip, manifest.is_some())
+            })
             .collect::<Result<Vec<_>>>()?;
-        let (mut items, mut debug_items) = (Listing::default(), Listing::default());
-        for Read { item, debug_file, new_content } in read {
+        let (mut items, mut debug_items) = (SortedItems::default(), SortedItems::default());
+        for Prepared { item, debug_file, new_content } in prepared {
             if let (Some(manifest), Some(content)) = (&mut manifest, new_content)
                 && let Some(entry) = manifest.entry(&item.path).cloned()
             {
@@ -109,7 +111,7 @@ fn size(items: &[Item]) -> u64 {
     items.iter().map(size).sum()
 }
 
-fn add_records(manifest: &mut Manifest, items: &mut Listing) {
+fn add_records(manifest: &mut Manifest, items: &mut SortedItems) {
     let bill = sbom::text(manifest);
     let (sha256, size) = (Digest::of(&bill), bill.len() as u64);
     let content = Content::File { sha256, size, mode: Mode::Plain };
@@ -119,14 +121,14 @@ fn add_records(manifest: &mut Manifest, items: &mut Listing) {
 }
 
 /// One entry of the tree, ready to ship.
-struct Read {
+struct Prepared {
     item: Item,
     debug_file: Option<Item>,
     /// For the manifest, if the file has been stripped or rewritten.
     new_content: Option<Content>,
 }
 
-impl Read {
+impl Prepared {
     fn new(
         tree: &Tree,
         path: &Path,
@@ -174,9 +176,9 @@ impl Read {
 
 /// Items in byte order, each with the folders above it.
 #[derive(Default)]
-pub struct Listing(BTreeMap<OsString, Item>);
+pub struct SortedItems(BTreeMap<OsString, Item>);
 
-impl Listing {
+impl SortedItems {
     pub fn add(&mut self, item: Item) {
         let folder = paths::parent(&item.path);
         if !folder.as_os_str().is_empty() && !self.0.contains_key(folder.as_os_str()) {
@@ -194,8 +196,8 @@ impl Listing {
     }
 }
 
-impl From<Listing> for Vec<Item> {
-    fn from(listing: Listing) -> Self {
+impl From<SortedItems> for Vec<Item> {
+    fn from(listing: SortedItems) -> Self {
         listing.0.into_values().collect()
     }
 }

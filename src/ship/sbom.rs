@@ -20,7 +20,7 @@ const RESERVED: &AsciiSet =
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Part {
+struct BomComponent {
     #[serde(rename = "type")]
     kind: &'static str,
     #[serde(rename = "bom-ref")]
@@ -36,11 +36,12 @@ struct Part {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     properties: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    components: Vec<Part>,
+    components: Vec<BomComponent>,
 }
 
 pub fn text(manifest: &Manifest) -> String {
-    let parts: Vec<Part> = manifest.components.iter().map(|own| component(own, manifest)).collect();
+    let parts: Vec<BomComponent> =
+        manifest.components.iter().map(|own| component(own, manifest)).collect();
     let references: Vec<&str> = parts.iter().map(|part| part.reference.as_str()).collect();
     let tool =
         json!({ "type": "application", "name": "stage", "version": env!("CARGO_PKG_VERSION") });
@@ -57,7 +58,7 @@ pub fn text(manifest: &Manifest) -> String {
     }))
 }
 
-fn component(component: &Component, manifest: &Manifest) -> Part {
+fn component(component: &Component, manifest: &Manifest) -> BomComponent {
     // What `sha256sum` prints for its files, so that anyone can work the hash out again.
     let mut listing = Vec::new();
     for entry in manifest.files.iter().filter(|entry| entry.component == component.name) {
@@ -77,7 +78,7 @@ fn component(component: &Component, manifest: &Manifest) -> Part {
         .map(|(name, value)| ("define", format!("{name}={value}")));
     let incremental = component.incremental.then(|| ("incremental", "true".into()));
     let stated = patches.chain(defines).chain(incremental);
-    Part {
+    BomComponent {
         properties: stated.map(|(name, value)| property(name, &value)).collect(),
         kind: "library",
         name: component.name.clone(),
@@ -88,7 +89,7 @@ fn component(component: &Component, manifest: &Manifest) -> Part {
             .map(|(index, own)| origin(own, format!("{reference}/{index}")))
             .collect(),
         reference,
-        ..Part::default()
+        ..BomComponent::default()
     }
 }
 
@@ -96,13 +97,13 @@ fn property(name: &str, value: &str) -> Value {
     json!({ "name": format!("stage:{name}"), "value": value })
 }
 
-fn origin(origin: &Origin, reference: String) -> Part {
+fn origin(origin: &Origin, reference: String) -> BomComponent {
     let package = package(origin);
     // A manifest of an earlier release may have a conda token in it.
     let name = http::redact(&origin.name);
     let commit = origin.commit.iter().map(|commit| property("commit", commit));
     let dirty = origin.dirty.then(|| property("dirty", "true"));
-    Part {
+    BomComponent {
         kind: "library",
         reference,
         name: package.as_ref().map_or(name.as_str(), |(name, _)| name).into(),

@@ -120,7 +120,7 @@ pub fn copy_checked(from: &Path, to: &Path, content: &Content) -> Result<()> {
         io::BufReader::with_capacity(metadata.len().clamp(512, 256 << 10) as usize, original);
     io::copy(&mut original, &mut copy).map_err(files::naming(to))?;
     // Building other bytes than those hashed would store the result under the wrong key.
-    if copy.finish().1 != *sha256 {
+    if copy.finish().digest != *sha256 {
         let cause = format!("{} changed while it was being read; build again", show(from));
         return Err(Error::new(cause));
     }

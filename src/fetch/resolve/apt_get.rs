@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-use super::apt_source::Source;
+use super::apt_source::AptSource;
 use super::request::{TIME_LIMIT, Wanted, index_folder, require};
 use crate::fetch::Fetcher;
 use crate::fetch::lock::{Pin, Solution};
@@ -46,7 +46,7 @@ Dir::Etc::PreferencesParts "/dev/null";
 
 pub struct Apt<'a> {
     command: Invocation,
-    sources: &'a [Source],
+    sources: &'a [AptSource],
     /// The address and the suite of each list that apt has.
     lists: Vec<(String, String)>,
     _lock: Lock,
@@ -54,9 +54,9 @@ pub struct Apt<'a> {
 }
 
 impl<'a> Apt<'a> {
-    pub fn open(fetcher: &Fetcher<'_>, sources: &'a [Source]) -> Result<Self> {
+    pub fn open(fetcher: &Fetcher<'_>, sources: &'a [AptSource]) -> Result<Self> {
         let program = require("apt-get")?;
-        let paragraphs = sources.iter().map(Source::paragraph).collect::<Result<String>>()?;
+        let paragraphs = sources.iter().map(AptSource::paragraph).collect::<Result<String>>()?;
         let (folder, _lock) = index_folder(fetcher, "apt", &paragraphs)?;
         let settings = SETTINGS.to_owned() + if sources.is_empty() { "" } else { OWN_SOURCES };
         files::replace(&folder.join("apt.conf"), settings.as_bytes(), 0o644)?;
@@ -138,7 +138,7 @@ impl<'a> Apt<'a> {
         let archive = archives.filter(|own| address.starts_with(*own)).max_by_key(|own| own.len());
         let archive =
             archive.ok_or_else(|| Error::new(format!("{address} is in no source of apt")))?;
-        let is_stated = |source: &&Source| {
+        let is_stated = |source: &&AptSource| {
             source.archive.is_some() && source.address().is_ok_and(|own| plain(&own) == *archive)
         };
         let is_public =

@@ -11,7 +11,7 @@ use crate::sys::{Error, Result, environment, files};
 /// One `[[apt]]` table of a stack: a line of `sources.list`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Source {
+pub struct AptSource {
     suite: Word,
     #[serde(default)]
     components: Vec<Word>,
@@ -25,7 +25,7 @@ pub struct Source {
     base: PathBuf,
 }
 
-impl Source {
+impl AptSource {
     /// Checks the table, and takes `base` for its paths. An error is a key and what is wrong with it.
     pub fn check(&mut self, base: &Path) -> Result<(), (&'static str, &'static str)> {
         self.base = base.into();

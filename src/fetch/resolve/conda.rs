@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::request::{TIME_LIMIT, Wanted, index_folder, request, require};
 use crate::fetch::channel;
 use crate::fetch::fetcher::Fetcher;
-use crate::fetch::lock::{Pin, Solution, Tool};
+use crate::fetch::lock::{Pin, Resolver, Solution};
 use crate::fetch::tool::stdout_of;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -51,7 +51,7 @@ pub fn solve(
     glibc: Option<String>,
 ) -> Result<Solution> {
     let request = request(glibc.iter().map(|version| format!("for glibc {version}")), wanted);
-    fetcher.lock.solution(Tool::Conda, component, request, || {
+    fetcher.lock.solution(Resolver::Conda, component, request, || {
         fetcher.permit(wanted.first().map_or(component, |first| &first.spec))?;
         let mut channels: Vec<(&str, String)> = Vec::new();
         let named = wanted.iter().filter_map(|one| one.channel.as_deref());

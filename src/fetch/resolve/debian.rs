@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::apt_get::Apt;
-use super::apt_source::Source;
+use super::apt_source::AptSource;
 use super::request::{Wanted, request};
-use crate::fetch::lock::{Pin, Solution, Tool};
+use crate::fetch::lock::{Pin, Resolver, Solution};
 use crate::fetch::{Fetcher, apt};
 use crate::format::digest::Digest;
 use crate::format::setting::Word;
@@ -15,7 +15,7 @@ use crate::sys::{Result, environment};
 
 /// Where a pinned file is downloaded from.
 #[derive(Clone, Debug)]
-pub enum Archive {
+pub enum DebArchive {
     /// The address that the stack states.
     Stated(String),
     /// The machine's mirror, and after that the address that the lock file records, if any.
@@ -37,7 +37,7 @@ pub fn wanted(spec: &str, with_dependencies: bool) -> Result<Wanted, &'static st
 pub fn solve(
     fetcher: &Fetcher<'_>,
     component: &str,
-    sources: &[Source],
+    sources: &[AptSource],
     wanted: &[&Wanted],
 ) -> Result<Solution> {
     let lines = sources.iter().map(|source| {
@@ -56,7 +56,7 @@ pub fn solve(
     if wanted.iter().all(|one| old.contains_key(&one.name)) {
         return Ok(Solution { named: old, ..Solution::default() });
     }
-    let mut solution = fetcher.lock.solution(Tool::Apt, component, request, || {
+    let mut solution = fetcher.lock.solution(Resolver::Apt, component, request, || {
         let mut solution = ask_apt(fetcher, component, sources, wanted)?;
         if are_bare_names {
             // They come from each machine's own mirror, whose address has no place in the lock.
@@ -73,7 +73,7 @@ pub fn solve(
 fn ask_apt(
     fetcher: &Fetcher<'_>,
     component: &str,
-    sources: &[Source],
+    sources: &[AptSource],
     wanted: &[&Wanted],
 ) -> Result<Solution> {
     let first = wanted.first().map_or(component, |first| &first.spec);
@@ -88,18 +88,18 @@ fn ask_apt(
     fetcher.announce(component, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
 }
 
-pub fn archive_of(pin: &Pin, sources: &[Source]) -> Archive {
-    let is_it = |source: &&Source| {
+pub fn archive_of(pin: &Pin, sources: &[AptSource]) -> DebArchive {
+    let is_it = |source: &&AptSource| {
         pin.archive.is_some() && source.archive.as_ref().map(|word| &word.0) == pin.archive.as_ref()
     };
-    let stated = sources.iter().find(is_it).and_then(Source::stated_address);
-    stated.map_or(Archive::Mirror(pin.archive.clone()), Archive::Stated)
+    let stated = sources.iter().find(is_it).and_then(AptSource::stated_address);
+    stated.map_or(DebArchive::Mirror(pin.archive.clone()), DebArchive::Stated)
 }
 
 /// Needs no apt.
 pub fn download(
     fetcher: &Fetcher<'_>,
-    archive: &Archive,
+    archive: &DebArchive,
     file: &str,
     sha256: Digest,
 ) -> Result<PathBuf> {
@@ -107,11 +107,13 @@ pub fn download(
         fetcher.download(&format!("{}/{file}", address.trim_end_matches('/')), sha256)
     };
     match archive {
-        Archive::Stated(address) => from(address),
-        Archive::Mirror(Some(recorded)) if environment::setting("STAGE_DEB_MIRROR").is_none() => {
+        DebArchive::Stated(address) => from(address),
+        DebArchive::Mirror(Some(recorded))
+            if environment::setting("STAGE_DEB_MIRROR").is_none() =>
+        {
             apt::download(fetcher, file, sha256).or_else(|_| from(recorded))
         }
-        Archive::Mirror(_) => apt::download(fetcher, file, sha256),
+        DebArchive::Mirror(_) => apt::download(fetcher, file, sha256),
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::base::Base;
-use super::layers::{self, Place};
-use super::oci::{self, Address, Blob, Image};
+use super::layers::{self, Destination};
+use super::oci::{self, Blob, Image, OciDigest};
 use super::request::Request;
 use crate::format::json;
 use crate::model::manifest::Manifest;
@@ -22,14 +22,14 @@ const BASE_DIGEST: &str = "org.opencontainers.image.base.digest";
 #[derive(Serialize)]
 pub struct LayerSummary {
     pub name: String,
-    pub digest: Address,
+    pub digest: OciDigest,
     pub size: u64,
 }
 
 pub fn assemble(
     base: Base,
     payload: &Payload,
-    place: &Place,
+    place: &Destination,
     request: &Request,
     scratch: &Scratch,
 ) -> Result<(Image, Vec<LayerSummary>)> {

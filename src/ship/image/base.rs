@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::config::Config;
 use super::layers::LAYER_LIMIT;
 use super::layout;
-use super::oci::{self, Address, Blob, Descriptor, Index, Manifest};
+use super::oci::{self, Blob, Descriptor, Index, Manifest, OciDigest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
 use super::root_base;
@@ -74,12 +74,12 @@ impl fmt::Display for Source {
 #[derive(Default)]
 pub struct Base {
     /// `None` for the empty image, and for a root file system.
-    pub digest: Option<Address>,
+    pub digest: Option<OciDigest>,
     pub config: Config,
     pub layers: Vec<Blob>,
 }
 
-pub struct Fetch<'a> {
+pub struct BaseFetcher<'a> {
     pub downloads: &'a Path,
     /// A layout that may hold some of the blobs from an earlier run.
     pub earlier: Option<&'a Path>,
@@ -89,7 +89,7 @@ pub struct Fetch<'a> {
     pub progress: Progress<'a>,
 }
 
-impl Fetch<'_> {
+impl BaseFetcher<'_> {
     pub fn base(&self, source: &Source) -> Result<Base> {
         match source {
             Source::Local { path, tag } if root_base::is_root(path)? => {
@@ -209,5 +209,5 @@ fn assemble(
         blob(&Descriptor { media_type: oci::layer_type(codec).into(), ..layer.clone() })
     };
     let layers = manifest.layers.iter().map(layer).collect::<Result<_>>()?;
-    Ok(Base { digest: Some(Address(Digest::of(&top))), config, layers })
+    Ok(Base { digest: Some(OciDigest(Digest::of(&top))), config, layers })
 }

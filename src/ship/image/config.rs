@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::command::Command;
-use super::oci::{ARCHITECTURE, Address};
+use super::oci::{ARCHITECTURE, OciDigest};
 use crate::sys::paths::show;
 use crate::sys::{Error, Result};
 
@@ -41,7 +41,7 @@ struct Layers {
     #[serde(rename = "type")]
     kind: String,
     #[serde(default, deserialize_with = "or_default")]
-    diff_ids: Vec<Address>,
+    diff_ids: Vec<OciDigest>,
 }
 
 /// Tools written in Go put `null` for an empty list or map.
@@ -67,7 +67,7 @@ impl Default for Config {
 
 impl Config {
     /// That of an image with one layer, whose tar stream has this digest.
-    pub fn of_layer(uncompressed: Address) -> Self {
+    pub fn of_layer(uncompressed: OciDigest) -> Self {
         let mut config = Self::default();
         config.rootfs.diff_ids.push(uncompressed);
         config
@@ -96,7 +96,7 @@ impl Config {
     }
 
     /// `uncompressed` is the digest of the layer's tar stream.
-    pub fn add_layer(&mut self, uncompressed: Address, name: &str) {
+    pub fn add_layer(&mut self, uncompressed: OciDigest, name: &str) {
         // Runtimes pair the entries of the history with the layers, so none may be left out.
         let told = self.history.iter().filter(|entry| entry["empty_layer"] != true).count();
         self.history

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::oci::{self, Address, Blob, Descriptor};
+use super::oci::{self, Blob, Descriptor, OciDigest};
 use super::rootfs::{RootFs, WHITEOUT};
-use crate::format::digest::Hashing;
+use crate::format::digest::{Hashed, Hashing};
 use crate::model::{manifest, rocm};
 use crate::ship::item::{Data, Item};
-use crate::ship::payload::{Listing, Payload};
+use crate::ship::payload::{Payload, SortedItems};
 use crate::ship::{Compression, tarball};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
@@ -20,7 +20,7 @@ pub const LAYER_LIMIT: usize = 120;
 const COMPONENT: &str = "rocm-stage.component";
 
 /// Where the tree goes in an image.
-pub struct Place {
+pub struct Destination {
     /// Absolute, with no link in it.
     real: PathBuf,
     above: Vec<Item>,
@@ -28,7 +28,7 @@ pub struct Place {
     replaces: bool,
 }
 
-impl Place {
+impl Destination {
     /// Checks that the tree may go at `wanted`, and removes what it replaces from `base`.
     pub fn claim(wanted: &Path, base: &mut RootFs) -> Result<Self> {
         let refuse = |cause: &str| Error::new(format!("--at {}: {cause}", show(wanted)));
@@ -46,7 +46,7 @@ impl Place {
     }
 
     /// Moves items from the top of the tree to their place, below the folders that lead there.
-    fn settle(&self, items: Vec<Item>) -> Vec<Item> {
+    fn move_here(&self, items: Vec<Item>) -> Vec<Item> {
         let top = self.real.strip_prefix("/").unwrap_or(&self.real);
         let moved = items.into_iter().map(|item| Item { path: top.join(&item.path), ..item });
         self.above.iter().cloned().chain([Item::folder(top)]).chain(moved).collect()
@@ -66,14 +66,14 @@ pub struct Layer {
 }
 
 /// In build order, so the layers that change least come first. The manifest and SBOM come last.
-pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> Result<Vec<Layer>> {
+pub fn split(payload: &Payload, place: &Destination, layers_below: usize) -> Result<Vec<Layer>> {
     let components = payload.manifest.iter().flat_map(|manifest| &manifest.components);
     let room = LAYER_LIMIT.saturating_sub(layers_below + 2);
     let mut names: Vec<&str> = components.map(|own| own.name.as_str()).take(room).collect();
     let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
     names.push(if payload.manifest.is_some() { "manifest and SBOM" } else { "prefix" });
 
-    let mut listings: Vec<Listing> = names.iter().map(|_| Listing::default()).collect();
+    let mut listings: Vec<SortedItems> = names.iter().map(|_| SortedItems::default()).collect();
     let full: HashSet<&Path> = payload.items.iter().map(|item| paths::parent(&item.path)).collect();
     for item in &payload.items {
         if item
@@ -96,13 +96,13 @@ pub fn split(payload: &Payload, place: &Place, layers_below: usize) -> Result<Ve
     let removal = place.replaces.then(|| Layer { name: "removal".into(), items: place.whiteout() });
     let filled = names.into_iter().zip(listings.into_iter().map(Vec::from));
     let layers = (filled.filter(|(_, items)| !items.is_empty()))
-        .map(|(name, items)| Layer { name: name.into(), items: place.settle(items) });
+        .map(|(name, items)| Layer { name: name.into(), items: place.move_here(items) });
     Ok(removal.into_iter().chain(layers).collect())
 }
 
 impl Layer {
     /// Returns the blob, and the digest of the tar stream in it.
-    pub fn write(&self, compression: Compression, file: PathBuf) -> Result<(Blob, Address)> {
+    pub fn write(&self, compression: Compression, file: PathBuf) -> Result<(Blob, OciDigest)> {
         // Not SOURCE_DATE_EPOCH, which moves with each commit and would change every layer.
         let (mut blob, uncompressed) =
             write_blob(compression, file, &mut |stream| tarball::write(&self.items, 0, stream))?;
@@ -116,13 +116,13 @@ pub fn write_blob(
     compression: Compression,
     file: PathBuf,
     fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
-) -> Result<(Blob, Address)> {
+) -> Result<(Blob, OciDigest)> {
     let mut output = Hashing::new(fs_err::File::create(&file)?);
     let uncompressed = compression.write(&mut output, |stream| {
         let mut stream = Hashing::new(stream);
-        fill(&mut stream).map(|()| stream.finish().1)
+        fill(&mut stream).map(|()| stream.finish().digest)
     })?;
-    let (_, digest, size) = output.finish();
+    let Hashed { digest, size } = output.finish();
     let descriptor = Descriptor::new(oci::layer_type(compression.codec), digest, size);
-    Ok((Blob { descriptor, file }, Address(uncompressed)))
+    Ok((Blob { descriptor, file }, OciDigest(uncompressed)))
 }

@@ -5,12 +5,12 @@ use std::path::Path;
 use foldhash::HashSet;
 use serde_json::json;
 
-use super::oci::{self, Address, Blob, Descriptor, Image, Index, Manifest};
+use super::oci::{self, Blob, Descriptor, Image, Index, Manifest, OciDigest};
 use super::reference::Reference;
 use crate::format::digest::Digest;
 use crate::format::json;
 use crate::ship::item::{Data, Item};
-use crate::ship::payload::Listing;
+use crate::ship::payload::SortedItems;
 use crate::sys::scratch::{Lock, Scratch};
 use crate::sys::{Error, Result, files, paths};
 
@@ -77,7 +77,7 @@ fn add(image: &Image, name: &Reference, folder: &Path, scratch: &Scratch) -> Res
 }
 
 /// Every blob that these entries lead to. `None` if one of them cannot be understood.
-fn reached(entries: &[Descriptor], folder: &Path) -> Option<HashSet<Address>> {
+fn reached(entries: &[Descriptor], folder: &Path) -> Option<HashSet<OciDigest>> {
     let (mut found, mut documents) = (HashSet::default(), entries.to_vec());
     let mut leaves = Vec::new();
     while let Some(Descriptor { digest, .. }) = documents.pop() {
@@ -112,7 +112,7 @@ fn put(Blob { descriptor, file }: &Blob, folder: &Path, scratch: &Scratch) -> Re
 
 /// The entries of an archive. Older Docker reads `manifest.json`; podman and containerd, the layout.
 pub fn archive_items(image: &Image, name: &Reference) -> Result<Vec<Item>> {
-    let mut items = Listing::default();
+    let mut items = SortedItems::default();
     for Blob { descriptor, file } in image.blobs() {
         let data = Data::on_disk(file, &fs_err::metadata(file)?);
         items.add(Item::file(descriptor.digest.path(), data));

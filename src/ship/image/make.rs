@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::assemble::{LayerSummary, assemble};
-use super::base::{Base, Fetch, Source};
+use super::base::{Base, BaseFetcher, Source};
 use super::command::{self, Command};
 use super::container::Container;
 use super::gaps::Contents;
-use super::layers::Place;
-use super::oci::{Address, Image};
+use super::layers::Destination;
+use super::oci::{Image, OciDigest};
 use super::output::Output;
-use super::registry::{Registry, Transfer};
+use super::registry::{PushedBlob, Registry};
 use super::request::Request;
 use super::rootfs::RootFs;
 use crate::inspect::verify;
@@ -28,7 +28,7 @@ use crate::sys::scratch::Scratch;
 pub struct Made {
     pub findings: Vec<Finding>,
     /// `None` if the tree has failed.
-    pub digest: Option<Address>,
+    pub digest: Option<OciDigest>,
     /// Those above the base.
     pub layers: Vec<LayerSummary>,
     /// Commands that start a container with the GPUs in it.
@@ -53,7 +53,7 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     let registry = registry.transpose()?;
 
     let (mut base, mut rootfs) = open_base(request, &output, &scratch, progress)?;
-    let place = Place::claim(request.at.as_ref(), &mut rootfs)?;
+    let place = Destination::claim(request.at.as_ref(), &mut rootfs)?;
     let container = Container { tree: &tree.root, at: request.at.as_ref() };
     let root = scratch.join("root");
     let of_base = rootfs.write(&root).and_then(|()| Host::container(&root))?;
@@ -122,7 +122,7 @@ fn open_base(
     let open = || -> Result<_> {
         let compression = request.compression;
         let fetch =
-            Fetch { downloads, earlier: output.layout(), plain_http, compression, progress };
+            BaseFetcher { downloads, earlier: output.layout(), plain_http, compression, progress };
         let mut base = fetch.base(source)?;
         let rootfs = RootFs::read(&base.layers, &scratch.join("kept"))?;
         // A root file system has no configuration to say what a container starts.
@@ -144,8 +144,8 @@ fn push(
     let pushed = registry.push(image, base, |blob, transfer| {
         let (digest, size) = (blob.digest.0.short(), indicatif::HumanBytes(blob.size));
         progress(Event::Note(&match transfer {
-            Transfer::Uploaded => format!("pushed {digest} ({size})"),
-            Transfer::AlreadyThere => format!("the registry has {digest} ({size})"),
+            PushedBlob::Uploaded => format!("pushed {digest} ({size})"),
+            PushedBlob::AlreadyThere => format!("the registry has {digest} ({size})"),
         }));
     });
     pushed.map_err(|error| error.context(format_args!("cannot push {}", request.name)))

@@ -44,21 +44,21 @@ pub fn layer_codec(media_type: &str) -> Option<Codec> {
 
 /// A hash as images write it, with `sha256:` in front.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub struct Address(pub Digest);
+pub struct OciDigest(pub Digest);
 
-impl fmt::Display for Address {
+impl fmt::Display for OciDigest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "sha256:{}", self.0)
     }
 }
 
-impl Serialize for Address {
+impl Serialize for OciDigest {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_str(self)
     }
 }
 
-impl Address {
+impl OciDigest {
     /// Its place in a layout.
     pub fn path(self) -> PathBuf {
         format!("blobs/sha256/{}", self.0).into()
@@ -70,7 +70,7 @@ impl Address {
 pub struct Descriptor {
     #[serde(default)]
     pub media_type: String,
-    pub digest: Address,
+    pub digest: OciDigest,
     pub size: u64,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
@@ -82,7 +82,7 @@ pub struct Descriptor {
 impl Descriptor {
     pub fn new(media_type: &str, digest: Digest, size: u64) -> Self {
         let (annotations, rest) = Default::default();
-        Self { media_type: media_type.into(), digest: Address(digest), size, annotations, rest }
+        Self { media_type: media_type.into(), digest: OciDigest(digest), size, annotations, rest }
     }
 
     pub fn annotated(mut self, name: &str, value: &str) -> Self {

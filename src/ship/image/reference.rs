@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::oci::Address;
+use super::oci::OciDigest;
 use crate::sys::paths::show;
 
 pub const DEFAULT_TAG: &str = "latest";
@@ -27,7 +27,7 @@ pub struct Reference {
     pub host: String,
     pub repository: String,
     pub tag: Option<String>,
-    pub digest: Option<Address>,
+    pub digest: Option<OciDigest>,
 }
 
 impl Reference {
@@ -121,7 +121,7 @@ impl FromStr for Reference {
             }
         };
         let (rest, digest) = match rest.split_once('@') {
-            Some((rest, digest)) => (rest, Some(Address(digest.parse()?))),
+            Some((rest, digest)) => (rest, Some(OciDigest(digest.parse()?))),
             None => (rest, None),
         };
         let (repository, tag) = match rest.split_once(':') {

@@ -12,7 +12,7 @@ use super::authorize;
 use super::credentials;
 use super::oci::{self, Blob, Descriptor, Image};
 use super::reference::Reference;
-use crate::format::digest::Hashing;
+use crate::format::digest::{Hashed, Hashing};
 use crate::sys::http::{
     self, Client, Explanation, Failure, Method, Payload, Reply, Request, address, retry,
 };
@@ -33,7 +33,7 @@ pub struct Registry {
 
 /// What became of one blob.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Transfer {
+pub enum PushedBlob {
     Uploaded,
     AlreadyThere,
 }
@@ -111,7 +111,7 @@ impl Registry {
     }
 
     /// As [`Self::send`]. Any status but 2xx is an error, with the registry's own words.
-    fn demand(&self, method: Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
+    fn send_or_fail(&self, method: Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
         self.send(method, url, blob)?.succeeded(&|body| {
             let body: Value = serde_json::from_str(body).ok()?;
             Some(Explanation { code: None, message: body["errors"][0]["message"].as_str()?.into() })
@@ -121,18 +121,18 @@ impl Registry {
     /// A manifest or an index, by tag or digest.
     pub fn manifest(&self, version: &str) -> Result<Vec<u8>> {
         let url = self.url(&format!("manifests/{version}"))?;
-        retry(|| self.demand(Method::GET, &url, None)?.into_bytes(oci::DOCUMENT_LIMIT))
+        retry(|| self.send_or_fail(Method::GET, &url, None)?.into_bytes(oci::DOCUMENT_LIMIT))
     }
 
     pub fn download(&self, descriptor: &Descriptor, to: &Path) -> Result<()> {
         let url = self.url(&format!("blobs/{}", descriptor.digest))?;
         retry(|| {
-            let body = self.demand(Method::GET, &url, None)?.into_body();
+            let body = self.send_or_fail(Method::GET, &url, None)?.into_body();
             let mut output =
                 Hashing::new(BufWriter::with_capacity(256 << 10, fs_err::File::create(to)?));
             io::copy(&mut body.take(descriptor.size), &mut output)?;
             output.flush()?;
-            let (_, digest, size) = output.finish();
+            let Hashed { digest, size } = output.finish();
             descriptor.check(digest, size)
         })
     }
@@ -142,7 +142,7 @@ impl Registry {
         mut self,
         image: &Image,
         base: Option<&Reference>,
-        mut on_blob: impl FnMut(&Descriptor, Transfer),
+        mut on_blob: impl FnMut(&Descriptor, PushedBlob),
     ) -> Result<()> {
         self.scopes[0] += ",push";
         let neighbour =
@@ -152,13 +152,13 @@ impl Registry {
             on_blob(&blob.descriptor, retry(|| self.upload(blob, neighbour))?);
         }
         let url = self.url(&format!("manifests/{}", self.reference.version()))?;
-        retry(|| self.demand(Method::PUT, &url, Some(&image.manifest)).map(drop))
+        retry(|| self.send_or_fail(Method::PUT, &url, Some(&image.manifest)).map(drop))
     }
 
-    fn upload(&self, blob: &Blob, neighbour: Option<&String>) -> Result<Transfer> {
+    fn upload(&self, blob: &Blob, neighbour: Option<&String>) -> Result<PushedBlob> {
         let digest = blob.descriptor.digest;
-        match self.demand(Method::HEAD, &self.url(&format!("blobs/{digest}"))?, None) {
-            Ok(_) => return Ok(Transfer::AlreadyThere),
+        match self.send_or_fail(Method::HEAD, &self.url(&format!("blobs/{digest}"))?, None) {
+            Ok(_) => return Ok(PushedBlob::AlreadyThere),
             // Registries answer in many ways for a blob or a repository that they lack.
             Err(error) if matches!(error.find().and_then(Failure::status), Some(..429)) => {}
             Err(error) => return Err(error),
@@ -167,14 +167,14 @@ impl Registry {
         let mount =
             neighbour.map(|from| format!("?mount={digest}&from={from}")).unwrap_or_default();
         let started =
-            self.demand(Method::POST, &self.url(&format!("blobs/uploads/{mount}"))?, None)?;
+            self.send_or_fail(Method::POST, &self.url(&format!("blobs/uploads/{mount}"))?, None)?;
         if started.status() == 201 {
-            return Ok(Transfer::AlreadyThere);
+            return Ok(PushedBlob::AlreadyThere);
         }
         let no_place = || Error::new("the registry did not say where to upload to");
         let mut place = started.location().ok_or_else(no_place)?;
         place.query_pairs_mut().append_pair("digest", &digest.to_string());
-        self.demand(Method::PUT, &place, Some(blob)).map(|_| Transfer::Uploaded)
+        self.send_or_fail(Method::PUT, &place, Some(blob)).map(|_| PushedBlob::Uploaded)
     }
 }
 

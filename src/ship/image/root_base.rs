@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::layers;
-use super::oci::{Address, Blob};
+use super::oci::{Blob, OciDigest};
 use crate::format::archive;
 use crate::ship::item::{Data, Item, Kind};
 use crate::ship::{Compression, tarball};
@@ -37,7 +37,7 @@ pub fn is_root(path: &Path) -> Result<bool> {
 }
 
 /// Writes the layer to `file`. Returns it with the digest of its tar stream.
-pub fn layer(root: &Path, compression: Compression, file: PathBuf) -> Result<(Blob, Address)> {
+pub fn layer(root: &Path, compression: Compression, file: PathBuf) -> Result<(Blob, OciDigest)> {
     layers::write_blob(compression, file, &mut |stream| {
         if root.is_dir() {
             return tarball::write(&items(root)?, 0, stream);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::pinned::{From, Pinned};
+use super::pinned::{Pinned, Whereabouts};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
 use crate::fetch::resolve::{self, Wanted, debian};
 use crate::fetch::{Fetcher, Pin, Solution, channel};
@@ -41,8 +41,8 @@ pub fn pin_all<'a>(
         is_dependency: package.is_none(),
         keeps_opt: false,
         from: match kind {
-            OriginKind::Deb => From::Deb(debian::archive_of(pin, &stack.apt)),
-            _ => From::Url(channel::address(&pin.file)),
+            OriginKind::Deb => Whereabouts::Deb(debian::archive_of(pin, &stack.apt)),
+            _ => Whereabouts::Url(channel::address(&pin.file)),
         },
     };
     let mut all = Vec::new();

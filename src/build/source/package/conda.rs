@@ -18,7 +18,7 @@ const METADATA_LIMIT: u64 = 256 * files::MEGABYTE;
 
 /// `info/index.json`.
 #[derive(Deserialize)]
-struct Index {
+struct PackageInfo {
     name: String,
     version: String,
     license: Option<String>,
@@ -69,9 +69,9 @@ pub fn is_metadata(path: &Path) -> bool {
 }
 
 /// If `folder` holds a conda package: reads `info`, keeps its licences and removes the rest of it.
-pub fn settle(folder: &Path, unpacked: &mut Unpacked) -> Result<()> {
+pub fn apply_metadata(folder: &Path, unpacked: &mut Unpacked) -> Result<()> {
     let info = folder.join("info");
-    let Some(index) = metadata::<Index>(folder, "info/index.json")? else { return Ok(()) };
+    let Some(index) = metadata::<PackageInfo>(folder, "info/index.json")? else { return Ok(()) };
     for listed in
         metadata::<Paths>(folder, "info/paths.json")?.into_iter().flat_map(|all| all.paths)
     {

@@ -36,18 +36,18 @@ pub fn keep_needed(
     }
     let trees =
         all.iter().map(|one| Tree::scan(&one.root, Arch::NATIVE)).collect::<Result<Vec<_>>>()?;
-    let mut selection = Selection::new(&trees, &all, exclude, policy);
+    let mut needed = NeededFiles::new(&trees, &all, exclude, policy);
     for package in (0..all.len()).filter(|index| !pinned[*index].is_dependency) {
-        selection.keep_package(package, "the recipe");
+        needed.keep_package(package, "the recipe");
     }
-    selection.follow_all()?;
+    needed.follow_all()?;
     // The first package is one of the recipe's own, and nothing is removed from it.
     let is_link = |path: &Path| matches!(trees[0].node(path), Some(Node::Link(_)));
-    for folder in selection.empty_folders.iter().filter(|folder| !folder.ancestors().any(is_link)) {
+    for folder in needed.empty_folders.iter().filter(|folder| !folder.ancestors().any(is_link)) {
         fs_err::create_dir_all(all[0].root.join(folder))?;
     }
     let mut is_needed = Vec::new();
-    for ((package, unpacked), kept) in pinned.iter().zip(&all).zip(&selection.kept) {
+    for ((package, unpacked), kept) in pinned.iter().zip(&all).zip(&needed.kept) {
         is_needed.push(!package.is_dependency || !kept.is_empty());
         if kept.is_empty() {
             tracing::debug!("{}: nothing needs a file of it", package.name);
@@ -64,22 +64,30 @@ pub fn keep_needed(
 }
 
 /// A package's position, and a path in it.
-type Place<'a> = (usize, &'a Path);
+type PackagePath<'a> = (usize, &'a Path);
 
-struct Selection<'a> {
+/// Where a path leads.
+struct Resolved<'a> {
+    real: PathBuf,
+    node: Node,
+    /// Those on the way there.
+    links: Vec<PackagePath<'a>>,
+}
+
+struct NeededFiles<'a> {
     trees: &'a [Tree],
     unpacked: &'a [Unpacked],
     policy: &'a Policy,
     /// All packages as one tree. Each path belongs to the first that has it.
     merged: BTreeMap<&'a Path, (usize, &'a Node)>,
-    by_file_name: HashMap<String, Vec<Place<'a>>>,
+    by_file_name: HashMap<String, Vec<PackagePath<'a>>>,
     kept: Vec<BTreeSet<&'a Path>>,
     empty_folders: BTreeSet<PathBuf>,
     /// Kept, with what they need not yet looked at.
-    waiting: Vec<Place<'a>>,
+    waiting: Vec<PackagePath<'a>>,
 }
 
-impl<'a> Selection<'a> {
+impl<'a> NeededFiles<'a> {
     fn new(
         trees: &'a [Tree],
         unpacked: &'a [Unpacked],
@@ -108,7 +116,7 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn keep(&mut self, (package, path): Place<'a>, user: &str) {
+    fn keep(&mut self, (package, path): PackagePath<'a>, user: &str) {
         let is_first = self.kept[package].is_empty();
         if self.kept[package].insert(path) {
             self.waiting.push((package, path));
@@ -139,8 +147,7 @@ impl<'a> Selection<'a> {
         self.keep_where(package, user, |_, _| true);
     }
 
-    /// Where a path leads, and the links on the way there.
-    fn resolve(&self, path: &Path) -> Option<(PathBuf, Node, Vec<Place<'a>>)> {
+    fn resolve(&self, path: &Path) -> Option<Resolved<'a>> {
         let links = RefCell::new(Vec::new());
         let node_at = |step: &Path| {
             let (path, (package, node)) = self.merged.get_key_value(step)?;
@@ -148,19 +155,22 @@ impl<'a> Selection<'a> {
             Some((*node).clone())
         };
         let (real, node) = Node::follow(Path::new(""), path, node_at).ok()?;
-        Some((real, node, links.into_inner()))
+        Some(Resolved { real, node, links: links.into_inner() })
     }
 
     /// Keeps what makes `path` exist. A folder of one package comes with its files. One that many
     /// share, such as `include`, does not.
     fn keep_path(&mut self, path: &Path, user: &str) -> bool {
-        let Some((real, node, mut places)) = self.resolve(path) else { return false };
+        let Some(Resolved { real, node, links: mut places }) = self.resolve(path) else {
+            return false;
+        };
         let from = self
             .merged
             .range::<Path, _>((std::ops::Bound::Included(&*real), std::ops::Bound::Unbounded));
         let below = from.take_while(|(path, _)| path.starts_with(&real));
-        let below: Vec<Place<'a>> = below.map(|(path, (package, _))| (*package, *path)).collect();
-        let is_kept = |(package, path): &Place<'_>| self.kept[*package].contains(path);
+        let below: Vec<PackagePath<'a>> =
+            below.map(|(path, (package, _))| (*package, *path)).collect();
+        let is_kept = |(package, path): &PackagePath<'_>| self.kept[*package].contains(path);
         let is_shared = below.iter().any(|(package, _)| *package != below[0].0);
         match node {
             Node::Folder if below.iter().any(is_kept) => {}
@@ -198,9 +208,9 @@ impl<'a> Selection<'a> {
 
     fn keep_library(&mut self, name: &Soname, user: &str) -> bool {
         let candidates = self.by_file_name.get(&name.to_string().to_ascii_lowercase());
-        let is_it = |(_, path): &Place<'_>| {
+        let is_it = |(_, path): &PackagePath<'_>| {
             Soname::of_file(path) == *name
-                && self.resolve(path).is_some_and(|(_, node, _)| node.is_library())
+                && self.resolve(path).is_some_and(|found| found.node.is_library())
         };
         let best = candidates.into_iter().flatten().copied().filter(is_it).min_by_key(
             |(package, path)| {

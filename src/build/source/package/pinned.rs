@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::build::recipe::{Package, PackageFile};
-use crate::fetch::resolve::debian::Archive;
+use crate::fetch::resolve::debian::DebArchive;
 use crate::fetch::{FetchError, Fetcher, Index, Purpose, channel, public_name};
 use crate::format::digest::Digest;
 use crate::format::pattern::Pattern;
@@ -24,11 +24,11 @@ pub struct Pinned<'a> {
     pub is_dependency: bool,
     /// A `.deb` that installs into `/opt/rocm-X` stays there.
     pub(super) keeps_opt: bool,
-    pub(super) from: From<'a>,
+    pub(super) from: Whereabouts<'a>,
 }
 
-pub(super) enum From<'a> {
-    Deb(Archive),
+pub(super) enum Whereabouts<'a> {
+    Deb(DebArchive),
     Url(String),
     /// With what `stat` said of it before it was hashed.
     File(&'a Path, Stamp),
@@ -53,12 +53,14 @@ impl Fetcher<'_> {
     pub fn pin<'a>(&self, package: &'a Package) -> Result<Pinned<'a>> {
         let (name, sha256, from) = match &package.file {
             PackageFile::Conda { name, sha256 } => {
-                (channel::public_name(name), *sha256, From::Url(channel::address(name)))
+                (channel::public_name(name), *sha256, Whereabouts::Url(channel::address(name)))
             }
             PackageFile::Deb { name, sha256 } => {
-                (name.clone(), *sha256, From::Deb(Archive::Mirror(None)))
+                (name.clone(), *sha256, Whereabouts::Deb(DebArchive::Mirror(None)))
             }
-            PackageFile::Url { url, sha256 } => (public_name(url), *sha256, From::Url(url.clone())),
+            PackageFile::Url { url, sha256 } => {
+                (public_name(url), *sha256, Whereabouts::Url(url.clone()))
+            }
             PackageFile::Apt(wanted) | PackageFile::CondaSpec(wanted) => {
                 return Err(Error::new(format!("{} must be given by its file here", wanted.spec)));
             }
@@ -71,11 +73,11 @@ impl Fetcher<'_> {
                             &[],
                             Purpose::Package,
                         )?;
-                        (index.digest, From::Folder(index))
+                        (index.digest, Whereabouts::Folder(index))
                     }
                     false => {
                         let stamp = Stamp::of(&files::open(path)?.1);
-                        (Digest::of_file(path)?, From::File(path, stamp))
+                        (Digest::of_file(path)?, Whereabouts::File(path, stamp))
                     }
                 };
                 if let Some(expected) = expected.filter(|expected| *expected != found) {

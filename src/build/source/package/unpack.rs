@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::conda;
 use super::deb;
-use super::pinned::{From, Pinned};
+use super::pinned::{Pinned, Whereabouts};
 use super::unpacked::Unpacked;
 use crate::build::prefix;
 use crate::fetch::resolve::debian;
@@ -26,17 +26,17 @@ impl Fetcher<'_> {
         let origin = Origin::new(OriginKind::Archive, name.clone(), *sha256);
         let mut unpacked = Unpacked { root: folder.into(), origin, old_roots: Vec::new() };
         let file = match from {
-            From::Deb(archive) => debian::download(self, archive, name, *sha256)?,
-            From::Url(url) => self.download(url, *sha256)?,
-            From::File(path, _) => path.into(),
-            From::Folder(index) => {
+            Whereabouts::Deb(archive) => debian::download(self, archive, name, *sha256)?,
+            Whereabouts::Url(url) => self.download(url, *sha256)?,
+            Whereabouts::File(path, _) => path.into(),
+            Whereabouts::Folder(index) => {
                 copy_folder(index, include, &mut unpacked)?;
                 return without_stage_files(unpacked);
             }
         };
         let result = unpack_file(&file, include, *keeps_opt, &mut unpacked);
         // The hash finds a write in the same tick of the clock, and `stat` one that was undone.
-        if let From::File(path, stamp) = from
+        if let Whereabouts::File(path, stamp) = from
             && (Stamp::of(&files::open(path)?.1) != *stamp || Digest::of_file(path)? != *sha256)
         {
             return Err(changed_meanwhile(path));
@@ -105,12 +105,12 @@ pub fn unpack_file(
             true => conda::is_metadata(path).then(|| path.into()),
             false => place(path),
         })?;
-        return conda::settle(&folder, unpacked);
+        return conda::apply_metadata(&folder, unpacked);
     }
     // What `include` is relative to is known only once the archive's wrapping folder has been seen.
     archive::unpack(file, &folder, &|path| Some(path.into()))?;
     unpacked.root = archive::single_prefix(&folder)?;
     let root = unpacked.root.clone();
-    conda::settle(&root, unpacked)?;
+    conda::apply_metadata(&root, unpacked)?;
     prefix::retain(&root, |path| is_included(include, path))
 }
