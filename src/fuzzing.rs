@@ -1,21 +1,45 @@
 //! What the targets in `fuzz/` call. Each takes any bytes, and must neither panic nor hang.
+//!
+//! Small parsers share a target, in which each of them gets every input.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::build::source::{Unpacked, package};
+use crate::build::patch::{File, Files, Patch};
+use crate::build::reads::depfile;
+use crate::build::recipe::Stack;
+use crate::build::source::package::{self, Unpacked, deb, dependencies, placeholder};
+use crate::cmake::cmake_cache::{self, Among};
+use crate::cmake::ctest::{self, Transcript};
+use crate::cmake::{diagnosis, lit, ninja};
+use crate::fetch::git::submodules;
+use crate::fetch::lock::Pins;
+use crate::fetch::resolve::{apt_get, conda, debian};
 use crate::format::digest::Digest;
+use crate::format::json;
 use crate::format::listing::{Origin, OriginKind};
+use crate::format::pattern::Pattern;
+use crate::format::toml_file::TomlFile;
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
 use crate::model::gpu_code::{self, Depth};
+use crate::model::host::device::User;
 use crate::model::host::{Glibc, Host, kfd};
 use crate::model::loader::Cache;
+use crate::model::loader::tokens;
 use crate::model::manifest::Policy;
+use crate::model::rocm::{GpuTarget, bitcode, selection};
 use crate::model::tree::Tree;
-use crate::report::RuleId;
-use crate::sys::files;
+use crate::report::{RuleId, junit};
+use crate::runner::run::load_log;
+use crate::runner::suite::Suite;
+use crate::runner::virtual_gpu::VirtualGpu;
+use crate::runner::virtual_gpu::journal::Journal;
+use crate::ship::image::config::Config;
+use crate::ship::image::{self, Reference, oci};
+use crate::sys::http::{self, proxy};
+use crate::sys::{files, paths};
 
 const GPU: &str = "gfx90a:xnack-";
 
@@ -102,10 +126,6 @@ pub fn gpu_slim(bytes: &[u8]) {
     });
 }
 
-pub fn kfd_properties(bytes: &[u8]) {
-    kfd::Properties::parse(bytes).target();
-}
-
 pub fn package_archive(bytes: &[u8]) {
     on_disk("package", bytes, |folder, file| {
         let origin = Origin::new(OriginKind::Archive, String::new(), Digest::of(""));
@@ -136,6 +156,81 @@ pub fn package_text(bytes: &[u8]) {
         "lib64/pkgconfig/x.pc"
     };
     on_disk(name, bytes, |root, _| _ = inspect(root));
+    let text = String::from_utf8_lossy(bytes);
+    dependencies::found_packages(bytes);
+    deb::describe(&text, &mut Origin::new(OriginKind::Deb, String::new(), Digest::of("")));
+    placeholder::make_relative("bin/a.sh".as_ref(), &text, "/old", true);
+}
+
+/// What other programs and the kernel write.
+pub fn tool_output(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    on_disk("CMakeCache.txt", bytes, |folder, file| {
+        _ = Transcript::read(file);
+        diagnosis::first_error(file);
+        _ = cmake_cache::variables_naming(folder, Among::AllVariables, &[folder], &|_| true);
+    });
+    _ = (ctest::parse_listing(&text), junit::parse(&text), lit::parse(&text));
+    _ = (depfile::inputs(bytes), Journal::read(bytes), bitcode::producer_major(bytes));
+    kfd::Properties::parse(bytes).target();
+    load_log::parse(&Vec::from_iter(bytes.split(|byte| *byte == 0).take(8).map(Vec::from)));
+    for line in text.lines() {
+        _ = (ninja::count(line), apt_get::parse_line(line));
+    }
+    for submodule in submodules::parse(&text) {
+        submodule.address("https://example.com/a/b.git");
+    }
+    if let Ok(records) = serde_json::from_slice::<Vec<serde_json::Value>>(bytes) {
+        _ = conda::solution(&[&conda::wanted("a", true).unwrap()], &records, &[("c", "".into())]);
+    }
+}
+
+/// What people write: TOML files, and the words of flags and variables.
+pub fn user_text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).into_owned();
+    on_disk("a.toml", bytes, |folder, file| {
+        _ = (Stack::load(folder), Suite::open(&[file.into()]), verify::settings::read(file));
+        std::fs::rename(file, folder.join("stack.toml")).unwrap();
+        _ = Stack::load(folder);
+    });
+    _ = Pins::parse(&TomlFile { name: "stage.lock".into(), text: text.clone() });
+    _ = (debian::wanted(&text, true), conda::wanted(&text, true), text.parse::<Digest>());
+    _ = (text.parse::<GpuTarget>(), text.parse::<VirtualGpu>(), text.parse::<User>());
+    _ = (text.parse::<elf::Version>(), Pattern::try_from(text.clone()));
+    for entry in tokens::split_library_path(paths::from_bytes(bytes).as_os_str()) {
+        tokens::target(&entry, "lib".as_ref());
+    }
+    _ = (selection::claimed_target(&text), http::redact(&text));
+    let setting = |name: &str| Some(if name == "no_proxy" { &text } else { "proxy" }.into());
+    _ = proxy::choose(&"http://example.com".parse().unwrap(), &setting);
+}
+
+/// The patch, and after a zero the text of each file that it names.
+pub fn patch(bytes: &[u8]) {
+    let mut parts = bytes.splitn(2, |byte| *byte == 0);
+    let Ok(patch) = Patch::parse("p".into(), parts.next().unwrap_or_default()) else { return };
+    assert!(patch.paths().all(|path| paths::confine(path).is_some()), "a path got out");
+    let file = parts.next().map(|text| File { bytes: text.into(), is_executable: false });
+    let mut all = Files(patch.paths().map(|path| (path.into(), file.clone())).collect());
+    _ = all.clone().apply(&patch);
+    _ = all.apply_missing(&[patch]);
+}
+
+/// An image's JSON documents, its name and its command.
+pub fn image_text(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    _ = (oci::parse::<oci::Index>("", bytes), oci::parse::<oci::Manifest>("", bytes));
+    if let Ok(mut config) = oci::parse::<Config>("", bytes) {
+        _ = (config.check(1), config.settings.program());
+        config.add_layer(oci::OciDigest(Digest::of("")), "a");
+        json::compact(&config);
+    }
+    _ = text.parse::<image::Command>();
+    if let Ok(reference) = text.parse::<Reference>() {
+        reference.is_loopback();
+        let again: Reference = reference.to_string().parse().unwrap();
+        assert_eq!(again.to_string(), reference.to_string(), "a name reads back");
+    }
 }
 
 #[cfg(test)]
@@ -160,6 +255,16 @@ mod tests {
         cc.args(["-shared", "-s", "-znoexecstack", "fat.s"]).current_dir(&folder);
         assert!(cc.status().unwrap().success());
         std::fs::read(folder.path().join("a.out")).unwrap()
+    }
+
+    #[test]
+    fn each_group_of_text_parsers_takes_the_input_of_any_other() {
+        let patch = "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n\0a\n";
+        for text in ["", "needs = [", "a = “é”", "debian:12", "[{}]", "/old/a: b\\", patch] {
+            for target in [super::tool_output, super::user_text, super::patch, super::image_text] {
+                target(text.as_bytes());
+            }
+        }
     }
 
     /// A quick stand-in for the fuzzer. `STAGE_MUTATIONS` makes it a long one.

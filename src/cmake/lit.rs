@@ -95,7 +95,7 @@ impl Collector {
 }
 
 /// Two lits that end in the same moment write to one pipe, so `text` can be several reports.
-fn parse(text: &str) -> Result<Vec<TestResult>> {
+pub fn parse(text: &str) -> Result<Vec<TestResult>> {
     const END: &str = "</testsuites>\n";
     let ends = text.match_indices(END).map(|(at, _)| at + END.len());
     let ends = ends.filter(|end| text[*end..].starts_with("<?xml")).chain([text.len()]);

@@ -13,6 +13,8 @@ mod patch_file;
 #[cfg(test)]
 mod tests;
 
+#[cfg(any(fuzzing, test))]
+pub use apply::File;
 pub use apply::Files;
 pub use error::PatchError;
 pub use patch_file::Patch;

@@ -1,7 +1,6 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::apply::File;
 use super::error::{Rejection, Syntax};
 use super::*;
 use crate::sys::{Result, files};

@@ -16,7 +16,7 @@
 
 mod answer;
 mod declared;
-mod depfile;
+pub mod depfile;
 mod hashes;
 mod places;
 mod recorder;

@@ -32,7 +32,7 @@ pub fn listed_in(root: &Path, parts: &[PathBuf]) -> Result<Vec<Submodule>> {
 }
 
 /// `settings` is what `git config -z --list` prints.
-fn parse(settings: &str) -> Vec<Submodule> {
+pub fn parse(settings: &str) -> Vec<Submodule> {
     let values: HashMap<&str, &str> =
         settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let submodule = |(key, path): (&&str, &&str)| {

@@ -98,7 +98,7 @@ fn dry_run(
     }
 }
 
-fn solution(
+pub fn solution(
     wanted: &[&Wanted],
     records: &[Value],
     channels: &[(&str, String)],

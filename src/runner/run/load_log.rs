@@ -120,7 +120,7 @@ impl LoadLog {
 }
 
 /// `None` for a record that a process is still writing.
-fn parse(record: &[Vec<u8>]) -> Option<Seen> {
+pub fn parse(record: &[Vec<u8>]) -> Option<Seen> {
     let [kind, way, opened, real, name, asker, program, test] = record else { return None };
     let [opened, real, name, asker, program] = [opened, real, name, asker, program]
         .map(|path| paths::from_bytes(path).components().collect::<PathBuf>());

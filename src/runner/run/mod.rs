@@ -5,7 +5,7 @@ mod command;
 mod harness;
 pub mod home;
 mod leaks;
-mod load_log;
+pub mod load_log;
 pub mod shell;
 pub mod watch;
 

@@ -9,7 +9,7 @@ mod facts;
 mod fat_binaries;
 mod gpu;
 mod hip;
-mod journal;
+pub mod journal;
 mod refusal;
 mod rehearsal;
 pub mod topics;

@@ -4,7 +4,7 @@
 pub mod address;
 mod client;
 mod failure;
-mod proxy;
+pub mod proxy;
 mod retry;
 mod transfer;
 

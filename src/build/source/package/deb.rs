@@ -50,7 +50,7 @@ fn control(member: impl Read, folder: &Path) -> Result<String> {
     files::read_text(&folder.join("control"), files::MEGABYTE)
 }
 
-fn describe(control: &str, origin: &mut Origin) {
+pub fn describe(control: &str, origin: &mut Origin) {
     let unfolded = control.replace("\n ", " ");
     let field = |name: &str| {
         unfolded.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))

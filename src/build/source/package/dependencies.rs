@@ -248,7 +248,7 @@ impl<'a> NeededFiles<'a> {
 }
 
 /// The first argument of each `find_package` and `find_dependency`, in lower case.
-fn found_packages(live: &[u8]) -> BTreeSet<String> {
+pub fn found_packages(live: &[u8]) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(live).to_ascii_lowercase();
     let calls =
         ["find_package", "find_dependency"].into_iter().flat_map(|call| text.split(call).skip(1));
