@@ -8,18 +8,29 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::item::{Data, Item, Kind};
+use super::sbom;
 use super::selection::{Part, Refusal, Selection};
-use super::{Strip, sbom};
+use super::strip::Strip;
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::inspect::verify::Options;
+use crate::model::elf::Arch;
 use crate::model::gpu_code;
 use crate::model::host::Host;
 use crate::model::manifest::{self, Manifest};
 use crate::model::tree::{Node, Tree};
 use crate::report::Finding;
 use crate::sys::{Error, Result, files, paths};
+
+/// An empty folder passes every rule, and is never what was meant.
+pub fn scan(prefix: &Path, arch: Arch) -> Result<Tree> {
+    let tree = Tree::scan(prefix, arch)?;
+    if tree.entries().next().is_none() {
+        return Err(files::naming(prefix)(Error::new("the folder is empty")));
+    }
+    Ok(tree)
+}
 
 /// The bytes of a tree's files, before compression.
 #[derive(Clone, Copy, serde::Serialize)]
@@ -56,13 +67,15 @@ impl Payload {
         let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
-        let read = entries
+        let prepared = entries
             .par_iter()
             .with_max_len(1)
-            .map(|(path, node)| Read::new(tree, path, node, selection.strip, manifest.is_some()))
+            .map(|(path, node)| {
+                Prepared::new(tree, path, node, selection.strip, manifest.is_some())
+            })
             .collect::<Result<Vec<_>>>()?;
-        let (mut items, mut debug_items) = (Listing::default(), Listing::default());
-        for Read { item, debug_file, new_content } in read {
+        let (mut items, mut debug_items) = (SortedItems::default(), SortedItems::default());
+        for Prepared { item, debug_file, new_content } in prepared {
             if let (Some(manifest), Some(content)) = (&mut manifest, new_content)
                 && let Some(entry) = manifest.entry(&item.path).cloned()
             {
@@ -98,7 +111,7 @@ fn size(items: &[Item]) -> u64 {
     items.iter().map(size).sum()
 }
 
-fn add_records(manifest: &mut Manifest, items: &mut Listing) {
+fn add_records(manifest: &mut Manifest, items: &mut SortedItems) {
     let bill = sbom::text(manifest);
     let (sha256, size) = (Digest::of(&bill), bill.len() as u64);
     let content = Content::File { sha256, size, mode: Mode::Plain };
@@ -108,14 +121,14 @@ fn add_records(manifest: &mut Manifest, items: &mut Listing) {
 }
 
 /// One entry of the tree, ready to ship.
-struct Read {
+struct Prepared {
     item: Item,
     debug_file: Option<Item>,
     /// For the manifest, if the file has been stripped or rewritten.
     new_content: Option<Content>,
 }
 
-impl Read {
+impl Prepared {
     fn new(
         tree: &Tree,
         path: &Path,
@@ -163,9 +176,9 @@ impl Read {
 
 /// Items in byte order, each with the folders above it.
 #[derive(Default)]
-pub struct Listing(BTreeMap<OsString, Item>);
+pub struct SortedItems(BTreeMap<OsString, Item>);
 
-impl Listing {
+impl SortedItems {
     pub fn add(&mut self, item: Item) {
         let folder = paths::parent(&item.path);
         if !folder.as_os_str().is_empty() && !self.0.contains_key(folder.as_os_str()) {
@@ -183,8 +196,8 @@ impl Listing {
     }
 }
 
-impl From<Listing> for Vec<Item> {
-    fn from(listing: Listing) -> Self {
+impl From<SortedItems> for Vec<Item> {
+    fn from(listing: SortedItems) -> Self {
         listing.0.into_values().collect()
     }
 }

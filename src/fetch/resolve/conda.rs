@@ -4,8 +4,9 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::request::{TIME_LIMIT, Wanted, index_folder, request, require};
-use crate::fetch::Fetcher;
-use crate::fetch::lock::{Pin, Solution, Tool};
+use crate::fetch::channel;
+use crate::fetch::fetcher::Fetcher;
+use crate::fetch::lock::{Pin, Resolver, Solution};
 use crate::fetch::tool::stdout_of;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -42,22 +43,21 @@ pub fn wanted(text: &str, with_dependencies: bool) -> Result<Wanted, &'static st
 }
 
 /// The packages of one component, resolved together. They must run on `glibc`, if it is given,
-/// and otherwise on this machine's. `address` says where a channel is.
-pub fn together(
+/// and otherwise on this machine's.
+pub fn solve(
     fetcher: &Fetcher<'_>,
     component: &str,
     wanted: &[&Wanted],
     glibc: Option<String>,
-    address: &dyn Fn(&str) -> Result<String>,
 ) -> Result<Solution> {
     let request = request(glibc.iter().map(|version| format!("for glibc {version}")), wanted);
-    fetcher.lock.solution(Tool::Conda, component, request, || {
+    fetcher.lock.solution(Resolver::Conda, component, request, || {
         fetcher.permit(wanted.first().map_or(component, |first| &first.spec))?;
         let mut channels: Vec<(&str, String)> = Vec::new();
         let named = wanted.iter().filter_map(|one| one.channel.as_deref());
         for name in named.chain([DEFAULT_CHANNEL]) {
             if channels.iter().all(|(known, _)| *known != name) {
-                channels.push((name, address(name)?));
+                channels.push((name, channel::address(name)));
             }
         }
         let records = fetcher.announce(component, Phase::Resolving, || {
@@ -90,14 +90,15 @@ fn dry_run(
     let answer = stdout_of(&command.clone().args(["--json", "--quiet"]), TIME_LIMIT);
     // Only its text says why a request cannot be met.
     let answer = answer.map_err(|error| stdout_of(&command, TIME_LIMIT).err().unwrap_or(error))?;
-    let mut answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+    let mut answer: Value = serde_json::from_str(&answer)
+        .map_err(|error| Error::of(error).context("micromamba's answer"))?;
     match answer.pointer_mut("/actions/LINK").map(Value::take) {
         Some(Value::Array(records)) => Ok(records),
         _ => Err(Error::new("micromamba's answer lists no packages")),
     }
 }
 
-fn solution(
+pub fn solution(
     wanted: &[&Wanted],
     records: &[Value],
     channels: &[(&str, String)],

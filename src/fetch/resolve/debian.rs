@@ -1,11 +1,12 @@
 //! Debian packages by name: pinned in the lock file, and downloaded.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::apt_get::Apt;
-use super::apt_source::Source;
+use super::apt_source::AptSource;
 use super::request::{Wanted, request};
-use crate::fetch::lock::{Pin, Solution, Tool};
+use crate::fetch::lock::{Pin, Resolver, Solution};
 use crate::fetch::{Fetcher, apt};
 use crate::format::digest::Digest;
 use crate::format::setting::Word;
@@ -14,7 +15,7 @@ use crate::sys::{Result, environment};
 
 /// Where a pinned file is downloaded from.
 #[derive(Clone, Debug)]
-pub enum Archive {
+pub enum DebArchive {
     /// The address that the stack states.
     Stated(String),
     /// The machine's mirror, and after that the address that the lock file records, if any.
@@ -32,38 +33,50 @@ pub fn wanted(spec: &str, with_dependencies: bool) -> Result<Wanted, &'static st
     Ok(Wanted { name, spec: spec.into(), channel: None, with_dependencies })
 }
 
-/// One package from the machine's own sources, as lock files of format 1 record it.
-pub fn alone(fetcher: &Fetcher<'_>, wanted: &Wanted) -> Result<Pin> {
-    fetcher.lock.deb(&wanted.spec, || {
-        let mut solution = resolve(fetcher, &wanted.name, &[], &[wanted])?;
-        let pin = solution.named.pop_first().expect("a solution has each named package").1;
-        Ok(Pin { archive: None, ..pin })
-    })
-}
-
 /// The packages of one component, resolved together.
-pub fn together(
+pub fn solve(
     fetcher: &Fetcher<'_>,
     component: &str,
-    sources: &[Source],
+    sources: &[AptSource],
     wanted: &[&Wanted],
 ) -> Result<Solution> {
     let lines = sources.iter().map(|source| {
         let archive = source.archive.as_ref().map(|Word(archive)| format!(" at {archive}"));
         format!("from {}{}", source.suite_and_components(), archive.unwrap_or_default())
     });
-    fetcher.lock.solution(Tool::Apt, component, request(lines, wanted), || {
-        resolve(fetcher, component, sources, wanted)
-    })
+    let request = request(lines, wanted);
+    // Releases before 0.2 pinned such names one by one, and those pins still hold.
+    let are_bare_names = sources.is_empty() && wanted.iter().all(|one| !one.with_dependencies);
+    let mut old = BTreeMap::new();
+    if are_bare_names {
+        let by_spec = fetcher.lock.old_debs(component, &request)?;
+        let pin = |one: &&Wanted| Some((one.name.clone(), by_spec.get(&one.spec)?.clone()));
+        old.extend(wanted.iter().filter_map(pin));
+    }
+    if wanted.iter().all(|one| old.contains_key(&one.name)) {
+        return Ok(Solution { named: old, ..Solution::default() });
+    }
+    let mut solution = fetcher.lock.solution(Resolver::Apt, component, request, || {
+        let mut solution = ask_apt(fetcher, component, sources, wanted)?;
+        if are_bare_names {
+            // They come from each machine's own mirror, whose address has no place in the lock.
+            solution.named.values_mut().for_each(|pin| pin.archive = None);
+        }
+        solution.named.extend(old.clone());
+        Ok(solution)
+    })?;
+    // The solution may be a parent's, which a child's own pins win over.
+    solution.named.extend(old);
+    Ok(solution)
 }
 
-fn resolve(
+fn ask_apt(
     fetcher: &Fetcher<'_>,
-    subject: &str,
-    sources: &[Source],
+    component: &str,
+    sources: &[AptSource],
     wanted: &[&Wanted],
 ) -> Result<Solution> {
-    let first = wanted.first().map_or(subject, |first| &first.spec);
+    let first = wanted.first().map_or(component, |first| &first.spec);
     if sources.is_empty() {
         fetcher.permit(first)?;
     }
@@ -72,21 +85,21 @@ fn resolve(
         // The error names the package, not the folder.
         fetcher.permit(local.as_deref().unwrap_or(first)).or_else(|_| fetcher.permit(first))?;
     }
-    fetcher.announce(subject, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
+    fetcher.announce(component, Phase::Resolving, || Apt::open(fetcher, sources)?.solve(wanted))
 }
 
-pub fn archive_of(pin: &Pin, sources: &[Source]) -> Archive {
-    let is_it = |source: &&Source| {
+pub fn archive_of(pin: &Pin, sources: &[AptSource]) -> DebArchive {
+    let is_it = |source: &&AptSource| {
         pin.archive.is_some() && source.archive.as_ref().map(|word| &word.0) == pin.archive.as_ref()
     };
-    let stated = sources.iter().find(is_it).and_then(Source::stated_address);
-    stated.map_or(Archive::Mirror(pin.archive.clone()), Archive::Stated)
+    let stated = sources.iter().find(is_it).and_then(AptSource::stated_address);
+    stated.map_or(DebArchive::Mirror(pin.archive.clone()), DebArchive::Stated)
 }
 
 /// Needs no apt.
 pub fn download(
     fetcher: &Fetcher<'_>,
-    archive: &Archive,
+    archive: &DebArchive,
     file: &str,
     sha256: Digest,
 ) -> Result<PathBuf> {
@@ -94,11 +107,13 @@ pub fn download(
         fetcher.download(&format!("{}/{file}", address.trim_end_matches('/')), sha256)
     };
     match archive {
-        Archive::Stated(address) => from(address),
-        Archive::Mirror(Some(recorded)) if environment::setting("STAGE_DEB_MIRROR").is_none() => {
+        DebArchive::Stated(address) => from(address),
+        DebArchive::Mirror(Some(recorded))
+            if environment::setting("STAGE_DEB_MIRROR").is_none() =>
+        {
             apt::download(fetcher, file, sha256).or_else(|_| from(recorded))
         }
-        Archive::Mirror(_) => apt::download(fetcher, file, sha256),
+        DebArchive::Mirror(_) => apt::download(fetcher, file, sha256),
     }
 }
 

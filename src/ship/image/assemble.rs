@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use super::base::Base;
-use super::layers::{self, Place};
-use super::oci::{self, Blob, Image};
-use super::{LayerSummary, Request};
+use super::layers::{self, Destination};
+use super::oci::{self, Blob, Image, OciDigest};
+use super::request::Request;
 use crate::format::json;
 use crate::model::manifest::Manifest;
 use crate::ship::payload::Payload;
@@ -17,10 +19,17 @@ use crate::sys::scratch::Scratch;
 const OURS: &str = "rocm-stage.";
 const BASE_DIGEST: &str = "org.opencontainers.image.base.digest";
 
+#[derive(Serialize)]
+pub struct LayerSummary {
+    pub name: String,
+    pub digest: OciDigest,
+    pub size: u64,
+}
+
 pub fn assemble(
     base: Base,
     payload: &Payload,
-    place: &Place,
+    place: &Destination,
     request: &Request,
     scratch: &Scratch,
 ) -> Result<(Image, Vec<LayerSummary>)> {

@@ -13,9 +13,11 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, SendBody};
 use url::{Origin, Url};
 
+use super::address;
 use super::failure::{Explanation, Failure};
+use super::proxy;
+use super::retry::parse_retry_after;
 use super::transfer::Transfer;
-use super::{address, proxy, retry};
 use crate::sys::{Error, Result, environment, files};
 
 const REDIRECT_LIMIT: usize = 10;
@@ -27,8 +29,11 @@ const EXPLANATION_LIMIT: u64 = 64 << 10;
     reason = "ring has no post-quantum key exchange, and builds with only a C compiler"
 )]
 static TLS: LazyLock<TlsConfig> = LazyLock::new(|| {
-    let found = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = found.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    let found = rustls_native_certs::load_native_certs();
+    // One file that cannot be read leaves the others in use.
+    found.errors.iter().for_each(|error| tracing::debug!("certificates: {error}"));
+    let roots: Vec<_> =
+        found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .root_certs(RootCerts::new_with_certs(&roots))
@@ -188,8 +193,9 @@ impl Reply {
             return Ok(self);
         }
         let retry_after = (self.header("retry-after"))
-            .and_then(|value| retry::parse_retry_after(value, jiff::Timestamp::now()));
+            .and_then(|value| parse_retry_after(value, jiff::Timestamp::now()));
         let mut body = Vec::new();
+        // The status is the error, whether or not its explanation arrives.
         _ = self.into_body().take(EXPLANATION_LIMIT).read_to_end(&mut body);
         let explanation = explain(&String::from_utf8_lossy(&body));
         Err(Error::of(Failure::Status { status, explanation, retry_after }))

@@ -1,14 +1,13 @@
 //! All packages of one recipe pinned, with those that it names resolved through the lock file.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use super::package::{From, Pinned};
+use super::pinned::{Pinned, Whereabouts};
 use crate::build::recipe::{Package, PackageFile, Recipe, Stack};
 use crate::fetch::resolve::{self, Wanted, debian};
 use crate::fetch::{Fetcher, Pin, Solution, channel};
 use crate::format::listing::{OriginKind, package_name};
-use crate::sys::{Error, Result, paths};
+use crate::sys::{Error, Result};
 
 /// The recipe's own in its order, then their dependencies.
 pub fn pin_all<'a>(
@@ -26,18 +25,13 @@ pub fn pin_all<'a>(
         }
     }
     let mut of_apt = Solution::default();
-    if stack.apt.is_empty() && debs.iter().all(|wanted| !wanted.with_dependencies) {
-        for wanted in debs {
-            of_apt.named.insert(wanted.name.clone(), debian::alone(fetcher, wanted)?);
-        }
-    } else if !debs.is_empty() {
-        of_apt = debian::together(fetcher, component, &stack.apt, &debs)?;
+    if !debs.is_empty() {
+        of_apt = debian::solve(fetcher, component, &stack.apt, &debs)?;
     }
     let mut of_conda = Solution::default();
     if !condas.is_empty() {
         let glibc = stack.policy.glibc.as_ref().map(ToString::to_string);
-        let address = |name: &str| Ok(channel::address(name));
-        of_conda = resolve::conda::together(fetcher, component, &condas, glibc, &address)?;
+        of_conda = resolve::conda::solve(fetcher, component, &condas, glibc)?;
     }
 
     let pinned = |pin: &Pin, kind, package: Option<&'a Package>| Pinned {
@@ -47,8 +41,8 @@ pub fn pin_all<'a>(
         is_dependency: package.is_none(),
         keeps_opt: false,
         from: match kind {
-            OriginKind::Deb => From::Deb(debian::archive_of(pin, &stack.apt)),
-            _ => From::Url(channel::address(&pin.file)),
+            OriginKind::Deb => Whereabouts::Deb(debian::archive_of(pin, &stack.apt)),
+            _ => Whereabouts::Url(channel::address(&pin.file)),
         },
     };
     let mut all = Vec::new();
@@ -72,7 +66,7 @@ pub fn pin_all<'a>(
             solution.dependencies.iter().filter(|(name, _)| !stated.contains(name.as_str()));
         all.extend(others.map(|(_, pin)| pinned(pin, kind, None)));
     }
-    let keeps_opt = names_opt(recipe);
+    let keeps_opt = recipe.keeps_opt == Some(true);
     Ok(all.into_iter().map(|one| Pinned { keeps_opt, ..one }).collect())
 }
 
@@ -88,17 +82,4 @@ fn stated_names<'a>(stack: &'a Stack, recipe: &'a Recipe, kind: OriginKind) -> B
         _ => None,
     };
     packages.filter_map(name).collect()
-}
-
-/// Whether any path in a recipe starts with `opt`, so that it counts on files being there.
-fn names_opt(recipe: &Recipe) -> bool {
-    let globs = [&recipe.provides, &recipe.exclude, &recipe.build_only].into_iter().flatten();
-    let globs = globs.chain(recipe.packages().iter().flat_map(|package| &package.include));
-    let globs = globs.chain(recipe.exceptions.iter().map(|exception| &exception.path));
-    let links = recipe.links.iter().flat_map(|(link, target)| {
-        [link.clone(), paths::confine(&paths::parent(link).join(target)).unwrap_or_default()]
-    });
-    let patched = recipe.patches.iter().flat_map(|patch| patch.paths().map(PathBuf::from));
-    let mut all = globs.map(|glob| glob.to_string().into()).chain(links).chain(patched);
-    all.any(|path: PathBuf| path.starts_with("opt"))
 }
