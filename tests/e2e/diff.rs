@@ -117,7 +117,7 @@ fn one_byte_is_found_anywhere_in_a_large_file() {
     s.write("old/data", &bytes).write("new/data", &bytes).stage("diff old new").ok();
     for at in [0, 65_535, 65_536, (4 << 20) - 1, 4 << 20, size - 1] {
         s.write("new/data", &bytes).patch("new/data", |bytes| bytes[at] = 8);
-        s.stage("diff old new").exits(1).says("changed   data");
+        s.stage("diff old new").exits(1).stdout_has("changed   data");
     }
 }
 
@@ -176,7 +176,10 @@ fn what_cannot_be_read_is_never_called_the_same() {
     for path in ["include/x.h", "lib/libx.so.1.2", "lib"] {
         let script =
             format!("chmod 0 new/{path}; trap 'chmod 755 new/{path}' EXIT; stage diff t new");
-        s.script_as_user(&script).exits(2).says(&format!("new/{path}: ")).says("ermission denied");
+        s.script_as_user(&script)
+            .exits(2)
+            .stderr_has(&format!("new/{path}: "))
+            .stderr_has("ermission denied");
     }
     for (tree, filler) in [("t", 1), ("new", 2)] {
         s.patch(&format!("{tree}/bin/app"), |elf| {
@@ -184,7 +187,7 @@ fn what_cannot_be_read_is_never_called_the_same() {
             elf.push(filler);
         });
     }
-    s.stage("diff t new").exits(1).says("not checked: the symbols and needs of bin/app");
+    s.stage("diff t new").exits(1).stdout_has("not checked: the symbols and needs of bin/app");
 }
 
 #[test]
@@ -194,10 +197,10 @@ fn a_hostile_name_stays_text() {
         .link("new/link", "\x1b[2J\n# b")
         .sh(r"mkdir old; touch new/$'\xff'");
     for format in ["text", "markdown"] {
-        let ran = s.stage("diff old new --format").arg(format).exits(1).says("3 files");
-        ran.says("::error::").never_says("\n::").never_says("\x1b").never_says("\n# b");
+        let ran = s.stage("diff old new --format").arg(format).exits(1).stdout_has("3 files");
+        ran.stdout_has("::error::").never_says("\n::").never_says("\x1b").never_says("\n# b");
     }
-    s.stage("diff old new --format markdown").exits(1).says("&lt;b&gt;").never_says("<b>");
+    s.stage("diff old new --format markdown").exits(1).stdout_has("&lt;b&gt;").never_says("<b>");
     assert_eq!(listed(&diff(&s, "old new"), "files")[0]["path"], "a\n::error::<b>|`x`");
 }
 
@@ -212,6 +215,6 @@ fn two_wheels_are_compared_across_auditwheels_renaming() {
         ));
     }
     let ran = s.stage("diff x-1-py3-none-linux_x86_64.whl x-2-py3-none-linux_x86_64.whl").exits(1);
-    ran.says("x.libs/libx-4567cdef.so.1 lost 1 exported symbol")
-        .says("not used in the tree: answer");
+    ran.stdout_has("x.libs/libx-4567cdef.so.1 lost 1 exported symbol")
+        .stdout_has("not used in the tree: answer");
 }

@@ -230,14 +230,14 @@ fn the_rule_reference_is_what_explain_prints() {
         s.stage("explain --all").ok().stdout == page,
         "run: stage explain --all > docs/reference/rules.md"
     );
-    s.stage("explain dlopen").ok().says("**Fix:**").never_says("## runpath");
+    s.stage("explain dlopen").ok().stdout_has("**Fix:**").never_says("## runpath");
 }
 
 #[test]
 fn every_command_has_an_example_a_completion_and_a_section_of_the_man_page() {
     let s = Sandbox::new();
     let (help, page) =
-        (s.stage("--help").ok().says("Example").stdout, s.sh("stage man | man -l -").stdout);
+        (s.stage("--help").ok().stdout_has("Example").stdout, s.sh("stage man | man -l -").stdout);
     let listed = help
         .lines()
         .skip_while(|line| *line != "Commands:")
@@ -253,14 +253,14 @@ fn every_command_has_an_example_a_completion_and_a_section_of_the_man_page() {
         .never_says("cmake-step")
         .stdout;
     for command in commands {
-        s.stage(command).arg("--help").ok().says("Example");
+        s.stage(command).arg("--help").ok().stdout_has("Example");
         assert!(
             offered.lines().any(|line| line.split('\t').next() == Some(command))
                 && page.contains(&format!("\nstage {command}\n")),
             "{command}\n{page}"
         );
     }
-    s.sh("source <(stage completions bash); COMP_WORDS=(stage build --off); COMP_CWORD=2; _stage stage --off build; echo $COMPREPLY").says("--offline");
+    s.sh("source <(stage completions bash); COMP_WORDS=(stage build --off); COMP_CWORD=2; _stage stage --off build; echo $COMPREPLY").stdout_has("--offline");
 }
 
 #[test]

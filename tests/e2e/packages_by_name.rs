@@ -56,8 +56,11 @@ fn without_tools(command: Cmd) -> Cmd {
 #[test]
 fn only_what_the_tree_loads_is_kept_and_a_locked_stack_needs_no_apt() {
     let s = archive();
-    s.stage("plan ./stack").ok().says("app has not been fetched yet");
-    without_tools(s.stage("build ./stack")).exits(2).says("apt-get is needed").says("stage.lock");
+    s.stage("plan ./stack").ok().stdout_has("app has not been fetched yet");
+    without_tools(s.stage("build ./stack"))
+        .exits(2)
+        .stderr_has("apt-get is needed")
+        .stderr_has("stage.lock");
     let machine = || s.sh("ls -lR --full-time /etc/apt /var/lib/apt/lists/*Release").stdout;
     let before = machine();
     s.sh("stage build ./stack --deny-warnings; staging/bin/app");
@@ -66,9 +69,12 @@ fn only_what_the_tree_loads_is_kept_and_a_locked_stack_needs_no_apt() {
         share/doc/app/copyright share/doc/libx1/copyright share/doc/liby1/copyright";
     assert_eq!(files(&s, "staging"), expected);
     s.sh("cat staging/share/stage/manifest.json")
-        .says("pool/liby1_1.0+b1_all.deb")
+        .stdout_has("pool/liby1_1.0+b1_all.deb")
         .never_says("tools_");
-    s.sh("cat stack/stage.lock").says("format = 2").says("pool/tools_").never_says("stage-test-");
+    s.sh("cat stack/stage.lock")
+        .stdout_has("format = 2")
+        .stdout_has("pool/tools_")
+        .never_says("stage-test-");
 
     // Only patchelf is left on PATH.
     s.sh("mkdir only; ln -s $(command -v patchelf) only");
@@ -76,15 +82,15 @@ fn only_what_the_tree_loads_is_kept_and_a_locked_stack_needs_no_apt() {
     assert_eq!(s.snapshot("second"), s.snapshot("staging"));
 
     s.write("stack/stack.toml", format!("{SUITE}verify.allow-host = ['liby']"));
-    s.stage("build ./stack").exits(1).says("liby.so.1 is found nowhere");
+    s.stage("build ./stack").exits(1).stdout_has("liby.so.1 is found nowhere");
 }
 
 #[test]
 fn a_bare_name_is_one_package_and_the_finding_names_the_one_that_is_missing() {
     let s = archive();
     s.write("stack/app.toml", "packages = [{ deb = 'app' }]");
-    let ran = s.stage("build ./stack").exits(1).says("error[unresolved]: libx.so.1");
-    ran.says("add the package libx1 to the stack, or set `dependencies = true` on app");
+    let ran = s.stage("build ./stack").exits(1).stdout_has("error[unresolved]: libx.so.1");
+    ran.stdout_has("add the package libx1 to the stack, or set `dependencies = true` on app");
     assert_eq!(files(&s, "staging.rejected"), "bin/app share/doc/app/copyright");
 }
 
@@ -177,8 +183,8 @@ fn a_lock_of_format_1_holds_for_a_child_until_it_is_renewed() {
     assert_eq!(files(&s, "staging"), "bin/tool share/doc/tools/copyright");
     build("--update").ok();
     s.sh("cat child/stage.lock")
-        .says("format = 2\n")
-        .says("pool/main/n/numactl")
+        .stdout_has("format = 2\n")
+        .stdout_has("pool/main/n/numactl")
         .never_says("archive");
     build("").ok();
     assert!(!s.path("staging/bin/tool").exists());
@@ -191,7 +197,7 @@ fn a_lock_of_format_1_holds_for_a_child_until_it_is_renewed() {
     assert!(solution.contains(file) && solution.contains("libnuma-dev_"), "{renewed}");
 
     s.write("child/stage.lock", "format = 3\n[later]");
-    build("").exits(2).says("format 3 needs a newer stage");
+    build("").exits(2).stderr_has("format 3 needs a newer stage");
 }
 
 #[test]
@@ -205,7 +211,7 @@ fn a_served_archive_with_no_signature_is_used_only_if_it_is_trusted() {
         let build = s.write("stack/stack.toml", format!("[[apt]]\n{table}")).stage("build ./stack");
         build.env("no_proxy", "127.0.0.1").env("APT_CONFIG", s.path("apt.conf"))
     };
-    build("").exits(2).says("needs `trusted = true`");
+    build("").exits(2).stderr_has("needs `trusted = true`");
     build("trusted = true").ok();
     s.cmd("staging/bin/app").ok();
 }
@@ -233,7 +239,7 @@ fn what_cannot_be_resolved_is_named_with_its_cause() {
     ] {
         s.write("stack/stack.toml", stack)
             .write("stack/app.toml", format!("packages = [{{ {package} }}]"));
-        s.stage("build ./stack").exits(2).says(cause).never_says("apt-get update");
+        s.stage("build ./stack").exits(2).stderr_has(cause).never_says("apt-get update");
         assert!(!s.path("stack/stage.lock").exists(), "{package}");
     }
     s.write("stack/stack.toml", "")
@@ -241,32 +247,11 @@ fn what_cannot_be_resolved_is_named_with_its_cause() {
     s.stage("build ./stack")
         .env("APT_CONFIG", s.path("apt.conf"))
         .exits(2)
-        .says("run `apt-get update`");
+        .stderr_has("run `apt-get update`");
 }
 
 /// Makes `mirror/CHANNEL` of each folder `c/CHANNEL/NAME-VERSION`, whose file `depends` lists its needs.
-const MAKE_CHANNELS: &str = r#"
-import glob, hashlib, json, os, tarfile
-for channel in os.listdir("c"):
-    records = {}
-    for platform in ["noarch", "linux-64"]:
-        os.makedirs(f"mirror/{channel}/{platform}")
-    for folder in glob.glob(f"c/{channel}/*"):
-        name, version = os.path.basename(folder).rsplit("-", 1)
-        record = dict(name=name, version=version, build="0", build_number=0, subdir="linux-64")
-        record["depends"] = open(f"{folder}/depends").read().splitlines()
-        os.remove(f"{folder}/depends")
-        os.mkdir(f"{folder}/info")
-        with open(f"{folder}/info/index.json", "w") as index:
-            json.dump(record, index)
-        file = f"mirror/{channel}/linux-64/{name}-{version}-0.tar.bz2"
-        with tarfile.open(file, "w:bz2") as tar:
-            tar.add(folder, ".")
-        records[os.path.basename(file)] = dict(record, sha256=hashlib.sha256(open(file, "rb").read()).hexdigest())
-    for platform, packages in [("noarch", {}), ("linux-64", records)]:
-        with open(f"mirror/{channel}/{platform}/repodata.json", "w") as index:
-            json.dump({"info": {"subdir": platform}, "packages": packages}, index)
-"#;
+const MAKE_CHANNELS: &str = include_str!("files/make_channels.py");
 
 #[test]
 fn micromamba_chooses_versions_that_agree_and_fit_the_stacks_glibc() {
@@ -304,20 +289,22 @@ fn micromamba_chooses_versions_that_agree_and_fit_the_stacks_glibc() {
         "stack/app.toml",
         "packages = [{ conda = 'team::app=1', dependencies = true }, { conda = 'data' }]",
     );
-    without_tools(build("")).exits(2).says("micromamba is needed");
+    without_tools(build("")).exits(2).stderr_has("micromamba is needed");
     build("").ok();
     assert_eq!(files(&s, "staging"), "bin/app lib/libstdc++.so.6 lib/libx.so.1 share/data");
-    let lock =
-        s.sh("cat stack/stage.lock").says("\"team/linux-64/app-1-0.tar.bz2").says("libx-2-0");
+    let lock = s
+        .sh("cat stack/stage.lock")
+        .stdout_has("\"team/linux-64/app-1-0.tar.bz2")
+        .stdout_has("libx-2-0");
     lock.never_says("other").never_says("stage-test-");
     without_tools(build("--cache-dir empty")).ok();
 
     s.write("stack/stack.toml", "[verify]\nglibc = '2.28'\nallow-host = ['libstdc++']");
     build("").ok();
     assert_eq!(files(&s, "staging"), "bin/app lib/libx.so.1 share/data");
-    s.sh("cat stack/stage.lock").says("libx-1-0");
+    s.sh("cat stack/stage.lock").stdout_has("libx-1-0");
     s.write("stack/app.toml", "packages = [{ conda = 'libx=9' }]");
-    build("").exits(2).says("libx =9");
+    build("").exits(2).stderr_has("libx =9");
 }
 
 #[test]
@@ -328,5 +315,5 @@ fn a_conda_package_with_no_files_is_no_error() {
         python3 -m zipfile -c meta.conda *.zst");
     s.write("data/share/note", "");
     s.write("stack/x.toml", "packages = [{ path = '../meta.conda' }, { path = '../data' }]");
-    s.sh("stage build ./stack; cat staging/share/stage/manifest.json").says("\"1.2\"");
+    s.sh("stage build ./stack; cat staging/share/stage/manifest.json").stdout_has("\"1.2\"");
 }

@@ -59,14 +59,7 @@ fn test() {
     let c = Case::of("run/test", Sandbox::healthy())
         .masking(&["\"seconds\": [TIME]", " time=\"[TIME]\""]);
     leaking_program(&c);
-    let tests = r#"
-        add_test(passes app)
-        add_test(fails sh -c "echo wrong answer; exit 1")
-        add_test(crashes sh -c "ulimit -c 0; kill -SEGV $$")
-        add_test(skips sh -c "exit 77")
-        add_test(leaks ../leaks)
-        set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77)
-    "#;
+    let tests = include_str!("files/every_verdict.cmake");
     c.write("checks/CTestTestfile.cmake", tests);
     c.text_and_json("test t checks --gpu gfx90a");
     c.record_file("stage-test/checks/junit.xml");

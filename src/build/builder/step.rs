@@ -107,11 +107,12 @@ impl<'a> Runner<'a> {
         self.execute(name, command, child)
     }
 
-    fn execute(&mut self, name: &str, by_hand: Invocation, child: Invocation) -> Result<Step> {
+    fn execute(&mut self, name: &str, by_hand: Invocation, mut child: Invocation) -> Result<Step> {
         let (build, subject) = (self.build, self.build.recipe.name.as_str());
         let log = build.commands.workspace.logs().join(format!("{}.log", name.replace('/', "-")));
         files::write(&log, b"", 0o644)?;
         let output = File::options().append(true).open(&log).map_err(files::naming(&log))?;
+        let folder = child.folder.take().unwrap_or_else(|| ".".into());
         let mut command = match &build.isolation {
             Some(isolation) => isolation.bubblewrap.wrap(child).command(),
             None => child.command(),
@@ -133,9 +134,10 @@ impl<'a> Runner<'a> {
         };
         let (ending, asked) = build.answering_git(|| {
             if !self.is_traced {
+                command.current_dir(&folder);
                 return wait(Group::spawn(command)?);
             }
-            let traced = trace::run(command, &mut self.recorder, wait)?;
+            let traced = trace::run(command, &folder, &mut self.recorder, wait)?;
             traced.listener.map_or(Ok(()), hand_over)?;
             traced.result
         })?;

@@ -1,4 +1,4 @@
-//! Traceing which files a child and all its descendants use.
+//! Tracing which files a child and all its descendants use.
 //!
 //! A seccomp filter stops each system call that names a file until a thread of this process has
 //! noted it. That needs no privilege and no namespace, and it sees static programs, the loader,
@@ -7,7 +7,7 @@
 mod calls;
 mod filter;
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -56,18 +56,25 @@ pub fn check() -> Result<()> {
     probe.join().unwrap_or_else(|_| Err(Error::new("the probe crashed")))
 }
 
-/// Starts `command`, and tells `observer` what it does until `wait` returns.
+/// Starts `command` in `folder`, and tells `observer` what it does until `wait` returns.
+///
+/// `command` has no folder of its own: it would enter that, by a call that waits for us, before it
+/// has been told to end with us.
 pub fn run<T>(
     mut command: Command,
+    folder: &Path,
     observer: &mut impl Observer,
     wait: impl FnOnce(Group) -> Result<T>,
 ) -> Result<Traced<Result<T>>> {
     // Until its `exec`, which we must answer, the child holds the listener and our locks. If we were
     // killed just then, it would wait for good.
-    let parent = getpid();
+    let (parent, folder) = (getpid(), CString::new(paths::bytes(folder)).map_err(Error::of)?);
     let end_with_parent = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;
-        if getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+        if getppid() != Some(parent) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        Ok(rustix::process::chdir(folder.as_c_str())?)
     };
     // SAFETY: between fork and exec this makes only system calls, and allocates nothing.
     unsafe { command.pre_exec(end_with_parent) };

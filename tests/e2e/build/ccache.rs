@@ -34,9 +34,12 @@ fn an_edit_compiles_one_file_and_gives_the_bytes_of_a_build_without_ccache() {
     s.stage("shell stack base -- sh -ec").arg("ninja clean; ninja").ok();
     assert_eq!(hits(&s), 2);
 
-    s.stage("cache info").ok().says("ccache            1");
-    s.stage("cache prune --all").ok().says("ccache/objects-");
-    s.build("").env("STAGE_CCACHE_SIZE", "lots").exits(2).says("STAGE_CCACHE_SIZE: a size is");
+    s.stage("cache info").ok().stdout_has("ccache            1");
+    s.stage("cache prune --all").ok().stdout_has("ccache/objects-");
+    s.build("")
+        .env("STAGE_CCACHE_SIZE", "lots")
+        .exits(2)
+        .stderr_has("STAGE_CCACHE_SIZE: a size is");
 }
 
 #[test]
@@ -44,7 +47,7 @@ fn the_cache_is_bounded() {
     let s = with_program("", "", "int main(void) {}");
     s.write("own/ccache", "#!/bin/sh\n[ $1 = --version ] || /usr/bin/ccache -k max_size > $HOME/size\nexec /usr/bin/ccache \"$@\"");
     s.sh("chmod +x own/*; PATH=$PWD/own:$PATH STAGE_CCACHE_SIZE=2G stage build stack; cat store/v1/builds/*/home/size")
-        .says("2.1G");
+        .stdout_has("2.1G");
 }
 
 #[test]
@@ -152,7 +155,7 @@ fn an_old_ccache_gives_way_to_the_pinned_one_or_to_none() {
     let s = with_program("", "", "int main(void) { return 3; }");
     s.write("old/ccache", "#!/bin/sh\necho ccache version 3.7.7").sh("chmod +x old/*");
     let build = |words: &str| s.sh(&format!("PATH=$PWD/old:$PATH stage build stack {words}"));
-    build("--offline --prefix plain").says("compiling without ccache, which is slower");
+    build("--offline --prefix plain").stderr_has("compiling without ccache, which is slower");
     for text in ["1", "2"] {
         s.write("src/a/README", text);
         build("").never_says("without ccache");

@@ -31,10 +31,10 @@ fn debug_information_is_as_the_stack_says() {
     };
     with("none").never_says("inner");
     with("line-tables")
-        .says("inner\n/stage/lib/source/lib/x.c:1")
-        .says("outer\n/stage/lib/source/lib/x.c:2")
+        .stdout_has("inner\n/stage/lib/source/lib/x.c:1")
+        .stdout_has("outer\n/stage/lib/source/lib/x.c:2")
         .never_says("variable");
-    with("full").says("variable");
+    with("full").stdout_has("variable");
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn plan_and_repro_say_what_really_runs() {
     let planned =
         with_spy(s.stage("plan stack -j 3 --format json")).ok().json()["components"][0].clone();
     with_spy(s.build("-j 3")).exits(1);
-    s.script("staging.failures/a/repro.sh").exits(1).says("FAILED");
+    s.script("staging.failures/a/repro.sh").exits(1).stdout_has("FAILED");
     s.script(planned["script"].as_str().unwrap()).exits(1);
 
     let calls: Vec<serde_json::Value> =
@@ -87,24 +87,27 @@ fn check_runs_the_components_tests_even_when_its_build_folder_is_gone() {
     tests("one=true two=true");
     s.build("").ok();
     s.sh("rm -r store/v1/builds");
-    s.stage("build stack --check a").ok().says("a: cached").says("check a: 2 passed, 0 failed");
+    s.stage("build stack --check a")
+        .ok()
+        .stderr_has("a: cached")
+        .stdout_has("check a: 2 passed, 0 failed");
     tests("one=false two=false three=true");
     s.stage("build stack --check a --junit base.xml")
         .exits(1)
-        .says("  failed: one")
-        .says("staging.failures/a");
-    s.stage("build stack --check a --baseline base.xml").ok().says("pre-existing: two");
+        .stdout_has("  failed: one")
+        .stdout_has("staging.failures/a");
+    s.stage("build stack --check a --baseline base.xml").ok().stdout_has("pre-existing: two");
     tests("one=true two=false three=/no/such/program");
     let check = s.build("--check a --baseline base.xml").exits(1).json()["checks"][0].clone();
     assert_eq!(
         [&check["new"][0], &check["fixed"][0], &check["pre_existing"][0]],
         ["three", "one", "two"]
     );
-    s.project("a", "", "").stage("build stack --check a").exits(1).says("no tests: a");
+    s.project("a", "", "").stage("build stack --check a").exits(1).stdout_has("no tests: a");
     s.write("base.xml", "<html/>")
         .build("--check a --baseline base.xml")
         .exits(2)
-        .says("base.xml: not a JUnit report");
+        .stderr_has("base.xml: not a JUnit report");
 }
 
 #[test]
@@ -139,8 +142,8 @@ fn a_checkout_configured_in_place_builds_and_a_store_with_brackets_is_refused() 
     s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)")
         .sh("cd src/a; cmake -G Ninja .");
     s.build("").ok();
-    s.build("--cache-dir job[1]").exits(2).says("because of the `[`");
-    s.build("--cache-dir a|b").exits(2).says("because of the `|`");
+    s.build("--cache-dir job[1]").exits(2).stdout_has("because of the `[`");
+    s.build("--cache-dir a|b").exits(2).stdout_has("because of the `|`");
 }
 
 #[test]
@@ -162,7 +165,7 @@ fn git_describe_says_what_it_says_in_the_checkout() {
         assert_eq!(s.read("staging/share/version"), by_hand.stdout, "{change}");
     }
     let of_folder = s.read("staging/share/version");
-    s.stage("shell stack a -- git describe --tags --abbrev=0").ok().says("v1\n");
+    s.stage("shell stack a -- git describe --tags --abbrev=0").ok().stdout_has("v1\n");
     s.write("stack/a.toml", "source = { git = '../src/a', rev = 'main' }").build("").ok();
     assert_eq!(s.read("staging/share/version"), of_folder);
     s.sh("git -C src/a tag v2");
@@ -170,7 +173,7 @@ fn git_describe_says_what_it_says_in_the_checkout() {
     assert_eq!(s.read("staging/share/version"), "v2\n");
     s.stage("shell stack a -- git -c core.abbrev=12 describe --tags --long")
         .ok()
-        .says(&s.sh("git -C src/a rev-parse HEAD").stdout[..12]);
+        .stdout_has(&s.sh("git -C src/a rev-parse HEAD").stdout[..12]);
     s.build("--rev a=main~1").ok();
     assert_eq!(s.read("staging/share/version"), "v1\n");
 
@@ -187,5 +190,8 @@ fn check_reads_each_result_of_a_real_lit_suite() {
     s.project("a", "cmake.check = ['check-a']", "add_custom_target(check-a python3 /usr/lib/llvm-15/build/utils/lit/lit.py ${CMAKE_SOURCE_DIR}/test)");
     s.write("src/a/test/lit.cfg.py", "import lit.formats\nconfig.name = 'A'\nconfig.test_format = lit.formats.ShTest()\nconfig.suffixes = ['.test']");
     s.write("src/a/test/good.test", "RUN: true").write("src/a/test/bad.test", "RUN: false");
-    s.stage("build stack --check a").exits(1).says("1 passed, 1 failed").says("bad.test");
+    s.stage("build stack --check a")
+        .exits(1)
+        .stdout_has("1 passed, 1 failed")
+        .stdout_has("bad.test");
 }

@@ -9,11 +9,11 @@ fn the_first_real_error_is_shown_with_the_users_own_path() {
     let before = s.snapshot("staging");
     s.write("src/base/base.c", "int answer(void) {\n  return undeclared;\n}");
     let ran = s.build("").exits(1).statuses("base=failed app=skipped");
-    ran.says(&format!("{}:2:10: error:", s.path("src/base/base.c").display()))
-        .says("staging.failures/base");
+    ran.stdout_has(&format!("{}:2:10: error:", s.path("src/base/base.c").display()))
+        .stdout_has("staging.failures/base");
     assert_eq!(s.snapshot("staging"), before);
     s.sh("cd staging.failures/base; ls build.log configure.log CMakeCache.txt error.txt; ls CMakeOutput.log || ls CMakeConfigureLog.yaml");
-    s.script("staging.failures/base/repro.sh").exits(1).says("undeclared");
+    s.script("staging.failures/base/repro.sh").exits(1).stdout_has("undeclared");
     s.write("src/base/base.c", ANSWER).build("").ok();
     assert!(!s.path("staging.failures").exists());
 }
@@ -69,7 +69,7 @@ fn each_way_to_fail_names_its_cause() {
         s.project("a", recipe, cmake);
         // Again, in the build folder that the first failure left.
         for _ in 0..2 {
-            s.build("").exits(1).statuses("a=failed").says(expected);
+            s.build("").exits(1).statuses("a=failed").stderr_has(expected);
         }
     }
 }

@@ -92,18 +92,7 @@ fn a_disk_that_fills_at_any_point() {
     s.build("--prefix old --cache-dir old-store").ok();
     with_data(&s, "new");
     s.build("--prefix new --cache-dir new-store").ok();
-    let script = "cd disk; failures=0
-        for free in 0 4 16 300 900 1250 1300 1800 2400 2500; do
-            rm -rf ./*; cp -a ../old staging
-            head -c $(($(df --output=avail . | tail -1) - free))K /dev/zero > filler || true
-            if stage build ../stack --cache-dir store > ../log 2>&1; then
-                diff -r staging ../new
-            else
-                [ $? = 2 ]; grep 'No space left' ../log; diff -r staging ../old; failures=$((failures + 1))
-            fi
-            rm filler; stage build ../stack --cache-dir store; diff -r staging ../new
-        done
-        [ $failures -ge 8 ]";
+    let script = include_str!("files/fill_the_disk.sh");
     s.sh("mkdir disk");
     s.cmd("bwrap")
         .words("--dev-bind / / --size 8000000 --tmpfs")
@@ -118,7 +107,10 @@ fn an_ordinary_user_with_a_store_that_turns_read_only() {
     let s = Sandbox::base_and_app();
     s.script_as_user("stage build stack; chmod -R a-w store; stage build stack --prefix second; diff -r staging second").ok();
     s.append("src/app/app.c", "int more;");
-    s.script_as_user("stage build stack").exits(2).says("store/v1").says("Permission denied");
+    s.script_as_user("stage build stack")
+        .exits(2)
+        .stderr_has("store/v1")
+        .stderr_has("Permission denied");
     s.script_as_user("diff -r staging second; chmod -R u+w store; stage build stack; staging/bin/app; stage cache prune --all").ok();
 }
 
@@ -137,7 +129,7 @@ fn a_damaged_store_entry_is_made_again() {
         "rm -r tree",
     ] {
         s.sh(&format!("rm -r staging; cd store/v1/installed/a-*; {damage}"));
-        s.build("").ok().statuses("a=built").says("damaged");
+        s.build("").ok().statuses("a=built").stdout_has("damaged");
         assert_eq!(s.snapshot("staging"), whole, "{damage}");
     }
     // A CI cache that is restored without its times is whole all the same.

@@ -59,12 +59,15 @@ fn an_incremental_result_is_marked_answers_only_its_kind_and_is_not_shared() {
     gives(&s, "--prefix staging", "1");
     s.sh("cp -a staging first");
     gives(s.write("src/a/in", "2"), "--incremental --remote-cache shared", "12")
-        .says("a: not uploaded to the remote cache, since it was built with --incremental")
+        .stderr_has("a: not uploaded to the remote cache, since it was built with --incremental")
         .never_says("configuring");
     assert!(is_marked() && !s.path("shared").exists());
-    s.stage("diff first staging").exits(1).says("the new one was built with --incremental");
+    s.stage("diff first staging").exits(1).stdout_has("the new one was built with --incremental");
     s.build("").env("STAGE_INCREMENTAL", "1").ok().statuses("a=cached");
-    s.build("").env("STAGE_INCREMENTAL", "maybe").exits(2).says("STAGE_INCREMENTAL is 1 or 0");
+    s.build("")
+        .env("STAGE_INCREMENTAL", "maybe")
+        .exits(2)
+        .stderr_has("STAGE_INCREMENTAL is 1 or 0");
     gives(&s, "", "2").statuses("a=built");
     gives(&s, "--incremental", "2").statuses("a=cached");
     assert!(!is_marked());
@@ -78,13 +81,13 @@ fn incremental_compiles_what_an_edit_reaches_whatever_its_time() {
     s.build("").ok();
     s.sh("sed -i s/42/41/ src/base/base.c; touch -d 1999-01-01 src/base/base.c");
     s.build("--incremental").ok().statuses("base=built app=built").never_says("configuring");
-    s.build_log("base").says("base.c.o").never_says("other.c.o");
+    s.build_log("base").stdout_has("base.c.o").never_says("other.c.o");
     s.build_log("app").never_says("Building");
     s.script("staging/bin/app").exits(1);
-    s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().says("base: configuring");
+    s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().stderr_has("base: configuring");
     s.write("src/more/share/more", "").folder_component("more", "");
     s.write("stack/app.toml", "needs = ['base', 'more']\nsource.path = '../src/app'");
-    s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().says("app: configuring");
+    s.build("--incremental -D base:CMAKE_C_FLAGS=-g").ok().stderr_has("app: configuring");
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn incremental_keeps_the_folder_of_a_failure_and_forgets_a_removed_file() {
     );
     gives(s.write("src/a/list/x", "").write("src/a/list/y", ""), "--incremental", "ran x y");
     s.write("src/a/in", "bad").build("--incremental").exits(1);
-    s.script("staging.failures/a/repro.sh").exits(1).says("FAILED");
+    s.script("staging.failures/a/repro.sh").exits(1).stdout_has("FAILED");
     s.write("src/a/in", "2").sh("rm src/a/list/x");
     gives(&s, "--incremental", "ran ran ran ran y");
 }
@@ -127,7 +130,7 @@ fn no_build_changes_the_store() {
         "src/a/job.sh",
         "echo edit >> $(ls $ROCM_PATH/../../../../installed/data-*/tree/share/data)",
     );
-    s.build("").exits(1).says("Read-only file system");
+    s.build("").exits(1).stdout_has("Read-only file system");
     assert_eq!(s.snapshot("store/v1/installed"), before);
 }
 

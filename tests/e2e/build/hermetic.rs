@@ -50,21 +50,21 @@ fn plain_cmake_falls_into_each_trap() {
     };
     by_hand("llvm device-libs spirv-translator comgr", "").ok();
     // 1: without ROCM_PATH, the blit kernels do not find the device libraries.
-    by_hand("rocr-runtime", "").exits(1).says("cannot find ROCm device library");
+    by_hand("rocr-runtime", "").exits(1).stdout_has("cannot find ROCm device library");
     by_hand("rocr-runtime clr", "ROCM_PATH=$PWD/t").ok();
     // 2: comgr alone has gone to lib64.
     assert!(s.path("t/lib64/libamd_comgr.so.3").exists());
     // 3: -lamdhip64 is not found, and with its real name the HSA runtime is not.
-    s.script("cc src/app.c -Lt/lib -lamdhip64").exits(1).says("cannot find -lamdhip64");
-    s.script("cc src/app.c t/lib/libamdhip64.so.7").exits(1).says("libhsa-runtime64.so.1");
+    s.script("cc src/app.c -Lt/lib -lamdhip64").exits(1).stderr_has("cannot find -lamdhip64");
+    s.script("cc src/app.c t/lib/libamdhip64.so.7").exits(1).stderr_has("libhsa-runtime64.so.1");
     // 4: with all that worked round, the translator is missing; the kernel never runs, and the exit code is 0.
     s.sh("export LD_LIBRARY_PATH=t/lib:t/lib64; cc src/app.c t/lib/libamdhip64.so.7; ./a.out")
         .never_says("kernel ran");
     s.verify("t")
-        .says("\"lib64\"")
-        .says("\"linker-name\"")
-        .says("\"runpath\"")
-        .says("\"helper-tool\"");
+        .stdout_has("\"lib64\"")
+        .stdout_has("\"linker-name\"")
+        .stdout_has("\"runpath\"")
+        .stdout_has("\"helper-tool\"");
 }
 
 #[test]
@@ -72,9 +72,11 @@ fn stage_falls_into_none_and_a_decoy_rocm_changes_nothing() {
     let s = with_traps();
     s.build("").ok().finds(&[]);
     s.sh("cc src/app.c -Lstaging/lib -lamdhip64 -Wl,-rpath,$PWD/staging/lib; ./a.out")
-        .says("kernel ran");
+        .stdout_has("kernel ran");
     plant_decoy(&s);
-    beside_decoy(&s, "build stack --prefix beside --cache-dir other-store").ok().says("7 built");
+    beside_decoy(&s, "build stack --prefix beside --cache-dir other-store")
+        .ok()
+        .stdout_has("7 built");
     assert_eq!(s.snapshot("beside"), s.snapshot("staging"));
 }
 
@@ -84,7 +86,7 @@ fn a_path_into_the_hosts_rocm_fails_the_component_and_names_the_variable() {
     plant_decoy(&s);
     s.project("a", "", "set(DEVICE_LIBS /opt/rocm/amdgcn CACHE PATH \"\")\nset(CPACK_PACKAGING_INSTALL_PREFIX /opt/rocm CACHE PATH \"\")");
     for command in [s.build(""), beside_decoy(&s, "build stack")] {
-        command.exits(1).says("DEVICE_LIBS = /opt/rocm/amdgcn").never_says("CPACK");
+        command.exits(1).stderr_has("DEVICE_LIBS = /opt/rocm/amdgcn").never_says("CPACK");
     }
     s.append("stack/a.toml", "[cmake.defines]\nDEVICE_LIBS = '@NEEDS@/amdgcn'").build("").ok();
 }
@@ -109,7 +111,7 @@ fn a_component_sees_only_what_it_needs() {
         .env("CMAKE_PREFIX_PATH", s.path("staging"))
         .exits(1)
         .statuses("app=failed base=cached")
-        .says("base-config.cmake");
+        .stdout_has("base-config.cmake");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn only_what_an_edit_reaches_is_built_again() {
     let s = Sandbox::base_and_app();
-    s.stage("plan stack").ok().says("1. base: pending\n   it has not been built before");
+    s.stage("plan stack").ok().stdout_has("1. base: pending\n   it has not been built before");
     s.build("").ok();
     s.sh("touch src/*/*");
     s.stage("plan stack --format json").ok().statuses("base=cached app=cached");
@@ -13,13 +13,13 @@ fn only_what_an_edit_reaches_is_built_again() {
     s.append("src/base/base.c", "/* changes no byte */");
     s.stage("plan stack")
         .ok()
-        .says("the source base changed: base.c")
-        .says("it rebuilds if base installs other bytes");
+        .stdout_has("the source base changed: base.c")
+        .stdout_has("it rebuilds if base installs other bytes");
     s.build("").ok().statuses("base=built app=cached");
 
     // The same size, and an older time.
     s.sh("sed -i s/42/41/ src/base/base.c; touch -d 2001-01-01 src/base/base.c");
-    s.build("").ok().statuses("base=built app=built").says("the need base changed");
+    s.build("").ok().statuses("base=built app=built").stdout_has("the need base changed");
     s.script("staging/bin/app").exits(1);
     s.sh("sed -i s/41/42/ src/base/base.c");
     s.build("").ok().statuses("base=cached app=cached");
@@ -42,7 +42,7 @@ fn configure_forgets_what_is_gone_and_reads_what_has_changed() {
     s.project("a", "cmake.defines.WORD = 'two'", cmake)
         .stage("plan stack")
         .ok()
-        .says("the define WORD changed from `one` to `two`");
+        .stdout_has("the define WORD changed from `one` to `two`");
     s.project("a", "", cmake);
     assert_eq!(seen(), "1  x.c");
     s.write("src/a/VERSION", "2");
@@ -62,7 +62,10 @@ fn another_compiler_is_another_key() {
         s.build("").env("CC", s.path("wrapper")).ok().statuses("a=built");
         s.script("staging/bin/a").exits(code);
     }
-    s.build("").env("CC", "clang-15 -DCODE=5").ok().says("the toolchain's C compiler changed");
+    s.build("")
+        .env("CC", "clang-15 -DCODE=5")
+        .ok()
+        .stdout_has("the toolchain's C compiler changed");
     s.script("staging/bin/a").exits(5);
 }
 
@@ -72,7 +75,7 @@ fn another_cmake_of_the_same_version_builds_again() {
     s.project("a", "", "install(FILES CMakeLists.txt DESTINATION share)").build("").ok();
     s.write("own/cmake", "#!/bin/sh\nexec /usr/bin/cmake \"$@\"").sh("chmod +x own/cmake");
     let ran = s.build("").env("CMAKE", s.path("own/cmake")).ok();
-    ran.statuses("a=built").says("has changed: where the build tools are");
+    ran.statuses("a=built").stdout_has("has changed: where the build tools are");
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn repaired_base_and_app(recipe: &str, s: &Sandbox) {
 fn exceptions_links_and_excludes_only_repair_again() {
     let s = Sandbox::new();
     repaired_base_and_app("", &s);
-    let first = s.build("").ok().says("base: repaired include/link.h: link to base.h");
+    let first = s.build("").ok().stderr_has("base: repaired include/link.h: link to base.h");
     assert_eq!(first.json()["components"][0]["repairs"][0]["path"], "include/link.h");
 
     let exception = |path: &str| {
@@ -121,7 +124,7 @@ fn exceptions_links_and_excludes_only_repair_again() {
     s.sh(
         "test -L staging/bin/new -a ! -e staging/include/spare.h; readlink staging/include/link.h",
     )
-    .says("/proc/stage");
+    .stdout_has("/proc/stage");
 }
 
 #[test]
@@ -131,8 +134,8 @@ fn a_stack_that_extends_another_uses_its_results_and_build_folders() {
     s.build("").ok();
     s.write("child/stack.toml", "extends = '../stack'");
     s.stage("build child --format json").ok().statuses("base=cached data=cached app=cached");
-    s.write("src/app/README", "").stage("build child --incremental").ok().says("app: built");
-    s.build_log("app").says("no work to do").never_says("Building");
+    s.write("src/app/README", "").stage("build child --incremental").ok().stderr_has("app: built");
+    s.build_log("app").stdout_has("no work to do").never_says("Building");
 }
 
 #[test]
@@ -173,23 +176,23 @@ fn a_prefix_and_a_store_inside_the_source_are_not_part_of_it() {
 #[test]
 fn prune_frees_the_store_and_harms_no_prefix() {
     let s = Sandbox::new();
-    s.stage("cache info").ok().says("0 B");
+    s.stage("cache info").ok().stdout_has("0 B");
     s.write("src/old/share/old", vec![1; 3000])
         .write("src/new/share/new", vec![2; 3000])
         .folder_component("old", "")
         .folder_component("new", "");
     s.build("").ok();
     assert!(s.stage("cache info --format json").ok().json()["bytes"].as_u64().unwrap() > 6000);
-    s.stage("cache prune").ok().says("removed no items");
+    s.stage("cache prune").ok().stdout_has("removed no items");
     s.sh("touch -d '40 days ago' store/v1/installed/*old-*");
-    s.stage("cache prune --dry-run").ok().says("would remove 2 items");
-    s.stage("cache prune").ok().says("installed/old-");
+    s.stage("cache prune --dry-run").ok().stdout_has("would remove 2 items");
+    s.stage("cache prune").ok().stdout_has("installed/old-");
     s.stage("plan stack --format json")
         .ok()
         .statuses("new=cached old=pending")
-        .says("no longer in the store");
-    s.stage("cache prune --max-size 1M").ok().says("removed no items");
-    s.stage("cache prune --max-size 2K").ok().says("installed/new-");
+        .stdout_has("no longer in the store");
+    s.stage("cache prune --max-size 1M").ok().stdout_has("removed no items");
+    s.stage("cache prune --max-size 2K").ok().stdout_has("installed/new-");
     s.stage("cache prune --all").ok();
     assert_eq!(s.stage("cache info --format json").ok().json()["bytes"], 0);
     s.verify("").finds(&[]);

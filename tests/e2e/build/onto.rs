@@ -69,9 +69,11 @@ fn amds_layouts_are_taken_as_a_folder_an_archive_or_packages_and_never_written_t
         has_only_the_new_base(&s);
     }
     assert_eq!(s.snapshot("root"), before);
-    s.build("--only base --onto root --prefix root/new").exits(2).says("never writes to root");
+    s.build("--only base --onto root --prefix root/new")
+        .exits(2)
+        .stderr_has("never writes to root");
     s.build("--only base --onto root/opt/rocm --prefix root").exits(2);
-    s.build("--only base --onto nowhere").exits(2).says("nowhere: No such file");
+    s.build("--only base --onto nowhere").exits(2).stderr_has("nowhere: No such file");
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn a_recipe_replaces_the_folders_that_it_owns_and_plan_and_shell_know_the_tree()
     s.build("--only base --onto root").ok();
     assert_eq!(s.sh("ls staging/include").stdout, "other.h\n");
     s.stage("plan stack --only base --onto root --format json").ok().statuses("base=cached");
-    s.stage("shell stack app --onto root -- ls .needs/lib").ok().says("libbase.so.1.2");
+    s.stage("shell stack app --onto root -- ls .needs/lib").ok().stdout_has("libbase.so.1.2");
 }
 
 #[test]
@@ -126,7 +128,7 @@ fn a_release_below_opt_rocm_moves_to_the_top_and_two_are_refused() {
     s.write("root/opt/rocm/core-7.14/lib/x", "");
     for tree in ["root", "debs"] {
         let refused = s.build(ONLY_BASE).arg("--onto").arg(tree).exits(2);
-        refused.says("several ROCm releases: core-7.13, core-7.14");
+        refused.stderr_has("several ROCm releases: core-7.13, core-7.14");
     }
 }
 
@@ -154,7 +156,9 @@ fn a_prebuilt_needs_build_only_files_come_from_its_packages_and_stay_out() {
     );
     s.build("").ok();
     s.write("src/kit/share/kit/text", "new");
-    s.build("--only a --onto staging --prefix new").ok().says("lacks the build-only files of kit");
+    s.build("--only a --onto staging --prefix new")
+        .ok()
+        .stderr_has("lacks the build-only files of kit");
     assert_eq!([s.read("new/share/a/kit.h"), s.read("new/share/kit/text")], ["header", "old"]);
     assert!(!s.path("new/include").exists());
 }
@@ -165,7 +169,7 @@ fn a_lost_symbol_rejects_the_tree_and_a_fault_that_it_had_before_does_not() {
     as_amd_install(&s);
     s.link("root/opt/rocm/bin/gone", "nothing");
     let onto = || s.build(ONLY_BASE).words("--onto root");
-    onto().ok().finds(&["warning symlink bin/gone"]).says("root has this fault by itself");
+    onto().ok().finds(&["warning symlink bin/gone"]).stdout_has("root has this fault by itself");
     s.sh("sed -i s/answer/reply/ src/base/base.c");
     onto().exits(1).finds(&["error symbol bin/app", "warning symlink bin/gone"]);
 }

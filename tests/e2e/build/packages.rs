@@ -35,8 +35,8 @@ fn a_deb_moves_from_usr_and_its_multiarch_folder() {
     s.write("stack/x.toml", format!("[[packages]]\ndeb = 'pool/x.deb'\nsha256 = '{hash}'"));
     s.build("").env("STAGE_DEB_MIRROR", s.path("archive")).ok();
     s.sh("staging/bin/app; test -f staging/lib/libx.so; cat staging/share/stage/manifest.json")
-        .says("1:2.3-4")
-        .says(&hash);
+        .stdout_has("1:2.3-4")
+        .stdout_has(&hash);
 }
 
 #[test]
@@ -65,10 +65,14 @@ fn a_deb_under_opt_rocm_moves_to_the_top_unless_the_recipe_keeps_opt() {
         "./bin/app ./lib/libx.so ./lib/libx.so.1 ./share/doc/x/copyright ./share/x\n"
     );
     s.sh("staging/bin/app; test -f staging/lib/libx.so; stage pack staging -o a.tar");
-    s.sh("tar -xOf a.tar --wildcards '*sbom.cdx.json'").says("x_1_all.deb").never_says("pkg:deb");
+    s.sh("tar -xOf a.tar --wildcards '*sbom.cdx.json'")
+        .stdout_has("x_1_all.deb")
+        .never_says("pkg:deb");
     assert_eq!(listed("", "include = ['share']"), "./share/doc/x/copyright ./share/x\n");
     let unsaid = build("", "include = ['opt/*/share']").exits(2);
-    unsaid.says("x.toml:4: the recipe names `opt/*/share`").says("add `keep-opt = true`");
+    unsaid
+        .stderr_has("x.toml:4: the recipe names `opt/*/share`")
+        .stderr_has("add `keep-opt = true`");
     assert_eq!(
         listed("keep-opt = true", "include = ['opt/*/share']"),
         "./opt/rocm-6.4.1/share/x ./share/doc/x/copyright\n"
@@ -90,7 +94,7 @@ fn a_package_that_is_edited_during_the_build_is_not_stored_under_its_old_key() {
         });
         let build = from_file(&s, package).words("--remote-cache s3://a --remote-read-only");
         let build = build.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", cache.port));
-        build.env("no_proxy", "127.0.0.1").exits(2).says("changed during the build");
+        build.env("no_proxy", "127.0.0.1").exits(2).stdout_has("changed during the build");
         s.script(save).arg("first").ok();
         from_file(&s, package).ok();
         assert_eq!(s.read("staging/share/data"), "first\n");
@@ -132,13 +136,13 @@ fn a_conda_placeholder_in_a_script_or_in_clangs_settings_becomes_relative() {
     s.build("--offline")
         .ok()
         .finds(&[])
-        .says("placeholder for the prefix stays in etc/other.conf\n");
+        .stderr_has("placeholder for the prefix stays in etc/other.conf\n");
     let sourced = s.sh("make -sf staging/lib/Makefile; . staging/etc/activate.sh; cat $DATA");
     assert_eq!(sourced.stdout, "foundfound");
     s.sh("mv staging 'moved tree'; cd moved*; bin/tool; bin/wrapper
           echo '#include <own.h>' | clang-15 --config \"$PWD/bin/clang.cfg\" -E -")
-        .says("ran\nfound")
-        .says("from_the_tree");
+        .stdout_has("ran\nfound")
+        .stdout_has("from_the_tree");
 }
 
 #[test]
@@ -159,7 +163,7 @@ fn a_conda_channels_password_and_token_are_sent_and_never_kept() {
     s.build("--offline").exits(2).never_says("hunter2");
     s.build("-v").env("no_proxy", "127.0.0.1").ok().never_says("hunter2");
     s.sh("stage pack staging -o a.tar; tar -xOf a.tar --wildcards '*sbom.cdx.json'")
-        .says("pkg:conda/x@1?build=0&channel=own")
+        .stdout_has("pkg:conda/x@1?build=0&channel=own")
         .never_says("expression");
     s.cmd("grep").words("-r hunter2 staging store a.tar").exits(1);
 }
@@ -199,7 +203,7 @@ out.close()"
             ),
         );
         s.sh("python3 make.py");
-        from_file(&s, "p.tar").exits(2).says("p.tar").says("outside its folder");
+        from_file(&s, "p.tar").exits(2).stdout_has("p.tar").stdout_has("outside its folder");
         assert!(!s.path("home/escaped").exists() && !s.path("staging").exists());
     }
 }
@@ -209,7 +213,7 @@ fn a_damaged_package_is_named() {
     let s = Sandbox::healthy();
     s.sh("tar -czf whole.tar.gz t; head -c 900 whole.tar.gz > cut.tar.gz; echo '<html>' > page.tar; : > empty.tar; echo 'PK junk' > x.conda; echo '!<arch>' > x.deb; mkfifo fifo");
     for file in ["cut.tar.gz", "page.tar", "empty.tar", "x.conda", "x.deb", "fifo", "absent.tar"] {
-        from_file(&s, file).exits(2).statuses("p=failed").says(file);
+        from_file(&s, file).exits(2).statuses("p=failed").stdout_has(file);
     }
 }
 
@@ -240,5 +244,5 @@ fn exclude_links_and_build_only_shape_the_prefix() {
 fn a_file_past_the_limit_in_a_folder_is_refused_unread() {
     let s = Sandbox::new();
     s.sh("mkdir p; truncate -s 17G p/huge");
-    from_file(&s, "p").exits(2).says("huge: it exceeds the limit of 16 GiB");
+    from_file(&s, "p").exits(2).stdout_has("huge: it exceeds the limit of 16 GiB");
 }

@@ -42,7 +42,7 @@ fn the_manifest_rule_sees_every_change_and_a_build_undoes_it() {
         ("chmod -x bin/app", "bin/app", "lost its execute bit"),
     ] {
         s.sh(&format!("cd staging; {change}"));
-        s.verify("").finds(&[&format!("error manifest {path}")]).says(what);
+        s.verify("").finds(&[&format!("error manifest {path}")]).stdout_has(what);
         assert_eq!(s.snapshot("store/v1/installed"), store);
         s.build("").ok().statuses("app=cached");
         assert_eq!(s.snapshot("staging"), whole);
@@ -69,7 +69,7 @@ fn fix_undoes_an_artifact_upload_and_keeps_the_manifest_true() {
     s.sh("cp -rL --no-preserve=mode staging uploaded");
     s.stage("fix uploaded").ok();
     assert_eq!(s.snapshot("uploaded"), s.snapshot("staging"));
-    s.stage("fix uploaded --rpath").ok().says("RPATH");
+    s.stage("fix uploaded --rpath").ok().stdout_has("RPATH");
     s.verify("uploaded").finds(&[]);
 }
 
@@ -95,9 +95,9 @@ fn different_bytes_at_one_path_name_both_components() {
     s.write("src/two/share/x", "other")
         .build("")
         .exits(1)
-        .says("one and two install different things at share/x");
+        .stdout_has("one and two install different things at share/x");
     s.sh("rm -r src/two/share; ln -s lib src/two/bin");
-    s.build("").exits(1).says("app and two install different things at bin");
+    s.build("").exits(1).stdout_has("app and two install different things at bin");
     assert_eq!(s.snapshot("staging"), before);
 }
 
@@ -107,7 +107,7 @@ fn a_tree_that_fails_verify_is_kept_aside_and_not_published() {
     let before = s.snapshot("staging");
     s.sh("mv src/app/lib away");
     let ran = s.build("").env("LD_LIBRARY_PATH", s.path("away")).exits(1);
-    ran.finds(&["error unresolved bin/app"]).says("the rejected tree is in staging.rejected");
+    ran.finds(&["error unresolved bin/app"]).stderr_has("the rejected tree is in staging.rejected");
     assert_eq!(s.snapshot("staging"), before);
     s.verify("staging.rejected").finds(&["error unresolved bin/app"]);
     s.sh("mv away src/app/lib");
@@ -122,7 +122,7 @@ fn a_later_verify_agrees_with_the_stacks_settings() {
     s.write("stack/stack.toml", "rpath = true\n[verify]\nallow-host = ['libz']\nexceptions = [{ rule = 'exec-stack', path = 'lib/liba.so', reason = 'trampolines' }]");
     s.build("").ok().finds(&[]);
     s.verify("").finds(&[]);
-    s.sh("readelf -ldW staging/lib/liba.so").says("RWE").says("(RPATH)");
+    s.sh("readelf -ldW staging/lib/liba.so").stdout_has("RWE").stdout_has("(RPATH)");
 }
 
 #[test]
@@ -149,13 +149,13 @@ fn a_folder_that_stage_did_not_make_is_never_replaced() {
         (".", "working folder"),
         ("local", "mostly files"),
     ] {
-        s.build("--prefix").arg(prefix).exits(2).says(why);
+        s.build("--prefix").arg(prefix).exits(2).stderr_has(why);
     }
-    s.build("--cache-dir staging/store").exits(2).says("the store is in it");
+    s.build("--cache-dir staging/store").exits(2).stderr_has("the store is in it");
     assert_eq!(s.read("mine/notes") + &s.read("file"), "preciousprecious");
     s.stage_with_mounts(&[("empty", "/opt")], "build stack --prefix /opt")
         .exits(2)
-        .says("mount point")
+        .stderr_has("mount point")
         .never_says("cached");
     s.build("--prefix empty").ok();
 }
@@ -176,10 +176,10 @@ fn files_that_were_added_to_a_published_tree_are_moved_aside() {
     let s = with_app();
     let whole = s.snapshot("staging");
     s.write("staging/bin/mine", "1").write("staging/notes/deep/a", "2");
-    s.build("").ok().says("staging.kept: bin/mine, notes");
+    s.build("").ok().stderr_has("staging.kept: bin/mine, notes");
     // `fix` swaps the folder, and another store has no record of it.
     s.stage("fix staging --rpath").ok();
-    s.write("staging/log", "3").build("--cache-dir other").ok().says("staging.kept-1: log");
+    s.write("staging/log", "3").build("--cache-dir other").ok().stderr_has("staging.kept-1: log");
     assert_eq!(s.sh("cat staging.kept/{bin/mine,notes/deep/a} staging.kept-1/log").stdout, "123");
     assert_eq!(s.snapshot("staging"), whole);
     s.write("staging/share/stage/manifest.json", "damaged").write("staging/bin/mine", "4");
@@ -193,7 +193,10 @@ fn an_edited_file_is_set_aside_and_a_changed_mode_is_not() {
     let whole = s.snapshot("staging");
     s.sh("chmod -x staging/bin/app; stage build stack; test ! -e staging.kept");
     s.sh("echo tuned > staging/bin/app; ln -sfn mine staging/lib/libx.so.1");
-    s.build("").ok().says("moved what was edited in").says("staging.kept: bin/app, lib/libx.so.1");
+    s.build("")
+        .ok()
+        .stderr_has("moved what was edited in")
+        .stderr_has("staging.kept: bin/app, lib/libx.so.1");
     assert_eq!(s.sh("cd staging.kept; cat bin/app; readlink lib/*").stdout, "tuned\nmine\n");
     assert_eq!(s.snapshot("staging"), whole);
 }
@@ -220,7 +223,11 @@ fn an_unpacked_archive_is_replaced_only_if_it_is_alone() {
     s.sh("tar -C alone -xf a.tar");
     for prefix in ["local", "copy", "alone"] {
         let before = s.write(format!("{prefix}/bin/mine"), "precious").snapshot(prefix);
-        s.build("--prefix").arg(prefix).exits(2).says("did not put there").says("bin/mine");
+        s.build("--prefix")
+            .arg(prefix)
+            .exits(2)
+            .stderr_has("did not put there")
+            .stderr_has("bin/mine");
         assert_eq!(s.snapshot(prefix), before);
     }
 }
@@ -231,11 +238,11 @@ fn a_prefix_that_contains_a_mount_or_an_input_is_refused() {
     s.write("volume/model", "precious").sh("mkdir 'staging/my data'");
     s.script("bwrap --dev-bind / / --bind volume \"$PWD/staging/my data\" stage build stack")
         .exits(2)
-        .says("staging/my data is a mount point");
-    s.build("--remote-cache staging/shared").exits(2).says("the remote cache is in it");
+        .stderr_has("staging/my data is a mount point");
+    s.build("--remote-cache staging/shared").exits(2).stderr_has("the remote cache is in it");
     s.write("staging/extra/share/x", "precious");
     s.write("stack/extra.toml", "[[packages]]\npath = '../staging/extra'");
-    s.build("").exits(2).says("a package is in it");
+    s.build("").exits(2).stderr_has("a package is in it");
     assert_eq!(s.read("volume/model") + &s.read("staging/extra/share/x"), "preciousprecious");
 }
 
@@ -243,9 +250,9 @@ fn a_prefix_that_contains_a_mount_or_an_input_is_refused() {
 fn only_its_own_files_go_with_a_rejected_tree() {
     let s = with_app();
     s.sh("cp -a staging staging.rejected; echo 1 > staging.rejected/mine; mv src/app/lib away");
-    s.build("").exits(1).says("staging.rejected-1");
+    s.build("").exits(1).stdout_has("staging.rejected-1");
     s.sh("echo 2 > staging.rejected-1/log; mv away src/app/lib");
-    s.build("").ok().says("staging.rejected-1.kept: log");
+    s.build("").ok().stderr_has("staging.rejected-1.kept: log");
     assert_eq!(s.sh("cat staging.rejected/mine staging.rejected-1.kept/log").stdout, "1\n2\n");
     assert!(!s.path("staging.rejected-1").exists());
 }

@@ -45,8 +45,8 @@ fn a_checkout_is_named_by_its_commit_and_is_dirty_if_the_build_saw_other_files()
         let found = (origin["commit"].as_str(), origin["dirty"] == true);
         assert_eq!(found, (Some(commit.trim()), is_dirty), "{change}");
     }
-    sbom(&s).says(commit.trim()).says("stage:dirty");
-    s.stage("diff first staging").exits(1).says("with uncommitted changes");
+    sbom(&s).stdout_has(commit.trim()).stdout_has("stage:dirty");
+    s.stage("diff first staging").exits(1).stdout_has("with uncommitted changes");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn an_archive_has_its_own_hash() {
     let source = format!("source = {{ url = 'file://{}', sha256 = '{hash}' }}", url.display());
     s.write("stack/a.toml", source).build("").ok();
     assert_eq!(component(&s)["origins"][0]["sha256"], hash);
-    sbom(&s).says(&hash);
+    sbom(&s).stdout_has(&hash);
 }
 
 #[test]
@@ -77,11 +77,11 @@ fn patches_and_defines_are_recorded_and_compared_without_secrets() {
         "FROM": "https://example.com/x", "AT": format!("<store>/x;{}2", s.path("store").display()),
     });
     assert_eq!(own["defines"], defines);
-    sbom(&s).says(&format!("{hash}  fix.patch")).says("FAST=ON").never_says("hunter2");
+    sbom(&s).stdout_has(&format!("{hash}  fix.patch")).stdout_has("FAST=ON").never_says("hunter2");
     s.stage("diff first staging")
         .exits(1)
-        .says("the patch fix.patch")
-        .says("the define FAST: `ON`");
+        .stdout_has("the patch fix.patch")
+        .stdout_has("the define FAST: `ON`");
 }
 
 #[test]
@@ -89,9 +89,9 @@ fn only_applied_patches_are_listed_and_two_may_share_a_name() {
     let s = with_word("patches = ['fix.patch', 'more/fix.patch']");
     s.write("stack/more/fix.patch", "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+new\n");
     s.build("--prefix first").ok();
-    s.write("src/a/word", "new\n").build("").ok().says("skipped");
+    s.write("src/a/word", "new\n").build("").ok().stderr_has("skipped");
     assert_eq!(component(&s)["patches"][0]["sha256"], s.sha256("stack/more/fix.patch"));
-    s.stage("diff first staging").exits(1).says("the patch fix.patch changed");
+    s.stage("diff first staging").exits(1).stdout_has("the patch fix.patch changed");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn an_edit_to_the_tree_of_onto_is_credited_to_no_component() {
     s.write("old/share/b", "edit")
         .build("--only a --onto old")
         .ok()
-        .says("is credited with share/b");
+        .stderr_has("is credited with share/b");
     assert!(!s.read("staging/share/stage/manifest.json").contains("\"component\": \"b\""));
 }
 
@@ -111,7 +111,7 @@ fn a_flag_that_cmake_never_read_is_a_warning_on_every_run() {
     s.build("-D a:FAST=ON --deny-warnings").ok().never_says("never read");
     for status in ["a=built", "a=cached"] {
         let ran = s.build("-D a:FATS:BOOL=ON --deny-warnings").exits(1);
-        ran.statuses(status).says("warning: a: CMake never read -D FATS,");
+        ran.statuses(status).stderr_has("warning: a: CMake never read -D FATS,");
     }
 }
 
@@ -120,7 +120,7 @@ fn init_writes_a_patched_checkout_that_the_new_stack_builds() {
     let s = with_word("version = '1.2'\npatches = ['fix.patch']");
     s.sh(&format!("cd src/a; git init -q; git add .; {GIT} commit -qm one; git tag v1.2"));
     s.write("src/a/.gitignore", "word").build("").ok();
-    s.stage("init mine --from stack --checkout a").ok().says("mine/a\n");
+    s.stage("init mine --from stack --checkout a").ok().stdout_has("mine/a\n");
     s.stage("build mine --format json").ok().statuses("a=cached");
     assert_eq!(s.sh("git -C mine/a status --porcelain --ignored; cat mine/a/word").stdout, "new\n");
     assert_eq!(s.sh("git -C mine/a describe").stdout, "v1.2\n");
@@ -130,7 +130,7 @@ fn init_writes_a_patched_checkout_that_the_new_stack_builds() {
     assert_eq!(s.read("staging/share/word"), "mine\n");
     assert_eq!([&own["version"], &own["origins"][0]["dirty"]], [&json!("1.2"), &json!(true)]);
 
-    s.stage("init mine --from stack --checkout a").exits(2).says("exists");
-    s.stage("init other --checkout comgr").exits(2).says("comgr is prebuilt in this stack");
+    s.stage("init mine --from stack --checkout a").exits(2).stderr_has("exists");
+    s.stage("init other --checkout comgr").exits(2).stderr_has("comgr is prebuilt in this stack");
     assert!(s.read("mine/a/word") == "mine\n" && !s.path("other").exists());
 }

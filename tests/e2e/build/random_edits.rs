@@ -10,27 +10,7 @@ use crate::support::*;
 const SERIES: u64 = 50;
 
 /// Few of its dependencies are declared.
-const PROJECT: &str = r#"
-set(CMAKE_SKIP_RPATH ON)
-file(STRINGS api.h api REGEX "API")
-configure_file(config.h.in config.h)
-file(COPY notes DESTINATION made)
-find_program(FOUND found-tool)
-execute_process(COMMAND ${FOUND} OUTPUT_FILE ${CMAKE_BINARY_DIR}/made/found)
-file(GLOB plugins RELATIVE ${HOST} ${HOST}/plugins/*)
-file(WRITE ${CMAKE_BINARY_DIR}/made/plugins "${plugins}")
-add_custom_command(OUTPUT generated.h COMMAND sh ${CMAKE_SOURCE_DIR}/generate.sh ${CMAKE_SOURCE_DIR} DEPENDS spec)
-file(GLOB sources code/*.c)
-add_executable(app main.c generated.h ${sources})
-target_compile_definitions(app PRIVATE WORD=0${WORD})
-target_include_directories(app PRIVATE near ${HOST}/near ${HOST}/far ${CMAKE_BINARY_DIR} ${ROCM_PATH}/include)
-target_link_directories(app PRIVATE ${ROCM_PATH}/lib)
-target_link_libraries(app dep -nostdlib -static)
-install(TARGETS app)
-install(DIRECTORY ${CMAKE_BINARY_DIR}/made DESTINATION share)
-enable_testing()
-add_test(spoils touch made/litter)
-"#;
+const PROJECT: &str = include_str!("files/edited_project.cmake");
 
 const GENERATE: &str = r##"echo "#define GENERATED $(cat $1/spec)$(cat $1/undeclared)$(run-tool)" >> generated.h
 touch made/side$(cat $1/spec)"##;

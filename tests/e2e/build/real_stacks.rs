@@ -14,7 +14,7 @@ fn the_default_stack_needs_no_tool_and_survives_a_move_and_an_empty_environment(
         .arg(STAGE)
         .arg(shared_store())
         .ok()
-        .says("staging: no errors, no warnings");
+        .stdout_has("staging: no errors, no warnings");
     s.script("mv staging elsewhere; env -i \"$0\" verify elsewhere --deny-warnings; env -i \"$0\" smoke elsewhere").arg(STAGE).ok();
     s.sh("cd elsewhere; ls lib/lib{amd_comgr.so.2,hsa-runtime64.so.1,amdhip64.so.6,hiprtc.so.6} amdgcn/bitcode/ocml.bc
         ls share/licenses/{rocm-comgr,rocm-device-libs,rocr-runtime,hip-runtime-amd,llvm-spirv-19}/*; bin/amd-llvm-spirv --version");
@@ -41,7 +41,7 @@ fn three_projects_build_on_the_staged_comgr() {
         int answer(void);
         int main(void) { size_t major, minor; amd_comgr_get_version(&major, &minor); printf("comgr %zu, %d", major, answer()); }"#);
     build_shared(&s).ok().finds(&[]);
-    s.sh("mv staging moved; env -i moved/bin/probe").says("comgr 2, 42");
+    s.sh("mv staging moved; env -i moved/bin/probe").stdout_has("comgr 2, 42");
 }
 
 #[test]
@@ -62,13 +62,13 @@ fn a_hip_program_builds_with_the_staged_clang() {
         int main() { int count; puts(hipGetErrorName(hipGetDeviceCount(&count))); }"#,
     );
     build_shared(&s).ok().finds(&[]);
-    s.sh("mv staging moved; env -i moved/bin/hello").says("hipErrorNoDevice");
-    s.stage("resolve moved/bin/hello").ok().says("GPU targets: gfx1030, gfx90a");
+    s.sh("mv staging moved; env -i moved/bin/hello").stdout_has("hipErrorNoDevice");
+    s.stage("resolve moved/bin/hello").ok().stdout_has("GPU targets: gfx1030, gfx90a");
     s.verify("moved --select gpu-target --gpu gfx942").finds(&["error gpu-target bin/hello"]);
     let by_hipcc = "stage run moved -- sh -c 'hipcc --offload-arch=gfx90a src/hello/hello.cpp -o by-hipcc && ./by-hipcc'";
-    s.sh(by_hipcc).says("hipErrorNoDevice").never_says("uninitialized");
+    s.sh(by_hipcc).stdout_has("hipErrorNoDevice").never_says("uninitialized");
     s.sh("moved/bin/clang++ --offload-arch=gfx90a -c -x hip src/hello/hello.cpp");
-    s.sh("cat moved/share/stage/manifest.json").says("\"version\": \"5.2.3-");
+    s.sh("cat moved/share/stage/manifest.json").stdout_has("\"version\": \"5.2.3-");
 }
 
 #[test]
@@ -80,5 +80,5 @@ fn googletest_builds_moves_and_is_found() {
     s.write("user/user.cpp", "#include <gtest/gtest.h>\nTEST(A, B) { EXPECT_EQ(1, 1); }");
     s.sh("mv staging moved; rm -r store; stage verify moved --deny-warnings
         cmake -S user -B out -G Ninja -DCMAKE_PREFIX_PATH=$PWD/moved; ninja -C out; out/user; ldd out/user
-        test -f \"$(PKG_CONFIG_PATH=moved/lib/pkgconfig pkg-config --variable=libdir gtest)/libgtest.so\"").says("PASSED").says("moved/lib/libgtest.so");
+        test -f \"$(PKG_CONFIG_PATH=moved/lib/pkgconfig pkg-config --variable=libdir gtest)/libgtest.so\"").stdout_has("PASSED").stdout_has("moved/lib/libgtest.so");
 }

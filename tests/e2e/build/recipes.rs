@@ -53,7 +53,7 @@ fn an_error_points_at_the_file_line_and_key() {
     ] {
         let s = Sandbox::new();
         s.write("stack/a.toml", recipe).project("base", "", "");
-        s.build("").exits(2).says(expected);
+        s.build("").exits(2).stderr_has(expected);
         assert!(!s.path("staging").exists());
     }
 }
@@ -66,25 +66,30 @@ fn a_cycle_is_named() {
         "needs = ['b']",
         "",
     );
-    s.stage("plan stack").exits(2).says("cycle").says("c -> b").says("b -> c").never_says("a ->");
+    s.stage("plan stack")
+        .exits(2)
+        .stderr_has("cycle")
+        .stderr_has("c -> b")
+        .stderr_has("b -> c")
+        .never_says("a ->");
     s.write("stack/stack.toml", "extends = '.'")
         .stage("plan stack")
         .exits(2)
-        .says("stack.toml:1")
-        .says("cycle");
+        .stderr_has("stack.toml:1")
+        .stderr_has("cycle");
 }
 
 #[test]
 fn what_is_named_on_the_command_line_must_exist() {
     let s = Sandbox::new();
     s.project("base", "", "").folder_component("data", "");
-    s.stage("build rocm-9").exits(2).says("rocm-6.3, debian-5.2, source-6.4, source");
-    s.stage("build stack/base.toml").exits(2).says("a stack is the folder");
-    s.build("--only bsae").exits(2).says("did you mean `base`");
-    s.build("--check data").exits(2).says("prebuilt");
-    s.build("--source base").exits(2).says("NAME=PATH");
-    s.build("--source base=absent").exits(2).says("absent");
-    s.build("--launcher absent").exits(2).says("absent");
+    s.stage("build rocm-9").exits(2).stderr_has("rocm-6.3, debian-5.2, source-6.4, source");
+    s.stage("build stack/base.toml").exits(2).stderr_has("a stack is the folder");
+    s.build("--only bsae").exits(2).stderr_has("did you mean `base`");
+    s.build("--check data").exits(2).stderr_has("prebuilt");
+    s.build("--source base").exits(2).stderr_has("NAME=PATH");
+    s.build("--source base=absent").exits(2).stderr_has("absent");
+    s.build("--launcher absent").exits(2).stderr_has("absent");
     s.build("-j 0").exits(2);
 }
 
@@ -116,7 +121,7 @@ fn files_as_people_save_them_give_the_same_tree() {
     s.write("stack/p.toml", b"\n# caf\xe9\n")
         .build("")
         .exits(2)
-        .says("p.toml: line 2 is not UTF-8");
+        .stderr_has("p.toml: line 2 is not UTF-8");
 }
 
 #[test]
@@ -157,16 +162,16 @@ fn all_that_is_missing_is_named_at_once_before_any_work() {
     let ran = s
         .build("")
         .exits(2)
-        .says("no-such-tool, no/such.h, no-such-pc, no_such_module")
+        .stderr_has("no-such-tool, no/such.h, no-such-pc, no_such_module")
         .never_says("libc6-dev");
-    ran.says("apt-get install header-dev tool-deb")
-        .says("dnf install header-devel tool-rpm")
-        .says("pip install a-module");
+    ran.stderr_has("apt-get install header-dev tool-deb")
+        .stderr_has("dnf install header-devel tool-rpm")
+        .stderr_has("pip install a-module");
     s.stage("build source")
         .env("PATH", "/nonexistent")
         .exits(2)
-        .says("cmake, ninja, cc, c++, git")
-        .says("libnuma-dev");
+        .stderr_has("cmake, ninja, cc, c++, git")
+        .stderr_has("libnuma-dev");
     assert!(!s.path("store").exists() && !s.path("stage.lock").exists());
 }
 
@@ -176,8 +181,8 @@ fn the_source_stack_can_be_planned_with_no_network() {
     let ran = s
         .stage("plan source --format json")
         .ok()
-        .says("has not been fetched yet")
-        .says("-DHIP_PLATFORM=amd")
+        .stdout_has("has not been fetched yet")
+        .stdout_has("-DHIP_PLATFORM=amd")
         .never_says("@NEEDS@")
         .never_says("@SOURCE");
     ran.statuses("hipcc=pending llvm=pending rocm-cmake=pending device-libs=pending spirv-translator=pending comgr=pending rocr-runtime=pending clr=pending");
@@ -208,10 +213,11 @@ fn a_patch_is_part_of_the_key_and_never_touches_the_checkout() {
 
     s.sh("cp -r src/a mine; patch -d mine -p1 < stack/fix.patch");
     let ran = s.build("--source a=mine").ok().statuses("a=cached");
-    ran.says("a: skipped ").says("fix.patch, which ").says("mine has already");
+    ran.stderr_has("a: skipped ").stderr_has("fix.patch, which ").stderr_has("mine has already");
     s.write("mine/text", "zero\none\nzwei\nthree\n");
     let ran = s.stage("build stack --source a=mine").exits(1);
-    ran.says("fix.patch does not apply to text: hunk 1 (line 5 of the patch)").says("zwei");
+    ran.stderr_has("fix.patch does not apply to text: hunk 1 (line 5 of the patch)")
+        .stderr_has("zwei");
 }
 
 #[test]
@@ -224,7 +230,7 @@ fn packages_are_patched_too() {
     }
     assert_eq!(s.read("src/p/share/x"), "one\ntwo\nthree\n");
     s.write("src/p/share/x", "one\nII\nthree\n");
-    s.stage("build stack").exits(1).says("fix.patch is applied already");
+    s.stage("build stack").exits(1).stderr_has("fix.patch is applied already");
 }
 
 #[test]
@@ -244,8 +250,8 @@ fn a_file_of_debians_archive_is_a_source_and_its_loss_has_two_ways_on() {
     };
     from("empty", "")
         .exits(2)
-        .says("set STAGE_DEB_MIRROR to a snapshot of Debian's archive from 2026-01-02")
-        .says("check out A at v1 and pass --source all=PATH");
+        .stderr_has("set STAGE_DEB_MIRROR to a snapshot of Debian's archive from 2026-01-02")
+        .stderr_has("check out A at v1 and pass --source all=PATH");
     from("mirror", "").ok();
     assert_eq!(s.read("staging/share/a"), "one\n2\nthree\n");
     assert_eq!(s.sh("cd store/v1/builds/a-*/source/h; grep -r ''; ls").stdout, "h:header\nh\n");
@@ -277,9 +283,11 @@ fn a_revision_comes_from_the_recipe_another_source_or_the_command_line() {
         s.build(words).ok();
         assert_eq!(s.read("staging/share/a"), expected);
     }
-    s.build("--rev pins=v2").exits(2).says("pins is not a git repository");
-    s.build("--rev a=--upload-pack=x").exits(2).says("cannot start with `-`");
-    s.stage("plan source --rev comgr=main").exits(2).says("comgr is built from `llvm-project`");
+    s.build("--rev pins=v2").exits(2).stderr_has("pins is not a git repository");
+    s.build("--rev a=--upload-pack=x").exits(2).stderr_has("cannot start with `-`");
+    s.stage("plan source --rev comgr=main")
+        .exits(2)
+        .stderr_has("comgr is built from `llvm-project`");
 }
 
 #[test]
@@ -289,14 +297,14 @@ fn a_define_that_is_overridden_says_so() {
         .folder_component("p", "");
     s.write("stack/stack.toml", "cmake.defines = { X = 'shared', CMAKE_C_FLAGS = '-Ds' }")
         .write("src/p/x", "");
-    let ran = s.stage("plan stack").ok().says("-DX=own");
+    let ran = s.stage("plan stack").ok().stdout_has("-DX=own");
     assert_eq!(ran.stderr, "a: its recipe's X=own overrides the stack's shared\n");
     let ran = s.stage("plan stack -D a:X:STRING=k=v -Da:CMAKE_C_FLAGS=-Dflag").ok();
-    let ran = ran.says("-DX=k=v").says("-Ds -Da -Dflag").never_says("-DX=own");
+    let ran = ran.stdout_has("-DX=k=v").stdout_has("-Ds -Da -Dflag").never_says("-DX=own");
     assert_eq!(ran.stderr, "a: -D X=k=v overrides own\n");
-    s.stage("plan stack -D X=1").exits(2).says("-D takes COMPONENT:NAME=VALUE");
-    s.stage("plan stack -D p:X=1").exits(2).says("p is prebuilt");
-    s.stage("plan stack -D a:CMAKE_INSTALL_PREFIX=/x").exits(2).says("itself");
+    s.stage("plan stack -D X=1").exits(2).stderr_has("-D takes COMPONENT:NAME=VALUE");
+    s.stage("plan stack -D p:X=1").exits(2).stderr_has("p is prebuilt");
+    s.stage("plan stack -D a:CMAKE_INSTALL_PREFIX=/x").exits(2).stderr_has("itself");
 }
 
 #[test]
@@ -306,7 +314,7 @@ fn a_tool_that_is_too_old_is_named_with_its_version() {
         format!("requires = [{{ tool = 'cmake', min-version = '{least}', pip = 'cmake' }}]")
     };
     s.project("a", &requires("99.1"), "install(FILES CMakeLists.txt DESTINATION share)");
-    s.build("").exits(2).says("cmake 99.1 or newer (it has ").says("pip install cmake");
+    s.build("").exits(2).stderr_has("cmake 99.1 or newer (it has ").stderr_has("pip install cmake");
     s.project("a", &requires("3.9"), "install(FILES CMakeLists.txt DESTINATION share)")
         .build("")
         .ok();
@@ -318,7 +326,7 @@ fn one_of_several_expected_texts_will_do() {
     let cmake = "message(STATUS new)\ninstall(FILES CMakeLists.txt DESTINATION share)";
     s.project("a", "cmake.expect = [['-- old', '-- new']]", cmake).build("").ok();
     s.project("a", "cmake.expect = [['-- old', '-- older']]", cmake);
-    s.build("").exits(1).says("did not print `-- old` or `-- older`");
+    s.build("").exits(1).stdout_has("did not print `-- old` or `-- older`");
 }
 
 #[test]
@@ -328,7 +336,7 @@ fn init_writes_a_stack_with_the_same_keys_and_commands() {
     for from in ["rocm-6.3", "debian-5.2", "source-6.4", "source", "stack"] {
         s.stage(&format!("init new/{from} --from {from}"))
             .ok()
-            .says(&format!("stage build ./new/{from}"));
+            .stdout_has(&format!("stage build ./new/{from}"));
         let [original, copy] = [from.to_owned(), format!("new/{from}")].map(|stack| {
             let plan = s.stage(&format!("plan {stack} --format json")).ok().json();
             let facts = |one: &serde_json::Value| {
@@ -341,9 +349,9 @@ fn init_writes_a_stack_with_the_same_keys_and_commands() {
         assert_eq!(original, copy);
     }
     s.sh("sed -i 's/HIP_PLATFORM = \"amd\"/HIP_PLATFORM = \"edited\"/' new/source/source-6.4/clr.toml");
-    s.stage("plan new/source").ok().says("-DHIP_PLATFORM=edited");
-    s.stage("init new/source --from source").exits(2).says("exists");
-    s.stage("init taken").exits(2).says("taken/Cargo.toml exists");
-    s.stage("init absent --from nothing").exits(2).says("neither a folder");
+    s.stage("plan new/source").ok().stdout_has("-DHIP_PLATFORM=edited");
+    s.stage("init new/source --from source").exits(2).stderr_has("exists");
+    s.stage("init taken").exits(2).stderr_has("taken/Cargo.toml exists");
+    s.stage("init absent --from nothing").exits(2).stderr_has("neither a folder");
     assert!(!s.path("absent").exists() && !s.path("taken/stack.toml").exists());
 }

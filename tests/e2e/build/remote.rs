@@ -32,7 +32,7 @@ fn s3_server(s: &Sandbox) -> (Daemon, u16) {
     let shell = format!(
         "echo s3.bucket.create -name fleet | \"$0\" shell -master=127.0.0.1:{master}.{master_grpc}"
     );
-    s.script(&shell).arg(tool("weed")).ok().says("created bucket");
+    s.script(&shell).arg(tool("weed")).ok().stdout_has("created bucket");
     (server, port)
 }
 
@@ -43,11 +43,14 @@ fn a_second_store_builds_nothing_and_a_server_that_dies_costs_only_a_warning() {
     with_s3(s.build(""), port).ok().statuses("base=built app=built").never_says("warning: ");
     s.sh("mkdir other; cp -r stack src other");
     let second = s.stage("build other/stack --prefix second --cache-dir store2 --format json");
-    with_s3(second, port).ok().statuses("base=cached app=cached").says("from the remote cache");
+    with_s3(second, port)
+        .ok()
+        .statuses("base=cached app=cached")
+        .stderr_has("from the remote cache");
     assert_eq!(s.snapshot("second"), s.snapshot("staging"));
     let refused = with_s3(s.build("--cache-dir store3 --only base --prefix third"), port)
         .env("AWS_SECRET_ACCESS_KEY", "wrong");
-    refused.ok().statuses("base=built").says("SignatureDoesNotMatch").never_says("X-Amz-");
+    refused.ok().statuses("base=built").stderr_has("SignatureDoesNotMatch").never_says("X-Amz-");
     // The server takes long to start, so these share it.
     one_request_in_five_fails(port);
     a_miss_is_denied_as_without_the_right_to_list(port);
@@ -90,7 +93,7 @@ fn one_request_in_five_fails(server: u16) {
         _ => Verdict::Forward,
     });
     let build = |words| with_s3(s.build(words), relay.port).ok().never_says("warning: ");
-    build("").says(r#""built""#);
+    build("").stdout_has(r#""built""#);
     for store in ["--cache-dir second --prefix p2", "--cache-dir third --prefix p2"] {
         let before = relay.requests().len();
         build(store).never_says(r#""built""#);
@@ -145,16 +148,16 @@ fn a_refusal_is_told_in_s3s_own_words() {
         build.ok().statuses("a=built").never_says("hunter2")
     };
     warning(|| s3_error("400 Bad Request", "ExpiredToken", "It has expired."), "test")
-        .says("400 Bad Request (ExpiredToken: It has expired.)");
+        .stderr_has("400 Bad Request (ExpiredToken: It has expired.)");
     warning(
         || s3_error("301 Moved\r\nx-amz-bucket-region: eu-west-1", "PermanentRedirect", ""),
         "test",
     )
-    .says("the bucket is in eu-west-1: set AWS_REGION");
-    warning(|| s3_error("404 Not Found", "NoSuchBucket", ""), "test").says("NoSuchBucket");
+    .stderr_has("the bucket is in eu-west-1: set AWS_REGION");
+    warning(|| s3_error("404 Not Found", "NoSuchBucket", ""), "test").stderr_has("NoSuchBucket");
     let denied = || s3_error("403 Forbidden", "AccessDenied", "Access Denied");
-    warning(denied, "").says("the request was not signed");
-    warning(denied, "test").says("AccessDenied: Access Denied");
+    warning(denied, "").stderr_has("the request was not signed");
+    warning(denied, "test").stderr_has("AccessDenied: Access Denied");
 }
 
 #[test]
@@ -192,7 +195,7 @@ fn a_corrupt_entry_is_built_again_and_replaced() {
         s.build("--remote-cache shared --cache-dir second --prefix p2")
             .ok()
             .statuses("a=built")
-            .says("is corrupt");
+            .stderr_has("is corrupt");
         s.build("--remote-cache shared --cache-dir third --prefix p3").ok().statuses("a=cached");
         assert_eq!(s.read("p2/share/data") + &s.read("p3/share/data"), "rightright");
     }
@@ -203,10 +206,10 @@ fn a_read_only_build_adds_nothing_and_a_warm_store_fills_the_cache() {
     let s = with_data();
     s.build("--remote-cache shared --remote-read-only")
         .ok()
-        .says("warning: remote cache: shared: No such");
+        .stderr_has("warning: remote cache: shared: No such");
     assert!(!s.path("shared").exists());
     s.build("").env("STAGE_REMOTE_CACHE", "shared").ok().statuses("a=cached");
-    s.stage("cache info --cache-dir shared").ok().says("remote cache      1");
+    s.stage("cache info --cache-dir shared").ok().stdout_has("remote cache      1");
     s.build("--remote-cache shared --remote-read-only --cache-dir second")
         .ok()
         .statuses("a=cached");
@@ -224,7 +227,7 @@ fn a_cache_that_is_down_silent_or_cut_off_costs_a_warning() {
             scope.spawn(move || {
                 let s = with_data();
                 let build = with_s3(s.build(""), port).env("STAGE_REMOTE_TIMEOUT", "1");
-                build.ok().statuses("a=built").says("warning: a: remote cache");
+                build.ok().statuses("a=built").stderr_has("warning: a: remote cache");
             });
         }
     });
@@ -262,7 +265,7 @@ fn a_launchers_settings_reach_it_and_stay_out_of_the_bundle() {
     s.script("ccache --print-stats")
         .env("CCACHE_DIR", s.path("hunter2"))
         .ok()
-        .says("cache_miss\t2");
+        .stdout_has("cache_miss\t2");
     s.cmd("grep").words("-r hunter2 staging.failures").exits(1);
     s.sh("grep -q CCACHE_DIR staging.failures/app/repro.sh");
 }
@@ -273,5 +276,5 @@ fn sccache_serves_a_build_whose_store_has_been_emptied() {
     let script = "trap 'sccache --stop-server' EXIT
         stage build stack --launcher sccache; stage cache prune --all; stage build stack --launcher sccache --prefix second
         diff -r staging second; sccache --show-stats | tr -s ' '";
-    s.script(script).env("SCCACHE_SERVER_PORT", port.to_string()).ok().says("Cache hits 3");
+    s.script(script).env("SCCACHE_SERVER_PORT", port.to_string()).ok().stdout_has("Cache hits 3");
 }

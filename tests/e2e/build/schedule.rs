@@ -64,7 +64,7 @@ fn a_long_build_waits_for_most_of_the_jobs() {
     let wait =
         format!("execute_process(COMMAND sh wait.sh WORKING_DIRECTORY {})", s.root.display());
     s.append("src/slow/CMakeLists.txt", &wait).build("-j 2").ok();
-    s.sh("grep -c '^\\[1/' store/v1/builds/slow-*/logs/build.log").says("1");
+    s.sh("grep -c '^\\[1/' store/v1/builds/slow-*/logs/build.log").stdout_has("1");
 }
 
 #[test]
@@ -81,7 +81,10 @@ fn keep_going_and_only() {
         .statuses("bad=failed slow=built user=skipped wanted=built");
     assert!(!s.path("staging").exists());
     s.build("--only wanted").ok().statuses("slow=cached wanted=cached").never_says("no longer");
-    s.build("--only slow").ok().says("warning: --only: ").says("staging no longer has wanted");
+    s.build("--only slow")
+        .ok()
+        .stderr_has("warning: --only: ")
+        .stderr_has("staging no longer has wanted");
 }
 
 #[test]
@@ -148,7 +151,7 @@ fn a_terminal_gets_bars_with_ninjas_counts_and_a_log_gets_plain_lines() {
         .arg(on_terminal)
         .env("TERM", "xterm")
         .ok()
-        .says("a: building [=")
-        .says("/4");
-    s.build("").ok().says("a: configuring\na: building\n").never_says("\x1b");
+        .stdout_has("a: building [=")
+        .stdout_has("/4");
+    s.build("").ok().stderr_has("a: configuring\na: building\n").never_says("\x1b");
 }

@@ -17,14 +17,14 @@ fn a_command_gets_the_builds_folder_and_environment_and_gives_its_exit_code() {
         |script: &str| s.stage("shell stack a -- sh -c").arg(script).env("SECRET", "hunter2");
     shell("ninja && cat made/out && env; exit 7")
         .exits(7)
-        .says("rightright")
-        .says("WORD=set")
+        .stdout_has("rightright")
+        .stdout_has("WORD=set")
         .never_says("hunter2");
-    s.sh("echo ls | SHELL=/bin/sh stage shell stack a").says("CMakeCache.txt");
+    s.sh("echo ls | SHELL=/bin/sh stage shell stack a").stdout_has("CMakeCache.txt");
     s.stage("shell stack a -- absent").exits(127);
-    s.stage("shell stack data").exits(2).says("data is prebuilt");
+    s.stage("shell stack data").exits(2).stderr_has("data is prebuilt");
     s.append("src/a/CMakeLists.txt", "message(FATAL_ERROR broken)");
-    shell("ls").ok().says("broken").says("CMakeCache.txt");
+    shell("ls").ok().stderr_has("broken").stdout_has("CMakeCache.txt");
 }
 
 #[test]
@@ -58,5 +58,5 @@ fn incremental_takes_up_the_shells_work_and_undoes_its_edits_to_the_copies() {
     assert_eq!(s.read("staging/share/out"), "rightright");
     s.stage("shell stack a -- sh -ec").arg("test -e own -a ! -e ../source/a/new").ok();
     s.stage("shell stack a -- cmake -DWORD=other .").ok();
-    s.write("src/a/README", "").build("--incremental").ok().says("a: configuring");
+    s.write("src/a/README", "").build("--incremental").ok().stderr_has("a: configuring");
 }

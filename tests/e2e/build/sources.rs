@@ -76,11 +76,11 @@ fn a_tag_a_short_hash_and_a_full_hash_name_the_same_commit() {
         assert_eq!(s.read("staging/share/a"), "first", "{rev}");
     }
     follow(&s, "absent");
-    s.build("").exits(2).says("no branch, tag or commit `absent`");
+    s.build("").exits(2).stdout_has("no branch, tag or commit `absent`");
     s.write("stack/stage.lock", "format = 1\n<<<<<<< HEAD\n")
         .build("")
         .exits(2)
-        .says("stage.lock:2");
+        .stdout_has("stage.lock:2");
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn submodules_are_fetched_at_their_commits_where_the_stack_reads_them() {
     s.sh("rm -r third inner store/v1/installed");
     s.build("--offline").ok().statuses("a=built b=built");
     s.write("stack/b.toml", "[source]\nfrom = 'mono'\nsubdir = 'b'");
-    s.build("").exits(2).says("the submodule c").says("`uses`");
+    s.build("").exits(2).stdout_has("the submodule c").stdout_has("`uses`");
 }
 
 #[test]
@@ -165,7 +165,10 @@ fn an_lfs_pointer_that_the_build_would_read_is_refused_by_name() {
     s.write("repo/.gitattributes", "*.db filter=lfs");
     repository(&s, "repo", &[]);
     s.write("home/.gitconfig", "[filter \"lfs\"]\nprocess = false\nrequired = true");
-    s.build("").exits(2).says("Git LFS files, and mono has a/kernels.db").never_says("unread.db");
+    s.build("")
+        .exits(2)
+        .stdout_has("Git LFS files, and mono has a/kernels.db")
+        .never_says("unread.db");
     s.append("stack/a.toml", "\nexclude = ['a/*.db']").build("").ok();
 }
 
@@ -199,7 +202,7 @@ fn a_prompt_of_ssh_fails_and_does_not_stall() {
         .arg(on_terminal)
         .words("timeout --foreground 100 stage build stack");
     let ssh = format!("sh {}", s.path("ssh").display());
-    build.env("GIT_SSH_COMMAND", ssh).exits(2).says("cannot ask for the passphrase");
+    build.env("GIT_SSH_COMMAND", ssh).exits(2).stdout_has("cannot ask for the passphrase");
 }
 
 #[test]
@@ -222,8 +225,8 @@ fn a_placeholder_that_names_the_source_follows_it_to_a_checkout() {
         "stack/a.toml",
         "source = { from = 'mono', subdir = 'a' }\ncmake.defines.AT = '@SOURCE:mono@/b'",
     );
-    s.stage("plan stack --source a=repo").ok().says("source/a/b");
-    s.sh("stage init mine --from stack --checkout a; stage plan mine").says("source/a/b");
+    s.stage("plan stack --source a=repo").ok().stdout_has("source/a/b");
+    s.sh("stage init mine --from stack --checkout a; stage plan mine").stdout_has("source/a/b");
 }
 
 #[test]

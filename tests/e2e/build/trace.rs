@@ -44,7 +44,10 @@ fn reading_the_hosts_rocm_fails_in_every_step_and_names_the_reader() {
         running(&s, step, &format!("cd /; env -i /bin/cat .{file}"));
         // In the last folder, Ninja would have nothing to do.
         for words in ["", "--incremental"] {
-            beside_decoy(&s, words).exits(1).says("it read the host's ROCm").says(reader);
+            beside_decoy(&s, words)
+                .exits(1)
+                .stderr_has("it read the host's ROCm")
+                .stderr_has(reader);
         }
     }
 }
@@ -61,7 +64,7 @@ fn a_sub_build_that_searches_the_hosts_rocm_is_refused() {
     ] {
         let start = "cmake_minimum_required(VERSION 3.20)\nproject(sub NONE)";
         s.write("src/a/sub/CMakeLists.txt", format!("{start}\n{search}"));
-        beside_decoy(&s, "").exits(1).says(complaint);
+        beside_decoy(&s, "").exits(1).stderr_has(complaint);
     }
 }
 
@@ -146,7 +149,7 @@ fn a_static_program_is_seen_by_an_ordinary_user_and_a_look_at_rocm_is_allowed() 
         "-static",
     );
     running(&s, "build", &format!("{0}/reader {0}/opt/rocm/include/x.h", s.root.display()));
-    s.script_as_user("stage build stack").exits(1).says("x.h, read by reader");
+    s.script_as_user("stage build stack").exits(1).stderr_has("x.h, read by reader");
 }
 
 #[test]
@@ -160,7 +163,9 @@ fn a_changed_file_of_the_host_rebuilds_what_read_it_here_and_on_another_machine(
 
     // A package manager gives a file the time of its release.
     s.sh("printf 2 > host/header.h; touch -d 2001-01-01 host/header.h");
-    s.stage("plan stack").ok().says(&format!("what it read of the host has changed: {header}"));
+    s.stage("plan stack")
+        .ok()
+        .stdout_has(&format!("what it read of the host has changed: {header}"));
     for (store, status) in [("store", "a=built"), ("second", "a=cached")] {
         s.build("--remote-cache shared --cache-dir").arg(store).ok().statuses(status);
         assert_eq!(s.read("staging/share/out"), "2");
@@ -191,8 +196,10 @@ fn isolate_hides_the_hosts_rocm_and_the_network() {
     let (seen, ours) =
         (s.read("staging/share/out"), std::fs::read_link("/proc/self/ns/net").unwrap());
     assert!(seen.starts_with("fine\nnet:") && !seen.contains(ours.to_str().unwrap()), "{seen}");
-    beside_decoy(&s, "").exits(1).says("it read the host's ROCm");
-    s.build("--isolate --clean --launcher distcc").exits(2).says("--isolate cuts the network");
+    beside_decoy(&s, "").exits(1).stderr_has("it read the host's ROCm");
+    s.build("--isolate --clean --launcher distcc")
+        .exits(2)
+        .stdout_has("--isolate cuts the network");
 }
 
 #[test]
@@ -208,20 +215,20 @@ fn a_build_that_is_not_traced_goes_by_dependency_files_says_so_and_shares_nothin
     for (code, status) in [(3, "a=built"), (3, "a=cached"), (4, "a=built")] {
         s.write("host/code.h", format!("#define CODE {code}"));
         let ran = untraced(s.build("--remote-cache shared --deny-warnings")).exits(1);
-        ran.statuses(status).says("what the build reads was not checked");
+        ran.statuses(status).stdout_has("what the build reads was not checked");
         s.script("staging/bin/a").exits(code);
     }
     assert!(!s.path("shared").exists());
     untraced(s.stage("doctor"))
         .run()
-        .says("builds cannot be traced with seccomp: STAGE_BUILD_WATCH is off");
+        .stdout_has("builds cannot be traced with seccomp: STAGE_BUILD_WATCH is off");
     s.build("--deny-warnings").ok().statuses("a=built");
 
     s.write("opt/rocm/x.h", "").write(
         "src/a/a.c",
         format!("#include <{}>\nint main(void) {{}}", s.path("opt/rocm/x.h").display()),
     );
-    untraced(s.build("")).exits(1).says("x.h, read by the compiler");
+    untraced(s.build("")).exits(1).stdout_has("x.h, read by the compiler");
 }
 
 #[test]

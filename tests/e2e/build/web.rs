@@ -72,7 +72,7 @@ fn a_download_is_retried_and_then_kept_for_offline_builds() {
         _ => response(&body, body.len()),
     });
     point_at(&s, &format!("http://user:hunter2@127.0.0.1:{port}"));
-    s.build("--offline").exits(2).says("--offline").never_says("hunter2");
+    s.build("--offline").exits(2).stdout_has("--offline").never_says("hunter2");
     direct(s.build("")).ok().never_says("hunter2");
     s.sh("rm -r staging store/v1/installed");
     s.build("--offline").ok().statuses("p=built");
@@ -92,7 +92,11 @@ fn a_download_that_is_cut_off_or_wrong_loses_nothing() {
         (b"HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n".to_vec(), "404"),
     ] {
         point_at(&s, &format!("http://127.0.0.1:{}", scripted_server(move |_| answer.clone()).0));
-        direct(s.build("")).exits(2).statuses("p=failed").says(message).says("p.tar.gz");
+        direct(s.build(""))
+            .exits(2)
+            .statuses("p=failed")
+            .stdout_has(message)
+            .stdout_has("p.tar.gz");
         assert_eq!(s.snapshot("staging"), before);
     }
     assert!(!s.path("store/v1/downloads").exists());
@@ -117,7 +121,7 @@ fn a_malformed_proxy_is_an_error_and_no_direct_connection() {
     let (port, seen) = scripted_server(move |_| response(&body, body.len()));
     point_at(&s, &format!("http://127.0.0.1:{port}"));
     let build = s.build("").env("http_proxy", "http://user:hunter2@bad proxy").env("no_proxy", "x");
-    build.exits(2).says("http_proxy").never_says("hunter2");
+    build.exits(2).stdout_has("http_proxy").never_says("hunter2");
     assert!(seen.lock().unwrap().is_empty());
 }
 
@@ -149,7 +153,7 @@ fn ssl_cert_file_decides_whom_to_trust() {
     );
     let _server = Daemon::start(s.script(&serve), port);
     point_at(&s, &format!("https://127.0.0.1:{port}"));
-    direct(s.build("")).exits(2).says("SSL_CERT_FILE");
+    direct(s.build("")).exits(2).stdout_has("SSL_CERT_FILE");
     direct(s.build("")).env("SSL_CERT_FILE", s.path("ca.pem")).ok();
 }
 

@@ -66,7 +66,7 @@ fn header_3_needs_a_comgr_on_a_newer_llvm_whatever_the_gpu() {
     fat_binary(&s, &compress(&bundle(&s, &["gfx90a"]), 3));
     runtime_library(&s, "libamd_comgr.so.3", &[OLD]);
     for flags in ["t", "t --gpu gfx90a"] {
-        s.verify(flags).finds(REFUSED).says("COMPRESSED_BUNDLE_FORMAT_VERSION=2");
+        s.verify(flags).finds(REFUSED).stdout_has("COMPRESSED_BUNDLE_FORMAT_VERSION=2");
     }
     runtime_library(&s, "libamd_comgr.so.3", &[OLD, "COMPRESSED_BUNDLE_FORMAT_VERSION"]);
     s.verify("t --gpu gfx90a").finds(&[]);
@@ -80,7 +80,7 @@ fn a_name_counts_for_code_that_hip_loads_and_not_for_bitcode() {
     s.write("t/share/k.bc", bundle_named(name, &b"BC\xc0\xde".repeat(20)));
     s.verify("t --gpu gfx90a").finds(&[]);
     fat_binary(&s, &compress(&bundle_named(name, &code_object(&s, "gfx90a")), 2));
-    s.verify("t --gpu gfx90a").finds(REFUSED).says("by that spelling");
+    s.verify("t --gpu gfx90a").finds(REFUSED).stdout_has("by that spelling");
 }
 
 #[test]
@@ -90,11 +90,11 @@ fn generic_code_counts_only_for_a_gpu_that_hip_puts_in_its_family() {
     s.verify("t --gpu gfx1154").finds(&[]);
     runtime_library(&s, "libamdhip64.so.6.4.43484", &["gfx9-generic"]);
     s.verify("t --gpu gfx1151").finds(&[]);
-    s.verify("t --gpu gfx1153").finds(REFUSED).says("does not know this GPU's family");
+    s.verify("t --gpu gfx1153").finds(REFUSED).stdout_has("does not know this GPU's family");
     s.sh("rm t/lib/libamdhip64*");
     runtime_library(&s, "libamdhip64.so.7", &["gfx9-generic", "amdgcnspirv"]);
     s.verify("t --gpu gfx1153").finds(&[]);
-    s.verify("t --gpu gfx1154").finds(REFUSED).says("does not know this GPU's family");
+    s.verify("t --gpu gfx1154").finds(REFUSED).stdout_has("does not know this GPU's family");
 
     fat_binary(&s, &bundle(&s, &["gfx11-generic", "amdgcnspirv"]));
     s.verify("t --gpu gfx1154").finds(&[]);
@@ -110,7 +110,7 @@ fn compressed_spirv_needs_hip_7() {
     fat_binary(&s, &compress(&bundle(&s, &["amdgcnspirv", "gfx90a"]), 2));
     runtime_library(&s, "libamdhip64.so.6.4.43484", &["amdgcnspirv"]);
     s.verify("t --gpu gfx90a").finds(&[]);
-    s.verify("t --gpu gfx942").finds(REFUSED).says("without --offload-compress");
+    s.verify("t --gpu gfx942").finds(REFUSED).stdout_has("without --offload-compress");
     s.sh("rm t/lib/libamdhip64*");
     runtime_library(&s, "libamdhip64.so.7", &["amdgcnspirv"]);
     s.verify("t --gpu gfx942").finds(&[]);
@@ -127,7 +127,7 @@ fn a_comgr_on_llvm_20_confuses_the_generic_targets_of_a_compressed_bundle() {
     fat_binary(&s, &compress(&bundle(&s, &["gfx1100", "gfx9-generic"]), 2));
     s.verify("t --gpu gfx900").finds(&[]);
     fat_binary(&s, &compress(&plain, 2));
-    s.verify("t --gpu gfx900").finds(REFUSED).says("without --offload-compress");
+    s.verify("t --gpu gfx900").finds(REFUSED).stdout_has("without --offload-compress");
     runtime_library(&s, "libamd_comgr.so.3", &[SINCE_20, "invalid bundle id from bundle config"]);
     s.verify("t --gpu gfx900").finds(&[]);
 }

@@ -31,16 +31,16 @@ fn a_compiler_that_cannot_compile() {
 
     for name in ["opencl.bc", "hip.bc"] {
         s.sh(&format!("mv t/amdgcn/bitcode/{name} aside"));
-        compile().says("cannot find ROCm device library");
-        verify().finds(&["error device-libs lib/amdgcn/bitcode"]).says(name);
+        compile().stderr_has("cannot find ROCm device library");
+        verify().finds(&["error device-libs lib/amdgcn/bitcode"]).stdout_has(name);
         s.sh(&format!("mv aside t/amdgcn/bitcode/{name}"));
     }
 
     s.script("cp --remove-destination \"$0\"/amdgcn/bitcode/ocml.bc t/amdgcn/bitcode")
         .arg(built("rocm-6.3"))
         .ok();
-    compile().says("LLVM19");
-    verify().finds(&["error device-libs lib/amdgcn/bitcode/ocml.bc"]).says("LLVM 19");
+    compile().stderr_has("LLVM19");
+    verify().finds(&["error device-libs lib/amdgcn/bitcode/ocml.bc"]).stdout_has("LLVM 19");
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn mend(s: &Sandbox, flags: &str) {
         planned
     );
     let after = s.snapshot("t");
-    s.stage("fix t").words(flags).ok().says("no changes made");
+    s.stage("fix t").words(flags).ok().stdout_has("no changes made");
     assert_eq!(s.snapshot("t"), after);
     s.sh("rm -rf moved; cp -a t moved; mv t away; moved/bin/app
         find moved/bin moved/lib -type f \\( -name app -o -name '*.so*' \\) -exec strip {} +; moved/bin/app; mv away t");
@@ -125,12 +125,12 @@ fn rpath_wins_over_ld_library_path() {
 #[test]
 fn what_cannot_be_mended_is_reported_and_what_is_excepted_is_left() {
     let s = Sandbox::healthy();
-    s.link("t/lib/dead", "gone").stage("fix t").exits(1).says("error[symlink]");
+    s.link("t/lib/dead", "gone").stage("fix t").exits(1).stdout_has("error[symlink]");
     s.library("t/lib/libjit.so", "", "-z execstack").write(
         "c.toml",
         "exceptions = [{ rule = 'exec-stack', path = 'lib/libjit.so', reason = 'trampolines' }]",
     );
-    s.stage("fix t --config c.toml --dry-run").ok().says("no changes");
+    s.stage("fix t --config c.toml --dry-run").ok().stdout_has("no changes");
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn a_pinned_patchelf_is_fetched_where_there_is_none() {
     let s = Sandbox::healthy();
     s.program("t/bin/app", ASKS, "t/lib/libx.so.1");
     let before = s.snapshot("t");
-    s.stage("fix t --offline").env("PATH", "/nonexistent").exits(2).says("patchelf");
+    s.stage("fix t --offline").env("PATH", "/nonexistent").exits(2).stderr_has("patchelf");
     assert_eq!(s.snapshot("t"), before);
     s.stage("fix t").env("PATH", "/nonexistent").ok();
     s.sh("t/bin/app");

@@ -16,14 +16,17 @@ fn the_only_way_to_a_library_is_kept_and_other_repairs_are_made() {
         &format!("far/libhip.so.7 {far}"),
     );
     s.program("t/bin/q", "int main() {}", &far);
-    let json =
-        s.stage("fix t --format json").exits(1).says("would no longer find libhip.so.7").json();
+    let json = s
+        .stage("fix t --format json")
+        .exits(1)
+        .stdout_has("would no longer find libhip.so.7")
+        .json();
     assert_eq!(
         (&json["changes"][0]["path"], &json["withheld"][0]["path"]),
         (&"bin/q".into(), &"bin/p".into())
     );
     s.sh("t/bin/p; t/bin/q");
-    s.stage("fix t --dry-run").ok().says("no changes to make, 1 withheld");
+    s.stage("fix t --dry-run").ok().stdout_has("no changes to make, 1 withheld");
 }
 
 #[test]
@@ -32,9 +35,9 @@ fn a_runpath_that_only_dlopen_uses_is_kept() {
     let source = "void *dlopen(); int main() { return !dlopen(\"libplugin.so\", 2); }";
     s.library("far/libplugin.so", "", "");
     s.program("t/bin/app", source, &format!("-Wl,-rpath,{}", s.path("far").display()));
-    s.stage("fix t").exits(1).says("would no longer find libplugin.so");
+    s.stage("fix t").exits(1).stdout_has("would no longer find libplugin.so");
     s.sh("t/bin/app; rm -r far");
-    s.stage("fix t").ok().says("1 change made");
+    s.stage("fix t").ok().stdout_has("1 change made");
 }
 
 #[test]
@@ -48,7 +51,7 @@ fn no_program_is_written_that_a_kernel_before_5_18_cannot_start() {
             [ "$1" = --version ] || printf '\x48' | dd of="${@: -1}" bs=1 seek=80 conv=notrunc"#;
         s.write("tools/patchelf", moving).sh("chmod +x tools/patchelf");
         let before = s.snapshot("t");
-        s.script("PATH=$PWD/tools:$PATH stage fix t").exits(2).says("its program headers");
+        s.script("PATH=$PWD/tools:$PATH stage fix t").exits(2).stderr_has("its program headers");
         assert_eq!(s.snapshot("t"), before);
         s.sh("stage fix t; t/bin/app");
     }
@@ -63,7 +66,10 @@ fn an_older_library_of_the_tree_is_not_put_in_the_way() {
         "char *zlibVersion(); int main() { return !zlibVersion(); }",
         &format!("-l:libz.so.1 {FROM_BIN}"),
     );
-    s.stage("fix t").exits(1).says("withheld: lib/libz.so.1: link").says("lack zlibVersion");
+    s.stage("fix t")
+        .exits(1)
+        .stdout_has("withheld: lib/libz.so.1: link")
+        .stdout_has("lack zlibVersion");
     s.sh("t/bin/app");
 }
 
@@ -86,9 +92,9 @@ fn a_folder_that_moves_can_still_be_named_and_cmake_finds_its_prefix() {
         );
         s.write(format!("t/{folder}/cmake/x/x-config.cmake"), config);
         s.stage("fix t").ok();
-        s.stage("fix t").ok().says("no changes made");
+        s.stage("fix t").ok().stdout_has("no changes made");
         s.sh("./outside; test -f t/lib/x/mod.so; test ! -e t/lib/*-gnu/cmake; cmake -P t/lib/cmake/x/x-config.cmake")
-            .says(&format!("<{}>", s.path("t").display()));
+            .stderr_has(&format!("<{}>", s.path("t").display()));
     }
 }
 
@@ -102,12 +108,15 @@ fn nothing_is_guessed_or_revived() {
     s.library("t/lib/old/libw.so.1.0", "", "-Wl,-soname,libw.so.1");
     s.write("t/include/x.h", "").write("t/lib/pkgconfig/x.pc", "Cflags: -I/opt/boost/include\n");
     let before = s.snapshot("t");
-    s.stage("fix t").exits(1).says("no changes made");
+    s.stage("fix t").exits(1).stdout_has("no changes made");
     assert_eq!(s.snapshot("t"), before);
 
     s.program("t/bin/q", "int main() {}", "-Wl,-rpath,/build/lib")
         .link("t/bin/own", "/opt/rocm-6.4.1/bin/app");
-    s.stage("fix t").exits(1).says("bin/q: set RUNPATH to (empty)").says("bin/own: link to app");
+    s.stage("fix t")
+        .exits(1)
+        .stdout_has("bin/q: set RUNPATH to (empty)")
+        .stdout_has("bin/own: link to app");
 }
 
 #[test]
@@ -120,7 +129,7 @@ fn a_library_that_runs_code_on_its_stack_keeps_it() {
         ASKS,
         &format!("t/lib/libx.so.1 {FROM_BIN}"),
     );
-    s.stage("fix t").exits(1).says("runs code on its stack");
+    s.stage("fix t").exits(1).stdout_has("runs code on its stack");
     s.sh("t/bin/app");
 }
 
@@ -128,8 +137,11 @@ fn a_library_that_runs_code_on_its_stack_keeps_it() {
 fn select_and_ignore_choose_the_repairs() {
     let s = Sandbox::healthy();
     s.library("t/lib/libs.so", "", "-z execstack").sh("rm t/lib/libx.so.1");
-    s.stage("fix t --dry-run --ignore soname-link").ok().says("lib/libs.so").says("1 change");
-    s.stage("fix t --select soname-link").ok().says("lib/libx.so.1").never_says("libs.so");
+    s.stage("fix t --dry-run --ignore soname-link")
+        .ok()
+        .stdout_has("lib/libs.so")
+        .stdout_has("1 change");
+    s.stage("fix t --select soname-link").ok().stdout_has("lib/libx.so.1").never_says("libs.so");
     s.verify("t").finds(&["error exec-stack lib/libs.so"]);
 }
 
@@ -138,7 +150,7 @@ fn without_its_lock_fix_changes_nothing() {
     let s = Sandbox::healthy();
     s.link(".t.stage-lock", "absent/lock").sh("rm t/lib/libx.so.1");
     let before = s.snapshot("t");
-    s.stage("fix t").exits(2).says("cannot lock");
+    s.stage("fix t").exits(2).stderr_has("cannot lock");
     assert_eq!(s.snapshot("t"), before);
 }
 

@@ -68,7 +68,9 @@ fn a_file_for_another_system_is_a_fault_only_where_ld_so_meets_it() {
     s.sh("mkdir t/share; cp t/bin/app t/share/probe");
     s.patch("t/share/probe", |elf| elf[7] = 9).verify("t").finds(&[]);
     s.patch("t/lib/libx.so.1.2", |elf| elf[7] = 9).script("t/bin/app").exits(127);
-    s.verify("t").finds(&["error malformed lib/libx.so.1.2"]).says("another operating system");
+    s.verify("t")
+        .finds(&["error malformed lib/libx.so.1.2"])
+        .stdout_has("another operating system");
 }
 
 #[test]
@@ -76,10 +78,10 @@ fn a_tree_in_which_nothing_was_checked_fails() {
     const NOTHING: &[&str] = &["error nothing-checked "];
     let s = Sandbox::new();
     s.sh("mkdir -p t/lib");
-    s.verify("t").finds(NOTHING).says("no files");
+    s.verify("t").finds(NOTHING).stdout_has("no files");
     s.verify("t --select runpath").finds(NOTHING);
     s.write("t/share/data", "1").verify("t").finds(&[]);
     s.library("t/lib/libx.so", "", "");
-    s.patch("t/lib/libx.so", |elf| elf[18] = 183).verify("t").finds(NOTHING).says("aarch64");
+    s.patch("t/lib/libx.so", |elf| elf[18] = 183).verify("t").finds(NOTHING).stdout_has("aarch64");
     s.patch("t/lib/libx.so", |elf| elf[18] = 224).verify("t").finds(&[]);
 }

@@ -53,7 +53,7 @@ fn every_bundle_of_a_section_is_listed_whatever_its_header() {
     fat_binary(&s, &section);
     s.stage("resolve t/lib/libfat.so")
         .ok()
-        .says("GPU targets: gfx1030, gfx1100, gfx900, gfx906, gfx90a, gfx942");
+        .stdout_has("GPU targets: gfx1030, gfx1100, gfx900, gfx906, gfx90a, gfx942");
     s.verify("t --gpu gfx1100").finds(&[]);
     s.verify("t --gpu gfx942").finds(&["error gpu-target lib/libfat.so"]);
 }
@@ -95,11 +95,13 @@ fn a_math_library_needs_kernel_files_for_the_gpu_whatever_its_own_code() {
     let own = bundle(&s, &["gfx90a", "gfx1030"]);
     library_with(&s, "t/lib/librocblas.so.5", "", &[(".hip_fatbin", &own)]);
     s.verify("t").finds(&[]);
-    s.verify("t --gpu gfx90a").finds(FAULT).says("lib/rocblas/library, which is missing");
+    s.verify("t --gpu gfx90a").finds(FAULT).stdout_has("lib/rocblas/library, which is missing");
 
     tensile_files(&s, "t/lib/rocblas/library", "gfx1030");
     s.verify("t --gpu gfx1030").finds(&[]);
-    s.verify("t --gpu gfx90a").finds(FAULT).says("lib/rocblas/library has kernels for gfx1030");
+    s.verify("t --gpu gfx90a")
+        .finds(FAULT)
+        .stdout_has("lib/rocblas/library has kernels for gfx1030");
 
     tensile_files(&s, "t/lib/rocblas/library/gfx90a", "gfx90a");
     s.verify("t --gpu gfx90a").finds(&[]);
@@ -107,7 +109,7 @@ fn a_math_library_needs_kernel_files_for_the_gpu_whatever_its_own_code() {
           mkdir 5.1; mv library 5.1");
     s.verify("t --gpu gfx90a").finds(&[]);
     s.sh("rm t/lib/rocblas/5.1/library/gfx90a/*.zlib");
-    s.verify("t --gpu gfx90a").finds(FAULT).says("lacks TensileLibrary_lazy_gfx90a.dat");
+    s.verify("t --gpu gfx90a").finds(FAULT).stdout_has("lacks TensileLibrary_lazy_gfx90a.dat");
 }
 
 #[test]
@@ -127,7 +129,7 @@ fn a_library_with_loose_kernels_only_is_checked_and_one_built_without_any_is_not
 fn loose_files_for_one_gpu_each_stand_in_for_each_other() {
     let s = Sandbox::healthy();
     s.write("t/share/k/gfx90a/add.co", code_object(&s, "gfx90a:xnack-"));
-    s.stage("resolve t/share/k/gfx90a/add.co").ok().says("GPU targets: gfx90a:xnack-");
+    s.stage("resolve t/share/k/gfx90a/add.co").ok().stdout_has("GPU targets: gfx90a:xnack-");
     s.verify("t --gpu gfx1030").finds(&["error gpu-target share/k/gfx90a/add.co"]);
     s.write("t/share/k/gfx1030/add.co", compress(&bundle(&s, &["gfx1030"]), 2));
     s.verify("t --gpu gfx1030,gfx90a").finds(&[]);
@@ -167,12 +169,12 @@ fn a_missing_kpack_archive_is_named() {
     const FAULT: &[&str] = &["error gpu-target lib/libsplit.so"];
     let s = Sandbox::new();
     split_by_kpack(&s, &[]);
-    s.verify("t").finds(FAULT).says(".kpack/blas_@GFXARCH@.kpack");
-    s.verify("t --gpu gfx942").finds(FAULT).says(".kpack/blas_gfx942.kpack");
+    s.verify("t").finds(FAULT).stdout_has(".kpack/blas_@GFXARCH@.kpack");
+    s.verify("t --gpu gfx942").finds(FAULT).stdout_has(".kpack/blas_gfx942.kpack");
     split_by_kpack(&s, &["gfx942", "gfx1100"]);
     s.verify("t").finds(&[]);
     s.verify("t --gpu gfx942,gfx1100").finds(&[]);
-    s.verify("t --gpu gfx90a").finds(FAULT).says(".kpack/blas_gfx90a.kpack");
+    s.verify("t --gpu gfx90a").finds(FAULT).stdout_has(".kpack/blas_gfx90a.kpack");
     s.patch("t/.kpack/blas_gfx942.kpack", |bytes| bytes.truncate(70));
     s.verify("t --gpu gfx942").finds(&["error malformed .kpack/blas_gfx942.kpack"]);
 }
@@ -186,8 +188,8 @@ fn kpack_code_counts_only_under_a_name_that_hip_asks_for() {
     s.verify("t").finds(FAULT);
     s.verify("t --gpu gfx942")
         .finds(FAULT)
-        .says("never asks for the gfx942 code in .kpack/blas_gfx94X.kpack")
-        .says("never asks for the amdgcnspirv code");
+        .stdout_has("never asks for the gfx942 code in .kpack/blas_gfx94X.kpack")
+        .stdout_has("never asks for the amdgcnspirv code");
     for (name, is_found) in [
         ("gfx950", false),
         ("gfx942:xnack+", false),
@@ -215,7 +217,10 @@ fn each_stepping_of_gfx1250_needs_its_own_kernel_folder() {
     s.verify("t --gpu gfx1250").finds(FAULT);
     add("gfx1250", "gfx1250").verify("t --gpu gfx1250").finds(&[]);
     let shipped = s.sh("stage pack t -o t.tar --only-gpu gfx1250 >&2; tar -tf t.tar");
-    shipped.says("gfx1250v0/Tensile").says("gfx1250/Tensile").never_says("gfx1250-strict/");
+    shipped
+        .stdout_has("gfx1250v0/Tensile")
+        .stdout_has("gfx1250/Tensile")
+        .never_says("gfx1250-strict/");
 }
 
 #[test]
@@ -225,7 +230,9 @@ fn code_in_a_newer_format_is_reported_as_not_checked() {
     newer[4] = 4;
     fat_binary(&s, &newer);
     s.verify("t").finds(&[]);
-    s.verify("t --gpu gfx90a").finds(&["warning gpu-target lib/libfat.so"]).says("was not checked");
+    s.verify("t --gpu gfx90a")
+        .finds(&["warning gpu-target lib/libfat.so"])
+        .stdout_has("was not checked");
 }
 
 #[test]
@@ -238,7 +245,9 @@ fn an_old_runtime_refuses_code_objects_of_version_6() {
     s.write("t/share/k.hsaco", &code).write("payload", &code);
     fat_binary(&s, &compress(&bundle_of_payload(&s, &["gfx90a"]), 2));
     for flags in ["t", "t --gpu gfx90a"] {
-        s.verify(flags).finds(&["error gpu-target lib/libfat.so"]).says("goes for share/k.hsaco");
+        s.verify(flags)
+            .finds(&["error gpu-target lib/libfat.so"])
+            .stdout_has("goes for share/k.hsaco");
     }
     runtime_library(&s, "libhsa-runtime64.so.1", &["gfx9-generic"]);
     s.verify("t --gpu gfx90a").finds(&[]);
@@ -256,7 +265,7 @@ fn spirv_counts_only_if_the_trees_comgr_can_compile_it() {
         s.verify("t --gpu gfx90a").finds(&[]);
         s.verify("t --gpu gfx942")
             .finds(&["error gpu-target lib/libfat.so"])
-            .says("without SPIR-V");
+            .stdout_has("without SPIR-V");
     }
 }
 

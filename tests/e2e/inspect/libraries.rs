@@ -15,7 +15,7 @@ fn one_error_lists_each_bad_runpath_entry_whether_or_not_it_exists() {
         let s = Sandbox::new();
         s.library("t/lib/libx.so.1", ANSWER, &format!("-Wl,-rpath,{list}"));
         let ran = s.verify("t").finds(&vec!["error runpath lib/libx.so.1"; faults.len().min(1)]);
-        faults.iter().fold(ran, |ran, fault| ran.says(fault));
+        faults.iter().fold(ran, |ran, fault| ran.stdout_has(fault));
     }
 }
 
@@ -25,7 +25,7 @@ fn one_bad_entry_in_many_files_is_one_finding() {
     for name in ["a", "b", "c"] {
         s.library(&format!("t/lib/lib{name}.so"), "", "-Wl,-rpath,/build/lib");
     }
-    s.verify("t").finds(&["error runpath lib/liba.so"]).says("lib/libb.so, lib/libc.so");
+    s.verify("t").finds(&["error runpath lib/liba.so"]).stdout_has("lib/libb.so, lib/libc.so");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_private_library_may_lean_on_its_programs_rpath_but_not_on_a_runpath() {
 fn a_library_that_is_nowhere() {
     let s = Sandbox::healthy();
     s.sh("rm -r t/lib");
-    s.verify("t").finds(&["error unresolved bin/app"]).says("libx.so.1 is found nowhere");
+    s.verify("t").finds(&["error unresolved bin/app"]).stdout_has("libx.so.1 is found nowhere");
     s.verify("t --ignore unresolved").finds(&[]);
 }
 
@@ -102,8 +102,8 @@ fn symbol_versions_are_followed() {
     s.verify("t").finds(&[]);
     for older in ["GLIBCXX_3.4.29 { e; f; };", "GLIBCXX_3.4.29 { f; }; GLIBCXX_3.4.30 { e; };"] {
         runtime(older);
-        s.script("t/bin/app").run().says("GLIBCXX_3.4.30");
-        s.verify("t").finds(&["error symbol bin/app"]).says("GLIBCXX_3.4.30");
+        s.script("t/bin/app").run().stderr_has("GLIBCXX_3.4.30");
+        s.verify("t").finds(&["error symbol bin/app"]).stdout_has("GLIBCXX_3.4.30");
     }
 }
 
@@ -128,7 +128,7 @@ fn glibc_versions_compare_as_numbers() {
     );
     s.verify("t --select glibc --glibc 2.28")
         .finds(&["error glibc lib/libnew.so"])
-        .says("needs glibc 2.38")
+        .stdout_has("needs glibc 2.38")
         .never_says("libold");
     s.sh("rm t/lib/libnew.so");
     s.verify("t --select glibc --glibc 2.28").finds(&[]);
@@ -148,7 +148,7 @@ fn two_llvms_are_a_fault_only_in_one_process() {
     );
     s.verify("t")
         .finds(&["error mixed-versions bin/app"])
-        .says("libLLVM-15.so and libLLVM-17.so.1");
+        .stdout_has("libLLVM-15.so and libLLVM-17.so.1");
 }
 
 #[test]
@@ -172,15 +172,15 @@ fn resolve_says_why_each_library_is_found_and_where_a_missing_one_was_sought() {
     let s = Sandbox::healthy();
     s.stage("resolve t/bin/app")
         .ok()
-        .says("libx.so.1 => ")
-        .says("RUNPATH $ORIGIN/../lib")
-        .says("ld.so.cache");
+        .stdout_has("libx.so.1 => ")
+        .stdout_has("RUNPATH $ORIGIN/../lib")
+        .stdout_has("ld.so.cache");
     s.sh("mv t/lib elsewhere");
     s.stage("resolve t/bin/app")
         .exits(1)
-        .says("libx.so.1 => not found")
-        .says("tried ")
-        .says("/usr/lib");
+        .stdout_has("libx.so.1 => not found")
+        .stdout_has("tried ")
+        .stdout_has("/usr/lib");
     let json = s.stage("resolve t/bin/app --format json").exits(1).json();
     assert_eq!(
         (&json["version"], &json["objects"][0]["needed"], json["objects"][0]["path"].is_null()),
@@ -189,11 +189,11 @@ fn resolve_says_why_each_library_is_found_and_where_a_missing_one_was_sought() {
     s.stage("resolve t/bin/app")
         .env("LD_LIBRARY_PATH", s.path("elsewhere"))
         .ok()
-        .says("LD_LIBRARY_PATH");
+        .stdout_has("LD_LIBRARY_PATH");
     s.stage("resolve t/bin/app --ld-library-path=")
         .env("LD_LIBRARY_PATH", s.path("elsewhere"))
         .exits(1);
-    s.stage("resolve absent").exits(2).says("absent");
+    s.stage("resolve absent").exits(2).stderr_has("absent");
 }
 
 #[test]
@@ -222,7 +222,9 @@ fn a_missing_library_hides_no_missing_version() {
     s.library("t/lib/libu.so", user, &format!("t/lib/libv.so.1 ./libgone.so.7 {BESIDE}"));
     s.verify("t").finds(&["error unresolved lib/libu.so"]);
     versioned("V1");
-    s.verify("t").finds(&["error unresolved lib/libu.so", "error symbol lib/libu.so"]).says("V2");
+    s.verify("t")
+        .finds(&["error unresolved lib/libu.so", "error symbol lib/libu.so"])
+        .stdout_has("V2");
 }
 
 #[test]
@@ -243,7 +245,7 @@ fn a_library_that_loads_only_beside_its_users_other_libraries_is_a_warning() {
         "",
     );
     s.program("t/bin/app", ASKS, &format!("t/lib/libu.so.1 t/lib/libz9.so.1 {FROM_BIN}"));
-    s.sh("t/bin/app; ldd -r t/lib/libu.so.1").says("undefined symbol: z");
+    s.sh("t/bin/app; ldd -r t/lib/libu.so.1").stdout_has("undefined symbol: z");
     s.verify("t").finds(&["warning symbol lib/libu.so.1"]);
     s.library("t/lib/libu.so.1", user, &format!("t/lib/libz9.so.1 {BESIDE}"))
         .verify("t")
@@ -260,7 +262,9 @@ fn a_host_is_asked_for_each_glibc_version_and_a_number_knows_no_new_marker() {
         "-nostdlib -Wl,--version-script=map",
     );
     s.library("t/lib/libc1.so", "void f() { c(); }", "-nostdlib ./libc.so.6");
-    s.verify("t --glibc 2.28 --select glibc").finds(&["error glibc lib/libc1.so"]).says("GNU2_TLS");
+    s.verify("t --glibc 2.28 --select glibc")
+        .finds(&["error glibc lib/libc1.so"])
+        .stdout_has("GNU2_TLS");
     s.library("t/lib/libb1.so", "void f() { b(); }", "-nostdlib ./libc.so.6");
     s.verify("t --sysroot host").finds(&["error glibc lib/libc1.so", "error glibc lib/libb1.so"]);
     // As RHEL does, this host has versions that are newer than its release.
@@ -271,7 +275,7 @@ fn a_host_is_asked_for_each_glibc_version_and_a_number_knows_no_new_marker() {
     s.write("map", "GLIBC_2.30 { a; };").write("host/lib64/ld-linux-x86-64.so.2", "");
     let source = r#"void a() {} const char banner[] = "stable release version 2.31.";"#;
     s.library("host/lib/x86_64-linux-gnu/libc.so.6", source, "-nostdlib -Wl,--version-script=map");
-    s.verify("t --sysroot host --select glibc").says("the host has 2.31");
+    s.verify("t --sysroot host --select glibc").stdout_has("the host has 2.31");
 }
 
 #[test]

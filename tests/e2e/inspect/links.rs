@@ -17,7 +17,7 @@ fn a_healthy_tree_is_quiet_with_either_linker_and_either_tag() {
             );
             s.sh("t/bin/app");
             s.verify("t").finds(&[]);
-            s.stage("verify t --deny-warnings").ok().says("t: no errors, no warnings");
+            s.stage("verify t --deny-warnings").ok().stdout_has("t: no errors, no warnings");
         }
     }
 }
@@ -28,8 +28,8 @@ fn a_missing_soname_link_comes_with_the_command_that_mends_it() {
     s.sh("mv t/lib/libx.so.1 t/lib/libx.so");
     s.verify("t")
         .finds(&["error soname-link lib/libx.so.1.2"])
-        .says("ln -s libx.so.1.2 lib/libx.so.1")
-        .says("bin/app needs libx.so.1");
+        .stdout_has("ln -s libx.so.1.2 lib/libx.so.1")
+        .stdout_has("bin/app needs libx.so.1");
     s.sh("cd t; ln -s libx.so.1.2 lib/libx.so.1; bin/app");
     s.verify("t").finds(&[]);
 }
@@ -40,7 +40,7 @@ fn a_soname_that_leads_to_another_library() {
     s.library("t/lib/liby.so.1", ANSWER, "").sh("ln -sf liby.so.1 t/lib/libx.so.1");
     s.verify("t")
         .finds(&["error soname-link lib/libx.so.1.2"])
-        .says("a different library, lib/liby.so.1");
+        .stdout_has("a different library, lib/liby.so.1");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn each_kind_of_bad_link() {
     ] {
         let s = Sandbox::healthy();
         s.link("t/lib/bad", target);
-        s.verify("t").finds(&["error symlink lib/bad"]).says(fault);
+        s.verify("t").finds(&["error symlink lib/bad"]).stdout_has(fault);
     }
 }
 
@@ -83,7 +83,9 @@ fn a_dead_link_and_the_need_that_it_fails_are_one_cause() {
     s.library("t/lib/libhipblas.so.2", ANSWER, "").link("t/lib/libhipblas.so", "libhipblas.so.2");
     s.program("t/bin/app", ASKS, &format!("t/lib/libhipblas.so {FROM_BIN}"))
         .sh("rm t/lib/libhipblas.so.2");
-    s.verify("t").finds(&["error symlink lib/libhipblas.so"]).says("bin/app needs libhipblas.so.2");
+    s.verify("t")
+        .finds(&["error symlink lib/libhipblas.so"])
+        .stdout_has("bin/app needs libhipblas.so.2");
     s.verify("t --select unresolved").finds(&["error unresolved bin/app"]);
 }
 
@@ -97,7 +99,7 @@ fn lib64_is_named_as_the_cause_of_the_miss() {
         s.library("t/lib/libamdhip64.so.7", "", &format!("{hsa} {BESIDE}"));
         s.verify("t")
             .finds(&[&format!("error lib64 {}", &hsa[2..])])
-            .says("lib/libamdhip64.so.7 needs libhsa-runtime64.so.1");
+            .stdout_has("lib/libamdhip64.so.7 needs libhsa-runtime64.so.1");
     }
 }
 
@@ -107,7 +109,7 @@ fn a_link_flattened_into_text_is_malformed_and_a_linker_script_is_not() {
     s.write("t/lib/libx.so", "/* GNU ld script */\nINPUT(libx.so.1)\n");
     s.verify("t").finds(&[]);
     s.sh("rm t/lib/libx.so.1; printf libx.so.1.2 > t/lib/libx.so.1");
-    s.verify("t").finds(&["error malformed lib/libx.so.1"]).says("flattened");
+    s.verify("t").finds(&["error malformed lib/libx.so.1"]).stdout_has("flattened");
 }
 
 #[test]
@@ -132,13 +134,13 @@ fn files_that_the_loader_would_refuse() {
         };
         broken("lib/libx.so.1", &|elf| elf.truncate(1000));
         broken("lib/libx.so.1", &|elf| elf.truncate(20));
-        broken("lib/libx.so.1", &|elf| elf.clear()).says("empty");
+        broken("lib/libx.so.1", &|elf| elf.clear()).stdout_has("empty");
         broken("lib/libx.so.1", &|elf| {
             [32, 40].iter().for_each(|field| set(elf, LOAD, *field, 9_000_000))
         })
-        .says("9000000");
+        .stdout_has("9000000");
         broken("lib/libx.so.1", &|elf| set(elf, LOAD, 8, 8));
-        broken("bin/app", &|elf| set(elf, PHDR, 16, 0x7000_0000)).says("0x70000000");
+        broken("bin/app", &|elf| set(elf, PHDR, 16, 0x7000_0000)).stdout_has("0x70000000");
     }
 }
 

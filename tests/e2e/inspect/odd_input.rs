@@ -81,7 +81,7 @@ fn seeded_damage_to_real_files_is_survived() {
             s.write(format!("t/lib/{index}-{copy}/whole.so"), bytes);
         }
     }
-    s.verify("t").says("\"malformed\"");
+    s.verify("t").stdout_has("\"malformed\"");
     s.stage("fix t --dry-run").ok();
 }
 
@@ -89,13 +89,13 @@ fn seeded_damage_to_real_files_is_survived() {
 fn nesting_and_size_past_the_limits_are_refused() {
     let s = Sandbox::healthy();
     s.sh("truncate -s 5G huge.toml");
-    s.stage("verify t --config huge.toml").exits(2).says("huge.toml").says("limit");
+    s.stage("verify t --config huge.toml").exits(2).stderr_has("huge.toml").stderr_has("limit");
     s.write("deep.toml", format!("gpu = {}", "[".repeat(100_000)))
         .stage("verify t --config deep.toml")
         .exits(2)
-        .says("deep.toml");
+        .stderr_has("deep.toml");
     s.write(format!("t/{}file", "d/".repeat(300)), "")
         .stage("verify t")
         .exits(2)
-        .says("256 nested folders");
+        .stderr_has("256 nested folders");
 }

@@ -17,8 +17,8 @@ fn an_absolute_folder_in_a_pc_file_is_named_with_its_line() {
     );
     s.verify("t")
         .finds(&["error path-leak lib/pkgconfig/zlib.pc"])
-        .says("zlib.pc:2")
-        .says("\"line\": 2");
+        .stdout_has("zlib.pc:2")
+        .stdout_has("\"line\": 2");
     s.write(
         "t/lib/pkgconfig/zlib.pc",
         "# made in /build\nprefix=${pcfiledir}/../..\nCflags: -I/usr/include/libdrm\n",
@@ -48,7 +48,9 @@ fn an_exported_target_names_only_what_is_there() {
         .verify("t")
         .finds(&[]);
     s.write("t/lib/cmake/x/x-targets.cmake", exported("${_IMPORT_PREFIX}/lib/libx.a"));
-    s.verify("t").finds(&["error cmake-package lib/cmake/x/x-targets.cmake"]).says("lib/libx.a");
+    s.verify("t")
+        .finds(&["error cmake-package lib/cmake/x/x-targets.cmake"])
+        .stdout_has("lib/libx.a");
 }
 
 #[test]
@@ -86,7 +88,7 @@ fn scripts_that_name_one_machines_paths_are_warnings() {
         s.write(format!("t/bin/{name}"), text)
             .verify("t")
             .finds(&[&format!("warning path-leak bin/{name}")])
-            .says(claim);
+            .stdout_has(claim);
         s.sh(&format!("rm t/bin/{name}"));
     }
     let quiet = "#!/usr/bin/env bash\n# was /opt/rocm\ncd /tmp/x; ls /home/opt/rocm-notes\n\

@@ -28,23 +28,23 @@ fn a_wheel_is_read_as_pip_would_lay_it_out() {
     );
     s.verify(&wheel(&s, "manylinux_2_28")).finds(&[]);
     s.verify(&wheel(&s, "linux")).finds(&["error host-library p.libs/libx-1a2b3c4d.so.1"]);
-    s.stage("verify").arg(wheel(&s, "musllinux_1_2")).exits(2).says("musl");
+    s.stage("verify").arg(wheel(&s, "musllinux_1_2")).exits(2).stderr_has("musl");
     s.sh("rm -r w/p.libs");
     let name = wheel(&s, "manylinux_2_28");
-    s.verify(&name).finds(&["error unresolved p/m.so"]).says("to the wheel");
+    s.verify(&name).finds(&["error unresolved p/m.so"]).stdout_has("to the wheel");
     s.patch(&name, |zip| zip.truncate(zip.len() / 2))
         .stage("verify")
         .arg(&name)
         .exits(2)
-        .says(&name)
-        .says("damaged");
+        .stderr_has(&name)
+        .stderr_has("damaged");
 }
 
 #[test]
 fn no_entry_of_a_wheel_lands_outside_its_folder() {
     let s = Sandbox::new();
     s.sh("python3 -c \"import zipfile; zipfile.ZipFile('p.whl', 'w').writestr('../../out', 'x')\"");
-    s.stage("verify p.whl").exits(2).says("outside");
+    s.stage("verify p.whl").exits(2).stderr_has("outside");
     assert!(!s.path("tmp/out").exists());
 }
 
@@ -60,7 +60,7 @@ fn a_wheel_is_held_to_its_tag_and_not_to_this_machine() {
         s.library(library, ANSWER, "-nostdlib -Wl,--version-script=map");
         s.library("w/p/m.so", MODULE, &format!("-nostdlib ./{library}"));
         s.verify(&wheel(&s, "manylinux_2_39")).finds(&[]);
-        s.verify(&wheel(&s, too_old)).finds(&["error glibc p/m.so"]).says(version);
+        s.verify(&wheel(&s, too_old)).finds(&["error glibc p/m.so"]).stdout_has(version);
         s.verify("w --profile wheel").finds(&["error glibc p/m.so"]);
     }
 }
@@ -71,10 +71,10 @@ fn a_wheel_may_declare_rocm_the_hosts() {
     let hip = "host/opt/rocm/lib/libamdhip64.so.7";
     s.library(hip, ANSWER, "").library("w/p/m.so", MODULE, hip).make_host();
     let name = wheel(&s, "manylinux_2_28");
-    s.verify(&name).finds(&["error unresolved p/m.so"]).says("--allow-host rocm");
+    s.verify(&name).finds(&["error unresolved p/m.so"]).stdout_has("--allow-host rocm");
     s.verify(&format!("{name} --allow-host rocm"))
         .finds(&["note unresolved p/m.so"])
-        .says("not checked");
+        .stdout_has("not checked");
     s.verify(&format!("{name} --sysroot host")).finds(&["error host-rocm p/m.so"]);
     s.verify(&format!("{name} --sysroot host --allow-host rocm")).finds(&[]);
 }
@@ -85,7 +85,11 @@ fn a_debian_root_has_no_errors_as_a_system() {
     s.stage("verify").arg(&root).exits(1);
     s.stage("verify --profile system").arg(&root).ok();
     s.stage("verify --profile system --sysroot").arg(&root).arg(root.join("usr")).ok();
-    s.stage("fix --dry-run").arg(&root).exits(2).says("holds libc").says("--profile system");
+    s.stage("fix --dry-run")
+        .arg(&root)
+        .exits(2)
+        .stderr_has("holds libc")
+        .stderr_has("--profile system");
 }
 
 #[test]
@@ -101,5 +105,5 @@ fn a_system_is_its_own_host_and_what_breaks_it_is_found() {
     s.verify("host --profile system").finds(&[]);
     // This machine has zlib, and the root has not.
     s.program("host/usr/bin/zip", "int main() {}", "-l:libz.so.1");
-    s.verify("host --profile system").finds(&["error unresolved usr/bin/zip"]).says("zlib1g");
+    s.verify("host --profile system").finds(&["error unresolved usr/bin/zip"]).stdout_has("zlib1g");
 }

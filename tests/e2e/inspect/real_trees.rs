@@ -29,8 +29,8 @@ fn the_real_hiprtc_without_its_comgr_is_clean_to_ldd_and_not_to_us() {
     )
     .arg(built("rocm-6.3"))
     .ok();
-    s.sh("ldd t/lib/libhiprtc.so.6").says("libc.so.6").never_says("not found");
-    let ran = s.verify("t").says("libamd_comgr.so.2 is missing from the prefix");
+    s.sh("ldd t/lib/libhiprtc.so.6").stdout_has("libc.so.6").never_says("not found");
+    let ran = s.verify("t").stdout_has("libamd_comgr.so.2 is missing from the prefix");
     assert_eq!(ran.json()["findings"].as_array().unwrap().len(), 1, "{ran}");
 }
 
@@ -43,12 +43,12 @@ fn debians_runtime_packages_fail_then_are_fixed_then_compile_a_kernel() {
         rm -r t/usr/share"#;
     s.script(unpack).arg(format!("{REPOSITORY}/recipes/debian-5.2")).arg(shared_store()).ok();
     s.sh("cp -a t/lib t/usr; mv t/usr tree");
-    s.verify("tree").says("\"lib64\"").says("\"exec-stack\"");
+    s.verify("tree").stdout_has("\"lib64\"").stdout_has("\"exec-stack\"");
     s.stage("fix tree --format json").ok().finds(&[]);
-    s.stage("smoke tree").ok().says("code object");
+    s.stage("smoke tree").ok().stdout_has("code object");
     let load_all = "for file in $(find tree/lib -type f -name '*.so*'); do ldd -r $file; done";
     s.sh(&format!("find tree -type f -name '*.so*' -exec strip {{}} +; {load_all}"))
-        .says("tree/lib/libhsakmt.so.1")
+        .stdout_has("tree/lib/libhsakmt.so.1")
         .never_says("not found")
         .never_says("undefined");
     s.stage("smoke tree").ok();

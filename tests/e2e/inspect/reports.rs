@@ -71,19 +71,19 @@ fn an_exception_needs_a_reason_and_is_reported_once_unused() {
     s.write("c.toml", format!("{exception}reason = ' '"))
         .stage("verify t --config c.toml")
         .exits(2)
-        .says("c.toml:3")
-        .says("reason");
+        .stderr_has("c.toml:3")
+        .stderr_has("reason");
 }
 
 #[test]
 fn what_stage_cannot_do_exits_2() {
     let s = Sandbox::healthy();
-    s.stage("verify absent").exits(2).says("absent");
-    s.stage("verify t --select runpth").exits(2).says("did you mean `runpath`");
-    s.stage("verify t --sysroot absent").exits(2).says("absent");
-    s.stage("verify t/bin/app").exits(2).says("stage resolve");
+    s.stage("verify absent").exits(2).stderr_has("absent");
+    s.stage("verify t --select runpth").exits(2).stderr_has("did you mean `runpath`");
+    s.stage("verify t --sysroot absent").exits(2).stderr_has("absent");
+    s.stage("verify t/bin/app").exits(2).stderr_has("stage resolve");
     s.stage("verify t --glibc new").exits(2);
-    s.stage("explain dlopn").exits(2).says("did you mean `dlopen`");
+    s.stage("explain dlopn").exits(2).stderr_has("did you mean `dlopen`");
 }
 
 #[test]
@@ -108,14 +108,14 @@ fn a_flood_of_findings_is_cut_short_unless_all_is_asked_for() {
     let needs: String = (1..=20).map(|n| format!(" -lg{n}")).collect();
     s.library("t/lib/libp.so", "", &format!("-L.{needs} -Wl,-rpath,{}", list.join(":")));
 
-    let text = s.stage("verify t").exits(1).says("by rule: 20 unresolved, 1 runpath").stdout;
+    let text = s.stage("verify t").exits(1).stdout_has("by rule: 20 unresolved, 1 runpath").stdout;
     assert!(text.starts_with("error[unresolved]") && text.contains("-v shows 9 more"), "{text}");
     assert!(text.lines().count() < 45 && text.matches("searched:").count() == 1, "{text}");
     for words in ["verify t -v", "verify t --format json"] {
         s.stage(words)
             .exits(1)
-            .says("libg9.so is found nowhere")
-            .says("entry /usr/local/lib/python3.20/");
+            .stdout_has("libg9.so is found nowhere")
+            .stdout_has("entry /usr/local/lib/python3.20/");
     }
 }
 
@@ -126,8 +126,11 @@ fn a_finding_names_the_component_and_only_then_speaks_of_the_stack() {
     s.write("stack/tools.toml", "packages = [{ path = '../data' }]");
     s.stage("build ./stack --prefix t").ok();
     s.sh("rm t/lib/libx.so.1");
-    assert_eq!(s.verify("t").says("to the stack").json()["findings"][0]["component"], "tools");
-    s.stage("verify t").exits(1).says("  component: tools\n");
+    assert_eq!(
+        s.verify("t").stdout_has("to the stack").json()["findings"][0]["component"],
+        "tools"
+    );
+    s.stage("verify t").exits(1).stdout_has("  component: tools\n");
     s.sh("rm -r t/share");
-    s.verify("t").says("add libx.so.1 to the prefix").never_says("component");
+    s.verify("t").stdout_has("add libx.so.1 to the prefix").never_says("component");
 }

@@ -21,7 +21,7 @@ fn a_library_missing_from_the_tree_gets_in_through_the_hosts_cache() {
     s.verify("t --sysroot host").finds(&[]);
     s.sh("rm t/lib/libhsa-runtime64.so.1");
     let ran = s.verify("t --sysroot host").finds(&["error host-rocm lib/libamdhip64.so.6"]);
-    ran.says("/opt/rocm-6.4.1/lib/libhsa-runtime64.so.1").says("ld.so.cache");
+    ran.stdout_has("/opt/rocm-6.4.1/lib/libhsa-runtime64.so.1").stdout_has("ld.so.cache");
     s.verify("t").finds(&["error unresolved lib/libamdhip64.so.6"]);
 }
 
@@ -30,7 +30,7 @@ fn a_library_with_no_runpath_fails_on_every_host() {
     let s = hip_and_hsa("");
     s.verify("t --sysroot host")
         .finds(&["error host-rocm lib/libamdhip64.so.6"])
-        .says("ld.so.cache");
+        .stdout_has("ld.so.cache");
     s.verify("t").finds(&["error runpath lib/libamdhip64.so.6"]);
     s.verify(&format!("t --ld-library-path {}", s.path("t/lib").display()))
         .finds(&["error runpath lib/libamdhip64.so.6"]);
@@ -42,7 +42,7 @@ fn ld_library_path_beats_a_runpath_but_not_an_rpath() {
     hip_and_hsa(BESIDE)
         .verify(words)
         .finds(&["error host-rocm lib/libamdhip64.so.6"])
-        .says("LD_LIBRARY_PATH");
+        .stdout_has("LD_LIBRARY_PATH");
     hip_and_hsa("-Wl,--disable-new-dtags,-rpath,$ORIGIN").verify(words).finds(&[]);
 }
 
@@ -55,8 +55,8 @@ fn the_name_that_is_opened_is_read_from_the_caller() {
             .make_host();
         s.verify("t")
             .finds(&["error dlopen lib/libhiprtc.so.6"])
-            .says(&format!("{comgr} is missing"))
-            .says("add the comgr component");
+            .stdout_has(&format!("{comgr} is missing"))
+            .stdout_has("add the comgr component");
         s.verify("t --sysroot host")
             .finds(&["error dlopen lib/libhiprtc.so.6", "error host-rocm lib/libhiprtc.so.6"]);
         let text = s.stage("verify t --sysroot host").exits(1).stdout;
@@ -80,7 +80,7 @@ fn comgr_alone_in_lib64_is_named_as_the_cause() {
     s.library("host/opt/rocm-6.4.1/lib/libamd_comgr.so.3", "", "").make_host();
     s.verify("t")
         .finds(&["error lib64 lib64/libamd_comgr.so.3"])
-        .says("lib/libhiprtc.so.7 opens libamd_comgr.so.3");
+        .stdout_has("lib/libhiprtc.so.7 opens libamd_comgr.so.3");
     s.verify("t --sysroot host")
         .finds(&["error lib64 lib64/libamd_comgr.so.3", "error host-rocm lib/libhiprtc.so.7"]);
 }
@@ -93,7 +93,9 @@ fn an_unversioned_name_must_be_there_and_be_a_library() {
         "",
         "",
     );
-    s.verify("t").finds(&["error dlopen lib/libamdhip64.so.6"]).says("only libamd_comgr.so.3");
+    s.verify("t")
+        .finds(&["error dlopen lib/libamdhip64.so.6"])
+        .stdout_has("only libamd_comgr.so.3");
     s.write("t/lib/libamd_comgr.so", "INPUT(libamd_comgr.so.3)")
         .verify("t")
         .finds(&["error dlopen lib/libamdhip64.so.6"]);
@@ -161,10 +163,10 @@ fn a_dlopen_note_is_honoured_by_priority() {
 fn the_translator_that_comgr_starts_must_run() {
     let s = Sandbox::new();
     s.library("t/lib/libamd_comgr.so.3", r#"const char *tool = "amd-llvm-spirv";"#, "");
-    s.verify("t").finds(&["error helper-tool bin/amd-llvm-spirv"]).says("is missing");
+    s.verify("t").finds(&["error helper-tool bin/amd-llvm-spirv"]).stdout_has("is missing");
     s.program("t/bin/amd-llvm-spirv", "int main() {}", "").verify("t").finds(&[]);
     s.sh("chmod -x t/bin/amd-llvm-spirv");
-    s.verify("t").finds(&["error helper-tool bin/amd-llvm-spirv"]).says("not executable");
+    s.verify("t").finds(&["error helper-tool bin/amd-llvm-spirv"]).stdout_has("not executable");
 }
 
 #[test]
@@ -174,7 +176,7 @@ fn the_linker_name_is_owed_only_by_a_tree_for_development() {
     s.write("t/include/hip/hip_runtime.h", "")
         .verify("t")
         .finds(&["error linker-name lib/libamdhip64.so"])
-        .says("-lamdhip64");
+        .stdout_has("-lamdhip64");
     s.link("t/lib/libamdhip64.so", "libamdhip64.so.7").verify("t").finds(&[]);
 }
 
@@ -189,7 +191,9 @@ fn a_compiler_calls_for_whole_bitcode_in_any_layout() {
         s.script(&format!("mkdir -p t/lib/llvm; cp -r \"$0\" t/{folder}")).arg(&real).ok();
         s.verify("t --gpu gfx90a").finds(&[]);
         s.sh(&format!("rm t/{folder}/bitcode/ockl.bc"));
-        s.verify("t").finds(&[&format!("error device-libs {folder}/bitcode")]).says("ockl.bc");
+        s.verify("t")
+            .finds(&[&format!("error device-libs {folder}/bitcode")])
+            .stdout_has("ockl.bc");
     }
 }
 
@@ -210,11 +214,13 @@ fn beside_such_a_comgr_only_a_compile_for_spirv_needs_the_program() {
         .link("t/bin/clang", "clang-20");
     let verify = |flags: &str| s.verify(&format!("t --select helper-tool {flags}"));
     verify("").finds(&[]);
-    verify("--gpu amdgcnspirv").finds(&["error helper-tool bin/clang-20"]).says("llvm-spirv-20");
+    verify("--gpu amdgcnspirv")
+        .finds(&["error helper-tool bin/clang-20"])
+        .stdout_has("llvm-spirv-20");
     s.write("t/bin/amd-llvm-spirv", "");
     verify("--gpu amdgcnspirv")
         .finds(&["error helper-tool bin/amd-llvm-spirv"])
-        .says("a compile for amdgcnspirv needs it")
+        .stdout_has("a compile for amdgcnspirv needs it")
         .never_says("never run");
     s.sh("chmod +x t/bin/amd-llvm-spirv");
     verify("--gpu amdgcnspirv").stdout_has("has no SPIR-V translator to start");
@@ -235,7 +241,7 @@ fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
     s.program("t/bin/clang", "int main() {}", &format!("t/lib/libclang-cpp.so.20 {FROM_BIN}"));
     s.verify("t")
         .finds(&["error device-libs amdgcn/bitcode"])
-        .says("oclc_finite_only_on.bc")
+        .stdout_has("oclc_finite_only_on.bc")
         .never_says("unsafe_math");
 }
 

@@ -59,14 +59,14 @@ fn one_target_that_runs_lit_and_ctest_in_any_order_gives_a_result_for_each_test(
 
     project("add_test(rests true)\nset_tests_properties(rests PROPERTIES DISABLED ON)");
     (check(&sandbox, "--baseline before.xml").ok())
-        .says("check a: 3 passed, 3 failed, 1 skipped")
-        .says("  pre-existing: bad\n")
-        .says("  now skipped: rests\n")
-        .says("  vanished: goes\n");
+        .stdout_has("check a: 3 passed, 3 failed, 1 skipped")
+        .stdout_has("  pre-existing: bad\n")
+        .stdout_has("  now skipped: rests\n")
+        .stdout_has("  vanished: goes\n");
     project("add_test(recent sh -c \"echo the cause; exit 1\")");
     (check(&sandbox, "--baseline before.xml").exits(1))
-        .says("  new failure: recent: CTest says: Failed\n")
-        .says("    | the cause\n");
+        .stdout_has("  new failure: recent: CTest says: Failed\n")
+        .stdout_has("    | the cause\n");
 }
 
 #[test]
@@ -75,11 +75,18 @@ fn no_baseline_excuses_a_target_that_fails_as_a_whole() {
     let cmake = "add_custom_target(check-a COMMAND sh -c \"echo no such tool; exit 1\" VERBATIM)";
     sandbox.project("a", "cmake.check = ['check-a']", cmake);
     let first = check(&sandbox, "--junit before.xml").exits(1).never_says("new");
-    first.says("  failed: a/check-a: the target failed as a whole\n").says("    | no such tool\n");
-    check(&sandbox, "--baseline before.xml").exits(1).says("a baseline excuses only named tests");
+    first
+        .stdout_has("  failed: a/check-a: the target failed as a whole\n")
+        .stdout_has("    | no such tool\n");
+    check(&sandbox, "--baseline before.xml")
+        .exits(1)
+        .stdout_has("a baseline excuses only named tests");
 
     sandbox.project("a", "cmake.check = ['check-a']", "add_custom_target(check-a COMMAND true)");
-    check(&sandbox, "--baseline before.xml").ok().says("fixed: a/check-a").never_says("vanished");
+    check(&sandbox, "--baseline before.xml")
+        .ok()
+        .stdout_has("fixed: a/check-a")
+        .never_says("vanished");
 }
 
 #[test]
@@ -87,7 +94,7 @@ fn a_project_with_no_tests_has_no_failed_test_and_does_not_pass() {
     let sandbox = Sandbox::new();
     sandbox.project("a", "", "");
     let ran = check(&sandbox, "--junit before.xml").exits(1);
-    ran.says("check a: 0 passed, 0 failed, 0 skipped\n  no tests: a: CTest knows no tests");
+    ran.stdout_has("check a: 0 passed, 0 failed, 0 skipped\n  no tests: a: CTest knows no tests");
     let json = check(&sandbox, "--baseline before.xml --format json").exits(1).json();
     assert!(json["checks"][0]["no_tests"] == true && json["checks"][0]["new"][0].is_null());
 }
@@ -123,7 +130,7 @@ fn tests_find_the_libraries_of_their_needs_and_one_that_takes_the_hosts_fails() 
         sandbox.project("a", &format!("needs = ['clr']\ncmake.check = ['{target}']"), cmake);
         let ran = check(&sandbox, "--format json").exits(1);
         assert_eq!(results(&ran), ["leaks failed", "own passed"], "{target}");
-        ran.says("librocblas.so.5 came from the host's ROCm");
+        ran.stdout_has("librocblas.so.5 came from the host's ROCm");
     }
 
     // lit starts a test's commands by itself, or through bash.

@@ -35,7 +35,7 @@ fn a_machine_with_no_gpu_is_fine_unless_one_is_required() {
         &["no AMD GPU"],
     );
     for name in names.split(' ') {
-        sandbox.stage("explain").arg(name).ok().says("Checks of `stage doctor`");
+        sandbox.stage("explain").arg(name).ok().stdout_has("Checks of `stage doctor`");
     }
 }
 
@@ -180,7 +180,7 @@ fn a_user_without_the_group_is_told_its_number() {
         &["--group-add 109", "usermod -aG 109"],
     );
     as_member_of("44,109").ok();
-    doctor(&sandbox).words("--user 1000:44").exits(1).says("--group-add 109");
+    doctor(&sandbox).words("--user 1000:44").exits(1).stdout_has("--group-add 109");
 }
 
 #[test]
@@ -198,14 +198,14 @@ fn live_nodes_are_really_opened() {
         &["error"],
         &["--group-add 109"],
     );
-    live("109").words("doctor --require-gpu").ok().says("1 of 1 GPU usable");
+    live("109").words("doctor --require-gpu").ok().stdout_has("1 of 1 GPU usable");
 }
 
 #[test]
 fn one_closed_node_hides_every_gpu() {
     let sandbox = with_nodes(&[CPU, GFX90A, GFX90A]);
     sandbox.sh("chmod 600 root/dev/dri/renderD129");
-    let ran = doctor(&sandbox).words("--user 1000:109").exits(1).says("0 of 2 GPUs usable");
+    let ran = doctor(&sandbox).words("--user 1000:109").exits(1).stdout_has("0 of 2 GPUs usable");
     ran.reports("gpu-access", &["error"], &["no GPU at all", "chmod g+rw /dev/dri/renderD129"]);
 }
 

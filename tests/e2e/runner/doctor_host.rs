@@ -73,7 +73,7 @@ fn the_default_stack_in_its_own_environment_draws_nothing() {
     for check in ["environment", "comgr-cache", "glibc", "system-libs"] {
         assert!(checks.contains(&format!("ok {check}")), "{ran}");
     }
-    ran.says("private to one tree");
+    ran.stdout_has("private to one tree");
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn glibc_must_be_there_and_new_enough() {
         &["error"],
         &["lib/libnew.so needs glibc 2.99"],
     );
-    sandbox.stage("doctor --sysroot home").exits(1).says("this machine has no glibc");
+    sandbox.stage("doctor --sysroot home").exits(1).stdout_has("this machine has no glibc");
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn a_missing_or_old_system_library_comes_with_its_package() {
     let words = ["lacks version libnuma_1.2", "sudo dnf install numactl-libs"];
     doctor(&sandbox).arg("tree").exits(1).reports("system-libs", &["error"], &words);
     numa("root/usr/lib/libnuma.so.1", "libnuma_1.2");
-    doctor(&sandbox).arg("tree").ok().says("from the host: glibc, libnuma.so.1");
+    doctor(&sandbox).arg("tree").ok().stdout_has("from the host: glibc, libnuma.so.1");
 }
 
 #[test]
@@ -176,9 +176,13 @@ fn a_full_or_missing_temporary_folder_is_an_error() {
         .arg(STAGE)
         .arg("doctor")
         .exits(1)
-        .says("tmp has only 1 MiB free")
-        .says("export TMPDIR=");
-    sandbox.stage("doctor").env("TMPDIR", "/no/such").exits(1).says("/no/such cannot be written");
+        .stdout_has("tmp has only 1 MiB free")
+        .stdout_has("export TMPDIR=");
+    sandbox
+        .stage("doctor")
+        .env("TMPDIR", "/no/such")
+        .exits(1)
+        .stdout_has("/no/such cannot be written");
 }
 
 #[test]
@@ -187,8 +191,8 @@ fn markdown_keeps_a_value_as_text() {
         .stage("doctor --sysroot root --format markdown")
         .env("HIP_PATH", format!("/opt/rocm/{HOSTILE}\n# x"))
         .ok();
-    ran.says("| `environment` | warning |")
-        .says(r"\`touch hacked\` &lt;d&gt;&amp;\|")
+    ran.stdout_has("| `environment` | warning |")
+        .stdout_has(r"\`touch hacked\` &lt;d&gt;&amp;\|")
         .never_says("\n# x");
 }
 
@@ -196,9 +200,9 @@ fn markdown_keeps_a_value_as_text() {
 fn bad_arguments_are_named() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "");
-    sandbox.stage("doctor nowhere").exits(2).says("nowhere: No such file");
-    sandbox.stage("doctor file").exits(2).says("file: Not a directory");
-    sandbox.stage("doctor --sysroot nowhere").exits(2).says("nowhere");
-    sandbox.stage("doctor --save file/runner.json").exits(2).says("file");
-    sandbox.stage("doctor --user me").exits(2).says("1000:44,109");
+    sandbox.stage("doctor nowhere").exits(2).stderr_has("nowhere: No such file");
+    sandbox.stage("doctor file").exits(2).stderr_has("file: Not a directory");
+    sandbox.stage("doctor --sysroot nowhere").exits(2).stderr_has("nowhere");
+    sandbox.stage("doctor --save file/runner.json").exits(2).stderr_has("file");
+    sandbox.stage("doctor --user me").exits(2).stderr_has("1000:44,109");
 }

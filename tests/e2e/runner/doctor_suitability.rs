@@ -43,7 +43,7 @@ fn the_trees_runtime_is_asked_whether_it_knows_each_gpu() {
     );
 
     mixed.library("tree/lib/libamdhip64.so.6", "", "");
-    doctor(&mixed).arg("tree").ok().says("not checked whether the runtime knows them");
+    doctor(&mixed).arg("tree").ok().stdout_has("not checked whether the runtime knows them");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn any_path_stays_text_in_every_shell() {
         assert_eq!(command.env("CMAKE_PREFIX_PATH", other).ok().stdout, expected, "{shell}");
     }
     assert!(!sandbox.path("hacked").exists());
-    sandbox.stage("env --format github").arg(name).exits(2).says("only UTF-8");
+    sandbox.stage("env --format github").arg(name).exits(2).stderr_has("only UTF-8");
 }
 
 #[test]

@@ -44,14 +44,14 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
 
     sandbox.sh("mkdir tree/lib64; mv tree/lib/libamd_comgr.so* tree/lib64; rm -r tree/share/stage");
     // The fault is silent: the compile succeeds, and ldd sees nothing.
-    on_runner(&sandbox, "./compile").ok().says("compiled");
+    on_runner(&sandbox, "./compile").ok().stdout_has("compiled");
     on_runner(&sandbox, "ldd").arg("./compile").ok().never_says("/opt/rocm");
     stage("verify tree --format json").exits(1).reports("lib64", &["error"], &[HOSTS_COMGR]);
     stage("doctor tree --format json")
         .exits(1)
-        .says("split between lib and lib64")
-        .says(HOSTS_COMGR);
-    stage("run tree --isolate -- ./compile").ok().says("compiled\n");
+        .stdout_has("split between lib and lib64")
+        .stdout_has(HOSTS_COMGR);
+    stage("run tree --isolate -- ./compile").ok().stdout_has("compiled\n");
     // `run` puts lib64 on the search path too, so here the tree's own comgr does the work.
     assert_eq!(stage("run tree -- ./compile").ok().stderr, "");
 
@@ -64,10 +64,10 @@ fn verify_doctor_run_and_smoke_each_catch_it() {
     );
     stage("run tree -- ./compile")
         .exits(1)
-        .says(HOSTS_COMGR)
-        .says("compiled\n")
-        .says("lib/libhiprtc.so.6 asked for it")
-        .says("through ld.so.cache");
+        .stderr_has(HOSTS_COMGR)
+        .stdout_has("compiled\n")
+        .stderr_has("lib/libhiprtc.so.6 asked for it")
+        .stderr_has("through ld.so.cache");
     stage("smoke tree --format json").exits(1).reports("host-rocm", &["error"], &[HOSTS_COMGR]);
     // With no comgr to be found, this hiprtc dies of SIGSEGV.
     stage("run tree --isolate -- ./compile").exits(128 + 11).never_says("compiled\n");

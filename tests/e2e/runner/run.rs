@@ -38,16 +38,16 @@ fn a_grandchild_that_loads_from_the_host_fails_the_run_though_all_exit_0() {
     let flags = format!("{HOST_LIB}/libextra.so.1 -Wl,-rpath,{}", sandbox.path(HOST_LIB).display());
     sandbox.library("tree/lib/libuser.so.1", "", &flags);
     (sandbox.stage("run tree -- sh -c").arg("sh -c './open libuser.so.1'; true").exits(1))
-        .says("error[host-rocm]: libextra.so.1 came from the host's ROCm")
-        .says("lib/libuser.so.1 asked for it, in the program")
-        .says("through a RUNPATH or RPATH");
+        .stderr_has("error[host-rocm]: libextra.so.1 came from the host's ROCm")
+        .stderr_has("lib/libuser.so.1 asked for it, in the program")
+        .stderr_has("through a RUNPATH or RPATH");
 }
 
 #[test]
 fn a_rocm_library_outside_opt_counts_unless_it_is_allowed() {
     let sandbox = sandbox();
     sandbox.library("build/librocblas.so.4", "", "");
-    sandbox.stage("run tree -- ./open build/librocblas.so.4").exits(1).says("pass --allow");
+    sandbox.stage("run tree -- ./open build/librocblas.so.4").exits(1).stderr_has("pass --allow");
     sandbox.stage("run tree --allow build -- ./open build/librocblas.so.4").ok();
 }
 
@@ -58,11 +58,11 @@ fn a_link_does_not_hide_the_host_and_neither_does_a_program() {
     sandbox
         .stage("run tree -- ./open libplain.so")
         .exits(1)
-        .says("opt/rocm-6.4.1/lib/libextra.so.1");
+        .stderr_has("opt/rocm-6.4.1/lib/libextra.so.1");
     sandbox.program("host/opt/rocm-6.4.1/bin/ld.lld", "int main() {}", "");
     let through_a_shell =
         sandbox.stage("run tree -- sh -c").arg("host/opt/rocm-6.4.1/bin/ld.lld; true");
-    through_a_shell.exits(1).says("a program of the host's ROCm ran");
+    through_a_shell.exits(1).stderr_has("a program of the host's ROCm ran");
 }
 
 #[test]
@@ -73,22 +73,22 @@ fn an_optional_load_from_the_host_is_blocked_instead() {
     sandbox.library(&format!("{HOST_LIB}/libhsa-amd-aqlprofile64.so"), "", "");
     let runpath = format!("-Wl,-rpath,{}", sandbox.path(HOST_LIB).display());
     sandbox.library("tree/lib/libhsa-runtime64.so.1", probe, &runpath);
-    sandbox.cmd("./open").arg("tree/lib/libhsa-runtime64.so.1").ok().says("profiling");
+    sandbox.cmd("./open").arg("tree/lib/libhsa-runtime64.so.1").ok().stdout_has("profiling");
     (sandbox.stage("run tree -- ./open libhsa-runtime64.so.1").ok())
-        .says("no profiler")
-        .says("note[host-rocm]: libhsa-amd-aqlprofile64.so was kept out");
+        .stdout_has("no profiler")
+        .stderr_has("note[host-rocm]: libhsa-amd-aqlprofile64.so was kept out");
 
     sandbox.library("tree/lib/libhsa-amd-aqlprofile64.so", "", "");
-    sandbox.stage("run tree -- ./open libhsa-runtime64.so.1").ok().says("profiling");
+    sandbox.stage("run tree -- ./open libhsa-runtime64.so.1").ok().stdout_has("profiling");
 }
 
 #[test]
 fn exit_codes_streams_and_arguments_pass_through() {
     let sandbox = sandbox();
     sandbox.stage("run tree -- sh -c").arg("exit 42").exits(42);
-    sandbox.stage("run tree -- no-such-program").exits(127).says("no-such-program");
+    sandbox.stage("run tree -- no-such-program").exits(127).stderr_has("no-such-program");
     sandbox.stage("run tree -- ./tree").exits(126);
-    sandbox.stage("run nowhere -- true").exits(2).says("nowhere");
+    sandbox.stage("run nowhere -- true").exits(2).stderr_has("nowhere");
     assert_eq!(sandbox.stage("run tree -- printf %s").arg(HOSTILE).ok().stdout, HOSTILE);
     assert_eq!(sandbox.sh("echo fed | stage run tree -- cat").stdout, "fed\n");
     // SIGPIPE has its default action, although Rust programs ignore it.
@@ -124,7 +124,7 @@ fn a_signal_to_stage_reaches_the_program() {
 fn a_static_program_draws_a_warning_since_it_cannot_be_watched() {
     let sandbox = sandbox();
     sandbox.program("static", "int main() {}", "-static");
-    sandbox.stage("run tree -- ./static").ok().says("was not watched");
+    sandbox.stage("run tree -- ./static").ok().stderr_has("was not watched");
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn isolate_hides_opt_rocm_and_nothing_else() {
         .stage("run tree --isolate -- true")
         .env("PATH", "")
         .exits(2)
-        .says("install the package bubblewrap");
+        .stderr_has("install the package bubblewrap");
 }
 
 #[test]
@@ -153,9 +153,14 @@ fn dump_keeps_the_log_and_the_files_of_the_real_comgr() {
         include_str!("c/compile.c"),
         "tree/lib/libhiprtc.so.6",
     );
-    sandbox.stage("run tree/ --dump").arg("the dump").words("-- ./compile").ok().says("compiled");
+    sandbox
+        .stage("run tree/ --dump")
+        .arg("the dump")
+        .words("-- ./compile")
+        .ok()
+        .stdout_has("compiled");
     assert!(sandbox.read("the dump/comgr.log").contains("amd_comgr_do_action"));
-    sandbox.sh("find 'the dump' -name '*.bc'").says(".bc");
+    sandbox.sh("find 'the dump' -name '*.bc'").stdout_has(".bc");
 }
 
 #[test]
@@ -163,7 +168,7 @@ fn an_ordinary_user_is_watched_even_with_a_read_only_store() {
     let sandbox = sandbox();
     sandbox.sh("mkdir -m 555 store");
     let run = sandbox.stage_as_nobody("1234").words("run tree -- ./open");
-    run.arg(format!("{HOST_LIB}/libextra.so.1")).exits(1).says("came from the host's ROCm");
+    run.arg(format!("{HOST_LIB}/libextra.so.1")).exits(1).stderr_has("came from the host's ROCm");
 }
 
 #[test]
@@ -171,7 +176,7 @@ fn the_embedded_programs_ask_nothing_of_glibcs_version() {
     let sandbox = sandbox();
     sandbox.stage("smoke tree").ok();
     let needs = sandbox.sh("readelf -dV store/runtime/audit-* store/runtime/probe-*");
-    needs.says("libdl.so.2").never_says("GLIBC_").never_says("RELR");
+    needs.stdout_has("libdl.so.2").never_says("GLIBC_").never_says("RELR");
 }
 
 #[test]
@@ -184,25 +189,14 @@ fn sanitizer_builds_start_and_are_watched() {
         let run = |name: &str| sandbox.stage("run tree -- setarch -R ./checked").arg(name);
         let clean = run("libamd_comgr.so.3").ok();
         assert_eq!((&*clean.stdout, &*clean.stderr), ("opened\n", ""), "{sanitizer}");
-        run(&leak).exits(1).says("came from the host's ROCm");
+        run(&leak).exits(1).stderr_has("came from the host's ROCm");
     }
 }
 
 #[test]
 fn any_amount_of_static_tls_starts_with_its_small_stacks_its_name_and_its_variables() {
     let sandbox = sandbox();
-    let main = r#"
-        #include <pthread.h>
-        #include <stdlib.h>
-        char *touch(void);
-        void *work(void *nothing) { return touch(); }
-        int main(int count, char **words) {
-            pthread_attr_t small; pthread_t thread;
-            pthread_attr_init(&small);
-            pthread_attr_setstacksize(&small, atoi(words[1]) + 32768);
-            if (pthread_create(&thread, &small, work, 0) || pthread_join(thread, 0)) return 1;
-            return system("cat /proc/$PPID/comm; echo ${GLIBC_TUNABLES-none}");
-        }"#;
+    let main = include_str!("c/small_stack.c");
     let build = |size: usize, alignment: usize| {
         let source = format!(
             "__thread char room[{size}] __attribute__((aligned({alignment})));
@@ -218,10 +212,10 @@ fn any_amount_of_static_tls_starts_with_its_small_stacks_its_name_and_its_variab
     }
     build(4096, 16);
     let ld_so = sandbox.sh("ldd threads | grep -o '/lib[^ ]*/ld-linux[^ ]*'").stdout;
-    sandbox.stage("run tree --").words(&ld_so).words("./threads 4096").ok().says("none\n");
+    sandbox.stage("run tree --").words(&ld_so).words("./threads 4096").ok().stdout_has("none\n");
     let own = "glibc.rtld.optional_static_tls=0x400";
-    build(4096, 16).env("GLIBC_TUNABLES", own).ok().says(&format!("threads\n{own}\n"));
-    build(8, 1024).ok().says("threads loaded was not watched").says("libtls.so");
+    build(4096, 16).env("GLIBC_TUNABLES", own).ok().stdout_has(&format!("threads\n{own}\n"));
+    build(8, 1024).ok().stderr_has("threads loaded was not watched").stderr_has("libtls.so");
 }
 
 #[test]
@@ -234,7 +228,7 @@ fn a_child_that_outlives_the_command_is_named() {
         let ran = sandbox.stage(&format!("run tree {flags} -- sh -c")).arg(daemon).ok();
         let pid = Pid::from_raw(ran.stdout.trim().parse().unwrap()).unwrap();
         kill_process(pid, Signal::KILL).unwrap();
-        ran.says("warning[host-rocm]: sh ended, and left children running: lingers");
+        ran.stderr_has("warning[host-rocm]: sh ended, and left children running: lingers");
     }
     // A child of the shell that became stage is not the command's.
     let ran = sandbox.sh("exec 3> >(cat); exec stage run tree -- true");
@@ -260,7 +254,7 @@ fn two_copies_of_one_runtime_in_a_process_are_both_named() {
     };
     for [first, second] in [[own, vendored], [own, renamed], llvm] {
         let headline = "warning[mixed-versions]: one process loaded two copies of a library";
-        run([first, second]).says(&format!("{headline}: {first} and {second}\n"));
+        run([first, second]).stderr_has(&format!("{headline}: {first} and {second}\n"));
     }
     for harmless in [unrelated, [own, "torch/libamdhip64.so"]] {
         assert_eq!(run(harmless).stderr, "");
@@ -281,6 +275,6 @@ fn on_wsl_the_hosts_librocdxg_is_the_way_to_the_gpu() {
         let stage = sandbox.mounted(&format!("--dev /dev {devices}")).arg(STAGE);
         stage.words("run tree -- ./open libhsa-runtime64.so.1").ok()
     };
-    run("").says("no GPU").says("librocdxg.so was kept out");
-    assert_eq!(run("--bind dxg /dev/dxg").says("a GPU").stderr, "");
+    run("").stdout_has("no GPU").stderr_has("librocdxg.so was kept out");
+    assert_eq!(run("--bind dxg /dev/dxg").stdout_has("a GPU").stderr, "");
 }

@@ -60,7 +60,7 @@ fn the_verdict_for_a_saved_runner_is_the_runners_own() {
     ];
     for (tree, code, words) in cases {
         let flags = format!("verify {tree} --allow-host libnuma,libold --format json");
-        let there = runner().words(&flags).exits(code).says(words);
+        let there = runner().words(&flags).exits(code).stdout_has(words);
         let here = sandbox.stage(&flags).words("--host runner.json").exits(code);
         assert_eq!(here.stdout, there.stdout, "{tree}");
     }
@@ -75,7 +75,7 @@ fn the_runners_gpus_are_saved() {
     sandbox.write("kernel.hip", "__attribute__((device)) int counter = 1;");
     sandbox.sh("mkdir -p tree/lib; clang-15 -x hip --offload-arch=gfx90a -nogpuinc -nogpulib -fPIC -c kernel.hip
                 cc -shared kernel.o -o tree/lib/kernels.so");
-    sandbox.stage("verify tree --host runner.json").exits(1).says("has no code for gfx942");
+    sandbox.stage("verify tree --host runner.json").exits(1).stdout_has("has no code for gfx942");
 
     sandbox.write("odd.json", sandbox.read("runner.json").replace("\"gfx942\"", "\"gpu942\""));
     let ran = sandbox.stage("verify tree --host odd.json").exits(2);
@@ -92,8 +92,8 @@ fn a_saved_file_survives_windows_and_a_damaged_one_is_named() {
         sandbox.stage("verify t --host other.json")
     };
     verify(&format!("\u{feff}{text}\r\n")).ok();
-    verify(&text[..text.len() / 2]).exits(2).says("other.json: EOF");
+    verify(&text[..text.len() / 2]).exits(2).stderr_has("other.json: EOF");
     verify(&text.replacen("\"version\":1", "\"version\":2", 1))
         .exits(2)
-        .says("needs a newer stage");
+        .stderr_has("needs a newer stage");
 }

@@ -45,7 +45,7 @@ fn the_default_stack_passes_after_a_move_with_an_empty_environment() {
         "passed origins",
     ];
     assert_eq!(steps(&ran), expected);
-    ran.says("every library came from the prefix or glibc");
+    ran.stdout_has("every library came from the prefix or glibc");
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn teardown_crashes_and_hangs_are_named() {
         let sandbox = Sandbox::new();
         sandbox.library("tree/lib/libhsa-runtime64.so.1", &source, flags);
         let ran = sandbox.stage("smoke tree --timeout 3 --format json").exits(1);
-        ran.finds(&["error load lib/libhsa-runtime64.so.1"]).says(cause);
+        ran.finds(&["error load lib/libhsa-runtime64.so.1"]).stdout_has(cause);
     }
 }
 
@@ -161,7 +161,7 @@ fn a_library_from_the_host_fails_and_the_callers_search_path_does_not_help() {
     sandbox.library("leaky/lib/libhsa-runtime64.so.1", "", &flags);
     let ran = sandbox.stage("smoke leaky --format json").exits(1);
     ran.finds(&["error host-library lib/libhsa-runtime64.so.1"])
-        .says("libnuma.so.77 came from the host");
+        .stdout_has("libnuma.so.77 came from the host");
 
     sandbox.library("lame/lib/libhsa-runtime64.so.1", "", "host/libnuma.so.77");
     let helped =
@@ -174,15 +174,19 @@ fn a_translator_that_does_nothing_or_cannot_start_fails() {
     let sandbox = Sandbox::new();
     sandbox.library("tree/lib/libhsa-runtime64.so.1", "", "");
     sandbox.program("tree/bin/amd-llvm-spirv", "int main() {}", "");
-    sandbox.stage("smoke tree").exits(1).says("it reported success and wrote no module.bc");
+    sandbox.stage("smoke tree").exits(1).stdout_has("it reported success and wrote no module.bc");
     sandbox.sh("chmod -x tree/bin/amd-llvm-spirv");
-    sandbox.stage("smoke tree").exits(1).says("error[translate]").says("cannot be started");
+    sandbox
+        .stage("smoke tree")
+        .exits(1)
+        .stdout_has("error[translate]")
+        .stdout_has("cannot be started");
 }
 
 #[test]
 fn a_folder_with_no_rocm_does_not_pass() {
     let sandbox = Sandbox::new();
-    sandbox.stage("smoke home").exits(1).says("the tree has no ROCm library");
-    sandbox.stage("smoke nowhere").exits(2).says("nowhere: No such file");
-    sandbox.stage("smoke home --timeout 0").exits(2).says("above zero");
+    sandbox.stage("smoke home").exits(1).stdout_has("the tree has no ROCm library");
+    sandbox.stage("smoke nowhere").exits(2).stderr_has("nowhere: No such file");
+    sandbox.stage("smoke home --timeout 0").exits(2).stderr_has("above zero");
 }

@@ -23,26 +23,7 @@ fn project(sandbox: &Sandbox, languages: &str, rest: &str) -> Cmd {
 #[test]
 fn each_end_of_a_ctest_test_is_told_apart_and_its_properties_hold() {
     let sandbox = Sandbox::new();
-    let tests = r#"
-        add_test(passes true)
-        add_test(lies sh -c "echo '1/1 Test #2: lies ...   Passed    0.01 sec'; exit 1")
-        add_test(segv sh -c "ulimit -c 0; kill -SEGV $$")
-        add_test(aborts sh -c "ulimit -c 0; kill -ABRT $$")
-        add_test(hangs sh -c "echo last words; sleep 600")
-        add_test(absent ./absent)
-        add_test(skips sh -c "exit 77")
-        add_test(disabled false)
-        add_test(inverted false)
-        add_test(silent true)
-        add_test(prepare touch prepared)
-        add_test("*** odd name" sh -c "test -f prepared && test $WORD = set")
-        set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77)
-        set_tests_properties(disabled PROPERTIES DISABLED ON)
-        set_tests_properties(inverted PROPERTIES WILL_FAIL ON)
-        set_tests_properties(silent PROPERTIES PASS_REGULAR_EXPRESSION PASSED)
-        set_tests_properties(prepare PROPERTIES FIXTURES_SETUP ready)
-        set_tests_properties("*** odd name" PROPERTIES FIXTURES_REQUIRED ready ENVIRONMENT WORD=set)
-    "#;
+    let tests = include_str!("files/every_ending.cmake");
     let expected = [
         "passes passed",
         "lies failed",
@@ -62,15 +43,15 @@ fn each_end_of_a_ctest_test_is_told_apart_and_its_properties_hold() {
     sandbox
         .cmd("stage-test/built/failures/silent/repro.sh")
         .exits(8)
-        .says("Required regular expression not found");
+        .stdout_has("Required regular expression not found");
 
     sandbox.sh("rm built/prepared");
     assert_eq!(statuses(&built(&sandbox, tests).words("--only odd").ok()), ["*** odd name passed"]);
     built(&sandbox, tests)
         .words("--only skips --only disabled")
         .exits(1)
-        .says("every test was skipped");
-    built(&sandbox, "").exits(1).says("the project has no tests");
+        .stdout_has("every test was skipped");
+    built(&sandbox, "").exits(1).stdout_has("the project has no tests");
 }
 
 #[test]
@@ -81,7 +62,7 @@ fn a_test_that_passes_on_the_hosts_rocm_fails() {
     sandbox.program("built/leaks", "int main() {}", flags);
     let ran = built(&sandbox, "add_test(leaks ./leaks)").exits(1);
     assert_eq!(statuses(&ran), ["leaks failed"]);
-    ran.says("libamd_comgr.so.3 came from the host's ROCm");
+    ran.stdout_has("libamd_comgr.so.3 came from the host's ROCm");
 }
 
 #[test]
@@ -122,25 +103,18 @@ fn a_package_found_in_the_hosts_rocm_fails_the_build() {
     let sandbox = Sandbox::new();
     sandbox.write("opt/rocm/lib/cmake/rocprim/rocprim-config.cmake", "");
     let lists = "find_package(rocprim REQUIRED PATHS ${CMAKE_SOURCE_DIR}/../opt/rocm)\nadd_test(NAME t COMMAND true)";
-    project(&sandbox, "NONE", lists).exits(1).says("CMake found the host's ROCm: rocprim_DIR");
+    project(&sandbox, "NONE", lists)
+        .exits(1)
+        .stdout_has("CMake found the host's ROCm: rocprim_DIR");
     project(&sandbox, "NONE", "message(FATAL_ERROR stop)")
         .exits(1)
-        .says("cmake exited with code 1");
+        .stdout_has("cmake exited with code 1");
 }
 
 #[test]
 fn fixtures_run_once_and_depends_gives_the_order() {
     let sandbox = Sandbox::new();
-    let tests = r#"
-        add_test(second sh -c "echo second >> db/order")
-        add_test(first sh -c "echo first >> db/order")
-        add_test(setup mkdir db)
-        add_test(cleanup mv db done)
-        set_tests_properties(setup PROPERTIES FIXTURES_SETUP db)
-        set_tests_properties(first second PROPERTIES FIXTURES_REQUIRED db)
-        set_tests_properties(second PROPERTIES DEPENDS first)
-        set_tests_properties(cleanup PROPERTIES FIXTURES_CLEANUP db)
-    "#;
+    let tests = include_str!("files/ordered_fixture.cmake");
     let expected = ["setup passed", "first passed", "second passed", "cleanup passed"];
     assert_eq!(statuses(&built(&sandbox, tests).ok()), expected);
     assert_eq!(sandbox.read("built/done/order"), "first\nsecond\n");
@@ -149,7 +123,7 @@ fn fixtures_run_once_and_depends_gives_the_order() {
     sandbox.write("built/db", "in the way");
     let ran = built(&sandbox, tests).words("--only first").exits(1);
     assert_eq!(statuses(&ran), ["setup failed", "first not-built"]);
-    ran.says("Failed test dependencies: setup");
+    ran.stdout_has("Failed test dependencies: setup");
 }
 
 #[test]
@@ -171,14 +145,7 @@ fn a_leak_fails_the_test_whose_process_it_was_even_while_another_runs() {
     sandbox.library("opt/rocm/lib/libamd_comgr.so.3", "", "");
     let flags = "opt/rocm/lib/libamd_comgr.so.3 -Wl,-rpath,$ORIGIN/../opt/rocm/lib";
     sandbox.program("built/leaks", "int main() {}", flags).sh("mkfifo built/go built/done");
-    let tests = r#"
-        add_test(starts sh -c "(cat go; ./leaks; echo >done) >/dev/null 2>&1 </dev/null &")
-        add_test(innocent sh -c "echo >go; cat done")
-        add_test(same sh -c "$PROGRAM")
-        add_test(command sh -c "$PROGRAM")
-        set_tests_properties(same PROPERTIES ENVIRONMENT PROGRAM=true)
-        set_tests_properties(command PROPERTIES ENVIRONMENT PROGRAM=./leaks)
-    "#;
+    let tests = include_str!("files/late_leak.cmake");
     let expected = ["starts failed", "innocent passed", "same passed", "command failed"];
     assert_eq!(statuses(&built(&sandbox, tests).exits(1)), expected);
 }
@@ -201,7 +168,7 @@ fn the_time_limit_holds_for_a_test_with_a_longer_one_of_its_own() {
 fn tests_that_ctest_never_reached_are_a_failure_that_no_baseline_excuses() {
     let sandbox = Sandbox::new();
     let tests = "add_test(a true)\nadd_test(b sh -c \"kill -KILL $PPID\")\nadd_test(c true)";
-    let ran = built(&sandbox, tests).exits(1).says("with 2 of its tests not run");
+    let ran = built(&sandbox, tests).exits(1).stdout_has("with 2 of its tests not run");
     assert_eq!(statuses(&ran), ["a passed", "built (tests) failed"]);
     built(&sandbox, tests).words("--baseline stage-test/built/junit.xml").exits(1);
 }
@@ -217,7 +184,7 @@ fn a_test_that_vanishes_or_becomes_skipped_is_shown() {
     assert_eq!([&json["baseline"]["vanished"][0], &json["baseline"]["now_skipped"][0]], ["b", "c"]);
     assert!(sandbox.read("stage-test/built/summary.md").contains("| b | vanished |"));
     let text = || sandbox.stage("test tree built --baseline before.xml");
-    text().ok().says("vanished  b\n").says("c (ran in the baseline)");
+    text().ok().stdout_has("vanished  b\n").stdout_has("c (ran in the baseline)");
     text().words("--only a").ok().never_says("vanished");
 }
 
@@ -233,10 +200,13 @@ fn a_suite_names_what_the_host_lacks_and_takes_another_revision() {
     sandbox.write("s.toml", format!("{suite}[[requires]]\ntool = 'cmake'\nmin-version = '3.0'"));
     assert_eq!(statuses(&test().ok()), ["old passed"]);
     assert_eq!(statuses(&test().words("--rev two").ok()), ["new passed"]);
-    sandbox.stage("test tree tests --rev two").exits(2).says("the source of tests is not git");
+    sandbox
+        .stage("test tree tests --rev two")
+        .exits(2)
+        .stderr_has("the source of tests is not git");
 
     let requires = "[[requires]]\ntool = 'cmake'\nmin-version = '99.1'\n\
                     [[requires]]\npython-module = 'absent'\napt = 'python3-absent'";
     sandbox.write("s.toml", format!("{suite}{requires}"));
-    test().exits(2).says("99.1").says("apt-get install python3-absent");
+    test().exits(2).stderr_has("99.1").stderr_has("apt-get install python3-absent");
 }

@@ -40,29 +40,29 @@ fn a_baseline_sorts_failures_and_only_new_ones_fail() {
     sandbox.write("a.hip", exits_with(1));
     assert_eq!(again().exits(1).json()["baseline"]["new"][0], "a.hip");
     assert!(sandbox.read("stage-test/s/summary.md").contains("| a.hip | failed, new |"));
-    test(&sandbox, "s.toml --only a.hip --informational").ok().says("\"status\": \"failed\"");
+    test(&sandbox, "s.toml --only a.hip --informational").ok().stdout_has("\"status\": \"failed\"");
 }
 
 #[test]
 fn nothing_passes_by_doing_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("empty/README", "").write("broken.hip", "no C++");
-    test(&sandbox, "empty --informational").exits(1).says("no source file in");
+    test(&sandbox, "empty --informational").exits(1).stdout_has("no source file in");
     sandbox.write("typo.toml", "informational = true\n[[cmake]]\nsubdir = \"Empty\"");
-    test(&sandbox, "typo.toml").exits(1).says("Empty has no CMakeLists.txt");
-    test(&sandbox, "broken.hip --only other").exits(1).says("no test matches --only");
+    test(&sandbox, "typo.toml").exits(1).stdout_has("Empty has no CMakeLists.txt");
+    test(&sandbox, "broken.hip --only other").exits(1).stdout_has("no test matches --only");
     // The baseline could not build it either, so nothing is new; still no test has run.
     test(&sandbox, "broken.hip --flag=-nogpuinc").exits(1);
     test(&sandbox, "broken.hip --flag=-nogpuinc --baseline stage-test/files/junit.xml")
         .exits(1)
-        .says("\"new\": []");
+        .stdout_has("\"new\": []");
 
     sandbox.write("quiet.hip", exits_with(0));
     sandbox.write(
         "s.toml",
         format!("{QUICK}\n[[programs]]\nfiles = [\"quiet.hip\"]\nexpect = \"PASSED\""),
     );
-    test(&sandbox, "s.toml").exits(1).says("exited with code 0, and never printed `PASSED`");
+    test(&sandbox, "s.toml").exits(1).stdout_has("exited with code 0, and never printed `PASSED`");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn any_name_flag_and_output_stays_text() {
         .join("repro.sh");
     let script = sandbox.read(&repro);
     assert!(script.contains("HIP_VISIBLE_DEVICES") && !script.contains("hunter2"), "{script}");
-    sandbox.cmd(repro).exits(5).says("::error::$(touch hacked);'</failure>");
+    sandbox.cmd(repro).exits(5).stdout_has("::error::$(touch hacked);'</failure>");
     assert_eq!(sandbox.sh("find . -name hacked").stdout, "");
 }
 
@@ -161,22 +161,25 @@ fn a_bad_suite_is_refused_with_its_place_and_cause() {
     ];
     for (text, message) in cases {
         sandbox.write("s.toml", text);
-        sandbox.stage("test home s.toml").exits(2).says(message);
+        sandbox.stage("test home s.toml").exits(2).stderr_has(message);
     }
     sandbox.sh("mkfifo pipe.toml pipe.hip");
-    sandbox.stage("test home pipe.toml").exits(2).says("pipe.toml: not a regular file");
-    sandbox.stage("test home pipe.hip").exits(2).says("pipe.hip: not a regular file");
-    sandbox.stage("test home hip-test").exits(2).says("did you mean `hip-tests`?");
-    sandbox.stage("test home tmp --baseline s.toml").exits(2).says("s.toml: not a JUnit report");
-    sandbox.stage("test nowhere tmp").exits(2).says("nowhere: No such file");
+    sandbox.stage("test home pipe.toml").exits(2).stderr_has("pipe.toml: not a regular file");
+    sandbox.stage("test home pipe.hip").exits(2).stderr_has("pipe.hip: not a regular file");
+    sandbox.stage("test home hip-test").exits(2).stderr_has("did you mean `hip-tests`?");
+    sandbox
+        .stage("test home tmp --baseline s.toml")
+        .exits(2)
+        .stderr_has("s.toml: not a JUnit report");
+    sandbox.stage("test nowhere tmp").exits(2).stderr_has("nowhere: No such file");
 }
 
 #[test]
 fn a_tree_without_clang_and_a_folder_of_the_users_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("a.hip", exits_with(0)).write("mine/build/precious", "");
-    sandbox.stage("test").arg(&*ROCM).arg("a.hip").exits(2).says("has no clang++");
-    test(&sandbox, "a.hip -o mine").exits(2).says("mine is not empty");
+    sandbox.stage("test").arg(&*ROCM).arg("a.hip").exits(2).stderr_has("has no clang++");
+    test(&sandbox, "a.hip -o mine").exits(2).stderr_has("mine is not empty");
     assert!(sandbox.path("mine/build/precious").exists());
 }
 

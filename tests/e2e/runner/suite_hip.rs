@@ -66,7 +66,10 @@ fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
         "{junit}"
     );
     assert!(sandbox.read("stage-test/four/summary.md").contains("| hang.hip | timed-out |"));
-    sandbox.stage("resolve stage-test/four/build/3-pass/pass").ok().says("GPU targets: gfx1030");
+    sandbox
+        .stage("resolve stage-test/four/build/3-pass/pass")
+        .ok()
+        .stdout_has("GPU targets: gfx1030");
 
     let bundle = "stage-test/four/failures/fail-hip";
     assert!(sandbox.read(format!("{bundle}/output.txt")).contains("compiled with status 0"));
@@ -74,7 +77,7 @@ fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
     sandbox.sh(&format!(
         "ls {bundle}/build/*gfx1030*.bc {bundle}/tmp/comgr-*/*/*.bc; rm -r stage-test/four/build"
     ));
-    sandbox.cmd(format!("{bundle}/repro.sh")).exits(3).says("compiled with status 0");
+    sandbox.cmd(format!("{bundle}/repro.sh")).exits(3).stdout_has("compiled with status 0");
 }
 
 #[test]
@@ -82,19 +85,9 @@ fn a_cmake_project_in_the_hip_language_against_a_tree_with_an_odd_path() {
     let sandbox = Sandbox::new();
     let tree = "my tree, é";
     sandbox.copy_tree(&DEBIAN, tree);
-    sandbox.write("my project/pass.hip", format!("{HEAD}{PASS}")).write(
-        "my project/CMakeLists.txt",
-        r#"cmake_minimum_required(VERSION 3.21)
-        project(kernels LANGUAGES CXX HIP)
-        if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-          message(FATAL_ERROR "the host's compiler")
-        endif()
-        enable_testing()
-        add_executable(pass pass.hip)
-        target_compile_definitions(pass PRIVATE GREETING="${WORD}")
-        add_test(NAME greets COMMAND pass)
-        set_tests_properties(greets PROPERTIES PASS_REGULAR_EXPRESSION "HIP 5, welcome")"#,
-    );
+    sandbox
+        .write("my project/pass.hip", format!("{HEAD}{PASS}"))
+        .write("my project/CMakeLists.txt", include_str!("files/hip_project.cmake"));
     let test = sandbox
         .stage("test")
         .arg(tree)
@@ -104,8 +97,8 @@ fn a_cmake_project_in_the_hip_language_against_a_tree_with_an_odd_path() {
     sandbox
         .stage("resolve stage-test/my-project/build/cmake-0/pass")
         .ok()
-        .says("gfx1030")
-        .says("gfx90a");
+        .stdout_has("gfx1030")
+        .stdout_has("gfx90a");
 }
 
 /// The real repositories need a compiler for SPIR-V; these have their layout.
@@ -131,7 +124,7 @@ fn the_built_in_suites_follow_their_repositories() {
             .arg(&*DEBIAN)
             .words(&format!("{suite} --source {suite} --format json"))
     };
-    let refused = test("hip-tests").exits(1).says("never chooses SPIR-V");
+    let refused = test("hip-tests").exits(1).stdout_has("never chooses SPIR-V");
     assert_eq!(refused.listed("tests", &["name", "status"]), ["amdgcnspirv not-built"]);
     sandbox.sh("[ -z \"$(find stage-test -name CMakeCache.txt)\" ]");
     let name = "Unit_Launch ON --offload-arch=amdgcnspirv --offload-arch=gfx90a \
@@ -177,5 +170,5 @@ fn the_built_in_suites_follow_their_repositories() {
         .arg(&*DEBIAN)
         .words("hip-tests --offline")
         .exits(2)
-        .says("ROCm/hip-tests");
+        .stderr_has("ROCm/hip-tests");
 }

@@ -43,9 +43,9 @@ fn each_ctest_test_is_rehearsed_or_fails_for_its_own_code() {
 
     let failures = "stage-test/built/failures";
     assert!(sandbox.read(format!("{failures}/compiles/comgr.log")).contains("absent"));
-    sandbox.cmd(format!("{failures}/other/repro.sh")).exits(1).says("only for gfx1030");
+    sandbox.cmd(format!("{failures}/other/repro.sh")).exits(1).stderr_has("only for gfx1030");
     let text = test().words("--only numbers").ok().never_says("passed");
-    text.says("1 rehearsed, 0 failed; on virtual GPUs (gfx90a): kernels were not executed");
+    text.stdout_has("1 rehearsed, 0 failed; on virtual GPUs (gfx90a): kernels were not executed");
 }
 
 #[test]
@@ -55,6 +55,9 @@ fn a_source_file_is_built_for_the_virtual_gpu_and_rehearsed() {
     let flags = "--flag=-nogpuinc --flag=-nogpulib --flag=-fhip-new-launch-api";
     let test =
         || sandbox.stage("test").arg(&*DEBIAN).words("fill.hip --virtual-gpu gfx1030").words(flags);
-    test().ok().says("rehearsed fill.hip: 1 kernel reached the queue").says("files for gfx1030");
-    test().words("--gpu gfx90a").exits(1).says("the runtime refuses the GPU code");
+    test()
+        .ok()
+        .stdout_has("rehearsed fill.hip: 1 kernel reached the queue")
+        .stdout_has("files for gfx1030");
+    test().words("--gpu gfx90a").exits(1).stdout_has("the runtime refuses the GPU code");
 }

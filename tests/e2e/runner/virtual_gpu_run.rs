@@ -15,7 +15,7 @@ fn the_programs_kernels_are_named_and_the_runtimes_own_are_not() {
         let sandbox = Sandbox::new();
         sandbox.fill_program("fill", tree, "--offload-arch=gfx90a:xnack- --offload-arch=gfx1030");
         let ran = run(&sandbox, tree, "gfx90a,gfx1030").arg("./fill").ok();
-        let ran = ran.says("void fill<int>(int*)").says("kernels were not executed");
+        let ran = ran.stderr_has("void fill<int>(int*)").stderr_has("kernels were not executed");
         ran.never_says("rocclr").never_says("error");
     }
 }
@@ -29,8 +29,8 @@ fn a_launch_in_amds_own_packet_is_seen_and_an_unknown_format_is_named() {
     sandbox.write("launch.c", include_str!("c/vendor_packet.c"));
     let build = r#"cc launch.c -I"$0"/include "$1"/lib/libhsa-runtime64.so.1 -o launch"#;
     sandbox.script(build).arg(&*DEBIAN).arg(&*ROCM).ok();
-    run(&sandbox, &ROCM, "gfx90a").words("./launch 3").ok().says("by_vendor_packet");
-    run(&sandbox, &ROCM, "gfx90a").words("./launch 9").run().says("AQL packet format 9");
+    run(&sandbox, &ROCM, "gfx90a").words("./launch 3").ok().stderr_has("by_vendor_packet");
+    run(&sandbox, &ROCM, "gfx90a").words("./launch 9").run().stderr_has("AQL packet format 9");
 }
 
 #[test]
@@ -49,9 +49,11 @@ fn refused_code_fails_a_program_that_ignores_the_error_or_never_launches() {
     sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a:xnack+");
     let other =
         run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill no-launch; true").exits(1);
-    other.says("on gfx942, the runtime refuses").says("it has code only for gfx90a:xnack+");
+    other
+        .stderr_has("on gfx942, the runtime refuses")
+        .stderr_has("it has code only for gfx90a:xnack+");
     let features = run(&sandbox, &ROCM, "gfx90a").arg("./fill").exits(1);
-    features.says("its code is for gfx90a:xnack+, and the GPU is gfx90a:sramecc+:xnack-");
+    features.stderr_has("its code is for gfx90a:xnack+, and the GPU is gfx90a:sramecc+:xnack-");
 
     // The code is tried with the variables that the process had, and on the GPUs that it saw.
     let script = "HSA_XNACK=1 HIP_VISIBLE_DEVICES=1 ./fill no-launch";
@@ -60,7 +62,7 @@ fn refused_code_fails_a_program_that_ignores_the_error_or_never_launches() {
 
     // With its file gone, the refused launch is the evidence.
     let gone = run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill; rm fill").exits(1);
-    gone.says("refused to launch a kernel").says("only the launched GPU code");
+    gone.stderr_has("refused to launch a kernel").stderr_has("only the launched GPU code");
 }
 
 #[test]
@@ -68,8 +70,11 @@ fn a_code_object_that_is_too_new_and_a_gpu_that_is_too_new_are_named() {
     let sandbox = Sandbox::new();
     sandbox.fill_program("fill", &DEBIAN, "--offload-arch=gfx90a -mcode-object-version=5");
     let quietly = |gpus| run(&sandbox, &DEBIAN, gpus).words("sh -c").arg("./fill no-launch; true");
-    quietly("gfx90a").exits(1).says("version 5, which is too new for this runtime");
-    quietly("gfx1100").exits(1).says("the runtime does not know gfx1100").never_says("gpu-code");
+    quietly("gfx90a").exits(1).stderr_has("version 5, which is too new for this runtime");
+    quietly("gfx1100")
+        .exits(1)
+        .stderr_has("the runtime does not know gfx1100")
+        .never_says("gpu-code");
 
     sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a -mcode-object-version=5");
     run(&sandbox, &ROCM, "gfx90a").words("./fill no-launch").ok();
@@ -90,7 +95,7 @@ fn a_module_file_with_an_undefined_symbol_is_named() {
         &hip,
     );
     let ran = run(&sandbox, &ROCM, "gfx90a").arg("./load").exits(1);
-    ran.says("take.co").says("its code needs a symbol that nothing defines");
+    ran.stderr_has("take.co").stderr_has("its code needs a symbol that nothing defines");
 }
 
 #[test]
@@ -102,9 +107,15 @@ fn modules_and_compiles_are_seen_through_dlsym() {
         run(&sandbox, &ROCM, "gfx942").arg("./plugin-host").arg(target).arg(source)
     };
     host("gfx942", kernel).ok().never_says("error");
-    host("gfx90a", kernel).exits(1).says("a module that").says("it has code only for gfx90a");
+    host("gfx90a", kernel)
+        .exits(1)
+        .stderr_has("a module that")
+        .stderr_has("it has code only for gfx90a");
     let failed = host("gfx942", "nonsense x;").exits(1);
-    failed.says("error[compile]").says("hiprtcCompileProgram failed").says("unknown type name");
+    failed
+        .stderr_has("error[compile]")
+        .stderr_has("hiprtcCompileProgram failed")
+        .stderr_has("unknown type name");
 }
 
 #[test]
@@ -117,7 +128,8 @@ fn comgr_from_the_hosts_rocm_is_named_at_launch_time() {
     ldconfig.words("ldconfig -X -f ld.so.conf -C ./ld.so.cache").ok();
     let runner = sandbox.mounted("--bind opt /opt --bind ld.so.cache /etc/ld.so.cache");
     let ran = runner.words("stage run tree --virtual-gpu gfx90a -- ./fill").exits(1);
-    ran.says("libamd_comgr.so.2 came from the host's ROCm: /opt/rocm-6.4.1").says("fill<int>");
+    ran.stderr_has("libamd_comgr.so.2 came from the host's ROCm: /opt/rocm-6.4.1")
+        .stderr_has("fill<int>");
 }
 
 #[test]
@@ -125,9 +137,9 @@ fn debians_rocrand_rehearses_on_its_targets_and_is_refused_on_another() {
     let (sandbox, tree) = (Sandbox::new(), built("tests/rocrand"));
     let libraries = format!("{0}/lib/librocrand.so.1 {0}/lib/libamdhip64.so.5", tree.display());
     sandbox.program("random", include_str!("c/random.c"), &libraries);
-    run(&sandbox, &tree, "gfx90a,gfx1030").arg("./random").ok().says("generate_kernel");
+    run(&sandbox, &tree, "gfx90a,gfx1030").arg("./random").ok().stderr_has("generate_kernel");
     let refused = run(&sandbox, &tree, "gfx1010").words("sh -c").arg("./random; true").exits(1);
-    refused.says("refuses the GPU code of").says("librocrand.so.1.1");
+    refused.stderr_has("refuses the GPU code of").stderr_has("librocrand.so.1.1");
 }
 
 #[test]
@@ -146,7 +158,7 @@ fn a_real_gpu_is_out_of_reach_and_no_root_is_needed() {
     sandbox.linked_copy(&ROCM).fill_program("fill", &ROCM, "--offload-arch=gfx90a");
     let user =
         sandbox.stage_as_nobody("1234").words("run tree --virtual-gpu gfx90a -- ./fill no-launch");
-    user.ok().says("no kernel reached the queue");
+    user.ok().stderr_has("no kernel reached the queue");
 }
 
 /// The stand-in wraps dlsym, whose answer depends on the caller.
@@ -163,7 +175,7 @@ fn other_programs_are_not_disturbed() {
     sandbox.program("plain", program, "./libwrap.so -Wl,-rpath,$ORIGIN");
     sandbox.program("checked", "int main() {}", "-fsanitize=address");
     let ran = run(&sandbox, Path::new("tree"), "gfx942").words("sh -c").arg("./plain && ./checked");
-    ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().says("no process started the runtime");
+    ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().stderr_has("no process started the runtime");
 }
 
 #[test]
@@ -177,5 +189,5 @@ fn an_unknown_request_ends_the_program_as_skipped() {
     );
     let ran =
         run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill no-launch; ./asks").exits(77);
-    ran.says("skipped: the virtual GPU does not know KFD ioctl 0x27").never_says("error");
+    ran.stderr_has("skipped: the virtual GPU does not know KFD ioctl 0x27").never_says("error");
 }

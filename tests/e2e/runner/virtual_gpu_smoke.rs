@@ -42,21 +42,22 @@ fn a_saved_runner_gives_the_gpus() {
     let sandbox = with_nodes(&[0, 90500]);
     sandbox.stage("doctor --sysroot root --save runner.json").ok();
     let ran = sandbox.stage("smoke --host runner.json").arg(&*ROCM).exits(1);
-    ran.says("error[devices]: the runtime does not know gfx950").says("kernels were not executed");
+    ran.stdout_has("error[devices]: the runtime does not know gfx950")
+        .stdout_has("kernels were not executed");
 
     sandbox.stage("doctor --sysroot root --save none.json").env("HIP_VISIBLE_DEVICES", "").exits(1);
     sandbox
         .stage("smoke home --host none.json")
         .exits(2)
-        .says("none.json: that runner had no visible GPU");
+        .stderr_has("none.json: that runner had no visible GPU");
     sandbox
         .stage("smoke home --virtual-gpu gfx11-generic")
         .exits(2)
-        .says("is not one GPU's target");
+        .stderr_has("is not one GPU's target");
     sandbox
         .stage("smoke home --virtual-gpu gfx90a --require-gpu")
         .exits(2)
-        .says("cannot be used with");
+        .stderr_has("cannot be used with");
 }
 
 /// ROCm 5.2 aborts at refused code, so this also shows that the files after it are still tried.

@@ -113,17 +113,20 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     test["steps"][0]["with"]["args"] = "--gpu=gfx90a".into();
 
     let ran = run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).ok();
-    ran.says("step: Run the suite")
-        .says("passed   compile")
-        .says("job test-gating: passed")
-        .says("job test-informing: failed");
+    ran.stdout_has("step: Run the suite")
+        .stdout_has("passed   compile")
+        .stdout_has("job test-gating: passed")
+        .stdout_has("job test-informing: failed");
     sandbox
         .sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz")
-        .says("repro.sh");
+        .stdout_has("repro.sh");
     let rehearsal =
         sandbox.sh("cat github/jobs/build/STEP_SUMMARY github/artifacts/*/rehearsal.xml");
-    rehearsal.says("1 rehearsed, 0 failed").says("kernels were not executed");
-    sandbox.sh("cat github/jobs/test-informing/STEP_SUMMARY").says("gpu-driver").says("informing");
+    rehearsal.stdout_has("1 rehearsed, 0 failed").stdout_has("kernels were not executed");
+    sandbox
+        .sh("cat github/jobs/test-informing/STEP_SUMMARY")
+        .stdout_has("gpu-driver")
+        .stdout_has("informing");
     sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating.hip-report/junit.xml; ls rocm-debug/*");
 }
 
@@ -136,10 +139,10 @@ fn a_runner_with_no_gpu_fails_before_any_test() {
     let without_devices =
         sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
     let ran = runner.get_args().fold(without_devices, Cmd::arg).exits(1);
-    ran.says("job build: passed")
-        .says("job test-rocm-examples: failed")
+    ran.stdout_has("job build: passed")
+        .stdout_has("job test-rocm-examples: failed")
         .never_says("Run the suite");
-    sandbox.sh("cat github/artifacts/rocm-test-rocm-examples-report/doctor.md").says("gpu-");
+    sandbox.sh("cat github/artifacts/rocm-test-rocm-examples-report/doctor.md").stdout_has("gpu-");
 }
 
 #[test]
@@ -148,14 +151,24 @@ fn a_pull_request_reuses_the_cache_and_fails_only_on_new_failures() {
     let mut workflow = small_example(&sandbox);
     workflow["jobs"].as_object_mut().unwrap().remove("test");
     sandbox.write("github/repository/core/failing", "old\n");
-    run(&sandbox, &workflow, "push").exits(1).says("compiling").says("2 built").says("failed: old");
+    run(&sandbox, &workflow, "push")
+        .exits(1)
+        .stdout_has("compiling")
+        .stdout_has("2 built")
+        .stdout_has("failed: old");
 
     let unchanged = run(&sandbox, &workflow, "pull_request").ok().never_says("compiling");
-    unchanged.says("tools: cached").says("pre-existing").never_says("Save built components");
+    unchanged
+        .stderr_has("tools: cached")
+        .stdout_has("pre-existing")
+        .never_says("Save built components");
 
     sandbox.write("github/repository/core/failing", "old\nrecent\n");
     for _not_made_the_baseline in 0..2 {
-        run(&sandbox, &workflow, "pull_request").exits(1).says("new failure").says("recent");
+        run(&sandbox, &workflow, "pull_request")
+            .exits(1)
+            .stdout_has("new failure")
+            .stdout_has("recent");
     }
     sandbox.sh("grep -q recent github/artifacts/rocm-build-report/junit.xml");
     let cached =
@@ -181,9 +194,9 @@ fn a_pull_request_is_built_with_the_commits_that_its_baseline_had() {
     run(&sandbox, &workflow, "push").ok();
 
     sandbox.sh(&format!("cd upstream; echo outside > failing; {commit}"));
-    run(&sandbox, &workflow, "pull_request").ok().says("1 passed, 0 failed");
-    run(&sandbox, &workflow, "push").exits(1).says("new failure").says("outside");
-    run(&sandbox, &workflow, "pull_request").ok().says("pre-existing");
+    run(&sandbox, &workflow, "pull_request").ok().stdout_has("1 passed, 0 failed");
+    run(&sandbox, &workflow, "push").exits(1).stdout_has("new failure").stdout_has("outside");
+    run(&sandbox, &workflow, "pull_request").ok().stdout_has("pre-existing");
     sandbox
         .sh("grep $(git -C upstream rev-parse HEAD) github/artifacts/rocm-build-report/stage.lock");
 }
@@ -192,15 +205,16 @@ fn a_pull_request_is_built_with_the_commits_that_its_baseline_had() {
 fn a_job_that_fails_a_check_or_verify_still_uploads_its_tree() {
     let sandbox = github();
     let workflow = small_example(&sandbox);
-    let fails_and_uploads = |cause: &str| {
-        run(&sandbox, &workflow, "pull_request").exits(1).says(cause).never_says("job test");
-        sandbox.sh("tar -tf github/artifacts/rocm/tree.tar.gz").says("lib/libcore.so");
+    let fails_and_uploads = || {
+        let ran = run(&sandbox, &workflow, "pull_request").exits(1).never_says("job test");
+        sandbox.sh("tar -tf github/artifacts/rocm/tree.tar.gz").stdout_has("lib/libcore.so");
+        ran
     };
     sandbox.write("github/repository/core/failing", "broken\n");
-    fails_and_uploads("failed: broken");
+    fails_and_uploads().stdout_has("failed: broken");
     sandbox.write("github/repository/core/failing", "");
     sandbox.link("github/repository/tools/bin/dead", "gone");
-    fails_and_uploads("the tree fails verify");
+    fails_and_uploads().stderr_has("the tree fails verify");
 }
 
 #[test]
@@ -211,7 +225,10 @@ fn after_a_revert_the_next_run_builds_nothing() {
     for (text, outcome) in [("a", "1 built"), ("b", "1 built"), ("a", "1 built"), ("a", "1 cached")]
     {
         sandbox.write("github/repository/tools/share/text", text);
-        run(&sandbox, &one_step(with.clone()), "push").ok().says(outcome).never_says("is taken");
+        run(&sandbox, &one_step(with.clone()), "push")
+            .ok()
+            .stdout_has(outcome)
+            .never_says("is taken");
     }
 }
 
@@ -222,7 +239,7 @@ fn a_failed_rehearsal_fails_the_build_job_and_no_runner_is_asked_for() {
     // The small stack has no runtime to start.
     workflow["jobs"]["build"]["steps"][1]["with"]["virtual-gpu"] = "gfx942".into();
     let ran = run(&sandbox, &workflow, "pull_request").exits(1);
-    ran.says("failed step: Rehearse on virtual GPUs").never_says("job test");
+    ran.stdout_has("failed step: Rehearse on virtual GPUs").never_says("job test");
 }
 
 #[test]
@@ -232,7 +249,7 @@ fn a_failed_compile_leaves_its_bundle_and_keeps_what_was_built() {
     let mut workflow = small_example(&sandbox);
     workflow["jobs"]["build"]["steps"][1]["with"]["args"] = "--keep-going\n-j\n1".into();
     let ran = run(&sandbox, &workflow, "pull_request").exits(1);
-    ran.says("job build: failed").says("Save built components").never_says("job test");
+    ran.stdout_has("job build: failed").stdout_has("Save built components").never_says("job test");
     sandbox.sh("tar -xf github/artifacts/rocm-build-report/failures.tar.gz
                 [ -x failures/core/repro.sh ]; [ ! -e github/artifacts/rocm ]");
 }
@@ -259,8 +276,8 @@ fn a_downloaded_binary_must_have_its_hash() {
     let install = |sha256: &str| {
         run(&sandbox, &one_step(json!({ "binary": address, "sha256": sha256 })), "push")
     };
-    install("").exits(1).says("needs its sha256");
-    install(&"0".repeat(64)).exits(1).says("not the one given");
+    install("").exits(1).stdout_has("needs its sha256");
+    install(&"0".repeat(64)).exits(1).stdout_has("not the one given");
     assert!(!sandbox.path("github/artifacts").exists());
     let hash = sandbox.sh("sha256sum release | cut -c-64").stdout;
     install(&hash.to_uppercase()).ok().never_says("compiling");
@@ -288,7 +305,7 @@ fn inputs_stay_text() {
         let mut with =
             json!({ "command": "build", "binary": sandbox.path("release"), "stack": "./stack" });
         with[name] = text.clone().into();
-        run(&sandbox, &one_step(with), "push").exits(1).says(&format!("failed step: {step}"));
+        run(&sandbox, &one_step(with), "push").exits(1).stdout_has(&format!("failed step: {step}"));
         assert!(!sandbox.path("harm").exists(), "{name}");
     }
 }

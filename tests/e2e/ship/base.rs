@@ -31,8 +31,8 @@ fn a_base_whose_glibc_is_too_old_is_refused_with_the_reason() {
     base_of(&sandbox, "glibc");
     image(&sandbox)
         .exits(1)
-        .says("bin/app needs glibc 2.34, and the host has 2.28")
-        .says("plain on base");
+        .stdout_has("bin/app needs glibc 2.34, and the host has 2.28")
+        .stdout_has("plain on base");
     assert!(!sandbox.path("out").exists());
     assert_tidy(&sandbox);
 }
@@ -42,7 +42,7 @@ fn a_base_with_no_glibc_is_refused() {
     let sandbox = plain_tree();
     sandbox.library("musl/lib/ld-musl-x86_64.so.1", "", "-nostdlib");
     base_of(&sandbox, "musl");
-    image(&sandbox).exits(1).says("libc.so.6");
+    image(&sandbox).exits(1).stdout_has("libc.so.6");
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_library_of_this_machine_does_not_count() {
     small_base(&sandbox);
     sandbox.program("plain/bin/more", "int main() {}", "-lstdc++");
     sandbox.stage("verify plain").ok();
-    image(&sandbox).exits(1).says("error[unresolved]").says("libstdc++.so.6");
+    image(&sandbox).exits(1).stdout_has("error[unresolved]").stdout_has("libstdc++.so.6");
 }
 
 #[test]
@@ -96,7 +96,10 @@ fn a_load_that_would_reach_the_rocm_of_the_base_is_refused() {
         .write("glibc/etc/ld.so.conf", "/opt/rocm-6.4.1/lib\n")
         .sh("ldconfig -r glibc");
     base_of(&sandbox, "glibc");
-    image(&sandbox).exits(1).says("/opt/rocm-6.4.1/lib/libamd_comgr.so.2").says("ld.so.cache");
+    image(&sandbox)
+        .exits(1)
+        .stdout_has("/opt/rocm-6.4.1/lib/libamd_comgr.so.2")
+        .stdout_has("ld.so.cache");
 }
 
 #[test]
@@ -105,7 +108,7 @@ fn a_variable_of_the_image_counts_and_one_of_the_caller_does_not() {
     sandbox.sh("mkdir extra/srv; mv extra/usr/lib extra/srv");
     base_of(&sandbox, "glibc extra");
     let allowing = || image(&sandbox).words("--allow-host libextra");
-    allowing().env("LD_LIBRARY_PATH", "/srv/lib").exits(1).says("libextra.so.1");
+    allowing().env("LD_LIBRARY_PATH", "/srv/lib").exits(1).stdout_has("libextra.so.1");
     sandbox.sh("umoci config --image base:1 --config.env LD_LIBRARY_PATH=/srv/lib");
     allowing().ok();
 }
@@ -129,7 +132,7 @@ fn an_earlier_tree_is_replaced_whole_and_other_folders_are_not_taken() {
             .stage("image staging --base base -o out --at")
             .arg(taken)
             .exits(2)
-            .says("of its own");
+            .stderr_has("of its own");
     }
 }
 
@@ -146,7 +149,7 @@ fn bases_are_read_as_each_tool_writes_them() {
     contained(&sandbox, sandbox.script(script)).ok();
     for base in ["oci:inserted/", "recompressed:example.com/base:1", "saved.tar", "own.tar.gz"] {
         sandbox.stage("image plain -o out --at /srv/tree --base").arg(base).ok();
-        podman_run(&sandbox, "oci:out:latest app").ok().says("the answer is 42");
+        podman_run(&sandbox, "oci:out:latest app").ok().stdout_has("the answer is 42");
     }
 }
 
@@ -165,7 +168,7 @@ fn a_layer_cannot_write_outside_its_root() {
     add("away");
     image(&sandbox).ok();
     add("../..");
-    image(&sandbox).exits(2).says("../../libx.so").says("outside");
+    image(&sandbox).exits(2).stderr_has("../../libx.so").stderr_has("outside");
     assert_eq!(sandbox.sh("ls outside").stdout, "");
 }
 
@@ -190,9 +193,12 @@ fn a_damaged_or_unfit_base_is_named_with_its_fault() {
         sandbox.sh(&format!(
             "rm -rf base; cp -r whole base; layer=$(ls -S base/blobs/sha256/* | head -1); {harm}"
         ));
-        image(&sandbox).exits(2).says("the base base: ").says(cause);
+        image(&sandbox).exits(2).stderr_has("the base base: ").stderr_has(cause);
         assert!(!sandbox.path("out").exists());
     }
-    sandbox.stage("image plain --base debian -o out").exits(2).says("starts with its registry");
+    sandbox
+        .stage("image plain --base debian -o out")
+        .exits(2)
+        .stderr_has("starts with its registry");
     assert_tidy(&sandbox);
 }

@@ -39,9 +39,9 @@ fn the_runtime_image_holds_a_tree_that_compiles_a_kernel() {
         .arg("--build-arg=FLAGS=--offline --cache-dir /store")
         .arg("context")
         .ok()
-        .says("no errors, no warnings");
+        .stdout_has("no errors, no warnings");
     let inside = "stage smoke $ROCM_PATH >&2 && env && [ ! -e /work ] && [ ! -e /var/cache/stage ]";
-    let ran = podman_run(&sandbox, "runtime sh -c").arg(inside).ok().says("passed   compile");
+    let ran = podman_run(&sandbox, "runtime sh -c").arg(inside).ok().stderr_has("passed   compile");
 
     sandbox.stage("image -o out --compression none").arg(tree).ok();
     for setting in config_of(&sandbox, "oci:out")["config"]["Env"].as_array().unwrap() {
@@ -86,5 +86,5 @@ fn the_builder_image_has_what_the_source_stack_requires() {
         .write("work/stack/app.toml", "source.path = '../app'");
     let run = podman_run(&sandbox, "-v").arg(format!("{}:/work", sandbox.path("work").display()));
     run.words("builder sh -c").arg(script + "stage build ./stack").ok();
-    sandbox.sh("work/staging/bin/app").says("built inside");
+    sandbox.sh("work/staging/bin/app").stdout_has("built inside");
 }

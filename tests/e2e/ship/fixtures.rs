@@ -41,15 +41,7 @@ pub fn staged_tree() -> Sandbox {
 pub fn debian_base() -> &'static Path {
     static LAYOUT: LazyLock<PathBuf> = LazyLock::new(|| {
         let layout = debian_root().with_file_name("debian-base");
-        let script = r#"
-            [ "$LAYOUT/index.json" -nt "$ROOT/etc/ld.so.cache" ] && exit
-            new=$LAYOUT.$$
-            umoci init --layout "$new"
-            umoci new --image "$new:12"
-            tar -C "$ROOT" --owner 0 --group 0 -cf root.tar .
-            umoci raw add-layer --image "$new:12" root.tar
-            umoci config --image "$new:12" --config.cmd /bin/bash
-            rm -rf "$LAYOUT" && mv -T "$new" "$LAYOUT""#;
+        let script = include_str!("files/make_base.sh");
         Sandbox::new().script(script).env("LAYOUT", &layout).env("ROOT", debian_root()).ok();
         layout
     });

@@ -101,7 +101,7 @@ fn variables_and_labels_put_the_tree_first_and_keep_the_rest_of_the_base() {
     assert_eq!(labels["rocm-stage.sbom"], "/srv/tree/share/stage/sbom.cdx.json");
     sandbox
         .sh("skopeo inspect oci:base")
-        .says(labels["org.opencontainers.image.base.digest"].as_str().unwrap());
+        .stdout_has(labels["org.opencontainers.image.base.digest"].as_str().unwrap());
 }
 
 #[test]
@@ -110,9 +110,11 @@ fn an_archive_is_loaded_and_run_under_its_name() {
     small_base(&sandbox);
     image(&sandbox, "-o a.tar --name example.com/team/app:7 --strip all --debug-output debug.tar");
     sandbox.sh("skopeo copy docker-archive:a.tar dir:one; skopeo copy oci-archive:a.tar dir:two");
-    sandbox.sh("tar -tf debug.tar").says(".build-id/");
+    sandbox.sh("tar -tf debug.tar").stdout_has(".build-id/");
     podman(&sandbox, "load -i a.tar").ok();
-    podman_run(&sandbox, "--pull never example.com/team/app:7 app").ok().says("the answer is 42");
+    podman_run(&sandbox, "--pull never example.com/team/app:7 app")
+        .ok()
+        .stdout_has("the answer is 42");
 }
 
 #[test]
@@ -136,15 +138,15 @@ fn the_run_line_passes_the_devices_and_their_groups_by_number() {
     sandbox
         .stage("image staging --base base -o out")
         .ok()
-        .says("podman run")
-        .says(" oci:out:latest");
-    podman_run(&sandbox, "oci:out:latest app").ok().says("the answer is 42");
+        .stdout_has("podman run")
+        .stdout_has(" oci:out:latest");
+    podman_run(&sandbox, "oci:out:latest app").ok().stdout_has("the answer is 42");
 }
 
 #[test]
 fn with_no_base_it_holds_the_tree_alone() {
     let sandbox = plain_tree();
-    sandbox.stage("image plain -o out").ok().says("it has no base");
+    sandbox.stage("image plain -o out").ok().stdout_has("it has no base");
     sandbox.sh("umoci unpack --rootless --image out bundle; diff -r plain bundle/rootfs/opt/stage");
     assert_eq!(sandbox.sh("ls bundle/rootfs").stdout, "opt\n");
 }

@@ -66,7 +66,7 @@ fn mistakes_in_the_command_are_named_before_anything_is_written() {
         ("image plain -o out --tag a/b", "not a tag"),
         ("image plain --push localhost:1/Team", "not a repository"),
     ] {
-        sandbox.stage(words).exits(2).says(cause);
+        sandbox.stage(words).exits(2).stderr_has(cause);
     }
     assert_eq!(sandbox.sh("find .").stdout, before);
 }
@@ -76,12 +76,12 @@ fn what_cannot_be_shipped_is_named() {
     let sandbox = plain_tree();
     sandbox.sh("mkfifo plain/pipe");
     for words in ["pack plain -o a.tar", "image plain -o out"] {
-        sandbox.stage(words).exits(2).says("plain/pipe").says("FIFO");
+        sandbox.stage(words).exits(2).stderr_has("plain/pipe").stderr_has("FIFO");
     }
     sandbox.sh("rm plain/pipe; ln -s loop plain/loop");
-    sandbox.stage("pack plain -o a.tar").exits(1).says("error[symlink]");
+    sandbox.stage("pack plain -o a.tar").exits(1).stdout_has("error[symlink]");
     sandbox.sh("rm plain/loop; touch plain/.wh.lib");
-    sandbox.stage("image plain -o out").exits(2).says(".wh.lib");
+    sandbox.stage("image plain -o out").exits(2).stderr_has(".wh.lib");
     assert_eq!(sandbox.sh("ls").stdout, "home\nplain\ntmp\n");
     assert_tidy(&sandbox);
 }
@@ -99,8 +99,8 @@ fn an_ordinary_user_gets_the_same_bytes_and_hears_of_an_unreadable_file() {
         sandbox.sh(&format!("cmp first.{file} second.{file}"));
     }
     sandbox.sh("rm -r staging/share/stage; chmod 0 staging/include/core.h; mkdir -m 555 locked");
-    as_ordinary_user(&sandbox, "pack -o a.tar").exits(2).says("core.h: Permission denied");
-    as_ordinary_user(&sandbox, "image -o locked/out").exits(2).says("locked");
+    as_ordinary_user(&sandbox, "pack -o a.tar").exits(2).stderr_has("core.h: Permission denied");
+    as_ordinary_user(&sandbox, "image -o locked/out").exits(2).stderr_has("locked");
     assert_tidy(&sandbox);
 }
 
@@ -114,7 +114,7 @@ fn a_full_disk_leaves_nothing_behind() {
         let script = format!("stage {words} || echo code $?; ls -A small");
         let mount = sandbox.cmd("bwrap").words("--dev-bind / / --size 1048576 --tmpfs");
         let ran = mount.arg(sandbox.path("small")).words("sh -c").arg(script).ok();
-        assert_eq!(ran.says("No space left").says("small").stdout, "code 2\n");
+        assert_eq!(ran.stderr_has("No space left").stderr_has("small").stdout, "code 2\n");
     }
 }
 
@@ -130,7 +130,9 @@ fn while_packing(sandbox: &Sandbox, then: &str) -> Cmd {
 #[test]
 fn a_run_that_is_stopped_or_whose_file_shrinks_leaves_no_archive() {
     let sandbox = plain_tree();
-    while_packing(&sandbox, "truncate -s 0 plain/long").exits(2).says("plain/long: it changed");
+    while_packing(&sandbox, "truncate -s 0 plain/long")
+        .exits(2)
+        .stderr_has("plain/long: it changed");
     while_packing(&sandbox, "kill $pack").exits(143);
     assert_tidy(&sandbox);
     while_packing(&sandbox, "kill -9 $pack").exits(137);
@@ -143,5 +145,5 @@ fn a_run_that_is_stopped_or_whose_file_shrinks_leaves_no_archive() {
 fn a_file_too_large_to_be_unpacked_is_not_packed() {
     let sandbox = plain_tree();
     sandbox.sh("truncate -s 17G plain/huge");
-    sandbox.stage("pack plain -o a.tar.zst").exits(2).says("plain/huge").says("16 GiB");
+    sandbox.stage("pack plain -o a.tar.zst").exits(2).stderr_has("plain/huge").stderr_has("16 GiB");
 }

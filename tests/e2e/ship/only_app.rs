@@ -36,7 +36,7 @@ fn an_application_brings_what_it_links_opens_starts_and_reads() {
     assert_eq!(listing(&s, "--only-app bin/alias"), needed);
     s.cmd(s.path("out/bin/alias")).ok();
     assert_eq!(listing(&s, "--only-app t/bin/alias"), needed);
-    s.stage("pack t -o out.tar --only-app bin/app").ok().says("add --keep share/k/add.co");
+    s.stage("pack t -o out.tar --only-app bin/app").ok().stdout_has("add --keep share/k/add.co");
     assert_eq!(
         listing(&s, "--only-app lib/libx.so.1.2 --keep lib/extra/*.so --keep share/k"),
         "lib/extra/libextra.so lib/libunused.so lib/libx.so.1 lib/libx.so.1.2 lib64 \
@@ -69,7 +69,7 @@ fn only_faults_of_what_ships_stop_it() {
     library_with(&s, "t/lib/libfat.so", "", &[(".hip_fatbin", &bundle(&s, &["gfx90a"]))]);
     s.stage("pack t -o out.tar --only-app bin/app --only-gpu gfx942 --format json").ok().finds(&[]);
     s.sh("rm t/lib/libx.so.1*");
-    s.stage("pack t -o out.tar --only-app bin/app").exits(1).says("libx.so.1");
+    s.stage("pack t -o out.tar --only-app bin/app").exits(1).stdout_has("libx.so.1");
 
     s.write("t/bin/script", "#!/bin/sh\n");
     for (flags, cause) in [
@@ -79,7 +79,7 @@ fn only_faults_of_what_ships_stop_it() {
         ("--only-app bin/app --keep *.so", "matches nothing"),
         ("--keep lib", "--only-app"),
     ] {
-        s.stage("pack t -o out.tar").words(flags).exits(2).says(cause);
+        s.stage("pack t -o out.tar").words(flags).exits(2).stderr_has(cause);
     }
 }
 
@@ -106,7 +106,7 @@ fn the_manifest_and_the_sbom_describe_what_ships() {
     s.patch("t/lib/libfat.so", |bytes| bytes[9] ^= 1);
     s.stage("pack t -o out.tar --only-app lib/libfat.so --only-gpu gfx90a")
         .exits(1)
-        .says("[manifest]");
+        .stdout_has("[manifest]");
 }
 
 #[test]
@@ -137,8 +137,8 @@ fn a_rocrand_program_dispatches_the_same_kernels_from_a_small_image() {
         { stage run /opt/stage --virtual-gpu gfx1030 -- draw 2>&1; echo exit $?; }";
     let ran = inside(script)
         .ok()
-        .says("status 0")
-        .says("it has code only for gfx90a")
+        .stdout_has("status 0")
+        .stdout_has("it has code only for gfx90a")
         .never_says("exit 0");
 
     let table = s.stage("targets t --format json").ok().json();

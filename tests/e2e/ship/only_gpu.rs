@@ -7,24 +7,7 @@ use crate::support::*;
 const GPUS: &str = "--offload-arch=gfx906 --offload-arch=gfx90a --offload-arch=gfx1030";
 
 /// Stands where HIP would, and prints each entry that it is handed, with a sum of its bytes.
-const REGISTRY: &str = r#"
-    #include <stdio.h>
-    #include <string.h>
-    typedef unsigned long u64;
-    void *__hipRegisterFatBinary(const char **wrapper) {
-        const char *bundle = wrapper[1], *entry = bundle + 32;
-        if (memcmp(bundle, "__CLANG_OFFLOAD_BUNDLE__", 24)) puts("no bundle");
-        for (u64 left = *(u64 *)(bundle + 24); left--;) {
-            u64 field[3], sum = 0;
-            memcpy(field, entry, 24);
-            for (u64 at = 0; at < field[1]; at++) sum = sum * 31 + bundle[field[0] + at];
-            if (field[1]) printf("%.*s %lx %lu\n", (int)field[2], entry + 24, sum, (u64)(bundle + field[0]) % 4096);
-            entry += 24 + field[2];
-        }
-        return wrapper;
-    }
-    void __hipUnregisterFatBinary() {} void __hipRegisterFunction() {} void __hipRegisterVar() {}
-    void __hipPopCallConfiguration() {} void hipLaunchKernel() {}"#;
+const REGISTRY: &str = include_str!("files/registry.c");
 
 /// Makes `one.o` and `two.o` for three GPUs, `main.c` that calls both, and `t/lib/libregistry.so`.
 fn with_objects() -> Sandbox {
@@ -109,7 +92,7 @@ fn what_cannot_be_rewritten_ships_whole_with_a_note() {
           echo data >> t/bin/app");
     unpacked(&s, "--only-gpu gfx90a")
         .finds(&["note gpu-target bin/app", "note gpu-target lib/libstatic.a"])
-        .says("it has data appended");
+        .stdout_has("it has data appended");
     assert_eq!(s.snapshot("out"), s.snapshot("t"));
 }
 
@@ -118,7 +101,7 @@ fn a_library_with_nothing_for_a_gpu_is_an_error_unless_it_is_excepted() {
     let s = Sandbox::new();
     library_with(&s, "t/lib/libfat.so", "", &[(".hip_fatbin", &bundle(&s, &["gfx90a", "gfx906"]))]);
     let refused = s.stage("pack t -o out.tar --only-gpu gfx90a,gfx942 --format json").exits(1);
-    refused.finds(&["error gpu-target lib/libfat.so"]).says("it has code for gfx90a, gfx906");
+    refused.finds(&["error gpu-target lib/libfat.so"]).stdout_has("it has code for gfx90a, gfx906");
     assert!(!s.path("out.tar").exists());
     assert_tidy(&s);
     s.write("v.toml", "exceptions = [{ rule = 'gpu-target', path = 'lib', reason = 'unused' }]");
@@ -145,7 +128,7 @@ fn compressed_bundles_keep_their_format_and_bundles_without_wrappers_their_addre
         [("gfx1100", "gfx1100"), ("gfx1101", "gfx11-generic"), ("gfx942", "amdgcnspirv")]
     {
         unpacked(&s, &format!("--only-gpu {gpu}")).finds(&[]);
-        s.stage("resolve out/lib/libfat.so").ok().says(&format!("GPU targets: {kept}\n"));
+        s.stage("resolve out/lib/libfat.so").ok().stdout_has(&format!("GPU targets: {kept}\n"));
         s.sh("objcopy -O binary -j .hip_fatbin out/lib/libfat.so section");
         let slim = std::fs::read(s.path("section")).unwrap();
         assert!(starts.iter().all(|at| slim[*at..at + 8] == section[*at..at + 8]));
@@ -162,7 +145,7 @@ fn compressed_bundles_keep_their_format_and_bundles_without_wrappers_their_addre
         let total = u64::from_le_bytes(third[8..16].try_into().unwrap()) as usize;
         let hash: String = third[24..32].iter().map(|byte| format!("{byte:02x}")).collect();
         s.write("frame.zst", &third[32..total]);
-        s.sh("zstd -qdf frame.zst; cmp frame out/share/loose.co; md5sum frame").says(&hash);
+        s.sh("zstd -qdf frame.zst; cmp frame out/share/loose.co; md5sum frame").stdout_has(&hash);
     }
 }
 

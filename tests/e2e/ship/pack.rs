@@ -23,10 +23,10 @@ fn plain_tar_restores_links_modes_and_long_names() {
         .write("plain/empty", "")
         .sh("cd plain; mkdir -m 750 hollow; chmod 600 empty; ln bin/app bin/again");
     for name in ["a.tar.zst", "a.tar.gz", "a.tgz", "a.tar"] {
-        sandbox.stage("pack plain -o").arg(name).ok().says(name);
+        sandbox.stage("pack plain -o").arg(name).ok().stdout_has(name);
         sandbox.sh(&format!("rm -rf out; mkdir out; tar -C out -xpf {name}"));
         assert_eq!(listing(&sandbox, "out"), listing(&sandbox, "plain"), "{name}");
-        sandbox.sh("out/bin/app").says("the answer is 42");
+        sandbox.sh("out/bin/app").stdout_has("the answer is 42");
         sandbox.stage("verify --format json").arg(name).ok().finds(&[]);
     }
     sandbox
@@ -50,7 +50,7 @@ fn the_bytes_depend_on_no_path_time_owner_umask_or_number_of_cores() {
         ));
         sandbox
             .sh(&format!("sha256sum a.{name}"))
-            .says(told["archive"]["sha256"].as_str().unwrap());
+            .stdout_has(told["archive"]["sha256"].as_str().unwrap());
     }
 }
 
@@ -64,7 +64,7 @@ fn source_date_epoch_is_the_time_of_every_entry() {
     }
     for value in ["yesterday", "-1", "1.5", "1700000000000"] {
         let pack = sandbox.stage("pack plain -o b.tar.gz").env("SOURCE_DATE_EPOCH", value);
-        pack.exits(2).says("SOURCE_DATE_EPOCH").says(value);
+        pack.exits(2).stderr_has("SOURCE_DATE_EPOCH").stderr_has(value);
     }
 }
 
@@ -73,7 +73,7 @@ fn a_tree_that_fails_is_not_packed_and_the_old_archive_stays() {
     let sandbox = staged_tree();
     sandbox.write("a.tar.zst", "old").write("staging/share/core/table.txt", "changed");
     let pack = || sandbox.stage("pack staging -o a.tar.zst --strip all");
-    pack().exits(1).says("error[manifest]").says("nothing was written");
+    pack().exits(1).stdout_has("error[manifest]").stdout_has("nothing was written");
     let told = pack().words("--format json").exits(1);
     assert_eq!(told.finds(&["error manifest share/core/table.txt"]).json()["archive"], Value::Null);
     assert_eq!(sandbox.read("a.tar.zst"), "old");
@@ -88,9 +88,9 @@ fn the_settings_that_let_a_tree_pass_travel_with_it() {
         .write("limits.toml", "glibc = '2.5'")
         .stage("pack -o a.tar --config limits.toml")
         .exits(1)
-        .says("error[glibc]");
+        .stdout_has("error[glibc]");
     sandbox.stage("pack -o a.tar --allow-host libz").ok();
-    sandbox.sh("tar -xOf a.tar share/stage/manifest.json").says("libz");
+    sandbox.sh("tar -xOf a.tar share/stage/manifest.json").stdout_has("libz");
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_tree_that_needs_what_only_runtime_drops_is_refused() {
         "-Lplain/lib -lcore -Wl,-rpath,$ORIGIN/../include/libs",
     );
     sandbox.stage("pack plain -o whole.tar").ok();
-    sandbox.stage("pack plain -o part.tar --only runtime").exits(1).says("--only runtime");
+    sandbox.stage("pack plain -o part.tar --only runtime").exits(1).stdout_has("--only runtime");
     assert!(!sandbox.path("part.tar").exists());
 }
 
@@ -132,7 +132,7 @@ fn an_archive_packs_again_to_itself_and_serves_as_a_package() {
     sandbox.write("second/all.toml", "packages = [{ path = '../a.tar.zst' }]");
     sandbox.stage("build ./second --prefix again").ok();
     sandbox.stage("verify again --format json").ok().finds(&[]);
-    sandbox.sh("again/bin/app").says("the answer is 42");
+    sandbox.sh("again/bin/app").stdout_has("the answer is 42");
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn the_sbom_names_components_versions_licences_and_hashes() {
     assert_eq!(core["licenses"], json!([{ "expression": "MIT OR NCSA" }]));
     assert_eq!(app["licenses"], json!([{ "license": { "name": "see the README" } }]));
     let of_shipped_files = sandbox.sh("cd out; sha256sum bin/app | sha256sum");
-    of_shipped_files.says(app["hashes"][0]["content"].as_str().unwrap());
+    of_shipped_files.stdout_has(app["hashes"][0]["content"].as_str().unwrap());
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn the_real_stack_compiles_a_kernel_once_trimmed_stripped_and_unpacked() {
     pack.arg(built("rocm-6.3")).ok();
     sandbox.sh("mkdir out; tar -C out -xf rocm.tar.zst");
     sandbox.stage("verify out --deny-warnings").ok();
-    sandbox.stage("smoke out").ok().says("gfx90a");
+    sandbox.stage("smoke out").ok().stdout_has("gfx90a");
 
     let bill = sandbox.sh("cat out/share/stage/sbom.cdx.json").json();
     let mut components = bill["components"].as_array().unwrap().iter();

@@ -66,7 +66,7 @@ fn the_real_stack_is_pushed_pulled_and_compiles_a_kernel_in_podman() {
     let run =
         podman_run(&sandbox, "-v").arg(format!("{STAGE}:/usr/local/bin/stage:ro")).arg(pinned);
     let inside = "stage verify --deny-warnings $ROCM_PATH && stage smoke $ROCM_PATH";
-    run.words("sh -c").arg(inside).ok().says("passed   compile").says("gfx90a");
+    run.words("sh -c").arg(inside).ok().stdout_has("passed   compile").stdout_has("gfx90a");
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_base_is_pulled_and_only_new_layers_are_pushed() {
     sandbox.sh(&format!("skopeo copy --src-tls-verify=false docker://{host}/app:1 oci:back:1
                          umoci unpack --rootless --image back:1 bundle; stage verify bundle/rootfs/opt/stage"));
     let missing = sandbox.stage(&format!("image staging -o out --base {host}/base:gone"));
-    missing.exits(2).says("base:gone").says("404");
+    missing.exits(2).stderr_has("base:gone").stderr_has("404");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn credentials_come_from_where_docker_and_podman_keep_them() {
     let auth = json!({ "htpasswd": { "realm": "test", "path": "users" } });
     let registry = Registry::start(&sandbox, auth, Value::Null);
     let (host, push) = (&registry.host, || registry.push(&sandbox));
-    push().exits(2).says("docker login");
+    push().exits(2).stderr_has("docker login");
 
     let save = |text: String| sandbox.write("home/.docker/config.json", text);
     let settings = |key: &str, login: Value| json!({ "auths": { key: login } });
@@ -153,7 +153,7 @@ fn credentials_come_from_where_docker_and_podman_keep_them() {
         (json!({ "credsStore": "absent" }).to_string(), "docker-credential-absent"),
     ] {
         save(text);
-        push().exits(2).says(cause).never_says("secret");
+        push().exits(2).stderr_has(cause).never_says("secret");
     }
 
     let helper = format!(
@@ -208,10 +208,10 @@ fn a_registry_that_wants_a_token_gets_one() {
     let realm = serve_token(token.stdout);
     let auth = json!({ "realm": realm, "service": "test", "issuer": "test", "rootcertbundle": "cert.pem" });
     let registry = Registry::start(&sandbox, json!({ "token": auth }), Value::Null);
-    registry.push(&sandbox).exits(2).says("docker login");
+    registry.push(&sandbox).exits(2).stderr_has("docker login");
     let settings = json!({ "auths": { &registry.host: { "auth": LOGIN } } });
     sandbox.write("home/.docker/config.json", settings.to_string());
-    registry.push(&sandbox).ok().says("pushed");
+    registry.push(&sandbox).ok().stderr_has("pushed");
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn credentials_follow_a_redirect_only_within_the_registry() {
     let host = format!("127.0.0.1:{}", registry.port);
     let settings = json!({ "auths": { &host: { "auth": LOGIN } } });
     sandbox.write("home/.docker/config.json", settings.to_string());
-    sandbox.stage(&format!("image plain -o out --base {host}/base:1")).exits(2).says("401");
+    sandbox.stage(&format!("image plain -o out --base {host}/base:1")).exits(2).stderr_has("401");
     assert!(matches!(&storage.requests()[..], [only] if !only.contains(LOGIN)));
     assert!(thief.requests().is_empty());
 }
@@ -260,8 +260,8 @@ fn a_short_name_is_asked_of_docker_hubs_api() {
     let pull = sandbox.stage("image plain -o out --base debian:12").env("no_proxy", "none.invalid");
     pull.env("https_proxy", format!("127.0.0.1:{}", proxy.port))
         .exits(2)
-        .says("docker.io/library/debian:12")
-        .says("starts with its registry");
+        .stderr_has("docker.io/library/debian:12")
+        .stderr_has("starts with its registry");
     assert!(proxy.requests()[0].starts_with("CONNECT registry-1.docker.io:443"));
 }
 
@@ -271,7 +271,7 @@ fn a_certificate_must_be_trusted() {
     make_certificate(&sandbox);
     let tls = json!({ "certificate": "cert.pem", "key": "key.pem" });
     let registry = Registry::start(&sandbox, Value::Null, tls);
-    registry.push(&sandbox).exits(2).says("SSL_CERT_FILE");
+    registry.push(&sandbox).exits(2).stderr_has("SSL_CERT_FILE");
     registry.push(&sandbox).env("SSL_CERT_FILE", "cert.pem").ok();
 }
 
@@ -286,9 +286,9 @@ fn a_registry_that_is_down_or_holds_a_damaged_blob_is_an_error() {
          printf harm | dd of=$(find registry -name data -size +100k) bs=1 seek=99 conv=notrunc"
     ));
     let pull = || sandbox.stage(&format!("image plain -o out --base {host}/base:1"));
-    pull().exits(2).says("is damaged");
+    pull().exits(2).stderr_has("is damaged");
     drop(registry);
-    pull().exits(2).says(&format!("cannot reach {host}"));
+    pull().exits(2).stderr_has(&format!("cannot reach {host}"));
     assert!(!sandbox.path("out").exists());
     assert_tidy(&sandbox);
 }

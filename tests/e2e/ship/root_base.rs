@@ -16,22 +16,22 @@ fn a_root_folder_or_its_archive_is_a_base() {
     );
     for (base, image) in [("glibc", "from-folder"), ("root.tar.xz", "from-archive")] {
         s.stage(&format!("image plain --base {base} -o {image} --entrypoint [\"app\"]")).ok();
-        podman_run(&s, &format!("oci:{image}")).ok().says("the answer is 42");
+        podman_run(&s, &format!("oci:{image}")).ok().stdout_has("the answer is 42");
     }
     s.sh("umoci unpack --image from-folder:latest bundle >&2; cd bundle/rootfs
           echo $(stat -c '%a %u:%g' tmp usr/su home/u) dev/* home/*")
-        .says("1777 0:0 4755 0:0 755 1000:100 dev/* home/u\n");
+        .stdout_has("1777 0:0 4755 0:0 755 1000:100 dev/* home/u\n");
 
     let digest =
         || s.stage("image plain --base glibc -o again --format json").ok().json()["digest"].clone();
     let first = digest();
     s.sh("touch glibc/usr/su");
     assert_eq!(digest(), first);
-    s.stage("image plain --base ./glibc:12 -o again").exits(2).says("has no tags");
-    s.stage("image plain --base glibc -o glibc/tmp/image").exits(2).says("outside the base");
+    s.stage("image plain --base ./glibc:12 -o again").exits(2).stderr_has("has no tags");
+    s.stage("image plain --base glibc -o glibc/tmp/image").exits(2).stderr_has("outside the base");
     s.sh("head -c 50000 root.tar.xz > cut.tar.xz; rm glibc/usr/lib/*/libc.so.6");
-    s.stage("image plain --base cut.tar.xz -o again").exits(2).says("the base cut.tar.xz");
-    s.stage("image plain --base glibc -o again").exits(1).says("libc.so.6");
+    s.stage("image plain --base cut.tar.xz -o again").exits(2).stderr_has("the base cut.tar.xz");
+    s.stage("image plain --base glibc -o again").exits(1).stdout_has("libc.so.6");
     assert_tidy(&s);
 }
 
@@ -54,8 +54,8 @@ fn the_entrypoint_and_command_are_written_as_in_a_containerfile() {
     ran.never_says("warning");
     let (words, ran) = started(&["--entrypoint", "[]", "--cmd", "app | wc"]);
     assert_eq!(words, json!([null, ["/bin/sh", "-c", "app | wc"]]));
-    ran.says("warning: a container starts /bin/sh, which is not in the image");
-    s.stage("image plain -o out --cmd ['app']").exits(2).says("must be JSON");
+    ran.stdout_has("warning: a container starts /bin/sh, which is not in the image");
+    s.stage("image plain -o out --cmd ['app']").exits(2).stderr_has("must be JSON");
 }
 
 #[test]
@@ -69,7 +69,9 @@ fn a_base_that_lacks_what_the_compiler_needs_is_named() {
     );
     let image =
         |flags: &str| s.stage("image plain --base glibc -o out --config v.toml").words(flags).ok();
-    image("").says("bin/hipcc cannot build programs in this image").says("install g++ perl there");
+    image("")
+        .stdout_has("bin/hipcc cannot build programs in this image")
+        .stdout_has("install g++ perl there");
     image("--only-app bin/app").never_says("cannot build");
     s.sh("tar -c /usr/include/{features.h,c++/*/cmath} /usr/lib/*/crt1.o /usr/bin/{ld,perl} \
               /usr/lib/gcc/*/*/crtbeginS.o /usr/share/perl/*.*.*/File/Copy.pm | tar -C glibc -x");
@@ -82,10 +84,10 @@ fn an_archive_is_verified_for_another_machine_and_an_image_for_a_gpu() {
     s.library("host/usr/lib/x86_64-linux-gnu/libnewer.so.1", "", "").make_host();
     s.library("plain/lib/libuser.so", "", "host/usr/lib/x86_64-linux-gnu/libnewer.so.1");
     let pack = |flags: &str| s.stage("pack plain -o out.tar --allow-host libnewer").words(flags);
-    pack("").exits(1).says("libnewer.so.1");
+    pack("").exits(1).stdout_has("libnewer.so.1");
     pack("--sysroot host").ok();
 
     library_with(&s, "plain/lib/libuser.so", "", &[(".hip_fatbin", &bundle(&s, &["gfx90a"]))]);
     s.stage("image plain -o out --gpu gfx90a").ok();
-    s.stage("image plain -o out --gpu gfx942").exits(1).says("has no code for gfx942");
+    s.stage("image plain -o out --gpu gfx942").exits(1).stdout_has("has no code for gfx942");
 }

@@ -24,7 +24,7 @@ fn tree(flags: &str) -> Sandbox {
 
 /// Unpacks the archive as `out`, and the debug archive as `debug`.
 fn pack(sandbox: &Sandbox, strip: &str) {
-    sandbox.stage("pack tree -o x.tar.zst --strip").arg(strip).ok().says("x.debug.tar.zst");
+    sandbox.stage("pack tree -o x.tar.zst --strip").arg(strip).ok().stdout_has("x.debug.tar.zst");
     sandbox.sh("rm -rf out debug; mkdir out debug
                 tar -C out -xf x.tar.zst; tar -C debug -xf x.debug.tar.zst");
     sandbox.stage("verify out --format json").ok().finds(&[]);
@@ -88,16 +88,9 @@ fn stripped_files_can_still_be_linked_patched_and_stripped() {
 #[test]
 fn fat_binaries_code_objects_bitcode_and_payloads_stay_whole() {
     let sandbox = tree("");
-    sandbox.write("kernel.cl", "kernel void fill(global int *to) { *to = 7; }").sh(
-        r#"compile="clang-15 -g -target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib kernel.cl"
-        $compile -o tree/lib/Kernels.so-000-gfx90a.hsaco
-        $compile -c -emit-llvm -o tree/lib/kernel.bc
-        cp tree/lib/Kernels.so-000-gfx90a.hsaco tree/lib/libkernels.so
-        clang-offload-bundler-15 -type=o -output=bundle -input=/dev/null -input=tree/lib/libkernels.so \
-            -targets=host-x86_64-unknown-linux,hipv4-amdgcn-amd-amdhsa--gfx90a
-        { cat tree/bin/app; echo a payload; } > tree/bin/installer; chmod +x tree/bin/installer
-        cc -g -c tmp/source.c -o tree/lib/app.o; ar rc tree/lib/libapp.a tree/lib/app.o"#,
-    );
+    sandbox
+        .write("kernel.cl", "kernel void fill(global int *to) { *to = 7; }")
+        .sh(include_str!("files/add_unstrippable.sh"));
     let fat = r#"asm(".section .hip_fatbin, \"a\"\n.balign 4096\n.incbin \"bundle\"\n.text");"#;
     sandbox.library("tree/lib/libfat.so", fat, "-g");
     pack(&sandbox, "all");
@@ -108,7 +101,7 @@ fn fat_binaries_code_objects_bitcode_and_payloads_stay_whole() {
                 cmp bundle dumped");
     sandbox.sh("readelf -S out/lib/libfat.so").never_says(".symtab");
     sandbox.stage("verify out --gpu gfx90a").ok();
-    sandbox.stage("verify out --gpu gfx1100").exits(1).says("libfat.so");
+    sandbox.stage("verify out --gpu gfx1100").exits(1).stdout_has("libfat.so");
 }
 
 #[test]

@@ -50,8 +50,8 @@ fn every_target_of_the_code_has_a_column_also_one_that_is_newer_than_stage() {
 #[test]
 fn a_tree_without_code_says_so_and_corrupt_code_fails() {
     let s = Sandbox::healthy();
-    s.stage("targets t").ok().says("no GPU code found");
+    s.stage("targets t").ok().stdout_has("no GPU code found");
     s.write("t/share/k.co", &bundle(&s, &["gfx90a"])[..60]);
-    s.stage("targets t").exits(1).says("corrupt: share/k.co: ");
-    s.stage("targets absent").exits(2).says("absent");
+    s.stage("targets t").exits(1).stdout_has("corrupt: share/k.co: ");
+    s.stage("targets absent").exits(2).stderr_has("absent");
 }

@@ -1,0 +1,6 @@
+add_test(starts sh -c "(cat go; ./leaks; echo >done) >/dev/null 2>&1 </dev/null &")
+add_test(innocent sh -c "echo >go; cat done")
+add_test(same sh -c "$PROGRAM")
+add_test(command sh -c "$PROGRAM")
+set_tests_properties(same PROPERTIES ENVIRONMENT PROGRAM=true)
+set_tests_properties(command PROPERTIES ENVIRONMENT PROGRAM=./leaks)

@@ -1,0 +1,8 @@
+add_test(second sh -c "echo second >> db/order")
+add_test(first sh -c "echo first >> db/order")
+add_test(setup mkdir db)
+add_test(cleanup mv db done)
+set_tests_properties(setup PROPERTIES FIXTURES_SETUP db)
+set_tests_properties(first second PROPERTIES FIXTURES_REQUIRED db)
+set_tests_properties(second PROPERTIES DEPENDS first)
+set_tests_properties(cleanup PROPERTIES FIXTURES_CLEANUP db)
