@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
+use crate::build::builder::{audit, git_describe};
 use crate::build::patch::{File, Files, Patch};
 use crate::build::reads::depfile;
 use crate::build::recipe::Stack;
@@ -24,14 +25,16 @@ use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
 use crate::model::gpu_code::{self, Depth};
-use crate::model::host::device::User;
+use crate::model::host::device::{Access, User};
 use crate::model::host::{Glibc, Host, kfd};
 use crate::model::loader::Cache;
 use crate::model::loader::tokens;
 use crate::model::manifest::Policy;
+use crate::model::rocm::gpus::{Gpu, Support};
 use crate::model::rocm::{GpuTarget, bitcode, selection};
 use crate::model::tree::Tree;
 use crate::report::{RuleId, junit};
+use crate::runner::probe;
 use crate::runner::run::load_log;
 use crate::runner::suite::Suite;
 use crate::runner::virtual_gpu::VirtualGpu;
@@ -39,7 +42,7 @@ use crate::runner::virtual_gpu::journal::Journal;
 use crate::ship::image::config::Config;
 use crate::ship::image::{self, Reference, oci};
 use crate::sys::http::{self, proxy};
-use crate::sys::{files, paths};
+use crate::sys::{files, mounts, paths, process};
 
 const GPU: &str = "gfx90a:xnack-";
 
@@ -169,7 +172,12 @@ pub fn tool_output(bytes: &[u8]) {
         _ = Transcript::read(file);
         diagnosis::first_error(file);
         _ = cmake_cache::variables_naming(folder, Among::AllVariables, &[folder], &|_| true);
+        _ = audit::take_unread_defines(file);
     });
+    _ = (mounts::first_in_table(bytes, "/".as_ref()), git_describe::parse_call(bytes));
+    let ending = process::Ending::Exited(1);
+    let finished = process::Finished { ending, output: text.to_string(), time: Default::default() };
+    _ = (probe::outcome(&finished), probe::said_in(&finished, "f"));
     _ = (ctest::parse_listing(&text), junit::parse(&text), lit::parse(&text));
     _ = (depfile::inputs(bytes), Journal::read(bytes), bitcode::producer_major(bytes));
     kfd::Properties::parse(bytes).target();
@@ -189,7 +197,11 @@ pub fn tool_output(bytes: &[u8]) {
 pub fn user_text(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes).into_owned();
     on_disk("a.toml", bytes, |folder, file| {
-        _ = (Stack::load(folder), Suite::open(&[file.into()]), verify::settings::read(file));
+        _ = (
+            Stack::load(folder),
+            Suite::open(&[file.into()]),
+            verify::settings::read_optional(Some(file)),
+        );
         std::fs::rename(file, folder.join("stack.toml")).unwrap();
         _ = Stack::load(folder);
     });
@@ -199,6 +211,19 @@ pub fn user_text(bytes: &[u8]) {
     _ = (text.parse::<elf::Version>(), Pattern::try_from(text.clone()));
     for entry in tokens::split_library_path(paths::from_bytes(bytes).as_os_str()) {
         tokens::target(&entry, "lib".as_ref());
+    }
+    verify::manylinux::Manylinux::parse(&text).map(|tag| tag.exceeded(&text, Arch::NATIVE));
+    let gpu = Gpu {
+        node: 1,
+        runtime_node: 1,
+        target: None,
+        properties: kfd::Properties::parse(b"unique_id 171"),
+        support: Support::Known,
+        render: Default::default(),
+        access: Access::Open,
+    };
+    for name in ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"] {
+        selection::visible(&[(name.into(), (&text).into())].into(), vec![&gpu]);
     }
     _ = (selection::claimed_target(&text), http::redact(&text));
     let setting = |name: &str| Some(if name == "no_proxy" { &text } else { "proxy" }.into());

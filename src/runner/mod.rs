@@ -1,7 +1,7 @@
 //! The machine that runs a tree: checking it, and running programs and tests on it.
 
 pub mod doctor;
-mod probe;
+pub mod probe;
 pub mod run;
 pub mod smoke;
 pub mod suite;

@@ -7,6 +7,10 @@ use super::{files, paths};
 /// A mount point at or below `folder`, whose path has no link in it.
 pub fn first_within(folder: &Path) -> Option<PathBuf> {
     let table = files::read(Path::new("/proc/self/mountinfo"), 64 * files::MEGABYTE).ok()?;
+    first_in_table(&table, folder)
+}
+
+pub fn first_in_table(table: &[u8], folder: &Path) -> Option<PathBuf> {
     let lines = table.split(|byte| *byte == b'\n');
     let points = lines.filter_map(|line| line.split(|byte| *byte == b' ').nth(4));
     points.map(unescape).filter(|point| point.starts_with(folder)).min()

@@ -79,22 +79,8 @@ command -p cat "$file.answer"
         text.map(|_| question)
     }
 
-    /// `asked` has the caller's folder and git's words, each ended by a zero.
     fn parse(&self, asked: &[u8]) -> Option<Describe> {
-        let mut words = asked.strip_suffix(b"\0")?.split(|byte| *byte == 0);
-        let mut place = paths::from_bytes(words.next()?).to_owned();
-        let mut abbreviation = None;
-        loop {
-            match words.next()? {
-                b"describe" => break,
-                // No other setting changes what it prints.
-                word if word.starts_with(b"core.abbrev=") => {
-                    abbreviation = Some([b"--", &word[5..]].concat())
-                }
-                b"-C" | b"--git-dir" => place.push(paths::from_bytes(words.next()?)),
-                word => place.extend(word.strip_prefix(b"--git-dir=").map(paths::from_bytes)),
-            }
-        }
+        let (place, words) = parse_call(asked)?;
         let place = files::real_path(&place).ok()?;
         let place = if place.ends_with(".git") { paths::parent(&place) } else { &place };
         let workspace = &self.commands.workspace;
@@ -103,12 +89,27 @@ command -p cat "$file.answer"
         // By hand, the build folder is usually inside the checkout.
         let own = (&self.project.source, self.project.subdir.as_path());
         let (source, folder) = in_copy.or(place.starts_with(workspace.build()).then_some(own))?;
-        let words = abbreviation
-            .as_deref()
-            .into_iter()
-            .chain(words)
-            .map(|word| String::from_utf8_lossy(word).into())
-            .collect();
         Some(Describe { source: source.clone(), folder: folder.into(), words })
     }
+}
+
+/// `asked` has the caller's folder and git's words, each ended by a zero. Returns the folder that
+/// git would look in, and the words for `describe`.
+pub fn parse_call(asked: &[u8]) -> Option<(PathBuf, Vec<String>)> {
+    let mut words = asked.strip_suffix(b"\0")?.split(|byte| *byte == 0);
+    let mut place = paths::from_bytes(words.next()?).to_owned();
+    let mut abbreviation = None;
+    loop {
+        match words.next()? {
+            b"describe" => break,
+            // No other setting changes what it prints.
+            word if word.starts_with(b"core.abbrev=") => {
+                abbreviation = Some([b"--", &word[5..]].concat())
+            }
+            b"-C" | b"--git-dir" => place.push(paths::from_bytes(words.next()?)),
+            word => place.extend(word.strip_prefix(b"--git-dir=").map(paths::from_bytes)),
+        }
+    }
+    let words = abbreviation.as_deref().into_iter().chain(words);
+    Some((place, words.map(|word| String::from_utf8_lossy(word).into()).collect()))
 }

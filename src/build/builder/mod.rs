@@ -4,7 +4,7 @@
 //! a used folder. Speed comes from ccache (`compile.rs`), or from `--incremental`, whose result is
 //! marked and kept apart. docs/reference/keys.md explains when a stored result counts.
 
-mod audit;
+pub mod audit;
 mod build;
 mod check;
 mod commands;
@@ -12,7 +12,7 @@ pub mod compile;
 mod compilers;
 mod failure;
 mod folder;
-mod git_describe;
+pub mod git_describe;
 mod isolation;
 mod jobs;
 mod launcher;

@@ -13,7 +13,7 @@
 //! `fix` carries out.
 
 mod faults;
-mod manylinux;
+pub mod manylinux;
 mod merge;
 mod model;
 mod options;
