@@ -59,7 +59,7 @@ fn test() {
     let c = Case::of("run/test", Sandbox::healthy())
         .masking(&["\"seconds\": [TIME]", " time=\"[TIME]\""]);
     leaking_program(&c);
-    let tests = include_str!("files/every_verdict.cmake");
+    let tests = include_str!("every_verdict.cmake");
     c.write("checks/CTestTestfile.cmake", tests);
     c.text_and_json("test t checks --gpu gfx90a");
     c.record_file("stage-test/checks/junit.xml");
