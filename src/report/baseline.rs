@@ -38,7 +38,7 @@ impl Baseline {
     pub fn compare(
         &self,
         results: &mut [TestResult],
-        applies: &dyn Fn(&Case) -> bool,
+        applies: impl Fn(&Case) -> bool,
     ) -> Comparison {
         let earlier: Vec<&Case> = self.0.iter().filter(|case| applies(case)).collect();
         let those = |is_wanted: fn(&Mark) -> bool| -> HashSet<(&str, &str)> {
@@ -96,7 +96,7 @@ mod tests {
         let cases: Vec<Case> = before.iter().map(|one| one.case("s")).collect();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, junit::write(&cases)).unwrap();
-        Baseline::read(file.path()).unwrap().compare(now, &|_| true)
+        Baseline::read(file.path()).unwrap().compare(now, |_| true)
     }
 
     #[test]

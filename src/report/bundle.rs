@@ -93,7 +93,7 @@ impl Bundle {
         Ok(Some(path))
     }
 
-    fn add(&mut self, name: &Path, write: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+    fn add(&mut self, name: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         match self.claim(name)? {
             Some(path) => write(&path)?,
             None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
@@ -102,7 +102,7 @@ impl Bundle {
     }
 
     pub fn add_text(&mut self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<()> {
-        self.add(name.as_ref(), &|path| files::replace(path, text.as_ref(), 0o644))
+        self.add(name.as_ref(), |path| files::replace(path, text.as_ref(), 0o644))
     }
 
     /// `None` for what does not exist. What cannot be read is named in the bundle, and ends nothing.
@@ -150,7 +150,7 @@ impl Bundle {
                 continue;
             }
             (self.bytes, self.count) = (self.bytes + size, self.count + 1);
-            self.add(&place, &|copy| files::copy(&root.join(&path), copy, 0o644))?;
+            self.add(&place, |copy| files::copy(&root.join(&path), copy, 0o644))?;
         }
         Ok(())
     }
@@ -163,7 +163,7 @@ impl Bundle {
     }
 
     pub fn add_script(&mut self, script: &Script) -> Result<()> {
-        self.add(SCRIPT.as_ref(), &|path| files::replace(path, script.text().as_bytes(), 0o755))
+        self.add(SCRIPT.as_ref(), |path| files::replace(path, script.text().as_bytes(), 0o755))
     }
 
     pub fn finish(mut self) -> Result<PathBuf> {

@@ -69,7 +69,7 @@ impl Checks {
                     own.contains(&case.title()) || (index == 0 && !titles.contains(&case.title()))
                 }
             };
-            let mut comparison = baseline.compare(&mut results, &applies);
+            let mut comparison = baseline.compare(&mut results, applies);
             let having = |status| results.iter().filter(move |result| result.status() == status);
             let absent: Vec<String> = having(Status::NoTests).map(TestResult::title).collect();
             comparison.new.retain(|title| !absent.contains(title));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
+use super::rule::RuleId;
 use super::topic::TopicId;
 use crate::format::prose::{plural, some_of};
 use crate::sys::paths::show;
@@ -96,6 +97,16 @@ impl Finding {
             also: Vec::new(),
             component: None,
         }
+    }
+
+    /// One whose headline is a sentence with the file at fault as its subject.
+    pub fn of_file(
+        rule: RuleId,
+        severity: Severity,
+        path: &Path,
+        predicate: impl fmt::Display,
+    ) -> Self {
+        Self::new(rule, severity, path, format!("{} {predicate}", show(path)))
     }
 
     /// Adds each line of `text` as general evidence.

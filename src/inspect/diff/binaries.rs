@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use goblin::elf::header::EM_AMDGPU;
 use rayon::prelude::*;
 
-use super::change::{Change, Differences, Impact, Kind, difference};
+use super::change::{Change, Differences, Impact, Kind, clauses, difference};
 use super::pairs::Pair;
 use super::side::Objects;
 use super::users::{Export, Users};
@@ -33,9 +33,9 @@ pub fn compare<'a>(
 ) -> Differences {
     let context = Comparer { old, new, users: Users::among(new), policy };
     let mut all = Differences { changes: context.removed(pairs), ..Differences::default() };
-    for one in
-        pairs.par_iter().with_max_len(1).map(|pair| context.of_pair(*pair)).collect::<Vec<_>>()
-    {
+    let of_pairs: Vec<_> =
+        pairs.par_iter().with_max_len(1).map(|pair| context.of_pair(*pair)).collect();
+    for one in of_pairs {
         all.changes.extend(one.changes);
         all.not_checked.extend(one.not_checked);
     }
@@ -80,7 +80,7 @@ impl<'a> Comparer<'a> {
                         None => format!("the {what} {path} is gone"),
                     };
                     Change::new(Impact::Risky, Kind::Removed, old.path, message)
-                        .between(vec![name.to_string()], Vec::new())
+                        .between([name.to_string()], [])
                 }
                 Some(new) if new.elf.soname != old.elf.soname => {
                     let [from, to] =
@@ -88,8 +88,7 @@ impl<'a> Comparer<'a> {
                     let [was, is] = [&from, &to].map(|name| name.as_deref().unwrap_or("none"));
                     let message =
                         format!("the SONAME of {} changed from {was} to {is}", show(new.path));
-                    Change::new(Impact::Risky, Kind::Soname, new.path, message)
-                        .between(Vec::from_iter(from), Vec::from_iter(to))
+                    Change::new(Impact::Risky, Kind::Soname, new.path, message).between(from, to)
                 }
                 Some(new) => {
                     // A new version in the file's own name matters only if something asks for it.
@@ -108,8 +107,7 @@ impl<'a> Comparer<'a> {
                         show(new.path),
                         lost.join(" or ")
                     );
-                    Change::new(Impact::Risky, Kind::Removed, new.path, message)
-                        .between(lost, Vec::new())
+                    Change::new(Impact::Risky, Kind::Removed, new.path, message).between(lost, [])
                 }
             };
             let mut change = change.used(uses);
@@ -146,13 +144,12 @@ impl<'a> Comparer<'a> {
         let uses = self.users.of_symbols(pair, &lost, &mut outcome.not_checked);
         let message = format!("{path} lost {}", plural(lost.len(), "exported symbol"));
         let change = Change::new(Impact::Risky, Kind::Symbols, new.path, message);
-        let names = lost.iter().map(Export::label).collect();
-        outcome.changes.push(change.between(names, Vec::new()).used(uses));
+        outcome.changes.push(change.between(lost.iter().map(Export::label), []).used(uses));
     }
 
     fn came_from_host(&self, name: &Soname) -> bool {
-        let mut needs = self.old.tree.objects().flat_map(|object| &object.elf.needs);
-        !self.old.providers.contains_key(name) && needs.any(|need| need.name == *name)
+        !self.old.providers.contains_key(name)
+            && self.old.tree.objects().any(|object| object.elf.links(name))
     }
 
     fn needs(&self, [old, new]: Pair<'a>) -> Option<Change> {
@@ -168,14 +165,8 @@ impl<'a> Comparer<'a> {
         };
         let outside: Vec<&Soname> =
             new.elf.needs.iter().map(|need| &need.name).filter(is_outside).collect();
-        let parts = [("now needs", &added), ("no longer needs", &dropped)];
-        let parts = parts.iter().filter(|(_, names)| !names.is_empty());
-        let parts: Vec<_> =
-            parts.map(|(verb, names)| format!("{verb} {}", some_of(*names, 6))).collect();
-        if parts.is_empty() {
-            return None;
-        }
-        let mut message = format!("{} {}", show(new.path), parts.join(", and "));
+        let clauses = clauses([("now needs", &added), ("no longer needs", &dropped)], 6)?;
+        let mut message = format!("{} {clauses}", show(new.path));
         if !outside.is_empty() {
             message += &format!("; the host must supply {}", some_of(&outside, 6));
         }
@@ -188,7 +179,7 @@ fn moved([old, new]: Pair<'_>) -> Option<Change> {
     let [from, to] = [old, new].map(|object| show(object.path));
     (paths::parent(old.path) != paths::parent(new.path)).then(|| {
         Change::new(Impact::Risky, Kind::Moved, new.path, format!("{from} moved to {to}"))
-            .between(vec![from], vec![to])
+            .between([from], [to])
     })
 }
 
@@ -198,7 +189,6 @@ fn runpath([old, new]: Pair<'_>) -> Option<Change> {
     (from != to).then(|| {
         let [was, is] = [&from, &to].map(|list| list.as_deref().unwrap_or("no RUNPATH"));
         let message = format!("{} has {is}, and had {was}", show(new.path));
-        Change::new(Impact::Note, Kind::Runpath, new.path, message)
-            .between(Vec::from_iter(from), Vec::from_iter(to))
+        Change::new(Impact::Note, Kind::Runpath, new.path, message).between(from, to)
     })
 }

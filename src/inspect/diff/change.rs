@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use crate::format::prose::some_of;
+
 /// The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -85,8 +87,12 @@ impl Change {
         Self { impact, kind, path, message, old: Vec::new(), new: Vec::new(), uses: Vec::new() }
     }
 
-    pub fn between(self, old: Vec<String>, new: Vec<String>) -> Self {
-        Self { old, new, ..self }
+    pub fn between(
+        self,
+        old: impl IntoIterator<Item = String>,
+        new: impl IntoIterator<Item = String>,
+    ) -> Self {
+        Self { old: old.into_iter().collect(), new: new.into_iter().collect(), ..self }
     }
 
     /// A change that has a user in the tree is breaking.
@@ -101,4 +107,11 @@ pub fn difference(old: &[String], new: &[String]) -> (Vec<String>, Vec<String>) 
         these.iter().filter(|item| !others.contains(item)).cloned().collect()
     };
     (only(old, new), only(new, old))
+}
+
+/// "gained a, b, and lost c", with up to `most` items after each verb. `None` if there are no items.
+pub fn clauses(parts: [(&str, &[String]); 2], most: usize) -> Option<String> {
+    let stated = parts.into_iter().filter(|(_, items)| !items.is_empty());
+    let clauses = stated.map(|(verb, items)| format!("{verb} {}", some_of(items, most)));
+    clauses.reduce(|first, second| format!("{first}, and {second}"))
 }

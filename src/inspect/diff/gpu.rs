@@ -5,7 +5,7 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
-use super::change::{Change, Differences, Impact, Kind, difference};
+use super::change::{Change, Differences, Impact, Kind, clauses, difference};
 use super::pairs::Pair;
 use crate::model::gpu_code::{self, Scope, Survey};
 use crate::model::rocm::GpuTarget;
@@ -71,16 +71,13 @@ fn change(path: &Path, mut old: Vec<String>, mut new: Vec<String>) -> Option<Cha
         })
     };
     let impact = match &lost[..] {
-        [] if gained.is_empty() => return None,
         [] => Impact::Note,
         _ if lost.iter().all(is_served) => Impact::Risky,
         _ => Impact::Breaking,
     };
-    let parts = [("lost its code for", &lost), ("gained code for", &gained)];
-    let parts = parts.iter().filter(|(_, targets)| !targets.is_empty());
-    let parts: Vec<_> =
-        parts.map(|(verb, targets)| format!("{verb} {}", targets.join(", "))).collect();
-    let message = format!("{} {}", show(path), parts.join(", and "));
+    let clauses =
+        clauses([("lost its code for", &lost), ("gained code for", &gained)], usize::MAX)?;
+    let message = format!("{} {clauses}", show(path));
     Some(Change::new(impact, Kind::GpuTargets, path, message).between(lost, gained))
 }
 

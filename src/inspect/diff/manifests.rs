@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::change::{Change, Impact, Kind, difference};
+use super::change::{Change, Impact, Kind, clauses, difference};
 use crate::format::listing::{Content, MANIFEST, Origin, OriginKind, package_name};
-use crate::format::prose::{plural, some_of};
+use crate::format::prose::plural;
 use crate::model::manifest::{Component, Manifest, Policy};
 use crate::sys::grouped;
 use crate::sys::paths::show;
@@ -55,7 +55,7 @@ pub fn of_component(old: &Component, new: &Component) -> Vec<Change> {
     if old.license != new.license {
         let [was, is] = [old, new].map(|one| show(one.license.as_deref().unwrap_or("not stated")));
         let message = format!("its licence changed from {was} to {is}");
-        let [from, to] = [old, new].map(|one| Vec::from_iter(one.license.clone()));
+        let [from, to] = [old, new].map(|one| one.license.clone());
         changes.push(Change::new(Impact::Note, Kind::License, "", message).between(from, to));
     }
     changes
@@ -71,10 +71,7 @@ fn of_named(kind: Kind, noun: &str, [old, new]: [BTreeMap<String, String>; 2]) -
         };
         let [from, to] =
             [&old, &new].map(|all| all.get(name).map(|value| format!("{name}={value}")));
-        Some(
-            Change::new(Impact::Note, kind, "", show(message))
-                .between(Vec::from_iter(from), Vec::from_iter(to)),
-        )
+        Some(Change::new(Impact::Note, kind, "", show(message)).between(from, to))
     };
     BTreeSet::from_iter(old.keys().chain(new.keys())).into_iter().filter_map(change).collect()
 }
@@ -99,7 +96,7 @@ fn origin_change(old: Option<&Origin>, new: Option<&Origin>) -> Change {
         format!("{}@{}", origin.name, origin.commit.clone().unwrap_or(origin.sha256.to_string()))
     };
     Change::new(Impact::Note, Kind::Origin, "", show(message))
-        .between(Vec::from_iter(old.map(exact)), Vec::from_iter(new.map(exact)))
+        .between(old.map(exact), new.map(exact))
 }
 
 /// What an origin is, whatever its version.
@@ -134,7 +131,7 @@ pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)
     let change = |((to, from), count): ((&'a str, &str), usize)| {
         let message = format!("it takes over {} from {}", plural(count, "file"), show(from));
         let change = Change::new(Impact::Note, Kind::Owner, "", message);
-        (to, change.between(vec![from.into()], vec![to.into()]))
+        (to, change.between([from.into()], [to.into()]))
     };
     counts.into_iter().map(change).collect()
 }
@@ -142,14 +139,9 @@ pub fn of_owners<'a>(old: &Manifest, new: &'a Manifest) -> Vec<(&'a str, Change)
 /// The settings decide what `verify` lets pass, so a reviewer should see them change.
 pub fn of_settings(old: &Policy, new: &Policy) -> Option<Change> {
     let (dropped, added) = difference(&settings(old), &settings(new));
-    let parts = [("now have", &added), ("no longer have", &dropped)];
-    let parts = parts.iter().filter(|(_, items)| !items.is_empty());
-    let parts: Vec<_> =
-        parts.map(|(verb, items)| format!("{verb} {}", some_of(*items, 6))).collect();
-    (!parts.is_empty()).then(|| {
-        let message = show(format!("the settings of verify {}", parts.join(", and ")));
-        Change::new(Impact::Note, Kind::Settings, MANIFEST, message).between(dropped, added)
-    })
+    let clauses = clauses([("now have", &added), ("no longer have", &dropped)], 6)?;
+    let message = show(format!("the settings of verify {clauses}"));
+    Some(Change::new(Impact::Note, Kind::Settings, MANIFEST, message).between(dropped, added))
 }
 
 /// Each value as `KEY = JSON`, and each item of a list by itself.

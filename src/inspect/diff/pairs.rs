@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 use super::side::Objects;
-use crate::model::elf::{Kind, Soname};
+use crate::model::elf::{Kind, Soname, is_wheel_hash};
 use crate::model::tree::Object;
 use crate::sys::paths;
 
@@ -57,8 +57,7 @@ pub fn pairs<'a>(old: &Objects<'a>, new: &Objects<'a>, changed: &[&Path]) -> Vec
 fn family(name: &Soname) -> &str {
     let mut stem = name.stem();
     while let Some((head, tail)) = stem.rsplit_once('-') {
-        let is_hash = tail.len() == 8 && tail.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if !is_hash && !tail.starts_with(|c: char| c.is_ascii_digit()) {
+        if !is_wheel_hash(tail) && !tail.starts_with(|c: char| c.is_ascii_digit()) {
             break;
         }
         stem = head;

@@ -36,7 +36,7 @@ pub fn compare(objects: [&Objects<'_>; 2], owners: &Owners<'_>) -> Vec<Change> {
             let message =
                 format!("{} needs {label}{version}; {subject} needed {label}{before}", show(path));
             let change = Change::new(impact, kind, path, message);
-            changes.push(change.between(vec![before.to_string()], vec![version.to_string()]));
+            changes.push(change.between([before.to_string()], [version.to_string()]));
         }
     }
     changes

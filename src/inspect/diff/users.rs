@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use super::change::Use;
 use super::pairs::Pair;
 use super::side::Objects;
-use crate::model::elf::{Image, Import, Soname, VersionNeed};
+use crate::model::elf::{HIDDEN, Image, Import, Soname, VersionNeed};
 use crate::model::rocm;
 use crate::model::tree::Object;
 use crate::sys::grouped;
@@ -14,8 +14,6 @@ use crate::sys::paths::show;
 
 /// Some linkers export these from every library.
 const FROM_THE_LINKER: [&[u8]; 5] = [b"_init", b"_fini", b"_edata", b"_end", b"__bss_start"];
-/// The bit of a symbol's version index that marks a version other than the default.
-const HIDDEN: u16 = 0x8000;
 /// Each symbol that is looked for in a caller of `dlsym` costs one pass over its constants.
 const LOOKUP_LIMIT: usize = 256;
 
@@ -35,13 +33,8 @@ impl Export {
     }
 
     pub fn label(&self) -> String {
-        label(self.import())
+        self.import().to_string()
     }
-}
-
-fn label(import: Import<'_>) -> String {
-    let version = import.version.map(|need| format!("@{}", need.name));
-    format!("{}{}", Soname::from_bytes(import.name), version.unwrap_or_default())
 }
 
 fn provides(library: &Object<'_>, import: Import<'_>) -> bool {
@@ -81,7 +74,7 @@ impl<'a> Users<'a> {
         if is_had(name) {
             return None;
         }
-        let links = |object: &Object<'_>| object.elf.needs.iter().any(|need| need.name == *name);
+        let links = |object: &Object<'_>| object.elf.links(name);
         let openers = self.openers().iter();
         let openers =
             openers.filter(|(_, names)| names.contains(name) && !names.iter().any(is_had));
@@ -142,7 +135,7 @@ impl<'a> Users<'a> {
             for import in symbols.imports(user.elf) {
                 let is_asked_of_it = import.version.is_none_or(|need| need.library == new.name());
                 if is_asked_of_it && provides(&old, import) && !binds(&new, &loaded[1..], import) {
-                    users.push((label(import), user.path));
+                    users.push((import.to_string(), user.path));
                 }
             }
         }

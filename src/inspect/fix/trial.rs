@@ -8,7 +8,7 @@ use crate::inspect::verify::repair::{Action, Barred, Change, Plan, Safety, Setti
 use crate::inspect::verify::rules::REPAIRS;
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Image, Kind, Soname};
-use crate::model::host::{Host, View};
+use crate::model::host::Host;
 use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{Necessity, Open};
@@ -39,22 +39,13 @@ pub fn plan_for(
         let plan = Plan::new(tree.clone(), settings, manifest, REPAIRS, barred.clone());
         let known = barred.len();
         for (change, reason) in culprits(&plan, harms(host, tree, &plan)) {
+            let move_of = |(from, to): &(PathBuf, PathBuf)| {
+                let action = Action::MoveFrom(from.clone());
+                (from.clone(), Change { path: to.clone(), action, ..*change })
+            };
             // A folder moves as a whole or not at all.
             let changes = match change.rule {
-                RuleId::Lib64 => plan
-                    .moved
-                    .iter()
-                    .map(|(from, to)| {
-                        (
-                            from.clone(),
-                            Change {
-                                path: to.clone(),
-                                action: Action::MoveFrom(from.clone()),
-                                ..change.clone()
-                            },
-                        )
-                    })
-                    .collect(),
+                RuleId::Lib64 => plan.moved.iter().map(move_of).collect(),
                 _ => vec![(change.path.clone(), change.clone())],
             };
             for (path, change) in changes {
@@ -118,7 +109,7 @@ struct TreeOnHost<'a> {
 
 impl<'a> TreeOnHost<'a> {
     fn new(host: &'a Host, tree: &'a Tree, opens: Opens) -> Self {
-        Self { tree, loader: Loader::new(View::new(host, Some(tree), Vec::new())), opens }
+        Self { tree, loader: Loader::of_tree(host, tree), opens }
     }
 
     fn start(&self, path: &Path) -> Option<Process> {

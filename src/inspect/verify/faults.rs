@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::merge::Cause;
+use super::merge::{Cause, Draft};
 use super::options::{Advice, Profile};
 use super::survey::{self, Opens, Run};
 use crate::model::elf::Soname;
-use crate::model::host::{Host, View, glibc};
+use crate::model::host::{Host, glibc};
 use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens};
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
@@ -104,6 +104,16 @@ impl Fault {
     pub fn effect(&self) -> String {
         let asks = if self.opened.is_some() { "opens" } else { "needs" };
         format!("{} {asks} {}, and {}", show(&self.user), self.name, self.outcome())
+    }
+
+    /// Hands `draft` over to the rule that reports the cause, if there is one.
+    pub fn traced_to_cause(&self, draft: Draft) -> Draft {
+        match self.cause {
+            Cause::Absent(_) => draft,
+            // The runpath rule already reports these.
+            Cause::Unreachable(_) => draft.symptom_of([self.cause.clone()]),
+            _ => draft.symptom_of([self.cause.clone()]).effect(self.effect()),
+        }
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
@@ -209,8 +219,8 @@ impl<'a> FaultFinder<'a> {
         let mut faults: Vec<Fault> = runs.iter().flat_map(|run| self.faults(run)).collect();
         // A tree that is wrong must fail on every machine, also where LD_LIBRARY_PATH hides the fault.
         if !self.host.library_path.is_empty() {
-            let view = View::new(self.host, Some(self.tree), Vec::new());
-            for run in survey::runs(self.tree, &Loader::new(view).without_library_path(), opens) {
+            let loader = Loader::of_tree(self.host, self.tree).without_library_path();
+            for run in survey::runs(self.tree, &loader, opens) {
                 faults.extend(self.faults(&run).into_iter().filter(|own| own.provider.is_some()));
             }
         }
@@ -231,14 +241,8 @@ impl<'a> FaultFinder<'a> {
         for (index, load) in process.loads.iter().enumerate() {
             let opened = run.opened.get(&index);
             if let Some(end) = self.end(run, load, opened) {
-                let user = &process.objects[load.by];
-                faults.extend(self.fault(
-                    user,
-                    &load.name,
-                    opened.cloned(),
-                    end,
-                    process.searched(load),
-                ));
+                let (user, searched) = (&process.objects[load.by], process.searched(load));
+                faults.extend(self.fault(user, &load.name, opened.cloned(), end, searched));
             }
         }
         for (caller, found) in &run.probes {
@@ -247,13 +251,8 @@ impl<'a> FaultFinder<'a> {
                 let end = End::Host { path, is_rocm: true, via, by_environment: false };
                 let name = Soname::of_file(&found.opened);
                 let open = rocm::Open { names: vec![name.clone()], necessity: Necessity::Optional };
-                faults.extend(self.fault(
-                    &process.objects[*caller],
-                    &name,
-                    Some(open),
-                    end,
-                    String::new(),
-                ));
+                let user = &process.objects[*caller];
+                faults.extend(self.fault(user, &name, Some(open), end, String::new()));
             }
         }
         faults
@@ -299,13 +298,10 @@ impl<'a> FaultFinder<'a> {
         let is_rocm = self.is_rocm(found) && !is_declared;
         let is_hosts_own = user.inside.is_none()
             || matches!(load.request, Request::Interpreter | Request::Preload);
+        let path =
+            if is_rocm && !rocm::is_under_opt(&found.opened) { &found.real } else { &found.opened };
         (is_rocm || !(is_hosts_own || is_allowed())).then(|| End::Host {
-            path: if rocm::is_under_opt(&found.opened) || !is_rocm {
-                &found.opened
-            } else {
-                &found.real
-            }
-            .clone(),
+            path: path.clone(),
             is_rocm,
             via: via(),
             by_environment: attempt.step == Step::Environment,
@@ -341,15 +337,7 @@ impl<'a> FaultFinder<'a> {
                 self.broken.get(name).cloned().unwrap_or_else(|| Cause::Absent(name.clone()))
             }
         };
-        Some(Fault {
-            user,
-            name: name.clone(),
-            opened,
-            end,
-            searched,
-            cause,
-            provider,
-            advice: self.advice,
-        })
+        let (name, advice) = (name.clone(), self.advice);
+        Some(Fault { user, name, opened, end, searched, cause, provider, advice })
     }
 }

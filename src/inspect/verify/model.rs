@@ -12,7 +12,7 @@ use super::survey::{self, Opens, Run};
 use crate::format::listing::package_name;
 use crate::model::elf::Soname;
 use crate::model::gpu_code::{Scope, Survey};
-use crate::model::host::{Host, View};
+use crate::model::host::Host;
 use crate::model::loader::Loader;
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::FACTS;
@@ -53,7 +53,7 @@ impl<'a> Model<'a> {
             options,
             advice: Advice { profile: options.profile, has_stack: !matches!(manifest, Ok(None)) },
             manifest,
-            loader: Loader::new(View::new(host, Some(tree), Vec::new())),
+            loader: Loader::of_tree(host, tree),
             opens: OnceCell::new(),
             runs: OnceCell::new(),
             faults: OnceCell::new(),

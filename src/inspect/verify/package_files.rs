@@ -178,12 +178,8 @@ impl PackageFile {
             let (mut at, mut is_binding) = (0, None);
             while let Some(start) = memchr::memchr(b'/', &text[at..]).map(|found| at + found) {
                 let lead = &text[..start];
-                at = start
-                    + if starts_path(lead, &text[start..]) {
-                        path_length(lead, &text[start..])
-                    } else {
-                        1
-                    };
+                let rest = &text[start..];
+                at = start + if starts_path(lead, rest) { path_length(lead, rest) } else { 1 };
                 if at > start + 1 {
                     let is_binding = *is_binding.get_or_insert_with(|| {
                         used.as_ref().is_some_and(|used| {
@@ -191,13 +187,8 @@ impl PackageFile {
                         }) || (exports_targets && TARGET_WORDS.iter().any(|w| contains(text, w)))
                     });
                     let path = paths::from_bytes(&text[start..at]);
-                    mentions.push(Mention {
-                        range: offset + start..offset + at,
-                        path,
-                        line,
-                        lead,
-                        is_binding,
-                    });
+                    let range = offset + start..offset + at;
+                    mentions.push(Mention { range, path, line, lead, is_binding });
                 }
             }
         }

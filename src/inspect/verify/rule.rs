@@ -2,10 +2,9 @@
 
 use super::merge::Draft;
 use super::model::Model;
-use crate::report::{RuleId, Topic};
+use crate::report::Topic;
 
 pub struct Rule {
-    pub id: RuleId,
     pub topic: Topic,
     pub check: fn(&Model<'_>) -> Vec<Draft>,
 }

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::options::{Options, Profile};
-use super::verdict::verify_tree;
+use super::verdict::verify;
 use super::wheel;
 use crate::format::archive;
 use crate::model::elf::Image;
 use crate::model::host::Host;
-use crate::model::tree::Tree;
 use crate::report::Finding;
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
@@ -65,7 +64,6 @@ impl Subject {
             options.profile,
             own.is_some()
         );
-        let host = own.as_ref().unwrap_or(host);
-        Ok(verify_tree(&Tree::scan(&self.root, host.glibc.arch)?, host, options))
+        verify(&self.root, own.as_ref().unwrap_or(host), options)
     }
 }

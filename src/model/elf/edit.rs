@@ -10,19 +10,18 @@ use goblin::elf::program_header::{PF_R, PF_W, PT_GNU_STACK, PT_LOAD, PT_NOTE, PT
 
 use super::dynamic::{DT_AUXILIARY, DT_FILTER, DynamicTable};
 use super::error::{Result, corrupt};
-use super::image::{Image, number, until_nul};
+use super::image::{Image, SEGMENT_SIZE, number, until_nul};
 use super::names::SearchList;
 use super::summary::{Elf, Kind};
 use super::symbols::Import;
 
-const PROGRAM_HEADER_SIZE: u64 = 56;
 const STRING_TAGS: [u64; 7] =
     [DT_NEEDED, DT_SONAME, DT_AUXILIARY, DT_FILTER, DT_AUDIT, DT_DEPAUDIT, DT_CONFIG];
 
 fn open(path: &Path) -> Result<Image> {
     let file = File::options().read(true).write(true).open(path)?;
     let length = file.metadata()?.len();
-    let image = Image::new(file, length)?;
+    let image = Image::within(file, 0..length)?;
     image.check_loadable()?;
     if !image.context.is_big() {
         return corrupt("32-bit files are not edited");
@@ -108,12 +107,10 @@ pub fn clear_executable_stack(path: &Path) -> Result<()> {
     };
     let mut header = [PT_GNU_STACK, PF_R | PF_W].map(u32::to_le_bytes).concat();
     if image.segments[index].p_type != PT_GNU_STACK {
-        header.resize(PROGRAM_HEADER_SIZE as usize - 8, 0);
+        header.resize(SEGMENT_SIZE as usize - 8, 0);
         header.extend(16_u64.to_le_bytes());
     }
-    Ok(image
-        .file
-        .write_all_at(&header, image.header.e_phoff + index as u64 * PROGRAM_HEADER_SIZE)?)
+    Ok(image.file.write_all_at(&header, image.header.e_phoff + index as u64 * SEGMENT_SIZE)?)
 }
 
 /// Before Linux 5.18, a program's headers must be as far from its start in memory as in its file.

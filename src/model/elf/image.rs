@@ -17,7 +17,10 @@ use crate::sys::files::{self, MEGABYTE};
 pub const MAGIC: &[u8] = b"\x7fELF";
 /// The largest table read into memory; libLLVM's largest is about 4 MiB.
 const TABLE_LIMIT: u64 = 128 * MEGABYTE;
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
+/// The sizes in a 64-bit file of the ELF header or a section header, and of a program header.
+pub(super) const HEADER_SIZE: u64 = 64;
+pub(super) const SEGMENT_SIZE: u64 = 56;
 /// One read of this much has the program headers, the interpreter and the notes of most files.
 pub const HEAD_SIZE: usize = 1000;
 
@@ -38,11 +41,7 @@ pub struct Image {
 impl Image {
     pub fn open(path: &Path) -> Result<Self> {
         let (file, metadata) = files::open(path)?;
-        Self::new(file, metadata.len())
-    }
-
-    pub fn new(file: File, length: u64) -> Result<Self> {
-        Self::within(file, 0..length)
+        Self::within(file, 0..metadata.len())
     }
 
     pub fn within(file: File, bytes: Range<u64>) -> Result<Self> {
@@ -153,15 +152,11 @@ impl Image {
     }
 
     pub(super) fn section(&self, name: &str) -> Option<&SectionHeader> {
-        let starts_so = |section: &&SectionHeader| {
-            self.section_names
-                .get(section.sh_name..)
-                .is_some_and(|rest| rest.starts_with(name.as_bytes()))
-        };
-        self.sections
-            .iter()
-            .filter(starts_so)
-            .find(|section| self.section_name(section) == name.as_bytes())
+        let name = name.as_bytes();
+        self.sections.iter().find(|section| {
+            self.section_names.get(section.sh_name..).is_some_and(|rest| rest.starts_with(name))
+                && self.section_name(section) == name
+        })
     }
 
     /// A debug file keeps the headers of the original, and none of its code.

@@ -61,6 +61,11 @@ impl fmt::Display for Soname {
     }
 }
 
+/// auditwheel adds a dash and eight digits of a hash to the name of each library that it copies.
+pub fn is_wheel_hash(part: &str) -> bool {
+    part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// The value of DT_RPATH or DT_RUNPATH.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SearchList(#[serde(with = "as_text")] pub OsString);

@@ -14,7 +14,7 @@ use goblin::elf::{ProgramHeader, SectionHeader};
 
 use super::bundle::SECTION;
 use super::error::{Result, corrupt};
-use super::image::{Image, number};
+use super::image::{HEADER_SIZE, Image, PAGE, SEGMENT_SIZE, number};
 use super::strip::{encode_section, encode_segment, extent, is_loaded};
 use super::summary::Kind;
 
@@ -23,9 +23,6 @@ const WRAPPERS: &str = ".hipFatBinSegment";
 const WRAPPER_MAGIC: u64 = 0x4849_5046;
 /// The size of a wrapper, of a relocation and of a symbol.
 const RECORD: u64 = 24;
-const HEADER_SIZE: u64 = 64;
-const SEGMENT_SIZE: u64 = 56;
-const PAGE: u64 = 4096;
 /// A multiple of `RECORD`.
 const CHUNK: u64 = 768 << 10;
 
@@ -115,7 +112,7 @@ impl<'a> FatBinary<'a> {
     }
 
     /// Hands `each` every record of a section, with its file offset.
-    fn records(&self, section: &SectionHeader, each: &mut dyn FnMut(u64, &[u8])) -> Result<()> {
+    fn records(&self, section: &SectionHeader, mut each: impl FnMut(u64, &[u8])) -> Result<()> {
         let bytes = extent(section);
         for start in bytes.clone().step_by(CHUNK as usize) {
             let chunk = self.image.read("a table", start, CHUNK.min(bytes.end - start))?;
@@ -128,14 +125,11 @@ impl<'a> FatBinary<'a> {
     fn read_references(&mut self) -> Result<()> {
         let (image, mut pointers, mut pinned) = (self.image, Vec::new(), Vec::new());
         if let Some(wrappers) = image.section(WRAPPERS) {
-            self.records(wrappers, &mut |at, wrapper| {
+            self.records(wrappers, |at, wrapper| {
                 if number(wrapper, 0, 4) == WRAPPER_MAGIC {
                     let slot = wrappers.sh_addr.saturating_add(at - wrappers.sh_offset + 8);
-                    pointers.push(Pointer {
-                        slot,
-                        value: number(wrapper, 8, 8),
-                        fields: vec![at + 8],
-                    });
+                    let value = number(wrapper, 8, 8);
+                    pointers.push(Pointer { slot, value, fields: vec![at + 8] });
                 }
             })?;
         }
@@ -148,7 +142,7 @@ impl<'a> FatBinary<'a> {
             return corrupt("it has more than 16 tables of relocations and symbols");
         }
         for table in tables {
-            self.records(table, &mut |at, record| {
+            self.records(table, |at, record| {
                 if table.sh_type == SHT_DYNSYM {
                     let section = image.sections.get(number(record, 6, 2) as usize);
                     let offset = self.offset_of(number(record, 8, 8));
@@ -195,7 +189,7 @@ impl<'a> FatBinary<'a> {
     }
 
     /// `moved` gives each bundle's new offset, and `end` is where the last one now ends.
-    pub fn ending(&self, moved: &dyn Fn(u64) -> u64, end: u64) -> Result<Ending> {
+    pub fn ending(&self, moved: impl Fn(u64) -> u64, end: u64) -> Result<Ending> {
         let (image, old_end) = (self.image, self.bytes().end);
         let splits = file_bytes(self.load).end > old_end;
         // Old kernels take e_phoff for an address, so a table after the cut cannot stay there.
@@ -216,7 +210,7 @@ impl<'a> FatBinary<'a> {
             patches.extend(pointer.fields.iter().map(|field| (shifted(*field), address.to_vec())));
         }
         if cut > 0 {
-            let segments = self.segments(new_table.as_ref(), mapped_end, &shifted)?;
+            let segments = self.segments(new_table.as_ref(), mapped_end, shifted)?;
             let table_at = new_table.map_or(image.header.e_phoff, |table| table.start);
             let section = |own: &SectionHeader| SectionHeader {
                 sh_offset: shifted(own.sh_offset),
@@ -239,7 +233,7 @@ impl<'a> FatBinary<'a> {
         &self,
         new_table: Option<&Range<u64>>,
         mapped_end: u64,
-        shifted: &dyn Fn(u64) -> u64,
+        shifted: impl Fn(u64) -> u64,
     ) -> Result<Vec<ProgramHeader>> {
         let (image, load, old_end) = (self.image, self.load, self.bytes().end);
         let bias = |segment: &ProgramHeader| segment.p_vaddr.wrapping_sub(segment.p_offset);

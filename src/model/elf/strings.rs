@@ -31,7 +31,7 @@ impl Image {
     /// Linkers merge a string into the tail of a longer one, so a match may begin anywhere.
     pub fn constants_from(&self, start: &str) -> Result<Vec<Vec<u8>>> {
         let mut found: Vec<Vec<u8>> = Vec::new();
-        self.search(self.constant_ranges(), start.as_bytes(), &mut |_, rest| {
+        self.search(self.constant_ranges(), start.as_bytes(), |_, rest| {
             let text = until_nul(rest);
             if found.len() < MATCH_LIMIT && !found.iter().any(|known| known == text) {
                 found.push(text.to_vec());
@@ -47,7 +47,7 @@ impl Image {
 
     pub fn library_names(&self) -> Result<Vec<LibraryName>> {
         let mut found = Vec::new();
-        self.search(self.constant_ranges(), b".so", &mut |before, rest| {
+        self.search(self.constant_ranges(), b".so", |before, rest| {
             let name = library_name(before, rest);
             found.extend(name.filter(|name| found.len() < NAME_LIMIT && !found.contains(name)));
         })?;
@@ -68,7 +68,7 @@ impl Image {
 
     fn holds(&self, ranges: Vec<(u64, u64)>, bytes: &[u8]) -> Result<bool> {
         let mut is_found = false;
-        self.search(ranges, bytes, &mut |_, _| is_found = true).map(|()| is_found)
+        self.search(ranges, bytes, |_, _| is_found = true).map(|()| is_found)
     }
 
     /// Hands `each` the bytes before every match, and those from the match on.
@@ -76,7 +76,7 @@ impl Image {
         &self,
         ranges: Vec<(u64, u64)>,
         needle: &[u8],
-        each: &mut dyn FnMut(&[u8], &[u8]),
+        mut each: impl FnMut(&[u8], &[u8]),
     ) -> Result<()> {
         let (finder, mut unread) = (Finder::new(needle), self.length);
         for (offset, size) in ranges {

@@ -11,9 +11,8 @@ use goblin::elf::section_header::*;
 use goblin::elf::{ProgramHeader, SectionHeader};
 
 use super::error::{Result, corrupt};
-use super::image::Image;
+use super::image::{HEADER_SIZE, Image, SEGMENT_SIZE};
 
-const HEADER_SIZE: u64 = 64;
 const DEBUG_PREFIXES: [&str; 5] = [".debug_", ".zdebug_", ".gnu.debuglto_", ".gdb_index", ".stab"];
 const DEBUG_LINK: &str = ".gnu_debuglink";
 /// Zeros after the last table are padding up to this size; anything else there is a payload.
@@ -68,7 +67,7 @@ pub(super) fn extent(section: &SectionHeader) -> Range<u64> {
 impl Image {
     pub(super) fn segment_table(&self) -> Range<u64> {
         let start = self.header.e_phoff;
-        start..start + self.segments.len() as u64 * 56
+        start..start + self.segments.len() as u64 * SEGMENT_SIZE
     }
 
     pub(super) fn section_table(&self) -> Range<u64> {

@@ -84,6 +84,10 @@ impl Elf {
         if self.uses_rpath() { "RPATH" } else { "RUNPATH" }
     }
 
+    pub fn links(&self, name: &Soname) -> bool {
+        self.needs.iter().any(|need| need.name == *name)
+    }
+
     pub fn defines_version(&self, name: &str) -> bool {
         self.versions.iter().any(|(_, version)| version == name)
     }

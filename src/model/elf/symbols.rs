@@ -1,5 +1,6 @@
 //! Dynamic symbols: what a file imports, and whether it satisfies another's import.
 
+use std::fmt;
 use std::hash::BuildHasher;
 
 use foldhash::HashSet;
@@ -18,7 +19,8 @@ use super::summary::{Elf, VersionNeed};
 
 const SYMBOL_SIZE: u64 = 24;
 const RELOCATION_SIZE: usize = 24;
-const HIDDEN: u16 = 0x8000;
+/// The bit of a symbol's version index that marks a version other than the default.
+pub const HIDDEN: u16 = 0x8000;
 /// Names are compared up to this length, so that a table of huge names cannot stall us.
 const NAME_LIMIT: usize = 2048;
 
@@ -27,6 +29,13 @@ const NAME_LIMIT: usize = 2048;
 pub struct Import<'a> {
     pub name: &'a [u8],
     pub version: Option<&'a VersionNeed>,
+}
+
+impl fmt::Display for Import<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", Soname::from_bytes(self.name))?;
+        self.version.map_or(Ok(()), |need| write!(f, "@{}", need.name))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

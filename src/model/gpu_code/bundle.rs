@@ -140,7 +140,7 @@ pub(super) fn read_all(whole: Window<'_>, depth: Depth) -> Result<Vec<Bundle>> {
     Ok(bundles)
 }
 
-fn take(input: &mut dyn Read, count: u64) -> Result<Vec<u8>> {
+fn take(input: &mut impl Read, count: u64) -> Result<Vec<u8>> {
     let mut bytes = vec![0; count as usize];
     Ok(input.read_exact(&mut bytes).map(|()| bytes)?)
 }
@@ -164,7 +164,7 @@ struct MemberTable {
     end: u64,
 }
 
-fn table(input: &mut dyn Read) -> Result<MemberTable> {
+fn table(input: &mut impl Read) -> Result<MemberTable> {
     let head = take(input, PLAIN.len() as u64 + 8)?;
     let count = number(&head, PLAIN.len(), 8);
     if !head.starts_with(PLAIN) {

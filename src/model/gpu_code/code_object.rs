@@ -1,11 +1,12 @@
 //! The ELF header of an AMDGPU code object.
 
+use goblin::elf::header::EM_AMDGPU;
+
 use super::facts::FACTS;
 use crate::model::elf::MAGIC;
 use crate::model::elf::bundle::number;
 
 pub const HEADER_SIZE: u64 = 64;
-const EM_AMDGPU: u64 = 224;
 const OS_ABI_HSA: u8 = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +23,7 @@ impl Header {
     pub fn parse(head: &[u8]) -> Option<Self> {
         let is_ours = head.len() as u64 >= HEADER_SIZE
             && head.starts_with(MAGIC)
-            && number(head, 18, 2) == EM_AMDGPU
+            && number(head, 18, 2) == u64::from(EM_AMDGPU)
             && head[7] == OS_ABI_HSA;
         is_ours.then(|| {
             let version = head[8].saturating_add(2);

@@ -91,11 +91,11 @@ impl Code {
     }
 
     fn add_host_file(&mut self, file: &File, image: &Image, depth: Depth) -> Result<()> {
-        if !image.has_sections() && depth == Depth::Headers {
-            let registers = image.constants_from(REGISTERS).is_ok_and(|found| !found.is_empty());
-            if registers || image.has_too_many_sections() {
-                return Err(Error::Unsupported("its section headers cannot be listed".into()));
-            }
+        if !image.has_sections()
+            && depth == Depth::Headers
+            && (image.contains(REGISTERS) || image.has_too_many_sections())
+        {
+            return Err(Error::Unsupported("its section headers cannot be listed".into()));
         }
         let mut relocatable = Vec::new();
         for (name, bytes) in image.gpu_sections()? {

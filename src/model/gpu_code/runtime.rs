@@ -33,7 +33,7 @@ impl<'a> Runtime<'a> {
     /// Each reason why `entry` would not load on the GPU of that target. Empty if it would.
     pub fn refusals(&self, entry: &Entry, gpu: &str) -> Vec<Refusal<'a>> {
         let gpu = processor(gpu);
-        self.failed(gpu, &|kind| match kind {
+        self.failed(gpu, |kind| match kind {
             // Bitcode is for the linker, which takes any name.
             CodeKind::PlainNamed(_) | CodeKind::CompressedNamed(_) if entry.version.is_none() => {
                 false
@@ -44,10 +44,10 @@ impl<'a> Runtime<'a> {
 
     /// Whether there is a code object version that this runtime refuses.
     pub fn refuses_a_version(&self) -> bool {
-        !self.failed("", &|kind| matches!(kind, CodeKind::Version(_))).is_empty()
+        !self.failed("", |kind| matches!(kind, CodeKind::Version(_))).is_empty()
     }
 
-    fn failed(&self, gpu: &str, applies: &dyn Fn(&CodeKind) -> bool) -> Vec<Refusal<'a>> {
+    fn failed(&self, gpu: &str, applies: impl Fn(&CodeKind) -> bool) -> Vec<Refusal<'a>> {
         let needs = FACTS.runtime.iter().enumerate().filter(|(_, need)| applies(&need.code));
         let refusal = |(index, need): (usize, &'static RuntimeNeed)| {
             let mut failing = self.failing.borrow_mut();

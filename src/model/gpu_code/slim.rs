@@ -1,6 +1,5 @@
 //! Copying a fat binary or a bundle without the code for other GPUs.
 
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -54,7 +53,7 @@ pub fn slim(original: &Path, copy: &Path, gpus: &[GpuTarget]) -> Result<()> {
     }
     let moved = |old: u64| starts.binary_search(&old).map_or(old, |index| new_starts[index]);
     if let Some(host) = &host {
-        let ending = host.ending(&moved, end)?;
+        let ending = host.ending(moved, end)?;
         let (rest, at) = ending.rest;
         output.set_len(copy_range(&file, rest, &output, at)?)?;
         for (at, bytes) in ending.patches {
@@ -73,23 +72,12 @@ pub fn slim(original: &Path, copy: &Path, gpus: &[GpuTarget]) -> Result<()> {
         }
         bytes = new_host.bytes();
     }
-    compare_bundles(&file, &bundles, &all_kept, &written, Window::new(&written, bytes), &new_starts)
-}
-
-fn compare_bundles(
-    file: &File,
-    bundles: &[Bundle],
-    all_kept: &[Vec<&Member>],
-    copy: &File,
-    section: Window<'_>,
-    starts: &[u64],
-) -> Result<()> {
-    let copies = bundle::read_all(section, Depth::Tables)?;
-    if !copies.iter().map(|bundle| &bundle.bytes.start).eq(starts) {
+    let copies = bundle::read_all(Window::new(&written, bytes), Depth::Tables)?;
+    if !copies.iter().map(|bundle| &bundle.bytes.start).eq(&new_starts) {
         return corrupt("the bundles of its copy are not where they were written");
     }
-    let mut pairs = bundles.iter().zip(all_kept).zip(&copies);
-    pairs.try_for_each(|((old, kept), new)| repack::compare(file, old, kept, copy, new))
+    let mut pairs = bundles.iter().zip(&all_kept).zip(&copies);
+    pairs.try_for_each(|((old, kept), new)| repack::compare(&file, old, kept, &written, new))
 }
 
 /// The host's member, other vendors', and those that the GPUs need.

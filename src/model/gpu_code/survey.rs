@@ -105,14 +105,14 @@ impl Holder {
 impl Survey {
     pub fn of(tree: &Tree, scope: Scope) -> Self {
         let depth = if scope == Scope::Everything { Depth::Headers } else { Depth::Tables };
-        let files: Vec<&Path> = (tree.entries())
-            .filter_map(|(path, node)| may_have_code(path, node, scope).then_some(path))
-            .collect();
+        let files: Vec<_> =
+            tree.entries().filter(|(path, node)| may_have_code(path, node, scope)).collect();
+        let files = files.into_par_iter().with_max_len(1);
         let results: Vec<_> =
-            files.par_iter().with_max_len(1).map(|path| read(&tree.disk(path), depth)).collect();
+            files.map(|(path, _)| (path, read(&tree.disk(path), depth))).collect();
         // Kernel folders take out most files, so only the rest are sorted.
         let (mut survey, mut codes) = (Self::default(), HashMap::default());
-        for (path, result) in files.into_iter().zip(results) {
+        for (path, result) in results {
             match result {
                 Ok(code) if code.units.is_empty() && code.kpack.is_none() => {}
                 Ok(code) => _ = codes.insert(path.to_owned(), code),
@@ -257,10 +257,9 @@ fn file_entry(path: &Path, target: String, size: u64, code: Option<&Code>) -> En
         stored: size,
         compression,
         name_start: inner().find_map(|entry| entry.name_start.clone()),
-        is_one_of_generics: false,
-        found_as: None,
         version: inner().filter_map(|entry| entry.version).max(),
         file: Some(path.into()),
+        ..Entry::default()
     }
 }
 

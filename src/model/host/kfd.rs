@@ -1,7 +1,5 @@
 //! The GPUs that the amdgpu kernel driver describes in sysfs.
 
-use std::io;
-
 use super::machine::Host;
 use crate::sys::paths;
 
@@ -62,8 +60,8 @@ pub fn target_name(major: u64, minor: u64, stepping: u64) -> String {
 #[derive(Clone, Debug)]
 pub struct KfdNode {
     pub number: u32,
-    /// An error where the device cgroup hides the node, which is normal in a container.
-    pub properties: Result<Properties, io::ErrorKind>,
+    /// `None` where the device cgroup hides the node, which is normal in a container.
+    pub properties: Option<Properties>,
 }
 
 /// The nodes in the driver's order, CPUs included. `None` if there is no topology.
@@ -71,10 +69,8 @@ pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
     let folder = TOPOLOGIES.into_iter().find(|folder| host.real(folder).is_some())?;
     let mut nodes: Vec<KfdNode> = (host.list_if_open(folder).iter())
         .filter_map(|node| {
-            let read = host.read(node.join("properties"));
-            let properties = read
-                .map(|text| Properties::parse(&text))
-                .map_err(|error| std::io::Error::from(error).kind());
+            let properties =
+                host.read(node.join("properties")).ok().map(|text| Properties::parse(&text));
             Some(KfdNode { number: paths::name(node).parse().ok()?, properties })
         })
         .collect();

@@ -11,8 +11,8 @@ use super::cache::Cache;
 use super::load::{Attempt, Folder, Mapped, Outcome, Step};
 use super::tokens;
 use crate::model::elf::{Kind, Soname};
-use crate::model::host::View;
-use crate::model::tree::{Node, Text};
+use crate::model::host::{Host, View};
+use crate::model::tree::{Node, Text, Tree};
 use crate::sys::follow::Dead;
 use crate::sys::paths;
 
@@ -63,6 +63,10 @@ impl<'a> Loader<'a> {
             answers: RefCell::default(),
             view,
         }
+    }
+
+    pub fn of_tree(host: &'a Host, tree: &'a Tree) -> Self {
+        Self::new(View::new(host, Some(tree), Vec::new()))
     }
 
     pub fn without_library_path(self) -> Self {

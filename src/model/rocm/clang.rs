@@ -29,7 +29,7 @@ impl<'a> Clang<'a> {
         let (program, node) = FACTS.places.clang.iter().find_map(in_folder)?;
         let is_driver = |name: &Soname| {
             FACTS.clang.driver_libraries.iter().any(|stem| stem == name.stem())
-                && node.elf().is_some_and(|elf| elf.needs.iter().any(|need| need.name == *name))
+                && node.elf().is_some_and(|elf| elf.links(name))
         };
         let libraries = tree.libraries().filter(|library| is_driver(&library.name()));
         let libraries = libraries.map(|library| library.path.into()).collect();

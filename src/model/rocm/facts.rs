@@ -86,10 +86,10 @@ pub struct Helper {
     pub(super) in_process: Vec<String>,
 }
 
-const FACTS_TEXT: &str = include_str!("../../../recipes/rocm.toml");
-
-pub static FACTS: LazyLock<Facts> =
-    LazyLock::new(|| toml::from_str(FACTS_TEXT).expect("recipes/rocm.toml is valid"));
+pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
+    let text = include_str!("../../../recipes/rocm.toml");
+    toml::from_str(text).expect("recipes/rocm.toml is valid")
+});
 
 pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())

@@ -66,9 +66,9 @@ impl Gpus {
         let mut runtime_node = 0;
         for node in topology.unwrap_or_default() {
             match node.properties {
-                Err(_) => gpus.unreadable += 1,
-                Ok(properties) if properties.simd_count == 0 => runtime_node += 1,
-                Ok(properties) => {
+                None => gpus.unreadable += 1,
+                Some(properties) if properties.simd_count == 0 => runtime_node += 1,
+                Some(properties) => {
                     let render =
                         PathBuf::from(format!("/dev/dri/renderD{}", properties.render_minor));
                     let gpu = Gpu {

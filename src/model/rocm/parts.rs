@@ -10,14 +10,14 @@ use crate::sys::paths;
 /// The tree's HIP compiler. A plain clang counts only beside ROCm's libraries or headers.
 pub fn compiler(tree: &Tree) -> Option<&Path> {
     let find = |names: &[String]| {
-        let mut programs = tree.entries().filter(|(path, node)| {
+        let program = tree.entries().find(|(path, node)| {
             let bytes = paths::bytes(path);
             let is_named = |name: &String| {
                 bytes.strip_suffix(name.as_bytes()).is_some_and(|f| f.ends_with(b"bin/"))
             };
             !matches!(node, Node::Folder) && names.iter().any(is_named)
         });
-        programs.next().map(|(path, _)| path)
+        program.map(|(path, _)| path)
     };
     let has_rocm =
         || headers(tree).is_some() || tree.libraries().any(|lib| is_library(&lib.name()));

@@ -9,7 +9,7 @@ use super::facts::{FACTS, Stepping};
 
 /// A processor with optional features, such as `gfx90a:sramecc+:xnack-`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "String")]
 pub struct GpuTarget(String);
 
 impl GpuTarget {
@@ -100,12 +100,6 @@ impl TryFrom<String> for GpuTarget {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl From<GpuTarget> for String {
-    fn from(target: GpuTarget) -> Self {
-        target.0
     }
 }
 

@@ -6,7 +6,6 @@ use crate::format::prose::some_of;
 const ID: RuleId = RuleId::CmakePackage;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "an exported CMake target that names a file the prefix lacks",

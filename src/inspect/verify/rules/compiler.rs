@@ -8,7 +8,6 @@ use crate::sys::files;
 const ID: RuleId = RuleId::Compiler;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a HIP compiler without its own headers, or without a program that it starts",
@@ -51,8 +50,7 @@ fn headers(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
         headers.find(|header| model.resolve(header).is_err())
     };
     let missing = folders.iter().map(missing_in).collect::<Option<Vec<_>>>()?.swap_remove(0);
-    let headline = format!("{} lacks its own headers", show(&clang.program));
-    let finding = Finding::new(ID, Error, &clang.program, headline)
+    let finding = Finding::of_file(ID, Error, &clang.program, "lacks its own headers")
         .detail(format!("{} is missing, and every HIP compile includes it", show(&missing)))
         .help(format!(
             "add clang's resource folder, from the same LLVM, to {}",
@@ -74,7 +72,7 @@ fn helper(model: &Model<'_>, clang: &Clang<'_>, names: &[String]) -> Option<Draf
     }
     let path = clang.program.with_file_name(&names[0]);
     let fault = if model.tree.has(&path) { "is not executable" } else { "is missing" };
-    let finding = Finding::new(ID, Error, &path, format!("{} {fault}", show(&path)))
+    let finding = Finding::of_file(ID, Error, &path, fault)
         .detail(format!(
             "{} starts it for every HIP program, and would look on PATH",
             show(&clang.program)

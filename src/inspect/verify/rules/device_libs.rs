@@ -12,7 +12,6 @@ use crate::sys::files;
 const ID: RuleId = RuleId::DeviceLibs;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "device bitcode that is missing, incomplete, or from a newer LLVM than the tree's clang",
@@ -89,8 +88,7 @@ fn too_new(clang: &Clang<'_>, heads: &[(PathBuf, Vec<u8>)]) -> Vec<Draft> {
     let Some(own) = clang.major() else { return Vec::new() };
     let draft = |(path, head): &(PathBuf, Vec<u8>)| {
         let producer = bitcode::producer_major(head).filter(|producer| *producer > own)?;
-        let headline = format!("{} was written by LLVM {producer}", show(path));
-        let finding = Finding::new(ID, Error, path, headline)
+        let finding = Finding::of_file(ID, Error, path, format!("was written by LLVM {producer}"))
             .detail(format!(
                 "{} is of LLVM {own}, and cannot read newer bitcode",
                 show(&clang.program)

@@ -8,7 +8,6 @@ use crate::model::rocm::Necessity;
 const ID: RuleId = RuleId::Dlopen;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library that ROCm opens at run time and the prefix lacks",
@@ -54,13 +53,7 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
         finding = finding.detail(fault.outcome());
     }
     let draft = finding.help(help).caused_by(Cause::Absent(name.clone())).claiming(claim);
-    match fault.cause {
-        Cause::Absent(_) => draft,
-        _ if fault.necessity() != Necessity::Required => draft,
-        // The runpath rule already reports these.
-        Cause::Unreachable(_) => draft.symptom_of([fault.cause.clone()]),
-        _ => draft.symptom_of([fault.cause.clone()]).effect(fault.effect()),
-    }
+    if fault.necessity() == Necessity::Required { fault.traced_to_cause(draft) } else { draft }
 }
 
 pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: link_opened_names };

@@ -2,12 +2,11 @@ use std::path::PathBuf;
 
 use super::prelude::*;
 use crate::model::elf::{Image, Stack, edit};
-use crate::model::tree::Object;
+use crate::model::tree::{Object, Tree};
 
 const ID: RuleId = RuleId::ExecStack;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library that asks for an executable stack",
@@ -20,36 +19,27 @@ pub const RULE: Rule = Rule {
     check,
 };
 
+fn asking(tree: &Tree) -> impl Iterator<Item = Object<'_>> {
+    tree.libraries().filter(|library| library.elf.asks_for_executable_stack(tree.arch))
+}
+
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let draft = |library: Object<'_>| {
-        Finding::new(
-            ID,
-            Error,
-            library.path,
-            format!("{} asks for an executable stack", show(library.path)),
-        )
-        .detail(match library.elf.stack {
-            Stack::Unstated => "it has no PT_GNU_STACK, so glibc 2.41 refuses to dlopen it",
-            _ => "its PT_GNU_STACK is executable, so glibc 2.41 refuses to dlopen it",
-        })
-        .help(format!("link with -Wl,-z,noexecstack{}", model.advice.or_fix()))
-        .into()
+        Finding::of_file(ID, Error, library.path, "asks for an executable stack")
+            .detail(match library.elf.stack {
+                Stack::Unstated => "it has no PT_GNU_STACK, so glibc 2.41 refuses to dlopen it",
+                _ => "its PT_GNU_STACK is executable, so glibc 2.41 refuses to dlopen it",
+            })
+            .help(format!("link with -Wl,-z,noexecstack{}", model.advice.or_fix()))
+            .into()
     };
-    model
-        .tree
-        .libraries()
-        .filter(|library| library.elf.asks_for_executable_stack(model.tree.arch))
-        .map(draft)
-        .collect()
+    asking(model.tree).map(draft).collect()
 }
 
 pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::Safe, plan: clear_flags };
 
 fn clear_flags(plan: &mut Plan<'_>) {
-    let tree = &plan.tree;
-    let asking =
-        tree.libraries().filter(|library| library.elf.asks_for_executable_stack(tree.arch));
-    let paths: Vec<PathBuf> = asking.map(|library| library.path.into()).collect();
+    let paths: Vec<PathBuf> = asking(&plan.tree).map(|library| library.path.into()).collect();
     for path in paths {
         let disk = plan.tree.disk(&path);
         if !plan.may_change(&path) || !edit::can_clear_executable_stack(&disk) {

@@ -8,7 +8,6 @@ const ID: RuleId = RuleId::Glibc;
 const HOST_HAS: &str = "the host has";
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a file that needs a newer glibc than the host has, than `--glibc VERSION`, or \
@@ -85,7 +84,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             if source == HOST_HAS && model.host.is_live() {
                 help += "; if it is for another machine, give that one's root as --sysroot DIR";
             }
-            Finding::new(ID, Error, path, format!("{} {claim}", show(path)))
+            Finding::of_file(ID, Error, path, &claim)
                 .detail(format!("it asks {} for {}", need.library, need.name))
                 .help(help)
                 .caused_by(Cause::Own(claim))
@@ -102,9 +101,8 @@ fn beyond_tag(model: &Model<'_>, object: Object<'_>, tag: &Manylinux) -> Vec<Dra
         let (need, limit) = exceeding.max_by_key(|(need, _)| split_version(&need.name))?;
         let claim =
             format!("needs {} of {}, and the tag {tag} allows {limit}", need.name, need.library);
-        let finding =
-            Finding::new(ID, Error, object.path, format!("{} {claim}", show(object.path)))
-                .help(format!("build it in a {tag} container, or give the wheel a newer tag"));
+        let finding = Finding::of_file(ID, Error, object.path, &claim)
+            .help(format!("build it in a {tag} container, or give the wheel a newer tag"));
         (!model.providers().contains_key(&need.library))
             .then(|| finding.caused_by(Cause::Own(claim)))
     };

@@ -10,7 +10,6 @@ use crate::model::tree::{Node, Tree};
 const ID: RuleId = RuleId::GpuTarget;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library with no code for `--gpu gfxNNN`, or code that the tree's runtime refuses",
@@ -162,7 +161,7 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
 }
 
 fn missing_archive(holder: &Holder, what: &str, places: &str) -> Finding {
-    Finding::new(ID, Error, &holder.path, format!("{} has no {what}", show(&holder.path)))
+    Finding::of_file(ID, Error, &holder.path, format!("has no {what}"))
         .detail(format!("kpack has moved its code out, and the runtime looks for it in {places}"))
         .help(format!("install the package that has {places}"))
 }

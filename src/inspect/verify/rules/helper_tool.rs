@@ -9,7 +9,6 @@ use crate::sys::follow::Dead;
 const ID: RuleId = RuleId::HelperTool;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a program that ROCm starts, `bin/amd-llvm-spirv`, missing or not executable",
@@ -66,9 +65,7 @@ fn draft(model: &Model<'_>, program: &Path, effect: String, helper: &Helper) -> 
         }
         Err(_) => ("is missing", model.advice.add_component(&helper.component)),
     };
-    let finding = Finding::new(ID, Error, program, format!("{} {fault}", show(program)))
-        .detail(effect)
-        .help(help);
+    let finding = Finding::of_file(ID, Error, program, fault).detail(effect).help(help);
     let cause = if let Err(Dead::Missing(missing)) = found { missing } else { program.into() };
     finding.caused_by(Cause::Own(show(cause)))
 }

@@ -4,7 +4,6 @@ use crate::inspect::verify::faults::{Diagnosis, End};
 const ID: RuleId = RuleId::HostLibrary;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library that would be loaded from outside the tree, and is not allowed to",

@@ -6,7 +6,6 @@ use crate::report::Severity::Note;
 const ID: RuleId = RuleId::HostRocm;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library, linked or opened at run time, that would come from `/opt/rocm*` or another ROCm of the host",

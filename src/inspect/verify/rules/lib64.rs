@@ -8,7 +8,6 @@ use crate::model::tree::{Node, Tree, misplaced_folder};
 const ID: RuleId = RuleId::Lib64;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "libraries or their package files under `lib64` or a multiarch folder instead of `lib`",
@@ -37,15 +36,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     // A library makes a better headline than a package file.
     all.sort_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
     let draft = |(path, folder): (&Path, PathBuf)| {
-        Finding::new(
-            ID,
-            Error,
-            path,
-            format!("{} is under {} instead of lib", show(path), show(&folder)),
-        )
-        .help("configure with -DCMAKE_INSTALL_LIBDIR=lib, or run `stage fix`")
-        .caused_by(Cause::Misplaced(folder))
-        .latent()
+        Finding::of_file(ID, Error, path, format!("is under {} instead of lib", show(&folder)))
+            .help("configure with -DCMAKE_INSTALL_LIBDIR=lib, or run `stage fix`")
+            .caused_by(Cause::Misplaced(folder))
+            .latent()
     };
     all.into_iter().map(draft).collect()
 }

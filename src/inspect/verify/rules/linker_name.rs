@@ -3,11 +3,11 @@ use std::path::PathBuf;
 use super::prelude::*;
 use crate::model::rocm::{self, FACTS};
 use crate::model::tree::{Object, Tree};
+use crate::sys::follow::Dead;
 
 const ID: RuleId = RuleId::LinkerName;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a tree in which linking with `-lamdhip64` or another ROCm library would fail",
@@ -41,10 +41,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let headline =
             format!("-l{} would fail: {} is missing", &name.stem()["lib".len()..], show(&link));
         let words = paths::quote_all([name.as_path(), &link]);
-        let dead_end = model.tree.resolve(&link).err().and_then(|dead| match dead {
-            crate::sys::follow::Dead::Missing(missing) => Some(Cause::DeadLink(missing)),
+        let dead_end = match model.tree.resolve(&link) {
+            Err(Dead::Missing(missing)) => Some(Cause::DeadLink(missing)),
             _ => None,
-        });
+        };
         Finding::new(ID, Error, &link, headline)
             .detail("the tree has HIP headers or a compiler, so programs are linked against it")
             .help(format!("run `stage fix`, or in the prefix: ln -s {words}"))

@@ -9,7 +9,6 @@ use crate::sys::files;
 const ID: RuleId = RuleId::Malformed;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a truncated or corrupt ELF file, or a link flattened into a text file",
@@ -26,8 +25,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     const AGAIN: &str =
         "install it again; ship trees as tar archives, which keep links and are checked";
     let corrupt = |path, cause: &str| {
-        let finding = Finding::new(ID, Error, path, format!("{} is corrupt", show(path)));
-        finding.detail(cause).help(AGAIN)
+        Finding::of_file(ID, Error, path, "is corrupt").detail(cause).help(AGAIN)
     };
     let mut drafts = Vec::new();
     for (path, node) in model.tree.entries() {
@@ -39,8 +37,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 if !is_named_like_a_library(path) || !is_public_folder(paths::parent(path)) {
                     continue;
                 }
-                let headline = format!("{} is built for another operating system", show(path));
-                Finding::new(ID, Error, path, headline)
+                Finding::of_file(ID, Error, path, "is built for another operating system")
                     .detail("ld.so gives up when it meets its OS ABI")
                     .help("install the build for Linux")
             }
@@ -51,19 +48,16 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Node::Plain(Text::Empty) if is_named_like_a_library(path) => {
                 corrupt(path, "it is empty")
             }
-            Node::Plain(Text::LinkTarget(target)) => Finding::new(
-                ID,
-                Error,
-                path,
-                format!("{} is a link flattened into a text file", show(path)),
-            )
-            .detail(format!("it holds only the name {}", show(target)))
-            .help(format!(
-                "run `stage fix`, or: ln -sf {}",
-                paths::quote_all([target.as_path(), path])
-            )),
+            Node::Plain(Text::LinkTarget(target)) => {
+                Finding::of_file(ID, Error, path, "is a link flattened into a text file")
+                    .detail(format!("it holds only the name {}", show(target)))
+                    .help(format!(
+                        "run `stage fix`, or: ln -sf {}",
+                        paths::quote_all([target.as_path(), path])
+                    ))
+            }
             Node::Unreadable(cause) => {
-                Finding::new(ID, Error, path, format!("{} cannot be read: {cause}", show(path)))
+                Finding::of_file(ID, Error, path, format!("cannot be read: {cause}"))
                     .help(format!("chmod a+rX {}", paths::quote(path)))
             }
             _ => continue,

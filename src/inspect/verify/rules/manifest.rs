@@ -13,7 +13,6 @@ const ID: RuleId = RuleId::Manifest;
 const TOLD_APART: usize = 3;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a file missing, added or changed since `stage build`, or a lost execute bit",
@@ -41,21 +40,14 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         Ok(None) => return Vec::new(),
         Err(error) => {
             let finding = Finding::new(ID, Error, manifest::PATH, "the manifest cannot be read");
-            return vec![
-                Draft::from(
-                    finding.detail(error.to_string()).help("build or unpack the tree again"),
-                )
-                .latent(),
-            ];
+            let finding = finding.detail(error.to_string()).help("build or unpack the tree again");
+            return vec![Draft::from(finding).latent()];
         }
     };
-    let compared: Vec<_> = manifest
-        .files
-        .par_iter()
-        .with_max_len(1)
-        .map(|entry| Some((entry.path.as_path(), compare(tree, entry)?)))
-        .collect();
-    let mut changes: Vec<(&Path, Drift)> = compared.into_iter().flatten().collect();
+    let drifted = |entry| Some((entry, compare(tree, entry)?));
+    let recorded = manifest.files.par_iter().with_max_len(1).filter_map(drifted);
+    let mut changes: Vec<_> =
+        recorded.map(|(entry, drift)| (entry.path.as_path(), drift)).collect();
     let is_added = |(path, node): &(&Path, &Node)| {
         !matches!(node, Node::Folder)
             && *path != Path::new(manifest::PATH)
@@ -78,8 +70,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             changes.iter().filter(|(_, own)| *own == change).map(|(path, _)| *path).collect();
         drafts.extend(paths.iter().map(|path| {
             let finding =
-                Finding::new(ID, Error, path, format!("{} {what} since `stage build`", show(path)))
-                    .help(help);
+                Finding::of_file(ID, Error, path, format!("{what} since `stage build`")).help(help);
             if paths.len() > TOLD_APART {
                 finding.caused_by(Cause::Own(what.into())).latent()
             } else {

@@ -4,14 +4,13 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::prelude::*;
-use crate::model::elf::Soname;
+use crate::model::elf::{Soname, is_wheel_hash};
 use crate::model::loader::{Mapped, Process};
 use crate::model::rocm::FACTS;
 
 const ID: RuleId = RuleId::MixedVersions;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "two LLVMs, two copies of a ROCm runtime, or two majors of one library, in one process",
@@ -36,12 +35,10 @@ struct Release<'a> {
 }
 
 fn release(name: &Soname) -> Release<'_> {
-    // auditwheel adds eight digits of a hash to the libraries that it copies.
-    let is_hash = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
     let stem = name
         .stem()
         .rsplit_once('-')
-        .filter(|(_, end)| is_hash(end))
+        .filter(|(_, end)| is_wheel_hash(end))
         .map_or(name.stem(), |(own, _)| own);
     let (family, major, is_singleton) = match (stem.strip_prefix("libLLVM-"), stem) {
         (Some(version), _) if version.starts_with(|c: char| c.is_ascii_digit()) => {
@@ -75,8 +72,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             let clashes = |(release, earlier): &&(Release<'_>, &Rc<Mapped>)| {
                 // A compatibility library forwards to the newer one on purpose.
                 let forwards = earlier.name().stem() == name.stem() || release.is_singleton;
-                own.clashes(*release)
-                    && !(forwards && earlier.elf().needs.iter().any(|need| need.name == *name))
+                own.clashes(*release) && !(forwards && earlier.elf().links(name))
             };
             match loaded.iter().find(clashes) {
                 Some((_, earlier)) => {
@@ -96,7 +92,7 @@ fn draft(process: &Process, earlier: &Rc<Mapped>, later: &Rc<Mapped>, family: &s
         true => format!("loads two copies of {}", later.name()),
         false => format!("loads both {} and {}", earlier.name(), later.name()),
     };
-    Finding::new(ID, Error, root, format!("{} {claim}", show(root)))
+    Finding::of_file(ID, Error, root, &claim)
         .about(user_of(process, earlier), format!("brings in {}", show(earlier.place())))
         .about(user_of(process, later), format!("brings in {}", show(later.place())))
         .help(format!("build both users against one {family}"))

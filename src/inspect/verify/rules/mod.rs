@@ -73,7 +73,7 @@ pub const REPAIRS: &[Repair] = &[
 ];
 
 pub fn chosen(options: &Options) -> impl Iterator<Item = &'static Rule> {
-    RULES.iter().filter(|rule| options.runs(rule.id))
+    RULES.iter().filter(|rule| rule.topic.id.rule().is_some_and(|id| options.runs(id)))
 }
 
 /// Every name that a finding of `verify` can carry.

@@ -1,15 +1,16 @@
 use std::path::Path;
 
+use goblin::elf::header::{EM_AMDGPU, EM_BPF, EM_CUDA};
+
 use super::prelude::*;
 use crate::model::elf::Arch;
 use crate::model::tree::Node;
 
 const ID: RuleId = RuleId::NothingChecked;
 /// `e_machine` of AMD's and NVIDIA's GPUs and of BPF, whose code is data to the host.
-const NOT_CPUS: [u16; 3] = [224, 190, 247];
+const NOT_CPUS: [u16; 3] = [EM_AMDGPU, EM_CUDA, EM_BPF];
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a tree with no files, or whose programs and libraries are all for another processor",
@@ -29,11 +30,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     }
     let finding = |why: &str| Finding::new(ID, Error, "", format!("nothing was checked: {why}"));
     if !has(Node::is_file) {
-        return vec![
-            finding("the tree has no files")
-                .help("check the path, and the step that fills it")
-                .into(),
-        ];
+        let help = "check the path, and the step that fills it";
+        return vec![finding("the tree has no files").help(help).into()];
     }
     let foreign = tree.entries().filter(|(_, node)| matches!(node, Node::Foreign));
     let known = foreign.filter_map(|(path, _)| Some((path, tree.arch_of(path)?)));

@@ -12,7 +12,6 @@ use crate::sys::files;
 const ID: RuleId = RuleId::PathLeak;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "an absolute folder, other than the system's own, in a `.pc` file or an exported \

@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Elf, SearchList};
-use crate::model::host::{Host, View, glibc};
+use crate::model::host::{Host, glibc};
 use crate::model::loader::tokens::{self, Target};
 use crate::model::loader::{Loader, Outcome, Request};
 use crate::model::rocm::Necessity;
@@ -15,7 +15,6 @@ use crate::model::tree::{Node, Object};
 const ID: RuleId = RuleId::Runpath;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a RUNPATH or RPATH entry that is absolute, empty, relative to the working folder \
@@ -53,9 +52,7 @@ fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
         });
     }
     faults.dedup();
-    let finding = |claim: &str| {
-        Finding::new(ID, severity, object.path, format!("{} has {claim}", show(object.path)))
-    };
+    let finding = |claim: &str| Finding::of_file(ID, severity, object.path, format!("has {claim}"));
     let finding = match &faults[..] {
         [] => return None,
         [only] => finding(only),
@@ -212,7 +209,7 @@ fn wanted_entries(
 ) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
     let (tree, settings) = (&plan.tree, plan.settings);
     let host = Host::empty(tree.arch);
-    let loader = Loader::new(View::new(&host, Some(tree), Vec::new()));
+    let loader = Loader::of_tree(&host, tree);
     let providers = tree.providers();
     let mut wanted: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
     for run in survey::runs(tree, &loader, opens) {
@@ -232,7 +229,7 @@ fn wanted_entries(
                 run.opened.get(&index).is_some_and(|open| open.necessity == Necessity::Optional);
             // Do not edit a file only for a library that is allowed to come from the host.
             let is_harmless = is_optional
-                || (settings.others.is_none() && settings.policy.allows_from_host(&load.name));
+                || (!plan.is_component() && settings.policy.allows_from_host(&load.name));
             let own = providers.get(&load.name).and_then(|places| {
                 places
                     .iter()

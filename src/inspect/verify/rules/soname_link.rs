@@ -10,7 +10,6 @@ use crate::sys::grouped;
 const ID: RuleId = RuleId::SonameLink;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a library that cannot be reached by its SONAME in its own folder, or whose SONAME \
@@ -32,14 +31,9 @@ fn by_soname<'a>(
 ) -> Vec<(&'a Soname, Vec<Object<'a>>)> {
     let mut named = Vec::new();
     for library in tree.libraries() {
-        let Some(soname) = library
-            .elf
-            .soname
-            .as_ref()
-            .filter(|name| name.as_path().file_name() == Some(name.as_path().as_os_str()))
-        else {
-            continue;
-        };
+        let is_file_name =
+            |name: &&Soname| name.as_path().file_name() == Some(name.as_path().as_os_str());
+        let Some(soname) = library.elf.soname.as_ref().filter(is_file_name) else { continue };
         let file_name = Soname::of_file(library.path);
         let is_ordinary = file_name.as_bytes().starts_with(b"lib")
             && (is_public_folder(paths::parent(library.path))
@@ -74,13 +68,9 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let is_other = |library: &&&Object| library.binary.identity != sharing[0].binary.identity;
         let others: Vec<_> = sharing.iter().filter(is_other).collect();
         if !others.is_empty() && model.is(Profile::Movable) {
+            let headline = format!("several files share the SONAME {soname}");
             drafts.extend([&sharing[0]].into_iter().chain(others).map(|library| {
-                Finding::new(
-                    ID,
-                    Warning,
-                    library.path,
-                    format!("several files share the SONAME {soname}"),
-                )
+                Finding::new(ID, Warning, library.path, &headline)
                 .about(library.path, "has it")
                 .help("keep one file and link to it; `stage fix` does so for copies in one folder")
                 .caused_by(Cause::Own(soname.to_string()))
@@ -101,8 +91,7 @@ fn other_major(model: &Model<'_>, link: &Path) -> Option<Draft> {
     // Some projects number the file and its links by their release, and the SONAME by their ABI.
     let is_files_own = Soname::of_file(&real).major() == Some(major);
     (soname.stem() == name.stem() && soname.major()? != major && !is_files_own).then(|| {
-        let headline = format!("{} leads to a library whose SONAME is {soname}", show(link));
-        Finding::new(ID, Warning, link, headline)
+        Finding::of_file(ID, Warning, link, format!("leads to a library whose SONAME is {soname}"))
             .detail(format!("programs that ask for {name} were built for another ABI"))
             .help(format!("install the real {name}, or rebuild its users and remove the link"))
             .into()
@@ -113,12 +102,8 @@ fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
     let tree = model.tree;
     let link = paths::parent(library).join(soname.as_path());
     let words = paths::quote_all([Soname::of_file(library).as_path(), &link]);
-    let finding = Finding::new(
-        ID,
-        Error,
-        library,
-        format!("{} cannot be reached by its SONAME {soname}", show(library)),
-    );
+    let finding =
+        Finding::of_file(ID, Error, library, format!("cannot be reached by its SONAME {soname}"));
     let (detail, flags, explained_by) = match model.resolve(&link) {
         Ok((other, node)) if node.is_library() => {
             (format!("leads to a different library, {}", show(other)), "-sf", None)

@@ -15,7 +15,6 @@ const ID: RuleId = RuleId::Symbol;
 const FROM_INTERPRETERS: [&str; 3] = ["Py", "_Py", "napi_"];
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "an undefined symbol or symbol version that nothing loaded provides",
@@ -143,17 +142,16 @@ fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>,
         .par_iter()
         .with_max_len(1)
         .for_each(|binary| _ = binary.symbols());
-    let distinct = Vec::from_iter(distinct);
-    let unbound: Vec<_> = distinct
-        .par_iter()
+    Vec::from_iter(distinct)
+        .into_par_iter()
         .with_max_len(1)
-        .map(|(_, (binary, needs))| {
+        .map(|(key, (binary, needs))| {
             let own = binary.symbols().ok().zip(binary.elf.as_ref().ok());
             let imports = own.into_iter().flat_map(|(symbols, elf)| symbols.imports(elf));
-            imports.filter(|import| !needs.iter().any(|need| need.provides(*import))).collect()
+            let is_unbound = |import: &Import<'_>| !needs.iter().any(|need| need.provides(*import));
+            (key, imports.filter(is_unbound).collect())
         })
-        .collect();
-    distinct.into_iter().map(|(key, _)| key).zip(unbound).collect()
+        .collect()
 }
 
 fn is_plugin(library: &Mapped) -> bool {
@@ -194,11 +192,7 @@ fn version_drafts(model: &Model<'_>, process: &Process, object: &Mapped) -> Vec<
 
 /// "f@V1, g, h and 4 more".
 fn names(imports: &[Import<'_>]) -> String {
-    let name = |import: &Import<'_>| {
-        let version = import.version.map(|need| format!("@{}", need.name)).unwrap_or_default();
-        format!("{}{version}", Soname::from_bytes(import.name))
-    };
-    some_of(imports.iter().map(name), 3)
+    some_of(imports, 3)
 }
 
 fn underlinked(library: &Mapped, imports: &[Import<'_>]) -> Option<Draft> {
@@ -214,12 +208,8 @@ fn underlinked(library: &Mapped, imports: &[Import<'_>]) -> Option<Draft> {
 fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> Option<Draft> {
     let user = show(object.place());
     if let Err(cause) = object.binary.symbols() {
-        let finding = Finding::new(
-            ID,
-            Error,
-            object.place(),
-            format!("the symbols of {user} cannot be read"),
-        );
+        let headline = format!("the symbols of {user} cannot be read");
+        let finding = Finding::new(ID, Error, object.place(), headline);
         return Some(finding.detail(cause).help("install it again").into());
     }
     missing.first()?;

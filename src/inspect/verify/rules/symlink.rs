@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::model::elf::Soname;
-use crate::model::tree::is_named_like_a_library;
+use crate::model::tree::{Node, is_named_like_a_library};
 use crate::sys::follow::Dead;
 
 const ID: RuleId = RuleId::Symlink;
@@ -10,7 +10,6 @@ const ID: RuleId = RuleId::Symlink;
 const RUN_TIME_FOLDERS: [&str; 4] = ["proc", "sys", "dev", "run"];
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a link that dangles, loops, is absolute or leaves the prefix",
@@ -24,8 +23,6 @@ pub const RULE: Rule = Rule {
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let tree = model.tree;
-    let escapes =
-        |link: &Path, target: &Path| paths::confine(&paths::parent(link).join(target)).is_none();
     let mut drafts = Vec::new();
     for (link, target) in tree.links() {
         let Err(dead) = model.resolve(link) else { continue };
@@ -41,7 +38,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         // Packages leave links to the manuals and plugins of others that are not installed.
         let severity = if stays && !is_named_like_a_library(link) { Warning } else { Error };
         let finding = |fault: &str| {
-            Finding::new(ID, severity, link, format!("{} -> {} {fault}", show(link), show(target)))
+            Finding::of_file(ID, severity, link, format!("-> {} {fault}", show(target)))
         };
         let own = Cause::DeadLink(link.into());
         drafts.push(match dead {
@@ -50,11 +47,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 .caused_by(own),
             Dead::Outside => {
                 // In a chain, only the link that itself leaves is at fault.
-                let next = paths::confine(&paths::parent(link).join(target))
-                    .filter(|_| !escapes(link, target));
-                if next.is_some_and(|next| {
-                    matches!(tree.node(&next), Some(crate::model::tree::Node::Link(_)))
-                }) {
+                let next = paths::confine(&paths::parent(link).join(target));
+                if next.is_some_and(|next| matches!(tree.node(&next), Some(Node::Link(_)))) {
                     continue;
                 }
                 finding("leaves the prefix").help("put its target into the prefix").caused_by(own)

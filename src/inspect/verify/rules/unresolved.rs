@@ -9,7 +9,6 @@ use crate::report::Severity;
 const ID: RuleId = RuleId::Unresolved;
 
 pub const RULE: Rule = Rule {
-    id: ID,
     topic: Topic {
         id: TopicId::Rule(ID),
         finds: "a needed library that is found nowhere",
@@ -43,11 +42,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             );
         }
         let draft = finding.help(help).caused_by(Cause::Absent(fault.name.clone())).claiming(claim);
-        drafts.push(match fault.cause {
-            Cause::Absent(_) => draft,
-            Cause::Unreachable(_) => draft.symptom_of([fault.cause.clone()]),
-            _ => draft.symptom_of([fault.cause.clone()]).effect(fault.effect()),
-        });
+        drafts.push(fault.traced_to_cause(draft));
     }
     drafts.extend(model.is(Profile::Wheel).then(|| not_installed(model)).flatten());
     drafts
