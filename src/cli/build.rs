@@ -114,7 +114,7 @@ fn report_refusal(built: &Built, prefix: &Path) {
 }
 
 fn as_text(built: &Built, prefix: &Path) -> String {
-    let count = |status, word: &str| {
+    let count = |(status, word)| {
         let count = built.components.iter().filter(|one| one.status == status).count();
         (count > 0).then(|| format!("{count} {word}"))
     };
@@ -124,11 +124,7 @@ fn as_text(built: &Built, prefix: &Path) -> String {
         (Status::Failed, "failed"),
         (Status::Skipped, "skipped"),
     ];
-    let counts = counts
-        .into_iter()
-        .filter_map(|(status, word)| count(status, word))
-        .collect::<Vec<_>>()
-        .join(", ");
+    let counts = counts.into_iter().filter_map(count).collect::<Vec<_>>().join(", ");
     let verdict = match &built.publication {
         Some(Publication::Published(findings) | Publication::Unchanged(findings)) => {
             output::findings(findings, &show(prefix))

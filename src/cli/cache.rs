@@ -74,12 +74,8 @@ pub fn run(args: Args) -> Outcome {
             let mut text: String =
                 items.iter().map(|item| format!("{}/{}\n", item.area, item.name)).collect();
             let verb = if dry_run { "would remove" } else { "removed" };
-            _ = writeln!(
-                text,
-                "{verb} {}, {}",
-                plural(items.len(), "item"),
-                HumanBytes(total(&items))
-            );
+            let (count, size) = (plural(items.len(), "item"), HumanBytes(total(&items)));
+            _ = writeln!(text, "{verb} {count}, {size}");
             (items, text)
         }
     };
@@ -97,12 +93,8 @@ fn overview(store: &Store, items: &[Item]) -> String {
     let remote = items.iter().map(|item| item.area).find(|area| *area == usage::REMOTE);
     for area in AREAS.map(|area| area.name()).into_iter().chain(remote) {
         let own: Vec<&Item> = items.iter().filter(|item| item.area == area).collect();
-        _ = writeln!(
-            text,
-            "  {area:<13}{:>6}{:>13}",
-            own.len(),
-            HumanBytes(total(own)).to_string()
-        );
+        let (count, size) = (own.len(), HumanBytes(total(own)).to_string());
+        _ = writeln!(text, "  {area:<13}{count:>6}{size:>13}");
     }
     text
 }

@@ -116,11 +116,8 @@ fn markdown_section(name: &str, component: &Component, most: usize) -> String {
     }
     text.extend(rest(component.changes.len(), most, "change").map(|line| format!("- {line}\n")));
     if !component.files.is_empty() {
-        _ = writeln!(
-            text,
-            "\n<details><summary>{}</summary>\n",
-            plural(component.files.len(), "file")
-        );
+        let count = plural(component.files.len(), "file");
+        _ = writeln!(text, "\n<details><summary>{count}</summary>\n");
         for file in component.files.iter().take(most) {
             _ = writeln!(text, "- {}: {}", status(file.status), markdown_text(&file_line(file)));
         }

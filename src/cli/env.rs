@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
@@ -42,13 +43,9 @@ pub fn run(args: Args) -> Outcome {
         Format::Fish => shell::fish(&changes),
         Format::Github => shell::github(&changes)?,
         Format::Json => {
-            let mut variables = serde_json::Map::new();
-            for (name, value) in &changes.0 {
-                variables.insert(
-                    name.clone(),
-                    json!(value.as_ref().map(|value| value.to_string_lossy())),
-                );
-            }
+            let variables: BTreeMap<_, _> = (changes.0.iter())
+                .map(|(name, value)| (name, value.as_ref().map(|value| value.to_string_lossy())))
+                .collect();
             report::json(&json!({ "variables": variables }))
         }
     })?;

@@ -1,6 +1,11 @@
 //! How a command ends.
 
-use crate::sys::Result;
+use std::io::ErrorKind;
+
+use super::output;
+use crate::sys::foreground::NotStarted;
+use crate::sys::process::Ending;
+use crate::sys::{Error, Result};
 
 /// How a command that did its job ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +19,22 @@ pub enum Exit {
 impl Exit {
     pub fn fault_if(is_at_fault: bool) -> Self {
         if is_at_fault { Self::Fault } else { Self::Fine }
+    }
+
+    /// As a shell would after the user's command.
+    pub fn after(ending: Ending) -> Self {
+        match ending {
+            Ending::Exited(code) => Self::Code(code as u8),
+            Ending::Signalled(signal) => Self::Code(128 + signal as u8),
+            Ending::TimedOut(_) => Self::Fault,
+        }
+    }
+
+    /// As a shell would, if the error is that the user's command could not be started.
+    pub fn if_not_started(error: Error) -> Outcome {
+        let Some(NotStarted(cause)) = error.find() else { return Err(error) };
+        output::error(&error);
+        Ok(Self::Code(if cause.kind() == ErrorKind::NotFound { 127 } else { 126 }))
     }
 }
 

@@ -143,12 +143,9 @@ fn summary(made: &Made, request: &Request) -> String {
         _ = writeln!(text, "{place}: {digest}");
     }
     text.extend(made.debug_archive.as_ref().map(describe));
-    match request.base {
-        Some(_) => text + &format!("to run it with the GPUs:\n  {run}\n"),
-        None => {
-            text + &format!(
-                "it has no base; use it with COPY --from, or add --base and run:\n  {run}\n"
-            )
-        }
-    }
+    let lead = match request.base {
+        Some(_) => "to run it with the GPUs",
+        None => "it has no base; use it with COPY --from, or add --base and run",
+    };
+    text + &format!("{lead}:\n  {run}\n")
 }

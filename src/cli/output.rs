@@ -23,17 +23,13 @@ pub fn progress(line: impl Display) {
 }
 
 pub fn warning(warning: impl Display) {
-    progress(format_args!(
-        "{}: {warning}",
-        palette_for(&io::stderr()).severity(Severity::Warning, "warning")
-    ));
+    let label = progress_palette().severity(Severity::Warning, "warning");
+    progress(format_args!("{label}: {warning}"));
 }
 
 pub fn error(error: impl Display) {
-    progress(format_args!(
-        "{}: {error}",
-        palette_for(&io::stderr()).severity(Severity::Error, "error")
-    ));
+    let label = progress_palette().severity(Severity::Error, "error");
+    progress(format_args!("{label}: {error}"));
 }
 
 /// Findings for a person: all of them with `-v`, and otherwise as much as can be read.

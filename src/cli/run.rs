@@ -52,13 +52,7 @@ pub fn run(args: Args) -> Outcome {
     let ran = run::run(&harness, &command, &args.virtual_gpu, args.dump.as_deref());
     let Ran { ending, findings, rehearsal } = match ran {
         Ok(ran) => ran,
-        Err(error) => {
-            let Some(foreground::NotStarted(cause)) = error.find() else { return Err(error) };
-            output::error(&error);
-            // As a shell would.
-            let is_missing = cause.kind() == std::io::ErrorKind::NotFound;
-            return Ok(Exit::Code(if is_missing { 127 } else { 126 }));
-        }
+        Err(error) => return Exit::if_not_started(error),
     };
     if let Some(rehearsal) = rehearsal {
         let gpus = some_of(&args.virtual_gpu, 8);
@@ -70,13 +64,11 @@ pub fn run(args: Args) -> Outcome {
             report::text(&findings, "stage run", output::progress_palette()).trim_end(),
         );
     }
+    if let Ending::Signalled(signal) = ending {
+        foreground::die_of(signal);
+    }
     Ok(match ending {
         Ending::Exited(0) => Exit::fault_if(report::fails(&findings, false)),
-        Ending::Exited(code) => Exit::Code(code as u8),
-        Ending::Signalled(signal) => {
-            foreground::die_of(signal);
-            Exit::Code(128 + signal as u8)
-        }
-        Ending::TimedOut(_) => Exit::Fault,
+        other => Exit::after(other),
     })
 }

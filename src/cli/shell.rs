@@ -2,12 +2,10 @@ use std::ffi::OsString;
 
 use super::display::Display;
 use super::exit::{Exit, Outcome};
-use super::output;
 use super::stack_flags::StackFlags;
 use crate::build::pipeline;
 use crate::fetch::Network;
-use crate::sys::process::{self, Ending};
-use crate::sys::{environment, foreground};
+use crate::sys::{environment, process};
 
 #[derive(clap::Args)]
 #[command(
@@ -39,23 +37,6 @@ pub fn run(mut args: Args) -> Outcome {
         args.command.push(environment::get("SHELL").unwrap_or("/bin/sh".into()));
     }
     let display = Display::default();
-    let ending = match pipeline::shell(request, &name, &args.command, &|event| display.show(event))
-    {
-        Ok(ending) => ending,
-        Err(error) => {
-            let Some(foreground::NotStarted(cause)) = error.find() else { return Err(error) };
-            output::error(&error);
-            // As a shell would.
-            return Ok(Exit::Code(if cause.kind() == std::io::ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }));
-        }
-    };
-    Ok(match ending {
-        Ending::Exited(code) => Exit::Code(code as u8),
-        Ending::Signalled(signal) => Exit::Code(128 + signal as u8),
-        Ending::TimedOut(_) => Exit::Fault,
-    })
+    let ending = pipeline::shell(request, &name, &args.command, &|event| display.show(event));
+    ending.map(Exit::after).or_else(Exit::if_not_started)
 }

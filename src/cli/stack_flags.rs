@@ -1,6 +1,6 @@
 //! The flags that `build`, `plan` and `shell` share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
@@ -53,27 +53,18 @@ impl StackFlags {
     /// A request that only reads the store.
     pub fn request(&self) -> Result<Request> {
         let mut stack = Stack::load(&self.stack)?;
-        for source in &self.source {
-            match paths::split_assignment(source).map(|(name, path)| (name.to_str(), path)) {
-                Some((Some(name), path)) => stack.use_checkout(name, path)?,
-                _ => {
-                    return Err(Error::new(format!(
-                        "--source takes NAME=PATH, not `{}`",
-                        paths::show(source)
-                    )));
-                }
-            }
+        for text in &self.source {
+            let shape = || misshapen("--source takes NAME=PATH", text);
+            let (name, path) = paths::split_assignment(text).ok_or_else(shape)?;
+            stack.use_checkout(name.to_str().ok_or_else(shape)?, path)?;
         }
         for text in &self.rev {
-            let shape =
-                || Error::new(format!("--rev takes SOURCE=REV, not `{}`", paths::show(text)));
+            let shape = || misshapen("--rev takes SOURCE=REV", text);
             let (name, revision) = text.split_once('=').ok_or_else(shape)?;
             stack.use_revision(name, revision).map_err(|error| error.context("--rev"))?;
         }
         for text in &self.define {
-            let shape = || {
-                Error::new(format!("-D takes COMPONENT:NAME=VALUE, not `{}`", paths::show(text)))
-            };
+            let shape = || misshapen("-D takes COMPONENT:NAME=VALUE", text);
             let (target, value) = text.split_once('=').ok_or_else(shape)?;
             let (component, name) = target.split_once(':').ok_or_else(shape)?;
             stack.define(component, name, value).map_err(|error| error.context("-D"))?;
@@ -96,10 +87,14 @@ impl StackFlags {
     }
 }
 
+fn misshapen(expected: &str, text: impl AsRef<OsStr>) -> Error {
+    Error::new(format!("{expected}, not `{}`", paths::show(text)))
+}
+
 fn is_on(variable: &str) -> Result<bool> {
     match environment::setting(variable).unwrap_or_default().to_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Ok(true),
         "" | "0" | "false" | "no" | "off" => Ok(false),
-        other => Err(Error::new(format!("{variable} is 1 or 0, not `{}`", paths::show(other)))),
+        other => Err(misshapen(&format!("{variable} is 1 or 0"), other)),
     }
 }

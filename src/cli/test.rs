@@ -99,11 +99,10 @@ fn define(text: &str) -> Result<(String, String), String> {
 }
 
 fn revision(text: &str) -> Result<String, String> {
-    let is_usable = |text: &&str| !text.is_empty() && !text.starts_with('-');
-    Some(text.trim())
-        .filter(is_usable)
-        .map(Into::into)
-        .ok_or("expected a commit, branch or tag".into())
+    match text.trim() {
+        name if !name.is_empty() && !name.starts_with('-') => Ok(name.into()),
+        _ => Err("expected a commit, branch or tag".into()),
+    }
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -157,11 +156,8 @@ fn text(result: &Report) -> String {
         // The `|` keeps a line such as "::error::" from being a command to the CI system.
         test.verdict.excerpt().iter().for_each(|line| _ = writeln!(text, "          | {line}"));
         if let Some(bundle) = &test.bundle {
-            _ = writeln!(
-                text,
-                "          evidence and repro.sh: {}",
-                show(result.output.join(bundle))
-            );
+            let folder = show(result.output.join(bundle));
+            _ = writeln!(text, "          evidence and repro.sh: {folder}");
         }
     }
     result.vanished().iter().for_each(|name| _ = writeln!(text, "vanished  {}", show(name)));

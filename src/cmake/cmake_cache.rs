@@ -14,7 +14,7 @@ pub enum Among {
     SearchResults,
 }
 
-pub struct CMakeCache(pub String);
+pub struct CMakeCache(String);
 
 struct Variable<'a> {
     name: &'a str,
@@ -57,15 +57,7 @@ pub fn variables_naming(
     own: &[&Path],
     is_wrong: &dyn Fn(&Path) -> bool,
 ) -> Result<Vec<String>> {
-    Ok(find(&CMakeCache::read(build)?, among, own, is_wrong))
-}
-
-fn find(
-    cache: &CMakeCache,
-    among: Among,
-    own: &[&Path],
-    is_wrong: &dyn Fn(&Path) -> bool,
-) -> Vec<String> {
+    let cache = CMakeCache::read(build)?;
     let mut found = Vec::new();
     for Variable { name, kind, value } in cache.variables() {
         let is_search_result = kind == "FILEPATH" || (kind == "PATH" && name.ends_with("_DIR"));
@@ -83,7 +75,7 @@ fn find(
             found.push(format!("{name} = {}", paths::show(value)));
         }
     }
-    found
+    Ok(found)
 }
 
 #[cfg(test)]
@@ -94,12 +86,10 @@ mod tests {
     fn paths_are_found_in_lists_and_flags_but_not_in_comments_or_our_own_folder() {
         let cache = "//See /bad/a=b\nA:PATH=/bad/x\nB:STRING=-O2 -I/bad/y\nC:STRING=/good;/bad z/q\n\
                      CPACK_X:PATH=/bad\nD:PATH=/bad store/build\nE:PATH=relative/bad\n";
-        let found = find(
-            &CMakeCache(cache.into()),
-            Among::AllVariables,
-            &[Path::new("/bad store")],
-            &|path| path.starts_with("/bad"),
-        );
+        let build = tempfile::tempdir().unwrap();
+        fs_err::write(build.path().join("CMakeCache.txt"), cache).unwrap();
+        let (own, is_wrong) = ([Path::new("/bad store")], |path: &Path| path.starts_with("/bad"));
+        let found = variables_naming(build.path(), Among::AllVariables, &own, &is_wrong).unwrap();
         assert_eq!(found, ["A = /bad/x", "B = -O2 -I/bad/y", "C = /good;/bad z/q"]);
     }
 }

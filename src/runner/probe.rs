@@ -2,6 +2,10 @@
 
 use crate::sys::process::{self, Ending, Finished};
 
+/// How the probe's own lines start: the place that it has reached, and a fact.
+const AT: &str = "@at ";
+const FOUND: &str = "@found ";
+
 /// Where the probe was when it ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -60,40 +64,27 @@ impl Failure {
 }
 
 fn last_words(output: &str) -> String {
-    let lines = output.lines().filter(|line| !line.is_empty() && mark(line).is_none());
+    let lines = output
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with(AT) && !line.starts_with(FOUND));
     process::last_lines(&lines.collect::<Vec<_>>().join("\n"), 10)
 }
 
 /// The end of what was printed from each call of `function` until the next, the last call first.
 pub fn said_in(finished: &Finished, function: &str) -> Vec<String> {
     let mut each: Vec<String> =
-        finished.output.rsplit(&format!("@at {function}\n")).map(last_words).collect();
+        finished.output.rsplit(&format!("{AT}{function}\n")).map(last_words).collect();
     each.pop();
     each
 }
 
-enum ProbeLine<'a> {
-    At(&'a str),
-    Found(&'a str),
-}
-
-fn mark(line: &str) -> Option<ProbeLine<'_>> {
-    let at = line.strip_prefix("@at ").map(ProbeLine::At);
-    at.or_else(|| line.strip_prefix("@found ").map(ProbeLine::Found))
-}
-
 /// The facts that the probe found, if it did its job to the end.
 pub fn outcome(finished: &Finished) -> Result<Vec<String>, Failure> {
-    let (mut place, mut found) = (None, Vec::new());
-    for mark in finished.output.lines().filter_map(mark) {
-        match mark {
-            ProbeLine::At(word) => place = Some(Place::parse(word)),
-            ProbeLine::Found(fact) => found.push(fact.to_owned()),
-        }
-    }
+    let after = |mark| finished.output.lines().filter_map(move |line| line.strip_prefix(mark));
+    let place = after(AT).next_back().map(Place::parse);
     // A library that calls exit(0) must not pass for one that did the job.
     if finished.ending.is_success() && place == Some(Place::Exiting) {
-        return Ok(found);
+        return Ok(after(FOUND).map(Into::into).collect());
     }
     let mut failure = Failure::of(finished);
     if finished.ending == Ending::Exited(1) {

@@ -186,11 +186,9 @@ fn split_time(result: &str) -> Option<(&str, Duration)> {
 fn judge(words: &str, remark: &str) -> Verdict {
     let says = |status, why: &str| Verdict::new(status, format!("CTest says: {}", one_line(why)));
     let Some((signal, why)) = words.split_once("***") else {
-        let has_passed = words.ends_with("   Passed");
-        return if has_passed {
-            Verdict::new(Status::Passed, "")
-        } else {
-            says(Status::Failed, words)
+        return match words.ends_with("   Passed") {
+            true => Verdict::new(Status::Passed, ""),
+            false => says(Status::Failed, words),
         };
     };
     match (why, why.strip_prefix("Exception:").map(str::trim)) {

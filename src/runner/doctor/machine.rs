@@ -15,7 +15,7 @@ use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::gpus::{Gpu, Gpus, Support};
 use crate::model::rocm::{HostRocm, selection};
 use crate::model::tree::Tree;
-use crate::report::{Finding, RuleId, Severity};
+use crate::report::{Finding, RuleId};
 use crate::sys::environment::{self, Variables};
 use crate::sys::{Error, Result};
 
@@ -124,11 +124,6 @@ impl<'a> Machine<'a> {
         let findings =
             self.tree.iter().flat_map(|tree| verify::verify_tree(tree, self.host, &options));
         findings.filter(|finding| finding.rule == rule.into()).collect()
-    }
-
-    /// An error where a GPU is required, and otherwise `or`.
-    pub fn if_gpu_required(&self, or: Severity) -> Severity {
-        if self.options.require_gpu { Severity::Error } else { or }
     }
 
     /// The command that installs packages, given by their Debian and Fedora names.

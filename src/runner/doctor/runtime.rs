@@ -19,12 +19,14 @@ pub fn unknown_targets(
     targets: BTreeSet<String>,
     store: Option<&Path>,
 ) -> Result<BTreeMap<String, Support>> {
-    // A version that is no GPU's name can come from an override, and no runtime knows it.
-    let (possible, impossible): (Vec<_>, Vec<_>) =
-        targets.into_iter().partition(|target| target.parse::<VirtualGpu>().is_ok());
-    let mut unknown: BTreeMap<_, _> =
-        impossible.into_iter().map(|target| (target, Support::Unknown)).collect();
-    let gpus: Vec<VirtualGpu> = possible.iter().flat_map(|target| target.parse()).collect();
+    let (mut gpus, mut unknown) = (Vec::new(), BTreeMap::new());
+    for target in targets {
+        match target.parse::<VirtualGpu>() {
+            Ok(gpu) => gpus.push(gpu),
+            // A version that is no GPU's name can come from an override, and no runtime knows it.
+            Err(_) => _ = unknown.insert(target, Support::Unknown),
+        }
+    }
     if gpus.is_empty() {
         return Ok(unknown);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::comgr_cache;
 use super::home::Home;
-use super::leaks::{self, Judge};
+use super::leaks;
 use super::load_log::{LoadLog, Observed};
 use super::watch::Watch;
 use crate::model::environment::Layout;
@@ -80,11 +80,6 @@ impl<'a> Harness<'a> {
         }
     }
 
-    /// Whether a path leads into a ROCm of the host.
-    pub fn is_hosts(&self, path: &Path) -> bool {
-        self.watch.others.holds(path)
-    }
-
     /// The whole environment of a command, without the watch's own variables.
     pub fn variables(&self) -> Variables {
         self.changes.applied_to(self.before.clone())
@@ -102,7 +97,7 @@ impl<'a> Harness<'a> {
         let (ending, survivors) =
             foreground::run_and_list_survivors(&watched.invocation, receiver)?;
         let observed = self.observe(&watched, ending)?;
-        let mut findings = self.judge().findings(&observed);
+        let mut findings = self.watch.findings(&observed);
         if observed.first_program.is_none() && ending.is_success() {
             let cause = "ld.so does not audit a static, set-user-ID or 32-bit program";
             findings.push(leaks::unwatched(command.program(), cause));
@@ -120,20 +115,17 @@ impl<'a> Harness<'a> {
         extra: &Changes,
         limit: Duration,
     ) -> Result<(Finished, Vec<Finding>)> {
-        let (finished, observed) = self.finish(self.prepare(command, extra)?, limit)?;
-        Ok((finished, self.judge().findings(&observed)))
+        let (finished, observed) = self.run_observed(command, extra, limit)?;
+        Ok((finished, self.watch.findings(&observed)))
     }
 
     pub fn run_observed(
         &self,
         command: &Invocation,
-        dump: Option<&Path>,
+        extra: &Changes,
         limit: Duration,
     ) -> Result<(Finished, Observed)> {
-        self.finish(self.prepare(command, &dump_changes(dump)?)?, limit)
-    }
-
-    fn finish(&self, watched: Watched, limit: Duration) -> Result<(Finished, Observed)> {
+        let watched = self.prepare(command, extra)?;
         let mut finished = watched.invocation.run(limit)?;
         // bubblewrap reports a signal as a shell does.
         if let (Some(_), Ending::Exited(code @ 129..=159)) = (&self.isolation, finished.ending) {
@@ -163,17 +155,13 @@ impl<'a> Harness<'a> {
     }
 
     fn observe(&self, watched: &Watched, ending: Ending) -> Result<Observed> {
-        let observed = watched.log.read(&|_| true)?;
+        let observed = watched.log.read(|_| true)?;
         match &self.isolation {
             Some(isolation) if observed.first_program.is_none() && !ending.is_success() => {
                 isolation.check().map(|()| observed)
             }
             _ => Ok(observed),
         }
-    }
-
-    pub fn judge(&self) -> Judge<'_> {
-        self.watch.judge()
     }
 }
 

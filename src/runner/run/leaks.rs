@@ -1,25 +1,19 @@
 //! The findings of a watched command: what it took from the host's ROCm, and what was not seen.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::home::Home;
-use super::load_log::{Kind, Observed, Seen};
+use super::load_log::{Kind, LoadLog, Observed, Seen};
+use super::watch::Watch;
 use crate::format::prose::some_of;
 use crate::model::elf::Soname;
-use crate::model::environment::Layout;
-use crate::model::rocm::{self, HostRocm};
+use crate::model::rocm;
 use crate::report::{Finding, RuleId, Severity};
+use crate::sys::Result;
 use crate::sys::paths::{self, show};
 
 const RULE: RuleId = RuleId::HostRocm;
 const ALWAYS_REPORTED: [Kind; 2] = [Kind::SecondCopy, Kind::Unwatched];
-
-pub struct Judge<'a> {
-    pub tree: &'a Layout,
-    pub others: &'a HostRocm<'a>,
-    pub home: &'a Home,
-    pub drivers: &'a [&'a str],
-}
 
 pub fn unwatched(program: &Path, cause: &str) -> Finding {
     let headline = format!("what {} loaded was not watched", show(program));
@@ -37,7 +31,7 @@ pub fn outlived(program: &Path, names: &[String]) -> Finding {
         .help("let the command wait for its children")
 }
 
-impl Judge<'_> {
+impl Watch<'_> {
     pub fn is_host_rocm(&self, seen: &Seen) -> bool {
         let is_named = |path| rocm::is_library(&Soname::of_file(path));
         let is_installed = || self.others.is_installed(&seen.opened, &seen.real);
@@ -51,8 +45,15 @@ impl Judge<'_> {
         }
     }
 
-    pub fn is_reported(&self, seen: &Seen) -> bool {
-        ALWAYS_REPORTED.contains(&seen.kind) || self.is_host_rocm(seen)
+    /// The findings of each test that has any, by its identity. Other processes' are under "".
+    pub fn findings_by_test(&self, log: &LoadLog) -> Result<BTreeMap<String, Vec<Finding>>> {
+        let mut by_test: BTreeMap<String, Observed> = BTreeMap::new();
+        let is_reported =
+            |seen: &Seen| ALWAYS_REPORTED.contains(&seen.kind) || self.is_host_rocm(seen);
+        for seen in log.read(is_reported)?.all {
+            by_test.entry(seen.test.clone()).or_default().all.insert(seen);
+        }
+        Ok(by_test.into_iter().map(|(id, own)| (id, self.findings(&own))).collect())
     }
 
     /// One finding for each file of a host's ROCm, but none for what such a file brought along.

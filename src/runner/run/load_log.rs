@@ -85,8 +85,7 @@ impl LoadLog {
         }
         fs_err::create_dir_all(folder)?;
         remove_abandoned(folder);
-        let made = NamedTempFile::new_in(folder);
-        let mut file = made.map_err(files::naming(folder))?;
+        let mut file = NamedTempFile::new_in(folder).map_err(files::naming(folder))?;
         file.write_all(&rules).map_err(files::naming(folder))?;
         Ok(Self { file, rules_size: rules.len() as u64, audit_library })
     }
@@ -103,7 +102,7 @@ impl LoadLog {
     }
 
     /// The records that `is_wanted` takes. A large suite writes millions.
-    pub fn read(&self, is_wanted: &dyn Fn(&Seen) -> bool) -> Result<Observed> {
+    pub fn read(&self, is_wanted: impl Fn(&Seen) -> bool) -> Result<Observed> {
         // Opened again by its path: if the program deleted it, loads were missed, which is an error.
         let path = self.file.path();
         let mut file = File::open(path).map_err(files::naming(path))?;
@@ -114,7 +113,7 @@ impl LoadLog {
             let record: Vec<Vec<u8>> = fields.by_ref().take(8).collect::<std::io::Result<_>>()?;
             let Some(seen) = parse(&record) else { return Ok(observed) };
             observed.first_program.get_or_insert_with(|| seen.program.clone());
-            observed.all.extend(Some(seen).filter(is_wanted));
+            observed.all.extend(Some(seen).filter(&is_wanted));
         }
     }
 }

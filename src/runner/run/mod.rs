@@ -17,7 +17,7 @@ pub mod home;
 mod leaks;
 pub mod load_log;
 pub mod shell;
-pub mod watch;
+mod watch;
 
 pub use command::{Ran, run};
 pub use harness::{Harness, Options, dump_changes};

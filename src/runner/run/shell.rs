@@ -46,12 +46,9 @@ pub fn github(changes: &Changes) -> Result<String> {
     let mut text = String::new();
     for (name, value) in &changes.0 {
         let value = value.as_deref().unwrap_or_default();
-        let value = value.to_str().ok_or_else(|| {
-            Error::new(format!(
-                "$GITHUB_ENV holds only UTF-8, and {name} is {}",
-                paths::show(value)
-            ))
-        })?;
+        let refusal =
+            || format!("$GITHUB_ENV holds only UTF-8, and {name} is {}", paths::show(value));
+        let value = value.to_str().ok_or_else(|| Error::new(refusal()))?;
         if value.contains(['\n', '\r']) {
             // The delimiter is the value's hash, so the value cannot contain it.
             let end = Digest::of(value);

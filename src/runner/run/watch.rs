@@ -1,18 +1,12 @@
 //! The watch: ld.so's audit interface records what a command loads, and that becomes findings.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
-
 use super::home::Home;
-use super::leaks::Judge;
 use super::load_log::LoadLog;
-pub use super::load_log::{Kind, Observed, Seen};
 use crate::model::environment::Layout;
 use crate::model::host::Host;
 use crate::model::rocm::{FACTS, HostRocm};
-use crate::report::Finding;
 use crate::sys::Result;
 use crate::sys::environment::Variables;
 
@@ -23,7 +17,7 @@ pub struct Watch<'a> {
     pub others: HostRocm<'a>,
     pub home: Home,
     /// Libraries of the host through which this machine reaches its GPU.
-    drivers: Vec<&'static str>,
+    pub(super) drivers: Vec<&'static str>,
 }
 
 impl<'a> Watch<'a> {
@@ -45,18 +39,5 @@ impl<'a> Watch<'a> {
     /// A log for one command and all its children.
     pub fn begin(&self) -> Result<LoadLog> {
         LoadLog::new(&self.own, &self.drivers, &self.home.join("journals"), self.home.auditor()?)
-    }
-
-    pub fn judge(&self) -> Judge<'_> {
-        Judge { tree: &self.tree, others: &self.others, home: &self.home, drivers: &self.drivers }
-    }
-
-    /// The findings of each test that has any, by its identity. Other processes' are under "".
-    pub fn findings_by_test(&self, log: &LoadLog) -> Result<BTreeMap<String, Vec<Finding>>> {
-        let mut by_test: HashMap<String, Observed> = HashMap::default();
-        for seen in log.read(&|seen| self.judge().is_reported(seen))?.all {
-            by_test.entry(seen.test.clone()).or_default().all.insert(seen);
-        }
-        Ok(by_test.into_iter().map(|(id, own)| (id, self.judge().findings(&own))).collect())
     }
 }

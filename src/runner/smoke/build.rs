@@ -61,11 +61,9 @@ fn build_with_each(context: &mut Context<'_>, drivers: &[PathBuf]) -> Result<()>
     if lacks_cxx_headers(context)? {
         context.skip(&TOPIC, "this machine has no C++ headers");
         let headline = "no HIP program can be built here: the tree's clang finds no <cmath>";
-        let finding = Finding::new(TOPIC.id, Severity::Warning, &drivers[0], headline);
-        context
-            .report
-            .findings
-            .push(finding.help("install g++; `stage doctor PREFIX` names the package"));
+        let finding = Finding::new(TOPIC.id, Severity::Warning, &drivers[0], headline)
+            .help("install g++; `stage doctor PREFIX` names the package");
+        context.report.findings.push(finding);
         return Ok(());
     }
     context.write("program.hip", PROGRAM)?;
@@ -97,7 +95,7 @@ fn build(context: &mut Context<'_>, driver: &Path, target: &GpuTarget) -> StepRe
     let command =
         Invocation::new(context.tree.root.join(driver)).arg(format!("--offload-arch={target}"));
     let built = context.run(command.args(["program.hip", "-lamdhip64", "-o", "program"]))?;
-    Ok(built.and_then(|_| match context.in_scratch("program").exists() {
+    Ok(built.and_then(|_| match context.scratch.join("program").exists() {
         true => Ok(()),
         false => Err(Failure::new("it reported success and wrote no program")),
     }))
@@ -109,7 +107,7 @@ fn offer(context: &mut Context<'_>, driver: &Path, target: &GpuTarget) -> Result
     if let Some(gpus) = context.virtual_gpus.clone() {
         let is_for = |device: &GpuTarget| device.runs(&target.to_string());
         let hip = context.hip(gpus.driver, &gpus.hip);
-        let answer = hip.try_files(&[context.in_scratch("program")], &gpus.devices, is_for)?;
+        let answer = hip.try_files(&[context.scratch.join("program")], &gpus.devices, is_for)?;
         // Any other answer is also that of the `launch` step, which reports it.
         let verdict =
             if let Answer::Given(mut tried) = answer { tried.verdicts.pop() } else { None };
@@ -117,12 +115,8 @@ fn offer(context: &mut Context<'_>, driver: &Path, target: &GpuTarget) -> Result
             Some(Ok(_)) => detail += ", and the runtime takes its code",
             Some(Err(refusal)) => {
                 let name = format!("a program built by {}", show(driver));
-                context.step(
-                    &TOPIC,
-                    show(driver),
-                    Status::Failed,
-                    format!("refused: {}", refusal.cause),
-                );
+                let cause = format!("refused: {}", refusal.cause);
+                context.step(&TOPIC, show(driver), Status::Failed, cause);
                 context.report.findings.push(refusal.finding(driver, &name));
                 return Ok(());
             }

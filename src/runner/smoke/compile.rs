@@ -50,11 +50,8 @@ pub fn code_object(context: &mut Context<'_>, target: &GpuTarget) -> StepResult<
         return Ok(Err(Failure::new("the tree has no hiprtc")));
     };
     context.write("kernel.hip", SOURCE)?;
-    let compiled = context.probe(
-        "compile",
-        &library,
-        &["kernel.hip", &format!("{option}{target}"), "kernel.co"],
-    )?;
+    let option = format!("{option}{target}");
+    let compiled = context.probe("compile", &library, &["kernel.hip", &option, "kernel.co"])?;
     Ok(compiled.and_then(|_| check(context.take("kernel.co")?, target)))
 }
 

@@ -12,13 +12,12 @@ use crate::model::rocm::{GpuTarget, selection};
 use crate::model::tree::Tree;
 use crate::report::{Finding, Severity, Topic};
 use crate::runner::probe::{self, Failure};
-use crate::runner::run::watch::Observed;
+use crate::runner::run::load_log::Observed;
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Answer, Driver, Hip};
-use crate::sys::environment::{self, Variables};
 use crate::sys::process::{self, Finished, Invocation};
 use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result, files, paths};
+use crate::sys::{Error, Result, environment, files, paths};
 
 const RESULT_LIMIT: u64 = 64 * files::MEGABYTE;
 
@@ -38,8 +37,8 @@ pub struct Context<'a> {
     pub uncompiled: Vec<GpuTarget>,
     pub virtual_gpus: Option<VirtualGpus<'a>>,
     pub report: Report,
+    pub scratch: Scratch,
     probe: PathBuf,
-    scratch: Scratch,
 }
 
 /// The virtual GPUs, once HIP has been asked about them.
@@ -131,7 +130,7 @@ impl<'a> Context<'a> {
     /// The tree's HIP on the virtual GPUs, for questions that need no watch.
     pub fn hip(&self, driver: &'a Driver, library: &Path) -> Hip<'a> {
         let library = self.tree.root.join(library);
-        Hip { driver, library, variables: self.variables(), limit: self.options.limit }
+        Hip { driver, library, variables: self.harness.variables(), limit: self.options.limit }
     }
 
     /// The answer, or else a step that says why there is none.
@@ -173,25 +172,17 @@ impl<'a> Context<'a> {
     }
 
     fn start(&self, command: Invocation) -> Result<(Finished, Observed)> {
-        self.harness.run_observed(&command.folder(self.scratch.join("")), None, self.options.limit)
+        let command = command.folder(self.scratch.join(""));
+        self.harness.run_observed(&command, &Changes::default(), self.options.limit)
     }
 
-    /// The environment of every child.
-    pub fn variables(&self) -> Variables {
-        self.harness.changes.applied_to(environment::all())
-    }
-
-    /// Does some work with more changes to that environment.
+    /// Does some work with more changes to the environment of every child.
     pub fn with_changes<T>(&mut self, more: &Changes, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.harness.changes.clone();
         self.harness.changes.0.extend(more.0.clone());
         let result = work(self);
         self.harness.changes = before;
         result
-    }
-
-    pub fn in_scratch(&self, name: &str) -> PathBuf {
-        self.scratch.join(name)
     }
 
     pub fn step(

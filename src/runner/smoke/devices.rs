@@ -21,12 +21,8 @@ pub fn run<'a>(context: &mut Context<'a>, driver: &'a Driver) -> Result<()> {
             if let Some(listed) = context.accept(&DEVICES, &hip, answer) {
                 for (index, device) in listed.devices.iter().enumerate() {
                     let subject = format!("virtual GPU {index}");
-                    context.step(
-                        &DEVICES,
-                        subject,
-                        Status::Passed,
-                        format!("HIP finds a {device}"),
-                    );
+                    let detail = format!("HIP finds a {device}");
+                    context.step(&DEVICES, subject, Status::Passed, detail);
                 }
                 for gpu in &listed.unknown {
                     context.step(&DEVICES, gpu, Status::Failed, "the runtime does not know it");

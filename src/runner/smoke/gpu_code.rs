@@ -84,12 +84,8 @@ fn try_on(
                 context.step(&GPU_CODE, subject, Status::Skipped, detail);
             }
             Err(refusal) => {
-                context.step(
-                    &GPU_CODE,
-                    subject,
-                    Status::Failed,
-                    format!("refused: {}", refusal.cause),
-                );
+                let detail = format!("refused: {}", refusal.cause);
+                context.step(&GPU_CODE, subject, Status::Failed, detail);
                 context.report.findings.push(refusal.finding(&file, &show(&file)));
             }
         }

@@ -73,7 +73,7 @@ fn on_virtual_gpus(context: &mut Context<'_>, gpus: &VirtualGpus<'_>) -> Result<
             context.step(&TOPIC, subject, Status::Skipped, "no kernel could be compiled for it");
             continue;
         }
-        let attachment = gpus.driver.attach(&context.variables())?;
+        let attachment = gpus.driver.attach(&context.harness.variables())?;
         let launched = context.with_changes(&attachment.changes, |context| {
             launch(context, &gpus.hip, device, target)
         })?;

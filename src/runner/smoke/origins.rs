@@ -4,7 +4,7 @@ use crate::format::prose::plural;
 use crate::model::elf::Soname;
 use crate::model::host::glibc;
 use crate::report::{self, Finding, RuleId, Severity, Topic, TopicId};
-use crate::runner::run::watch::{Kind, Observed, Seen};
+use crate::runner::run::load_log::{Kind, Observed, Seen};
 use crate::sys::Result;
 use crate::sys::paths::show;
 
@@ -18,9 +18,9 @@ pub const TOPIC: Topic = Topic {
 };
 
 pub fn run(context: &mut Context<'_>) -> Result<()> {
-    let (judge, policy) = (context.harness.judge(), &context.manifest.policy);
+    let (watch, policy) = (&context.harness.watch, &context.manifest.policy);
     let all = context.observed.all.union(&context.observed_in_builds.all).cloned().collect();
-    let mut findings = judge.findings(&Observed { all, ..Observed::default() });
+    let mut findings = watch.findings(&Observed { all, ..Observed::default() });
     let outside: Vec<&Seen> =
         context.observed.all.iter().filter(|seen| seen.kind == Kind::Library).collect();
     let is_from_outside = |asker| outside.iter().any(|seen| seen.opened == asker);
@@ -33,7 +33,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
             context.host.preloads.iter().any(|preload| preload.as_path() == seen.name);
         let is_ours =
             context.virtual_gpus.as_ref().is_some_and(|gpus| gpus.driver.is_stand_in(&seen.opened));
-        if glibc::includes(&name) || judge.is_host_rocm(seen) || is_preloaded || is_ours {
+        if glibc::includes(&name) || watch.is_host_rocm(seen) || is_preloaded || is_ours {
             continue;
         }
         if policy.allows_from_host(&name) {
@@ -47,7 +47,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     for seen in strays {
         let headline =
             format!("{} came from the host: {}", Soname::of_file(&seen.opened), show(&seen.real));
-        findings.push(judge.load_finding(RuleId::HostLibrary, Severity::Error, seen, headline));
+        findings.push(watch.load_finding(RuleId::HostLibrary, Severity::Error, seen, headline));
     }
     let is_excepted = |finding: &Finding| {
         let real = context.tree.resolve(&finding.path).map(|(real, _)| real).unwrap_or_default();

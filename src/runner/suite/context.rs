@@ -17,7 +17,7 @@ use crate::report::verdict::{Status, Verdict};
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Driver, Session};
 use crate::sys::Result;
-use crate::sys::environment::{self, Variables};
+use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::{self, Event, Phase, Progress};
@@ -81,7 +81,7 @@ impl<'a> Context<'a> {
         let stated = [&options.gpus, &suite.file.gpu, &of_virtual_gpus];
         let targets = match stated.into_iter().find(|list| !list.is_empty()) {
             Some(stated) => stated.clone(),
-            None => toolchain::default_targets(host, &environment::all(), tree)?,
+            None => toolchain::default_targets(host, tree)?,
         };
         let places = Placeholders { source, targets, prefix: tree.root.clone() };
         let variables: Variables = suite

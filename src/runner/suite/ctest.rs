@@ -1,7 +1,6 @@
 //! One `ctest` under the watch, with a time limit for each of its tests.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -59,16 +58,17 @@ impl CTestRun<'_> {
         let harness = &self.context.harness;
         // For CTest itself and for fixtures that it adds, so that none reaches a real GPU.
         let (shared, shared_session) = self.context.begin_test(None)?;
-        let (mut labels, mut sessions) = (Vec::new(), BTreeMap::new());
+        let (mut labels, mut sessions, mut names) =
+            (Vec::new(), BTreeMap::new(), HashSet::default());
         for test in tests {
-            if let Entry::Vacant(place) = sessions.entry(&test.name) {
+            let mut variables = Variables::new();
+            if names.insert(&test.name) {
                 let (changes, session) =
                     self.context.begin_test(self.dump(&test.name).as_deref())?;
-                labels.push((test, changes.applied_to(Variables::new())));
-                place.insert(session);
-            } else {
-                labels.push((test, Variables::new()));
+                variables = changes.applied_to(variables);
+                sessions.extend(session.map(|session| (&test.name, session)));
             }
+            labels.push((test, variables));
         }
         let seconds = format!("{:.3}", self.limit.as_secs_f64());
         let command = self.ctest.run(&labels, 1)?.args(["--timeout", &seconds]);
@@ -112,21 +112,17 @@ impl CTestRun<'_> {
     fn rehearse(
         &self,
         tests: &mut [Reported],
-        sessions: BTreeMap<&String, Option<Session<'_>>>,
+        sessions: BTreeMap<&String, Session<'_>>,
     ) -> Result<()> {
-        let mut rehearsals = BTreeMap::new();
+        let (mut rehearsals, empty) = (BTreeMap::new(), Rehearsal::default());
         for (name, session) in sessions {
-            let finish = |session: Session<'_>| session.finish(self.dump(name).as_deref());
-            rehearsals.extend(session.map(finish).transpose()?.map(|rehearsal| (name, rehearsal)));
+            rehearsals.insert(name, session.finish(self.dump(name).as_deref())?);
         }
         for test in tests {
             if test.lacks_fixture {
                 test.verdict = Verdict::new(Status::Skipped, "its fixture did not pass");
             }
-            rehearsal::judge(
-                &mut test.verdict,
-                rehearsals.get(&test.name).unwrap_or(&Rehearsal::default()),
-            );
+            rehearsal::judge(&mut test.verdict, rehearsals.get(&test.name).unwrap_or(&empty));
         }
         Ok(())
     }

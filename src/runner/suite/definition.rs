@@ -52,10 +52,8 @@ impl Suite {
         }
         for word in words {
             if word.is_dir() || is_toml(word) {
-                return Err(Error::new(format!(
-                    "{} is a suite of its own; test it by itself",
-                    show(word)
-                )));
+                let cause = format!("{} is a suite of its own; test it by itself", show(word));
+                return Err(Error::new(cause));
             }
             files::open(word)?;
         }
@@ -160,12 +158,8 @@ fn check(file: &SuiteFile, toml: &TomlFile) -> Result<()> {
             return refuse("programs", index, "files", "`programs` needs `files`");
         }
         if group.expect.as_ref().is_some_and(|text| text.trim().is_empty()) {
-            return refuse(
-                "programs",
-                index,
-                "expect",
-                "`expect` is empty, so it would always match",
-            );
+            let message = "`expect` is empty, so it would always match";
+            return refuse("programs", index, "expect", message);
         }
     }
     for (index, project) in file.cmake.iter().enumerate() {

@@ -55,7 +55,11 @@ impl Executor<'_> {
     }
 
     /// Adds a result. If it is a failure, `collect` writes its bundle.
-    fn add(&mut self, mut result: TestResult, collect: &dyn Fn(&TestResult) -> Result<PathBuf>) {
+    fn add(
+        &mut self,
+        mut result: TestResult,
+        collect: impl FnOnce(&TestResult) -> Result<PathBuf>,
+    ) {
         result.name = self.unique(result.name);
         if result.status().is_failure() && result.status() != Status::NoTests {
             // A bundle that cannot be written must not hide the failure that it is about.
@@ -72,14 +76,12 @@ impl Executor<'_> {
     /// A result that has no command to repeat but its build.
     fn add_unrun(&mut self, result: TestResult, build: &Build) {
         let context = self.context;
-        self.add(result, &|result| {
+        self.add(result, |result| {
             context.announce(&result.name, Phase::CollectingEvidence, || {
                 let scratch = Scratch::new(&context.output.build())?;
                 let dump = &scratch.join("dump");
-                evidence::write(
-                    context,
-                    &FailedTest { result, build, command: None, again: None, dump },
-                )
+                let failed = FailedTest { result, build, command: None, again: None, dump };
+                evidence::write(context, &failed)
             })
         });
     }
@@ -95,7 +97,7 @@ impl Executor<'_> {
         let run = |dump: Option<&Path>, limit| run_once(context, command, expect, dump, limit);
         let (verdict, time) =
             context.announce(&name, Phase::Running, || run(None, context.limit))?;
-        self.add(TestResult::new(name, verdict, time), &|result| {
+        self.add(TestResult::new(name, verdict, time), |result| {
             context.announce(&result.name, Phase::CollectingEvidence, || {
                 let scratch = Scratch::new(&context.output.build())?;
                 let dump = &scratch.join("dump");
@@ -145,7 +147,7 @@ impl Executor<'_> {
                 (ctest.alone(test.number), &second.dump(&test.name).unwrap_or_default());
             let (command, again) = (Some(&command), second_verdicts.get(&test.number));
             let result = TestResult::new(test_name(part, test.name), test.verdict, test.time);
-            self.add(result, &|result| {
+            self.add(result, |result| {
                 evidence::write(context, &FailedTest { result, build, command, again, dump })
             });
         }

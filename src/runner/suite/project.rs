@@ -102,12 +102,11 @@ fn ctest_tests(
     }
     let part = project.name.clone();
     tests.retain(|test| context.is_wanted(&test_name(part.as_ref(), &test.name)));
-    Ok(Some(Vec::from_iter((!tests.is_empty()).then_some(Work::CTest {
-        ctest,
-        tests,
-        part,
-        label,
-    }))))
+    Ok(Some(if tests.is_empty() {
+        Vec::new()
+    } else {
+        vec![Work::CTest { ctest, tests, part, label }]
+    }))
 }
 
 fn tool(name: &str) -> Result<PathBuf> {
@@ -186,7 +185,7 @@ fn defines(
 
 /// What is wrong, if CMake found a piece of the host's ROCm: HIP's packages search `/opt/rocm` last.
 fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Result<Option<String>> {
-    let is_hosts = |path: &Path| path.exists() && context.harness.is_hosts(path);
+    let is_hosts = |path: &Path| path.exists() && context.harness.watch.others.holds(path);
     let found = cmake_cache::variables_naming(folder, Among::SearchResults, &[], &is_hosts)?;
     Ok(found.first().map(|variable| format!("CMake found the host's ROCm: {variable}")))
 }

@@ -8,9 +8,8 @@ use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::rocm::gpus::Gpus;
 use crate::model::rocm::{FACTS, GpuTarget, Redirect, selection};
-use crate::sys::environment::Variables;
 use crate::sys::paths::show;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, environment};
 
 pub struct Toolchain {
     /// The tree, by a name that CMake's lists and flags can hold.
@@ -56,13 +55,9 @@ pub fn offload_flags(targets: &[GpuTarget]) -> Vec<String> {
 }
 
 /// For a suite that names none: this machine's GPUs, or else the stack's, or else the default.
-pub fn default_targets(
-    host: &Host,
-    variables: &Variables,
-    tree: &Layout,
-) -> Result<Vec<GpuTarget>> {
+pub fn default_targets(host: &Host, tree: &Layout) -> Result<Vec<GpuTarget>> {
     let gpus = Gpus::of(host, None);
-    let names = selection::targets(variables, gpus.present());
+    let names = selection::targets(&environment::all(), gpus.present());
     // An override can make a name that is no target, and nothing can be compiled for that.
     let own: Vec<GpuTarget> = names.iter().flat_map(|name| name.parse()).collect();
     let stacks = Manifest::read(&tree.root)?.unwrap_or_default().policy.gpu;

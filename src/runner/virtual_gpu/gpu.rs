@@ -65,14 +65,8 @@ impl FromStr for VirtualGpu {
         };
         let (_, xnack) = feature("xnack", &FACTS.xnack)?;
         let (has_sramecc, sramecc) = feature("sramecc", &FACTS.sramecc)?;
-        Ok(Self {
-            version,
-            asic_revision,
-            generation,
-            xnack,
-            sramecc: sramecc.unwrap_or(has_sramecc),
-            target,
-        })
+        let sramecc = sramecc.unwrap_or(has_sramecc);
+        Ok(Self { version, asic_revision, generation, xnack, sramecc, target })
     }
 }
 

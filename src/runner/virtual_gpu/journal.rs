@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fmt;
 use std::io::BufRead;
 use std::path::PathBuf;
 
@@ -85,29 +84,9 @@ impl Call {
 }
 
 /// Something that the runtime asked of the driver, and the stand-in has no answer to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum UnknownRequest {
-    KfdIoctl(u64),
-    DrmIoctl(u64),
-    QueueType(u64),
-    PacketType(u64),
-    VendorPacket(u64),
-    Libdrm(String),
-}
-
-impl fmt::Display for UnknownRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the virtual GPU does not know ")?;
-        match self {
-            Self::KfdIoctl(number) => write!(f, "KFD ioctl {number:#04x}"),
-            Self::DrmIoctl(number) => write!(f, "DRM ioctl {number:#04x}"),
-            Self::QueueType(number) => write!(f, "KFD queue type {number}"),
-            Self::PacketType(number) => write!(f, "AQL packet type {number}"),
-            Self::VendorPacket(number) => write!(f, "AMD's AQL packet format {number}"),
-            Self::Libdrm(function) => write!(f, "libdrm's {function}"),
-        }
-    }
-}
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the virtual GPU does not know {0}")]
+pub struct UnknownRequest(String);
 
 /// The calls that each thread is in, the innermost last.
 type UnfinishedCalls = BTreeMap<(u64, u64), Vec<Call>>;
@@ -187,14 +166,14 @@ impl Journal {
                 self.end_call(calls);
             }
             (b"unknown", _) => {
-                self.unknown_request.get_or_insert(match first {
-                    b"kfd" => UnknownRequest::KfdIoctl(number),
-                    b"drm" => UnknownRequest::DrmIoctl(number),
-                    b"queue" => UnknownRequest::QueueType(number),
-                    b"packet" => UnknownRequest::PacketType(number),
-                    b"format" => UnknownRequest::VendorPacket(number),
-                    function => UnknownRequest::Libdrm(text(function)),
-                });
+                self.unknown_request.get_or_insert(UnknownRequest(match first {
+                    b"kfd" => format!("KFD ioctl {number:#04x}"),
+                    b"drm" => format!("DRM ioctl {number:#04x}"),
+                    b"queue" => format!("KFD queue type {number}"),
+                    b"packet" => format!("AQL packet type {number}"),
+                    b"format" => format!("AMD's AQL packet format {number}"),
+                    function => format!("libdrm's {}", text(function)),
+                }));
             }
             _ => {}
         }

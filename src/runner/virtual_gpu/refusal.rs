@@ -1,6 +1,5 @@
 //! Code that the runtime refused, and why. The runtime decides; the code's headers only explain.
 
-use std::fmt;
 use std::path::Path;
 
 use super::facts::FACTS;
@@ -13,21 +12,31 @@ use crate::model::spirv::{self, Diagnosis};
 use crate::report::{Finding, Severity};
 use crate::sys::paths::show;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RefusalCause {
+    #[error("it has code only for {}", some_of(.0, 12))]
     OtherGpus(Vec<String>),
     /// The processor fits, and `xnack` or `sramecc` does not.
-    Features {
-        code: String,
-        gpu: GpuTarget,
-    },
+    #[error("its code is for {code}, and the GPU is {gpu}")]
+    Features { code: String, gpu: GpuTarget },
+    #[error("its code object has version {0}, which is too new for this runtime")]
     TooNew(u8),
+    #[error("its bundle is compressed, and this runtime got no code out of it")]
     Compressed,
+    #[error(
+        "its compressed bundle has several generic targets, and this runtime did not get the \
+         right one out of it"
+    )]
     SeveralGenerics,
+    #[error("its code needs a symbol that nothing defines")]
     UndefinedSymbol,
+    #[error("its code is for {0}, which this runtime does not take")]
     UnknownGeneric(String),
+    #[error("it has only SPIR-V for this GPU, and comgr cannot compile that")]
     SpirvNotCompiled(Diagnosis),
+    #[error("it has only SPIR-V for this GPU, which this runtime does not take")]
     SpirvNotTaken,
+    #[error("its headers show no cause")]
     Unexplained,
 }
 
@@ -92,38 +101,6 @@ impl RefusalCause {
             Self::UndefinedSymbol => "`llvm-nm -u` on the code object shows which; device code of several files needs -fgpu-rdc".into(),
             Self::Unexplained => "AMD_LOG_LEVEL=3 makes HIP say why".into(),
             _ => format!("build it with --offload-arch={processor}"),
-        }
-    }
-}
-
-impl fmt::Display for RefusalCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::OtherGpus(targets) => write!(f, "it has code only for {}", some_of(targets, 12)),
-            Self::Features { code, gpu } => {
-                write!(f, "its code is for {code}, and the GPU is {gpu}")
-            }
-            Self::TooNew(version) => write!(
-                f,
-                "its code object has version {version}, which is too new for this runtime"
-            ),
-            Self::UnknownGeneric(target) => {
-                write!(f, "its code is for {target}, which this runtime does not take")
-            }
-            Self::SpirvNotCompiled(_) => {
-                f.write_str("it has only SPIR-V for this GPU, and comgr cannot compile that")
-            }
-            Self::SpirvNotTaken => {
-                f.write_str("it has only SPIR-V for this GPU, which this runtime does not take")
-            }
-            Self::Compressed => {
-                f.write_str("its bundle is compressed, and this runtime got no code out of it")
-            }
-            Self::SeveralGenerics => f.write_str(
-                "its compressed bundle has several generic targets, and this runtime did not get the right one out of it",
-            ),
-            Self::UndefinedSymbol => f.write_str("its code needs a symbol that nothing defines"),
-            Self::Unexplained => f.write_str("its headers show no cause"),
         }
     }
 }

@@ -62,11 +62,8 @@ impl Rehearsal {
 impl Driver {
     /// `variables` is the whole environment that the child would otherwise get.
     pub fn session(&self, variables: &Variables) -> Result<Session<'_>> {
-        Ok(Session {
-            driver: self,
-            attachment: self.attach(variables)?,
-            variables: variables.clone(),
-        })
+        let attachment = self.attach(variables)?;
+        Ok(Session { driver: self, attachment, variables: variables.clone() })
     }
 }
 
@@ -162,12 +159,8 @@ impl Session<'_> {
             journal.calls.iter().filter(|call| processes.binary_search(&call.process).is_ok());
         let loads: Vec<&Call> = calls.filter(|call| call.purpose == Purpose::Load).collect();
         for call in loads.iter().filter(|call| call.has_failed() && !is_retried(call, &loads)) {
-            findings.extend(refused_module(
-                &hip.library,
-                call,
-                &journal.processes[&call.process].program,
-                &devices,
-            ));
+            let program = &journal.processes[&call.process].program;
+            findings.extend(refused_module(&hip.library, call, program, &devices));
         }
         rehearsal.findings.extend(findings);
         Ok(())

@@ -16,24 +16,18 @@ const COMPUTE_UNITS: u64 = 16;
 const FIRMWARE: u64 = 1023;
 
 /// What the driver answers when asked about xnack, which is one setting for all GPUs of a process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Xnack {
-    Off,
-    On,
-    Either,
-}
-
-impl Xnack {
-    fn of(gpus: &[VirtualGpu]) -> Result<Self> {
-        let stated = |is_on| gpus.iter().find(|gpu| gpu.xnack == Some(is_on));
-        match (stated(true), stated(false)) {
-            (Some(on), Some(off)) => Err(Error::new(format!(
-                "{on} and {off} cannot be in one machine: xnack is on for all GPUs or for none"
-            ))),
-            (Some(_), None) => Ok(Self::On),
-            (None, Some(_)) => Ok(Self::Off),
-            (None, None) => Ok(Self::Either),
-        }
+fn xnack(gpus: &[VirtualGpu]) -> Result<u8> {
+    const OFF: u8 = 0;
+    const ON: u8 = 1;
+    const EITHER: u8 = 2;
+    let stated = |is_on| gpus.iter().find(|gpu| gpu.xnack == Some(is_on));
+    match (stated(true), stated(false)) {
+        (Some(on), Some(off)) => Err(Error::new(format!(
+            "{on} and {off} cannot be in one machine: xnack is on for all GPUs or for none"
+        ))),
+        (Some(_), None) => Ok(ON),
+        (None, Some(_)) => Ok(OFF),
+        (None, None) => Ok(EITHER),
     }
 }
 
@@ -58,15 +52,9 @@ impl Files {
         self.add(format!("{TOPOLOGY}/nodes/{node}/gpu_id"), gpu_id);
         self.properties(&node.to_string(), &[pairs, &[("mem_banks_count", 1)]].concat());
         let heap = if gpu_id == 0 { SYSTEM_MEMORY } else { VISIBLE_GPU_MEMORY };
-        self.properties(
-            &format!("{node}/mem_banks/0"),
-            &[
-                ("heap_type", heap),
-                ("size_in_bytes", memory),
-                ("width", 256),
-                ("mem_clk_max", 1600),
-            ],
-        );
+        let bank =
+            [("heap_type", heap), ("size_in_bytes", memory), ("width", 256), ("mem_clk_max", 1600)];
+        self.properties(&format!("{node}/mem_banks/0"), &bank);
     }
 
     fn pci_link(&mut self, from: u64, index: u64, to: u64) {
@@ -149,7 +137,7 @@ pub fn write(root: &Path, gpus: &[VirtualGpu]) -> Result<()> {
         ("max_engine_clk_ccompute", 3000),
     ];
     files.node(0, 0, system.totalram * u64::from(system.mem_unit), &cpu);
-    let mut device = vec![(Xnack::of(gpus)? as u8).to_string()];
+    let mut device = vec![xnack(gpus)?.to_string()];
     device.extend((1..).zip(gpus).map(|(node, gpu)| files.gpu(node, gpu)));
     files.add("dev/kfd", device.join("\n"));
 

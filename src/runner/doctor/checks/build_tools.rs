@@ -117,13 +117,9 @@ fn tools(machine: &Machine<'_>) -> Outcome {
     if let Err(error) = crate::sys::trace::check() {
         let severity = if cmake.is_some() { Warning } else { Note };
         let headline = format!("builds cannot be traced with seccomp: {}", error.message());
-        findings.push(
-            Finding::new(ID, severity, "", headline)
-                .detail("so a build's result is not shared, and `build --deny-warnings` fails")
-                .help(
-                    "build on Linux 5.9 or later, outside any sandbox that intercepts system calls",
-                ),
-        );
+        let effect = "so a build's result is not shared, and `build --deny-warnings` fails";
+        let help = "build on Linux 5.9 or later, outside any sandbox that intercepts system calls";
+        findings.push(Finding::new(ID, severity, "", headline).detail(effect).help(help));
     }
     if !missing.is_empty() {
         let names = some_of(missing.iter().map(|tool| tool.name), tools.len());

@@ -37,26 +37,14 @@ fn run(machine: &Machine<'_>) -> Outcome {
 
     let mut findings = Vec::new();
     for folder in folders.iter().filter(|folder| !is_private && entries(*folder) > 0) {
-        let headline = format!(
-            "{} holds {} from earlier compiles",
-            show(folder),
-            plural(entries(folder), "file")
-        );
-        findings.push(
-            Finding::new(ID, Warning, folder, headline)
-                .detail("comgr may serve them in place of what a new build would make")
-                .help(format!(
-                    "use `stage run`, or empty it: rm -r {}",
-                    show(paths::quote(folder))
-                )),
-        );
+        let count = plural(entries(folder), "file");
+        let headline = format!("{} holds {count} from earlier compiles", show(folder));
+        let cause = "comgr may serve them in place of what a new build would make";
+        let help = format!("use `stage run`, or empty it: rm -r {}", show(paths::quote(folder)));
+        findings.push(Finding::new(ID, Warning, folder, headline).detail(cause).help(help));
     }
-    if let Some(kind) = machine
-        .host
-        .mount(current)
-        .map(|mount| mount.kind)
-        .filter(|kind| SHARED_FILE_SYSTEMS.contains(&&**kind))
-    {
+    let kind = machine.host.mount(current).map(|mount| mount.kind);
+    if let Some(kind) = kind.filter(|kind| SHARED_FILE_SYSTEMS.contains(&&**kind)) {
         let headline =
             format!("comgr's cache {} is on a network file system, {kind}", show(current));
         let variable = if is_private { "STAGE_CACHE_DIR" } else { CACHE_FOLDER };
@@ -74,10 +62,8 @@ fn folders(machine: &Machine<'_>) -> Vec<PathBuf> {
         Some(named) => std::path::absolute(named).into_iter().collect(),
         None => {
             let current = environment::cache_home().map(|cache| cache.join("comgr"));
-            current
-                .into_iter()
-                .chain(environment::home().map(|home| home.join(".amd/comgr")))
-                .collect()
+            let older = environment::home().map(|home| home.join(".amd/comgr"));
+            current.into_iter().chain(older).collect()
         }
     }
 }

@@ -39,14 +39,9 @@ struct Place {
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let place = |name, folder, is_vital, help| Place { name, folder, is_vital, help };
-    let store = Store::locate(machine.options.store.as_deref()).ok().map(|store| {
-        place(
-            "store",
-            store.root,
-            false,
-            "run `stage cache prune`, or export STAGE_CACHE_DIR=OTHER_FOLDER",
-        )
-    });
+    let prune = "run `stage cache prune`, or export STAGE_CACHE_DIR=OTHER_FOLDER";
+    let store = Store::locate(machine.options.store.as_deref()).ok();
+    let store = store.map(|store| place("store", store.root, false, prune));
     let temporary =
         place("temporary folder", environment::temporary(), true, "export TMPDIR=OTHER_FOLDER");
     let working = std::env::current_dir()

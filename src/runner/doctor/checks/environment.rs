@@ -94,20 +94,14 @@ fn masks(machine: &Machine<'_>) -> Option<Finding> {
         return None;
     }
     let names = masks.iter().map(|mask| mask.setting.name.as_str()).collect::<Vec<_>>();
+    let (all, count) = (names.join(" and "), plural(present.len(), "GPU"));
     let (severity, headline) = match left {
         _ if present.is_empty() => {
-            (Note, format!("{} would choose among GPUs, and there are none", names.join(" and ")))
+            (Note, format!("{all} would choose among GPUs, and there are none"))
         }
-        0 => (Error, format!("no GPU is left after {}", names.join(" and "))),
+        0 => (Error, format!("no GPU is left after {all}")),
         _ if left == present.len() => return None,
-        _ => (
-            Note,
-            format!(
-                "{left} of {} left after {}",
-                plural(present.len(), "GPU"),
-                names.join(" and ")
-            ),
-        ),
+        _ => (Note, format!("{left} of {count} left after {all}")),
     };
     let list = |gpus: &[&Gpu]| match gpus {
         [] => "none".into(),

@@ -62,22 +62,13 @@ fn absent(machine: &Machine<'_>, nodes: &[DeviceNode<'_>]) -> Option<Finding> {
     if !lacks_kfd && left == gpus.count() {
         return None;
     }
+    let all = plural(gpus.count(), "GPU");
     let (severity, headline) = match lacks_kfd || left == 0 {
-        true => (
-            Error,
-            format!("the driver lists {}, and none is within reach", plural(gpus.count(), "GPU")),
-        ),
-        false => (
-            Note,
-            format!("{} of {} are not passed in", gpus.count() - left, plural(gpus.count(), "GPU")),
-        ),
+        true => (Error, format!("the driver lists {all}, and none is within reach")),
+        false => (Note, format!("{} of {all} are not passed in", gpus.count() - left)),
     };
-    let mut finding = Finding::new(
-        ID,
-        severity,
-        missing.first().copied().unwrap_or("/dev/dri".as_ref()),
-        headline,
-    );
+    let first = missing.first().copied().unwrap_or("/dev/dri".as_ref());
+    let mut finding = Finding::new(ID, severity, first, headline);
     let mut devices: Vec<String> = missing.iter().map(show).collect();
     if !devices.is_empty() {
         finding = finding.detail(format!("absent or withheld: {}", some_of(&devices, 9)));

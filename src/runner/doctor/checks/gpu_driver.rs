@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::model::host::Host;
 use crate::model::host::device::Access;
 use crate::model::rocm::gpus::{Gpu, KFD};
+use crate::report::Severity;
 use crate::runner::doctor::facts::RUNNERS;
 
 const ID: TopicId = TopicId::Check("gpu-driver");
@@ -37,13 +38,11 @@ fn run(machine: &Machine<'_>) -> Outcome {
     let cards = cards(host);
     let fault = if gpus.count() > 0 {
         (gpus.kfd == Access::Absent && !machine.is_without_devices()).then(|| {
-            finding(
-                Error,
-                &format!("the driver lists {}, and {KFD} is missing", plural(gpus.count(), "GPU")),
-            )
-            .help(format!(
+            let count = plural(gpus.count(), "GPU");
+            let help = format!(
                 "in a container, pass --device {KFD}; on a host, run `sudo udevadm trigger`"
-            ))
+            );
+            finding(Error, &format!("the driver lists {count}, and {KFD} is missing")).help(help)
         })
     } else if gpus.has_topology {
         let headline = "the KFD topology lists no GPU, so the driver has taken none for compute";
@@ -53,17 +52,12 @@ fn run(machine: &Machine<'_>) -> Outcome {
         Some(finding(Error, &headline).help("mount sysfs: sudo mount -t sysfs sysfs /sys"))
     } else if is_loaded {
         let headline = "amdgpu is loaded without its compute driver, KFD";
-        Some(finding(machine.if_gpu_required(Warning), headline).help(KERNEL_LOG))
+        Some(finding(without_gpu(machine), headline).help(KERNEL_LOG))
     } else if !cards.is_empty() {
         let addresses = some_of(cards.iter().map(|card| show(paths::name(card))), 4);
-        Some(
-            finding(
-                machine.if_gpu_required(Warning),
-                "there is an AMD GPU, and amdgpu is not loaded",
-            )
-            .detail(format!("on the PCI bus at {addresses}"))
-            .help("sudo modprobe amdgpu"),
-        )
+        let finding =
+            finding(without_gpu(machine), "there is an AMD GPU, and amdgpu is not loaded");
+        Some(finding.detail(format!("on the PCI bus at {addresses}")).help("sudo modprobe amdgpu"))
     } else if host.real("/dev/dxg").is_some() {
         Some(on_wsl(machine))
     } else {
@@ -76,10 +70,14 @@ fn run(machine: &Machine<'_>) -> Outcome {
     (summary, findings.collect())
 }
 
+fn without_gpu(machine: &Machine<'_>) -> Severity {
+    if machine.options.require_gpu { Error } else { Warning }
+}
+
 fn on_wsl(machine: &Machine<'_>) -> Finding {
     if let Some((rocr, false)) = machine.rocr_contains(&RUNNERS.wsl_marks) {
         let headline = "this is WSL, and the tree's runtime cannot reach GPUs through /dev/dxg";
-        return Finding::new(ID, machine.if_gpu_required(Warning), rocr, headline)
+        return Finding::new(ID, without_gpu(machine), rocr, headline)
             .detail(format!("{} knows only {KFD}, which WSL does not have", show(rocr)))
             .help("stage a ROCm whose ROCr loads librocdxg, or send the job to a Linux runner");
     }
@@ -106,22 +104,13 @@ fn old_doorbell(machine: &Machine<'_>) -> Option<Finding> {
     };
     let gpu = machine.gpus.present().into_iter().find(is_old)?;
     let (rocr, refuses) = machine.rocr_contains(std::slice::from_ref(&RUNNERS.doorbell_refusal))?;
-    let node = show(&gpu.render);
-    refuses.then(|| {
-        Finding::new(
-            ID,
-            Warning,
-            &gpu.render,
-            format!("the {} at {node} can stop ROCm on every GPU", gpu.name()),
-        )
-        .detail(format!(
-            "{} refuses its old doorbell type, and some releases then do not start",
-            show(rocr)
-        ))
-        .help(format!(
-            "start the container without {node}; hiding it with a variable does not help"
-        ))
-    })
+    let (node, rocr) = (show(&gpu.render), show(rocr));
+    let headline = format!("the {} at {node} can stop ROCm on every GPU", gpu.name());
+    let cause =
+        format!("{rocr} refuses its old doorbell type, and some releases then do not start");
+    let help =
+        format!("start the container without {node}; hiding it with a variable does not help");
+    refuses.then(|| Finding::new(ID, Warning, &gpu.render, headline).detail(cause).help(help))
 }
 
 /// Only AMD's own build of the module states one.

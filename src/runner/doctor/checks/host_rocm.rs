@@ -53,11 +53,8 @@ fn run(machine: &Machine<'_>) -> Outcome {
                 .detail("it is on no search path, but clang and CMake packages look in /opt/rocm"),
             false => lines.into_iter().fold(finding, Finding::detail),
         };
-        findings.push(
-            finding.help(
-                "run jobs with `stage run PREFIX -- COMMAND`; --isolate also hides /opt/rocm*",
-            ),
-        );
+        let help = "run jobs with `stage run PREFIX -- COMMAND`; --isolate also hides /opt/rocm*";
+        findings.push(finding.help(help));
         names.push(name);
     }
     let mut summary = if names.is_empty() { "none".into() } else { names.join(", ") };
@@ -100,25 +97,14 @@ fn installs(machine: &Machine<'_>) -> BTreeMap<PathBuf, Ways> {
         }
     };
 
-    let cached =
-        Cache::parse(&host.cache, &host.glibc).paths().map(Path::to_owned).collect::<Vec<_>>();
-    add(
-        "ld.so.cache",
-        false,
-        cached.into_iter().filter(|path| rocm::is_library(&Soname::of_file(path))).collect(),
-    );
-    let defaults = host.glibc.default_folders.iter();
-    add(
-        "a default folder of ld.so",
-        false,
-        defaults.flat_map(|folder| others.libraries_in(folder)).collect(),
-    );
+    let cache = Cache::parse(&host.cache, &host.glibc);
+    let cached = cache.paths().filter(|path| rocm::is_library(&Soname::of_file(path)));
+    add("ld.so.cache", false, cached.map(Path::to_owned).collect());
+    let defaults = host.glibc.default_folders.iter().flat_map(|folder| others.libraries_in(folder));
+    add("a default folder of ld.so", false, defaults.collect());
     let folders = |name| machine.entries(name).into_iter().filter(|folder| folder.is_absolute());
-    add(
-        "LD_LIBRARY_PATH",
-        true,
-        folders("LD_LIBRARY_PATH").flat_map(|folder| others.libraries_in(folder)).collect(),
-    );
+    let libraries = folders("LD_LIBRARY_PATH").flat_map(|folder| others.libraries_in(folder));
+    add("LD_LIBRARY_PATH", true, libraries.collect());
     let programs = folders("PATH").flat_map(|folder| {
         // In a ROCm's own folder, plain clang is ROCm's too.
         let plain = FACTS.compilers.iter().filter(move |_| others.holds(folder));
