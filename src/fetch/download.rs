@@ -77,7 +77,7 @@ fn open(url: &str) -> Result<(Box<dyn Read>, u64)> {
         return Ok((Box::new(file), metadata.len()));
     }
     let request = Request::new(Method::GET, address::parse(url)?);
-    let reply = Client::new(TIMEOUT).send(&request)?.succeeded(&|_| None)?;
+    let reply = Client::new(TIMEOUT).send(&request)?.succeeded(|_| None)?;
     let total = reply.length().unwrap_or(0);
     Ok((Box::new(reply.into_body()), total))
 }

@@ -8,19 +8,10 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::sys::process::{self, Ending, Group, Invocation};
+use crate::sys::process::{self, Group, Invocation};
 use crate::sys::{Error, Result, files, http, paths};
 
 const OUTPUT_LIMIT: u64 = 64 * files::MEGABYTE;
-
-#[derive(Debug, thiserror::Error)]
-#[error("{tool} {ending}: {complaint}")]
-pub struct ToolFailed {
-    tool: String,
-    ending: Ending,
-    /// The end of its output, with no secret in it.
-    complaint: String,
-}
 
 /// Runs a tool that should succeed, and returns its standard output alone.
 ///
@@ -41,8 +32,8 @@ pub fn stdout_of(invocation: &Invocation, limit: Duration) -> Result<String> {
         let bare = word.trim_end_matches([' ', '\n', '\'']);
         http::redact(bare) + &word[bare.len()..]
     });
-    let tool = paths::name(invocation.program()).into();
-    Err(Error::of(ToolFailed { tool, ending, complaint: words.collect() }))
+    let (tool, complaint) = (paths::name(invocation.program()), String::from_iter(words));
+    Err(Error::new(format!("{tool} {ending}: {complaint}")))
 }
 
 fn leave_terminal() -> io::Result<()> {

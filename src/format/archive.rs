@@ -25,10 +25,7 @@ pub type Placement<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
 
 /// Undoes gzip, zstd, xz or bzip2, going by the first bytes and not by a name.
 pub fn decompress<'a>(input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    decoder(BufReader::with_capacity(BUFFER, Box::new(input)))
-}
-
-fn decoder<'a>(mut input: BufReader<Box<dyn Read + 'a>>) -> Result<Box<dyn Read + 'a>> {
+    let mut input = BufReader::with_capacity(BUFFER, input);
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         // pzstd starts with a skippable frame.
@@ -79,7 +76,7 @@ pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<(
 pub fn unpack_entries(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<usize> {
     fs_err::create_dir_all(folder)?;
     let mut target = Target { root: folder, real_folders: HashMap::default() };
-    visit(input, &mut |name, entry| {
+    visit(input, |name, entry| {
         let path = place(&confined(name)?).filter(|path| !path.as_os_str().is_empty());
         path.map_or(Ok(()), |path| target.write(entry, &path, place))
     })
@@ -90,7 +87,7 @@ pub type Entry<'a, 'm, 'r> = tar::Entry<'a, Metered<'m, Box<dyn Read + 'r>>>;
 /// Hands each entry of a tar stream to `each`, with its name as written. Returns their number.
 pub fn visit<'b>(
     input: impl Read + 'b,
-    each: &mut dyn FnMut(&Path, &mut Entry<'_, '_, 'b>) -> Result<()>,
+    mut each: impl FnMut(&Path, &mut Entry<'_, '_, 'b>) -> Result<()>,
 ) -> Result<usize> {
     let allowance = Cell::new(HEADER_LIMIT);
     let mut archive =

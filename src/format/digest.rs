@@ -1,7 +1,7 @@
 //! SHA-256, the one hash of the project. ring's is assembly, so its speed rests on no compiler flag.
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -33,15 +33,12 @@ impl Digest {
     }
 
     pub fn of_file(path: &Path) -> Result<Self> {
-        let (mut file, metadata) = files::open(path)?;
+        let (file, metadata) = files::open(path)?;
+        let mut input =
+            BufReader::with_capacity(metadata.len().clamp(512, 256 << 10) as usize, file);
         let mut hashing = Hashing::new(io::sink());
-        let mut buffer = vec![0; metadata.len().clamp(512, 256 << 10) as usize];
-        loop {
-            match file.read(&mut buffer).map_err(files::naming(path))? {
-                0 => return Ok(hashing.finish().digest),
-                count => hashing.write_all(&buffer[..count])?,
-            }
-        }
+        io::copy(&mut input, &mut hashing).map_err(files::naming(path))?;
+        Ok(hashing.finish().digest)
     }
 
     /// Enough digits for a folder name or a message.

@@ -14,10 +14,7 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize) -> S
     for item in items {
         if named.len() < most { named.push(item.to_string()) } else { rest += 1 }
     }
-    and_more(&named, rest)
-}
 
-pub fn and_more(named: &[String], rest: usize) -> String {
     match rest {
         0 => named.join(", "),
         rest => format!("{} and {rest} more", named.join(", ")),

@@ -119,6 +119,6 @@ impl Data {
     }
 }
 
-fn changed(path: &Path) -> Error {
+pub fn changed(path: &Path) -> Error {
     files::naming(path)(Error::new("it changed while it was being shipped"))
 }

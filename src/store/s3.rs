@@ -87,7 +87,7 @@ impl Client {
     fn judge(&self, reply: Reply) -> Result<Reply> {
         let region = reply.header("x-amz-bucket-region").map(str::to_owned);
         let is_unsigned = self.credentials.is_none() && reply.status() == 403;
-        reply.succeeded(&explanation).map_err(|error| {
+        reply.succeeded(explanation).map_err(|error| {
             match region.filter(|region| region != self.bucket.region()) {
                 Some(region) => error.help(format!("the bucket is in {region}: set AWS_REGION")),
                 None if is_unsigned => error.help(

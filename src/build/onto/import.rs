@@ -13,8 +13,7 @@ use crate::model::elf::Arch;
 use crate::model::manifest::Manifest;
 use crate::model::rocm;
 use crate::model::tree::Tree;
-use crate::store::Hashes;
-use crate::store::{Installed, Provenance, Store};
+use crate::store::{Hashes, Installed, Provenance, Store};
 use crate::sys::{Error, Result, files, parallel, paths};
 
 /// Raised when a release imports other bytes from the same files.
@@ -53,8 +52,7 @@ impl Piece {
             Self::Folder(index) => (OriginKind::Folder, &index.root, index.digest),
             Self::Archive(path, sha256) => (OriginKind::Archive, path, *sha256),
         };
-        let name = paths::name(path).into();
-        Origin::new(kind, name, sha256)
+        Origin::new(kind, paths::name(path).into(), sha256)
     }
 
     fn unpack(&self, folder: PathBuf) -> Result<Unpacked> {
@@ -128,12 +126,6 @@ pub fn import(
         let settings = Settings { old_roots, ..Settings::default() };
         fix::apply(&tree, &fix::plan(Tree::scan(&tree, Arch::NATIVE)?, &settings, None), patchelf)?;
     }
-    store.insert(
-        name,
-        key(pieces),
-        &tree,
-        listing::describe(&tree)?,
-        origins,
-        Provenance::default(),
-    )
+    let entries = listing::describe(&tree)?;
+    store.insert(name, key(pieces), &tree, entries, origins, Provenance::default())
 }

@@ -44,7 +44,7 @@ impl Listing {
     }
 
     /// Removes the files and links that `is_gone` takes, and the folders that this leaves empty.
-    pub fn remove(&mut self, is_gone: &dyn Fn(&Entry) -> bool) {
+    pub fn remove(&mut self, is_gone: impl Fn(&Entry) -> bool) {
         let parents: HashSet<&Path> = self.0.keys().map(|path| paths::parent(path)).collect();
         let leaves = self.0.values().filter(|entry| !parents.contains(entry.path.as_path()));
         let kept: HashSet<PathBuf> = (leaves.filter(|entry| !is_gone(entry)))
@@ -56,7 +56,7 @@ impl Listing {
     /// Removes every version of these files.
     pub fn remove_versions_of<'a>(&mut self, files: impl Iterator<Item = &'a Path>) {
         let families: HashSet<Family> = files.filter_map(Family::of).collect();
-        self.remove(&|old| Family::of(&old.path).is_some_and(|family| families.contains(&family)));
+        self.remove(|old| Family::of(&old.path).is_some_and(|family| families.contains(&family)));
     }
 
     /// Removes all that `new` replaces, so that the two lists can be merged.
@@ -69,7 +69,7 @@ impl Listing {
             self.turn_into_folder(&folder.path, &files);
         }
         self.remove_versions_of(files.iter().copied());
-        self.remove(&|old| old.path.ancestors().any(|path| files.contains(path)));
+        self.remove(|old| old.path.ancestors().any(|path| files.contains(path)));
     }
 
     /// AMD's `amdgcn` is a link into clang's own folder, and clang looks there first. So what the

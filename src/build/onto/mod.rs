@@ -86,7 +86,7 @@ impl Base {
             Entry { component: listed.unwrap_or(unlisted.into()), ..entry.clone() }
         };
         let mut listing = Listing::new(stored.files.iter().map(owned));
-        listing.remove(&|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));
+        listing.remove(|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));
         let Manifest { components, policy, .. } = manifest;
         Ok(Self { label, stored, listing, components, policy, _in_use: in_use })
     }
@@ -99,8 +99,7 @@ impl Base {
 
     /// Without a manifest, only a recipe can tell which files belong to the version that it replaces.
     pub fn give_up(&mut self, owned: &[Pattern]) {
-        self.listing
-            .remove(&|entry| entry.component == FOREIGN && Pattern::any(owned, &entry.path));
+        self.listing.remove(|entry| entry.component == FOREIGN && Pattern::any(owned, &entry.path));
     }
 
     /// The store's copy.
@@ -171,7 +170,7 @@ impl Base {
     /// What `recipe` sees of this tree while it builds beside `needs`: none of its own old version.
     pub fn stand_in(&self, recipe: &Recipe, needs: &[Part<'_, '_>]) -> Vec<Entry> {
         let mut view = self.as_one_prefix();
-        view.remove(&|entry| entry.component == recipe.name.as_str());
+        view.remove(|entry| entry.component == recipe.name.as_str());
         let provided: Vec<PathBuf> =
             recipe.provides.iter().map(|one| one.to_string().into()).collect();
         view.remove_versions_of(provided.iter().map(PathBuf::as_path));
@@ -237,7 +236,7 @@ fn llvm_folders() -> impl Iterator<Item = &'static Path> {
 
 fn replace(mut listing: Listing, new: &[Part<'_, '_>]) -> Vec<Entry> {
     for part in new {
-        listing.remove(&|entry| entry.component == part.name);
+        listing.remove(|entry| entry.component == part.name);
         listing.make_room_for(&part.files);
     }
     listing.entries().cloned().collect()

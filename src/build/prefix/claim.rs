@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::format::listing::{Content, SBOM};
+use crate::format::listing::{Content, Entry, SBOM};
 use crate::format::prose::some_of;
 use crate::model::manifest::{self, Manifest};
 use crate::sys::paths::{self, show};
@@ -98,26 +98,19 @@ impl Added {
 /// The files and links of a tree whose bytes or targets are no longer as its manifest has them.
 pub fn edited_files(tree: &Path) -> Vec<PathBuf> {
     let entries = Manifest::read(tree).ok().flatten().unwrap_or_default().files;
-    let edited: Vec<_> = entries
-        .par_iter()
-        .with_max_len(1)
-        .map(|entry| {
-            let disk = tree.join(&entry.path);
-            let is_reached_by_link =
-                entry.path.ancestors().skip(1).any(|up| tree.join(up).is_symlink());
-            let is_edited = match (Content::read(&disk), &entry.content) {
-                _ if is_reached_by_link => false,
-                (Ok(Content::File { sha256, .. }), Content::File { sha256: was, .. }) => {
-                    sha256 != *was
-                }
-                // What is in a new folder counts as added.
-                (Ok(found), was) => found != *was && found != Content::Folder,
-                (Err(_), _) => disk.is_file(),
-            };
-            is_edited.then(|| entry.path.clone())
-        })
-        .collect();
-    edited.into_iter().flatten().collect()
+    let is_edited = |entry: &&Entry| {
+        let disk = tree.join(&entry.path);
+        let is_reached_by_link =
+            entry.path.ancestors().skip(1).any(|up| tree.join(up).is_symlink());
+        match (Content::read(&disk), &entry.content) {
+            _ if is_reached_by_link => false,
+            (Ok(Content::File { sha256, .. }), Content::File { sha256: was, .. }) => sha256 != *was,
+            // What is in a new folder counts as added.
+            (Ok(found), was) => found != *was && found != Content::Folder,
+            (Err(_), _) => disk.is_file(),
+        }
+    };
+    entries.par_iter().with_max_len(1).filter(is_edited).map(|entry| entry.path.clone()).collect()
 }
 
 /// Puts these paths of `tree` in a new folder beside it, and returns that.

@@ -15,17 +15,6 @@ pub struct Part<'root, 'list> {
     pub files: Vec<&'list Entry>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "{first} and {second} install different things at {}",
-    some_of(.paths.iter().map(show), 5)
-)]
-struct Conflict {
-    first: String,
-    second: String,
-    paths: Vec<PathBuf>,
-}
-
 /// Every entry in byte order, with the root to copy it from. The first part to install it owns it.
 pub fn merge<'a>(parts: &[Part<'a, '_>]) -> Result<Vec<(&'a Path, Entry)>> {
     let mut merged: BTreeMap<&[u8], (&Path, Entry)> = BTreeMap::new();
@@ -45,10 +34,10 @@ pub fn merge<'a>(parts: &[Part<'a, '_>]) -> Result<Vec<(&'a Path, Entry)>> {
                 }
             }
         }
-        if let Some((first, _)) = clashes.first().cloned() {
-            let paths =
-                clashes.into_iter().filter(|(owner, _)| *owner == first).map(|(_, path)| path);
-            let conflict = Conflict { paths: paths.collect(), first, second: name.to_string() };
+        if let Some((first, _)) = clashes.first() {
+            let with_first = clashes.iter().filter(|(owner, _)| owner == first);
+            let paths = some_of(with_first.map(|(_, path)| show(path)), 5);
+            let conflict = format!("{first} and {name} install different things at {paths}");
             return Err(Error::fault(conflict).help("leave one out with `exclude` in its recipe"));
         }
     }

@@ -31,27 +31,20 @@ pub fn write_successor(
     BTreeSet::from_iter(folders)
         .iter()
         .try_for_each(|path| files::make_folder(&folder.join(path)))?;
-    entries
-        .par_iter()
-        .with_max_len(1)
-        .map(|(root, Entry { path, content, .. })| {
-            process::check_interrupt()?;
-            let link = || std::fs::hard_link(old.join(path), folder.join(path));
-            match content {
-                Content::Folder => Ok(()),
-                Content::File { .. } if had.get(&**path) == Some(&content) && link().is_ok() => {
-                    Ok(())
-                }
-                Content::File { mode, .. } => {
-                    files::copy(&root.join(path), &folder.join(path), mode.bits())
-                }
-                Content::Link { target } => {
-                    Ok(fs_err::os::unix::fs::symlink(target, folder.join(path))?)
-                }
+    entries.par_iter().with_max_len(1).try_for_each(|(root, Entry { path, content, .. })| {
+        process::check_interrupt()?;
+        let link = || std::fs::hard_link(old.join(path), folder.join(path));
+        match content {
+            Content::Folder => Ok(()),
+            Content::File { .. } if had.get(&**path) == Some(&content) && link().is_ok() => Ok(()),
+            Content::File { mode, .. } => {
+                files::copy(&root.join(path), &folder.join(path), mode.bits())
             }
-        })
-        .collect::<Result<Vec<_>>>()
-        .map(drop)
+            Content::Link { target } => {
+                Ok(fs_err::os::unix::fs::symlink(target, folder.join(path))?)
+            }
+        }
+    })
 }
 
 /// The files, links and empty folders that `keep` accepts, with their parents.

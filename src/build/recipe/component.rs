@@ -215,6 +215,13 @@ impl Recipe {
         }
     }
 
+    /// The version that it states says nothing of another location or revision of its source.
+    pub(super) fn forget_version_of(&mut self, source: &Name) {
+        if self.project().is_some_and(|project| project.source == *source) {
+            self.version = None;
+        }
+    }
+
     /// An error at the last of its files that holds this path of keys and values.
     pub fn error_at(&self, path: &[&str], message: impl Into<String>) -> Error {
         let holder = self.files.iter().rev().find(|file| file.holds(path));

@@ -164,11 +164,7 @@ impl Layers {
         self.edits.remove(name);
         self.stack.source_options.insert(name.clone(), options);
         if self.stack.sources.insert(name.clone(), location).is_some() {
-            for recipe in self.recipes.values_mut() {
-                if recipe.project().is_some_and(|project| project.source == *name) {
-                    recipe.version = None;
-                }
-            }
+            self.recipes.values_mut().for_each(|recipe| recipe.forget_version_of(name));
         }
     }
 

@@ -132,11 +132,7 @@ impl Stack {
         };
         *rev = revision;
         self.source_options.remove(name);
-        for recipe in &mut self.components {
-            if recipe.project().is_some_and(|project| project.source == *name) {
-                recipe.version = None;
-            }
-        }
+        self.components.iter_mut().for_each(|recipe| recipe.forget_version_of(name));
         Ok(())
     }
 

@@ -51,16 +51,17 @@ pub fn is_dirty(store: &Store, index: &Index, parts: &[PathBuf], commit: &str) -
     // `status` takes a file that is marked assume-unchanged or skip-worktree on trust.
     let hides_edit = || -> Result<bool> {
         let listed = about_parts(&["ls-files", "-z", "-v", "--stage"])?;
-        let marked = listed.split('\0').filter(|line| !line.starts_with('H')).filter_map(|line| {
-            let (about, path) = line.split_once('\t')?;
-            let is_file =
-                index.root.join(path).symlink_metadata().is_ok_and(|found| found.is_file());
-            Some((about.split(' ').nth(2)?, path)).filter(|_| is_file)
-        });
+        let mut marked =
+            listed.split('\0').filter(|line| !line.starts_with('H')).filter_map(|line| {
+                let (about, path) = line.split_once('\t')?;
+                let is_file =
+                    index.root.join(path).symlink_metadata().is_ok_and(|found| found.is_file());
+                Some((about.split(' ').nth(2)?, path)).filter(|_| is_file)
+            });
         let differs = |(hash, path)| {
             !ask(&index.root, &["hash-object", "--", path]).is_ok_and(|now| now.trim() == hash)
         };
-        Ok(marked.into_iter().any(differs))
+        Ok(marked.any(differs))
     };
     let changes = about_parts(&["status", "--porcelain", "--untracked-files=no"])?;
     let is_dirty = !changes.is_empty() || sees_untracked()? || hides_edit()?;

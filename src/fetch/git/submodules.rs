@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use foldhash::HashMap;
+use super::command::TIME_LIMIT;
 
 use crate::fetch::tool;
 use crate::sys::process::Invocation;
@@ -23,7 +22,7 @@ pub fn listed_in(root: &Path, parts: &[PathBuf]) -> Result<Vec<Submodule>> {
         return Ok(Vec::new());
     }
     let list = Invocation::new("git").args(["config", "-z", "--list", "--file"]).arg(file);
-    let mut all = parse(&tool::stdout_of(&list.folder("/"), Duration::from_secs(600))?);
+    let mut all = parse(&tool::stdout_of(&list.folder("/"), TIME_LIMIT)?);
     all.retain(|Submodule { path, .. }| {
         parts.is_empty()
             || parts.iter().any(|part| path.starts_with(part) || part.starts_with(path))
@@ -33,7 +32,7 @@ pub fn listed_in(root: &Path, parts: &[PathBuf]) -> Result<Vec<Submodule>> {
 
 /// `settings` is what `git config -z --list` prints.
 pub fn parse(settings: &str) -> Vec<Submodule> {
-    let values: HashMap<&str, &str> =
+    let values: BTreeMap<&str, &str> =
         settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let submodule = |(key, path): (&&str, &&str)| {
         let section = key.strip_suffix(".path").filter(|_| key.starts_with("submodule."))?;
@@ -42,7 +41,7 @@ pub fn parse(settings: &str) -> Vec<Submodule> {
         // `git clone --recurse-submodules` leaves these out too.
         (value("update") != Some("none")).then_some(Submodule { path, url: value("url")?.into() })
     };
-    BTreeMap::from_iter(&values).into_iter().filter_map(submodule).collect()
+    values.iter().filter_map(submodule).collect()
 }
 
 pub fn is_remote(url: &str) -> bool {

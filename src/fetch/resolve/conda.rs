@@ -109,12 +109,12 @@ pub fn solution(
         let field = |key: &str| by_name.get(name)?[key].as_str();
         let pin = || {
             let file = format!("{}/{}", field("subdir")?, field("fn")?);
-            let has_it = |channel: &&&str| {
+            let has_it = |channel: &&str| {
                 field("url").is_some_and(|url| url.ends_with(&format!("/{channel}/{file}")))
             };
-            let names: Vec<&str> = channels.iter().map(|(name, _)| *name).collect();
+            let names = || channels.iter().map(|(name, _)| *name);
             let channel =
-                names.iter().filter(has_it).max_by_key(|name| name.len()).or(names.last())?;
+                names().filter(has_it).max_by_key(|name| name.len()).or(names().next_back())?;
             let sha256 = field("sha256")?.parse().ok()?;
             Some(Pin { file: format!("{channel}/{file}"), sha256, archive: None })
         };

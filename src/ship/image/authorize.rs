@@ -67,7 +67,7 @@ fn token(request: &Request<'_>) -> Result<Option<String>> {
     if (400..=403).contains(&reply.status()) {
         return Ok(None);
     }
-    let body = reply.succeeded(&|_| None)?.into_bytes(files::MEGABYTE)?;
+    let body = reply.succeeded(|_| None)?.into_bytes(files::MEGABYTE)?;
     let grant: serde_json::Value = credentials::parse(&String::from_utf8_lossy(&body))?;
     let mut tokens = ["token", "access_token"].into_iter().filter_map(|key| grant[key].as_str());
     match tokens.find(|token| !token.is_empty()) {

@@ -119,7 +119,7 @@ impl BaseFetcher<'_> {
                     files::read(&read(own)?.file, oci::DOCUMENT_LIMIT)
                 };
                 let tagged = choose_tag(layout::read_index(folder)?, tag.as_deref())?;
-                assemble(document(&tagged)?, &document, &read)
+                assemble(document(&tagged)?, document, read)
             }
             Source::Registry(reference) => {
                 let registry = Registry::connect(reference, self.plain_http)?;
@@ -131,7 +131,7 @@ impl BaseFetcher<'_> {
                 if reference.digest.is_some_and(|wanted| wanted.0 != Digest::of(&top)) {
                     return Err(Error::new("the registry sent a manifest with another digest"));
                 }
-                assemble(top, &document, &|wanted| self.download(&registry, wanted))
+                assemble(top, document, |wanted| self.download(&registry, wanted))
             }
         }
     }
@@ -186,8 +186,8 @@ fn choose_platform(choices: Vec<Descriptor>) -> Result<Descriptor> {
 /// Follows indexes from `top` down to a manifest, and fetches what that names.
 fn assemble(
     mut top: Vec<u8>,
-    document: &dyn Fn(&Descriptor) -> Result<Vec<u8>>,
-    blob: &dyn Fn(&Descriptor) -> Result<Blob>,
+    document: impl Fn(&Descriptor) -> Result<Vec<u8>>,
+    blob: impl Fn(&Descriptor) -> Result<Blob>,
 ) -> Result<Base> {
     for _ in 0..INDEX_DEPTH {
         let Some(choices) = oci::parse::<Index>("its manifest", &top)?.manifests else { break };

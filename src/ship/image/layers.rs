@@ -105,7 +105,7 @@ impl Layer {
     pub fn write(&self, compression: Compression, file: PathBuf) -> Result<(Blob, OciDigest)> {
         // Not SOURCE_DATE_EPOCH, which moves with each commit and would change every layer.
         let (mut blob, uncompressed) =
-            write_blob(compression, file, &mut |stream| tarball::write(&self.items, 0, stream))?;
+            write_blob(compression, file, |stream| tarball::write(&self.items, 0, stream))?;
         blob.descriptor = blob.descriptor.annotated(COMPONENT, &self.name);
         Ok((blob, uncompressed))
     }
@@ -115,7 +115,7 @@ impl Layer {
 pub fn write_blob(
     compression: Compression,
     file: PathBuf,
-    fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<(Blob, OciDigest)> {
     let mut output = Hashing::new(fs_err::File::create(&file)?);
     let uncompressed = compression.write(&mut output, |stream| {

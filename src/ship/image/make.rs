@@ -8,9 +8,9 @@ use super::command::{self, Command};
 use super::container::Container;
 use super::gaps::Contents;
 use super::layers::Destination;
-use super::oci::{Image, OciDigest};
+use super::oci::OciDigest;
 use super::output::Output;
-use super::registry::{PushedBlob, Registry};
+use super::registry::Registry;
 use super::request::Request;
 use super::rootfs::RootFs;
 use crate::inspect::verify;
@@ -21,7 +21,7 @@ use crate::ship::archive_file::{Archive, Draft, Written, recorded_time};
 use crate::ship::payload::{Payload, Sizes, scan};
 use crate::ship::selection::Refusal;
 use crate::sys::Result;
-use crate::sys::progress::{Event, Progress};
+use crate::sys::progress::Progress;
 use crate::sys::scratch::Scratch;
 
 #[derive(Default, Serialize)]
@@ -98,7 +98,9 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     output.write(&image, &request.name, &scratch)?;
     let debug_archive = debug.map(Written::publish).transpose()?;
     if let Some(registry) = registry {
-        push(registry, &image, request, progress)?;
+        let base = request.base.as_ref().and_then(Source::reference);
+        let pushed = registry.push(&image, base, progress);
+        pushed.map_err(|error| error.context(format_args!("cannot push {}", request.name)))?;
     }
     Ok(Made {
         findings,
@@ -132,21 +134,4 @@ fn open_base(
         Ok((base, rootfs))
     };
     open().map_err(|error| error.context(format_args!("the base {source}")))
-}
-
-fn push(
-    registry: Registry,
-    image: &Image,
-    request: &Request,
-    progress: Progress<'_>,
-) -> Result<()> {
-    let base = request.base.as_ref().and_then(Source::reference);
-    let pushed = registry.push(image, base, |blob, transfer| {
-        let (digest, size) = (blob.digest.0.short(), indicatif::HumanBytes(blob.size));
-        progress(Event::Note(&match transfer {
-            PushedBlob::Uploaded => format!("pushed {digest} ({size})"),
-            PushedBlob::AlreadyThere => format!("the registry has {digest} ({size})"),
-        }));
-    });
-    pushed.map_err(|error| error.context(format_args!("cannot push {}", request.name)))
 }

@@ -16,6 +16,7 @@ use crate::format::digest::{Hashed, Hashing};
 use crate::sys::http::{
     self, Client, Explanation, Failure, Method, Payload, Reply, Request, address, retry,
 };
+use crate::sys::progress::{Event, Progress};
 use crate::sys::{Error, Result};
 
 /// A registry is silent while it hashes a large upload.
@@ -32,8 +33,7 @@ pub struct Registry {
 }
 
 /// What became of one blob.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PushedBlob {
+enum PushedBlob {
     Uploaded,
     AlreadyThere,
 }
@@ -112,7 +112,7 @@ impl Registry {
 
     /// As [`Self::send`]. Any status but 2xx is an error, with the registry's own words.
     fn send_or_fail(&self, method: Method, url: &Url, blob: Option<&Blob>) -> Result<Reply> {
-        self.send(method, url, blob)?.succeeded(&|body| {
+        self.send(method, url, blob)?.succeeded(|body| {
             let body: Value = serde_json::from_str(body).ok()?;
             Some(Explanation { code: None, message: body["errors"][0]["message"].as_str()?.into() })
         })
@@ -142,14 +142,19 @@ impl Registry {
         mut self,
         image: &Image,
         base: Option<&Reference>,
-        mut on_blob: impl FnMut(&Descriptor, PushedBlob),
+        progress: Progress<'_>,
     ) -> Result<()> {
         self.scopes[0] += ",push";
         let neighbour =
             base.filter(|base| base.host == self.reference.host).map(|base| &base.repository);
         self.scopes.extend(neighbour.map(|repository| format!("repository:{repository}:pull")));
         for blob in image.blobs().filter(|blob| blob.descriptor.media_type != oci::MANIFEST) {
-            on_blob(&blob.descriptor, retry(|| self.upload(blob, neighbour))?);
+            let Descriptor { digest, size, .. } = blob.descriptor;
+            let (digest, size) = (digest.0.short(), indicatif::HumanBytes(size));
+            progress(Event::Note(&match retry(|| self.upload(blob, neighbour))? {
+                PushedBlob::Uploaded => format!("pushed {digest} ({size})"),
+                PushedBlob::AlreadyThere => format!("the registry has {digest} ({size})"),
+            }));
         }
         let url = self.url(&format!("manifests/{}", self.reference.version()))?;
         retry(|| self.send_or_fail(Method::PUT, &url, Some(&image.manifest)).map(drop))

@@ -38,13 +38,13 @@ pub fn is_root(path: &Path) -> Result<bool> {
 
 /// Writes the layer to `file`. Returns it with the digest of its tar stream.
 pub fn layer(root: &Path, compression: Compression, file: PathBuf) -> Result<(Blob, OciDigest)> {
-    layers::write_blob(compression, file, &mut |stream| {
+    layers::write_blob(compression, file, |stream| {
         if root.is_dir() {
             return tarball::write(&items(root)?, 0, stream);
         }
         // The archive goes in byte for byte, and is read on the way so that the limits apply.
         let input = archive::decompress(files::open(root)?.0)?;
-        archive::visit(Tee { input, copy: stream }, &mut |_, _| Ok(())).map(drop)
+        archive::visit(Tee { input, copy: stream }, |_, _| Ok(())).map(drop)
     })
 }
 
@@ -84,12 +84,9 @@ fn items(root: &Path) -> Result<Vec<Item>> {
             walk::FileType::File => Kind::File(Data::on_disk(disk, &metadata)),
             walk::FileType::Special => continue,
         };
-        let item =
-            Item::new(disk.strip_prefix(root).unwrap_or(disk), metadata.mode() & 0o7777, kind);
-        items.push(Item {
-            owner: (owner(metadata.uid(), top.uid()), owner(metadata.gid(), top.gid())),
-            ..item
-        });
+        let path = disk.strip_prefix(root).unwrap_or(disk).into();
+        let owner = (owner(metadata.uid(), top.uid()), owner(metadata.gid(), top.gid()));
+        items.push(Item { path, mode: metadata.mode() & 0o7777, owner, kind });
     }
     Ok(items)
 }

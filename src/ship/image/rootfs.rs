@@ -68,7 +68,7 @@ impl RootFs {
             this.layer += 1;
             // `umoci insert` ends a layer right after its last file, and runtimes accept that.
             let padded = archive::decompress(files::open(file)?.0)?.chain(&[0; 1024][..]);
-            archive::visit(padded, &mut |name, entry| {
+            archive::visit(padded, |name, entry| {
                 count += 1;
                 this.apply(name, entry, &kept.join(count.to_string()))
             })

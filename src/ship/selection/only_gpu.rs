@@ -13,6 +13,7 @@ use crate::model::gpu_code::{self, Depth, Entry, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
 use crate::report::{Finding, RuleId, Severity};
+use crate::ship::item;
 use crate::sys::files::{self, Stamp};
 use crate::sys::paths::show;
 use crate::sys::scratch::Scratch;
@@ -26,7 +27,7 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
     let survey = Survey::of(tree, Scope::Everything);
     let (mut wanted, mut unwanted) = (HashSet::default(), HashMap::<&Path, u64>::default());
     // Each file once, whatever its names.
-    let mut fat: HashMap<(u64, u64), (Vec<&Path>, u64)> = HashMap::default();
+    let mut fat: BTreeMap<(u64, u64), (Vec<&Path>, u64)> = BTreeMap::new();
     for holder in &survey.holders {
         let (needed, surplus) = sort_entries(holder, gpus);
         let files = needed.iter().filter_map(|entry| entry.file.as_deref());
@@ -45,11 +46,11 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
         }
     }
 
-    let jobs: Vec<_> = BTreeMap::from_iter(fat).into_iter().enumerate().collect();
+    let jobs: Vec<_> = fat.into_values().enumerate().collect();
     let results = jobs
         .par_iter()
         .with_max_len(1)
-        .map(|(index, (_, (names, surplus)))| {
+        .map(|(index, (names, surplus))| {
             rewrite(tree, names, *surplus, gpus, &scratch.join(index.to_string()))
         })
         .collect::<Result<Vec<_>>>();
@@ -71,7 +72,7 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
     for path in BTreeSet::from_iter(unwanted.keys().copied()) {
         tracing::debug!("{} is for another GPU", show(path));
     }
-    trim::retain(tree, &|path, _| !unwanted.contains_key(path));
+    trim::retain(tree, |path, _| !unwanted.contains_key(path));
     notes.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(notes)
 }
@@ -110,7 +111,7 @@ fn rewrite<'a>(
     let before = fs_err::metadata(&disk)?;
     let result = gpu_code::slim(&disk, copy, gpus);
     if Stamp::of(&fs_err::metadata(&disk)?) != Stamp::of(&before) {
-        return Err(files::naming(&disk)(Error::new("it changed while it was being shipped")));
+        return Err(item::changed(&disk));
     }
     match result {
         Ok(()) => {}

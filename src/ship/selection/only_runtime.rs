@@ -18,7 +18,7 @@ fn is_for_building(path: &Path, node: &Node) -> bool {
 }
 
 pub fn apply(tree: &mut Tree) {
-    trim::retain(tree, &|path, node| {
+    trim::retain(tree, |path, node| {
         matches!(node, Node::Binary(_)) || !is_for_building(path, node)
     });
 }

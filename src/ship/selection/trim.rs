@@ -9,7 +9,7 @@ use crate::model::tree::{Node, Tree};
 use crate::sys::paths;
 
 /// Removes each entry for which `stays` is false, and the folders and links that then lead nowhere.
-pub fn retain(tree: &mut Tree, stays: &dyn Fn(&Path, &Node) -> bool) {
+pub fn retain(tree: &mut Tree, stays: impl Fn(&Path, &Node) -> bool) {
     let mut holds_something: HashSet<&Path> = HashSet::default();
     let was_full: HashSet<&Path> = tree.entries().map(|(path, _)| paths::parent(path)).collect();
     for (path, node) in tree.entries() {

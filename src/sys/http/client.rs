@@ -187,7 +187,7 @@ impl Reply {
     }
 
     /// Any status but 2xx is an error. `explain` finds the server's own words in the body.
-    pub fn succeeded(self, explain: &dyn Fn(&str) -> Option<Explanation>) -> Result<Self> {
+    pub fn succeeded(self, explain: impl Fn(&str) -> Option<Explanation>) -> Result<Self> {
         let status = self.response.status();
         if status.is_success() {
             return Ok(self);

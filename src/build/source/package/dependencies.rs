@@ -46,21 +46,16 @@ pub fn keep_needed(
     for folder in needed.empty_folders.iter().filter(|folder| !folder.ancestors().any(is_link)) {
         fs_err::create_dir_all(all[0].root.join(folder))?;
     }
-    let mut is_needed = Vec::new();
     for ((package, unpacked), kept) in pinned.iter().zip(&all).zip(&needed.kept) {
-        is_needed.push(!package.is_dependency || !kept.is_empty());
         if kept.is_empty() {
             tracing::debug!("{}: nothing needs a file of it", package.name);
         } else if package.is_dependency {
             prefix::retain(&unpacked.root, |path| kept.contains(path))?;
         }
     }
-    Ok(all
-        .into_iter()
-        .zip(is_needed)
-        .filter(|(_, is_needed)| *is_needed)
-        .map(|(one, _)| one)
-        .collect())
+    let is_needed = |index: usize| !pinned[index].is_dependency || !needed.kept[index].is_empty();
+    let stays: Vec<bool> = (0..all.len()).map(is_needed).collect();
+    Ok(all.into_iter().zip(stays).filter_map(|(one, stays)| stays.then_some(one)).collect())
 }
 
 /// A package's position, and a path in it.

@@ -67,12 +67,8 @@ impl Fetcher<'_> {
             PackageFile::Local { path, sha256: expected } => {
                 let (found, from) = match path.is_dir() {
                     true => {
-                        let index = Index::scan(
-                            self.store,
-                            &fs_err::canonicalize(path)?,
-                            &[],
-                            Purpose::Package,
-                        )?;
+                        let root = fs_err::canonicalize(path)?;
+                        let index = Index::scan(self.store, &root, &[], Purpose::Package)?;
                         (index.digest, Whereabouts::Folder(index))
                     }
                     false => {
@@ -81,11 +77,8 @@ impl Fetcher<'_> {
                     }
                 };
                 if let Some(expected) = expected.filter(|expected| *expected != found) {
-                    return Err(Error::of(FetchError::Checksum {
-                        name: show(path),
-                        expected,
-                        found,
-                    }));
+                    let name = show(path);
+                    return Err(Error::of(FetchError::Checksum { name, expected, found }));
                 }
                 (paths::name(path).into(), found, from)
             }

@@ -25,13 +25,12 @@ pub fn leads_to_release(path: &Path) -> bool {
 pub fn check_single<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
     let releases = paths.into_iter().filter(|path| is_release(path));
     let names: BTreeSet<String> = releases.map(|path| show(paths::name(path))).collect();
-    match &Vec::from_iter(names)[..] {
-        [] | [_] => Ok(()),
-        several => {
-            Err(Error::new(format!("there are several ROCm releases: {}", several.join(", ")))
-                .help("name the folder or the packages of one"))
-        }
+    if names.len() < 2 {
+        return Ok(());
     }
+    let names = Vec::from_iter(names).join(", ");
+    Err(Error::new(format!("there are several ROCm releases: {names}"))
+        .help("name the folder or the packages of one"))
 }
 
 /// Moves the release in the install `top`, if it has one, to `top` itself. Each of `old_roots`
