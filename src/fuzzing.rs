@@ -58,7 +58,7 @@ fn on_disk(name: &str, bytes: &[u8], work: impl FnOnce(&Path, &Path)) {
 fn inspect(root: &Path) -> Vec<fix::Change> {
     let tree = Tree::scan(root, Arch::NATIVE).unwrap();
     verify::verify_tree(&tree, &Host::empty(Arch::NATIVE), &Options::default());
-    fix::plan(tree, &Settings::default(), None)
+    fix::plan(&tree, &Settings::default())
 }
 
 pub fn elf_read(bytes: &[u8]) {

@@ -17,7 +17,7 @@ pub fn first_in_table(table: &[u8], folder: &Path) -> Option<PathBuf> {
 }
 
 /// The kernel writes a space, tab, newline or backslash as `\` and three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
+pub fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|byte| *byte == b'\\');
     let mut bytes = pieces.next().unwrap_or_default().to_vec();
     for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {

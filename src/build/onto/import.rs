@@ -124,7 +124,7 @@ pub fn import(
     }
     if Manifest::read(&tree)?.is_none() {
         let settings = Settings { old_roots, ..Settings::default() };
-        fix::apply(&tree, &fix::plan(Tree::scan(&tree, Arch::NATIVE)?, &settings, None), patchelf)?;
+        fix::apply(&tree, &fix::plan(&Tree::scan(&tree, Arch::NATIVE)?, &settings), patchelf)?;
     }
     let entries = listing::describe(&tree)?;
     store.insert(name, key(pieces), &tree, entries, origins, Provenance::default())

@@ -205,7 +205,7 @@ fn inspect_and_repair(
         policy: manifest.policy.clone(),
         ..Settings::default()
     };
-    let changes = fix::plan(Tree::scan(folder, Arch::NATIVE)?, &settings, None);
+    let changes = fix::plan(&Tree::scan(folder, Arch::NATIVE)?, &settings);
     if changes.is_empty() {
         return Ok(findings);
     }

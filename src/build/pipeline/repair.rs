@@ -151,7 +151,7 @@ fn exclude_and_fix(
     };
     // Twice, so that a glob can name a file where it was installed or where it ends up.
     exclude()?;
-    let changes = fix::plan(Tree::scan(tree, Arch::NATIVE)?, settings, None);
+    let changes = fix::plan(&Tree::scan(tree, Arch::NATIVE)?, settings);
     fix::apply(tree, &changes, patchelf)?;
     exclude().map(|()| changes)
 }

@@ -23,8 +23,8 @@ pub struct Repairs {
 }
 
 /// The changes that a tree needs while it is being built, when nothing of the host may count.
-pub fn plan(tree: Tree, settings: &Settings, manifest: Option<&Manifest>) -> Vec<Change> {
-    plan_for(&Host::empty(tree.arch), &tree, settings, manifest).changes
+pub fn plan(tree: &Tree, settings: &Settings) -> Vec<Change> {
+    plan_for(&Host::empty(tree.arch), tree, settings, None).changes
 }
 
 /// The changes that `tree` needs, apart from those after which something fails on `host`.

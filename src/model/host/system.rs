@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::machine::{Files, Host};
 use crate::sys::environment::Variables;
-use crate::sys::{files, paths};
+use crate::sys::{files, mounts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packager {
@@ -94,7 +94,11 @@ impl Host {
         let table = read("proc/self/mounts").or_else(|| read("proc/mounts"))?;
         let mounts = table.split(|byte| *byte == b'\n').filter_map(|line| {
             let mut fields = line.split(|byte| *byte == b' ').skip(1);
-            Some((mount_point(fields.next()?), fields.next()?, fields.next().unwrap_or_default()))
+            Some((
+                mounts::unescape(fields.next()?),
+                fields.next()?,
+                fields.next().unwrap_or_default(),
+            ))
         });
         // Of equals, the last is mounted on top.
         let (_, kind, options) = (mounts.filter(|(point, ..)| real.starts_with(point)))
@@ -102,15 +106,4 @@ impl Host {
         let [kind, options] = [kind, options].map(|field| String::from_utf8_lossy(field).into());
         Some(Mount { kind, options })
     }
-}
-
-/// The kernel writes a space as `\040`.
-fn mount_point(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|byte| *byte == b'\\');
-    let mut bytes = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        bytes.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
-        bytes.extend(rest);
-    }
-    paths::from_bytes(&bytes).into()
 }

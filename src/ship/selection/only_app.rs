@@ -11,7 +11,7 @@ use crate::format::prose::some_of;
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{self, Image};
 use crate::model::gpu_code::{Kind, Scope, Survey};
-use crate::model::host::{Host, View};
+use crate::model::host::Host;
 use crate::model::loader::{Loader, Mapped, Start};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{self, FACTS, Necessity, Open};
@@ -34,7 +34,7 @@ pub fn apply(
     let gpu_code = Survey::of(tree, Scope::Everything);
     let mut needs = Needs {
         tree,
-        loader: Loader::new(View::new(host, Some(tree), Vec::new())),
+        loader: Loader::of_tree(host, tree),
         gpu_code: &gpu_code,
         opens: Opens::default(),
         examined: HashSet::default(),

@@ -2,7 +2,6 @@ use std::collections::BTreeSet;
 
 use super::prelude::*;
 use crate::inspect::verify::survey;
-use crate::model::host::View;
 use crate::model::loader::Loader;
 use crate::model::manifest::Policy;
 use crate::report::RuleId;
@@ -42,7 +41,7 @@ fn run(machine: &Machine<'_>) -> Outcome {
 fn behind_exceptions(machine: &Machine<'_>) -> Option<Finding> {
     let policy = &machine.policy;
     let tree = machine.tree.as_ref().filter(|_| !policy.exceptions.is_empty())?;
-    let loader = Loader::new(View::new(machine.host, Some(tree), Vec::new()));
+    let loader = Loader::of_tree(machine.host, tree);
     let mut unmet: Vec<Unmet> = Vec::new();
     for run in survey::runs(tree, &loader, &survey::opens(tree)) {
         let of_glibc = needs::too_old(&run).filter(|unmet| unmet.rule == RuleId::Glibc);
