@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Outcome {
     let repairs = fix::fix(&args.prefix, &host, settings, args.dry_run, &patchelf)?;
     let (changes, withheld) = (repairs.changes, repairs.withheld);
     let findings = match args.dry_run {
-        true => Vec::new(),
+        true => Vec::from_iter(repairs.unread),
         false => verify::verify(&args.prefix, &host, &options)?,
     };
 
@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Outcome {
             text += &format!(", {} withheld", withheld.len());
         }
         text.push('\n');
-        if !args.dry_run {
+        if !args.dry_run || !findings.is_empty() {
             text += &output::findings(&findings, &show(&args.prefix));
         }
         output::print(text)?;

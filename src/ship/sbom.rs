@@ -164,10 +164,10 @@ fn is_spdx_expression(text: &str) -> bool {
     // Packages still write `GPL-2.0+`.
     let mode =
         ParseMode { allow_deprecated: true, allow_postfix_plus_on_gpl: true, ..ParseMode::STRICT };
-    // CycloneDX 1.5 follows SPDX 2, whose operators are in capitals.
+    // CycloneDX 1.5 follows SPDX 2, whose operators are in capitals, and has no word for "unknown".
     let mut words = text.split(|c: char| c.is_whitespace() || "()".contains(c));
     Expression::parse_mode(text, mode).is_ok()
-        && !words.any(|word| matches!(word, "and" | "or" | "with"))
+        && !words.any(|word| matches!(word, "and" | "or" | "with" | "NOASSERTION"))
 }
 
 #[cfg(test)]
@@ -192,9 +192,17 @@ mod tests {
         for text in ["MIT", "(NCSA OR GPL-2.0+) AND Apache-2.0 WITH LLVM-exception"] {
             assert!(is_spdx_expression(text), "{text}");
         }
-        for text in
-            ["BSD", "", "MIT AND", "(MIT", "MIT)", "MIT WITH Zlib", "MIT-only", "MIT or ISC"]
-        {
+        for text in [
+            "BSD",
+            "",
+            "MIT AND",
+            "(MIT",
+            "MIT)",
+            "MIT WITH Zlib",
+            "MIT-only",
+            "MIT or ISC",
+            "NOASSERTION",
+        ] {
             assert!(!is_spdx_expression(text), "{text}");
         }
     }

@@ -65,7 +65,10 @@ pub fn walk(root: &Path) -> Result<Vec<(PathBuf, Result<FileType>)>> {
                 };
                 // A folder that cannot be opened has just been listed as an entry.
                 entries.pop_if(|(last, _)| *last == path);
-                entries.push((path, Err(io::Error::from(error).into())));
+                let cause = files::naming(&root.join(&path))(io::Error::from(
+                    io::Error::from(error).kind(),
+                ));
+                entries.push((path, Err(cause)));
             }
         }
     }

@@ -72,3 +72,13 @@ fn bundles_of_format_2_make_way_for_new_ones_and_keep_what_was_added() {
     s.stage("test tree suite -o results").ok();
     assert!(!s.path("results/failures/fails").exists());
 }
+
+#[test]
+fn a_setting_that_was_added_to_a_manifest_of_format_2_is_kept() {
+    let s = stored(2);
+    let path = "tree/share/stage/manifest.json";
+    let mut manifest: serde_json::Value = serde_json::from_str(&s.read(path)).unwrap();
+    manifest["policy"]["glibc"] = "2.28".into();
+    s.write(path, manifest.to_string()).build("--only made --offline --prefix tree").ok();
+    assert_eq!(s.read("tree.kept/share/stage/manifest.json"), manifest.to_string());
+}

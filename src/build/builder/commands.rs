@@ -8,12 +8,13 @@ use super::compile::{self, STAGE_VARIABLE};
 use super::launcher::Launcher;
 use super::workspace::Workspace;
 use crate::build::recipe::{Compiler, DebugInfo, Project, Recipe, Stack, separator_of};
+use crate::cmake::driver;
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::toolchain::{Toolchain, python_user_base};
 use crate::sys::environment::Variables;
 use crate::sys::process::Invocation;
 use crate::sys::script::Script;
-use crate::sys::{Result, paths};
+use crate::sys::{Result, files, paths};
 
 const LAUNCHER_VARIABLES: [&str; 2] = ["CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"];
 
@@ -48,8 +49,7 @@ impl Commands {
     /// The child that runs [`Self::configure`], or with a target [`Self::build`].
     pub(super) fn driver(&self, stage: &Path, build: Option<(&str, usize)>) -> Invocation {
         let child = if build.is_some() { self.in_build_step(stage) } else { self.in_build(stage) };
-        let child =
-            child.arg(crate::cmake::driver::SUBCOMMAND).arg(&self.workspace.root).arg(&self.source);
+        let child = child.arg(driver::SUBCOMMAND).arg(&self.workspace.root).arg(&self.source);
         let build =
             build.map(|(target, jobs)| [format!("--target={target}"), format!("--jobs={jobs}")]);
         child.args(build.into_iter().flatten()).args(self.define_words())
@@ -142,7 +142,7 @@ impl Commands {
             ("CMAKE_PREFIX_PATH", "".into()),
             ("LC_ALL", "C".into()),
             ("TZ", "UTC".into()),
-            ("SOURCE_DATE_EPOCH", crate::sys::files::FIXED_TIME.as_secs().to_string().into()),
+            ("SOURCE_DATE_EPOCH", files::FIXED_TIME.as_secs().to_string().into()),
             ("PYTHONDONTWRITEBYTECODE", "1".into()),
             // For a project that runs a ccache of its own: direct mode misses a shadowing header.
             ("CCACHE_NODIRECT", "1".into()),

@@ -15,7 +15,7 @@ use crate::build::recipe::{Kind, PackageFile};
 use crate::fetch::Location;
 use crate::format::digest::Digest;
 use crate::format::json::{self, Format};
-use crate::format::listing::Entry;
+use crate::format::listing::{Content, Entry};
 use crate::format::prose::some_of;
 use crate::inspect::fix::{self, Settings};
 use crate::inspect::verify::{self, Options};
@@ -147,7 +147,7 @@ pub fn publish(context: &Context<'_>, ready: &[Ready], prefix: &Path) -> Result<
     // Someone may have put files there while the components were building.
     check_prefix(context.request, prefix)?;
     if last.as_ref().filter(is_untouched).is_none() {
-        keep_users_files(context, prefix, last.map(|last| last.manifest))?;
+        keep_users_files(context, prefix, &manifest_state(prefix, last.as_ref(), &manifest))?;
     }
     let manifest = Digest::of_file(&folder.join(manifest::PATH))?;
     replacement.publish()?;
@@ -226,18 +226,46 @@ fn fingerprint(prefix: &Path) -> Result<Digest> {
     Ok(Digest::of(stamps.as_flattened()))
 }
 
+/// What is known of an old tree's manifest.
+enum OldManifest<'a> {
+    AsWritten,
+    /// There is no note of its hash, and its settings, which people edit, are not the new tree's.
+    OtherSettings,
+    /// It vouches for no file, so all is kept that this new manifest does not have alike.
+    Edited(&'a Manifest),
+}
+
+fn manifest_state<'a>(
+    prefix: &Path,
+    last: Option<&Published>,
+    new: &'a Manifest,
+) -> OldManifest<'a> {
+    let settings = |manifest: &Manifest| Digest::of_value(&manifest.policy);
+    match (last, Manifest::read(prefix)) {
+        (Some(last), _)
+            if Digest::of_file(&prefix.join(manifest::PATH)).ok() != Some(last.manifest) =>
+        {
+            OldManifest::Edited(new)
+        }
+        (None, Ok(Some(old))) if settings(&old) != settings(new) => OldManifest::OtherSettings,
+        _ => OldManifest::AsWritten,
+    }
+}
+
 /// Sets aside what someone has added or edited in a tree that is about to be removed.
-fn keep_users_files(
-    context: &Context<'_>,
-    tree: &Path,
-    manifest_was: Option<Digest>,
-) -> Result<()> {
+fn keep_users_files(context: &Context<'_>, tree: &Path, old: &OldManifest<'_>) -> Result<()> {
     if !prefix::has_manifest(tree) {
         return Ok(());
     }
-    let (added, mut edited) = (Added::find(tree)?.tops, prefix::edited_files(tree));
-    let manifest_is = Digest::of_file(&tree.join(manifest::PATH)).ok();
-    if manifest_was.is_some_and(|was| Some(was) != manifest_is) {
+    let mut vouched = Manifest::read(tree).ok().flatten().unwrap_or_default().files;
+    if let OldManifest::Edited(successor) = old {
+        for entry in &mut vouched {
+            entry.content =
+                successor.entry(&entry.path).map_or(Content::Folder, |new| new.content.clone());
+        }
+    }
+    let (added, mut edited) = (Added::find(tree)?.tops, prefix::edited_files(tree, &vouched));
+    if !matches!(old, OldManifest::AsWritten) {
         edited.push(manifest::PATH.into());
     }
     if added.is_empty() && edited.is_empty() {
@@ -257,7 +285,7 @@ fn keep_users_files(
 
 fn clear_rejected(context: &Context<'_>, prefix: &Path) -> Result<()> {
     for earlier in prefix::rejected_trees(prefix, &inputs(context.request)) {
-        keep_users_files(context, &earlier, None)?;
+        keep_users_files(context, &earlier, &OldManifest::AsWritten)?;
         // The manifest goes last, so that a half-removed tree is still recognised as ours.
         prefix::retain(&earlier, |path| path == Path::new(manifest::PATH))?;
         files::remove(&earlier)?;

@@ -85,19 +85,22 @@ impl Added {
         {
             path.ancestors().take_while(|path| listed.insert(*path)).for_each(drop);
         }
-        let mut added: Vec<PathBuf> = walk::walk(tree)?.into_iter().map(|(path, _)| path).collect();
-        added.retain(|path| {
-            !listed.contains(path.as_path()) && !paths::name(path).starts_with(files::UNFINISHED)
-        });
+        let mut added = Vec::new();
+        for (path, kind) in walk::walk(tree)? {
+            // A folder that cannot be listed may hold anything.
+            let is_ours = listed.contains(path.as_path()) && kind.is_ok();
+            if !is_ours && !paths::name(&path).starts_with(files::UNFINISHED) {
+                added.push(path);
+            }
+        }
         let are_most = added.len() > listed.len();
         added.retain(|path| listed.contains(paths::parent(path)));
         Ok(Self { tops: added, are_most })
     }
 }
 
-/// The files and links of a tree whose bytes or targets are no longer as its manifest has them.
-pub fn edited_files(tree: &Path) -> Vec<PathBuf> {
-    let entries = Manifest::read(tree).ok().flatten().unwrap_or_default().files;
+/// The files and links of `tree` whose bytes or targets are not as `entries` have them.
+pub fn edited_files(tree: &Path, entries: &[Entry]) -> Vec<PathBuf> {
     let is_edited = |entry: &&Entry| {
         let disk = tree.join(&entry.path);
         let is_reached_by_link =

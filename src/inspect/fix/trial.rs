@@ -7,19 +7,22 @@ use foldhash::HashMap;
 use crate::inspect::verify::repair::{Action, Barred, Change, Plan, Safety, Settings, Withheld};
 use crate::inspect::verify::rules::REPAIRS;
 use crate::inspect::verify::survey::{self, Opens};
+use crate::inspect::verify::unread_in_tree;
 use crate::model::elf::{Image, Kind, Soname};
 use crate::model::host::Host;
 use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{Necessity, Open};
 use crate::model::tree::{Node, Tree};
-use crate::report::RuleId;
+use crate::report::{Finding, RuleId};
 use crate::sys::paths::show;
 
 pub struct Repairs {
     /// In the order to make them.
     pub changes: Vec<Change>,
     pub withheld: Vec<Withheld>,
+    /// What could not be read, and so may need a repair too.
+    pub unread: Option<Finding>,
 }
 
 /// The changes that a tree needs while it is being built, when nothing of the host may count.
@@ -61,7 +64,7 @@ pub fn plan_for(
         }
         if barred.len() == known {
             withheld.extend(plan.withheld);
-            return Repairs { changes: plan.changes, withheld };
+            return Repairs { changes: plan.changes, withheld, unread: unread_in_tree(tree) };
         }
     }
 }

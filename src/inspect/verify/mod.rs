@@ -29,4 +29,5 @@ pub mod verdict;
 mod wheel;
 
 pub use options::{Options, Profile};
+pub use rules::nothing_checked::unread_in_tree;
 pub use verdict::{verify, verify_tree};

@@ -83,11 +83,18 @@ fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resoluti
             // A code object, a bundle or an archive loads nothing, and has targets to list.
             Err(cause) => match read_targets() {
                 Ok(targets) if !targets.is_empty() => (Vec::new(), targets),
-                Err(error) if !is_host_file(file, loader) => return Err(Error::of(error)),
+                Err(error) if is_closed(file) || !is_host_file(file, loader) => {
+                    return Err(Error::of(error));
+                }
                 _ => return Err(Error::new(cause)),
             },
         };
     Ok(Resolution { file: file.into(), gpu_targets, libraries })
+}
+
+/// To the loader, a file in a folder that may not be entered does not exist.
+fn is_closed(file: &Path) -> bool {
+    file.metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
 /// Whether the loader's reason for refusing a file is the one to give.

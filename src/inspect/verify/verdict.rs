@@ -6,10 +6,11 @@ use super::merge::{Draft, merge};
 use super::model::Model;
 use super::options::Options;
 use super::rules;
+use super::rules::nothing_checked::{unread_in_tree, unread_on_host};
 use crate::model::host::Host;
 use crate::model::manifest::{Exception, Manifest, Policy};
 use crate::model::tree::Tree;
-use crate::report::Finding;
+use crate::report::{Finding, RuleId};
 use crate::sys::Result;
 
 pub struct Verdict {
@@ -36,6 +37,10 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
     });
     let model = Model::new(tree, host, &policy, options, manifest);
     let mut drafts: Vec<_> = rules::chosen(options).flat_map(|rule| (rule.check)(&model)).collect();
+    if options.runs(RuleId::NothingChecked) {
+        let in_tree = (!options.runs(RuleId::Malformed)).then(|| unread_in_tree(tree)).flatten();
+        drafts.extend(in_tree.into_iter().chain(unread_on_host(host)).map(Draft::from));
+    }
     let mut unused = policy.exceptions.clone();
     unused.retain(|exception| {
         options.runs(exception.rule)

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::glibc::{self, Glibc};
 use crate::model::elf::{Arch, Detail, Soname, Version};
 use crate::model::tree::Node;
-use crate::sys::{Result, environment, files};
+use crate::sys::{Result, environment, files, paths};
 
 const CACHE_FILE: &str = "/etc/ld.so.cache";
 const PRELOAD_FILE: &str = "/etc/ld.so.preload";
@@ -24,6 +25,7 @@ pub struct Host {
     /// How much of its libraries is read.
     pub detail: Detail,
     pub(super) files: Files,
+    pub(super) closed: OnceLock<PathBuf>,
 }
 
 pub(super) enum Files {
@@ -93,6 +95,7 @@ impl Host {
             library_path: OsString::new(),
             detail: Detail::Whole,
             files: Files::Saved(BTreeMap::new()),
+            closed: OnceLock::new(),
         }
     }
 
@@ -123,6 +126,27 @@ impl Host {
         }
     }
 
+    fn type_at(&self, disk: &Path) -> Option<std::fs::FileType> {
+        let found = disk.symlink_metadata().inspect_err(|error| {
+            if error.kind() == io::ErrorKind::PermissionDenied {
+                self.note_closed(paths::parent(disk));
+            }
+        });
+        Some(found.ok()?.file_type())
+    }
+
+    /// What we cannot read, this machine's ld.so cannot either. Another machine's may.
+    fn note_closed(&self, disk: &Path) {
+        if !self.is_live() {
+            self.closed.get_or_init(|| disk.into());
+        }
+    }
+
+    /// The first file or folder of another machine that was asked for, and could not be read.
+    pub fn first_closed(&self) -> Option<&Path> {
+        self.closed.get().map(PathBuf::as_path)
+    }
+
     /// The entry at exactly this path; no link is followed.
     pub fn node(&self, path: &Path) -> Option<Node> {
         match &self.files {
@@ -135,7 +159,7 @@ impl Host {
     pub fn real(&self, path: impl AsRef<Path>) -> Option<PathBuf> {
         let shallow = |path: &Path| {
             let Some(disk) = self.disk(path) else { return self.node(path) };
-            let kind = disk.symlink_metadata().ok()?.file_type();
+            let kind = self.type_at(&disk)?;
             if kind.is_symlink() {
                 return disk.read_link().ok().map(Node::Link);
             }
@@ -171,8 +195,9 @@ impl Host {
 
     /// For a search through the host's folders, which one closed folder must not end. `-v` names it.
     pub fn list_if_open(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        self.list(folder).unwrap_or_else(|error| {
+        self.list(&folder).unwrap_or_else(|error| {
             tracing::debug!("not searched: {}", error.message());
+            self.locate(&folder).inspect(|disk| self.note_closed(disk));
             Vec::new()
         })
     }
@@ -184,6 +209,10 @@ fn is_system_folder(top: &OsStr) -> bool {
 }
 
 pub(super) fn node_on_disk(disk: &Path, host: &Host) -> Option<Node> {
-    let kind = disk.symlink_metadata().ok()?.file_type();
-    Some(Node::read(Path::new("/"), disk, kind.into(), host.glibc.arch, host.detail))
+    let node =
+        Node::read(Path::new("/"), disk, host.type_at(disk)?.into(), host.glibc.arch, host.detail);
+    if matches!(node, Node::Unreadable(_)) {
+        host.note_closed(disk);
+    }
+    Some(node)
 }

@@ -58,6 +58,7 @@ impl Saved {
             library_path: self.library_path,
             detail: crate::model::elf::Detail::Whole,
             files: Files::Saved(self.files),
+            closed: Default::default(),
         })
     }
 }

@@ -70,7 +70,7 @@ impl Tree {
             .par_iter()
             .map(|(path, kind)| match kind {
                 Ok(kind) => Node::read(&root, path, *kind, arch, Detail::Whole),
-                Err(error) => Node::Unreadable(error.to_string()),
+                Err(error) => Node::unreadable(error.clone()),
             })
             .collect();
         Ok(Self {

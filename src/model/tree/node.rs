@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::elf::{self, Arch, Detail, Elf, Image, Import, Kind, Symbols};
 use crate::sys::walk::FileType;
-use crate::sys::{Result, files, follow, paths};
+use crate::sys::{Error, Result, files, follow, paths};
 
 /// A linker script, or a link that was saved as text, shows in this many bytes.
 const TEXT_HEAD_SIZE: usize = 512;
@@ -118,9 +118,11 @@ impl Node {
                     .and_then(|(file, metadata)| Self::file(disk, file, &metadata, arch, detail))
             }
         };
-        read.unwrap_or_else(|error| {
-            Self::Unreadable(std::io::Error::from(error).kind().to_string())
-        })
+        read.unwrap_or_else(Self::unreadable)
+    }
+
+    pub(super) fn unreadable(error: Error) -> Self {
+        Self::Unreadable(std::io::Error::from(error).kind().to_string())
     }
 
     fn file(

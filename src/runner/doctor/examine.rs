@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::checks::CHECKS;
 use super::machine::{Machine, Options};
+use crate::inspect::verify;
 use crate::model::host::Host;
 use crate::model::rocm::selection;
 use crate::report::{Finding, Severity, Topic};
@@ -58,6 +59,7 @@ pub fn examine(host: &Host, options: &Options) -> Result<Report> {
         report.checks.push(Checked { name: check.topic.id.name(), status, summary });
         report.findings.extend(findings);
     }
+    report.findings.extend(machine.tree.as_ref().and_then(verify::unread_in_tree));
     report.findings.sort_by_key(|finding| finding.severity);
     Ok(report)
 }

@@ -20,6 +20,7 @@ mod translate;
 
 use std::path::Path;
 
+use crate::inspect::verify;
 use crate::model::host::Host;
 use crate::report::Topic;
 use crate::runner::virtual_gpu::{Driver, NOT_EXECUTED, topics};
@@ -58,6 +59,7 @@ pub fn smoke(prefix: &Path, options: &Options) -> Result<Report> {
         devices::run(&mut context, &driver)?;
     }
     STEPS.iter().try_for_each(|(_, run)| run(&mut context))?;
+    context.report.findings.extend(verify::unread_in_tree(&context.tree));
     context.report.findings.sort_by_key(|finding| finding.severity);
     Ok(context.report)
 }

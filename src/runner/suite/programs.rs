@@ -13,7 +13,7 @@ use crate::report::verdict::{Status, TestResult};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
-use crate::sys::{Result, parallel, walk};
+use crate::sys::{Result, files, parallel, walk};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
 
@@ -51,15 +51,26 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
 
 /// Every source file below `root`, but none that an earlier run or another tool left there.
 fn sources(root: &Path) -> Result<Vec<PathBuf>> {
-    let all: Vec<PathBuf> = walk::walk(root)?.into_iter().map(|(path, _)| path).collect();
-    let marked = all.iter().filter(|path| output::is_marker(path)).map(|path| paths::parent(path));
-    let generated: Vec<&Path> = marked.filter(|folder| !folder.as_os_str().is_empty()).collect();
-    let is_source = |path: &&PathBuf| {
-        path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end == *known))
-            && !generated.iter().any(|folder| path.starts_with(folder))
-            && root.join(path).is_file()
-    };
-    Ok(all.iter().filter(is_source).cloned().collect())
+    let all = walk::walk(root)?;
+    let marked = all.iter().map(|(path, _)| path).filter(|path| output::is_marker(path));
+    let generated = marked.map(|path| paths::parent(path).to_owned());
+    let generated: Vec<PathBuf> =
+        generated.filter(|folder| !folder.as_os_str().is_empty()).collect();
+    let mut sources = Vec::new();
+    for (path, kind) in all {
+        if generated.iter().any(|folder| path.starts_with(folder)) {
+            continue;
+        }
+        // A folder that cannot be listed may hold the test that fails.
+        kind?;
+        if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end == *known))
+            && files::optional(fs_err::metadata(root.join(&path)))?
+                .is_some_and(|found| found.is_file())
+        {
+            sources.push(path);
+        }
+    }
+    Ok(sources)
 }
 
 fn compile(

@@ -246,3 +246,15 @@ fn a_file_past_the_limit_in_a_folder_is_refused_unread() {
     s.sh("mkdir p; truncate -s 17G p/huge");
     from_file(&s, "p").exits(2).stdout_has("huge: it exceeds the limit of 16 GiB");
 }
+
+#[test]
+fn an_include_that_matches_nothing_is_an_error() {
+    let s = Sandbox::new();
+    s.write("src/a/share/a", "").sh("tar -C src/a -cf a.tar share");
+    for package in ["../src/a", "../a.tar"] {
+        let recipe = |glob| format!("packages = [{{ path = '{package}', include = ['{glob}'] }}]");
+        s.write("stack/a.toml", recipe("usr/share"));
+        s.build("").exits(1).stderr_has("`include` matches none of its files");
+        s.write("stack/a.toml", recipe("share")).build("").ok();
+    }
+}

@@ -308,8 +308,15 @@ fn a_store_in_a_layer_of_an_image_is_built_on_and_pruned() {
 #[test]
 fn an_edited_manifest_is_set_aside() {
     let s = with_app();
-    s.append("staging/share/stage/manifest.json", "\n\n");
+    let built = s.sha256("staging/bin/app");
+    s.write("staging/bin/app", "mine");
+    let vouch = format!(
+        "sed -i s/{built}/{}/ staging/share/stage/manifest.json",
+        s.sha256("staging/bin/app")
+    );
+    s.sh(&vouch);
     let edited = s.read("staging/share/stage/manifest.json");
-    s.build("").ok().stderr_has("staging.kept: share/stage/manifest.json");
+    s.build("").ok().stderr_has("staging.kept: bin/app, share/stage/manifest.json\n");
     assert_eq!(s.read("staging.kept/share/stage/manifest.json"), edited);
+    assert_eq!(s.read("staging.kept/bin/app"), "mine");
 }

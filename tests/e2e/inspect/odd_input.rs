@@ -99,3 +99,38 @@ fn nesting_and_size_past_the_limits_are_refused() {
         .exits(2)
         .stderr_has("256 nested folders");
 }
+
+#[test]
+fn what_cannot_be_read_is_named_whichever_rules_run() {
+    let s = Sandbox::new();
+    s.library("t/lib/liba.so", "", "").library("t/closed/libb.so", "", "");
+    s.script_as_user("chmod 000 t/closed").ok();
+    for command in [
+        "verify t --select runpath",
+        "fix t --dry-run",
+        "fix t --select runpath",
+        "doctor t",
+        "smoke t",
+    ] {
+        let ran = s.script_as_user(&format!("stage {command}")).run();
+        ran.stdout_has("warning[nothing-checked]: not checked, for it cannot be read: closed\n");
+    }
+    s.script_as_user("stage verify t")
+        .exits(1)
+        .stdout_has("closed cannot be read: permission denied");
+    s.script_as_user("stage resolve t/closed/libb.so").exits(2).stderr_has("Permission denied");
+}
+
+#[test]
+fn a_closed_folder_of_a_sysroot_is_not_taken_for_empty() {
+    let s = Sandbox::new();
+    s.library("root/opt/rocm/lib/libb.so", "", "").library(
+        "t/lib/liba.so",
+        "",
+        "root/opt/rocm/lib/libb.so",
+    );
+    let verify = "stage verify t --sysroot root --ld-library-path /opt/rocm/lib --select host-rocm";
+    s.script_as_user(verify).exits(1);
+    let closed = s.script_as_user(&format!("chmod 000 root/opt/rocm; {verify} --deny-warnings"));
+    closed.exits(1).stdout_has("not checked, for it cannot be read").stdout_has("root/opt/rocm");
+}

@@ -190,3 +190,14 @@ fn a_crash_is_still_a_crash_when_isolated() {
     let ran = test(&sandbox, "trap.hip --isolate --flag=-nogpuinc").exits(1);
     assert_eq!(statuses(&ran), ["trap.hip crashed"]);
 }
+
+#[test]
+fn tests_in_a_folder_that_cannot_be_read_are_not_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/bin/clang++", "#!/bin/sh\n").sh("chmod +x tree/bin/clang++");
+    sandbox.write("suite/a.cpp", "").write("suite/closed/b.cpp", "");
+    for mode in ["000", "444"] {
+        let test = format!("chmod {mode} suite/closed; stage test tree suite");
+        sandbox.script_as_user(&test).exits(2).stderr_has("suite/closed").stderr_has("denied");
+    }
+}

@@ -1,5 +1,6 @@
 //! Fetching a pinned package of any kind, and unpacking it.
 
+use std::cell::Cell;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -52,8 +53,10 @@ fn changed_meanwhile(path: &Path) -> Error {
 }
 
 fn copy_folder(index: &Index, include: &[Pattern], unpacked: &mut Unpacked) -> Result<()> {
-    let wanted = index.files.iter().filter(|entry| is_included(include, &entry.path));
+    let include = Include::new(include);
+    let wanted = index.files.iter().filter(|entry| include.takes(&entry.path));
     let wanted: Vec<(&Path, &Entry)> = wanted.map(|entry| (index.root.as_path(), entry)).collect();
+    include.check_used().map_err(files::naming(&index.root))?;
     prefix::write_tree(&unpacked.root, &wanted)?;
     let copies = listing::describe(&unpacked.root)?;
     for (_, Entry { path, content, .. }) in wanted {
@@ -81,8 +84,30 @@ pub(super) fn is_licence(path: &Path) -> bool {
         || (path.starts_with("share/doc") && path.ends_with("copyright"))
 }
 
-fn is_included(include: &[Pattern], path: &Path) -> bool {
-    include.is_empty() || is_licence(path) || Pattern::any(include, path)
+/// A package's `include`, while the package is unpacked.
+struct Include<'a> {
+    globs: &'a [Pattern],
+    has_matched: Cell<bool>,
+}
+
+impl<'a> Include<'a> {
+    fn new(globs: &'a [Pattern]) -> Self {
+        Self { globs, has_matched: false.into() }
+    }
+
+    fn takes(&self, path: &Path) -> bool {
+        let matches = self.globs.is_empty() || Pattern::any(self.globs, path);
+        self.has_matched.update(|before| before || matches);
+        matches || is_licence(path)
+    }
+
+    fn check_used(&self) -> Result<()> {
+        if self.globs.is_empty() || self.has_matched.get() {
+            return Ok(());
+        }
+        let help = "its globs start at the top of the tree, where a .deb's usr and opt/rocm-X go";
+        Err(Error::fault("`include` matches none of its files").help(help))
+    }
 }
 
 /// The first bytes tell the kind: a download has no name in the store.
@@ -96,21 +121,23 @@ pub fn unpack_file(
     let mut magic = [0; 8];
     file.read_at(&mut magic, 0)?;
     let folder = unpacked.root.clone();
-    let place = |path: &Path| is_included(include, path).then(|| path.to_owned());
+    let include = Include::new(include);
+    let place = |path: &Path| include.takes(path).then(|| path.to_owned());
     if magic == *b"!<arch>\n" {
-        return deb::unpack(file, &place, keeps_opt, unpacked);
-    }
-    if magic.starts_with(b"PK") {
+        deb::unpack(file, &place, keeps_opt, unpacked)?;
+    } else if magic.starts_with(b"PK") {
         conda::unpack_zip(file, &folder, &|path| match path.starts_with("info") {
             true => conda::is_metadata(path).then(|| path.into()),
             false => place(path),
         })?;
-        return conda::apply_metadata(&folder, unpacked);
+        conda::apply_metadata(&folder, unpacked)?;
+    } else {
+        // What `include` is relative to is known only once the archive's wrapping folder has been seen.
+        archive::unpack(file, &folder, &|path| Some(path.into()))?;
+        unpacked.root = archive::single_prefix(&folder)?;
+        let root = unpacked.root.clone();
+        conda::apply_metadata(&root, unpacked)?;
+        prefix::retain(&root, |path| include.takes(path))?;
     }
-    // What `include` is relative to is known only once the archive's wrapping folder has been seen.
-    archive::unpack(file, &folder, &|path| Some(path.into()))?;
-    unpacked.root = archive::single_prefix(&folder)?;
-    let root = unpacked.root.clone();
-    conda::apply_metadata(&root, unpacked)?;
-    prefix::retain(&root, |path| is_included(include, path))
+    include.check_used()
 }

@@ -15,7 +15,7 @@ mod linker_name;
 mod malformed;
 mod manifest;
 mod mixed_versions;
-mod nothing_checked;
+pub mod nothing_checked;
 mod path_leak;
 mod prelude;
 mod runpath;

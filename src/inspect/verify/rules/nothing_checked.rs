@@ -3,8 +3,10 @@ use std::path::Path;
 use goblin::elf::header::{EM_AMDGPU, EM_BPF, EM_CUDA};
 
 use super::prelude::*;
+use crate::format::prose::some_of;
 use crate::model::elf::Arch;
-use crate::model::tree::Node;
+use crate::model::host::Host;
+use crate::model::tree::{Node, Tree};
 
 const ID: RuleId = RuleId::NothingChecked;
 /// `e_machine` of AMD's and NVIDIA's GPUs and of BPF, whose code is data to the host.
@@ -16,7 +18,8 @@ pub const RULE: Rule = Rule {
         finds: "a tree with no files, or whose programs and libraries are all for another processor",
         why: "Every other rule would pass without having read anything, as after a download that \
               failed. A tree of data or of GPU code alone passes. `--select` does not switch this \
-              rule off; `--ignore` does.",
+              rule off; `--ignore` does. It also warns of what could not be read: in a `--sysroot`, \
+              and in the tree where `malformed` does not run.",
         fix: "check the path. For another processor, give a root file system of it as `--sysroot`.",
     },
     check,
@@ -43,4 +46,21 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             .into()
     };
     for_cpus.next().map(draft).into_iter().collect()
+}
+
+/// For whoever does not run the rule `malformed`, which makes each of them an error.
+pub fn unread_in_tree(tree: &Tree) -> Option<Finding> {
+    let unread = tree.entries().filter(|(_, node)| matches!(node, Node::Unreadable(_)));
+    let paths: Vec<&Path> = unread.map(|(path, _)| path).collect();
+    Some(not_checked(paths.first()?, some_of(paths.iter().map(show), 3)))
+}
+
+/// Known only once the other rules have searched the host.
+pub fn unread_on_host(host: &Host) -> Option<Finding> {
+    host.first_closed().map(|disk| not_checked("".as_ref(), show(disk)))
+}
+
+fn not_checked(path: &Path, names: String) -> Finding {
+    Finding::new(ID, Warning, path, format!("not checked, for it cannot be read: {names}"))
+        .help("make it readable, or run as a user who may read it")
 }
