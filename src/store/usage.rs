@@ -102,7 +102,7 @@ pub fn prune(
     dry_run: bool,
     on_wait: impl FnOnce(),
 ) -> Result<Vec<Item>> {
-    if !store.area(Area::Locks).exists() {
+    if !fs_err::exists(store.area(Area::Locks))? {
         return Ok(Vec::new());
     }
     let _alone = (!dry_run)

@@ -47,6 +47,12 @@ pub fn too_large(root: &Path) -> Error {
     files::naming(root)(Error::new(cause))
 }
 
+/// walkdir's own words leave out the cause.
+pub fn failure(root: &Path, error: walkdir::Error) -> Error {
+    let path = error.path().unwrap_or(root).to_owned();
+    files::naming(&path)(io::Error::from(io::Error::from(error).kind()))
+}
+
 /// Every entry below `root` in byte order, with its type or the reason it cannot be listed.
 pub fn walk(root: &Path) -> Result<Vec<(PathBuf, Result<FileType>)>> {
     std::fs::read_dir(root).map_err(files::naming(root))?;
@@ -61,13 +67,11 @@ pub fn walk(root: &Path) -> Result<Vec<(PathBuf, Result<FileType>)>> {
             Ok(entry) => entries.push((relative(entry.path()), Ok(entry.file_type().into()))),
             Err(error) => {
                 let Some(path) = error.path().filter(|path| *path != root).map(relative) else {
-                    return Err(files::naming(root)(io::Error::from(error)));
+                    return Err(failure(root, error));
                 };
                 // A folder that cannot be opened has just been listed as an entry.
                 entries.pop_if(|(last, _)| *last == path);
-                let cause = files::naming(&root.join(&path))(io::Error::from(
-                    io::Error::from(error).kind(),
-                ));
+                let cause = failure(root, error);
                 entries.push((path, Err(cause)));
             }
         }

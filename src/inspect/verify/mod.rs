@@ -29,5 +29,5 @@ pub mod verdict;
 mod wheel;
 
 pub use options::{Options, Profile};
-pub use rules::nothing_checked::unread_in_tree;
+pub use rules::nothing_checked::{unread_in_tree, unread_on_host};
 pub use verdict::{verify, verify_tree};

@@ -128,11 +128,15 @@ impl Host {
 
     fn type_at(&self, disk: &Path) -> Option<std::fs::FileType> {
         let found = disk.symlink_metadata().inspect_err(|error| {
-            if error.kind() == io::ErrorKind::PermissionDenied {
-                self.note_closed(paths::parent(disk));
-            }
+            self.note_if_denied(Some(error.kind()), paths::parent(disk));
         });
         Some(found.ok()?.file_type())
+    }
+
+    fn note_if_denied(&self, cause: Option<io::ErrorKind>, disk: &Path) {
+        if cause == Some(io::ErrorKind::PermissionDenied) {
+            self.note_closed(disk);
+        }
     }
 
     /// What we cannot read, this machine's ld.so cannot either. Another machine's may.
@@ -174,7 +178,9 @@ impl Host {
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
-        files::read(&self.locate(path).ok_or(io::Error::from(io::ErrorKind::NotFound))?, FILE_LIMIT)
+        let disk = self.locate(path).ok_or(io::Error::from(io::ErrorKind::NotFound))?;
+        files::read(&disk, FILE_LIMIT)
+            .inspect_err(|error| self.note_if_denied(error.io_kind(), &disk))
     }
 
     /// The entries of a folder, as the host names them. One that does not exist has none.
@@ -185,7 +191,7 @@ impl Host {
                 all.filter(|path| path.parent() == Some(&real)).map(Path::to_owned).collect()
             }
             (_, real) => match real.and_then(|real| self.disk(&real)) {
-                Some(disk) => files::list(&disk)?,
+                Some(disk) => files::list(&disk).inspect_err(|_| self.note_closed(&disk))?,
                 None => Vec::new(),
             },
         };
@@ -195,9 +201,8 @@ impl Host {
 
     /// For a search through the host's folders, which one closed folder must not end. `-v` names it.
     pub fn list_if_open(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        self.list(&folder).unwrap_or_else(|error| {
+        self.list(folder).unwrap_or_else(|error| {
             tracing::debug!("not searched: {}", error.message());
-            self.locate(&folder).inspect(|disk| self.note_closed(disk));
             Vec::new()
         })
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ use super::view::View;
 use crate::format::json::Format;
 use crate::model::elf::Soname;
 use crate::model::tree::Node;
-use crate::sys::paths::as_text;
+use crate::sys::paths::{as_text, show};
 use crate::sys::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +30,9 @@ pub struct Saved {
     /// `ld.so.cache` in base64.
     cache: String,
     files: BTreeMap<Soname, Node>,
+    /// The first of its files or folders that could not be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    closed: Option<String>,
 }
 
 impl Saved {
@@ -41,6 +46,7 @@ impl Saved {
             library_path: host.library_path.clone(),
             preloads: host.preloads.clone(),
             cache: BASE64_STANDARD.encode(&host.cache),
+            closed: host.first_closed().map(show),
             files: view.into_seen().map(|(path, node)| (Soname::new(path), node)).collect(),
         }
     }
@@ -58,7 +64,7 @@ impl Saved {
             library_path: self.library_path,
             detail: crate::model::elf::Detail::Whole,
             files: Files::Saved(self.files),
-            closed: Default::default(),
+            closed: self.closed.map(|path| OnceLock::from(PathBuf::from(path))).unwrap_or_default(),
         })
     }
 }

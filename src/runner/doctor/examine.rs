@@ -60,6 +60,7 @@ pub fn examine(host: &Host, options: &Options) -> Result<Report> {
         report.findings.extend(findings);
     }
     report.findings.extend(machine.tree.as_ref().and_then(verify::unread_in_tree));
+    report.findings.extend(verify::unread_on_host(host));
     report.findings.sort_by_key(|finding| finding.severity);
     Ok(report)
 }

@@ -73,7 +73,7 @@ fn items(root: &Path) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     let entries = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
     for entry in entries.filter_entry(|entry| !is_kernels(entry)) {
-        let entry = entry.map_err(io::Error::from).map_err(files::naming(root))?;
+        let entry = entry.map_err(|error| walk::failure(root, error))?;
         if entry.depth() > walk::DEPTH_LIMIT || items.len() == walk::ENTRY_LIMIT {
             return Err(walk::too_large(root));
         }

@@ -162,4 +162,5 @@ fn a_folder_that_cannot_be_listed_is_an_error_and_not_empty() {
     for command in ["stage cache info", "stage cache prune --all"] {
         s.script_as_user(command).exits(2).stderr_has("installed").stderr_has("Permission denied");
     }
+    s.script_as_user("chmod 000 store/v1; stage cache prune --all").exits(2);
 }

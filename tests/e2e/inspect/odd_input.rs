@@ -133,4 +133,23 @@ fn a_closed_folder_of_a_sysroot_is_not_taken_for_empty() {
     s.script_as_user(verify).exits(1);
     let closed = s.script_as_user(&format!("chmod 000 root/opt/rocm; {verify} --deny-warnings"));
     closed.exits(1).stdout_has("not checked, for it cannot be read").stdout_has("root/opt/rocm");
+
+    for closed in ["opt", "etc/ld.so.cache"] {
+        s.sh("chmod -R u+rwX root");
+        s.write("root/etc/ld.so.cache", "");
+        let save = format!("chmod 000 root/{closed}; stage doctor --sysroot root --save host.json");
+        let warning = format!("cannot be read: {}\n", s.path("root").join(closed).display());
+        s.script_as_user(&save).run().stdout_has(&warning);
+        s.stage("verify t --host host.json").run().stdout_has(&warning);
+    }
+}
+
+#[test]
+fn a_file_of_the_manifest_that_cannot_be_read_is_not_said_to_be_gone_or_changed() {
+    let s = Sandbox::new();
+    s.write("files/share/closed/a", "").write("files/share/b.json", "");
+    s.write("stack/a.toml", "packages = [{ path = '../files' }]");
+    let verify = "stage build stack; chmod 000 staging/share/{closed,b.json}; stage verify staging";
+    let ran = s.script_as_user(verify).exits(1).never_says("missing").never_says("changed");
+    ran.stdout_has("share/closed cannot be read").stdout_has("b.json has become unreadable");
 }

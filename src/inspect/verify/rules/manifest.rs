@@ -1,3 +1,4 @@
+use std::io::ErrorKind::PermissionDenied;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -31,6 +32,7 @@ enum Drift {
     Added,
     Changed,
     LostExecuteBit,
+    Closed,
 }
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
@@ -49,7 +51,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut changes: Vec<_> =
         recorded.map(|(entry, drift)| (entry.path.as_path(), drift)).collect();
     let is_added = |(path, node): &(&Path, &Node)| {
-        !matches!(node, Node::Folder)
+        !matches!(node, Node::Folder | Node::Unreadable(_))
             && *path != Path::new(manifest::PATH)
             && manifest.entry(path).is_none()
     };
@@ -59,6 +61,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     for (change, what, help) in [
         (Drift::Missing, "has gone missing", "build or unpack the tree again"),
         (Drift::Changed, "has changed", "build or unpack the tree again"),
+        (Drift::Closed, "has become unreadable", "make it readable, so that it can be compared"),
         (Drift::Added, "has been added", "remove it, or add it to the stack"),
         (
             Drift::LostExecuteBit,
@@ -82,6 +85,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 }
 
 fn compare(tree: &Tree, entry: &Entry) -> Option<Drift> {
+    // What the scan could not read has a finding of its own.
+    if entry.path.ancestors().any(|path| matches!(tree.node(path), Some(Node::Unreadable(_)))) {
+        return None;
+    }
     if tree.node(&entry.path).is_none() {
         // Archives and uploads drop empty folders; a folder that had files is reported through them.
         return (entry.content != Content::Folder).then_some(Drift::Missing);
@@ -94,6 +101,7 @@ fn compare(tree: &Tree, entry: &Entry) -> Option<Drift> {
             (*mode == Mode::Executable && mode_now == Mode::Plain).then_some(Drift::LostExecuteBit)
         }
         (was, Ok(now)) if *was == now => None,
+        (_, Err(error)) if error.io_kind() == Some(PermissionDenied) => Some(Drift::Closed),
         _ => Some(Drift::Changed),
     }
 }
