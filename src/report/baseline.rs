@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::verdict::{Scope, SinceBaseline, Status, TestResult};
@@ -27,6 +27,31 @@ pub struct Comparison {
     pub vanished: Vec<String>,
 }
 
+/// A test's class and name.
+type Key<'a> = (&'a str, &'a str);
+
+/// The positions in a run of the tests that share a name, such as `unit` and `unit #2`, in that order.
+struct Namesakes<'a>(HashMap<Key<'a>, Vec<usize>>);
+
+impl<'a> Namesakes<'a> {
+    /// A number counts only after a name that is among `known`; otherwise it is the test's own.
+    fn of(tests: impl Iterator<Item = Key<'a>>, known: &HashSet<Key<'a>>) -> Self {
+        let split = |(class, name): Key<'a>| {
+            let (bare, number) = name.rsplit_once(" #")?;
+            let key = (if class == name { bare } else { class }, bare);
+            Some((number.parse::<usize>().ok()?, key)).filter(|_| known.contains(&key))
+        };
+        let mut numbered: Vec<_> =
+            tests.map(|key| split(key).unwrap_or((1, key))).enumerate().collect();
+        numbered.sort_by_key(|(_, (number, _))| *number);
+        let mut groups: HashMap<Key<'a>, Vec<usize>> = HashMap::default();
+        for (at, (_, key)) in numbered {
+            groups.entry(key).or_default().push(at);
+        }
+        Self(groups)
+    }
+}
+
 impl Baseline {
     pub fn read(path: &Path) -> Result<Self> {
         let mut cases = junit::read(path)?;
@@ -41,30 +66,39 @@ impl Baseline {
         applies: impl Fn(&Case) -> bool,
     ) -> Comparison {
         let earlier: Vec<&Case> = self.0.iter().filter(|case| applies(case)).collect();
-        let those = |is_wanted: fn(&Mark) -> bool| -> HashSet<(&str, &str)> {
-            let wanted = earlier.iter().filter(|case| is_wanted(&case.mark));
-            wanted.map(|case| (&*case.class, &*case.name)).collect()
-        };
-        let failed = those(|mark| matches!(mark, Mark::Failed(_)));
-        let ran = those(|mark| !matches!(mark, Mark::Skipped(_)));
+        let keys: HashSet<Key<'_>> =
+            earlier.iter().map(|case| (&*case.class, &*case.name)).collect();
+        let before = Namesakes::of(earlier.iter().map(|case| (&*case.class, &*case.name)), &keys);
+        let now = Namesakes::of(results.iter().map(|one| (one.class(), &*one.name)), &keys);
 
-        let present: HashSet<_> = results.iter().map(|one| (one.class(), &*one.name)).collect();
-        let is_gone = |case: &&&Case| {
-            case.is_named_test && !present.contains(&(case.class.as_str(), case.name.as_str()))
-        };
-        let vanished = earlier.iter().filter(is_gone).map(|case| case.title()).collect();
+        // Namesakes are told apart only by their order, and that only while none has come or gone.
+        let mut counterparts: Vec<Vec<&Case>> = vec![Vec::new(); results.len()];
+        let mut gone = Vec::new();
+        for (key, old) in &before.0 {
+            let new = now.0.get(key).map_or(&[][..], Vec::as_slice);
+            for (place, at) in new.iter().enumerate() {
+                let same = if old.len() == new.len() { &old[place..=place] } else { old };
+                counterparts[*at] = same.iter().map(|at| earlier[*at]).collect();
+            }
+            gone.extend(old.iter().skip(new.len()));
+        }
+        gone.sort();
+        let gone = gone.into_iter().map(|at: usize| earlier[at]).filter(|case| case.is_named_test);
+        let vanished = gone.map(Case::title).collect();
         let mut comparison = Comparison { vanished, ..Comparison::default() };
 
-        for result in results {
-            let key = (result.class(), result.name.as_str());
+        for (result, was) in results.iter_mut().zip(counterparts) {
+            let had_failed =
+                !was.is_empty() && was.iter().all(|case| matches!(case.mark, Mark::Failed(_)));
+            let had_run = was.iter().any(|case| !matches!(case.mark, Mark::Skipped(_)));
             let can_be_excused = match result.scope {
                 Scope::Test => true,
                 Scope::Build => comparison.vanished.is_empty(),
                 Scope::Whole => false,
             };
-            let (change, list) = match (result.status(), failed.contains(&key)) {
+            let (change, list) = match (result.status(), had_failed) {
                 (Status::Passed, true) => (SinceBaseline::Fixed, &mut comparison.fixed),
-                (Status::Skipped, _) if ran.contains(&key) => {
+                (Status::Skipped, _) if had_run => {
                     (SinceBaseline::NowSkipped, &mut comparison.now_skipped)
                 }
                 (status, _) if !status.is_failure() => continue,
@@ -106,6 +140,29 @@ mod tests {
         assert_eq!(compare(&before, &mut before.clone()).pre_existing, ["p (build)"]);
         let without = compare(&before, &mut [build]);
         assert_eq!((without.new, without.vanished), (vec!["p (build)".into()], vec!["a".into()]));
+    }
+
+    #[test]
+    fn no_test_takes_the_excuse_of_its_namesake() {
+        let run = |tests: &[(&str, Status)]| -> Vec<TestResult> {
+            tests.iter().map(|(name, status)| result(name, *status, Scope::Test)).collect()
+        };
+        let (pass, fail) = (Status::Passed, Status::Failed);
+        // As CTest reports them, and as stage does.
+        for second in ["unit", "unit #2"] {
+            let before = run(&[("unit", pass), (second, fail)]);
+            let same = compare(&before, &mut run(&[("unit", pass), ("unit #2", fail)]));
+            assert_eq!(
+                same,
+                Comparison { pre_existing: vec!["unit #2".into()], ..Default::default() }
+            );
+            let swapped = compare(&before, &mut run(&[("unit", fail), ("unit #2", pass)]));
+            assert_eq!((swapped.new, swapped.fixed), (vec!["unit".into()], vec!["unit #2".into()]));
+        }
+        let before = run(&[("unit", fail), ("unit #2", pass)]);
+        assert_eq!(compare(&before, &mut run(&[("unit", fail)])).new, ["unit"]);
+        let before = run(&[("case #1", fail), ("case #2", pass)]);
+        assert_eq!(compare(&before, &mut run(&[("case #1", fail)])).pre_existing, ["case #1"]);
     }
 
     #[test]
