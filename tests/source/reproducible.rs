@@ -1,4 +1,4 @@
-//! The second build: in other folders, beside a ROCm of the host that must not be used.
+//! The second build: in other folders, with no ccache, beside a ROCm of the host that must not be used.
 
 use crate::machine::{machine, with_status};
 
@@ -18,16 +18,16 @@ fn other_folders_and_a_decoy_rocm_give_the_same_bytes() {
     let decoy = ("decoy", "/opt/rocm");
     let in_cache =
         "ldconfig -X -C /work/ld.so.cache /opt/rocm/lib; ldconfig -p -C /work/ld.so.cache";
-    machine.run_with(&[decoy], in_cache).ok().says("/opt/rocm/lib/");
+    machine.run_with(&[decoy], in_cache).ok().stdout_has("/opt/rocm/lib/");
 
     let mounts = [decoy, ("ld.so.cache", "/etc/ld.so.cache")];
     let beside_decoy =
         |script: &str| machine.run_with(&mounts, &format!("{ON_EVERY_SEARCH_PATH}\n{script}"));
     let by_hand = beside_decoy("c++ -E -include hip/hip_runtime.h -xc++ /dev/null");
-    by_hand.exits(1).says("#error decoy");
+    by_hand.exits(1).stderr_has("#error decoy");
 
     let build = "mkdir -p another/much/longer/path; cd another/much/longer/path; rm -rf cache
-        umask 077; TZ=Asia/Tokyo stage build source-6.4 --cache-dir cache --prefix second --format json";
+        umask 077; TZ=Asia/Tokyo STAGE_CCACHE_SIZE=0 stage build source-6.4 --cache-dir cache --prefix second --format json";
     let ran = beside_decoy(build).ok().finds(&[]);
     assert_eq!(with_status(&ran.json(), "built").len(), 7);
     machine.run("diff -r --no-dereference first another/much/longer/path/second").ok();

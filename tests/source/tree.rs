@@ -79,6 +79,9 @@ fn hip_compiles_in_four_ways_on_the_moved_tree() {
     ] {
         let script =
             format!("cd /tmp; {way}; stage run /srv/moved -- sh -c './a.out; stage resolve a.out'");
-        on_moved_tree(&machine, &script).ok().says("hipErrorNoDevice").says("GPU targets: gfx90a");
+        on_moved_tree(&machine, &script)
+            .ok()
+            .stdout_has("hipErrorNoDevice")
+            .stdout_has("GPU targets: gfx90a");
     }
 }

@@ -21,8 +21,10 @@ fn smoke_passes_on_each_generation_and_names_a_gpu_that_is_too_new() {
     let gpus = "gfx900,gfx90a:xnack+,gfx942,gfx1010,gfx1030,gfx1100,gfx1151,gfx1201";
     let ran = script(&format!("stage smoke ../first --virtual-gpu {gpus}")).ok();
     assert_eq!(ran.stdout.matches("a kernel reached the queue").count(), 8, "{ran}");
-    ran.says("bin/hipcc: built a HIP program for gfx1010, and the runtime takes its code");
-    script("stage smoke ../first --virtual-gpu gfx1250").exits(1).says("does not know gfx1250");
+    ran.stdout_has("bin/hipcc: built a HIP program for gfx1010, and the runtime takes its code");
+    script("stage smoke ../first --virtual-gpu gfx1250")
+        .exits(1)
+        .stdout_has("does not know gfx1250");
 }
 
 #[test]
@@ -34,8 +36,8 @@ fn generic_and_compressed_code_loads_only_on_its_gpus() {
     .ok();
     for program in ["generic", "compressed"] {
         let on = |gpu| script(&format!("stage run ../first --virtual-gpu {gpu} -- ./{program}"));
-        on("gfx1101").ok().says("void fill<int>(int*)");
-        on("gfx1030").exits(1).says("it has code only for gfx11");
+        on("gfx1101").ok().stderr_has("void fill<int>(int*)");
+        on("gfx1030").exits(1).stderr_has("it has code only for gfx11");
     }
 }
 
@@ -51,7 +53,7 @@ fn a_program_with_only_spirv_is_refused_by_a_comgr_without_it() {
           stage run ../first --virtual-gpu gfx942 -- ./spirv",
     );
     ran.exits(1)
-        .says("it has only SPIR-V for this GPU, and comgr cannot compile that")
-        .says("was built without SPIR-V")
-        .says("1 error");
+        .stderr_has("it has only SPIR-V for this GPU, and comgr cannot compile that")
+        .stderr_has("was built without SPIR-V")
+        .stderr_has("1 error");
 }

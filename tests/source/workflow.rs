@@ -51,7 +51,10 @@ fn pull_request(machine: &Machine, edit: &str, file: &str) -> Cmd {
 #[test]
 fn a_harmless_change_passes_every_job() {
     let ran = pull_request(&with_spirv(), "s/unexpected argument/unknown argument/", "main.cpp");
-    ran.ok().says("passed   spirv").says("1 kernel reached").says("job test-saxpy: passed");
+    ran.ok()
+        .stdout_has("passed   spirv")
+        .stdout_has("1 kernel reached")
+        .stdout_has("job test-saxpy: passed");
 }
 
 #[test]
@@ -59,7 +62,10 @@ fn a_breaking_change_fails_and_leaves_a_tree_that_only_a_stale_cache_lets_pass()
     let machine = with_spirv();
     let ran =
         pull_request(&machine, "s/CallingConv::AMDGPU_KERNEL/CallingConv::C/", "from_spirv.cpp");
-    ran.exits(1).says("failed: address-spaces").says("job build: failed").never_says("job test");
+    ran.exits(1)
+        .stdout_has("failed: address-spaces")
+        .stdout_has("job build: failed")
+        .never_says("job test");
 
     // As on a persistent runner: one path, one cache, and a new tree in each job.
     let run = |environment: &str| {
@@ -69,11 +75,11 @@ fn a_breaking_change_fails_and_leaves_a_tree_that_only_a_stale_cache_lets_pass()
     let (runners_cache, trees_cache, launched) =
         ("-u AMD_COMGR_CACHE_DIR", "", "launch: hipSuccess");
     machine.run("rm -rf job ci/cache; cp -al spirv job").ok();
-    run(runners_cache).says(launched);
-    run(trees_cache).says(launched);
+    run(runners_cache).stdout_has(launched);
+    run(trees_cache).stdout_has(launched);
     machine.run("rm -r job; mkdir job; tar -C job -xf ci/github/artifacts/rocm/tree.tar.gz").ok();
-    run(runners_cache).says(launched);
-    run(trees_cache).never_says(launched).says("the process ended in the launch");
+    run(runners_cache).stdout_has(launched);
+    run(trees_cache).never_says(launched).stderr_has("the process ended in the launch");
     let test = format!("stage test job examples/spirv/programs/saxpy.hip {FOR_SPIRV} -o /tmp/out");
-    machine.run(&test).exits(1).says("the runtime refused to launch a kernel");
+    machine.run(&test).exits(1).stdout_has("the runtime refused to launch a kernel");
 }
