@@ -19,7 +19,7 @@ fn the_spirv_tests_of_comgr_and_the_adapters_own_pass() {
     // Two of comgr's other tests fail on this LLVM.
     let ran = machine.run(&format!("{BUILD_SPIRV} {checks}")).exits(1);
     ran.stdout_has("comgr: 42 passed, 2 failed")
-        .stdout_has("spirv-translator: 12 passed, 0 failed");
+        .stdout_has("spirv-translator: 13 passed, 0 failed");
     let text = fs_err::read_to_string(machine.path("spirv.xml")).unwrap();
     let mut verdicts = crate::checks::from_junit(&text);
     verdicts.retain(|name, _| name.starts_with("spirv-"));

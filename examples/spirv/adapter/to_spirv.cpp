@@ -90,6 +90,18 @@ void carryIntrinsic(Function &F) {
     cast<CallInst>(Call)->setAttributes({});
 }
 
+// SPIR-V has no integer of one bit, and the translator takes a set one for 1 where it is -1.
+void widenSignedBits(Function &F) {
+  for (Instruction &I : instructions(F)) {
+    auto *Comparison = dyn_cast<ICmpInst>(&I);
+    if (!isa<SIToFPInst>(I) && !(Comparison && Comparison->isSigned()))
+      continue;
+    for (Use &Operand : I.operands())
+      if (Type *T = Operand->getType(); T->isIntOrIntVectorTy(1))
+        Operand.set(IRBuilder<>(&I).CreateSExt(Operand, T->getWithNewBitWidth(32)));
+  }
+}
+
 Expected<std::string> translate(Module &M) {
   SPIRV::TranslatorOpts Options;
   Options.enableAllExtensions();
@@ -135,6 +147,7 @@ Expected<std::string> toSpirv(Module &Given) {
     if (F.isIntrinsic()) {
       carryIntrinsic(F);
     } else if (!F.isDeclaration()) {
+      widenSignedBits(F);
       carryWrappingAtomics(F);
       carryAttributes(F);
     }
