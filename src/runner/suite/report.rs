@@ -55,7 +55,7 @@ impl Report {
         let names: foldhash::HashSet<String> = tests.iter().map(|test| test.name.clone()).collect();
         let applies =
             |case: &junit::Case| context.is_wanted(&case.name) || names.contains(&case.name);
-        let compare = |baseline: &Baseline| baseline.compare(&mut tests, &applies);
+        let compare = |baseline: &Baseline| baseline.compare(&mut tests, applies);
         let baseline = options.baseline.as_ref().map(compare);
         let has_new_failure = match &baseline {
             Some(comparison) => !comparison.new.is_empty(),
