@@ -114,10 +114,7 @@ impl Store {
         let scratch = self.scratch()?;
         let folder = scratch.join("entry");
         files::make_folder(&folder)?;
-        files
-            .par_iter()
-            .map(|entry| seal(&tree.join(&entry.path), &entry.content))
-            .collect::<Result<Vec<_>>>()?;
+        files.par_iter().try_for_each(|entry| seal(&tree.join(&entry.path), &entry.content))?;
         fs_err::rename(tree, folder.join(TREE))?;
         let content = crate::format::listing::digest_of(&files);
         let installed = Installed {

@@ -69,32 +69,25 @@ impl Mirror<'_> {
         for (_, entry) in self.entries.iter().filter(|(_, one)| one.content == Content::Folder) {
             files::make_folder(&self.folder.join(&entry.path))?;
         }
-        self.entries
-            .par_iter()
-            .with_max_len(1)
-            .map(|(root, entry)| {
-                process::check_interrupt()?;
-                let (from, to) = (root.join(&entry.path), self.folder.join(&entry.path));
-                if to.symlink_metadata().is_ok() {
-                    return Ok(());
+        self.entries.par_iter().with_max_len(1).try_for_each(|(root, entry)| {
+            process::check_interrupt()?;
+            let (from, to) = (root.join(&entry.path), self.folder.join(&entry.path));
+            if to.symlink_metadata().is_ok() {
+                return Ok(());
+            }
+            match &entry.content {
+                Content::File { mode, .. } if !self.is_of_checkout => {
+                    files::copy(&from, &to, mode.bits())?
                 }
-                match &entry.content {
-                    Content::File { mode, .. } if !self.is_of_checkout => {
-                        files::copy(&from, &to, mode.bits())?
-                    }
-                    content => copy_checked(&from, &to, content)?,
-                }
-                let is_as_built =
-                    lent_at.is_none() && was.get(&*entry.path) == Some(&&entry.content);
-                if (earlier.is_none() || is_as_built)
-                    && matches!(entry.content, Content::File { .. })
-                {
-                    // So that no build depends on the order of copying.
-                    files::set_fixed_time(&to)?;
-                }
-                Ok::<_, Error>(())
-            })
-            .collect::<Result<Vec<_>>>()?;
+                content => copy_checked(&from, &to, content)?,
+            }
+            let is_as_built = lent_at.is_none() && was.get(&*entry.path) == Some(&&entry.content);
+            if (earlier.is_none() || is_as_built) && matches!(entry.content, Content::File { .. }) {
+                // So that no build depends on the order of copying.
+                files::set_fixed_time(&to)?;
+            }
+            Ok::<_, Error>(())
+        })?;
         if earlier.is_some() && was == wanted {
             return Ok(());
         }

@@ -240,14 +240,13 @@ fn manifest_state<'a>(
     last: Option<&Published>,
     new: &'a Manifest,
 ) -> OldManifest<'a> {
+    if let Some(last) = last {
+        let is_same = Digest::of_file(&prefix.join(manifest::PATH)).ok() == Some(last.manifest);
+        return if is_same { OldManifest::AsWritten } else { OldManifest::Edited(new) };
+    }
     let settings = |manifest: &Manifest| Digest::of_value(&manifest.policy);
-    match (last, Manifest::read(prefix)) {
-        (Some(last), _)
-            if Digest::of_file(&prefix.join(manifest::PATH)).ok() != Some(last.manifest) =>
-        {
-            OldManifest::Edited(new)
-        }
-        (None, Ok(Some(old))) if settings(&old) != settings(new) => OldManifest::OtherSettings,
+    match Manifest::read(prefix) {
+        Ok(Some(old)) if settings(&old) != settings(new) => OldManifest::OtherSettings,
         _ => OldManifest::AsWritten,
     }
 }
