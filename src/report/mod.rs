@@ -10,6 +10,7 @@ pub mod junit;
 mod markdown;
 mod rule;
 mod sarif;
+pub mod stacks;
 mod text;
 mod topic;
 pub mod verdict;

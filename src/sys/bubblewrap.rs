@@ -1,4 +1,4 @@
-//! `--isolate`: hiding paths from a command in a private mount namespace, with bubblewrap.
+//! Hiding paths from a command in a private mount namespace, with bubblewrap.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

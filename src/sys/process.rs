@@ -28,7 +28,7 @@ static INTERRUPT: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 static IS_CATCHING: AtomicBool = AtomicBool::new(false);
 
-fn is_ignored(signal: i32) -> bool {
+pub(super) fn is_ignored(signal: i32) -> bool {
     // SAFETY: the structure is plain numbers, and with no new action the call only fills it.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -138,12 +138,26 @@ impl Invocation {
 
     /// Runs to the end, with both output streams captured as one.
     pub fn run(&self, limit: Duration) -> Result<Finished> {
+        self.run_with(limit, |_| ())
+    }
+
+    /// As [`Self::run`]. If the time runs out, `at_limit` gets the child before that is ended.
+    pub fn run_with(&self, limit: Duration, mut at_limit: impl FnMut(Pid)) -> Result<Finished> {
         // A file, not a pipe: a grandchild that keeps it open cannot hold us up.
         let mut log = tempfile::tempfile()?;
         let mut command = self.command();
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
         let started = Instant::now();
-        let ending = Group::spawn(command)?.wait(limit)?;
+        let group = Group::spawn(command)?;
+        let child = Pid::from_child(&group.0);
+        let ending = group.wait_while(GRACE, || {
+            let has_time = started.elapsed() < limit;
+            if !has_time {
+                at_limit(child);
+            }
+            has_time
+        })?;
+        let ending = ending.unwrap_or(Ending::TimedOut(limit));
         let skipped = log.metadata()?.len().saturating_sub(OUTPUT_LIMIT);
         log.seek(SeekFrom::Start(skipped))?;
         let mut output = Vec::new();

@@ -7,7 +7,10 @@
 
 #if defined(__x86_64__)
 enum { SYS_READ = 0, SYS_WRITE = 1, SYS_CLOSE = 3, SYS_OPENAT = 257, SYS_READLINKAT = 267 };
-enum { SYS_PREAD = 17, SYS_EXECVE = 59 };
+enum { SYS_PREAD = 17, SYS_PWRITE = 18, SYS_EXECVE = 59, SYS_MKDIRAT = 258, SYS_GETDENTS = 217 };
+enum { SYS_RT_SIGACTION = 13, SYS_RT_SIGPROCMASK = 14, SYS_SIGALTSTACK = 131, SYS_TGKILL = 234 };
+enum { SYS_TGSIGQUEUE = 297, SYS_GETPID = 39, SYS_GETTID = 186, SYS_PRCTL = 157 };
+enum { SYS_NANOSLEEP = 35, SYS_CLOCK_GETTIME = 228, SYS_RT_SIGPENDING = 127 };
 
 static long kernel(long number, long a, long b, long c, long d) {
     register long fourth __asm__("r10") = d;
@@ -19,7 +22,10 @@ static long kernel(long number, long a, long b, long c, long d) {
 }
 #elif defined(__aarch64__)
 enum { SYS_READ = 63, SYS_WRITE = 64, SYS_CLOSE = 57, SYS_OPENAT = 56, SYS_READLINKAT = 78 };
-enum { SYS_PREAD = 67, SYS_EXECVE = 221 };
+enum { SYS_PREAD = 67, SYS_PWRITE = 68, SYS_EXECVE = 221, SYS_MKDIRAT = 34, SYS_GETDENTS = 61 };
+enum { SYS_RT_SIGACTION = 134, SYS_RT_SIGPROCMASK = 135, SYS_SIGALTSTACK = 132, SYS_TGKILL = 131 };
+enum { SYS_TGSIGQUEUE = 240, SYS_GETPID = 172, SYS_GETTID = 178, SYS_PRCTL = 167 };
+enum { SYS_NANOSLEEP = 101, SYS_CLOCK_GETTIME = 113, SYS_RT_SIGPENDING = 136 };
 
 static long kernel(long number, long a, long b, long c, long d) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
@@ -155,6 +161,8 @@ static void record_second_copy(const struct link_map *map, const char *real) {
 }
 
 #include "audit_tls.h"
+#include "audit_stacks.h"
+#include "audit_signals.h"
 
 __attribute__((constructor)) static void start(int count, char **words, char **variables) {
     for (char **variable = variables; *variable; variable++) {
@@ -191,7 +199,7 @@ const char *la_objsearch(const char *name, unsigned long *cookie, unsigned flag)
 
 unsigned la_objopen(struct link_map *map, long namespace, unsigned long *cookie) {
     (void)cookie;
-    if (namespace == 0) tls_count(map);
+    if (namespace == 0) tls_count(map), signals_begin(map);
     /* The program and the vDSO have no path, and glibc's two files are in every process. */
     const char *name = file_name(map->name);
     int is_wanted = name != map->name && !has_stem(name, "libc") && !after(name, "ld-linux");

@@ -1,7 +1,10 @@
 //! Programs run against one tree, and watched as they load.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use rustix::process::Pid;
 
 use super::comgr_cache;
 use super::home::Home;
@@ -12,11 +15,13 @@ use crate::model::environment::Layout;
 use crate::model::environment::variables::{self, Changes};
 use crate::model::host::Host;
 use crate::report::Finding;
+use crate::report::stacks::ProcessStacks;
+use crate::runner::virtual_gpu::{ROOT_VARIABLE, real_gpus};
 use crate::sys::bubblewrap::Bubblewrap;
 use crate::sys::environment::{self, Variables};
-use crate::sys::foreground::{self, Receiver};
+use crate::sys::foreground::{self, NotStarted, Receiver, processes};
 use crate::sys::process::{Ending, Finished, Invocation};
-use crate::sys::{Result, paths};
+use crate::sys::{Error, Result, files, paths};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -34,13 +39,22 @@ pub struct Harness<'a> {
     pub home: Home,
     pub watch: Watch<'a>,
     before: Variables,
-    isolation: Option<Bubblewrap>,
+    /// The host's ROCm, with `--isolate`.
+    hidden: Option<Vec<PathBuf>>,
 }
 
 /// A command that is ready to run, and the log that it will write.
 pub struct Watched {
     pub invocation: Invocation,
     pub log: LoadLog,
+    wrapper: Option<Bubblewrap>,
+}
+
+/// How a command in the foreground went.
+pub(super) struct Outcome {
+    pub ending: Ending,
+    pub findings: Vec<Finding>,
+    pub stacks: Vec<ProcessStacks>,
 }
 
 /// What makes comgr keep its log and files in the folder `dump`, if there is one.
@@ -66,8 +80,10 @@ impl<'a> Harness<'a> {
         let (home, others) = (watch.home.clone(), &watch.others);
         let mut changes = variables::hermetic(&tree, &home.listable(&tree.root)?, others, &before);
         changes.set(variables::CACHE_FOLDER, comgr_cache::folder(&tree, &home)?);
-        let isolation = options.isolate.then(|| hide(&others.installs, &watch.own)).transpose()?;
-        Ok(Self { tree, changes, home, watch, before, isolation })
+        let hidden = options.isolate.then(|| foreign(&others.installs, &watch.own));
+        let harness = Self { tree, changes, home, watch, before, hidden };
+        harness.wrapper(&harness.changes)?;
+        Ok(harness)
     }
 
     /// A name for a folder that tools which split flags again cannot misread: its own, or a link.
@@ -90,13 +106,20 @@ impl<'a> Harness<'a> {
         &self,
         command: &Invocation,
         extra: &Changes,
-    ) -> Result<(Ending, Vec<Finding>)> {
+        limit: Option<Duration>,
+    ) -> Result<Outcome> {
         let watched = self.prepare(command, extra)?;
-        let receiver =
-            if self.isolation.is_some() { Receiver::Grandchild } else { Receiver::Child };
+        let mut receiver = Receiver::Child;
+        if watched.wrapper.is_some() {
+            self.check_startable(command.program())?;
+            receiver = Receiver::Grandchild;
+        }
+        let mut hung = Vec::new();
+        let at_limit = |family: &[Pid]| hung = watched.hung(family.into());
         let (ending, survivors) =
-            foreground::run_and_list_survivors(&watched.invocation, receiver)?;
-        let observed = self.observe(&watched, ending)?;
+            foreground::run_and_list_survivors(&watched.invocation, receiver, limit, at_limit)?;
+        let ending = watched.unwrapped(ending);
+        let observed = watched.observe(ending, hung)?;
         let mut findings = self.watch.findings(&observed);
         if observed.first_program.is_none() && ending.is_success() {
             let cause = "ld.so does not audit a static, set-user-ID or 32-bit program";
@@ -105,7 +128,18 @@ impl<'a> Harness<'a> {
         if !survivors.is_empty() {
             findings.push(leaks::outlived(command.program(), &survivors));
         }
-        Ok((ending, findings))
+        Ok(Outcome { ending, findings, stacks: observed.stacks })
+    }
+
+    /// bubblewrap would exit with 1 for a program that it cannot start, as the program itself might.
+    fn check_startable(&self, program: &Path) -> Result<()> {
+        let folders = self.variables().remove(std::ffi::OsStr::new("PATH"));
+        if folders.is_none() || which::which_in(program, folders, ".").is_ok() {
+            return Ok(());
+        }
+        let is_there = paths::bytes(program).contains(&b'/') && program.exists();
+        let cause = if is_there { ErrorKind::PermissionDenied } else { ErrorKind::NotFound };
+        Err(files::naming(program)(Error::of(NotStarted(cause.into()))))
     }
 
     /// Runs a command in a process group of its own, with a time limit, and keeps its output.
@@ -119,6 +153,7 @@ impl<'a> Harness<'a> {
         Ok((finished, self.watch.findings(&observed)))
     }
 
+    /// As [`Self::run`], with all that was seen, and the stacks if the command failed.
     pub fn run_observed(
         &self,
         command: &Invocation,
@@ -126,12 +161,16 @@ impl<'a> Harness<'a> {
         limit: Duration,
     ) -> Result<(Finished, Observed)> {
         let watched = self.prepare(command, extra)?;
-        let mut finished = watched.invocation.run(limit)?;
-        // bubblewrap reports a signal as a shell does.
-        if let (Some(_), Ending::Exited(code @ 129..=159)) = (&self.isolation, finished.ending) {
-            finished.ending = Ending::Signalled(code - 128);
-        }
-        let observed = self.observe(&watched, finished.ending)?;
+        let mut hung = Vec::new();
+        let mut finished = watched.invocation.run_with(limit, |child| {
+            // The log's variable also finds orphans.
+            let mut roots = watched.log.writers();
+            roots.retain(|pid| *pid != child);
+            roots.insert(0, child);
+            hung = watched.hung(processes::with_descendants(roots));
+        })?;
+        finished.ending = watched.unwrapped(finished.ending);
+        let observed = watched.observe(finished.ending, hung)?;
         Ok((finished, observed))
     }
 
@@ -141,7 +180,8 @@ impl<'a> Harness<'a> {
         let mut changes = self.changes.clone();
         changes.0.extend(extra.0.clone());
         changes.0.extend(log.changes(&self.before).0);
-        let invocation = match &self.isolation {
+        let wrapper = self.wrapper(&changes)?;
+        let invocation = match &wrapper {
             // bubblewrap itself must not load the tree's libraries.
             Some(isolation) => (changes.0.iter())
                 .fold(isolation.clone(), |all, (name, value)| {
@@ -151,23 +191,56 @@ impl<'a> Harness<'a> {
                 .variables(self.before.clone()),
             None => command.clone().variables(changes.applied_to(self.before.clone())),
         };
-        Ok(Watched { invocation, log })
+        Ok(Watched { invocation, log, wrapper })
     }
 
-    fn observe(&self, watched: &Watched, ending: Ending) -> Result<Observed> {
-        let observed = watched.log.read(|_| true)?;
-        match &self.isolation {
-            Some(isolation) if observed.first_program.is_none() && !ending.is_success() => {
-                isolation.check().map(|()| observed)
-            }
-            _ => Ok(observed),
+    /// Hides the host's ROCm if the user asked for that, and real GPUs from a command on virtual ones.
+    fn wrapper(&self, changes: &Changes) -> Result<Option<Bubblewrap>> {
+        let is_virtual = changes.0.get(ROOT_VARIABLE).is_some_and(Option::is_some);
+        let nodes = if is_virtual { real_gpus::nodes_to_hide() } else { &[] };
+        if self.hidden.is_none() && nodes.is_empty() {
+            return Ok(None);
         }
+        let hidden = [self.hidden.as_deref().unwrap_or_default(), nodes].concat();
+        Bubblewrap::new("--die-with-parent", &hidden, &self.watch.own).map(Some)
+    }
+}
+
+impl Watched {
+    /// The stacks of the command's processes, which the caller is about to end.
+    fn hung(&self, mut family: Vec<Pid>) -> Vec<ProcessStacks> {
+        family.retain(|pid| self.wrapper.is_none() || processes::name(*pid) != "bwrap");
+        self.log.stacks.hung(&family)
+    }
+
+    /// bubblewrap reports a signal as a shell does.
+    fn unwrapped(&self, ending: Ending) -> Ending {
+        match ending {
+            // The signals in the gaps end no process.
+            Ending::Exited(code @ (129..=144 | 152..=155 | 157..=159))
+                if self.wrapper.is_some() =>
+            {
+                Ending::Signalled(code - 128)
+            }
+            _ => ending,
+        }
+    }
+
+    fn observe(&self, ending: Ending, hung: Vec<ProcessStacks>) -> Result<Observed> {
+        let mut observed = self.log.read(|_| true)?;
+        if ending.is_success() {
+            return Ok(observed);
+        }
+        if let (Some(wrapper), None) = (&self.wrapper, &observed.first_program) {
+            wrapper.check()?;
+        }
+        observed.stacks = [self.log.stacks.crashed(None), hung].concat();
+        Ok(observed)
     }
 }
 
 /// The user's `own` folders stay in sight, also where they hold an install or lie in one.
-fn hide(installs: &[PathBuf], own: &[PathBuf]) -> Result<Bubblewrap> {
+fn foreign(installs: &[PathBuf], own: &[PathBuf]) -> Vec<PathBuf> {
     let is_foreign = |root: &&PathBuf| !own.iter().any(|folder| root.starts_with(folder));
-    let hidden: Vec<PathBuf> = installs.iter().filter(is_foreign).cloned().collect();
-    Bubblewrap::new("--die-with-parent", &hidden, own)
+    installs.iter().filter(is_foreign).cloned().collect()
 }

@@ -7,11 +7,15 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::process::Pid;
 use tempfile::NamedTempFile;
 
+use super::stacks::Recorder;
 use crate::model::environment::variables::Changes;
 use crate::model::rocm::{self, FACTS};
+use crate::report::stacks::ProcessStacks;
 use crate::sys::environment::Variables;
+use crate::sys::foreground::processes;
 use crate::sys::{Error, Result, files, paths};
 
 /// Names the log to the audit library.
@@ -52,6 +56,8 @@ pub struct Seen {
 pub struct Observed {
     pub first_program: Option<PathBuf>,
     pub all: BTreeSet<Seen>,
+    /// Of a command that failed: its processes that crashed, then those that ran out of time.
+    pub stacks: Vec<ProcessStacks>,
 }
 
 /// The file that each process of one command appends its records to.
@@ -59,6 +65,7 @@ pub struct LoadLog {
     file: NamedTempFile,
     rules_size: u64,
     audit_library: PathBuf,
+    pub stacks: Recorder,
 }
 
 impl LoadLog {
@@ -87,7 +94,13 @@ impl LoadLog {
         remove_abandoned(folder);
         let mut file = NamedTempFile::new_in(folder).map_err(files::naming(folder))?;
         file.write_all(&rules).map_err(files::naming(folder))?;
-        Ok(Self { file, rules_size: rules.len() as u64, audit_library })
+        let stacks = Recorder::beside(file.path());
+        Ok(Self { file, rules_size: rules.len() as u64, audit_library, stacks })
+    }
+
+    /// The running processes that write to this log.
+    pub fn writers(&self) -> Vec<Pid> {
+        processes::marked(VARIABLE, self.file.path())
     }
 
     /// What makes a command with the variables `before` write to this log.

@@ -17,7 +17,7 @@ use crate::sys::{Result, paths};
 
 const STAND_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/virtual-gpu.so"));
 /// `c/base.c` reads these two.
-const ROOT_VARIABLE: &str = "STAGE_VIRTUAL_GPU";
+pub const ROOT_VARIABLE: &str = "STAGE_VIRTUAL_GPU";
 const JOURNAL_VARIABLE: &str = "STAGE_VIRTUAL_GPU_JOURNAL";
 
 /// Its files are removed on drop.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::BufRead;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::facts::FACTS;
 use crate::sys::environment::Variables;
@@ -39,6 +39,8 @@ pub struct RecordedProcess {
     pub refused_launches: BTreeMap<PathBuf, String>,
     /// The file of each kernel whose first launch never returned, by the kernel's address.
     pub unfinished_launches: BTreeMap<u64, PathBuf>,
+    /// The stand-in ended it at a request that it does not know.
+    pub was_ended: bool,
 }
 
 impl RecordedProcess {
@@ -61,13 +63,15 @@ pub struct Call {
     pub purpose: Purpose,
     pub process: u64,
     pub function: String,
+    /// The current device of a load, by its index in HIP.
+    pub device: usize,
     /// `None` if it never returned.
     pub status: Option<u64>,
     /// The name of HIP's error, or the compiler's log.
     pub text: String,
     /// The file that it was to load, or the library that was to compile.
     pub file: Option<PathBuf>,
-    /// A copy of the bytes that it was to load. It is removed if the call succeeds.
+    /// A copy of the bytes that it was to load. It may be gone if the call succeeded.
     pub saved_image: Option<PathBuf>,
     /// The `e_flags` of the first code object that HIP handed on to ROCr.
     pub object_flags: Option<u32>,
@@ -80,6 +84,11 @@ pub struct Call {
 impl Call {
     pub fn has_failed(&self) -> bool {
         self.status != Some(0)
+    }
+
+    /// Where the code that it was to load can be read.
+    pub fn image(&self) -> Option<&Path> {
+        self.saved_image.as_deref().or(self.file.as_deref())
     }
 }
 
@@ -104,6 +113,11 @@ impl Journal {
             let calls = open.entry((process, thread)).or_default();
             journal.add(kind, process, calls, number, first, second);
         }
+        // What the stand-in cut short is not the fault of the code.
+        open.retain(|(id, _), _| !journal.processes[id].was_ended);
+        for process in journal.processes.values_mut().filter(|process| process.was_ended) {
+            process.unfinished_launches.clear();
+        }
         for mut calls in open.into_values() {
             while !calls.is_empty() {
                 journal.end_call(&mut calls);
@@ -126,6 +140,7 @@ impl Journal {
             purpose,
             process: id,
             function: text(first),
+            device: number as usize,
             status: None,
             text: String::new(),
             file: path(second),
@@ -166,6 +181,7 @@ impl Journal {
                 self.end_call(calls);
             }
             (b"unknown", _) => {
+                process.was_ended = true;
                 self.unknown_request.get_or_insert(UnknownRequest(match first {
                     b"kfd" => format!("KFD ioctl {number:#04x}"),
                     b"drm" => format!("DRM ioctl {number:#04x}"),

@@ -7,15 +7,14 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::driver::{Attachment, Driver};
-use super::fat_binaries::loadable_units;
-use super::hip::{Answer, Hip, LoadAttempt};
+use super::fat_binaries::FileResult;
+use super::hip::{Answer, Hip};
 use super::journal::{Call, Journal, Purpose, RecordedProcess, UnknownRequest};
-use super::refusal::Refusal;
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
+use super::{modules, real_gpus};
 use crate::format::prose::{plural, some_of};
 use crate::model::environment::variables::Changes;
-use crate::model::rocm::GpuTarget;
-use crate::report::{Finding, Severity};
+use crate::report::{self, Finding, Severity};
 use crate::runner::probe::Failure;
 use crate::sys::environment::Variables;
 use crate::sys::paths::show;
@@ -38,7 +37,7 @@ pub struct Rehearsal {
     pub kernels: Vec<String>,
     /// Whether any process opened the driver.
     pub has_started: bool,
-    /// The stand-in ended a process at this request, so the run shows nothing and has no findings.
+    /// The stand-in ended a process at this request, so what that would have done is not known.
     pub unknown_request: Option<UnknownRequest>,
     pub findings: Vec<Finding>,
 }
@@ -62,6 +61,7 @@ impl Rehearsal {
 impl Driver {
     /// `variables` is the whole environment that the child would otherwise get.
     pub fn session(&self, variables: &Variables) -> Result<Session<'_>> {
+        real_gpus::put_out_of_reach()?;
         let attachment = self.attach(variables)?;
         Ok(Session { driver: self, attachment, variables: variables.clone() })
     }
@@ -73,7 +73,7 @@ impl Session<'_> {
         &self.attachment.changes
     }
 
-    /// Call it once the child has ended. Refused code that was only in memory is copied to `evidence`.
+    /// Call it once the child has ended. Refused code that is in no file is copied to `evidence`.
     pub fn finish(self, evidence: Option<&Path>) -> Result<Rehearsal> {
         let journal = self.attachment.journal()?;
         // The processes that had one HIP library and the same settings for it.
@@ -87,22 +87,21 @@ impl Session<'_> {
             unknown_request: journal.unknown_request.clone(),
             findings: Vec::new(),
         };
+        let mut explained = BTreeSet::new();
         for ((library, settings), processes) in groups {
-            if rehearsal.unknown_request.is_none() {
-                self.review(&self.hip(library, settings), &processes, &journal, &mut rehearsal)?;
-            }
+            let hip = self.hip(library, settings);
+            explained.extend(self.review(&hip, &processes, &journal, &mut rehearsal)?);
         }
-        let has_cause =
-            rehearsal.findings.iter().any(|finding| finding.severity == Severity::Error);
-        rehearsal.findings.extend(failed_compiles(&journal, has_cause));
+        rehearsal.findings.extend(failed_compiles(&journal, &explained));
         let mut seen = HashSet::default();
-        rehearsal.findings.retain(|finding| {
-            rehearsal.unknown_request.is_none()
-                && seen.insert((finding.headline().to_owned(), finding.evidence.clone()))
+        (rehearsal.findings).retain(|finding| {
+            seen.insert((finding.headline().to_owned(), finding.evidence.clone()))
         });
         rehearsal.findings.sort_by_key(|finding| finding.severity);
         if let Some(folder) = evidence {
             let failed = journal.calls.iter().filter(|call| call.has_failed());
+            let failed =
+                failed.filter(|call| !call.file.as_ref().is_some_and(|file| file.exists()));
             for (number, image) in (1..).zip(failed.flat_map(|call| &call.saved_image)) {
                 fs_err::create_dir_all(folder)?;
                 files::copy(image, &folder.join(format!("refused-{number}.co")), 0o644)?;
@@ -119,51 +118,63 @@ impl Session<'_> {
         Hip { driver: self.driver, library: library.into(), variables, limit: TIME_LIMIT }
     }
 
+    /// Returns the processes whose trouble a finding explains.
     fn review(
         &self,
         hip: &Hip<'_>,
         processes: &[u64],
         journal: &Journal,
         rehearsal: &mut Rehearsal,
-    ) -> Result<()> {
-        let Some(listed) = rehearsal.take(hip.list_all_devices()?, hip) else { return Ok(()) };
-        rehearsal.findings.extend(listed.findings(&hip.library));
-        let devices = match hip.hides_gpus() {
-            true => rehearsal.take(hip.devices()?, hip).unwrap_or_default(),
-            false => listed.devices,
-        };
+    ) -> Result<Vec<u64>> {
+        let earlier = rehearsal.findings.len();
+        let mut devices = Vec::new();
+        if let Some(listed) = rehearsal.take(hip.list_all_devices()?, hip) {
+            rehearsal.findings.extend(listed.findings(&hip.library));
+            devices = match hip.hides_gpus() {
+                true => rehearsal.take(hip.devices()?, hip).unwrap_or_default(),
+                false => listed.devices,
+            };
+        }
         let each = || processes.iter().map(|id| &journal.processes[id]);
         let holders =
             BTreeSet::from_iter(each().flat_map(|process| process.holders.iter().cloned()));
         let answer = hip.try_files(&Vec::from_iter(holders), &devices, |_| true)?;
-        let Some(tried) = rehearsal.take(answer, hip) else { return Ok(()) };
-        let mut findings: Vec<Finding> = (tried.verdicts.iter())
-            .filter_map(|verdict| {
-                Some(verdict.outcome.as_ref().err()?.finding(&verdict.file, &show(&verdict.file)))
-            })
-            .collect();
-        let mut unchecked: Vec<(&Path, String)> =
-            tried.unreadable.iter().map(|(file, error)| (&**file, error.message())).collect();
-        let split = each().flat_map(|process| &process.split_holders);
-        unchecked.extend(split.map(|file| (&**file, "its code is in a kpack archive".into())));
+        let tried = rehearsal.take(answer, hip).unwrap_or_default();
+        let has_runtime_failed = report::fails(&rehearsal.findings[earlier..], false);
 
-        // One refused fat binary can make the launches of every other one fail.
-        if findings.is_empty() && !devices.is_empty() {
-            findings.extend(each().flat_map(failed_launches));
+        let mut refused = BTreeSet::new();
+        for FileResult { file, outcome, .. } in &tried.verdicts {
+            if let Err(refusal) = outcome {
+                rehearsal.findings.push(refusal.finding(file, &show(file)));
+                refused.insert(file.clone());
+            }
         }
-        for (file, why) in unchecked {
+        let unreadable = tried.unreadable.iter().map(|(file, error)| (file, error.message()));
+        let split = each().flat_map(|process| &process.split_holders);
+        let split = split.map(|file| (file, "its code is in a kpack archive".to_owned()));
+        for (file, why) in unreadable.chain(split) {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
-            findings.push(Finding::new(GPU_CODE.id, Severity::Note, file, headline).detail(why));
+            let note = Finding::new(GPU_CODE.id, Severity::Note, file, headline).detail(why);
+            rehearsal.findings.push(note);
         }
-        let calls =
-            journal.calls.iter().filter(|call| processes.binary_search(&call.process).is_ok());
-        let loads: Vec<&Call> = calls.filter(|call| call.purpose == Purpose::Load).collect();
-        for call in loads.iter().filter(|call| call.has_failed() && !is_retried(call, &loads)) {
-            let program = &journal.processes[&call.process].program;
-            findings.extend(refused_module(&hip.library, call, program, &devices));
+
+        let mut explained = Vec::new();
+        for (id, process) in processes.iter().zip(each()) {
+            let is_its_load = |call: &&Call| call.process == *id && call.purpose == Purpose::Load;
+            let loads: Vec<&Call> = journal.calls.iter().filter(is_its_load).collect();
+            let mut own = modules::findings(&hip.library, &process.program, &loads, &devices);
+            // One refused fat binary can make the launches of every other one in its process fail.
+            let holds_refused = !process.holders.is_disjoint(&refused);
+            if !holds_refused && !devices.is_empty() {
+                own.extend(failed_launches(process));
+            }
+            // The note on a refused module also tells of comgr's failure.
+            if has_runtime_failed || holds_refused || !own.is_empty() {
+                explained.push(*id);
+            }
+            rehearsal.findings.extend(own);
         }
-        rehearsal.findings.extend(findings);
-        Ok(())
+        Ok(explained)
     }
 }
 
@@ -197,38 +208,8 @@ fn failed_launches(process: &RecordedProcess) -> impl Iterator<Item = Finding> {
     })
 }
 
-/// rocBLAS tries `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` until one loads.
-fn is_retried(failed: &Call, loads: &[&Call]) -> bool {
-    let plain_name = |call: &Call| {
-        let name = call.file.as_ref()?.to_string_lossy();
-        Some(name.replace("-xnack-", "").replace("-xnack+", ""))
-    };
-    plain_name(failed).is_some_and(|name| {
-        loads.iter().any(|other| !other.has_failed() && plain_name(other).as_ref() == Some(&name))
-    })
-}
-
-/// Nothing if what the program offered is not GPU code at all, as in a test of HIP's errors.
-fn refused_module(
-    hip: &Path,
-    call: &Call,
-    program: &Path,
-    devices: &[GpuTarget],
-) -> Option<Finding> {
-    let image = call.file.as_ref().or(call.saved_image.as_ref())?;
-    let entries = loadable_units(image).ok()?.into_iter().next()?.entries;
-    // The journal does not say which device was current: take one that the code does not fit.
-    let fits = |device: &&GpuTarget| entries.iter().any(|entry| device.runs(&entry.target));
-    let attempt = LoadAttempt { call: call.clone(), crash: None, output: String::new() };
-    let refusal = Refusal::new(hip, &entries, devices.iter().min_by_key(fits)?, &attempt);
-    Some(match &call.file {
-        Some(file) => refusal.finding(file, &show(file)),
-        None => refusal.finding(program, &format!("a module that {} loads", show(program))),
-    })
-}
-
-/// A failure of comgr alone is left out once there is a finding: it is how SPIR-V is refused.
-fn failed_compiles(journal: &Journal, has_cause: bool) -> Vec<Finding> {
+/// A failure of comgr alone is left out once its process has a finding: it is how SPIR-V is refused.
+fn failed_compiles(journal: &Journal, explained: &BTreeSet<u64>) -> Vec<Finding> {
     let failed =
         journal.calls.iter().filter(|call| call.purpose == Purpose::Compile && call.has_failed());
     let finding = |call: &Call| {
@@ -244,7 +225,9 @@ fn failed_compiles(journal: &Journal, has_cause: bool) -> Vec<Finding> {
         finding.help("`stage run --dump DIR` keeps comgr's log and files")
     };
     failed
-        .filter(|call| !(has_cause && call.function.starts_with("amd_comgr")))
+        .filter(|call| {
+            !(explained.contains(&call.process) && call.function.starts_with("amd_comgr"))
+        })
         .map(finding)
         .collect()
 }

@@ -14,6 +14,13 @@ const GPU_MEMORY: u64 = 64 << 30;
 const COMPUTE_UNITS: u64 = 16;
 /// Newer than any firmware for which the runtime has a workaround.
 const FIRMWARE: u64 = 1023;
+const CPU_CACHE: [(&str, &str); 5] = [
+    ("level", "1"),
+    ("type", "Data"),
+    ("size", "32K"),
+    ("shared_cpu_list", "0"),
+    ("shared_cpu_map", "1"),
+];
 
 /// What the driver answers when asked about xnack, which is one setting for all GPUs of a process.
 fn xnack(gpus: &[VirtualGpu]) -> Result<u8> {
@@ -137,6 +144,10 @@ pub fn write(root: &Path, gpus: &[VirtualGpu]) -> Result<()> {
         ("max_engine_clk_ccompute", 3000),
     ];
     files.node(0, 0, system.totalram * u64::from(system.mem_unit), &cpu);
+    // For a machine with no /sys: the runtime does not start unless a processor has a cache.
+    for (name, text) in CPU_CACHE {
+        files.add(format!("sys/devices/system/cpu/cpu0/cache/index0/{name}"), text);
+    }
     let mut device = vec![xnack(gpus)?.to_string()];
     device.extend((1..).zip(gpus).map(|(node, gpu)| files.gpu(node, gpu)));
     files.add("dev/kfd", device.join("\n"));

@@ -93,6 +93,49 @@ fn exit_codes_streams_and_arguments_pass_through() {
     assert_eq!(sandbox.sh("echo fed | stage run tree -- cat").stdout, "fed\n");
     // SIGPIPE has its default action, although Rust programs ignore it.
     sandbox.script("stage run tree -- yes | head -n 1").exits(141);
+    // It stays ignored if the caller ignores it.
+    let ignoring = sandbox.script("trap '' PIPE; stage run tree -- yes | head -n 1");
+    ignoring.exits(1).stderr_has("Broken pipe");
+}
+
+#[test]
+fn a_program_starts_with_the_signals_that_the_caller_ignored_and_blocked() {
+    let sandbox = sandbox();
+    for caller in ["--default-signal", "--ignore-signal", "--block-signal"] {
+        let state = |wrapper: &str| {
+            let env = sandbox.cmd("timeout").words("-s KILL 60 env").arg(caller).words(wrapper);
+            let listed = env.words("env --list-signal-handling true").ok().stderr;
+            Vec::from_iter(listed.lines().map(str::to_owned))
+        };
+        let alone = state("");
+        assert_eq!(alone.is_empty(), caller == "--default-signal");
+        assert_eq!(state("stage run tree --"), alone, "{caller}");
+    }
+}
+
+#[test]
+fn the_json_result_goes_to_a_file_or_a_descriptor_and_stdout_stays_the_commands() {
+    let sandbox = sandbox();
+    let leak = format!("-- ./open {HOST_LIB}/libextra.so.1");
+    assert_eq!(
+        sandbox.stage("run tree --json out/r.json").words(&leak).exits(1).stdout,
+        "opened\n"
+    );
+    let result = || sandbox.cmd("cat").arg("out/r.json").ok();
+    let json = result().reports("host-rocm", &["error"], &["libextra.so.1"]).json();
+    assert_eq!((&json["version"], &json["exit_code"]), (&1.into(), &0.into()));
+    assert!(json["signal"].is_null() && json.get("caveat").is_none(), "{json}");
+
+    let piped = sandbox.sh("stage run tree --json /dev/fd/3 --virtual-gpu gfx942 -- ls 3>&1 >list");
+    assert_eq!(piped.json()["caveat"], "kernels were not executed");
+    assert_eq!(piped.json()["virtual_gpus"][0], "gfx942");
+
+    sandbox.stage("run tree --json out/r.json -- absent").exits(127);
+    assert!(!sandbox.path("out/r.json").exists(), "an earlier result was left");
+    for bad in ["tree", "open/r.json"] {
+        let refused = sandbox.stage("run tree --json").arg(bad).words("-- echo ran").exits(2);
+        assert_eq!(refused.stdout, "");
+    }
 }
 
 #[test]
@@ -101,7 +144,7 @@ fn a_crash_ends_stage_with_the_same_signal() {
     for (name, number) in [("SEGV", 11), ("ABRT", 6), ("KILL", 9)] {
         let mut command =
             sandbox.stage("run tree -- sh -c").arg(format!("ulimit -c 0; kill -{name} $$"));
-        assert_eq!(command.0.status().unwrap().signal(), Some(number), "{name}");
+        assert_eq!(command.0.output().unwrap().status.signal(), Some(number), "{name}");
     }
 }
 

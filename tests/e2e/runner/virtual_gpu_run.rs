@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{DEBIAN, ROCM};
-use crate::support::{Cmd, Sandbox, built};
+use crate::support::{Cmd, STAGE, Sandbox, built};
 
-fn run(sandbox: &Sandbox, tree: &Path, gpus: &str) -> Cmd {
+pub(super) fn run(sandbox: &Sandbox, tree: &Path, gpus: &str) -> Cmd {
     sandbox.stage("run --virtual-gpu").arg(gpus).arg(tree).arg("--")
 }
 
@@ -145,15 +145,30 @@ fn debians_rocrand_rehearses_on_its_targets_and_is_refused_on_another() {
 #[test]
 fn a_real_gpu_is_out_of_reach_and_no_root_is_needed() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("dev/kfd", "real")
-        .write("dev/dri/renderD128", "real")
-        .write("dev/dri/renderD129", "real");
-    sandbox.write("dev/dxg", "real").write("dev/null", "");
-    let script = "ls /dev/dri; cat /dev/kfd /dev/dxg /dev/dri/* | grep -c real || true";
-    let machine = sandbox.mounted("--bind dev /dev --dev-bind /dev/null /dev/null");
-    let ran = machine.words("stage run home --virtual-gpu gfx942 -- sh -c").arg(script).ok();
-    assert_eq!(ran.stdout, "renderD128\n0\n");
+    for node in ["kfd", "dxg", "dri/renderD128", "dri/renderD129"] {
+        sandbox.write(format!("dev/{node}"), "real\n");
+    }
+    let reader = r#"int main(int count, char **words) { char text[9]; int file;
+        while (*++words) if ((file = open(*words, 0)) >= 0) write(1, text, read(file, text, 9)); }"#;
+    sandbox.write("dev/null", "").program("static", reader, "-static");
+    let machine = || sandbox.mounted("--bind dev /dev --dev-bind /dev/null /dev/null");
+    let script = "ls /dev/dri; n='/dev/kfd /dev/dxg /dev/dri/renderD128 /dev/dri/renderD129'
+                  { cat $n; env -i cat $n; ./static $n; } | grep -c real || true";
+    let reads =
+        |flags| machine().words("stage run home").words(flags).words("-- sh -c").arg(script);
+    assert_eq!(reads("").ok().stdout, "renderD128\nrenderD129\n12\n");
+    assert_eq!(reads("--virtual-gpu gfx942").ok().stdout, "renderD128\n0\n");
+    machine().words("stage run home --virtual-gpu gfx942 -- absent").exits(127);
+
+    // Without bubblewrap, the kernel refuses the drivers' requests, and only where there is a GPU.
+    sandbox.program("asks", include_str!("c/ask_drivers.c"), "-static");
+    let refused = |flags| {
+        let stage = machine().words("env PATH=/nowhere").arg(STAGE);
+        stage.words("run home").words(flags).words("-- ./asks").ok().stdout
+    };
+    assert_eq!([refused(""), refused("--virtual-gpu gfx942")], ["00000", "11100"]);
+    sandbox.sh("rm dev/kfd dev/dxg dev/dri/*; touch dev/dri/card0");
+    assert_eq!(refused("--virtual-gpu gfx942"), "00000");
 
     sandbox.linked_copy(&ROCM).fill_program("fill", &ROCM, "--offload-arch=gfx90a");
     let user =
@@ -179,7 +194,7 @@ fn other_programs_are_not_disturbed() {
 }
 
 #[test]
-fn an_unknown_request_ends_the_program_as_skipped() {
+fn an_unknown_request_ends_the_program_as_skipped_and_hides_no_finding() {
     let sandbox = Sandbox::new();
     sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx908");
     sandbox.program(
@@ -187,7 +202,35 @@ fn an_unknown_request_ends_the_program_as_skipped() {
         r#"int main() { long a[8]; ioctl(open("/dev/kfd", 2), 0xc0084b27ul, a); }"#,
         "",
     );
-    let ran =
-        run(&sandbox, &ROCM, "gfx942").words("sh -c").arg("./fill no-launch; ./asks").exits(77);
-    ran.stderr_has("skipped: the virtual GPU does not know KFD ioctl 0x27").never_says("error");
+    let shell = |gpu, script| run(&sandbox, &ROCM, gpu).words("sh -c").arg(script);
+    let skipped = "skipped: the virtual GPU does not know KFD ioctl 0x27";
+    shell("gfx908", "./fill no-launch; ./asks").exits(77).stderr_has(skipped).never_says("error");
+    for script in ["./fill no-launch; ./asks", "./asks; ./fill no-launch"] {
+        shell("gfx942", script).exits(1).stderr_has(skipped).stderr_has("code only for gfx908");
+    }
+}
+
+#[test]
+fn one_process_with_refused_code_does_not_hide_the_refused_launch_of_another() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx908");
+    let script = "cp fill gone; ./gone; rm gone; ./fill no-launch";
+    let ran = run(&sandbox, &ROCM, "gfx942").words("sh -c").arg(script).exits(1);
+    ran.stderr_has("refuses the GPU code of").stderr_has("refused to launch a kernel of");
+}
+
+#[test]
+fn a_plugin_that_takes_the_address_of_a_closed_one_is_checked() {
+    let sandbox = Sandbox::new();
+    for gpu in ["gfx906", "gfx908"] {
+        sandbox.fill_program("fill", &ROCM, &format!("--offload-arch={gpu}"));
+        sandbox.sh(&format!("cc -shared fill.o -o {gpu}.so"));
+    }
+    let host = r#"void *dlopen(); int main(int count, char **words) { hipDeviceSynchronize();
+        while (*++words) { void **plugin = dlopen(*words, 1); printf("%p\n", *plugin); dlclose(plugin); } }"#;
+    sandbox.program("host", host, &format!("{}/lib/libamdhip64.so.6", ROCM.display()));
+    let ran = run(&sandbox, &ROCM, "gfx906").words("./host ./gfx906.so ./gfx906.so ./gfx908.so");
+    let ran = ran.exits(1).stderr_has("gfx908.so").never_says("gfx906.so");
+    let addresses: Vec<&str> = ran.stdout.lines().collect();
+    assert_eq!(addresses[1], addresses[2], "the test shows nothing");
 }

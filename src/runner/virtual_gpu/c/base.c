@@ -26,6 +26,10 @@ __attribute__((constructor)) static void read_settings(void) { root_folder(), jo
 
 int starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
 
+/* Our own files are used by system calls alone. ThreadSanitizer would take two threads that get one
+ * descriptor in turn for a race. */
+void close_unseen(int file) { syscall(SYS_CLOSE, file); }
+
 int open_unredirected(const char *path, int flags) {
     return syscall(SYS_OPENAT, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
 }

@@ -9,6 +9,7 @@
 
 #define WRAPPED(X) \
     X(__hipRegisterFatBinary) \
+    X(__hipUnregisterFatBinary) \
     X(hipModuleLoad) \
     X(hipModuleLoadData) \
     X(hipModuleLoadDataEx) \
@@ -101,29 +102,39 @@ static const char *error_name(u32 index, int status) {
 
 /* Fat binaries. The runtime loads one only when it is first used, so they are tried afterwards. */
 
+/* The addresses that need no further record, until a file is closed and another may get them. */
+static void *last_file;
+static u64 last_failure, seen[1 << 12];
+
 static u64 wrap___hipRegisterFatBinary(PARAMETERS) {
-    static void *last_file;
+    static int described;
     const u32 *wrapper = (void *)a;
     Dl_info holder;
     if (dladdr(wrapper, &holder) && holder.base != last_file) {
         char file[PATH_SIZE];
-        if (!last_file) record_process();
-        last_file = holder.base;
+        if (described != getpid()) record_process();
+        described = getpid(), last_file = holder.base;
         record("holds", wrapper[0], file_at(wrapper, file), "");
     }
     return call(AT___hipRegisterFatBinary, ARGUMENTS);
 }
 
+static u64 wrap___hipUnregisterFatBinary(PARAMETERS) {
+    last_file = 0, last_failure = 0;
+    for (u32 i = 0; i < COUNT(seen); i++) __atomic_store_n(&seen[i], 0, __ATOMIC_RELAXED);
+    return call(AT___hipUnregisterFatBinary, ARGUMENTS);
+}
+
 static u64 launch(u32 index, PARAMETERS) {
-    static u64 last_failed, seen[1 << 12];
     char file[PATH_SIZE];
     /* HIP aborts in a kernel's first launch if the code that it loaded lacks that kernel. */
     int is_first = __atomic_exchange_n(&seen[a / 8 % COUNT(seen)], a, __ATOMIC_RELAXED) != a;
     if (is_first) record("launching", a, file_at((void *)a, file), "");
     int status = call(index, ARGUMENTS);
     if (is_first) record("launched", a, "", "");
-    if (status && a != last_failed) {
-        last_failed = a;
+    u64 failure = a ^ (u64)status << 48;
+    if (status && failure != last_failure) {
+        last_failure = failure;
         record("launch", status, file_at((void *)a, file), error_name(index, status));
     }
     return status;
@@ -151,27 +162,54 @@ static u64 image_size(const u8 *image) {
     return size;
 }
 
-/* Copies code beside the journal, so that the cause can be read from it even if HIP aborts. */
-static void save_image(const u8 *image, char *path) {
+/* Modules are copied beside the journal, since the program may free or delete them. A refused one
+ * tells the cause, and one that loaded tells whether the program had a fallback. Of the latter only
+ * the first are kept, and each that follows a refusal. */
+enum { LARGEST_COPY = 256 << 20, KEPT_COPIES = 32 << 20 };
+
+/* Copies a file, or else an image in memory. Returns the size, and the copy's `path`. */
+static long save_module(const char *original, const u8 *image, char *path) {
     static u32 saved;
-    enum { LARGEST = 256 << 20 };
-    u64 size = image ? image_size(image) : 0;
-    if (!size || size > LARGEST) return;
     u32 number = __atomic_fetch_add(&saved, 1, __ATOMIC_RELAXED);
-    snprintf(path, PATH_SIZE, "%s-%d-%u", journal_path(), getpid(), number);
-    int file = open_unredirected(path, O_WRONLY | O_CREAT | O_TRUNC);
-    if (write(file, image, size) > 0) record("image", 0, path, "");
-    close(file);
+    snprintf(path, PATH_SIZE, "%s-%d-%lu-%u", journal_path(), getpid(), now(), number);
+    int to = open_unredirected(path, O_WRONLY | O_CREAT | O_TRUNC);
+    long size = 0;
+    if (original) {
+        int from = open_unredirected(original, O_NONBLOCK);
+        size = syscall(SYS_SENDFILE, to, from, 0ul, (u64)LARGEST_COPY);
+        close_unseen(from);
+    } else if (image && image_size(image) < LARGEST_COPY) {
+        size = syscall(SYS_WRITE, to, image, image_size(image));
+    }
+    close_unseen(to);
+    if (size <= 0 || size == LARGEST_COPY) return unlink(path), 0;
+    record("image", 0, path, "");
+    return size;
+}
+
+/* This comes before the load, which then leaves HIP's last error as it would have. */
+static int current_device(u32 index) {
+    function *get_device = real(&wrapped[index]) ? beside(index, "hipGetDevice") : 0;
+    int device = 0;
+    if (get_device) CALL(get_device, &device, 0, 0);
+    return device;
 }
 
 static u64 load_module(u32 index, PARAMETERS) {
-    char file[PATH_SIZE], copy[PATH_SIZE] = "";
+    static u64 kept, follows_refusal;
+    char file[PATH_SIZE], copy[PATH_SIZE];
     int is_file = index == AT_hipModuleLoad;
-    record("load", 0, wrapped[index].name, is_file && b && realpath((char *)b, file) ? file : "");
+    const char *original = is_file && b && realpath((char *)b, file) ? file : "";
+    record("load", current_device(index), wrapped[index].name, original);
     /* The probe is told which files to offer, so copies of those would be wasted. */
-    if (!is_file && !getenv("STAGE_VIRTUAL_GPU_NO_COPIES")) save_image((u8 *)b, copy);
+    int copies = !getenv("STAGE_VIRTUAL_GPU_NO_COPIES");
+    /* HIP may abort in the call. A file is still there then. */
+    long size = copies && !is_file ? save_module(0, (u8 *)b, copy) : 0;
     int status = call(index, ARGUMENTS);
-    if (*copy && !status) unlink(copy);
+    int is_wanted = status || follows_refusal || kept < KEPT_COPIES;
+    if (copies && is_file && is_wanted) size = save_module(original, 0, copy);
+    if (size && !is_wanted) unlink(copy);
+    kept += size, follows_refusal = status != 0;
     record("return", status, wrapped[index].name, error_name(index, status));
     return status;
 }
@@ -248,9 +286,10 @@ static void remember_kernel(u64 symbol, u64 object) {
     if (!demangle && starts_with(kernel->name, "_Z"))
         demangle = beside(AT_hsa_executable_symbol_get_info, "__cxa_demangle");
     kernel->object = object;
-    kernel->next = __atomic_load_n(bucket(object), __ATOMIC_ACQUIRE);
-    while (!__atomic_compare_exchange_n(bucket(object), &kernel->next, kernel, 0, __ATOMIC_RELEASE,
-                                        __ATOMIC_ACQUIRE)) {}
+    pthread_mutex_lock(&lock);
+    kernel->next = *bucket(object);
+    *bucket(object) = kernel;
+    pthread_mutex_unlock(&lock);
 }
 
 static u64 wrap_hsa_executable_symbol_get_info(PARAMETERS) {
@@ -262,7 +301,7 @@ static u64 wrap_hsa_executable_symbol_get_info(PARAMETERS) {
 
 /* ROCr's own kernels have no symbol, and so no record. */
 void record_kernel(u64 object) {
-    struct kernel *kernel = __atomic_load_n(bucket(object), __ATOMIC_ACQUIRE);
+    struct kernel *kernel = *bucket(object);
     while (kernel && kernel->object != object) kernel = kernel->next;
     if (!kernel || kernel->is_recorded) return;
     kernel->is_recorded = 1;

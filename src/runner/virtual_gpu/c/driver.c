@@ -73,8 +73,8 @@ static void read_gpus(void) {
     static char text[GPU_LIMIT * 80];
     snprintf(text, sizeof text, "%s/dev/kfd", root_folder());
     int file = open_unredirected(text, 0);
-    long size = read(file, text, sizeof text - 1);
-    close(file);
+    long size = syscall(SYS_READ, file, text, sizeof text - 1);
+    close_unseen(file);
     text[size > 0 ? size : 0] = 0;
     char *at = text;
     xnack_support = strtoul(at, &at, 10);

@@ -11,13 +11,25 @@ static const char *const driver_paths[] = {
     "/sys/class/kfd", "/sys/module/amdgpu",
 };
 
+static int is_within(const char *path, const char *folder) {
+    return starts_with(path, folder) && (!path[strlen(folder)] || path[strlen(folder)] == '/');
+}
+
+/* The runtime does not start unless it finds a processor there, and a chroot may have no /sys. */
+static int is_absent_processor(const char *path) {
+    static const char processors[] = "/sys/devices/system/cpu";
+    if (!is_within(path, processors)) return 0;
+    int saved = errno, real = open_unredirected(processors, 0);
+    if (real >= 0) close_unseen(real);
+    errno = saved;
+    return real < 0;
+}
+
 static int is_driver_path(const char *path) {
-    for (u32 i = 0; path && *path == '/' && i < COUNT(driver_paths); i++) {
-        if (!starts_with(path, driver_paths[i])) continue;
-        char after = path[strlen(driver_paths[i])];
-        if (!after || after == '/') return 1;
-    }
-    return 0;
+    if (!path || *path != '/') return 0;
+    for (u32 i = 0; i < COUNT(driver_paths); i++)
+        if (is_within(path, driver_paths[i])) return 1;
+    return is_absent_processor(path);
 }
 
 /* With no folder to go to, the path becomes the empty one, which nothing can open. */
@@ -33,7 +45,7 @@ __attribute__((noinline)) static int open_driver_path(const char *path, int flag
     int file = open_unredirected(redirect(path, moved), flags);
     int is_render_node = starts_with(path, render_node);
     if (file < 0 || !(is_render_node || !strcmp(path, "/dev/kfd"))) return file;
-    close(file);
+    close_unseen(file);
     return open_device(is_render_node ? strtoul(path + strlen(render_node), 0, 10) : 0);
 }
 

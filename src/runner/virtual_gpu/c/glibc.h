@@ -11,13 +11,16 @@ typedef unsigned long u64;
 #if defined(__x86_64__)
 #define OLDEST_GLIBC "GLIBC_2.2.5"
 enum { SYS_OPENAT = 257, SYS_FSTAT = 5, SYS_FUTEX = 202, SYS_GETTID = 186, SYS_MEMFD_CREATE = 319 };
+enum { SYS_CLOSE = 3, SYS_READ = 0, SYS_WRITE = 1, SYS_WRITEV = 20, SYS_SENDFILE = 40 };
 #elif defined(__aarch64__)
 #define OLDEST_GLIBC "GLIBC_2.17"
 enum { SYS_OPENAT = 56, SYS_FSTAT = 80, SYS_FUTEX = 98, SYS_GETTID = 178, SYS_MEMFD_CREATE = 279 };
+enum { SYS_CLOSE = 57, SYS_READ = 63, SYS_WRITE = 64, SYS_WRITEV = 66, SYS_SENDFILE = 71 };
 #endif
 
 enum { PATH_SIZE = 4096, AT_FDCWD = -100, F_DUPFD_CLOEXEC = 1030, MFD_CLOEXEC = 1 };
-enum { O_WRONLY = 01, O_CREAT = 0100, O_TRUNC = 01000, O_APPEND = 02000, O_CLOEXEC = 02000000 };
+enum { O_WRONLY = 01, O_CREAT = 0100, O_TRUNC = 01000, O_APPEND = 02000, O_NONBLOCK = 04000 };
+enum { O_CLOEXEC = 02000000 };
 enum { EPERM = 1, ENOENT = 2, EBADF = 9, ENOMEM = 12, EINVAL = 22, ENOSPC = 28 };
 enum { RTLD_LAZY = 1, RTLD_NOLOAD = 4 };
 #define RTLD_NEXT ((void *)-1)
@@ -54,7 +57,6 @@ int *__errno_location(void);
 
 void *calloc(size_t count, size_t size);
 int clock_gettime(int clock, struct timespec *time);
-int close(int file);
 int dladdr(const void *address, Dl_info *info);
 int dlclose(void *library);
 char *dlerror(void);
@@ -73,7 +75,6 @@ int pthread_create(u64 *thread, const void *attributes, void *(*run)(void *), vo
 int pthread_mutex_lock(pthread_mutex_t *mutex);
 int pthread_mutex_unlock(pthread_mutex_t *mutex);
 int pthread_sigmask(int how, const sigset_t *new, sigset_t *old);
-long read(int file, void *to, size_t size);
 char *realpath(const char *path, char *real);
 int sigfillset(sigset_t *set);
 int snprintf(char *to, size_t size, const char *format, ...);
@@ -84,5 +85,3 @@ char *strstr(const char *text, const char *part);
 u64 strtoul(const char *text, char **end, int base);
 long syscall(long number, ...);
 int unlink(const char *path);
-long write(int file, const void *from, size_t size);
-long writev(int file, const void *pieces, int count);

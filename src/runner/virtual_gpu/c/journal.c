@@ -19,8 +19,8 @@ void record(const char *kind, u64 number, const char *first, const char *second)
             const char *bytes;
             size_t size;
         } pieces[] = {{head, size + 1}, {first, strlen(first) + 1}, {second, strlen(second) + 1}};
-        writev(file, pieces, COUNT(pieces));
-        close(file);
+        syscall(SYS_WRITEV, file, pieces, COUNT(pieces));
+        close_unseen(file);
     }
     errno = saved;
 }

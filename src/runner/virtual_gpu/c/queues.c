@@ -8,8 +8,6 @@ enum { QUEUE_LIMIT = 1024 };
 enum { VENDOR = 0, INVALID = 1, KERNEL_DISPATCH = 2, BARRIER_AND = 3, BARRIER_OR = 5 };
 /* A vendor packet's formats. From gfx1250 on, HIP launches with the last. */
 enum { VENDOR_BARRIER_VALUE = 2, VENDOR_DISPATCH = 3 };
-/* A barrier may wait for what only a kernel would write, so it is given up after this long. */
-static const u64 BARRIER_PATIENCE = 2000ul * MILLISECOND;
 
 struct signal {
     long kind, value;
@@ -41,7 +39,7 @@ struct packet {
 static struct queue {
     /* Null in a free slot. */
     struct packet *ring;
-    u64 length, *read_index, *write_index, blocked_since;
+    u64 length, *read_index, *write_index;
 } queues[QUEUE_LIMIT];
 static u32 slots_used;
 /* The process that started the thread; a forked child has none. */
@@ -67,7 +65,7 @@ static int is_vendor_dispatch(const struct packet *packet, u8 type) {
     return type == VENDOR && packet->vendor_format == VENDOR_DISPATCH;
 }
 
-/* Barriers are kept, since they order the program's callbacks on the host. */
+/* A barrier holds for as long as it takes: it may wait for a callback of the program's. */
 static int is_blocked(const struct packet *packet, u8 type) {
     if (is_vendor_dispatch(packet, type))
         return packet->dispatch.dependency && LOAD(packet->dispatch.dependency->value);
@@ -97,12 +95,7 @@ static int retire_next(struct queue *queue) {
     struct packet *packet = &queue->ring[index % queue->length];
     if (index >= LOAD(*queue->write_index)) return 0;
     u8 type = LOAD(packet->header);
-    if (type == INVALID) return 0;
-    if (is_blocked(packet, type)) {
-        if (!queue->blocked_since) queue->blocked_since = now();
-        if (now() - queue->blocked_since < BARRIER_PATIENCE) return 0;
-    }
-    queue->blocked_since = 0;
+    if (type == INVALID || is_blocked(packet, type)) return 0;
     if (type == KERNEL_DISPATCH || is_vendor_dispatch(packet, type)) record_kernel(packet->dispatch.kernel_object);
     else if (type == VENDOR && packet->vendor_format > VENDOR_DISPATCH) unknown_request("format", packet->vendor_format);
     else if (type != VENDOR && type != BARRIER_AND && type != BARRIER_OR) unknown_request("packet", type);
@@ -162,7 +155,7 @@ int create_queue(void *ring, u32 size, u64 *read_index, u64 *write_index, u32 *i
     while (slot < slots_used && queues[slot].ring) slot++;
     if (slot == QUEUE_LIMIT) return ENOMEM;
     if (slot == slots_used) slots_used++;
-    queues[slot] = (struct queue){ring, size / sizeof(struct packet), read_index, write_index, 0};
+    queues[slot] = (struct queue){ring, size / sizeof(struct packet), read_index, write_index};
     *id = slot;
     return 0;
 }

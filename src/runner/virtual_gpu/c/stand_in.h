@@ -26,12 +26,13 @@ struct gpu {
     int opened, kept;
 };
 
-/* base.c. The lock guards the GPUs, the events and the queues. */
+/* base.c. The lock guards the GPUs, the events, the queues and the kernels' names. */
 extern pthread_mutex_t lock;
 const char *root_folder(void);
 const char *journal_path(void);
 int starts_with(const char *text, const char *start);
 int open_unredirected(const char *path, int flags);
+void close_unseen(int file);
 u64 now(void);
 typedef void *lookup(void *library, const char *name);
 lookup *real_dlsym(void);
@@ -56,7 +57,7 @@ void forget_queues(void);
 int create_queue(void *ring, u32 size, u64 *read_index, u64 *write_index, u32 *id);
 int destroy_queue(u32 id);
 
-/* calls.c */
+/* calls.c. Called with the lock held. */
 void record_kernel(u64 kernel_object);
 
 /* journal.c */

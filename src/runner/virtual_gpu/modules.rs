@@ -1,0 +1,84 @@
+//! The modules that a program offered, and the runtime refused.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+
+use super::fat_binaries::loadable_units;
+use super::hip::LoadAttempt;
+use super::journal::Call;
+use super::refusal::Refusal;
+use super::topics::GPU_CODE;
+use crate::model::rocm::GpuTarget;
+use crate::report::{Finding, Severity};
+use crate::sys::files;
+use crate::sys::paths::show;
+
+/// `LARGEST_COPY` in `c/calls.c`.
+const LARGEST: u64 = 256 * files::MEGABYTE;
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+
+/// `loads` are the calls of one process, and `devices` those that its HIP library listed.
+pub fn findings(
+    hip: &Path,
+    program: &Path,
+    loads: &[&Call],
+    devices: &[GpuTarget],
+) -> Vec<Finding> {
+    let (failed, loaded): (Vec<&Call>, Vec<&Call>) =
+        loads.iter().partition(|call| call.has_failed());
+    let mut loaded_kernels = vec![None; loaded.len()];
+    let finding = |call: &Call| {
+        let device = devices.get(call.device)?;
+        let same_gpu = |other: &Call| devices.get(other.device) == Some(device);
+        // rocBLAS does this in every run.
+        if loaded.iter().any(|other| same_gpu(other) && differ_only_in_xnack(call, other)) {
+            return None;
+        }
+        // Nothing if what the program offered is not GPU code at all, as in a test of HIP's errors.
+        let entries = loadable_units(call.image()?).ok()?.into_iter().next()?.entries;
+        let attempt = LoadAttempt { call: call.clone(), crash: None, output: String::new() };
+        let refusal = Refusal::new(hip, &entries, device, &attempt);
+        let (file, name) = match &call.file {
+            Some(file) => (&**file, show(file)),
+            None => (program, format!("a module that {} loads", show(program))),
+        };
+        let wanted = kernel_names(call);
+        let has_fallback = loaded.iter().zip(&mut loaded_kernels).any(|(other, kernels)| {
+            let kernels = kernels.get_or_insert_with(|| kernel_names(other));
+            same_gpu(other) && !wanted.is_disjoint(kernels)
+        });
+        if !has_fallback || call.status.is_none() {
+            return Some(refusal.finding(file, &name));
+        }
+        let headline = format!("on {}, the program did without {name}", device.processor());
+        let note = Finding::new(GPU_CODE.id, Severity::Note, file, headline);
+        Some(note.detail(refusal.cause.to_string()).detail("it loaded its kernels from another"))
+    };
+    failed.into_iter().filter_map(finding).collect()
+}
+
+/// As `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` do.
+fn differ_only_in_xnack(one: &Call, other: &Call) -> bool {
+    let plain = |file: &Path| file.to_string_lossy().replace("-xnack-", "").replace("-xnack+", "");
+    matches!((&one.file, &other.file), (Some(a), Some(b)) if a != b && plain(a) == plain(b))
+}
+
+/// Each kernel has a symbol `NAME.kd`, whichever GPU it is for and however it is bundled.
+fn kernel_names(call: &Call) -> BTreeSet<Vec<u8>> {
+    let bytes = call.image().and_then(|image| files::read(image, LARGEST).ok()).unwrap_or_default();
+    let bytes = decompressed(&bytes).unwrap_or(bytes);
+    let name = |end: usize| {
+        let start = memchr::memrchr(0, &bytes[..end]).map_or(0, |nul| nul + 1);
+        bytes[start..end].to_vec()
+    };
+    memchr::memmem::find_iter(&bytes, b".kd\0").map(name).collect()
+}
+
+fn decompressed(bundle: &[u8]) -> Option<Vec<u8>> {
+    let rest = bundle.strip_prefix(b"CCOB")?;
+    let frame = &rest[memchr::memmem::find(rest, ZSTD_MAGIC)?..];
+    let mut plain = Vec::new();
+    let decoder = zstd::Decoder::with_buffer(frame).ok()?.single_frame();
+    decoder.take(LARGEST).read_to_end(&mut plain).ok().map(|_| plain)
+}

@@ -1,0 +1,60 @@
+//! Sound programs and trees that a virtual GPU must not fail, beside their broken twins.
+
+use super::virtual_gpu_run::run;
+use super::{DEBIAN, ROCM};
+use crate::support::Sandbox;
+
+fn hip() -> String {
+    format!("{}/lib/libamdhip64.so.6", ROCM.display())
+}
+
+#[test]
+fn a_refused_module_fails_unless_the_same_gpu_got_its_kernels_from_another() {
+    let sandbox = Sandbox::new();
+    for (kernel, gpu) in [("add", "gfx908"), ("add", "gfx90a"), ("other", "gfx90a")] {
+        sandbox.write("k.cl", format!("kernel void {kernel}() {{}}"));
+        let flags =
+            format!("-target amdgcn-amd-amdhsa -mcpu={gpu} -nogpulib k.cl -o {kernel}-{gpu}");
+        sandbox.cmd(DEBIAN.join("bin/clang")).words(&flags).ok();
+    }
+    sandbox.program("load", include_str!("c/modules.c"), &hip()).sh("cp add-gfx908 temporary");
+    let load = |gpus, words| run(&sandbox, &ROCM, gpus).arg("./load").words(words);
+    for sound in ["add-gfx908 add-gfx90a", "mem:add-gfx90a mem:add-gfx908"] {
+        load("gfx90a", sound).ok().stderr_has("note[gpu-code]: on gfx90a, the program did without");
+    }
+    for broken in ["add-gfx908 other-gfx90a", "rm:temporary"] {
+        load("gfx90a", broken).exits(1).stderr_has("it has code only for gfx908");
+    }
+    let second = load("gfx90a,gfx942", "0 add-gfx90a 1 add-gfx90a").exits(1);
+    second.stderr_has("on gfx942, the runtime refuses");
+}
+
+#[test]
+fn a_queue_waits_for_a_slow_callback() {
+    let sandbox = Sandbox::new();
+    sandbox.program("slow", include_str!("c/slow_callback.c"), &hip());
+    run(&sandbox, &ROCM, "gfx90a").arg("./slow").ok();
+}
+
+#[test]
+fn thread_sanitizer_finds_no_race_in_the_stand_in() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("fill", &ROCM, "--offload-arch=gfx90a");
+    let link = "fill.o -fsanitize=thread -Wl,--allow-shlib-undefined -o checked";
+    sandbox.cmd("cc").words(link).arg(hip()).ok();
+    let script = "for _ in 1 2 3; do setarch -R ./checked; done; true";
+    let ran =
+        run(&sandbox, &ROCM, "gfx90a").words("sh -c").arg(script).ok().stderr_has("fill<int>");
+    let is_ours = |line: &str| line.starts_with("SUMMARY") && line.contains("virtual-gpu");
+    assert!(!ran.stderr.lines().any(is_ours), "{ran}");
+}
+
+#[test]
+fn the_runtime_starts_where_there_is_no_sys() {
+    let sandbox = Sandbox::new();
+    for tree in [&*DEBIAN, &*ROCM] {
+        sandbox.fill_program("fill", tree, "--offload-arch=gfx90a");
+        let stage = sandbox.mounted("--tmpfs /sys").words("stage run --virtual-gpu gfx90a");
+        stage.arg(tree).words("-- ./fill").ok().stderr_has("fill<int>");
+    }
+}
