@@ -16,7 +16,6 @@ use crate::sys::paths::show;
 
 /// `LARGEST_COPY` in `c/calls.c`.
 const LARGEST: u64 = 256 * files::MEGABYTE;
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 
 /// `loads` are the calls of one process, and `devices` those that its HIP library listed.
 pub fn findings(
@@ -76,9 +75,12 @@ fn kernel_names(call: &Call) -> BTreeSet<Vec<u8>> {
 }
 
 fn decompressed(bundle: &[u8]) -> Option<Vec<u8>> {
-    let rest = bundle.strip_prefix(b"CCOB")?;
-    let frame = &rest[memchr::memmem::find(rest, ZSTD_MAGIC)?..];
+    let [b'C', b'C', b'O', b'B', version @ 1..=3, 0, method, ..] = *bundle else { return None };
+    let body = bundle.get([20, 24, 32][usize::from(version) - 1]..)?;
+    let decoder: Box<dyn Read + '_> = match method {
+        0 => Box::new(flate2::bufread::ZlibDecoder::new(body)),
+        _ => Box::new(zstd::Decoder::with_buffer(body).ok()?.single_frame()),
+    };
     let mut plain = Vec::new();
-    let decoder = zstd::Decoder::with_buffer(frame).ok()?.single_frame();
     decoder.take(LARGEST).read_to_end(&mut plain).ok().map(|_| plain)
 }
