@@ -8,6 +8,23 @@ fn hip() -> String {
     format!("{}/lib/libamdhip64.so.6", ROCM.display())
 }
 
+/// A compressed bundle of one code object. The method is 0 for zlib, and 1 for zstd.
+fn compressed(object: &[u8], gpu: &str, method: u8) -> Vec<u8> {
+    let id = format!("hipv4-amdgcn-amd-amdhsa--{gpu}");
+    let entry = [1, 4096, object.len(), id.len()].map(|number| (number as u64).to_le_bytes());
+    let mut plain = [b"__CLANG_OFFLOAD_BUNDLE__", entry.as_flattened(), id.as_bytes()].concat();
+    plain.resize(4096, 0);
+    plain.extend(object);
+    let mut body = Vec::new();
+    let mut zlib = flate2::read::ZlibEncoder::new(&plain[..], flate2::Compression::fast());
+    match method {
+        0 => _ = std::io::copy(&mut zlib, &mut body).unwrap(),
+        _ => zstd::stream::copy_encode(&plain[..], &mut body, 3).unwrap(),
+    }
+    let sizes = [24 + body.len(), plain.len()].map(|size| (size as u32).to_le_bytes());
+    [&b"CCOB"[..], &[2, 0, method, 0], sizes.as_flattened(), &[0; 8], &body].concat()
+}
+
 #[test]
 fn a_refused_module_fails_unless_the_same_gpu_got_its_kernels_from_another() {
     let sandbox = Sandbox::new();
@@ -19,7 +36,11 @@ fn a_refused_module_fails_unless_the_same_gpu_got_its_kernels_from_another() {
     }
     sandbox.program("load", include_str!("c/modules.c"), &hip()).sh("cp add-gfx908 temporary");
     let load = |gpus, words| run(&sandbox, &ROCM, gpus).arg("./load").words(words);
-    for sound in ["add-gfx908 add-gfx90a", "mem:add-gfx90a mem:add-gfx908"] {
+    for (name, gpu, method) in [("zlib", "gfx908", 0), ("zstd", "gfx90a", 1)] {
+        let object = fs_err::read(sandbox.path(format!("add-{gpu}"))).unwrap();
+        sandbox.write(name, compressed(&object, gpu, method));
+    }
+    for sound in ["add-gfx908 add-gfx90a", "mem:add-gfx90a mem:add-gfx908", "mem:zlib mem:zstd"] {
         load("gfx90a", sound).ok().stderr_has("note[gpu-code]: on gfx90a, the program did without");
     }
     for broken in ["add-gfx908 other-gfx90a", "rm:temporary"] {
