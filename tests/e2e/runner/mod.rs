@@ -12,12 +12,14 @@ mod kernel;
 mod run;
 mod saved_host;
 mod smoke;
+mod stacks;
 mod suite_ctest;
 mod suite_files;
 mod suite_hip;
 mod suite_rehearsal;
 mod virtual_gpu_run;
 mod virtual_gpu_smoke;
+mod virtual_gpu_sound;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
