@@ -11,12 +11,13 @@ enum { SYS_PREAD = 17, SYS_PWRITE = 18, SYS_EXECVE = 59, SYS_MKDIRAT = 258, SYS_
 enum { SYS_RT_SIGACTION = 13, SYS_RT_SIGPROCMASK = 14, SYS_SIGALTSTACK = 131, SYS_TGKILL = 234 };
 enum { SYS_TGSIGQUEUE = 297, SYS_GETPID = 39, SYS_GETTID = 186, SYS_PRCTL = 157 };
 enum { SYS_NANOSLEEP = 35, SYS_CLOCK_GETTIME = 228, SYS_RT_SIGPENDING = 127 };
+enum { SYS_MMAP = 9, SYS_MUNMAP = 11 };
 
 static long kernel(long number, long a, long b, long c, long d) {
-    register long fourth __asm__("r10") = d;
+    register long fourth __asm__("r10") = d, sixth __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(fourth)
+                     : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(sixth)
                      : "rcx", "r11", "memory");
     return number;
 }
@@ -26,11 +27,12 @@ enum { SYS_PREAD = 67, SYS_PWRITE = 68, SYS_EXECVE = 221, SYS_MKDIRAT = 34, SYS_
 enum { SYS_RT_SIGACTION = 134, SYS_RT_SIGPROCMASK = 135, SYS_SIGALTSTACK = 132, SYS_TGKILL = 131 };
 enum { SYS_TGSIGQUEUE = 240, SYS_GETPID = 172, SYS_GETTID = 178, SYS_PRCTL = 167 };
 enum { SYS_NANOSLEEP = 101, SYS_CLOCK_GETTIME = 113, SYS_RT_SIGPENDING = 136 };
+enum { SYS_MMAP = 222, SYS_MUNMAP = 215 };
 
 static long kernel(long number, long a, long b, long c, long d) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d;
-    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x5) : "memory");
     return x0;
 }
 #endif
@@ -163,12 +165,14 @@ static void record_second_copy(const struct link_map *map, const char *real) {
 #include "audit_tls.h"
 #include "audit_stacks.h"
 #include "audit_signals.h"
+#include "audit_compiles.h"
 
 __attribute__((constructor)) static void start(int count, char **words, char **variables) {
     for (char **variable = variables; *variable; variable++) {
         const char *value;
         if ((value = after(*variable, "STAGE_WATCH="))) put(load_log, value);
         if ((value = after(*variable, "STAGE_TEST_ID="))) put(test_id, value);
+        if ((value = after(*variable, "STAGE_COMPILES="))) put(compiles.folder, value);
     }
     if (!read_link("/proc/self/exe", program) && count > 0) put(program, words[0]);
     tls_begin(words, variables);
@@ -199,7 +203,7 @@ const char *la_objsearch(const char *name, unsigned long *cookie, unsigned flag)
 
 unsigned la_objopen(struct link_map *map, long namespace, unsigned long *cookie) {
     (void)cookie;
-    if (namespace == 0) tls_count(map), signals_begin(map);
+    if (namespace == 0) tls_count(map), signals_begin(map), compiles_begin(map);
     /* The program and the vDSO have no path, and glibc's two files are in every process. */
     const char *name = file_name(map->name);
     int is_wanted = name != map->name && !has_stem(name, "libc") && !after(name, "ld-linux");

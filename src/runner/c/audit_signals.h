@@ -83,9 +83,8 @@ static const char *dynamic_table(const struct link_map *map, long tag) {
     return 0;
 }
 
-/* Makes `name` stand for `wrapper`, and returns what it stood for; null if that fails.
- * `memory` is /proc/self/mem, through which a read-only page can be changed. */
-static void *redefine(const struct link_map *map, long memory, const char *name, void *wrapper) {
+/* Where the library's symbol table holds the offset of `name`; null if it defines none. */
+static const unsigned long *symbol_value(const struct link_map *map, const char *name) {
     const struct { unsigned name, kind; unsigned long value, size; } *symbols =
         (void *)dynamic_table(map, DT_SYMTAB);
     const struct { unsigned buckets, first, filters, shift; unsigned long filter[]; } *table =
@@ -97,14 +96,20 @@ static void *redefine(const struct link_map *map, long memory, const char *name,
     for (const char *at = name; *at; at++) hash = hash * 33 + *at;
     for (unsigned index = buckets[hash % table->buckets]; index; index++) {
         const char *rest = after(names + symbols[index].name, name);
-        unsigned long old = symbols[index].value, new = (unsigned long)wrapper - map->address;
-        if (rest && !*rest && old) {
-            long written = kernel(SYS_PWRITE, memory, (long)&new, sizeof new, (long)&symbols[index].value);
-            return written == sizeof new ? (void *)(map->address + old) : 0;
-        }
+        if (rest && !*rest && symbols[index].value) return &symbols[index].value;
         if (buckets[table->buckets + index - table->first] & 1) break;
     }
     return 0;
+}
+
+/* Makes `name` stand for `wrapper`, and returns what it stood for; null if that fails.
+ * `memory` is /proc/self/mem, through which a read-only page can be changed. */
+static void *redefine(const struct link_map *map, long memory, const char *name, void *wrapper) {
+    const unsigned long *value = symbol_value(map, name);
+    if (!value) return 0;
+    unsigned long old = *value, new = (unsigned long)wrapper - map->address;
+    long written = kernel(SYS_PWRITE, memory, (long)&new, sizeof new, (long)value);
+    return written == sizeof new ? (void *)(map->address + old) : 0;
 }
 
 /* A debugger would stop twice at one crash. */
