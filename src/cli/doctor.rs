@@ -40,8 +40,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let host = Host::new(args.sysroot.as_deref())?;
+    let input = args.prefix.as_deref().map(super::input::open).transpose()?;
     let options = Options {
-        prefix: args.prefix,
+        prefix: input.as_ref().map(|input| input.root.clone()),
         require_gpu: args.require_gpu,
         user: args.user,
         store: args.home.cache_dir,

@@ -8,6 +8,7 @@ use super::exit::{Exit, Outcome};
 use super::flags::HomeFlag;
 use super::output;
 use crate::model::host::Host;
+use crate::model::input::Input;
 use crate::report;
 use crate::runner::run::{Harness, Options, shell};
 
@@ -16,7 +17,7 @@ use crate::runner::run::{Harness, Options, shell};
                         stage env staging --format fish | source\n  \
                         stage env staging --format github >> \"$GITHUB_ENV\"")]
 pub struct Args {
-    /// The tree
+    /// The tree's folder
     #[arg(default_value = "staging")]
     prefix: PathBuf,
     /// The shell or system that reads the output
@@ -36,6 +37,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Outcome {
+    Input::require_folder(&args.prefix, "the variables must name a folder that stays")?;
     let options = Options { store: args.home.cache_dir, ..Options::default() };
     let changes = Harness::new(&args.prefix, &Host::new(None)?, &options)?.changes;
     output::print(match args.format {

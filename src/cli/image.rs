@@ -101,8 +101,9 @@ pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let pushes = args.push.is_some();
     let name = args.push.unwrap_or(args.name);
+    let input = super::input::open(&args.prefix)?;
     let request = Request {
-        prefix: args.prefix,
+        prefix: input.root.clone(),
         base: args.base.as_deref().map(Source::parse).transpose().map_err(Error::new)?,
         at: args.at,
         output: args.output,
@@ -124,7 +125,7 @@ pub fn run(args: Args) -> Outcome {
         output::print(report::json(&made))?;
     } else {
         let on_base = request.base.as_ref().map(|base| format!(" on {base}")).unwrap_or_default();
-        print_findings(&made.findings, &(show(&request.prefix) + &on_base))?;
+        print_findings(&made.findings, &(show(&args.prefix) + &on_base))?;
         output::print(summary(&made, &request))?;
     }
     Ok(Exit::fault_if(made.digest.is_none()))

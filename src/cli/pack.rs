@@ -115,8 +115,9 @@ impl ShipFlags {
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let (host, gpus) = args.host.open_for_new_tree()?;
+    let input = super::input::open(&args.prefix)?;
     let packed = pack::pack(&Request {
-        prefix: args.prefix.clone(),
+        prefix: input.root.clone(),
         output: args.output,
         debug_output: args.ship.debug_output()?,
         level: args.ship.level,

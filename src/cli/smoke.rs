@@ -52,7 +52,8 @@ pub fn run(args: Args) -> Outcome {
         require_gpu: args.require_gpu,
         limit: args.timeout,
     };
-    let result = smoke::smoke(&args.prefix, &options)?;
+    let input = super::input::open(&args.prefix)?;
+    let result = smoke::smoke(&input.root, &options)?;
     output::print(if args.format.is_json() {
         report::json(&result)
     } else {

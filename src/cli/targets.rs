@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use super::exit::{Exit, Outcome};
 use super::flags::SummaryFormat;
-use super::output;
+use super::{input, output};
 use crate::model::gpu_code::Fit;
 use crate::model::gpu_code::table::{self, Cell, Column, Table};
 use crate::model::rocm::GpuTarget;
@@ -19,7 +19,7 @@ const MARKS: [(char, &str); 3] =
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage targets staging --gpu gfx942,gfx1100")]
 pub struct Args {
-    /// The tree to read
+    /// A folder, a tar archive of one, a wheel, or an OCI image as PATH[:TAG]
     #[arg(default_value = "staging")]
     prefix: PathBuf,
     /// Show these GPUs [default: all that the tree has code for]
@@ -31,7 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let table = table::table(&args.prefix, &args.gpu)?;
+    let input = input::open(&args.prefix)?;
+    let table = table::table(&input.root, &args.gpu)?;
     let notes = notes(&table, &show(&args.prefix));
     output::print(match args.format {
         SummaryFormat::Json => report::json(&table),

@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::exit::{Exit, Outcome};
 use super::flags::HostFlags;
-use super::output;
+use super::{input, output};
 use crate::format::pattern::Pattern;
-use crate::inspect::verify::subject::Subject;
-use crate::inspect::verify::{Options, Profile, rules, settings};
+use crate::inspect::verify::{Options, Profile, rules, settings, subject};
 use crate::model::elf::Version;
+use crate::model::input::Input;
 use crate::model::rocm::GpuTarget;
 use crate::report::{self, RuleId, junit};
 use crate::sys::paths::show;
@@ -17,10 +17,10 @@ use crate::sys::paths::show;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage verify staging --gpu gfx942 --deny-warnings")]
 pub struct Args {
-    /// A folder, a tar archive of one, or a wheel
+    /// A folder, a tar archive of one, a wheel, or an OCI image as PATH[:TAG]
     #[arg(default_value = "staging")]
     prefix: PathBuf,
-    /// What kind of tree it is [default: movable, or wheel for a .whl]
+    /// What kind of tree it is [default: movable; wheel for a .whl; system for an image with a base]
     #[arg(long, value_enum)]
     profile: Option<Profile>,
     /// Run only these rules
@@ -71,9 +71,10 @@ pub fn run(args: Args) -> Outcome {
         ignore: args.ignore,
         ..Options::default()
     };
-    let subject = Subject::open(&args.prefix)?;
-    let options = subject.options(options, args.profile)?;
-    let findings = subject.verify(&host, &options)?;
+    let input = Input::open(&args.prefix)?;
+    input::announce(&input, input::IN_THE_IMAGE);
+    let options = subject::options(&input, options, args.profile)?;
+    let findings = subject::judge(&input, &host, &options)?;
 
     let (subject, base): (_, &Path) = (show(&args.prefix), &args.prefix);
     let ran: Vec<_> = rules::chosen(&options).map(|rule| rule.topic).collect();

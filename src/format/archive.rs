@@ -19,6 +19,9 @@ const TOTAL_LIMIT: u64 = 128 << 30;
 /// The most bytes of headers, long names and padding that may stand between two files.
 const HEADER_LIMIT: u64 = 4 * MEGABYTE;
 const BUFFER: usize = 256 << 10;
+/// The folders that a prefix usually has at its top.
+pub const OF_A_PREFIX: [&str; 9] =
+    ["bin", "lib", "lib64", "libexec", "include", "share", "etc", "usr", "amdgcn"];
 
 /// Says where an entry goes, relative to the folder; `None` leaves it out.
 pub type Placement<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
@@ -54,8 +57,6 @@ pub fn unpack_file(archive: &Path, folder: &Path) -> Result<()> {
 
 /// `tar -c staging` wraps a prefix in one folder; this looks inside it.
 pub fn single_prefix(unpacked: &Path) -> Result<PathBuf> {
-    const OF_A_PREFIX: [&str; 9] =
-        ["bin", "lib", "lib64", "libexec", "include", "share", "etc", "usr", "amdgcn"];
     match &files::list(unpacked)?[..] {
         [only]
             if !only.is_symlink() && only.is_dir() && !OF_A_PREFIX.contains(&paths::name(only)) =>

@@ -218,3 +218,144 @@ fn two_wheels_are_compared_across_auditwheels_renaming() {
     ran.stdout_has("x.libs/libx-4567cdef.so.1 lost 1 exported symbol")
         .stdout_has("not used in the tree: answer");
 }
+
+/// Each change as "impact kind path".
+fn changes(s: &Sandbox, trees: &str) -> Vec<String> {
+    let brief =
+        |one: &Value| ["impact", "kind", "path"].map(|key| one[key].as_str().unwrap()).join(" ");
+    listed(&diff(s, trees), "changes").into_iter().map(brief).collect()
+}
+
+#[test]
+fn a_program_that_withdraws_what_its_plug_in_needs_is_breaking() {
+    // Nothing in the program names the plug-in.
+    const MAIN: &str = "void *dlopen(); int main(int c, char **v) { return !dlopen(v[1], 2); }";
+    let s = Sandbox::new();
+    s.library("old/lib/plugins/p.so", "int p() { return api(); }", "");
+    s.program("old/bin/host", &format!("int api() {{}} int spare() {{}} {MAIN}"), "-rdynamic");
+    for (source, expected) in [("int api() {}", &[][..]), ("", &["breaking symbols bin/host"])] {
+        s.sh("rm -rf new; cp -a old new");
+        s.program("new/bin/host", &format!("{source} {MAIN}"), "-rdynamic");
+        s.script("new/bin/host new/lib/plugins/p.so").exits(expected.len() as i32);
+        assert_eq!(changes(&s, "old new"), expected);
+    }
+    s.stage("diff old new").exits(1).stdout_has("api is used by lib/plugins/p.so");
+}
+
+#[test]
+fn a_break_is_given_to_its_cause() {
+    let s = Sandbox::healthy();
+    s.library("later/libx.so.1", "int answer() {} int later() {}", "");
+    for (script, expected) in [
+        ("patchelf --remove-rpath bin/app", "breaking runpath bin/app"),
+        ("patchelf --add-needed libnone.so.1 bin/app", "breaking needs bin/app"),
+        ("patchelf --remove-needed libx.so.1 bin/app", "breaking needs bin/app"),
+        ("mv lib lib64", "breaking moved lib64/libx.so.1.2"),
+        ("rm lib/libx.so.1", "breaking removed lib/libx.so.1.2"),
+        ("truncate -s 100 bin/app", "breaking removed bin/app"),
+        (
+            "echo 'int main() { later(); }' | cc -w -xc - -xnone ../later/* -o bin/app -Wl,--enable-new-dtags,-rpath,'$ORIGIN/../lib'",
+            "breaking unresolved bin/app",
+        ),
+    ] {
+        s.sh(&format!("rm -rf new; cp -a t new; cd new; {script}; ! bin/app"));
+        assert_eq!(changes(&s, "t new"), [expected], "{script}");
+    }
+}
+
+#[test]
+fn a_tree_that_is_found_through_the_environment_or_its_own_path_is_loaded_so() {
+    for has_runpath in [false, true] {
+        let s = Sandbox::new();
+        let runpath = format!("-Wl,--enable-new-dtags,-rpath,{}", s.path("old/lib").display());
+        s.library("old/lib/libx.so.1", ANSWER, "");
+        s.program(
+            "old/bin/app",
+            ASKS,
+            &format!("old/lib/libx.so.1 {}", if has_runpath { &runpath } else { "" }),
+        );
+        s.sh("cp -a old new; touch new/note");
+        assert_eq!(changes(&s, "old new"), [""; 0]);
+        s.library("new/lib/libx.so.1", "", "");
+        assert_eq!(changes(&s, "old new"), ["breaking symbols lib/libx.so.1"]);
+    }
+}
+
+#[test]
+fn symbols_that_come_and_go_with_the_compilers_flags_raise_no_alarm() {
+    let s = Sandbox::new();
+    s.write(
+        "x.cpp",
+        "inline int twice(int x) { return 2 * x; } int api(int x) { return twice(x); } char CUID;",
+    );
+    s.sh("mkdir -p old/lib new/lib; c++ -shared -fPIC x.cpp -DCUID=__hip_cuid_1a -O0 -o old/lib/libx.so
+        c++ -shared -fPIC x.cpp -DCUID=__hip_cuid_2b -O2 -o new/lib/libx.so");
+    assert_eq!(changes(&s, "old new"), ["note symbols lib/libx.so"]);
+    assert_eq!(changes(&s, "new old"), [""; 0]);
+}
+
+/// Makes `TREE/lib/libk.so` with a bundle for each list of GPUs.
+fn fat_library(s: &Sandbox, tree: &str, bundles: &[&str]) {
+    let mut source = String::from(".section .note.GNU-stack,\"\"\n.section .hip_fatbin,\"a\"\n");
+    for (index, gpus) in bundles.iter().enumerate() {
+        s.sh(&format!(
+            "PATH=/usr/lib/llvm-15/bin:$PATH; targets=host-x86_64-unknown-linux; inputs=-input=/dev/null
+            for gpu in {gpus}; do
+                [ -e $gpu.co ] || echo 'kernel void k() {{}}' | clang -xcl - -target amdgcn-amd-amdhsa -mcpu=$gpu -nogpulib -o $gpu.co
+                targets+=,hipv4-amdgcn-amd-amdhsa--$gpu; inputs+=\" -input=$gpu.co\"
+            done
+            clang-offload-bundler -type=o -targets=$targets $inputs -output=bundle{index}"
+        ));
+        source += &format!(".p2align 12\n.incbin \"bundle{index}\"\n");
+    }
+    s.write("fat.s", source).library(&format!("{tree}/lib/libk.so"), "", "fat.s");
+}
+
+#[test]
+fn a_gpu_is_lost_exactly_when_verify_stops_passing_for_it() {
+    let (s, both) = (Sandbox::new(), "gfx908 gfx90a");
+    fat_library(&s, "old", &[both, both]);
+    for (bundles, is_lost) in [(&[both][..], false), (&[both, "gfx90a"], true)] {
+        fat_library(&s, "new", bundles);
+        s.stage("verify new --gpu gfx908").exits(is_lost.into());
+        let expected = Vec::from_iter(is_lost.then_some("breaking gpu-targets lib/libk.so"));
+        assert_eq!(changes(&s, "old new"), expected);
+    }
+    s.stage("image new -o img").ok();
+    s.stage("verify img --gpu gfx908").exits(1);
+
+    // One loose file is left of two, and a folder of kernels loses the list of one GPU's.
+    s.library("a/lib/librocblas.so.4", "", "");
+    s.sh("mkdir -p a/lib/rocblas/library a/share; cp gfx90{8,a}.co a/share; cp gfx90a.co a/lib/rocblas/library
+        echo 1 > a/lib/rocblas/library/TensileLibrary_lazy_gfx90a.dat; stage verify a --gpu gfx90a
+        cp -a a b; rm b/share/gfx908.co b/lib/rocblas/library/*.dat; ! stage verify b --gpu gfx90a");
+    let ran = s
+        .stage("diff a b")
+        .exits(1)
+        .stdout_has("2 breaking")
+        .stdout_has("lost its code for gfx908\n");
+    ran.stdout_has("lib/rocblas/library can no longer be loaded on gfx90a");
+}
+
+#[test]
+fn what_cannot_be_understood_is_listed() {
+    let s = Sandbox::healthy();
+    fat_library(&s, "t", &["gfx90a"]);
+    s.sh("cp -a t new; head -c 100 t/bin/app > new/bin/added");
+    // The size of the symbol table, and the number of the bundle's entries.
+    s.patch("new/lib/libx.so.1.2", |elf| {
+        let sections = u64::from_le_bytes(elf[40..48].try_into().unwrap()) as usize;
+        let mut headers = (sections..elf.len()).step_by(64);
+        let symbols = headers.find(|at| elf[at + 4] == 11).unwrap();
+        elf[symbols + 32..symbols + 36].fill(0x7f);
+    });
+    s.patch("new/lib/libk.so", |elf| {
+        let at = memchr::memmem::find(elf, b"__CLANG_OFFLOAD_BUNDLE__").unwrap();
+        elf[at + 24..at + 28].fill(0x7f);
+    });
+    let ran =
+        s.stage("diff t new").exits(1).stdout_has("breaking  lib/libk.so lost its code for gfx90a");
+    ran.stdout_has("not checked: the GPU targets of lib/libk.so: ")
+        .stdout_has("not checked: the symbols of lib/libx.so.1.2: ")
+        .stdout_has("not checked: the symbols and needs of bin/added: ");
+}

@@ -10,6 +10,7 @@ use crate::format::listing::{self, Origin, OriginKind};
 use crate::format::setting::Name;
 use crate::inspect::fix::{self, Patchelf, Settings};
 use crate::model::elf::Arch;
+use crate::model::input;
 use crate::model::manifest::Manifest;
 use crate::model::rocm;
 use crate::model::tree::Tree;
@@ -122,6 +123,7 @@ pub fn import(
     if files::list(&tree)?.is_empty() {
         return Err(Error::new("--onto: the tree holds no files"));
     }
+    input::require_opened(&tree).map_err(|error| error.context("--onto"))?;
     if Manifest::read(&tree)?.is_none() {
         let settings = Settings { old_roots, ..Settings::default() };
         fix::apply(&tree, &fix::plan(&Tree::scan(&tree, Arch::NATIVE)?, &settings), patchelf)?;

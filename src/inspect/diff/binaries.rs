@@ -1,178 +1,135 @@
-//! What changed in programs and libraries: names, symbols and needed libraries.
+//! What changed in programs and libraries: their names, places, needs and search lists.
 
 use std::path::Path;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use goblin::elf::header::EM_AMDGPU;
-use rayon::prelude::*;
 
-use super::change::{Change, Differences, Impact, Kind, clauses, difference};
+use super::change::{Change, Impact, Kind, clauses, difference};
+use super::loading::{Lack, Loading};
+use super::matched::Matched;
 use super::pairs::Pair;
-use super::side::Objects;
-use super::users::{Export, Users};
-use crate::format::prose::{plural, some_of};
+use crate::format::prose::some_of;
+use crate::inspect::verify::survey::needed_names;
 use crate::model::elf::{self, Soname};
 use crate::model::host::glibc;
-use crate::model::manifest::Policy;
-use crate::model::tree::{Node, Object, Tree};
+use crate::model::tree::{Node, Object, Text, Tree};
+use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 
-struct Comparer<'a> {
-    old: &'a Objects<'a>,
-    new: &'a Objects<'a>,
-    users: Users<'a>,
-    /// The new tree's.
-    policy: &'a Policy,
-}
-
-pub fn compare<'a>(
-    old: &'a Objects<'a>,
-    new: &'a Objects<'a>,
-    pairs: &[Pair<'a>],
-    policy: &'a Policy,
-) -> Differences {
-    let context = Comparer { old, new, users: Users::among(new), policy };
-    let mut all = Differences { changes: context.removed(pairs), ..Differences::default() };
-    let of_pairs: Vec<_> =
-        pairs.par_iter().with_max_len(1).map(|pair| context.of_pair(*pair)).collect();
-    for one in of_pairs {
-        all.changes.extend(one.changes);
-        all.not_checked.extend(one.not_checked);
+pub fn compare(matched: &Matched<'_>, loading: &Loading) -> Vec<Change> {
+    let [old, new] = &matched.objects;
+    let needed_before = needed_names(old.tree);
+    let is_new_to_host = |name: &Soname| {
+        let came_from_host = needed_before.contains(name) && !old.providers.contains_key(name);
+        !new.providers.contains_key(name) && !glibc::includes(name) && !came_from_host
+    };
+    let mut changes = removed(matched, loading);
+    for &pair in &matched.pairs {
+        changes.extend(
+            [needs(pair, is_new_to_host), moved(pair), runpath(pair)].into_iter().flatten(),
+        );
     }
-    all
+    let is_dead = |link: &&Path| {
+        matches!(new.tree.resolve(link), Err(Dead::Missing(_) | Dead::Loop | Dead::NotAFolder))
+    };
+    for link in new.tree.links().map(|(link, _)| link).filter(is_dead) {
+        // Where the program itself has become a dead link, it is among the removed.
+        if old.at(link).is_some_and(|was| was.elf.kind == elf::Kind::Program && was.path != link) {
+            let message = format!("{} no longer leads to a program", show(link));
+            changes.push(Change::new(Impact::Breaking, Kind::Removed, link, message));
+        }
+    }
+    changes
 }
 
-/// Only programs and libraries for this machine's processor are read. Names the others.
-pub fn for_other_processors(tree: &Tree, changed: &[&Path]) -> Option<String> {
+/// Names the ELF files that are not read: those for other processors, and damaged ones.
+pub fn unread(tree: &Tree, changed: &[&Path]) -> Vec<String> {
     let machine = |path: &Path| tree.arch_of(path).map(|arch| arch.machine);
     let is_for_another = |path: &&&Path| {
         matches!(tree.node(path), Some(Node::Foreign)) && machine(path) != Some(EM_AMDGPU)
     };
     let names = some_of(changed.iter().filter(is_for_another).map(show), 3);
-    (!names.is_empty())
-        .then(|| format!("the symbols and needs of {names}, built for another processor"))
+    let foreign = (!names.is_empty()).then(|| format!("{names}, built for another processor"));
+    let damaged = changed.iter().filter_map(|path| match tree.node(path)? {
+        Node::Binary(binary) => Some(format!("{}: {}", show(path), binary.elf.as_ref().err()?)),
+        _ => None,
+    });
+    foreign
+        .into_iter()
+        .chain(damaged)
+        .map(|what| format!("the symbols and needs of {what}"))
+        .collect()
 }
 
-impl<'a> Comparer<'a> {
-    /// Programs and libraries with no successor, and names that no longer lead to a library.
-    fn removed(&self, pairs: &[Pair<'a>]) -> Vec<Change> {
-        let successors: HashMap<&Path, Object<'a>> =
-            pairs.iter().map(|[a, b]| (a.path, *b)).collect();
-        let mut lost_names: HashMap<&Path, Vec<&Soname>> = HashMap::default();
-        for name in self.old.providers.keys().filter(|name| !self.new.providers.contains_key(name))
-        {
-            if let Some(library) = self.old.named(name) {
-                lost_names.entry(library.path).or_default().push(name);
-            }
+/// Programs and libraries with no successor, and names that no longer lead to a library.
+fn removed(matched: &Matched<'_>, loading: &Loading) -> Vec<Change> {
+    let [before, now] = &matched.objects;
+    let mut lost_names: HashMap<&Path, Vec<&Soname>> = HashMap::default();
+    for name in before.providers.keys().filter(|name| !now.providers.contains_key(name)) {
+        if let Some(library) = before.named(name) {
+            lost_names.entry(library.path).or_default().push(name);
         }
-        let mut changes = Vec::new();
-        for old in self.old.tree.objects() {
-            let mut names = lost_names.remove(old.path).unwrap_or_default();
-            names.sort();
-            let uses: Vec<_> = names.iter().filter_map(|name| self.users.of_name(name)).collect();
-            let (path, name) = (show(old.path), old.name());
-            let change = match successors.get(old.path).copied().or_else(|| self.new.at(old.path)) {
-                None => {
-                    let what =
-                        if old.elf.kind == elf::Kind::Library { "library" } else { "program" };
-                    let message = match self.new.tree.node(old.path) {
-                        Some(_) => format!("{path} is no longer a {what} that can be loaded"),
-                        None => format!("the {what} {path} is gone"),
-                    };
-                    Change::new(Impact::Risky, Kind::Removed, old.path, message)
-                        .between([name.to_string()], [])
-                }
-                Some(new) if new.elf.soname != old.elf.soname => {
-                    let [from, to] =
-                        [old, new].map(|one| one.elf.soname.as_ref().map(Soname::to_string));
-                    let [was, is] = [&from, &to].map(|name| name.as_deref().unwrap_or("none"));
-                    let message =
-                        format!("the SONAME of {} changed from {was} to {is}", show(new.path));
-                    Change::new(Impact::Risky, Kind::Soname, new.path, message).between(from, to)
-                }
-                Some(new) => {
-                    // A new version in the file's own name matters only if something asks for it.
-                    let is_asked_for = |lost: &String| {
-                        old.elf.soname.as_ref().is_some_and(|own| own.to_string() == *lost)
-                            || lost.ends_with(".so")
-                            || uses.iter().any(|one| one.name == *lost)
-                    };
-                    let lost: Vec<String> =
-                        names.iter().map(ToString::to_string).filter(is_asked_for).collect();
-                    if lost.is_empty() {
-                        continue;
-                    }
-                    let message = format!(
-                        "{} can no longer be reached as {}",
-                        show(new.path),
-                        lost.join(" or ")
-                    );
-                    Change::new(Impact::Risky, Kind::Removed, new.path, message).between(lost, [])
-                }
-            };
-            let mut change = change.used(uses);
-            if !change.uses.is_empty() && self.policy.allows_from_host(&name) {
-                change.impact = Impact::Risky;
-                change.message += &format!("; the host must now supply {name}");
-            }
-            changes.push(change);
-        }
-        changes
     }
-
-    fn of_pair(&self, pair: Pair<'a>) -> Differences {
-        let mut outcome = Differences::default();
-        self.symbols(pair, &mut outcome);
-        outcome
-            .changes
-            .extend([self.needs(pair), moved(pair), runpath(pair)].into_iter().flatten());
-        outcome
-    }
-
-    fn symbols(&self, pair @ [old, new]: Pair<'a>, outcome: &mut Differences) {
-        if old.elf.kind != elf::Kind::Library {
-            return;
+    let libraries = loading.breaks.keys().filter(|one| one.lack == Lack::Library);
+    let asked_for: HashSet<&String> = libraries.map(|one| &one.name).collect();
+    let of_object = |old: Object<'_>| {
+        let Some(new) = matched.successor(old.path) else { return Some(gone(old, now.tree)) };
+        if new.elf.soname != old.elf.soname {
+            let [from, to] = [old, new].map(|one| one.elf.soname.as_ref().map(Soname::to_string));
+            let [was, is] = [&from, &to].map(|name| name.as_deref().unwrap_or("none"));
+            let message = format!("the SONAME of {} changed from {was} to {is}", show(new.path));
+            return Some(
+                Change::new(Impact::Risky, Kind::Soname, new.path, message).between(from, to),
+            );
         }
-        let path = show(new.path);
-        let lost = match self.users.lost_symbols(pair) {
-            Ok(lost) if lost.is_empty() => return,
-            Ok(lost) => lost,
-            Err(cause) => {
-                return outcome.not_checked.push(format!("the symbols of {path}: {cause}"));
-            }
+        // A new version in the file's own name matters only if something asks for it.
+        let matters = |lost: &String| {
+            old.elf.soname.as_ref().is_some_and(|own| own.to_string() == *lost)
+                || lost.ends_with(".so")
+                || asked_for.contains(lost)
         };
-        let uses = self.users.of_symbols(pair, &lost, &mut outcome.not_checked);
-        let message = format!("{path} lost {}", plural(lost.len(), "exported symbol"));
-        let change = Change::new(Impact::Risky, Kind::Symbols, new.path, message);
-        outcome.changes.push(change.between(lost.iter().map(Export::label), []).used(uses));
-    }
+        let mut lost: Vec<String> =
+            lost_names.get(old.path)?.iter().map(ToString::to_string).filter(matters).collect();
+        lost.sort();
+        let message =
+            format!("{} can no longer be reached as {}", show(new.path), lost.join(" or "));
+        (!lost.is_empty())
+            .then(|| Change::new(Impact::Risky, Kind::Removed, new.path, message).between(lost, []))
+    };
+    before.tree.objects().filter_map(of_object).collect()
+}
 
-    fn came_from_host(&self, name: &Soname) -> bool {
-        !self.old.providers.contains_key(name)
-            && self.old.tree.objects().any(|object| object.elf.links(name))
-    }
+fn gone(old: Object<'_>, new: &Tree) -> Change {
+    let (path, is_program) = (show(old.path), old.elf.kind == elf::Kind::Program);
+    let what = if is_program { "program" } else { "library" };
+    let (message, is_dead) = match (new.node(old.path), new.resolve(old.path)) {
+        (None, _) => (format!("the {what} {path} is gone"), false),
+        // A wrapper script may run as well, and so may what lies outside the tree.
+        (_, now) => (
+            format!("{path} is no longer a {what} that can be loaded"),
+            !matches!(now, Ok((_, Node::Plain(Text::Script))) | Err(Dead::Outside)),
+        ),
+    };
+    let impact = if is_program && is_dead { Impact::Breaking } else { Impact::Risky };
+    Change::new(impact, Kind::Removed, old.path, message).between([old.name().to_string()], [])
+}
 
-    fn needs(&self, [old, new]: Pair<'a>) -> Option<Change> {
-        let names = |object: Object<'_>| -> Vec<String> {
-            object.elf.needs.iter().map(|need| need.name.to_string()).collect()
-        };
-        let (dropped, added) = difference(&names(old), &names(new));
-        let is_outside = |name: &&Soname| {
-            added.contains(&name.to_string())
-                && !self.new.providers.contains_key(name)
-                && !glibc::includes(name)
-                && !self.came_from_host(name)
-        };
-        let outside: Vec<&Soname> =
-            new.elf.needs.iter().map(|need| &need.name).filter(is_outside).collect();
-        let clauses = clauses([("now needs", &added), ("no longer needs", &dropped)], 6)?;
-        let mut message = format!("{} {clauses}", show(new.path));
-        if !outside.is_empty() {
-            message += &format!("; the host must supply {}", some_of(&outside, 6));
-        }
-        let impact = if outside.is_empty() { Impact::Note } else { Impact::Risky };
-        Some(Change::new(impact, Kind::Needs, new.path, message).between(dropped, added))
+fn needs([old, new]: Pair<'_>, is_new_to_host: impl Fn(&Soname) -> bool) -> Option<Change> {
+    let names = |object: Object<'_>| -> Vec<String> {
+        object.elf.needs.iter().map(|need| need.name.to_string()).collect()
+    };
+    let (dropped, added) = difference(&names(old), &names(new));
+    let clauses = clauses([("now needs", &added), ("no longer needs", &dropped)], 6)?;
+    let is_outside = |name: &&Soname| added.contains(&name.to_string()) && is_new_to_host(name);
+    let outside: Vec<&Soname> =
+        new.elf.needs.iter().map(|need| &need.name).filter(is_outside).collect();
+    let mut message = format!("{} {clauses}", show(new.path));
+    if !outside.is_empty() {
+        message += &format!("; the host must supply {}", some_of(&outside, 6));
     }
+    let impact = if outside.is_empty() { Impact::Note } else { Impact::Risky };
+    Some(Change::new(impact, Kind::Needs, new.path, message).between(dropped, added))
 }
 
 fn moved([old, new]: Pair<'_>) -> Option<Change> {

@@ -28,12 +28,13 @@ impl Impact {
 }
 
 /// Changes of one impact are listed in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Removed,
     Soname,
     Symbols,
+    Unresolved,
     GpuTargets,
     ExecuteBit,
     Glibc,
@@ -49,6 +50,7 @@ pub enum Kind {
     Owner,
     License,
     Settings,
+    Image,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,6 +83,13 @@ pub struct Differences {
     pub not_checked: Vec<String>,
 }
 
+impl Differences {
+    pub fn add(&mut self, other: Self) {
+        self.changes.extend(other.changes);
+        self.not_checked.extend(other.not_checked);
+    }
+}
+
 impl Change {
     pub fn new(impact: Impact, kind: Kind, path: impl AsRef<Path>, message: String) -> Self {
         let path = path.as_ref().into();
@@ -94,23 +103,19 @@ impl Change {
     ) -> Self {
         Self { old: old.into_iter().collect(), new: new.into_iter().collect(), ..self }
     }
-
-    /// A change that has a user in the tree is breaking.
-    pub fn used(self, uses: Vec<Use>) -> Self {
-        Self { impact: if uses.is_empty() { self.impact } else { Impact::Breaking }, uses, ..self }
-    }
 }
 
 /// What only `old` has, and what only `new` has, each in its own order.
 pub fn difference(old: &[String], new: &[String]) -> (Vec<String>, Vec<String>) {
     let only = |these: &[String], others: &[String]| {
+        let others: foldhash::HashSet<&String> = others.iter().collect();
         these.iter().filter(|item| !others.contains(item)).cloned().collect()
     };
     (only(old, new), only(new, old))
 }
 
 /// "gained a, b, and lost c", with up to `most` items after each verb. `None` if there are no items.
-pub fn clauses(parts: [(&str, &[String]); 2], most: usize) -> Option<String> {
+pub fn clauses<const N: usize>(parts: [(&str, &[String]); N], most: usize) -> Option<String> {
     let stated = parts.into_iter().filter(|(_, items)| !items.is_empty());
     let clauses = stated.map(|(verb, items)| format!("{verb} {}", some_of(items, most)));
     clauses.reduce(|first, second| format!("{first}, and {second}"))

@@ -94,22 +94,37 @@ impl Compared<'_> {
 }
 
 /// Every path of either tree, in byte order.
-pub fn compare<'a>(sides: [&'a Side; 2]) -> Result<Vec<Compared<'a>>> {
+pub fn paths(trees: [&Tree; 2]) -> Vec<&Path> {
     let mut paths: Vec<&Path> =
-        sides.iter().flat_map(|side| side.tree.entries()).map(|(path, _)| path).collect();
+        trees.into_iter().flat_map(Tree::entries).map(|(path, _)| path).collect();
     paths.sort_by_key(|path| path.as_os_str());
     paths.dedup_by_key(|path| path.as_os_str());
-    paths.retain(|path| ![MANIFEST, SBOM].iter().any(|own| path.as_os_str() == *own));
-    paths.par_iter().with_max_len(1).map(|path| compare_path(sides, path)).collect()
+    paths
 }
 
-fn compare_path<'a>(sides: [&Side; 2], path: &'a Path) -> Result<Compared<'a>> {
-    let ((old, old_file), (new, new_file)) = (look(sides[0], path)?, look(sides[1], path)?);
-    let is_empty = |side: &Side| side.tree.below(path).next().is_none();
+pub fn compare<'a>(sides: [&'a Side; 2]) -> Result<Vec<Compared<'a>>> {
+    let trees = sides.map(|side| &side.tree);
+    let mut paths = paths(trees);
+    paths.retain(|path| ![MANIFEST, SBOM].iter().any(|own| path.as_os_str() == *own));
+    let compare_path = |path: &'a Path| {
+        let (found, status) = status(trees, path)?;
+        let is_edited = match status {
+            Some(status) => edited(sides, path, &found, status)?,
+            None => [false; 2],
+        };
+        Ok(Compared { path, found, status, is_edited })
+    };
+    paths.into_par_iter().with_max_len(1).map(compare_path).collect()
+}
+
+/// What each tree has at `path`, and how that differs.
+pub fn status(trees: [&Tree; 2], path: &Path) -> Result<([Found; 2], Option<Status>)> {
+    let ((old, old_file), (new, new_file)) = (look(trees[0], path)?, look(trees[1], path)?);
+    let is_empty = |tree: &Tree| tree.below(path).next().is_none();
     let status = match (&old, &new, old_file.zip(new_file)) {
         // A folder with something in it is reported through that.
-        (Found::Nothing, Found::Folder, _) => is_empty(sides[1]).then_some(Status::Added),
-        (Found::Folder, Found::Nothing, _) => is_empty(sides[0]).then_some(Status::Removed),
+        (Found::Nothing, Found::Folder, _) => is_empty(trees[1]).then_some(Status::Added),
+        (Found::Folder, Found::Nothing, _) => is_empty(trees[0]).then_some(Status::Removed),
         (Found::Nothing, ..) => Some(Status::Added),
         (_, Found::Nothing, _) => Some(Status::Removed),
         (.., Some((a, b))) if old.size() == new.size() => match have_same_bytes(&a, &b)? {
@@ -118,12 +133,7 @@ fn compare_path<'a>(sides: [&Side; 2], path: &'a Path) -> Result<Compared<'a>> {
         },
         _ => (old != new).then_some(Status::Changed),
     };
-    let found = [old, new];
-    let is_edited = match status {
-        Some(status) => edited(sides, path, &found, status)?,
-        None => [false; 2],
-    };
-    Ok(Compared { path, found, status, is_edited })
+    Ok(([old, new], status))
 }
 
 struct Opened {
@@ -133,20 +143,20 @@ struct Opened {
     identity: (u64, u64),
 }
 
-fn look(side: &Side, path: &Path) -> Result<(Found, Option<Opened>)> {
-    let found = match side.tree.node(path) {
+fn look(tree: &Tree, path: &Path) -> Result<(Found, Option<Opened>)> {
+    let found = match tree.node(path) {
         None => Found::Nothing,
         Some(Node::Folder) => Found::Folder,
         Some(Node::Link(target)) => Found::Link(target.clone()),
         Some(Node::Special) => Found::Special,
         Some(Node::Unreadable(cause)) => {
             // The scan keeps only a short cause. Opening it again gives the whole error.
-            let disk = side.tree.disk(path);
+            let disk = tree.disk(path);
             files::open(&disk)?;
             return Err(files::naming(&disk)(Error::new(cause)));
         }
         Some(_) => {
-            let disk = side.tree.disk(path);
+            let disk = tree.disk(path);
             let (file, metadata) = files::open(&disk)?;
             let (size, identity) = (metadata.len(), (metadata.dev(), metadata.ino()));
             let found = Found::File { size, mode: Mode::of(metadata.mode()) };

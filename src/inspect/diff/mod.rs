@@ -1,27 +1,35 @@
 //! `stage diff`: what changed between two trees, by component and worst first.
 //!
 //! `files.rs` finds the paths that differ, and `pairs.rs` matches each old program or library with
-//! its successor, whose name may have changed. These then say what the differences mean, each as
-//! [`Change`]s with an [`Impact`]:
+//! its successor, whose name may have changed. Each of these then reads the result (`matched.rs`),
+//! and says what the differences mean, as [`Change`]s with an [`Impact`]:
 //!
-//! - `binaries.rs`: names, needs and exported symbols; `users.rs` finds who relied on what is lost;
-//! - `gpu.rs`: GPUs that code was lost or gained for;
+//! - `binaries.rs`: names, places and needs; `exports.rs`: symbols;
+//! - `gpu.rs`: what the GPU survey finds for each GPU, in either tree;
 //! - `runtimes.rs`: the glibc and libstdc++ that the host must have;
-//! - `manifests.rs`: sources, patches and settings.
+//! - `manifests.rs`: sources, patches and settings;
+//! - `around.rs`: the rest of an image.
+//!
+//! Who is hurt by a change is for the loader model to say: `loading/` loads both trees in it, and
+//! `causes.rs` gives each thing that no longer loads to the change that explains it.
 //!
 //! `owners.rs` and `groups.rs` sort the changes by component. What could not be compared is listed.
 
+mod around;
 mod binaries;
+mod causes;
 mod change;
+mod exports;
 mod files;
 mod gpu;
 mod groups;
+mod loading;
 mod manifests;
+mod matched;
 mod owners;
 mod pairs;
 mod runtimes;
 mod side;
-mod users;
 
 use std::path::Path;
 
@@ -33,39 +41,52 @@ use files::Compared;
 pub use files::Status;
 use groups::Groups;
 pub use groups::{Component, Diff, File};
+use matched::Matched;
 use owners::Owners;
-use side::{Objects, Side};
+use side::Side;
 
-/// `old` and `new` are folders, tar archives or wheels. Nothing in them is run or changed.
+/// `old` and `new` are inputs of any form. Nothing in them is run or changed.
 pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
     let (old, new) = rayon::join(|| Side::open(old), || Side::open(new));
-    let sides = [&old?, &new?];
+    compare([&old?, &new?])
+}
+
+fn compare(sides: [&Side; 2]) -> Result<Diff> {
     let entries = files::compare(sides)?;
     let differs = |entry: &&Compared<'_>| entry.status.is_some_and(|status| status != Status::Mode);
     let changed: Vec<&Path> = entries.iter().filter(differs).map(|entry| entry.path).collect();
     tracing::debug!("{} of {} paths differ", changed.len(), entries.len());
 
-    let [old, new] = sides.map(|side| Objects::of(&side.tree));
-    let pairs = pairs::pairs(&old, &new, &changed);
-    for [old, new] in &pairs {
+    let matched = Matched::new(sides, &changed);
+    for [old, new] in &matched.pairs {
         tracing::debug!("comparing {} with {}", show(old.path), show(new.path));
     }
-    let owners = Owners::new(sides, [&old, &new], &pairs);
-    let policy = sides[1].manifest.as_ref().map(|own| own.policy.clone()).unwrap_or_default();
-    let Differences { mut changes, mut not_checked } =
-        binaries::compare(&old, &new, &pairs, &policy);
-    let of_gpus = gpu::compare([old.tree, new.tree], &pairs, &changed);
-    changes.extend(of_gpus.changes);
-    not_checked.extend(of_gpus.not_checked);
-    changes.extend(runtimes::compare([&old, &new], &owners));
-    changes.extend(entries.iter().flat_map(|entry| entry.changes(new.tree)));
-    not_checked.extend(binaries::for_other_processors(&sides[1].tree, &changed));
+    let owners = Owners::new(sides, matched.objects.each_ref(), &matched.pairs);
+    let (of_binaries, of_gpus) = rayon::join(|| of_binaries(&matched), || gpu::compare(&matched));
+    let mut found = of_binaries?;
+    found.add(of_gpus);
+    found.add(around::compare(sides)?);
+    found.changes.extend(runtimes::compare(matched.objects.each_ref(), &owners));
+    found.changes.extend(entries.iter().flat_map(|entry| entry.changes(&sides[1].tree)));
+    found.not_checked.extend(sides.iter().flat_map(|side| binaries::unread(&side.tree, &changed)));
 
+    let Differences { changes, mut not_checked } = found;
     let mut groups = Groups::default();
     groups.add_files(&entries, &owners);
     for change in changes {
         groups.of(owners.of_either(&change.path)).changes.push(change);
     }
     groups.add_manifests(sides, &mut not_checked);
+    let mut said = foldhash::HashSet::default();
+    not_checked.retain(|what| said.insert(what.clone()));
     Ok(groups.finish(not_checked))
+}
+
+fn of_binaries(matched: &Matched<'_>) -> Result<Differences> {
+    let mut loading = loading::compare(matched)?;
+    let mut found = exports::compare(matched, &mut loading);
+    found.changes.extend(binaries::compare(matched, &loading));
+    causes::attach(matched, &loading, &mut found.changes);
+    found.not_checked.extend(loading.not_checked);
+    Ok(found)
 }

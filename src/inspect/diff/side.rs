@@ -5,37 +5,43 @@ use std::path::Path;
 use foldhash::HashMap;
 
 use crate::format::listing::Entry;
-use crate::inspect::verify::subject::Subject;
-use crate::model::elf::{Arch, Image, Soname};
+use crate::model::elf::{Arch, Soname};
+use crate::model::host::Host;
+use crate::model::input::Input;
 use crate::model::manifest::Manifest;
 use crate::model::tree::{Object, Tree};
-use crate::sys::paths::show;
-use crate::sys::{Error, Result};
+use crate::sys::Result;
 
 pub struct Side {
     pub tree: Tree,
     pub manifest: Option<Manifest>,
-    /// Holds the files of an archive.
-    _subject: Subject,
+    pub input: Input,
 }
 
 impl Side {
-    /// `path` is a folder, a tar archive or a wheel.
     pub fn open(path: &Path) -> Result<Self> {
-        if Image::open(path).is_ok() {
-            let error = Error::new(format!("{} is one ELF file", show(path)));
-            return Err(error.help("name the folder of its tree"));
-        }
-        let subject = Subject::open(path)?;
-        let root = &subject.root;
+        let input = Input::open(path)?;
+        let root = &input.root;
         let (tree, manifest) =
             rayon::join(|| Tree::scan(root, Arch::NATIVE), || Manifest::read(root));
-        Ok(Self { tree: tree?, manifest: manifest?, _subject: subject })
+        Ok(Self { tree: tree?, manifest: manifest?, input })
     }
 
     /// What the manifest says of a path.
     pub fn recorded(&self, path: &Path) -> Option<&Entry> {
         self.manifest.as_ref()?.entry(path)
+    }
+
+    /// A whole system is its own host. Any other tree has this machine, without the caller's variables.
+    pub fn host(&self) -> Result<Host> {
+        if let Some(system) = &self.input.system {
+            return system.host();
+        }
+        let own = self.tree.holds_libc().then(|| Host::container(&self.tree.root)).transpose()?;
+        match own.filter(|own| own.glibc.version.is_some()) {
+            Some(own) => Ok(own),
+            None => Ok(Host::new(None)?.with_library_path("")),
+        }
     }
 }
 
@@ -54,24 +60,11 @@ impl<'a> Objects<'a> {
 
     /// The program or library that a path leads to, through any links.
     pub fn at(&self, path: &Path) -> Option<Object<'a>> {
-        self.by_path.get(self.tree.resolve(path).ok()?.0.as_path()).copied()
+        let linked = || self.by_path.get(self.tree.resolve(path).ok()?.0.as_path());
+        self.by_path.get(path).or_else(linked).copied()
     }
 
     pub fn named(&self, name: &Soname) -> Option<Object<'a>> {
         self.at(self.providers.get(name)?.first()?)
-    }
-
-    /// `first`, then the tree's libraries that it needs, directly or not.
-    pub fn loaded_with(&self, first: Object<'a>) -> Vec<Object<'a>> {
-        let (mut loaded, mut next) = (vec![first], 0);
-        while let Some(object) = loaded.get(next).copied() {
-            for library in object.elf.needs.iter().filter_map(|need| self.named(&need.name)) {
-                if loaded.iter().all(|known| known.path != library.path) {
-                    loaded.push(library);
-                }
-            }
-            next += 1;
-        }
-        loaded
     }
 }

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use foldhash::HashSet;
 use serde::Serialize;
 
+use crate::model::elf::Kind;
 use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Host, View};
 use crate::model::loader::{Load, Loader, Outcome, Process, Request, Start};
-use crate::model::tree::Node;
+use crate::model::tree::{Node, Tree};
 use crate::report::lossy;
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, parallel};
@@ -70,6 +71,20 @@ pub fn resolve(files: &[PathBuf], host: &Host) -> Vec<Result<Resolution>> {
         share
     });
     BTreeMap::from_iter(shares.into_iter().flatten()).into_values().collect()
+}
+
+/// Every program and library of a tree.
+pub fn resolve_tree(tree: &Tree, host: &Host) -> Vec<Result<Resolution>> {
+    let loader = Loader::of_tree(host, tree);
+    let is_binary = |(_, node): &(&Path, &Node)| match node {
+        Node::Binary(_) => node.elf().is_none_or(|elf| elf.kind != Kind::Inert),
+        other => matches!(other, Node::Unreadable(_)),
+    };
+    let one = |path: &Path| {
+        resolve_one(&tree.disk(path), &tree.root, &loader)
+            .map_err(|error| error.context(show(path)))
+    };
+    tree.entries().filter(is_binary).map(|(path, _)| one(path)).collect()
 }
 
 fn resolve_one(file: &Path, here: &Path, loader: &Loader<'_>) -> Result<Resolution> {

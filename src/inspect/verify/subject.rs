@@ -1,69 +1,73 @@
-//! What `stage verify` is given: a folder, a tar archive or a wheel.
+//! How an input is judged: by which profile, and with which host.
 
 use std::path::{Path, PathBuf};
 
+use super::manylinux::Manylinux;
 use super::options::{Options, Profile};
 use super::verdict::verify;
-use super::wheel;
-use crate::format::archive;
-use crate::model::elf::Image;
+use crate::format::wheel;
 use crate::model::host::Host;
-use crate::report::Finding;
+use crate::model::input::{Form, Input};
+use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::show;
-use crate::sys::scratch::Scratch;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, files};
 
-pub struct Subject {
-    given: PathBuf,
-    /// The folder that has its files, for as long as this value lives.
-    pub root: PathBuf,
-    _scratch: Option<Scratch>,
+/// `options` for the profile that was asked for, or else for the one that fits.
+pub fn options(input: &Input, options: Options, profile: Option<Profile>) -> Result<Options> {
+    let profile = profile.unwrap_or(match input.form {
+        Form::Wheel => Profile::Wheel,
+        _ if input.system.is_some() => Profile::System,
+        _ => Profile::Movable,
+    });
+    let tag = match profile {
+        Profile::Wheel => tag(&input.given, &input.root)?,
+        _ => None,
+    };
+    Ok(Options { profile, tag, ..options })
 }
 
-impl Subject {
-    pub fn open(path: &Path) -> Result<Self> {
-        if !path.is_file() {
-            return Ok(Self { given: path.into(), root: path.into(), _scratch: None });
+/// An image is its own host. So is any other whole system, unless another is named.
+pub fn judge(input: &Input, host: &Host, options: &Options) -> Result<Vec<Finding>> {
+    let own = match &input.system {
+        Some(system) => Some(system.host()?),
+        None if options.profile == Profile::System && host.is_live() => {
+            Some(Host::container(&input.root)?).filter(|own| own.glibc.version.is_some())
         }
-        if Image::open(path).is_ok() {
-            return Err(Error::new(format!(
-                "{} is one ELF file; verify the folder of its prefix, or use `stage resolve`",
-                show(path)
-            )));
-        }
-        let scratch = Scratch::temporary()?;
-        let mut root = scratch.join("tree");
-        if wheel::is_named_like_one(path) {
-            wheel::unpack(path, &root)?;
-        } else {
-            archive::unpack_file(path, &root)?;
-            root = archive::single_prefix(&root)?;
-        }
-        Ok(Self { given: path.into(), root, _scratch: Some(scratch) })
+        None => None,
+    };
+    tracing::debug!("profile {:?}; the tree is its own host: {}", options.profile, own.is_some());
+    let mut findings = verify(&input.root, own.as_ref().unwrap_or(host), options)?;
+    if options.runs(RuleId::NothingChecked) {
+        let finding = |severity, text| Finding::new(RuleId::NothingChecked, severity, "", text);
+        findings.extend(input.require_tree().err().map(|error| {
+            finding(Severity::Error, error.message()).help(error.advice().unwrap_or_default())
+        }));
+        let unread = input.unread.iter();
+        findings
+            .extend(unread.map(|what| finding(Severity::Warning, format!("not checked: {what}"))));
+        findings.sort_by_key(|finding| finding.severity);
     }
+    Ok(findings)
+}
 
-    /// `options` for the profile that was asked for, or else for the one that fits.
-    pub fn options(&self, options: Options, profile: Option<Profile>) -> Result<Options> {
-        let is_wheel = self.given.is_file() && wheel::is_named_like_one(&self.given);
-        let profile = profile.unwrap_or(if is_wheel { Profile::Wheel } else { Profile::Movable });
-        let tag = match profile {
-            Profile::Wheel => wheel::tag(&self.given, &self.root)?,
-            _ => None,
-        };
-        Ok(Options { profile, tag, ..options })
+/// The oldest manylinux tag that the wheel's file name or its `WHEEL` file claims.
+fn tag(given: &Path, root: &Path) -> Result<Option<Manylinux>> {
+    let mut tags: Vec<String> = Vec::new();
+    if wheel::is_named_like_one(given) {
+        tags.push(show(given.file_stem().unwrap_or_default()));
     }
-
-    /// A whole system is its own host, unless another is named.
-    pub fn verify(&self, host: &Host, options: &Options) -> Result<Vec<Finding>> {
-        let own = match options.profile == Profile::System && host.is_live() {
-            true => Some(Host::container(&self.root)?).filter(|own| own.glibc.version.is_some()),
-            false => None,
-        };
-        tracing::debug!(
-            "profile {:?}; the tree is its own host: {}",
-            options.profile,
-            own.is_some()
-        );
-        verify(&self.root, own.as_ref().unwrap_or(host), options)
+    let is_metadata = |path: &PathBuf| path.extension().is_some_and(|end| end == "dist-info");
+    for folder in files::list(root)?.into_iter().filter(is_metadata) {
+        let text = files::optional(files::read_text(&folder.join("WHEEL"), files::MEGABYTE))?;
+        let lines = text.iter().flat_map(|text| text.lines());
+        tags.extend(lines.filter_map(|line| Some(line.strip_prefix("Tag:")?.trim().into())));
     }
+    let platforms = || tags.iter().flat_map(|tag| tag.rsplit('-').next().unwrap_or("").split('.'));
+    let oldest = platforms().filter_map(Manylinux::parse).min();
+    if oldest.is_none() && platforms().any(|platform| platform.starts_with("musllinux")) {
+        return Err(Error::new("it is a wheel for musl, and stage knows only glibc's loader")
+            .context(show(given)));
+    }
+    tracing::debug!("the wheel's tags are {tags:?}");
+    Ok(oldest)
 }

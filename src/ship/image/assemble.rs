@@ -65,7 +65,7 @@ pub fn assemble(
 }
 
 fn labels_of_tree(manifest: Option<&Manifest>, at: &str) -> Vec<(String, String)> {
-    let mut labels = vec![(format!("{OURS}prefix"), at.to_owned())];
+    let mut labels = vec![(oci::PREFIX_LABEL.to_owned(), at.to_owned())];
     if let Some(manifest) = manifest {
         labels.push((format!("{OURS}sbom"), format!("{at}/{}", sbom::PATH)));
         labels.extend(manifest.components.iter().map(|own| {

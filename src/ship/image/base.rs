@@ -4,17 +4,15 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::config::Config;
 use super::layers::LAYER_LIMIT;
-use super::layout;
 use super::oci::{self, Blob, Descriptor, Index, Manifest, OciDigest};
 use super::reference::{DEFAULT_TAG, Reference};
 use super::registry::Registry;
 use super::root_base;
 use crate::format::archive;
 use crate::format::digest::Digest;
+use crate::format::oci::layout;
 use crate::format::prose::some_of;
 use crate::ship::Compression;
 use crate::sys::paths::{self, show};
@@ -113,11 +111,8 @@ impl BaseFetcher<'_> {
                     true => path,
                     false => archive::unpack_file(path, self.downloads).map(|()| self.downloads)?,
                 };
-                let read = |own: &Descriptor| checked(own, folder.join(own.digest.path()));
-                let document = |own: &Descriptor| {
-                    own.check_document_size()?;
-                    files::read(&read(own)?.file, oci::DOCUMENT_LIMIT)
-                };
+                let read = |own: &Descriptor| layout::blob(folder, own);
+                let document = |own: &Descriptor| layout::document(folder, own);
                 let tagged = choose_tag(layout::read_index(folder)?, tag.as_deref())?;
                 assemble(document(&tagged)?, document, read)
             }
@@ -137,7 +132,8 @@ impl BaseFetcher<'_> {
     }
 
     fn download(&self, registry: &Registry, wanted: &Descriptor) -> Result<Blob> {
-        let earlier = self.earlier.map(|layout| checked(wanted, layout.join(wanted.digest.path())));
+        let earlier =
+            self.earlier.map(|layout| Blob::checked(wanted, layout.join(wanted.digest.path())));
         if let Some(Ok(blob)) = earlier {
             return Ok(blob);
         }
@@ -147,13 +143,6 @@ impl BaseFetcher<'_> {
         fs_err::create_dir_all(self.downloads)?;
         registry.download(wanted, &file).map(|()| Blob { descriptor: wanted.clone(), file })
     }
-}
-
-fn checked(descriptor: &Descriptor, file: PathBuf) -> Result<Blob> {
-    // The size comes first, since it is known at once.
-    descriptor.check_size(files::open(&file)?.1.len())?;
-    descriptor.check(Digest::of_file(&file)?, descriptor.size)?;
-    Ok(Blob { descriptor: descriptor.clone(), file })
 }
 
 fn choose_tag(index: Index, tag: Option<&str>) -> Result<Descriptor> {
@@ -173,14 +162,8 @@ fn choose_tag(index: Index, tag: Option<&str>) -> Result<Descriptor> {
 }
 
 fn choose_platform(choices: Vec<Descriptor>) -> Result<Descriptor> {
-    let fits = |own: &Descriptor| {
-        let is_ours = |platform: &Value| {
-            platform["os"] == "linux" && platform["architecture"] == oci::ARCHITECTURE
-        };
-        own.rest.get("platform").is_none_or(is_ours)
-    };
     let none = || Error::new(format!("it has no image for linux/{}", oci::ARCHITECTURE));
-    choices.into_iter().find(fits).ok_or_else(none)
+    choices.into_iter().find(Descriptor::suits_this_machine).ok_or_else(none)
 }
 
 /// Follows indexes from `top` down to a manifest, and fetches what that names.

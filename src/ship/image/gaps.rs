@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::rootfs::RootFs;
+use crate::format::oci::rootfs::RootFs;
 use crate::model::rocm;
 use crate::model::tree::{Node, Text, Tree};
 use crate::sys::files;

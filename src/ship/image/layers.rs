@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 
 use super::oci::{self, Blob, Descriptor, OciDigest};
-use super::rootfs::{RootFs, WHITEOUT};
 use crate::format::digest::{Hashed, Hashing};
+use crate::format::oci::rootfs::{RootFs, WHITEOUT};
 use crate::model::{manifest, rocm};
 use crate::ship::item::{Data, Item};
 use crate::ship::payload::{Payload, SortedItems};
@@ -42,7 +42,7 @@ impl Destination {
             ));
         }
         base.clear(&real);
-        Ok(Self { above: base.folders_above(&real), real, replaces })
+        Ok(Self { above: folders_above(base, &real), real, replaces })
     }
 
     /// Moves items from the top of the tree to their place, below the folders that lead there.
@@ -58,6 +58,19 @@ impl Destination {
         let path = self.real.strip_prefix("/").unwrap_or(&self.real).with_file_name(name);
         self.above.iter().cloned().chain([Item::file(path, Data::new(""))]).collect()
     }
+}
+
+/// The folders above `path`, as a layer must repeat them to leave their owners and modes alone.
+fn folders_above(base: &RootFs, path: &Path) -> Vec<Item> {
+    let as_item = |folder: &Path| {
+        let item =
+            Item::folder(folder.strip_prefix("/").ok().filter(|own| own.file_name().is_some())?);
+        let (mode, owner) = base.folder(folder).unwrap_or((item.mode, item.owner));
+        Some(Item { mode, owner, ..item })
+    };
+    let mut folders: Vec<Item> = path.ancestors().skip(1).filter_map(as_item).collect();
+    folders.reverse();
+    folders
 }
 
 pub struct Layer {

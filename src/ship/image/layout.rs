@@ -1,4 +1,4 @@
-//! An image on disk: an OCI layout, or an archive of one that `docker load` reads too.
+//! Writing an image to disk: an OCI layout, or an archive of one that `docker load` reads too.
 
 use std::path::Path;
 
@@ -9,21 +9,13 @@ use super::oci::{self, Blob, Descriptor, Image, Index, Manifest, OciDigest};
 use super::reference::Reference;
 use crate::format::digest::Digest;
 use crate::format::json;
+use crate::format::oci::layout::{INDEX_FILE, MARKER_FILE, read_index};
 use crate::ship::item::{Data, Item};
 use crate::ship::payload::SortedItems;
 use crate::sys::scratch::{Lock, Scratch};
 use crate::sys::{Error, Result, files, paths};
 
-const INDEX_FILE: &str = "index.json";
-const MARKER_FILE: &str = "oci-layout";
 const MARKER: &str = r#"{"imageLayoutVersion":"1.0.0"}"#;
-
-pub fn read_index(folder: &Path) -> Result<Index> {
-    let bytes = files::optional(files::read(&folder.join(INDEX_FILE), oci::DOCUMENT_LIMIT))?;
-    let bytes =
-        bytes.ok_or_else(|| Error::new(format!("not an OCI layout: it has no {INDEX_FILE}")))?;
-    oci::parse(INDEX_FILE, &bytes)
-}
 
 /// Refuses a place that holds something other than a layout.
 pub fn check_output(folder: &Path) -> Result<()> {

@@ -12,7 +12,7 @@ use super::oci::OciDigest;
 use super::output::Output;
 use super::registry::Registry;
 use super::request::Request;
-use super::rootfs::RootFs;
+use crate::format::oci::rootfs::{Keep, RootFs};
 use crate::inspect::verify;
 use crate::model::elf::Arch;
 use crate::model::host::Host;
@@ -126,7 +126,7 @@ fn open_base(
         let fetch =
             BaseFetcher { downloads, earlier: output.layout(), plain_http, compression, progress };
         let mut base = fetch.base(source)?;
-        let rootfs = RootFs::read(&base.layers, &scratch.join("kept"))?;
+        let rootfs = RootFs::read(&base.layers, Keep::ForLoader, &scratch.join("kept"))?;
         // A root file system has no configuration to say what a container starts.
         if base.digest.is_none() && rootfs.reaches(command::SHELL.as_ref()) {
             base.config.settings.set_command(None, Some(&Command(vec![command::SHELL.into()])));

@@ -1,6 +1,6 @@
 //! `stage image`: an OCI image of a tree on a base, with no daemon and no root.
 //!
-//! The base is fetched (`base.rs`) and its layers are applied in memory (`rootfs.rs`). That gives
+//! The base is fetched (`base.rs`) and its layers are applied in memory (`format/oci/`). That gives
 //! the host that the tree is verified for (`container.rs`). The tree then becomes a layer for each
 //! component (`layers.rs`), and the image goes to a layout, an archive or a registry. `make.rs`
 //! has these steps in order.
@@ -22,7 +22,6 @@ mod reference;
 mod registry;
 mod request;
 mod root_base;
-mod rootfs;
 
 pub use base::Source;
 pub use command::Command;

@@ -43,7 +43,7 @@ fn mistakes_in_the_command_are_named_before_anything_is_written() {
     let before = sandbox.sh("find .").stdout;
     for (words, cause) in [
         ("pack absent -o a.tar", "absent: No such file"),
-        ("pack mine/notes -o a.tar", "mine/notes: Not a directory"),
+        ("pack mine/notes -o a.tar", "mine/notes: the archive is empty"),
         ("pack empty -o a.tar", "empty: the folder is empty"),
         ("pack plain -o a.zip", "must end in .tar.zst"),
         ("pack plain -o plain/a.tar", "outside the prefix"),

@@ -1,5 +1,6 @@
-//! Python wheels: their files as pip would lay them out, and their tag.
+//! Python wheels: their files as pip would lay them out.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -7,11 +8,9 @@ use std::path::{Path, PathBuf};
 
 use zip::ZipArchive;
 
-use super::manylinux::Manylinux;
 use crate::format::archive::{self, FILE_LIMIT};
-use crate::sys::paths::{self, show};
 use crate::sys::walk::ENTRY_LIMIT;
-use crate::sys::{Error, Result, files, parallel, process};
+use crate::sys::{Error, Result, files, parallel, paths, process};
 
 const TOTAL_LIMIT: u128 = 128 << 30;
 const BUFFER: usize = 256 << 10;
@@ -20,7 +19,7 @@ pub fn is_named_like_one(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("whl"))
 }
 
-/// As with pip, no entry becomes a link. Python's own source is left out: no rule reads it.
+/// As with pip, no entry becomes a link.
 pub fn unpack(wheel: &Path, folder: &Path) -> Result<()> {
     let open = || {
         let input = BufReader::new(files::open(wheel)?.0);
@@ -55,9 +54,10 @@ fn unpack_entry(zip: &mut ZipArchive<BufReader<File>>, index: usize, folder: &Pa
     let entry = zip.by_index(index).map_err(Error::of)?;
     let name = archive::confined(paths::from_bytes(entry.name_raw()))?;
     let is_executable = entry.unix_mode().is_some_and(|mode| mode & 0o111 != 0);
-    let is_source = name.extension().is_some_and(|end| end == "py" || end == "pyi");
-    if entry.is_dir() || (is_source && !is_executable) {
-        return Ok(());
+    if entry.is_dir() {
+        // The folders of `NAME.data` say where files go, and are not installed.
+        let is_installed = !name.iter().next().is_some_and(is_data_folder);
+        return if is_installed { Ok(fs_err::create_dir_all(folder.join(name))?) } else { Ok(()) };
     }
     let (size, disk) = (entry.size(), folder.join(installed_path(&name)));
     let write = || {
@@ -77,12 +77,16 @@ fn unpack_entry(zip: &mut ZipArchive<BufReader<File>>, index: usize, folder: &Pa
     write().map_err(files::naming(&name))
 }
 
+fn is_data_folder(name: &OsStr) -> bool {
+    Path::new(name).extension().is_some_and(|end| end == "data")
+}
+
 /// `NAME.data/platlib` and `NAME.data/purelib` are installed beside the wheel's other files.
 fn installed_path(name: &Path) -> PathBuf {
     let parts: Vec<_> = name.iter().collect();
     match &parts[..] {
         [top, place, rest @ ..]
-            if Path::new(top).extension().is_some_and(|end| end == "data")
+            if is_data_folder(top)
                 && (*place == "platlib" || *place == "purelib")
                 && !rest.is_empty() =>
         {
@@ -90,26 +94,4 @@ fn installed_path(name: &Path) -> PathBuf {
         }
         _ => name.into(),
     }
-}
-
-/// The oldest manylinux tag that the wheel's file name or its `WHEEL` file claims.
-pub fn tag(given: &Path, root: &Path) -> Result<Option<Manylinux>> {
-    let mut tags: Vec<String> = Vec::new();
-    if is_named_like_one(given) {
-        tags.push(show(given.file_stem().unwrap_or_default()));
-    }
-    let is_metadata = |path: &PathBuf| path.extension().is_some_and(|end| end == "dist-info");
-    for folder in files::list(root)?.into_iter().filter(is_metadata) {
-        let text = files::optional(files::read_text(&folder.join("WHEEL"), files::MEGABYTE))?;
-        let lines = text.iter().flat_map(|text| text.lines());
-        tags.extend(lines.filter_map(|line| Some(line.strip_prefix("Tag:")?.trim().into())));
-    }
-    let platforms = || tags.iter().flat_map(|tag| tag.rsplit('-').next().unwrap_or("").split('.'));
-    let oldest = platforms().filter_map(Manylinux::parse).min();
-    if oldest.is_none() && platforms().any(|platform| platform.starts_with("musllinux")) {
-        return Err(Error::new("it is a wheel for musl, and stage knows only glibc's loader")
-            .context(show(given)));
-    }
-    tracing::debug!("the wheel's tags are {tags:?}");
-    Ok(oldest)
 }

@@ -1,20 +1,18 @@
-//! A base image's file system, with its layers and whiteouts applied.
+//! An image's file system, with its layers and whiteouts applied.
 //!
-//! It is put together in memory, where no link can lead out of it. Only what the loader could
-//! read goes to disk, and for that no root is needed.
+//! It is put together in memory, where no link can lead out of it. The files that are wanted
+//! then go to disk, and for that no root is needed.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use goblin::elf::header::ELFMAG;
 use tar::EntryType;
 
-use super::oci::Blob;
+use super::documents::Blob;
 use crate::format::archive;
-use crate::model::elf::MAGIC;
-use crate::model::tree::{Node, Text};
-use crate::ship::item::Item;
-use crate::sys::follow::Dead;
+use crate::sys::follow::{self, Dead, follow};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
@@ -22,6 +20,15 @@ use crate::sys::{Error, Result, files};
 pub const WHITEOUT: &str = ".wh.";
 /// Hides all that the layers below have in its folder.
 const OPAQUE: &[u8] = b".wh..wh..opq";
+
+/// Which files' bytes are kept.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Keep {
+    /// Libraries, and the loader's settings.
+    #[default]
+    ForLoader,
+    Everything,
+}
 
 #[derive(Clone)]
 enum Content {
@@ -35,11 +42,11 @@ enum Content {
 }
 
 impl Content {
-    fn node(&self) -> Node {
+    fn entry(&self) -> follow::Entry<()> {
         match self {
-            Self::Folder { .. } => Node::Folder,
-            Self::Link(target) => Node::Link(target.clone()),
-            Self::File(_) => Node::Plain(Text::Other),
+            Self::Folder { .. } => follow::Entry::Folder,
+            Self::Link(target) => follow::Entry::Link(target.clone()),
+            Self::File(_) => follow::Entry::Leaf(()),
         }
     }
 }
@@ -57,13 +64,14 @@ pub struct RootFs {
     /// By absolute path. A folder is followed by all that is below it.
     entries: BTreeMap<PathBuf, Entry>,
     layer: usize,
+    keep: Keep,
 }
 
 impl RootFs {
     /// Reads the layers, and keeps the files that matter in the folder `kept`.
-    pub fn read(layers: &[Blob], kept: &Path) -> Result<Self> {
+    pub fn read(layers: &[Blob], keep: Keep, kept: &Path) -> Result<Self> {
         fs_err::create_dir_all(kept)?;
-        let (mut this, mut count) = (Self::default(), 0_u64);
+        let (mut this, mut count) = (Self { keep, ..Self::default() }, 0_u64);
         for Blob { descriptor, file } in layers {
             this.layer += 1;
             // `umoci insert` ends a layer right after its last file, and runtimes accept that.
@@ -107,10 +115,17 @@ impl RootFs {
             EntryType::Symlink => Content::Link(target),
             EntryType::Link => {
                 let original = self.real(&target)?.and_then(|real| self.entries.get(&real));
-                original.map_or(Content::File(None), |original| original.content.clone())
+                match original {
+                    Some(original) => original.content.clone(),
+                    None if self.keep == Keep::ForLoader => Content::File(None),
+                    None => {
+                        return Err(Error::new("it is a hard link to nothing").context(show(name)));
+                    }
+                }
             }
             EntryType::XGlobalHeader => return Ok(()),
-            _ => Content::File(keep(&path, entry, keep_as)?),
+            EntryType::Char | EntryType::Block | EntryType::Fifo => Content::File(None),
+            _ => Content::File(save(self.keep, &path, entry, keep_as)?),
         };
         if !matches!(content, Content::Folder { .. }) {
             self.remove(&path, usize::MAX);
@@ -125,10 +140,12 @@ impl RootFs {
         let Some(last) = path.file_name() else { return Ok(None) };
         // A layer need not list the folders above its files.
         let node_at = |path: &Path| {
-            Some(self.entries.get(path).map_or(Node::Folder, |entry| entry.content.node()))
+            Some(
+                self.entries.get(path).map_or(follow::Entry::Folder, |entry| entry.content.entry()),
+            )
         };
-        match Node::follow(Path::new("/"), paths::parent(&path), node_at) {
-            Ok((folder, Node::Folder)) => Ok(Some(folder.join(last))),
+        match follow(Path::new("/"), paths::parent(&path), node_at) {
+            Ok((folder, None)) => Ok(Some(folder.join(last))),
             Err(Dead::Loop) => {
                 Err(Error::new(format!("/{} is below a loop of links", show(&path))))
             }
@@ -167,8 +184,8 @@ impl RootFs {
 
     /// Whether `path` leads to an entry, with every link followed.
     pub fn reaches(&self, path: &Path) -> bool {
-        Node::follow(Path::new("/"), path, |path| {
-            self.entries.get(path).map(|entry| entry.content.node())
+        follow(Path::new("/"), path, |path| {
+            self.entries.get(path).map(|entry| entry.content.entry())
         })
         .is_ok()
     }
@@ -187,20 +204,12 @@ impl RootFs {
         self.remove(path, usize::MAX);
     }
 
-    /// The folders above `path`, as a layer must repeat them to leave their owners and modes alone.
-    pub fn folders_above(&self, path: &Path) -> Vec<Item> {
-        let as_item = |folder: &Path| {
-            let item = Item::folder(
-                folder.strip_prefix("/").ok().filter(|own| own.file_name().is_some())?,
-            );
-            Some(match self.entries.get(folder).map(|entry| &entry.content) {
-                Some(&Content::Folder { mode, owner }) => Item { mode, owner, ..item },
-                _ => item,
-            })
-        };
-        let mut folders: Vec<Item> = path.ancestors().skip(1).filter_map(as_item).collect();
-        folders.reverse();
-        folders
+    /// The mode of a folder, with its user and group.
+    pub fn folder(&self, path: &Path) -> Option<(u32, (u64, u64))> {
+        match self.entries.get(path)?.content {
+            Content::Folder { mode, owner } => Some((mode, owner)),
+            _ => None,
+        }
     }
 
     /// Makes the kept files, the links and the folders that lead to them under `root`.
@@ -212,7 +221,7 @@ impl RootFs {
             let is_folder = matches!(entry.content, Content::Folder { .. });
             let matters = match entry.content {
                 // Enough to show an /opt/rocm-6.4.1/lib that holds no library.
-                Content::Folder { .. } => path.iter().count() <= 4,
+                Content::Folder { .. } => self.keep == Keep::Everything || path.iter().count() <= 4,
                 Content::File(None) => false,
                 _ => true,
             };
@@ -236,16 +245,24 @@ impl RootFs {
     }
 }
 
-/// Saves a file that the loader may read: a library, or one of its settings.
-fn keep(path: &Path, entry: &mut impl Read, keep_as: &Path) -> Result<Option<PathBuf>> {
+/// Writes a file's bytes to `keep_as`, if they are to be kept.
+fn save(
+    keep: Keep,
+    path: &Path,
+    entry: &mut archive::Entry<'_, '_, '_>,
+    keep_as: &Path,
+) -> Result<Option<PathBuf>> {
+    let mode = entry.header().mode().unwrap_or(0o644);
     let mut head = Vec::new();
-    entry.take(MAGIC.len() as u64).read_to_end(&mut head)?;
+    entry.by_ref().take(ELFMAG.len() as u64).read_to_end(&mut head)?;
     let is_program = paths::name(paths::parent(path)).ends_with("bin");
-    if !paths::name(path).contains(".so") && (head != MAGIC || is_program) {
+    let is_for_loader = paths::name(path).contains(".so") || (head == ELFMAG && !is_program);
+    if keep == Keep::ForLoader && !is_for_loader {
         return Ok(None);
     }
     let mut output = BufWriter::with_capacity(128 << 10, fs_err::File::create(keep_as)?);
     io::copy(&mut head.chain(entry), &mut output)?;
     output.flush()?;
+    files::set_mode(keep_as, mode & 0o755 | 0o600)?;
     Ok(Some(keep_as.into()))
 }
