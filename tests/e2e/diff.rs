@@ -259,7 +259,9 @@ fn a_break_is_given_to_its_cause() {
         ),
     ] {
         s.sh(&format!("rm -rf new; cp -a t new; cd new; {script}; ! bin/app"));
-        assert_eq!(changes(&s, "t new"), [expected], "{script}");
+        let mut alarms = changes(&s, "t new");
+        alarms.retain(|change| !change.starts_with("note"));
+        assert_eq!(alarms, [expected], "{script}");
     }
 }
 
@@ -279,6 +281,18 @@ fn a_tree_that_is_found_through_the_environment_or_its_own_path_is_loaded_so() {
         s.library("new/lib/libx.so.1", "", "");
         assert_eq!(changes(&s, "old new"), ["breaking symbols lib/libx.so.1"]);
     }
+}
+
+#[test]
+fn folders_beyond_the_limit_of_the_library_path_are_named() {
+    let s = Sandbox::new();
+    s.library("libx00.so", ANSWER, "").program("app", ASKS, "./libx00.so");
+    s.sh("mkdir -p old/bin; for n in {10..26}; do
+            mkdir old/d$n; sed s/libx00/libx$n/g libx00.so > old/d$n/libx$n.so
+            sed s/libx00/libx$n/g app > old/bin/app$n
+        done; cp -a old new; rm new/d{25,26}/*");
+    let ran = s.stage("diff old new").exits(1).stdout_has("libx25.so is used by bin/app25");
+    ran.stdout_has("not checked: who uses the libraries of d26\n");
 }
 
 #[test]

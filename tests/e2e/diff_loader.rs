@@ -27,8 +27,9 @@ const OPENS_PLUGIN: &str = r#"void *plugin = dlopen("libplug.so", RTLD_LAZY);
     int (*found)(void) = plugin ? dlsym(plugin, "entry") : 0;
     if (!found) return 1;
     found();"#;
-const OPENER: &str =
-    "#include <dlfcn.h>\nint main(int c, char **v) { return !dlopen(v[1], RTLD_NOW); }";
+const OPENER: &str = "#include <dlfcn.h>
+    int api(void) { return 1; }
+    int main(int c, char **v) { return !dlopen(v[1], RTLD_NOW); }";
 
 /// A library as a file was linked against it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -251,7 +252,7 @@ fn programs(s: &Sandbox, tree: &str) -> Vec<Option<bool>> {
 /// Whether another program can open each library that the tree has.
 fn libraries(s: &Sandbox, tree: &str) -> bool {
     let entries = walkdir::WalkDir::new(s.path(tree)).into_iter().map(Result::unwrap);
-    let is_library = |name: &str| name.starts_with("liba.") || name.starts_with("libb.");
+    let is_library = |name: &str| name.contains(".so");
     entries
         .filter(|entry| is_library(entry.file_name().to_str().unwrap()))
         .all(|entry| s.cmd(s.path("opener")).arg(entry.path()).run().code == Some(0))
@@ -261,7 +262,7 @@ fn libraries(s: &Sandbox, tree: &str) -> bool {
 fn a_change_is_breaking_whenever_a_program_stops_running_and_a_rebuild_is_quiet() {
     let seeds = std::env::var("STAGE_TEST_SEEDS").map_or(60, |count| count.parse().unwrap());
     let s = Sandbox::new();
-    s.program("opener", OPENER, "");
+    s.program("opener", OPENER, "-rdynamic");
     let mut pool = Pool { s: &s, made: HashMap::new() };
     let (mut broken, mut harmless, mut rebuilt, mut wrong) = (0, 0, 0, Vec::new());
     for seed in 0..seeds {

@@ -91,7 +91,13 @@ impl RootFs {
         entry: &mut archive::Entry<'_, '_, '_>,
         keep_as: &Path,
     ) -> Result<()> {
-        let Some(path) = self.real(name)? else { return Ok(()) };
+        let inner = archive::confined(name.strip_prefix("/").unwrap_or(name))?;
+        let path = match self.real(&inner) {
+            // Where a file replaces a folder, umoci still writes whiteouts for what was in it.
+            Err(_) if paths::name(&inner).starts_with(WHITEOUT) => None,
+            real => real?,
+        };
+        let Some(path) = path else { return Ok(()) };
         let (folder, file_name) =
             (paths::parent(&path), path.file_name().unwrap_or_default().as_encoded_bytes());
         self.make_folder(folder);

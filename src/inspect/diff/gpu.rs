@@ -182,7 +182,6 @@ mod tests {
     fn a_lost_target_is_breaking_unless_other_code_serves_the_gpu() {
         let folder = tempfile::tempdir().unwrap();
         let tree = Tree::scan(folder.path(), Arch::NATIVE).unwrap();
-        let runtime = Runtime::of(&tree);
         // `|` parts the bundles of a library.
         let holder = |text: &str| {
             let entry = |target: &str| Entry { target: target.into(), ..Entry::default() };
@@ -214,6 +213,7 @@ mod tests {
             ("gfx942 | gfx942", "gfx942 | amdgcnspirv", Some(Impact::Risky)),
         ] {
             let holders = [old, new].map(holder);
+            let runtime = Runtime::of(&tree);
             let [before, now] = holders.each_ref().map(|one| Code {
                 tree: &tree,
                 runtime: &runtime,

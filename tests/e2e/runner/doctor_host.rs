@@ -201,7 +201,7 @@ fn bad_arguments_are_named() {
     let sandbox = Sandbox::new();
     sandbox.write("file", "");
     sandbox.stage("doctor nowhere").exits(2).stderr_has("nowhere: No such file");
-    sandbox.stage("doctor file").exits(2).stderr_has("file: ");
+    sandbox.stage("doctor file").exits(2).stderr_has("file: the archive is empty");
     sandbox.stage("doctor --sysroot nowhere").exits(2).stderr_has("nowhere");
     sandbox.stage("doctor --save file/runner.json").exits(2).stderr_has("file");
     sandbox.stage("doctor --user me").exits(2).stderr_has("1000:44,109");

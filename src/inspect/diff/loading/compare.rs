@@ -1,5 +1,6 @@
 //! One process of the new tree beside the same one of the old.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
@@ -23,6 +24,8 @@ pub struct Comparer<'a> {
     libc: Option<std::rc::Rc<Mapped>>,
     lenders: [Lenders<'a>; 2],
     have_lenders_changed: bool,
+    /// The answers of [`Self::withdrawer`], since plug-ins share their imports.
+    withdrawers: RefCell<HashMap<String, Option<&'a Mapped>>>,
 }
 
 impl<'a> Comparer<'a> {
@@ -41,6 +44,7 @@ impl<'a> Comparer<'a> {
             libc: loaders[1].system_library(&Soname::new("libc.so.6")),
             have_lenders_changed: lenders[0].all.keys().any(is_lost),
             lenders,
+            withdrawers: RefCell::default(),
         }
     }
 
@@ -156,49 +160,52 @@ impl<'a> Comparer<'a> {
         let was = old.objects.iter().find(|object| object.place() == place);
         let missing_before = was.map(|was| unbound(old, was)).unwrap_or_default();
         let names_before: HashSet<String> = missing_before.iter().map(Import::to_string).collect();
-        let lent = |side: usize, import| match is_opened(new) {
-            true => self.lenders[side].of_symbol(import),
-            false => Vec::new(),
-        };
+        let is_lent =
+            |side: usize, import: Import<'_>| is_opened(new) && self.lenders[side].lend(import);
         let is_loaded = |supplier: &Mapped| {
             let place = self.matched.successor(supplier.place()).map(|one| one.path);
             new.objects.iter().any(|object| Some(object.place()) == place)
         };
         let worked = old.is_complete()
             && new.is_complete()
-            && missing_before.iter().all(|import| !lent(0, *import).is_empty());
+            && missing_before.iter().all(|import| is_lent(0, *import));
 
         for import in missing {
             let name = import.to_string();
-            let is_lent = || !lent(1, import).is_empty();
             let supplier = match names_before.contains(&name) {
-                // Of a plug-in's programs, any may be the one that loads it.
-                true => {
-                    let has_withdrawn = |lender: &&Mapped| {
-                        let successor = self.matched.successor(lender.place());
-                        !is_lent()
-                            || (lender.elf().kind == Kind::Program
-                                && successor.is_some_and(|own| !own.binary.provides(import)))
-                    };
-                    let Some(lender) = lent(0, import).into_iter().find(has_withdrawn) else {
-                        continue;
-                    };
-                    Some(lender)
-                }
+                true if !is_opened(new) => continue,
+                true => match self.withdrawer(import) {
+                    None => continue,
+                    lender => lender,
+                },
                 false => supplier(old, was.map(|was| &**was), import),
             };
             let is_lost = match supplier {
                 // A library that is lost takes its symbols along, and is one cause.
                 Some(supplier) => !has_lost_library || is_loaded(supplier),
-                None => worked && !has_lost_library && !is_lent(),
+                None => worked && !has_lost_library && !is_lent(1, import),
             };
             if is_lost {
-                let impact = if is_lent() { Impact::Risky } else { Impact::Breaking };
+                let impact = if is_lent(1, import) { Impact::Risky } else { Impact::Breaking };
                 let (user, supplier) =
                     (user.place().into(), supplier.and_then(|one| one.inside.clone()));
                 loading.add(Break { lack: Lack::Symbol, name, user, supplier }, impact);
             }
         }
+    }
+
+    /// A file that lent a plug-in this symbol and no longer does. Any program may be the plug-in's.
+    fn withdrawer(&self, import: Import<'_>) -> Option<&'a Mapped> {
+        let find = || {
+            let is_still_lent = self.lenders[1].lend(import);
+            self.lenders[0].of_symbol(import).find(|lender| {
+                let successor = self.matched.successor(lender.place());
+                !is_still_lent
+                    || (lender.elf().kind == Kind::Program
+                        && successor.is_some_and(|own| !own.binary.provides(import)))
+            })
+        };
+        *self.withdrawers.borrow_mut().entry(import.to_string()).or_insert_with(find)
     }
 }
 

@@ -24,7 +24,11 @@ impl<'a> Lenders<'a> {
         Self { all: all.collect(), by_export: OnceCell::new() }
     }
 
-    pub fn of_symbol(&self, import: Import<'_>) -> Vec<&'a Mapped> {
+    pub fn lend(&self, import: Import<'_>) -> bool {
+        self.of_symbol(import).next().is_some()
+    }
+
+    pub fn of_symbol(&self, import: Import<'_>) -> impl Iterator<Item = &'a Mapped> {
         let by_export = self.by_export.get_or_init(|| {
             let mut by_export: HashMap<Soname, Vec<&Mapped>> = HashMap::default();
             for lender in self.all.values() {
@@ -36,6 +40,6 @@ impl<'a> Lenders<'a> {
             by_export
         });
         let named = by_export.get(&Soname::from_bytes(import.name)).into_iter().flatten();
-        named.copied().filter(|lender| lender.binary.provides(import)).collect()
+        named.copied().filter(move |lender| lender.binary.provides(import))
     }
 }

@@ -8,13 +8,17 @@ use foldhash::{HashMap, HashSet};
 use super::breaks::Loading;
 use super::compare::Comparer;
 use super::opens;
+use crate::format::prose::some_of;
 use crate::inspect::diff::matched::Matched;
 use crate::inspect::verify::survey::{self, Opens, Run};
 use crate::model::elf::Soname;
 use crate::model::host::Host;
 use crate::model::loader::{Loader, Mapped, Process, Request, Start};
-use crate::model::tree::Tree;
+use crate::model::tree::{Tree, is_public_folder};
 use crate::sys::{Result, paths};
+
+/// ld.so tries each folder of `LD_LIBRARY_PATH` for each library, so their number multiplies the work.
+const FOLDER_LIMIT: usize = 16;
 
 pub fn compare(matched: &Matched<'_>) -> Result<Loading> {
     let mut loading = Loading::default();
@@ -28,8 +32,13 @@ pub fn compare(matched: &Matched<'_>) -> Result<Loading> {
         rayon::join(|| opens::of(trees[0], &stems), || opens::of(trees[1], &stems)).into();
 
     let hosts = [matched.sides[0].host()?, matched.sides[1].host()?];
-    let unreached = compare_on(&hosts, matched, &opens, &mut loading);
+    let mut unreached = Vec::from_iter(compare_on(&hosts, matched, &opens, &mut loading));
     if !unreached.is_empty() && hosts.iter().all(Host::is_live) {
+        unreached.sort_by_key(|folder| !is_public_folder(folder));
+        if unreached.len() > FOLDER_LIMIT {
+            let folders = some_of(unreached.drain(FOLDER_LIMIT..).map(paths::show), 3);
+            loading.not_checked.insert(format!("who uses the libraries of {folders}"));
+        }
         let [old, new] = hosts;
         let list =
             |tree: &Tree| paths::join_list(unreached.iter().map(|folder| tree.root.join(folder)));
