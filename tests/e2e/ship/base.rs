@@ -178,7 +178,7 @@ fn a_damaged_or_unfit_base_is_named_with_its_fault() {
     small_base(&sandbox);
     sandbox.sh("umoci gc --layout base; mv base whole");
     for (harm, cause) in [
-        ("rm $layer", "No such file"),
+        ("rm $layer", "is missing"),
         ("truncate -s 100 $layer", "it has 100 bytes"),
         ("truncate -s 900G $layer", "is damaged"),
         ("printf harm | dd of=$layer bs=1 seek=99 conv=notrunc", "its hash is"),
