@@ -20,7 +20,7 @@ const COMMENT_LIMIT: usize = 60_000;
 #[command(after_help = "Examples:\n  stage diff rocm.tar.zst staging\n  \
                         stage diff old new --format markdown > comment.md")]
 pub struct Args {
-    /// The earlier tree: a folder, a tar archive or a wheel
+    /// The earlier tree: a folder, a tar archive, a wheel, or an OCI image as PATH[:TAG]
     old: PathBuf,
     /// The later tree
     new: PathBuf,
@@ -135,8 +135,13 @@ fn details(change: &Change, most: usize) -> Vec<String> {
         .collect();
     lines.extend(rest(change.uses.len(), most, "used symbol"));
     if change.kind == Kind::Symbols {
-        let used: foldhash::HashSet<&String> = change.uses.iter().map(|one| &one.name).collect();
-        let unused = some_of(change.old.iter().filter(|symbol| !used.contains(symbol)), most);
+        let used: foldhash::HashSet<&str> = change.uses.iter().map(|one| &*one.name).collect();
+        // An import with no version takes a symbol that has one.
+        let is_used = |symbol: &str| {
+            used.contains(symbol)
+                || symbol.split_once('@').is_some_and(|(name, _)| used.contains(name))
+        };
+        let unused = some_of(change.old.iter().filter(|symbol| !is_used(symbol)), most);
         lines.extend((!unused.is_empty()).then(|| format!("not used in the tree: {unused}")));
     }
     lines
@@ -201,7 +206,8 @@ fn size(bytes @ [old, new]: [u64; 2]) -> String {
 
 fn summary(diff: &Diff) -> String {
     if diff.components.is_empty() {
-        return "no changes".into();
+        let scope = if diff.not_checked.is_empty() { "" } else { " in what was checked" };
+        return format!("no changes{scope}");
     }
     let named = diff.components.iter().filter(|component| component.name.is_some()).count();
     let all = plural(named + diff.unchanged.len(), "component");

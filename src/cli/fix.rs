@@ -12,6 +12,7 @@ use crate::format::prose::plural;
 use crate::inspect::fix::{self, Change, Settings};
 use crate::inspect::verify::{self, Options, settings};
 use crate::model::host::Host;
+use crate::model::input::Input;
 use crate::report::{self, RuleId};
 use crate::store::Store;
 use crate::sys::paths::show;
@@ -48,6 +49,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
+    Input::require_folder(&args.prefix, "only a folder can be repaired")?;
     let options = Options {
         policy: settings::read_optional(args.config.as_deref())?,
         select: args.select,

@@ -13,6 +13,7 @@ mod fix;
 mod flags;
 mod image;
 mod init;
+mod input;
 mod manual;
 mod output;
 mod pack;

@@ -47,7 +47,8 @@ pub fn run(args: Args) -> Outcome {
         ..Options::default()
     };
     let host = Host::new(None)?;
-    let harness = Harness::new(&args.prefix, &host, &options)?;
+    let input = super::input::open(&args.prefix)?;
+    let harness = Harness::new(&input.root, &host, &options)?;
     let command = Invocation { words: args.command, ..Invocation::default() };
     let ran = run::run(&harness, &command, &args.virtual_gpu, args.dump.as_deref());
     let Ran { ending, findings, rehearsal } = match ran {
@@ -65,6 +66,7 @@ pub fn run(args: Args) -> Outcome {
         );
     }
     if let Ending::Signalled(signal) = ending {
+        drop(input);
         foreground::die_of(signal);
     }
     Ok(match ending {

@@ -114,8 +114,9 @@ pub fn run(args: Args) -> Outcome {
     if let Some(revision) = args.rev {
         suite.use_revision(revision)?;
     }
+    let input = super::input::open(&args.prefix)?;
     let options = Options {
-        prefix: args.prefix,
+        prefix: input.root.clone(),
         output: args.output,
         store: args.home.cache_dir,
         network: if args.offline { Network::Offline } else { Network::Online },

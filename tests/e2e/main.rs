@@ -2,7 +2,9 @@
 
 mod build;
 mod diff;
+mod diff_loader;
 mod formats;
+mod inputs;
 mod inspect;
 mod manual;
 mod packages_by_name;

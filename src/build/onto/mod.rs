@@ -13,6 +13,7 @@ use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
 use crate::format::setting::Name;
 use crate::inspect::fix::Patchelf;
+use crate::model::input::{Form, Input};
 use crate::model::manifest::{self, Component, Manifest, Policy};
 use crate::model::rocm::{FACTS, RELEASE_FILE};
 use crate::report::{Finding, RuleId, Severity};
@@ -48,7 +49,14 @@ impl Base {
     ) -> Result<Self> {
         let label = some_of(named.iter().map(show), 1);
         let in_use = store.enter(|| ())?;
-        let pieces = Piece::find_all(store, named)?;
+        // Other archives are unpacked as packages are, and only if the store lacks them.
+        let is_opened = |path: &&PathBuf| matches!(Form::of(path), Form::Image | Form::Wheel);
+        let inputs = named.iter().filter(is_opened).map(|path| Input::open(path));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let root = |path: &PathBuf| {
+            inputs.iter().find(|one| one.given == *path).map_or(path, |one| &one.root).clone()
+        };
+        let pieces = Piece::find_all(store, &Vec::from_iter(named.iter().map(root)))?;
         let (name, key) =
             (Name::try_from(FOREIGN.to_owned()).map_err(Error::new)?, import::key(&pieces));
         let _lock = store.lock(&key.short(), || ())?;

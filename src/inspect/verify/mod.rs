@@ -1,6 +1,6 @@
 //! `stage verify`: scan once, resolve once, then let each rule read the result. It runs nothing.
 //!
-//! 1. `subject.rs` unpacks an archive or a wheel, and the folder is scanned into a `Tree`.
+//! 1. `subject.rs` chooses the profile and the host for an input, and the folder is scanned into a `Tree`.
 //! 2. `model.rs` holds what the rules read, each part worked out on first use. The chief parts are
 //!    every way in which the tree's files get loaded (`survey.rs`), and the loads that go wrong,
 //!    each traced to its cause (`faults.rs`).
@@ -26,7 +26,6 @@ pub mod settings;
 pub mod subject;
 pub mod survey;
 pub mod verdict;
-mod wheel;
 
 pub use options::{Options, Profile};
 pub use rules::nothing_checked::{unread_in_tree, unread_on_host};

@@ -16,6 +16,7 @@ mod strings;
 pub mod strip;
 mod summary;
 mod symbols;
+mod weak;
 
 pub use crate::model::version::Version;
 pub use arch::Arch;

@@ -61,6 +61,14 @@ impl GpuTarget {
         })
     }
 
+    /// The GPUs that a generic target stands for. Any other stands for itself.
+    pub fn members(&self) -> Vec<Self> {
+        let Some(family) = FACTS.generic_targets.get(self.processor()) else {
+            return vec![self.clone()];
+        };
+        family.iter().map(|name| Self(self.0.replacen(self.processor(), name, 1))).collect()
+    }
+
     /// Whether two processors are of one generic family, so that one can often run the other's code.
     pub fn are_kin(one: &str, other: &str) -> bool {
         let mut families = FACTS.generic_targets.values();
