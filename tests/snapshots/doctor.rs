@@ -73,6 +73,20 @@ fn check_gpu_target() {
     c.text_and_json("doctor t --sysroot host");
 }
 
+/// A runner with no AVX, and a library that was built with it.
+fn old_processor(name: &'static str) -> Case {
+    let c = machine(name);
+    c.write("host/proc/cpuinfo", "flags\t: sse sse2 pni ssse3 sse4_1 sse4_2 popcnt cx16\n");
+    c.library("t/lib/libnative.so", "float twice(float x) { return x + x; }", "-mavx");
+    c
+}
+
+#[test]
+fn check_host_needs() {
+    old_processor("doctor/check-host-needs").text_and_json("doctor t --sysroot host");
+    old_processor("inspect/rule-host-needs").text_and_json("verify t --sysroot host");
+}
+
 #[test]
 fn check_host_rocm() {
     let c = machine("doctor/check-host-rocm");

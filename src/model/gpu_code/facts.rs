@@ -8,19 +8,22 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::model::elf::Image;
+use crate::model::tree::Tree;
 use crate::sys::paths;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
     pub folders: Vec<KnownFolder>,
     pub runtime: Vec<RuntimeNeed>,
     pub index: Index,
+    pub kpack_looking_on: LibraryBuild,
+    pub gpu_tables: GpuTables,
     pub processors: BTreeMap<String, u8>,
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KnownFolder {
     pub library: String,
     pub places: Vec<String>,
@@ -30,12 +33,40 @@ pub struct KnownFolder {
     pub option: Option<String>,
     /// A build that reads no such folder.
     pub unless: Option<BuildMarks>,
+    /// A build that has no kernels for any GPU without the folder.
+    pub needed_by: Option<BuildMarks>,
+    /// Whether a subfolder that is named after the GPU hides the files above it.
+    #[serde(default)]
+    pub stays_in_subfolder: bool,
+    #[serde(default)]
+    pub pieces: Vec<Piece>,
+}
+
+/// A file that a library opens beside its index.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Piece {
+    pub name: String,
+    pub if_contains: String,
+    pub role: String,
+    #[serde(default)]
+    pub vital: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Index {
+    pub endings: Vec<String>,
+    pub with_parts: String,
+    pub part_start: String,
+    pub code: Vec<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Index {
-    pub endings: Vec<String>,
+pub struct GpuTables {
+    pub libraries: Vec<String>,
+    pub always: Vec<String>,
 }
 
 /// What one kind of code asks of one library of the runtime.
@@ -89,12 +120,31 @@ pub struct BuildMarks {
     contains: Vec<String>,
     lacks: Vec<String>,
     since: Vec<u32>,
+    before: Option<Vec<u32>>,
+}
+
+/// One build of one library.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LibraryBuild {
+    pub library: String,
+    build: BuildMarks,
+}
+
+impl LibraryBuild {
+    pub fn is_in(&self, tree: &Tree) -> bool {
+        let library = tree.library(&self.library);
+        library.is_some_and(|own| self.build.matches(&tree.disk(own.path), "") == Some(true))
+    }
 }
 
 impl BuildMarks {
     /// `None` if the file cannot be read. `gpu` takes the place of `{gpu}` in the constants.
     pub fn matches(&self, library: &Path, gpu: &str) -> Option<bool> {
-        if compare_version(library, &self.since).is_none_or(Ordering::is_lt) {
+        let is_before = |end: &Vec<u32>| compare_version(library, end) == Some(Ordering::Less);
+        if compare_version(library, &self.since).is_none_or(Ordering::is_lt)
+            || !self.before.as_ref().is_none_or(is_before)
+        {
             return Some(false);
         }
         let image = Image::open(library).ok()?;

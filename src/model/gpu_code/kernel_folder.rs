@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::facts::{FACTS, KnownFolder, processor};
+use super::facts::{FACTS, KnownFolder};
 use crate::model::tree::{Node, Object, Tree};
 use crate::sys::paths;
 
@@ -12,12 +12,12 @@ pub struct KernelFolder {
     pub library: PathBuf,
     /// The paths by which the library reaches it. Empty if the folder is missing.
     pub ways: Vec<PathBuf>,
-    known: &'static KnownFolder,
+    pub(super) known: &'static KnownFolder,
 }
 
 impl KernelFolder {
     /// Each folder that a library of the tree reads, or needs and lacks.
-    pub(super) fn all(tree: &Tree) -> Vec<Self> {
+    pub fn all(tree: &Tree) -> Vec<Self> {
         let of_library = |library: Object<'_>| {
             let name = library.name();
             let known = FACTS.folders.iter().find(|known| known.library == name.stem())?;
@@ -26,7 +26,8 @@ impl KernelFolder {
                 Self { library: library.path.into(), ways: ways(tree, library, known), known };
             let reads_none =
                 || known.unless.as_ref().and_then(|b| b.matches(&disk, "")) == Some(true);
-            (!this.ways.is_empty() || (this.is_required() && !reads_none())).then_some(this)
+            let is_needed = || (this.is_required() && !reads_none()) || this.is_lost(tree);
+            (!this.ways.is_empty() || is_needed()).then_some(this)
         };
         tree.libraries().filter_map(of_library).collect()
     }
@@ -37,7 +38,7 @@ impl KernelFolder {
     }
 
     /// Where the library looks first.
-    pub(super) fn usual_place(&self) -> PathBuf {
+    pub fn usual_place(&self) -> PathBuf {
         let place = paths::parent(&self.library).join(&self.known.places[0]);
         paths::confine(&place).unwrap_or(place)
     }
@@ -47,18 +48,10 @@ impl KernelFolder {
         self.known.option.as_deref()
     }
 
-    /// If none of the files that list the kernels of `target` is there, the name of the first.
-    pub fn missing_index(&self, tree: &Tree, target: &str) -> Option<String> {
-        let gpu = processor(target);
-        let stems = self.known.index.iter().map(|stem| stem.replace("{gpu}", gpu));
-        let names: Vec<String> = stems
-            .flat_map(|stem| FACTS.index.endings.iter().map(move |ending| stem.clone() + ending))
-            .collect();
-        let is_there = |name: &String| {
-            let mut ways = self.ways.iter();
-            ways.any(|way| tree.has(way.join(name)) || tree.has(way.join(gpu).join(name)))
-        };
-        if names.iter().any(is_there) { None } else { names.into_iter().next() }
+    /// Whether the folder is missing, and the library has no kernels without it.
+    pub fn is_lost(&self, tree: &Tree) -> bool {
+        let mut builds = self.known.needed_by.iter().filter(|_| self.ways.is_empty());
+        builds.any(|build| build.matches(&tree.disk(&self.library), "") == Some(true))
     }
 }
 

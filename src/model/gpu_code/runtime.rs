@@ -8,7 +8,8 @@ use foldhash::HashMap;
 
 use super::code::Entry;
 use super::facts::{CodeKind, FACTS, RuntimeNeed, compare_version, processor};
-use crate::model::rocm;
+use crate::model::elf::Image;
+use crate::model::rocm::{self, GpuTarget};
 use crate::model::tree::{Object, Tree};
 
 /// A library that the tree does not have comes from the host, and is taken to load anything.
@@ -45,6 +46,27 @@ impl<'a> Runtime<'a> {
     /// Whether there is a code object version that this runtime refuses.
     pub fn refuses_a_version(&self) -> bool {
         !self.failed("", |kind| matches!(kind, CodeKind::Version(_))).is_empty()
+    }
+
+    /// The library whose table of GPUs lacks `gpu`. One with no such table says nothing.
+    pub fn not_knowing(&self, gpu: &GpuTarget) -> Option<&'a Path> {
+        let name = gpu.stepping().map_or(gpu.processor(), |stepping| &stepping.processor);
+        let lacks = |library: Object<'_>| {
+            Image::open(&self.tree.disk(library.path)).is_ok_and(|image| {
+                !image.contains(name) && FACTS.gpu_tables.always.iter().all(|n| image.contains(n))
+            })
+        };
+        let is_one_gpu = !gpu.is_spirv() && !name.ends_with("-generic");
+        FACTS.gpu_tables.libraries.iter().filter(|_| is_one_gpu).find_map(|stem| {
+            let mut copies = self.tree.libraries().filter(|own| own.name().stem() == stem);
+            self.tree.library(stem).filter(|_| copies.all(lacks)).map(|library| library.path)
+        })
+    }
+
+    /// Whether kpack tries the next archive when one lacks a bundle. `None` if it is the host's.
+    pub fn kpack_looks_on(&self) -> Option<bool> {
+        let build = &FACTS.kpack_looking_on;
+        self.tree.library(&build.library).map(|_| build.is_in(self.tree))
     }
 
     fn failed(&self, gpu: &str, applies: impl Fn(&CodeKind) -> bool) -> Vec<Refusal<'a>> {

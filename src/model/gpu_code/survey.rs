@@ -1,6 +1,7 @@
 //! All the GPU code of a tree, grouped by what must have code for a GPU.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -61,6 +62,8 @@ pub struct Archives {
     pub ways: Vec<PathBuf>,
     /// Each real file that a place matches, with what stands for the GPU in each way to it.
     names: BTreeMap<PathBuf, Vec<Option<String>>>,
+    /// The targets of each real file, whichever library they are for.
+    targets: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
 impl Archives {
@@ -68,6 +71,22 @@ impl Archives {
     pub fn places(&self, gpu: Option<&str>) -> Vec<String> {
         let name = |place: &String| show(place.replace(ANY_GPU, gpu.unwrap_or(ANY_GPU)));
         self.places.iter().map(name).collect()
+    }
+
+    /// The archive that kpack opens first on a GPU whose features are all stated, and the target
+    /// that it asks it for: the GPU's own before a generic one, and with most features first.
+    pub fn first_for(&self, tree: &Tree, gpu: &GpuTarget) -> Option<(PathBuf, &str)> {
+        let reals = self.ways.iter().flat_map(|way| tree.resolve(way)).map(|(real, _)| real);
+        let is_named = |name: &Option<String>| name.as_ref().is_none_or(|name| gpu.runs(name));
+        let reached = reals.filter(|real| self.names[real].iter().any(is_named));
+        let offers = reached.flat_map(|real| {
+            let targets = self.targets.get(&real).into_iter().flatten();
+            targets.map(move |target| (real.clone(), target.as_str()))
+        });
+        let fitting = offers.filter(|(_, target)| *target != GpuTarget::SPIRV && gpu.runs(target));
+        fitting.min_by_key(|(_, target)| {
+            (processor(target) != gpu.processor(), Reverse(target.matches(':').count()))
+        })
     }
 
     /// An entry of the archive `real`, with the names by which the runtime comes to it.
@@ -177,7 +196,7 @@ impl Survey {
         let users = codes.iter().filter_map(|(path, code)| Some((path, code.kpack.as_ref()?)));
         for (path, reference) in BTreeMap::from_iter(users) {
             claimed.insert(path.clone());
-            let archives = match archives(tree, path, reference) {
+            let mut archives = match archives(tree, path, reference) {
                 Ok(archives) => archives,
                 Err(error) => {
                     self.unread.push((path.clone(), error));
@@ -187,6 +206,7 @@ impl Survey {
             let reals = Vec::from_iter(archives.names.keys().cloned());
             let mut by_key: BTreeMap<&String, Vec<Entry>> = BTreeMap::new();
             for (real, code) in reals.iter().filter_map(|real| codes.get_key_value(real)) {
+                archives.targets.insert(real.clone(), code.targets());
                 for unit in &code.units {
                     if let Form::Kpack(key) = &unit.form
                         && reference.owns(key)
@@ -195,6 +215,10 @@ impl Survey {
                         by_key.entry(key).or_default().extend(unit.entries.iter().map(located));
                     }
                 }
+            }
+            // Early releases of kpack did not number the keys.
+            if by_key.keys().any(|key| key.contains('#')) {
+                reference.keys.iter().for_each(|key| _ = by_key.entry(key).or_default());
             }
             let unit =
                 |(key, entries): (&String, _)| Unit { form: Form::Kpack(key.clone()), entries };
@@ -311,6 +335,6 @@ fn archives(tree: &Tree, user: &Path, reference: &Reference) -> Result<Archives,
             "kpack has moved it to {}, which is no archive of this tree",
             show(place)
         ))),
-        None => Ok(Archives { places, ways, names }),
+        None => Ok(Archives { places, ways, names, targets: BTreeMap::new() }),
     }
 }

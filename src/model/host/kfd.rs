@@ -13,6 +13,9 @@ pub struct Properties {
     pub target_version: u64,
     pub render_minor: u64,
     pub unique_id: u64,
+    pub domain: u64,
+    /// The PCI bus, device and function.
+    pub location: u64,
     pub capability: Option<u64>,
     pub has_cwsr_size: bool,
 }
@@ -30,6 +33,8 @@ impl Properties {
                 Some("gfx_target_version") => &mut properties.target_version,
                 Some("drm_render_minor") => &mut properties.render_minor,
                 Some("unique_id") => &mut properties.unique_id,
+                Some("domain") => &mut properties.domain,
+                Some("location_id") => &mut properties.location,
                 _ => continue,
             };
             *field = words.next().and_then(|value| value.parse().ok()).unwrap_or(0);
@@ -44,6 +49,16 @@ impl Properties {
 
     pub fn asic_revision(&self) -> Option<u64> {
         self.capability.map(|bits| bits >> 22 & 15)
+    }
+
+    pub fn has_sramecc(&self) -> Option<bool> {
+        self.capability.map(|bits| bits >> 26 & 1 == 1)
+    }
+
+    /// "0000:c1:00.0".
+    pub fn pci_address(&self) -> String {
+        let (bus, device) = (self.location >> 8 & 0xff, self.location >> 3 & 0x1f);
+        format!("{:04x}:{bus:02x}:{device:02x}.{}", self.domain, self.location & 7)
     }
 
     /// 90402 is gfx942. Kernels before 5.15 or so do not say.
@@ -76,4 +91,20 @@ pub fn topology(host: &Host) -> Option<Vec<KfdNode>> {
         .collect();
     nodes.sort_by_key(|node| node.number);
     Some(nodes)
+}
+
+/// Whether a GPU's link to the processor carries PCIe atomics. `None` if it lists no such link.
+pub fn has_atomics(host: &Host, node: u32) -> Option<bool> {
+    const IS_STATED: u64 = 1;
+    const NO_32_OR_64_BITS: u64 = 0b1100;
+    let folder = TOPOLOGIES.into_iter().find(|folder| host.real(folder).is_some())?;
+    let number = |text: &str, key: &str| -> Option<u64> {
+        text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.trim().parse().ok())
+    };
+    host.list_if_open(format!("{folder}/{node}/io_links")).iter().find_map(|link| {
+        let link = host.text(link.join("properties"));
+        let peer = host.text(format!("{folder}/{}/properties", number(&link, "node_to")?));
+        let flags = number(&link, "flags").filter(|_| number(&peer, "simd_count") == Some(0))?;
+        Some(flags & IS_STATED == 0 || flags & NO_32_OR_64_BITS == 0)
+    })
 }

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::glibc::{self, Glibc};
+use super::hardware::HardwareSource;
 use crate::model::elf::{Arch, Detail, Soname, Version};
 use crate::model::tree::Node;
 use crate::sys::{Result, environment, files, paths};
@@ -24,6 +25,7 @@ pub struct Host {
     pub library_path: OsString,
     /// How much of its libraries is read.
     pub detail: Detail,
+    pub hardware: HardwareSource,
     pub(super) files: Files,
     pub(super) closed: OnceLock<PathBuf>,
 }
@@ -46,7 +48,7 @@ impl Host {
             None => Files::Live,
         };
         let library_path = environment::get("LD_LIBRARY_PATH").unwrap_or_default();
-        Ok(Self::with_files(files).with_library_path(library_path))
+        Ok(Self { library_path, hardware: HardwareSource::Files, ..Self::with_files(files) })
     }
 
     /// A container's root file system: unlike a sysroot, it sees no folder of this machine.
@@ -94,6 +96,7 @@ impl Host {
             preloads: Vec::new(),
             library_path: OsString::new(),
             detail: Detail::Whole,
+            hardware: HardwareSource::Nowhere,
             files: Files::Saved(BTreeMap::new()),
             closed: OnceLock::new(),
         }

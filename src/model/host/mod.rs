@@ -2,6 +2,7 @@
 
 pub mod device;
 pub mod glibc;
+mod hardware;
 pub mod kfd;
 mod machine;
 mod saved;
@@ -9,6 +10,7 @@ pub mod system;
 mod view;
 
 pub use glibc::Glibc;
+pub use hardware::{Card, Hardware, HardwareSource};
 pub use machine::Host;
 pub use saved::Saved;
 pub use view::View;

@@ -79,10 +79,15 @@ impl Host {
         (has(".dockerenv") || is_told).then_some(Container::Other)
     }
 
+    /// A file of the host's own `/proc` or `/sys`, if it can be read.
+    pub fn kernel_text(&self, path: impl AsRef<Path>) -> Option<String> {
+        let disk = self.own(path.as_ref().to_str()?.trim_start_matches('/'))?;
+        Some(files::read_text(&disk, 64 * files::MEGABYTE).ok()?.trim().into())
+    }
+
     /// "4.18.0-553.el8_10.x86_64".
     pub fn kernel_release(&self) -> Option<String> {
-        let text = files::read_text(&self.own("proc/sys/kernel/osrelease")?, files::MEGABYTE);
-        Some(text.ok()?.trim().into())
+        self.kernel_text("/proc/sys/kernel/osrelease")
     }
 
     /// The file system that holds, or would hold, an absolute path.

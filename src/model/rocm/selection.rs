@@ -9,6 +9,8 @@ use crate::model::host::kfd::target_name;
 use crate::sys::environment::Variables;
 
 const ROCR_MASK: &str = "ROCR_VISIBLE_DEVICES";
+/// HIP takes the first that is a list.
+pub const HIP_MASKS: [&str; 2] = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"];
 pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 /// Whether a variable hides GPUs or makes them claim another target.
@@ -58,8 +60,7 @@ pub fn masks<'a>(variables: &Variables, mut gpus: Vec<&'a Gpu>) -> Vec<Mask<'a>>
     }
     gpus.retain(|gpu| gpu.support != Support::Unknown);
     // HIP takes an empty value for a list that names nothing, and `""` for no list.
-    let settings =
-        ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| Setting::read(variables, name));
+    let settings = HIP_MASKS.map(|name| Setting::read(variables, name));
     let is_list =
         |setting: &Setting| setting.value.is_empty() || !unquoted(&setting.value).is_empty();
     if let Some(setting) = settings.into_iter().flatten().find(is_list) {

@@ -10,7 +10,7 @@ use crate::inspect::verify;
 use crate::model::host::Host;
 use crate::model::rocm::selection;
 use crate::report::{Finding, Severity, Topic};
-use crate::sys::Result;
+use crate::sys::{Result, environment};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -46,7 +46,7 @@ pub fn topics() -> Vec<Topic> {
 pub fn examine(host: &Host, options: &Options) -> Result<Report> {
     let mut machine = Machine::new(host, options)?;
     // These are saved as the runner's, so they must not depend on one tree's runtime.
-    let gpus = selection::targets(&machine.variables, machine.gpus.present());
+    let gpus = selection::targets(&environment::all(), machine.gpus.present());
     machine.ask_runtime();
     let mut report = Report { gpus, devices: devices(&machine), ..Report::default() };
     for check in CHECKS {

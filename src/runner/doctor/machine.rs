@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use super::dialect::{self, Misread};
 use super::runtime;
 use crate::inspect::verify;
 use crate::model::elf::Image;
@@ -30,7 +31,9 @@ pub struct Options {
 pub struct Machine<'a> {
     pub host: &'a Host,
     pub options: &'a Options,
+    /// As the tree's runtime reads them.
     pub variables: Variables,
+    pub misread: Vec<Misread>,
     pub gpus: Gpus,
     pub container: Option<Container>,
     pub tree: Option<Tree>,
@@ -43,10 +46,12 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(host: &'a Host, options: &'a Options) -> Result<Self> {
-        let variables = environment::all();
+        let mut variables = environment::all();
         let scan = |prefix| Tree::scan(&Layout::open(prefix)?.root, host.glibc.arch);
         let tree = options.prefix.as_deref().map(scan).transpose()?;
         let manifest = tree.as_ref().map(|tree| Manifest::read(&tree.root)).transpose()?;
+        let misread =
+            tree.iter().flat_map(|tree| dialect::translate(tree, &mut variables)).collect();
         let own = tree.iter().map(|tree| tree.root.clone()).collect();
         Ok(Self {
             gpus: Gpus::of(host, options.user.as_ref()),
@@ -56,6 +61,7 @@ impl<'a> Machine<'a> {
             host,
             options,
             variables,
+            misread,
             tree,
             runtime_error: None,
         })

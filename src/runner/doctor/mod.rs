@@ -4,6 +4,7 @@
 
 mod check;
 mod checks;
+mod dialect;
 mod examine;
 mod facts;
 mod machine;

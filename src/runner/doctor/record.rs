@@ -7,9 +7,10 @@ use memchr::memmem;
 
 use crate::model::elf::Soname;
 use crate::model::host::{Host, Saved, View, glibc};
+use crate::model::host_needs::read_hardware;
 use crate::model::loader::{Loader, Process, Start, tokens};
 use crate::model::rocm::{self, FACTS};
-use crate::sys::{files, paths};
+use crate::sys::{environment, files, paths};
 
 /// The symbols of a larger library are left out, unless trees commonly take it from the host.
 const SYMBOLS_UP_TO: u64 = files::MEGABYTE;
@@ -43,7 +44,7 @@ pub fn record(host: &Host, gpus: Vec<String>) -> Saved {
             _ = library.binary.symbols();
         }
     }
-    Saved::new(loader.view, gpus)
+    Saved::new(loader.view, gpus, read_hardware(host, &environment::all()))
 }
 
 fn may_be_library(path: &Path) -> bool {

@@ -2,17 +2,19 @@
 //!
 //! `REFEREE_CASES=1000` runs more than the sample, and `REFEREE_TREE` names another tree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use super::ROCM;
+use super::{DEBIAN, ROCM};
 use crate::support::Sandbox;
 
 const SAMPLE: u64 = 30;
 /// ROCm 6.3 does not know the last, and no release knows the one before it.
 const TARGETS: [&str; 7] =
     ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1099", "gfx950"];
+const OLD_TARGETS: [&str; 7] =
+    ["gfx90a", "gfx908", "gfx1030", "gfx906", "gfx1031", "gfx1099", "gfx942"];
 const UNKNOWN: &str = "12.9.9";
 /// Some share their first digits, and 0 is no id.
 const IDS: [u64; 5] = [0xab12 << 48 | 1, 0xab12 << 48 | 2, 0xabf0 << 48, 0x5c, 0];
@@ -77,10 +79,19 @@ fn settings(random: &mut Rng, ids: &[u64]) -> Vec<String> {
 
 #[test]
 fn doctor_and_hip_see_the_same_gpus_in_the_same_order() {
-    let cases = std::env::var("REFEREE_CASES").map_or(SAMPLE, |count| count.parse().unwrap());
     let tree = std::env::var_os("REFEREE_TREE").map_or_else(|| ROCM.clone(), PathBuf::from);
+    compare(&tree, TARGETS, SAMPLE);
+}
+
+#[test]
+fn an_older_runtime_reads_the_variables_in_its_own_way() {
+    compare(&DEBIAN, OLD_TARGETS, SAMPLE / 3);
+}
+
+fn compare(tree: &Path, all_targets: [&str; 7], sample: u64) {
+    let cases = std::env::var("REFEREE_CASES").map_or(sample, |count| count.parse().unwrap());
     let sandbox = Sandbox::new();
-    let hip = format!("{}/lib/libamdhip64.so.6 -Wl,--allow-shlib-undefined", tree.display());
+    let hip = format!("{}/lib/libamdhip64.so -Wl,--allow-shlib-undefined", tree.display());
     sandbox.program("list-gpus", include_str!("c/list_gpus.c"), &hip);
 
     let (mut with_gpus, mut disagreements) = (0, Vec::new());
@@ -88,7 +99,7 @@ fn doctor_and_hip_see_the_same_gpus_in_the_same_order() {
         let random = &mut Rng::with_seed(seed);
         let count = random.usize(1..=4);
         let choices = TARGETS.len() - if random.u8(..4) == 0 { 0 } else { 2 };
-        let targets: Vec<&str> = (0..count).map(|_| TARGETS[random.usize(..choices)]).collect();
+        let targets: Vec<&str> = (0..count).map(|_| all_targets[random.usize(..choices)]).collect();
         let ids: Vec<u64> = (0..count).flat_map(|_| random.choice(IDS)).collect();
         let absent: Vec<u64> = (128..).take(count).filter(|_| random.u8(..8) == 0).collect();
         let settings = settings(random, &ids);
@@ -96,10 +107,11 @@ fn doctor_and_hip_see_the_same_gpus_in_the_same_order() {
         // Asking the tree's runtime takes most of the time, and matters only for an unknown target.
         let may_be_unknown =
             choices == TARGETS.len() || settings.iter().any(|word| word.ends_with(UNKNOWN));
-        let prefix = if may_be_unknown { tree.as_os_str() } else { "".as_ref() };
+        let is_needed = may_be_unknown || all_targets == OLD_TARGETS;
+        let prefix = if is_needed { tree.as_os_str() } else { "".as_ref() };
         let words =
             |numbers: &[u64]| numbers.iter().map(|number| format!("{number} ")).collect::<String>();
-        let run = sandbox.stage("run --virtual-gpu").arg(targets.join(",")).arg(&tree);
+        let run = sandbox.stage("run --virtual-gpu").arg(targets.join(",")).arg(tree);
         let run = run.words("-- bash -euc").arg(ASK_BOTH).arg(prefix).env("IDS", words(&ids));
         sandbox.write("hip.txt", "not asked");
         let ran = settings

@@ -181,3 +181,19 @@ fn an_exception_does_not_make_a_file_load() {
         doctor(&sandbox).arg("tree").exits(code).reports("glibc", &[severity], &words);
     }
 }
+
+#[test]
+fn a_variable_that_an_old_runtime_reads_otherwise_is_named() {
+    let sandbox = with_nodes(&[0, 90010]);
+    sandbox.library("tree/lib/libamdhip64.so.5", "char *name = \"HIP_VISIBLE_DEVICES\";", "");
+    sandbox.library("tree/lib/libhsakmt.so.1", "char *name = \"HSA_OVERRIDE_GFX_VERSION\";", "");
+    for (name, value, words, devices) in [
+        ("HIP_VISIBLE_DEVICES", "", "ignores an empty list", 1),
+        ("HSA_OVERRIDE_GFX_VERSION_1", "x", "no override for one GPU", 1),
+        ("HIP_VISIBLE_DEVICES", "GPU-e3aa", "takes only numbers", 0),
+    ] {
+        let ran = doctor(&sandbox).arg("tree").env(name, value).run().stdout_has(words);
+        let ran = ran.never_says("id e3aa");
+        assert_eq!(ran.json()["devices"].as_array().map_or(0, Vec::len), devices, "{ran}");
+    }
+}

@@ -1,9 +1,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::gpu_target::unknown_gpu;
 use super::prelude::*;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
+use crate::model::gpu_code::Runtime;
 use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, FACTS, bitcode};
 use crate::model::tree::Tree;
@@ -59,17 +61,25 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let major = clang.as_ref().and_then(Clang::major);
     let dropped = FACTS.bitcode.until_llvm.iter();
     let still_asked = dropped.filter(|(_, last)| major.is_some_and(|major| major <= **last));
-    let for_gpus = model.policy.gpu.iter().filter_map(|gpu| gpu.bitcode_file());
-    let wanted = still_asked.map(|(file, _)| file.clone()).chain(for_gpus);
-    missing.extend(wanted.filter(|file| !names.contains(&Path::new(file))));
+    let is_absent = |file: &String| !names.contains(&Path::new(file));
+    missing.extend(still_asked.map(|(file, _)| file.clone()).filter(is_absent));
 
-    let mut drafts = clang.map(|clang| too_new(&clang, &heads)).unwrap_or_default();
-    if !missing.is_empty() {
+    let incomplete = |missing: Vec<String>| {
         let headline = format!("the device bitcode in {} is incomplete", show(&folder));
         let finding = Finding::new(ID, Error, &folder, headline)
             .detail(format!("missing, or not bitcode: {}", some_of(missing, 12)));
-        drafts.push(finding.help(help).into());
+        Draft::from(finding.help(&help))
+    };
+    let mut drafts = clang.map(|clang| too_new(&clang, &heads)).unwrap_or_default();
+    for gpu in &model.policy.gpu {
+        match gpu.bitcode_file().filter(is_absent) {
+            Some(file) if Runtime::of(tree).not_knowing(gpu).is_some() => {
+                drafts.push(incomplete(vec![file]).symptom_of([unknown_gpu(gpu)]));
+            }
+            file => missing.extend(file.filter(|file| !missing.contains(file))),
+        }
     }
+    drafts.extend((!missing.is_empty()).then(|| incomplete(missing)));
     drafts
 }
 

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::selection::{self, OVERRIDE, Setting};
 use crate::model::rocm::{FACTS, GpuTarget};
+use crate::runner::doctor::dialect::Misread;
 
 const ID: TopicId = TopicId::Check("environment");
 /// The `host-rocm` check follows these.
@@ -25,6 +26,10 @@ pub const CHECK: Check = Check {
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let mut findings = overrides(machine);
+    findings.extend(machine.misread.iter().map(|Misread { setting, reason }| {
+        Finding::new(ID, Warning, "", format!("{setting} {reason}"))
+            .help("choose GPUs with ROCR_VISIBLE_DEVICES, or stage a newer ROCm")
+    }));
     findings.extend(masks(machine));
     findings.extend(redirects(machine));
     for (name, effect) in &FACTS.variables.effects {
@@ -114,7 +119,11 @@ fn masks(machine: &Machine<'_>) -> Option<Finding> {
     };
     let finding =
         Finding::new(ID, severity, "", headline).detail(format!("at first: {}", list(&present)));
-    let steps = masks.iter().map(|mask| format!("after {}: {}", mask.setting, list(&mask.left)));
+    let steps = masks.iter().map(|mask| {
+        let mut originals = machine.misread.iter().map(|misread| &misread.setting);
+        let as_set = originals.find(|own| own.name == mask.setting.name).unwrap_or(&mask.setting);
+        format!("after {as_set}: {}", list(&mask.left))
+    });
     let culprit = masks.iter().find(|mask| mask.left.len() == left)?;
     Some(steps.fold(finding, Finding::detail).help(match severity {
         Error => format!("unset {}", culprit.setting.name),

@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::model::host_needs::with_features;
 use crate::model::manifest::Policy;
 use crate::model::rocm::gpus::Gpu;
 use crate::model::rocm::{self, GpuTarget, selection};
@@ -24,11 +25,11 @@ pub const CHECK: Check = Check {
 
 fn run(machine: &Machine<'_>) -> Outcome {
     let visible = machine.visible_gpus().into_iter();
-    let by_target =
-        grouped(visible.map(|gpu| (selection::effective_target(&machine.variables, gpu), gpu)));
+    let target = |gpu| with_features(machine.host, &machine.variables, &machine.gpus, gpu);
+    let by_target = grouped(visible.map(|gpu| (target(gpu), gpu)));
     let (mut names, mut findings) = (Vec::new(), Vec::new());
     for (name, gpus) in &by_target {
-        let shown = name.as_deref().unwrap_or("unknown");
+        let shown = name.as_ref().and_then(|name| name.split(':').next()).unwrap_or("unknown");
         names.push(if gpus.len() == 1 {
             shown.into()
         } else {

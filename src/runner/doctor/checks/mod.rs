@@ -8,6 +8,7 @@ mod glibc;
 mod gpu_access;
 mod gpu_driver;
 mod gpu_target;
+mod host_needs;
 mod host_rocm;
 mod kernel;
 mod prelude;
@@ -19,6 +20,7 @@ pub const CHECKS: &[Check] = &[
     gpu_driver::CHECK,
     gpu_access::CHECK,
     gpu_target::CHECK,
+    host_needs::CHECK,
     host_rocm::CHECK,
     environment::CHECK,
     comgr_cache::CHECK,
