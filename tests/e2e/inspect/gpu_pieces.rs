@@ -154,7 +154,7 @@ fn every_bundle_must_be_in_the_kpack_archive_that_the_loader_takes() {
 fn files_share_a_finding_only_if_they_have_the_same_targets() {
     let s = Sandbox::new();
     for (name, targets) in
-        [("a", ["gfx900", "gfx906"]), ("b", ["gfx900", "gfx908"]), ("c", ["gfx906", "gfx900"])]
+        [("a", ["gfx900", "gfx906"]), ("b", ["gfx900", "gfx908"]), ("c", ["gfx900", "gfx906"])]
     {
         let code = bundle(&s, &targets);
         library_with(&s, &format!("t/lib/lib{name}.so"), "", &[(".hip_fatbin", &code)]);

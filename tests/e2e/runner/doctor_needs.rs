@@ -1,6 +1,8 @@
 //! What a tree needs of a host's processor, GPUs and kernel. `doctor`, `verify --sysroot` and
 //! `verify --host` must agree.
 
+use std::path::Path;
+
 use super::kernel::{bare, doctor, properties, with_nodes};
 use super::{DEBIAN, ROCM};
 use crate::ship::gpu_fixtures::*;
@@ -54,7 +56,10 @@ fn code_for_a_newer_processor_is_found_unless_it_asks_first() {
     let wide = SCALE.replace("scale", "__attribute__((target(\"avx2\"))) wide");
     s.library("t/lib/libpart.so", &format!("{SCALE} {wide}"), "-O3");
     judged(&s).reports(RULE, &["warning"], &["lib/libpart.so"]);
-    s.sh("rm t/lib/libpart.so");
+    let asking =
+        "int other_get_cpu_flags(void); int choose(void) { return other_get_cpu_flags(); }";
+    s.library("t/lib/libpart.so", &format!("{SCALE} {wide} {asking}"), "-O3");
+    judged(&s).reports(RULE, &[], &[]);
 
     // Asking the processor does not help a file that is full of such instructions.
     let full =
@@ -129,12 +134,13 @@ fn rccl_needs_a_passthrough_iommu_only_between_gpus() {
 #[test]
 fn an_old_hip_loads_no_gpu_code_from_a_path_with_a_space() {
     let s = bare();
-    let hip = |name: &str| {
-        s.sh("rm -f t/lib/libamdhip64*");
-        s.library(&format!("t/lib/{name}"), "const char *maps = \"/proc/self/maps\";", "");
+    let hip = |tree: &Path| {
+        s.script(r#"rm -f t/lib/libamdhip64*; cp "$0"/lib/libamdhip64.so.*.* t/lib"#)
+            .arg(tree)
+            .ok();
     };
     library_with(&s, "t/lib/libk.so", "", &[(".hip_fatbin", &bundle(&s, &["gfx90a"]))]);
-    hip("libamdhip64.so.6.3.1");
+    hip(&ROCM);
     judged(&s).reports(RULE, &[], &[]);
     s.sh("mkdir 'my disk'; cp -a t 'my disk'; ln -s 'my disk' disk");
     doctor(&s).arg("disk/t").run().reports(RULE, &["error"], &["white space", "my disk"]);
@@ -142,7 +148,9 @@ fn an_old_hip_loads_no_gpu_code_from_a_path_with_a_space() {
     s.sh("mkdir 't/lib/a b'; mv t/lib/libk.so 't/lib/a b'");
     s.verify("t --host runner.json").reports(RULE, &["error"], &["below lib/a b"]);
     s.verify("t").reports(RULE, &[], &[]);
-    hip("libamdhip64.so.6.4.1");
+    s.sh("mv t/lib/libamdhip64.so.6.3* t/lib/libamdhip64.so.6.4.1");
+    judged(&s).reports(RULE, &[], &[]);
+    hip(&DEBIAN);
     judged(&s).reports(RULE, &[], &[]);
 }
 
