@@ -46,6 +46,7 @@ rules! {
     MixedVersions "mixed-versions",
     ExecStack "exec-stack",
     GpuTarget "gpu-target",
+    HostNeeds "host-needs",
     PathLeak "path-leak",
     CmakePackage "cmake-package",
     Manifest "manifest",

@@ -5,6 +5,7 @@
 
 mod arch;
 pub mod bundle;
+mod contents;
 mod dynamic;
 pub mod edit;
 mod error;

@@ -102,7 +102,7 @@ impl Code {
             let window = Window::new(file, bytes);
             match name.as_str() {
                 SECTION => self.add_bundles(window, depth)?,
-                KPACK_SECTION => self.kpack = Some(Reference::read(window)?),
+                KPACK_SECTION => self.kpack = Some(Reference::read(window, image)?),
                 OFFLOADING_SECTION => self.add(Form::Sections, offloading::read_all(window)?),
                 // -fgpu-rdc gives an object file one section for each entry of its bundle.
                 id => {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::code::{Entry, Error, Form, Result, Unit, corrupt, share_stored};
 use super::window::Window;
+use crate::model::elf::Image;
 use crate::model::elf::bundle::number;
 use crate::sys::files::MEGABYTE;
 use crate::sys::paths::show;
@@ -18,6 +19,10 @@ const HEADER_SIZE: u64 = 16;
 const CONTENTS_LIMIT: u64 = 32 * MEGABYTE;
 const REFERENCE_LIMIT: u64 = 64 << 10;
 const NESTING_LIMIT: usize = 16;
+/// What a fat binary registers with HIP: a magic number, a version, a pointer and a bundle's number.
+const WRAPPERS: &str = ".hipFatBinSegment";
+const WRAPPER_SIZE: usize = 24;
+const WRAPPER_MAGIC: &[u8] = b"HIPK";
 
 /// What a fat binary keeps in place of its code.
 #[derive(Clone, Debug, Deserialize)]
@@ -26,11 +31,20 @@ pub struct Reference {
     /// From the fat binary's folder.
     #[serde(rename = "kpack_search_paths")]
     pub search_paths: Vec<String>,
+    /// The key of each bundle that the file asks for.
+    #[serde(skip)]
+    pub keys: Vec<String>,
 }
 
 impl Reference {
-    pub fn read(section: Window<'_>) -> Result<Self> {
-        decode(&section.head(REFERENCE_LIMIT)?).map_err(|error| error.within("its kpack reference"))
+    pub fn read(section: Window<'_>, image: &Image) -> Result<Self> {
+        let this: Self = decode(&section.head(REFERENCE_LIMIT)?)
+            .map_err(|error| error.within("its kpack reference"))?;
+        let wrappers = image.section_bytes(WRAPPERS)?;
+        let moved = wrappers.chunks(WRAPPER_SIZE).filter(|own| own.starts_with(WRAPPER_MAGIC));
+        let keys =
+            moved.map(|own| format!("{}#{}", this.kernel_name, number(own, 16, 4))).collect();
+        Ok(Self { keys, ..this })
     }
 
     /// Whether this key of an archive is the file's. Each of its bundles has one: `NAME#0` and on.
@@ -109,7 +123,11 @@ mod tests {
 
     #[test]
     fn a_key_belongs_to_one_file_only() {
-        let reference = Reference { kernel_name: "lib/a.so".into(), search_paths: Vec::new() };
+        let reference = Reference {
+            kernel_name: "lib/a.so".into(),
+            search_paths: Vec::new(),
+            keys: Vec::new(),
+        };
         assert!(reference.owns("lib/a.so") && reference.owns("lib/a.so#12"));
         assert!(!reference.owns("lib/a.so.1#0"));
     }

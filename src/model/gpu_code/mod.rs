@@ -13,8 +13,9 @@
 //!
 //! The survey reads every file once and groups the units by [`Holder`]: the library, program or
 //! folder that fails on a GPU for which it has nothing. Files that it could not read are listed
-//! apart. [`Runtime`] says which entries the tree's own HIP would refuse, `table.rs` adds the survey
-//! up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
+//! apart. `pieces.rs` follows a library through its folder, file by file. [`Runtime`] says which
+//! entries the tree's own HIP would refuse, `search.rs` looks into the chosen code, `table.rs` adds
+//! the survey up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
 
 pub mod bundle;
 mod code;
@@ -24,8 +25,10 @@ mod file;
 mod kernel_folder;
 mod kpack;
 mod offloading;
+mod pieces;
 mod repack;
 mod runtime;
+mod search;
 mod slim;
 mod survey;
 pub mod table;
@@ -34,8 +37,9 @@ pub mod testing;
 mod window;
 
 pub use code::{Depth, Entry, Error, Fit, Form, Unit};
-pub use facts::sort_key;
+pub use facts::{LibraryBuild, sort_key};
 pub use file::read;
+pub use kernel_folder::KernelFolder;
 pub use runtime::Runtime;
 pub use slim::slim;
-pub use survey::{Holder, Kind, Scope, Survey};
+pub use survey::{Archives, Holder, Kind, Scope, Survey};

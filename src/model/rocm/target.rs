@@ -34,6 +34,11 @@ impl GpuTarget {
         self.0.split(':').next().unwrap_or("")
     }
 
+    /// `xnack-` for `xnack`, if it states that feature.
+    pub fn feature(&self, name: &str) -> Option<&str> {
+        self.0.split(':').skip(1).find(|own| own.starts_with(name))
+    }
+
     pub fn is_spirv(&self) -> bool {
         self.processor() == Self::SPIRV
     }

@@ -7,6 +7,7 @@ mod fix;
 mod fix_no_harm;
 mod foreign_trees;
 mod gpu_code;
+mod gpu_pieces;
 mod libraries;
 mod links;
 mod odd_input;

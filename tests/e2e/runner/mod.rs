@@ -3,6 +3,7 @@
 mod checks;
 mod doctor_gpus;
 mod doctor_host;
+mod doctor_needs;
 mod doctor_referee;
 mod doctor_suitability;
 mod env;

@@ -1,7 +1,8 @@
+mod pieces;
+
 use std::path::Path;
 
 use super::prelude::*;
-use crate::format::prose::some_of;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv;
@@ -16,13 +17,15 @@ pub const RULE: Rule = Rule {
         why: "The launch fails with \"no kernel image is available\", which many programs do not \
               check; rocBLAS aborts for want of `TensileLibrary.dat`. All GPU code counts: fat \
               binaries, static archives, loose code objects and bundles, the kernel folders of the \
-              math libraries, and kpack archives. `xnack` and `sramecc` must agree where both \
-              sides state them. A generic target of the GPU's family passes, and so does \
-              `amdgcnspirv`, unless the tree's own HIP or comgr cannot use it. With \
-              `--gpu amdgcnspirv` they must, even in a tree with no GPU code. Code in an unknown \
-              format is a warning that says \"not checked\".\n\n\
-              Two faults need no `--gpu`: a version of code object or compressed bundle that the \
-              tree's runtime refuses, and a file whose kpack archives are all missing.",
+              math libraries, and kpack archives. Of a kernel folder, each file counts that the \
+              library would open. The tree's HIP and ROCr must know the GPU. `xnack` and \
+              `sramecc` must agree where both sides state them. A generic target of the GPU's \
+              family passes, and so does `amdgcnspirv`, unless the tree's own HIP or comgr cannot \
+              use it. With `--gpu amdgcnspirv` they must, even in a tree with no GPU code. Code \
+              in an unknown format is a warning that says \"not checked\".\n\n\
+              Three faults need no `--gpu`: a version of code object or compressed bundle that \
+              the tree's runtime refuses, a file whose kpack archives are all missing, and a \
+              library with no kernel folder.",
         fix: "add `--offload-arch=gfxNNN` to the build. `stage targets PREFIX` lists what the tree \
               has.",
     },
@@ -43,6 +46,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             drafts.push(obstacle.finding(ID).into());
             continue;
         }
+        if let Some(library) = runtime.not_knowing(gpu) {
+            drafts.push(unknown(library, gpu));
+            continue;
+        }
         for holder in &survey.holders {
             let cause = || match &holder.kind {
                 Kind::FatBinary | Kind::File | Kind::Alternatives => gpu.to_string(),
@@ -52,8 +59,11 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 }
                 Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
             };
-            let lacking = lack(tree, holder, gpu, survey);
-            drafts.extend(lacking.map(|finding| finding.caused_by(Cause::Own(cause()))));
+            // Files share a finding only if all that it says is true of each.
+            drafts.extend(lack(tree, holder, gpu, survey).map(|finding| {
+                let claim = Vec::from_iter(finding.evidence.iter().map(ToString::to_string));
+                finding.caused_by(Cause::Own(cause())).claiming(claim.concat())
+            }));
             drafts.extend(
                 holder.units.iter().find_map(|unit| {
                     refused(holder, &unit.chosen(gpu), &runtime, &gpu.to_string())
@@ -65,6 +75,19 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     drafts
 }
 
+/// That the tree's runtime does not know `gpu`. What else the tree lacks for it follows from that.
+pub fn unknown_gpu(gpu: &GpuTarget) -> Cause {
+    Cause::Own(format!("unknown {}", gpu.processor()))
+}
+
+fn unknown(library: &Path, gpu: &GpuTarget) -> Draft {
+    let name = gpu.processor();
+    Finding::new(ID, Error, library, format!("the tree's runtime does not know {name}"))
+        .about(library, "has a table of GPUs without it, so a program finds no device")
+        .help(format!("stage a ROCm release that supports {name}"))
+        .caused_by(unknown_gpu(gpu))
+}
+
 /// Reads no more than fat binaries, unless the tree has GPU code and an old runtime.
 fn check_for_any_gpu(model: &Model<'_>, runtime: &Runtime<'_>) -> Vec<Draft> {
     let may_be_code = |(path, node): (&Path, &Node)| match node {
@@ -73,12 +96,12 @@ fn check_for_any_gpu(model: &Model<'_>, runtime: &Runtime<'_>) -> Vec<Draft> {
     };
     let is_at_risk = model.tree.entries().any(may_be_code) && runtime.refuses_a_version();
     let everything = is_at_risk.then(|| Survey::of(model.tree, Scope::Everything));
-    let mut drafts = Vec::new();
+    let mut drafts: Vec<Draft> = pieces::missing_folders(model.tree).collect();
     for holder in &everything.as_ref().unwrap_or(model.gpu_code()).holders {
         match &holder.kind {
             Kind::Kpack(archives) if archives.ways.is_empty() => {
                 let places = archives.places(None).join(" or ");
-                let finding = missing_archive(holder, "GPU code", &places);
+                let finding = pieces::missing_archive(holder, "GPU code", &places);
                 drafts.push(finding.caused_by(Cause::Own(places)));
             }
             _ => drafts.extend(holder.units.iter().find_map(|unit| {
@@ -109,61 +132,9 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
         Kind::SharedKernels => bare.map(|unit| {
             no_code(Warning, unit).detail("only the functions that load this file fail")
         }),
-        Kind::Kpack(archives) => {
-            let is_unread = |way: &std::path::PathBuf| {
-                let real = tree.resolve(way).map(|(real, _)| real);
-                survey.unread.iter().any(|(path, _)| real.as_ref() == Ok(path))
-            };
-            if (bare.is_none() && !holder.units.is_empty()) || archives.ways.iter().any(is_unread) {
-                return None;
-            }
-            let places = archives.places(Some(gpu.processor())).join(" or ");
-            let finding = missing_archive(holder, &format!("code for {gpu}"), &places);
-            Some(match bare {
-                Some(unit) => {
-                    let unseen = unit.entries.iter().filter(|entry| gpu.runs(&entry.target));
-                    let unseen = unseen.filter_map(|entry| {
-                        let (file, target) = (show(entry.file.as_ref()?), &entry.target);
-                        Some(format!("on {gpu}, HIP never asks for the {target} code in {file}"))
-                    });
-                    let has = format!("it has code for {}", unit.targets().join(", "));
-                    unseen.fold(finding.detail(has), Finding::detail)
-                }
-                None => finding,
-            })
-        }
-        Kind::Kernels(folder) if folder.is_required() => {
-            let (library, unit) = (show(&folder.library), holder.units.first()?);
-            let mut targets = unit.targets();
-            targets.sort_by_key(|target| gpu_code::sort_key(target));
-            let detail = match unit.chosen(gpu).first() {
-                _ if folder.ways.is_empty() => {
-                    format!("it loads them from {shown}, which is missing")
-                }
-                None if targets.is_empty() => format!("{shown} has kernels for no GPU"),
-                None => format!("{shown} has kernels for {}", some_of(targets, 30)),
-                Some(entry) => {
-                    format!(
-                        "{shown} lacks {}, which lists them",
-                        folder.missing_index(tree, &entry.target)?
-                    )
-                }
-            };
-            let rebuild =
-                folder.option().map(|option| format!(", or build it with -D{option}={gpu}"));
-            let headline = format!("{library} has no kernels for {gpu}");
-            let help =
-                format!("install the library's files for {gpu}{}", rebuild.unwrap_or_default());
-            Some(Finding::new(ID, Error, &folder.library, headline).detail(detail).help(help))
-        }
-        Kind::Kernels(_) => None,
+        Kind::Kpack(archives) => pieces::of_archives(tree, holder, archives, gpu, survey),
+        Kind::Kernels(folder) => pieces::of_folder(tree, holder, folder, gpu),
     }
-}
-
-fn missing_archive(holder: &Holder, what: &str, places: &str) -> Finding {
-    Finding::of_file(ID, Error, &holder.path, format!("has no {what}"))
-        .detail(format!("kpack has moved its code out, and the runtime looks for it in {places}"))
-        .help(format!("install the package that has {places}"))
 }
 
 /// A bundle's entries stand in for each other, so all must be refused. Of files, any one counts.

@@ -9,6 +9,7 @@ mod glibc;
 mod gpu_target;
 mod helper_tool;
 mod host_library;
+mod host_needs;
 mod host_rocm;
 mod lib64;
 mod linker_name;
@@ -50,6 +51,7 @@ const RULES: &[Rule] = &[
     mixed_versions::RULE,
     exec_stack::RULE,
     gpu_target::RULE,
+    host_needs::RULE,
     path_leak::RULE,
     cmake_package::RULE,
     manifest::RULE,
