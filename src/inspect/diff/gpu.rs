@@ -49,9 +49,9 @@ impl Code<'_> {
     fn serves(&self, gpu: &GpuTarget) -> Share {
         self.share(|holder, unit| {
             let is_listed = |entry: &Entry| match &holder.kind {
-                gpu_code::Kind::Kernels(folder) => {
-                    folder.missing_index(self.tree, &entry.target).is_none()
-                }
+                gpu_code::Kind::Kernels(folder) => folder
+                    .gaps(self.tree, gpu, &entry.target)
+                    .is_ok_and(|gaps| !gaps.iter().any(|gap| gap.is_vital)),
                 _ => true,
             };
             let loads = |entry: &&Entry| self.runtime.refusals(entry, gpu.processor()).is_empty();
