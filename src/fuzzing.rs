@@ -22,6 +22,7 @@ use crate::format::listing::{Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::format::toml_file::TomlFile;
 use crate::inspect::fix::{self, Settings};
+use crate::inspect::kernels::{self, Files as CodeFiles};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
 use crate::model::gpu_code::{self, Depth};
@@ -111,6 +112,18 @@ pub fn gpu_code(bytes: &[u8]) {
         let options = Options { policy, select, ..Options::default() };
         verify::verify_tree(&tree, &Host::empty(Arch::NATIVE), &options);
         gpu_code::table::table(root, &[]).unwrap();
+    });
+}
+
+/// The same containers, down to each kernel's metadata, line tables and code.
+pub fn kernels(bytes: &[u8]) {
+    on_disk("code", bytes, |_, file| {
+        if let Ok(listing) = kernels::list(&CodeFiles::one(file), &[]) {
+            kernels::shown_names(&listing.kernels);
+        }
+        if let Ok(found) = kernels::compare_files(file, file) {
+            assert!(found.changes.is_empty(), "each kernel is the same as itself");
+        }
     });
 }
 
@@ -325,6 +338,7 @@ mod tests {
             }
             super::gpu_code(&bytes);
             super::gpu_slim(&bytes);
+            super::kernels(&bytes);
         }
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod diff;
 pub mod fix;
+pub mod kernels;
 pub mod verify;

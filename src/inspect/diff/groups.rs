@@ -10,13 +10,16 @@ use super::files::{Compared, Found, Status};
 use super::manifests;
 use super::owners::{Owner, Owners};
 use super::side::Side;
+use crate::inspect::kernels::KernelChange;
 
 /// Arrays of two hold the old tree's value, then the new tree's.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Diff {
     /// Those that changed, the worst first.
     pub components: Vec<Component>,
     pub unchanged: Vec<String>,
+    /// Those that differ, the worst first.
+    pub kernels: Vec<KernelChange>,
     pub bytes: [u64; 2],
     /// What could not be compared, and why.
     pub not_checked: Vec<String>,
@@ -130,6 +133,6 @@ impl<'a> Groups<'a> {
         }
         components.sort_by_key(|component| (component.impact, component.name.is_none()));
         let unchanged = unchanged.into_iter().filter_map(|group| group.name).collect();
-        Diff { components, unchanged, bytes, not_checked }
+        Diff { components, unchanged, kernels: Vec::new(), bytes, not_checked }
     }
 }

@@ -81,7 +81,10 @@ impl Bundle {
     pub fn unit(&self) -> Unit {
         let compression = self.compression.map(|compression| compression.version);
         let entry = |member: &Member| {
-            let entry = Entry::new(member.target()?, member.size);
+            let packed =
+                self.compression.map(|own| self.bytes.start + own.header_size()..self.bytes.end);
+            let start = member.offset + if packed.is_some() { 0 } else { self.bytes.start };
+            let entry = Entry { start, packed, ..Entry::new(member.target()?, member.size) };
             let name_start = member.id.strip_suffix(entry.target.as_bytes());
             let name_start = name_start.map(|start| String::from_utf8_lossy(start).into());
             Some(Entry { compression, name_start, version: member.version, ..entry })

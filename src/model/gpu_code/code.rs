@@ -87,6 +87,10 @@ pub struct Entry {
     pub version: Option<u8>,
     /// The file of the tree that contains it, for a unit that spans files.
     pub file: Option<PathBuf>,
+    /// Where it starts: in its file, or in what `packed` inflates to.
+    pub start: u64,
+    /// The compressed bytes of the file that it is inside.
+    pub packed: Option<Range<u64>>,
 }
 
 impl Entry {

@@ -14,7 +14,7 @@ pub const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const HEADER_SIZE: u64 = 32;
 /// Version 3 adds the size of the binary once inflated, which is zero if it is not compressed.
 const HEADER_3_SIZE: u64 = 40;
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+pub const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const INFLATE_LIMIT: u64 = 4 << 30;
 const IMAGE_SIZE: u64 = 40;
 /// The most images in a section, and the most strings that describe one.
@@ -68,6 +68,10 @@ fn read_one(rest: Window<'_>, entries: &mut Vec<Entry>, left: &mut Budget) -> Re
         let plain = inflate(binary, inflated)?;
         let mut own = read(Window::new(&plain, 0..inflated))?;
         share_stored(&mut own, binary.size());
+        for entry in &mut own {
+            entry.start = entry.start.saturating_sub(HEADER_3_SIZE);
+            entry.packed = Some(binary.after(HEADER_3_SIZE).range());
+        }
         entries.extend(own);
     }
     Ok(binary.size())
@@ -112,7 +116,8 @@ fn read_images(binary: Window<'_>, at: u64, count: u64, string_size: u64) -> Res
             _ => header.as_ref().and_then(|header| header.target.clone()),
         };
         let version = header.map(|header| header.version);
-        entries.extend(target.map(|target| Entry { version, ..Entry::new(target, size) }));
+        let start = binary.range().start + at;
+        entries.extend(target.map(|target| Entry { version, start, ..Entry::new(target, size) }));
     }
     Ok(entries)
 }

@@ -1,0 +1,16 @@
+//! `stage kernels`, and the kernels' part of `stage diff`.
+//!
+//! [`list`] reads the kernels of a tree or of one file. [`compare_trees`] and [`compare_files`] find
+//! those that differ; `model/kernel/` decides what is the same code. All say what they did not read.
+
+mod change;
+mod compare;
+mod files;
+mod listing;
+mod selection;
+
+pub use change::{Effect, KernelChange};
+pub use compare::{compare_files, compare_trees};
+pub use files::{Files, is_compiled_file};
+pub use listing::{Listed, Listing, list};
+pub use selection::{Order, Selection, shown_names};
