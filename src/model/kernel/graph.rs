@@ -131,7 +131,8 @@ impl Hasher<'_> {
         }
         let node = |(index, piece): (usize, &Piece<'_>)| {
             let targets = || image.references_from(&piece.addresses).iter().map(|own| own.to);
-            let used = targets().filter_map(|address| pieces.at(address)).collect();
+            let mut used = Vec::from_iter(targets());
+            used.sort_unstable();
             let meanings = |address: u64| {
                 let offset = |node: usize| address.wrapping_sub(pieces.all[node].addresses.start);
                 let meant = pieces.meant(address, index, &used).into_iter();

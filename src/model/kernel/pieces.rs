@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use foldhash::HashSet;
 use goblin::elf::section_header::SHF_WRITE;
 
 use super::image::{Image, Reference};
@@ -75,8 +74,8 @@ impl<'a> Pieces<'a> {
         last.filter(|index| self.all[*index].addresses.contains(&address))
     }
 
-    /// The pieces that `user` may mean by `address`. `used` are all those that it points into.
-    pub fn meant(&self, address: u64, user: usize, used: &HashSet<usize>) -> Vec<usize> {
+    /// The pieces that `user` may mean by `address`. `used` are all its addresses, in order.
+    pub fn meant(&self, address: u64, user: usize, used: &[u64]) -> Vec<usize> {
         let landing = self.at(address);
         let mut meant = Vec::from_iter(landing);
         // The end of an array is the start of the next thing. Who walks up to it has its start.
@@ -84,7 +83,7 @@ impl<'a> Pieces<'a> {
             let own = &self.all[*index];
             !own.is_code
                 && own.addresses.end == address
-                && (landing.is_none() || used.contains(index))
+                && (landing.is_none() || has_any(used, &own.addresses))
         });
         meant.extend(ending);
 
@@ -95,14 +94,17 @@ impl<'a> Pieces<'a> {
             Some(own) if own.addresses.start == address || landing == Some(user) => {}
             // Most likely a field or an element, unless nothing else leads to what follows.
             Some(own) => {
+                // A fixed element of a constant would have been folded into the code, unless the
+                // whole is copied, a few bytes at a time.
+                let step = address.saturating_sub(LARGEST_ELEMENT).max(own.addresses.start);
+                let is_suspect = !own.is_shared && !has_any(used, &(step..address));
                 let near = (after..self.all.len()).take(FOLLOWERS).filter(|index| {
                     let next = &self.all[*index];
-                    // A fixed element of a constant would have been folded into the code.
                     let is_just_before =
-                        !own.is_shared && next.addresses.start - address <= LARGEST_ELEMENT;
+                        is_suspect && next.addresses.start - address <= LARGEST_ELEMENT;
                     next.section == own.section
                         && !next.is_code
-                        && (is_just_before || !self.is_target(&next.addresses))
+                        && (is_just_before || !has_any(&self.targets, &next.addresses))
                 });
                 meant.extend(near);
             }
@@ -112,7 +114,7 @@ impl<'a> Pieces<'a> {
                 near.retain(|index| Some(self.all[*index].section) == section);
                 meant.extend(near.iter().filter(|index| {
                     let start = self.all[**index].addresses.start;
-                    !self.is_target(&(start..start + 1))
+                    !has_any(&self.targets, &(start..start + 1))
                 }));
                 if meant.is_empty() {
                     meant = near;
@@ -121,11 +123,11 @@ impl<'a> Pieces<'a> {
         }
         meant
     }
+}
 
-    fn is_target(&self, addresses: &Range<u64>) -> bool {
-        let first = self.targets.get(self.targets.partition_point(|own| *own < addresses.start));
-        first.is_some_and(|own| addresses.contains(own))
-    }
+fn has_any(sorted: &[u64], addresses: &Range<u64>) -> bool {
+    let first = sorted.get(sorted.partition_point(|own| *own < addresses.start));
+    first.is_some_and(|own| addresses.contains(own))
 }
 
 /// A kernel's descriptor, or the mark of a compilation.

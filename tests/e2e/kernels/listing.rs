@@ -13,7 +13,7 @@ fn the_figures_are_those_of_the_metadata() {
 #[test]
 fn occupancy_follows_registers_and_lds_and_is_not_guessed() {
     let clang = clang();
-    let names = "--name up_to_v128 --name up_to_s99 --name lds_20000_768 --name lds_3000_64";
+    let names = "--name up_to_v128 --name spills_sgprs --name lds_20000_768 --name lds_3000_64";
     for (gpu, expected) in [
         ("gfx90a", ["6", "6", "7", "3"]),
         ("gfx1100", ["12", "16", "16", "10"]),
