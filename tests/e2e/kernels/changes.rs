@@ -22,10 +22,10 @@ fn stripping_changes_no_kernel_and_hides_no_change() {
     llvm(&clang.s, "for name in debug old leaf table; do llvm-strip $name.co -o $name.bare; done");
     clang.s.stage("diff debug.co debug.bare").ok().stdout_has("no kernel differs");
     assert_eq!(clang.changed("old.co", "leaf.bare"), ["calls_leaf", "calls_middle"]);
-    // Without symbols, `letters[i - 'a']` may mean any of the tables.
-    let mut changed = clang.changed("old.bare", "table.bare");
-    changed.retain(|name| name != "reads_letter");
-    assert_eq!(changed, ["reads_table"]);
+    // No address leads to the start of `letters`, so without symbols it is part of a neighbour.
+    let changed = clang.changed("old.bare", "table.bare");
+    assert!(changed.contains(&"reads_table".into()), "{changed:?}");
+    assert!(changed.iter().all(|name| name.starts_with("reads_")), "{changed:?}");
 }
 
 #[test]

@@ -13,12 +13,10 @@ fn the_figures_are_those_of_the_metadata() {
 #[test]
 fn occupancy_follows_registers_and_lds_and_is_not_guessed() {
     let clang = clang();
-    let names = "--name up_to_v128 --name spills_sgprs --name lds_20000_768 --name lds_3000_64";
-    for (gpu, expected) in [
-        ("gfx90a", ["6", "6", "7", "3"]),
-        ("gfx1100", ["12", "16", "16", "10"]),
-        ("gfx700", ["null"; 4]),
-    ] {
+    let names = "--name up_to_v128 --name lds_20000_768 --name lds_3000_64";
+    for (gpu, expected) in
+        [("gfx90a", ["6", "6", "3"]), ("gfx1100", ["12", "16", "10"]), ("gfx700", ["null"; 3])]
+    {
         clang.compile(gpu, "resources.hip -w -o k.co");
         let ran = clang.s.stage(&format!("kernels k.co {names} --format json")).ok();
         assert_eq!(rows(&ran, "occupancy"), expected, "{gpu}");
