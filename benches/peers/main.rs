@@ -1,6 +1,7 @@
 //! Each speed target beside its peer, in one run. `scripts/bench` sets up and starts it.
 
 mod diff;
+mod kernels;
 mod race;
 mod slim;
 mod source;
@@ -27,6 +28,7 @@ fn main() {
         ("runner", runner),
         ("ship", ship),
         ("diff", diff::run),
+        ("kernels", kernels::run),
         ("slim", slim::run),
         ("source-cold", source::cold),
         ("source-edit", source::edit),

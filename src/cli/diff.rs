@@ -5,9 +5,10 @@ use indicatif::HumanBytes;
 
 use super::exit::{Exit, Outcome};
 use super::flags::SummaryFormat;
-use super::output;
+use super::{diff_files, kernel_changes, output};
 use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
+use crate::inspect::kernels::is_compiled_file;
 use crate::report::{self, Palette, Severity, markdown_text};
 use crate::sys::paths::show;
 
@@ -20,7 +21,7 @@ const COMMENT_LIMIT: usize = 60_000;
 #[command(after_help = "Examples:\n  stage diff rocm.tar.zst staging\n  \
                         stage diff old new --format markdown > comment.md")]
 pub struct Args {
-    /// The earlier tree: a folder, a tar archive or a wheel
+    /// The earlier tree: a folder, a tar archive or a wheel. Of two files with GPU code, the kernels are compared
     old: PathBuf,
     /// The later tree
     new: PathBuf,
@@ -33,8 +34,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let diff = diff::diff(&args.old, &args.new)?;
     let most = if args.all { usize::MAX } else { SHOWN };
+    if is_compiled_file(&args.old)? || is_compiled_file(&args.new)? {
+        return diff_files::run(&args.old, &args.new, args.format, most);
+    }
+    let diff = diff::diff(&args.old, &args.new)?;
     let subject = format!("{} to {}", show(&args.old), show(&args.new));
     output::print(match args.format {
         SummaryFormat::Text => text(&diff, &subject, most, output::palette()),
@@ -69,6 +73,7 @@ fn text(diff: &Diff, subject: &str, most: usize, palette: Palette) -> String {
         text.extend(rest(component.files.len(), most, "file").map(|line| format!("  {line}\n")));
         text.push('\n');
     }
+    text += &kernel_changes::text(&diff.kernels, most, palette);
     diff.not_checked.iter().for_each(|what| _ = writeln!(text, "not checked: {what}"));
     text + &format!("{subject}: {}\n", summary(diff))
 }
@@ -88,6 +93,7 @@ fn markdown(diff: &Diff, subject: &str, most: usize) -> String {
         ];
         _ = writeln!(text, "| {} |", cells.map(|cell| markdown_text(&cell)).join(" | "));
     }
+    text += &kernel_changes::markdown(&diff.kernels, most);
     for (index, component) in diff.components.iter().enumerate() {
         let section = markdown_section(&name(diff, component), component, most);
         if most == SHOWN && text.len() + section.len() > COMMENT_LIMIT {

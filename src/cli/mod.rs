@@ -4,6 +4,7 @@ mod build;
 mod cache;
 mod checks;
 mod diff;
+mod diff_files;
 mod display;
 mod doctor;
 mod env;
@@ -13,6 +14,8 @@ mod fix;
 mod flags;
 mod image;
 mod init;
+mod kernel_changes;
+mod kernels;
 mod manual;
 mod output;
 mod pack;
@@ -72,6 +75,8 @@ enum Command {
     Explain(explain::Args),
     /// List the GPUs that each library, program and kernel folder has code for, and its size
     Targets(targets::Args),
+    /// List each GPU kernel's registers, spills, scratch, LDS, code size and occupancy
+    Kernels(kernels::Args),
     /// Repair what can be repaired safely, and report what is left
     Fix(fix::Args),
     /// Check that this machine can build or run a tree
@@ -122,6 +127,7 @@ pub fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Targets(args) => targets::run(args),
+        Command::Kernels(args) => kernels::run(args),
         Command::Fix(args) => fix::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Env(args) => env::run(args),

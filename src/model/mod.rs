@@ -4,6 +4,7 @@ pub mod elf;
 pub mod environment;
 pub mod gpu_code;
 pub mod host;
+pub mod kernel;
 pub mod loader;
 pub mod manifest;
 pub mod rocm;

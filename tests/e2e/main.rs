@@ -4,6 +4,7 @@ mod build;
 mod diff;
 mod formats;
 mod inspect;
+mod kernels;
 mod manual;
 mod packages_by_name;
 mod runner;

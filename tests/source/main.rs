@@ -10,6 +10,7 @@ mod support;
 
 mod checks;
 mod examples;
+mod kernels;
 mod machine;
 mod rebuilds;
 mod reproducible;

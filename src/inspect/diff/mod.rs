@@ -25,6 +25,7 @@ mod users;
 
 use std::path::Path;
 
+use crate::inspect::kernels;
 use crate::sys::Result;
 use crate::sys::paths::show;
 use change::Differences;
@@ -67,5 +68,7 @@ pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
         groups.of(owners.of_either(&change.path)).changes.push(change);
     }
     groups.add_manifests(sides, &mut not_checked);
-    Ok(groups.finish(not_checked))
+    let of_kernels = kernels::compare_trees(sides.map(|side| &side.tree), &changed)?;
+    not_checked.extend(of_kernels.not_checked);
+    Ok(Diff { kernels: of_kernels.changes, ..groups.finish(not_checked) })
 }

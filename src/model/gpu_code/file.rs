@@ -80,7 +80,8 @@ impl Code {
                 return corrupt(format!("it has {size} bytes, and its tables need {least_length}"));
             }
             let unknown = || Error::Unsupported("its header names no known processor".into());
-            let entry = Entry::new(target.ok_or_else(unknown)?, size);
+            let start = own.range().start;
+            let entry = Entry { start, ..Entry::new(target.ok_or_else(unknown)?, size) };
             self.add(Form::CodeObject, vec![Entry { version: Some(version), ..entry }]);
             Ok(())
         } else if head.starts_with(elf::MAGIC) {
@@ -106,7 +107,9 @@ impl Code {
                 OFFLOADING_SECTION => self.add(Form::Sections, offloading::read_all(window)?),
                 // -fgpu-rdc gives an object file one section for each entry of its bundle.
                 id => {
-                    relocatable.extend(bundle::target_of(id).map(|t| Entry::new(t, window.size())))
+                    let start = window.range().start;
+                    let entry = |target| Entry { start, ..Entry::new(target, window.size()) };
+                    relocatable.extend(bundle::target_of(id).map(entry))
                 }
             }
         }

@@ -84,7 +84,7 @@ pub fn read_archive(archive: Window<'_>) -> Result<Vec<Unit>> {
     Ok(units)
 }
 
-fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let mut input = rmp_serde::Deserializer::from_read_ref(bytes);
     input.set_max_depth(NESTING_LIMIT);
     T::deserialize(&mut input).map_err(|error| Error::Corrupt(show(error.to_string())))
