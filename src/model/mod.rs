@@ -6,6 +6,7 @@ pub mod gpu_code;
 pub mod host;
 pub mod host_needs;
 pub mod input;
+pub mod kernel;
 pub mod loader;
 pub mod manifest;
 pub mod rocm;

@@ -6,6 +6,7 @@ mod diff_loader;
 mod formats;
 mod inputs;
 mod inspect;
+mod kernels;
 mod manual;
 mod packages_by_name;
 mod runner;

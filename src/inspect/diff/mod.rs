@@ -33,6 +33,7 @@ mod side;
 
 use std::path::Path;
 
+use crate::inspect::kernels;
 use crate::sys::Result;
 use crate::sys::paths::show;
 use change::Differences;
@@ -77,9 +78,11 @@ fn compare(sides: [&Side; 2]) -> Result<Diff> {
         groups.of(owners.of_either(&change.path)).changes.push(change);
     }
     groups.add_manifests(sides, &mut not_checked);
+    let of_kernels = kernels::compare_trees(sides.map(|side| &side.tree), &changed)?;
+    not_checked.extend(of_kernels.not_checked);
     let mut said = foldhash::HashSet::default();
     not_checked.retain(|what| said.insert(what.clone()));
-    Ok(groups.finish(not_checked))
+    Ok(Diff { kernels: of_kernels.changes, ..groups.finish(not_checked) })
 }
 
 fn of_binaries(matched: &Matched<'_>) -> Result<Differences> {
