@@ -8,7 +8,8 @@ inputs:
   command:
     description: >-
       `install` gets stage and keeps it for later jobs. `build` builds, checks and uploads a tree.
-      `test` downloads the tree, checks the runner and runs a suite.
+      `test` downloads the tree, checks the runner and runs a suite. `summary` joins the results
+      of all `test` jobs.
     default: install
   binary:
     description: >-
@@ -40,6 +41,17 @@ inputs:
     description: >-
       A built-in suite or a path, which `test` runs, and `build` rehearses if `virtual-gpu` is set.
       Without it, only the smoke test runs.
+    default: ''
+  suites:
+    description: >-
+      Suites, one a line. `build` builds them, so that `test` need not. `summary` fails if one has no
+      result.
+    default: ''
+  suites-args:
+    description: For `build`, more arguments for `stage test --build-only`, one a line.
+    default: ''
+  shard:
+    description: For `test`, the part of the suite to run, such as `2/3`.
     default: ''
   virtual-gpu:
     description: >-
@@ -75,11 +87,13 @@ runs:
         COMMAND: ${{ inputs.command }}
         ARTIFACT: ${{ inputs.artifact }}
         SUITE: ${{ inputs.suite }}
+        SHARD: ${{ inputs.shard }}
         CACHE: ${{ inputs.cache }}
         REQUIRE_GPU: ${{ inputs.require-gpu }}
       run: |
         refuse() { echo "::error::$1"; exit 2; }
-        [[ $COMMAND =~ ^(install|build|test)$ ]] || refuse 'command must be install, build or test'
+        [[ $COMMAND =~ ^(install|build|test|summary)$ ]] || refuse 'command must be install, build, test or summary'
+        [[ $SHARD =~ ^([0-9]+/[0-9]+)?$ ]] || refuse 'shard must be I/N, such as 2/3'
         [[ $ARTIFACT =~ ^[A-Za-z0-9._-]+$ ]] || refuse 'artifact must be letters, digits, dots, dashes and underscores'
         [[ ${CACHE,,} =~ ^(true|false)$ ]] || refuse 'cache must be true or false'
         [[ ${REQUIRE_GPU,,} =~ ^(true|false)$ ]] || refuse 'require-gpu must be true or false'
@@ -93,13 +107,17 @@ runs:
         version=$(find Cargo.* build.rs src recipes scripts/release -type f -print0 |
           LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
         [[ $GITHUB_EVENT_NAME =~ ^(push|schedule|workflow_dispatch)$ ]] && trusted=true || trusted=false
+        suite=${SUITE//[^A-Za-z0-9._-]/-}
+        part=${suite:+-$suite}${SHARD:+-${SHARD/\//-of-}}
         {
           echo "work=$work"
           echo "bin=$RUNNER_TEMP/stage/bin"
           echo "store=$RUNNER_TEMP/stage/store"
           echo "version=${version:0:32}"
           echo "trusted=$trusted"
-          echo "report=$ARTIFACT-$COMMAND${SUITE:+-${SUITE//[^A-Za-z0-9._-]/-}}-report"
+          echo "built=$work/suites/$suite"
+          echo "results=$ARTIFACT@$suite@${SHARD/\//-of-}"
+          echo "report=$ARTIFACT-$COMMAND$part-report"
         } >>"$GITHUB_OUTPUT"
 
     - name: Look for a compiled stage
@@ -247,6 +265,39 @@ runs:
         compression-level: 0
         overwrite: true
 
+    - name: Build the suites
+      id: suites
+      if: inputs.command == 'build' && inputs.suites != ''
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        SUITES: ${{ inputs.suites }}
+        ARGS: ${{ inputs.suites-args }}
+      run: |
+        words=(--build-only)
+        while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
+        mkdir "$WORK/archives"
+        while read -r suite; do
+          [ -n "$suite" ] || continue
+          name=${suite//[^A-Za-z0-9._-]/-}
+          folder=$WORK/suites/$name
+          # A test that did not build is for its shard to report, where a baseline may excuse it.
+          stage test --output "$folder" "${words[@]}" -- "$WORK/staging" "$suite" </dev/null ||
+            [ -d "$folder/built" ]
+          tar -C "$folder" -czf "$WORK/archives/suite-$name.tar.gz" built
+          [ ! -d "$folder/failures" ] || tar -C "$folder" -czf "$WORK/report/suite-$name-failures.tar.gz" failures
+        done <<<"${SUITES//$'\r'/}"
+
+    - name: Upload the suites
+      if: steps.suites.outcome == 'success'
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ inputs.artifact }}-suites
+        path: ${{ steps.start.outputs.work }}/archives
+        if-no-files-found: ignore
+        compression-level: 0
+        overwrite: true
+
     - name: Rehearse on virtual GPUs
       if: inputs.command == 'build' && inputs.virtual-gpu != ''
       shell: bash
@@ -254,6 +305,7 @@ runs:
         WORK: ${{ steps.start.outputs.work }}
         GPUS: ${{ inputs.virtual-gpu }}
         SUITE: ${{ inputs.suite }}
+        BUILT: ${{ steps.start.outputs.built }}
         ARGS: ${{ inputs.rehearsal-args }}
       run: |
         read -rd '' -a gpus <<<"${GPUS//[,$'\r']/ }" || true
@@ -262,6 +314,7 @@ runs:
         [ ${#words[@]} -gt 0 ] || { echo '::error::virtual-gpu names no GPU'; exit 2; }
         stage smoke "${words[@]}" -- "$WORK/staging"
         [ -n "$SUITE" ] || exit 0
+        [ ! -d "$BUILT/built" ] || SUITE=$BUILT
         while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
         stage test --output "$WORK/rehearsal" "${words[@]}" -- "$WORK/staging" "$SUITE"
 
@@ -317,6 +370,15 @@ runs:
         name: ${{ inputs.artifact }}
         path: ${{ steps.start.outputs.work }}
 
+    # Unlike a name, a pattern may match nothing.
+    - name: Download the suites
+      if: inputs.command == 'test' && inputs.suite != ''
+      uses: actions/download-artifact@v8
+      with:
+        pattern: ${{ inputs.artifact }}-suites
+        merge-multiple: true
+        path: ${{ steps.start.outputs.work }}/archives
+
     - name: Check the runner and the tree
       if: inputs.command == 'test'
       shell: bash
@@ -338,22 +400,63 @@ runs:
       env:
         WORK: ${{ steps.start.outputs.work }}
         SUITE: ${{ inputs.suite }}
+        BUILT: ${{ steps.start.outputs.built }}
+        SHARD: ${{ inputs.shard }}
         ARGS: ${{ inputs.args }}
       run: |
-        words=(--output "$WORK/results")
+        archive=$WORK/archives/suite-${BUILT##*/}.tar.gz
+        if [ -f "$archive" ]; then
+          mkdir -p "$BUILT"
+          tar -C "$BUILT" -xzf "$archive"
+          SUITE=$BUILT
+        fi
+        words=(--output "$WORK/results" ${SHARD:+"--shard=$SHARD"})
         while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
         stage test "${words[@]}" -- "$WORK/staging" "$SUITE"
+
+    - name: Download the results
+      if: inputs.command == 'summary'
+      uses: actions/download-artifact@v8
+      with:
+        pattern: ${{ inputs.artifact }}@*
+        merge-multiple: true
+        path: ${{ steps.start.outputs.work }}
+
+    - name: Join the results
+      if: inputs.command == 'summary'
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        SUITES: ${{ inputs.suites }}
+      run: |
+        shopt -s nullglob
+        status=0
+        absent() { status=2; echo "**Incomplete:** $1 has no result" | tee -a "$GITHUB_STEP_SUMMARY"; }
+        while read -r suite; do
+          name=${suite//[^A-Za-z0-9._-]/-}
+          own=("$WORK"/*"@$name@"*.json)
+          [[ -z $suite || ${#own[@]} -gt 0 ]] || absent "$name"
+        done <<<"${SUITES//$'\r'/}"
+        all=("$WORK"/*.json)
+        [ ${#all[@]} -gt 0 ] || { absent 'this run'; exit 2; }
+        { echo; stage summary -- "${all[@]}"; } | tee -a "$GITHUB_STEP_SUMMARY"
+        exit "$status"
 
     - name: Collect the failure bundles
       id: collected
       if: ${{ !cancelled() && inputs.command != 'install' && steps.start.outcome == 'success' }}
       shell: bash
       env:
+        SHARD: ${{ inputs.shard }}
+        RESULTS: ${{ steps.start.outputs.results }}
         WORK: ${{ steps.start.outputs.work }}
       run: |
         cd "$WORK"
         [ ! -f results/junit.xml ] || cp results/junit.xml report
         [ ! -f rehearsal/junit.xml ] || cp rehearsal/junit.xml report/rehearsal.xml
+        [ ! -f results/results.json ] || cp results/results.json "$RESULTS.json"
+        # The `summary` job speaks for all shards.
+        [ -z "$SHARD" ] || rm -f results/summary.md
         for summary in {results,rehearsal}/summary.md; do
           [ ! -f "$summary" ] || cat "$summary" >>"$GITHUB_STEP_SUMMARY"
         done
@@ -370,5 +473,14 @@ runs:
       with:
         name: ${{ steps.start.outputs.report }}
         path: ${{ steps.start.outputs.work }}/report
+        if-no-files-found: ignore
+        overwrite: true
+
+    - name: Upload the results
+      if: ${{ !cancelled() && inputs.command == 'test' && steps.collected.outcome == 'success' }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ steps.start.outputs.results }}
+        path: ${{ steps.start.outputs.work }}/${{ steps.start.outputs.results }}.json
         if-no-files-found: ignore
         overwrite: true

@@ -6,6 +6,10 @@ on:
     branches: [amd-staging]
 permissions:
   contents: read
+env:
+  SUITES: |
+    rocm-examples
+    hip-tests
 
 jobs:
   stage:
@@ -30,6 +34,7 @@ jobs:
           sources: spirv-translator=translator
           # A check compiles its component, and no pull request here can change LLVM.
           checks: spirv-translator comgr ${{ github.event_name == 'push' && 'llvm' || '' }}
+          suites: ${{ env.SUITES }}
           # Finds code that will not load, before a GPU runner is asked for.
           virtual-gpu: gfx942
           suite: rocm-examples
@@ -45,10 +50,22 @@ jobs:
       fail-fast: false
       matrix:
         suite: [rocm-examples, hip-tests]
-    # rocm-examples gates a merge; hip-tests only informs.
-    continue-on-error: ${{ matrix.suite == 'hip-tests' }}
+        shard: [1/3, 2/3, 3/3]
     steps:
       - uses: example/rocm-stage@main
         with:
           command: test
           suite: ${{ matrix.suite }}
+          shard: ${{ matrix.shard }}
+          # rocm-examples gates a merge; hip-tests only informs.
+          args: ${{ matrix.suite == 'hip-tests' && '--informational' || '' }}
+
+  summary:
+    needs: test
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: example/rocm-stage@main
+        with:
+          command: summary
+          suites: ${{ env.SUITES }}

@@ -71,6 +71,7 @@ pub fn run(args: Args) -> Outcome {
     (request.host, request.gpus) = args.host.open_for_new_tree()?;
     (request.clean, request.isolate) = (args.clean, args.isolate);
     request.check = component_names(&request.stack, &args.checks.check)?;
+    request.virtual_gpus = args.checks.virtual_gpu.clone();
     request.bundles =
         args.bundle_dir.clone().unwrap_or_else(|| near(&prefix.with_added_extension("failures")));
     let address = args.remote_cache.as_ref().filter(|address| !address.is_empty());

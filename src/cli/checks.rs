@@ -9,6 +9,7 @@ use crate::build::pipeline::Checked;
 use crate::report::baseline::Baseline;
 use crate::report::checks::{Check, Checks};
 use crate::report::verdict::{Scope, SinceBaseline, Status, TestResult};
+use crate::runner::virtual_gpu::{NOT_EXECUTED, VirtualGpu};
 use crate::sys::paths::show;
 use crate::sys::{Result, files};
 
@@ -20,17 +21,20 @@ pub struct CheckFlags {
     /// Then run this component's own tests in its build folder
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub check: Vec<String>,
-    /// The JUnit report of an earlier run; only new failures then fail
+    /// A JUnit report of an earlier run, or a folder of them; only new failures then fail
     #[arg(long, value_name = "JUNIT", requires = "check")]
-    baseline: Option<PathBuf>,
+    baseline: Vec<PathBuf>,
     /// Write the results of --check as JUnit
     #[arg(long, value_name = "FILE", requires = "check")]
     junit: Option<PathBuf>,
+    /// Rehearse the checks on these virtual GPUs, which load code and execute no kernel
+    #[arg(long, value_name = "gfxNNN,...", value_delimiter = ',', requires = "check")]
+    pub virtual_gpu: Vec<VirtualGpu>,
 }
 
 impl CheckFlags {
     pub fn baseline(&self) -> Result<Option<Baseline>> {
-        self.baseline.as_deref().map(Baseline::read).transpose()
+        (!self.baseline.is_empty()).then(|| Baseline::read(&self.baseline)).transpose()
     }
 
     pub fn write_junit(&self, checks: &[Checked]) -> Result<()> {
@@ -65,9 +69,15 @@ impl Summary {
     }
 
     fn check_text(&self, check: &Check) -> String {
-        let Check { name, passed, failed, skipped, comparison, .. } = check;
+        let Check { name, passed, failed, skipped, rehearsed, comparison, .. } = check;
         let mut text =
             format!("check {name}: {passed} passed, {failed} failed, {skipped} skipped\n");
+        if *rehearsed > 0 {
+            _ = writeln!(text, "  {rehearsed} rehearsed on virtual GPUs: {NOT_EXECUTED}");
+        }
+        for test in check.tests.iter().filter(|test| test.status() == Status::Flaky) {
+            _ = writeln!(text, "  flaky: {}: {}", show(test.title()), test.verdict.detail);
+        }
         let failures = check.tests.iter().filter(|test| test.change == Some(SinceBaseline::New));
         for (index, test) in failures.enumerate() {
             _ = writeln!(text, "  {}", self.failure_line(test));

@@ -3,7 +3,7 @@
 //! All of them take the path of their report from one variable, and each would overwrite the report
 //! of the one before. So the path is a named pipe, which is replaced as soon as a lit writes to it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -19,6 +19,30 @@ use crate::sys::{Error, Result, files, paths};
 
 const ROUND: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 const HOOK: &str = include_str!("lit_hook.py");
+const CONFIGURATIONS: [&str; 4] = ["lit.site.cfg.py", "lit.site.cfg", "lit.cfg.py", "lit.cfg"];
+
+pub fn is_configuration(file: &Path) -> bool {
+    CONFIGURATIONS.contains(&paths::name(file))
+}
+
+pub fn is_suite(folder: &Path) -> bool {
+    CONFIGURATIONS.iter().any(|name| folder.join(name).is_file())
+}
+
+pub fn install_hook(folder: &Path) -> Result<()> {
+    files::write(&folder.join("sitecustomize.py"), HOOK.as_bytes(), 0o644)
+}
+
+/// The `PYTHONPATH` with which lit loads the hook from `folder`.
+pub fn search_path(before: &Variables, folder: &Path) -> OsString {
+    let theirs = before.get(OsStr::new("PYTHONPATH")).map(OsString::as_os_str);
+    paths::join_list(theirs.into_iter().chain([folder.as_os_str()]))
+}
+
+/// The variable that makes the hook give lit's tests the variables `names` too.
+pub fn passing_on(names: impl IntoIterator<Item = impl AsRef<OsStr>>) -> (OsString, OsString) {
+    ("STAGE_LIT_VARIABLES".into(), paths::join_list(names))
+}
 
 pub struct Collector {
     pipe: PathBuf,
@@ -29,7 +53,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(folder: &Path) -> Result<Self> {
         let this = Self { pipe: folder.join("lit-report.xml"), modules: folder.join("python") };
-        files::replace(&this.modules.join("sitecustomize.py"), HOOK.as_bytes(), 0o644)?;
+        install_hook(&this.modules)?;
         Ok(this)
     }
 
@@ -38,9 +62,7 @@ impl Collector {
     pub fn add_to(&self, variables: &mut Variables) {
         let options = format!(" --ignore-fail --xunit-xml-output={}", paths::quote(&self.pipe));
         variables.entry("LIT_OPTS".into()).or_default().push(options);
-        let theirs = variables.remove(OsStr::new("PYTHONPATH"));
-        let list = paths::join_list(theirs.into_iter().chain([self.modules.clone().into()]));
-        variables.insert("PYTHONPATH".into(), list);
+        variables.insert("PYTHONPATH".into(), search_path(variables, &self.modules));
     }
 
     /// Puts a new pipe in place. It is open for reading, so no lit waits to open it.

@@ -3,29 +3,47 @@
 lit gives a test only the variables on a fixed list, and LD_AUDIT is not among them.
 """
 
+from __future__ import annotations
+
 import os
 import sys
+from typing import Any
 
-PASSED_ON = {name: os.environ[name] for name in ("LD_AUDIT", "STAGE_WATCH") if name in os.environ}
+
+def own(names: list[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def title(test):
+WATCH = own(["LD_AUDIT", "STAGE_WATCH"])
+# A suite's configuration may set these otherwise.
+DEFAULTS = own(os.environ.get("STAGE_LIT_VARIABLES", "").split(":"))
+# `stage test` starts one lit for each test, and has given that an identity.
+IDENTITY = DEFAULTS.get("STAGE_TEST_ID")
+
+
+def title(test: Any) -> str:
     """The test's class and name, as lit's JUnit report has them."""
     suite = test.suite.config.name.replace(".", "-")
     folder = "/".join(test.path_in_suite[:-1]).replace(".", "_")
     return f"{suite}.{folder or suite}/{test.path_in_suite[-1]}"
 
 
-def before_start(event, arguments):
+def audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and IDENTITY and arguments[1] == "w":
+        # A lit that starts while another writes this file fails on half a line.
+        if str(arguments[0]).endswith(".lit_test_times.txt"):
+            raise PermissionError(arguments[0])
     if event != "subprocess.Popen" or not isinstance(arguments[3], dict):
         return
     frame = sys._getframe()
     while frame:
         if frame.f_globals.get("__name__") == "lit.worker" and "test" in frame.f_locals:
-            arguments[3].update(PASSED_ON, STAGE_TEST_ID=title(frame.f_locals["test"]))
+            variables = arguments[3]
+            variables.update({**DEFAULTS, **variables, **WATCH})
+            variables["STAGE_TEST_ID"] = IDENTITY or title(frame.f_locals["test"])
             return
         frame = frame.f_back
 
 
 if hasattr(sys, "addaudithook"):
-    sys.addaudithook(before_start)
+    sys.addaudithook(audit)

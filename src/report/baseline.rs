@@ -1,20 +1,24 @@
 //! Test results compared with an earlier run's: which failures are new.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use foldhash::{HashMap, HashSet};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::verdict::{Scope, SinceBaseline, Status, TestResult};
 use crate::report::junit::{self, Case, Mark};
-use crate::sys::Result;
+use crate::sys::{Error, Result, files};
+
+/// A component's JUnit suite is named by this and its own name.
+pub(super) const CHECK_LEAD: &str = "stage build --check ";
 
 /// The results of an earlier run. In an empty one, every failure is new.
 #[derive(Default)]
 pub struct Baseline(Vec<Case>);
 
 /// Titles of tests.
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Comparison {
     pub new: Vec<String>,
     pub fixed: Vec<String>,
@@ -25,6 +29,17 @@ pub struct Comparison {
     /// The baseline has them, and this run has no result for them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub vanished: Vec<String>,
+}
+
+impl Comparison {
+    /// Takes in that of another shard.
+    pub fn add(&mut self, other: Self) {
+        self.new.extend(other.new);
+        self.fixed.extend(other.fixed);
+        self.pre_existing.extend(other.pre_existing);
+        self.now_skipped.extend(other.now_skipped);
+        self.vanished.extend(other.vanished);
+    }
 }
 
 /// A test's class and name.
@@ -53,10 +68,35 @@ impl<'a> Namesakes<'a> {
 }
 
 impl Baseline {
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut cases = junit::read(path)?;
-        cases.iter_mut().for_each(|case| case.output = String::new());
-        Ok(Self(cases))
+    /// Each of `places` is a report or a folder of them. Of a test in several, the last one counts.
+    pub fn read(places: &[PathBuf]) -> Result<Self> {
+        let identity = |case: &Case| {
+            let component = case.suite.strip_prefix(CHECK_LEAD).map(str::to_owned);
+            (component, case.class.clone(), case.name.clone())
+        };
+        let mut all = Vec::new();
+        for place in places {
+            let mut reports = vec![place.clone()];
+            if place.is_dir() {
+                reports = files::list(place)?;
+                reports.retain(|file| file.extension().is_some_and(|end| end == "xml"));
+            }
+            if reports.is_empty() {
+                return Err(files::naming(place)(Error::new("the folder has no .xml report")));
+            }
+            for report in reports {
+                let cases = junit::read(&report)?;
+                let newer: HashSet<_> = cases.iter().map(identity).collect();
+                all.retain(|case| !newer.contains(&identity(case)));
+                all.extend(cases.into_iter().map(|case| Case { output: String::new(), ..case }));
+            }
+        }
+        Ok(Self(all))
+    }
+
+    /// The seconds that each test took, by its class and name.
+    pub fn times(&self) -> HashMap<Key<'_>, f64> {
+        self.0.iter().map(|case| ((&*case.class, &*case.name), case.seconds)).collect()
     }
 
     /// Sets the `change` of each result. `applies` picks the baseline's cases that this run covers.
@@ -69,7 +109,7 @@ impl Baseline {
         let keys: HashSet<Key<'_>> =
             earlier.iter().map(|case| (&*case.class, &*case.name)).collect();
         let before = Namesakes::of(earlier.iter().map(|case| (&*case.class, &*case.name)), &keys);
-        let now = Namesakes::of(results.iter().map(|one| (one.class(), &*one.name)), &keys);
+        let now = Namesakes::of(results.iter().map(TestResult::key), &keys);
 
         // Namesakes are told apart only by their order, and that only while none has come or gone.
         let mut counterparts: Vec<Vec<&Case>> = vec![Vec::new(); results.len()];
@@ -90,6 +130,8 @@ impl Baseline {
         for (result, was) in results.iter_mut().zip(counterparts) {
             let had_failed =
                 !was.is_empty() && was.iter().all(|case| matches!(case.mark, Mark::Failed(_)));
+            let kind = result.verdict.failure_kind();
+            let is_same_kind = was.iter().all(|case| case.kind.is_none() || case.kind == kind);
             let had_run = was.iter().any(|case| !matches!(case.mark, Mark::Skipped(_)));
             let can_be_excused = match result.scope {
                 Scope::Test => true,
@@ -101,8 +143,8 @@ impl Baseline {
                 (Status::Skipped, _) if had_run => {
                     (SinceBaseline::NowSkipped, &mut comparison.now_skipped)
                 }
-                (status, _) if !status.is_failure() => continue,
-                (_, true) if can_be_excused => {
+                _ if !result.is_unexpected_failure() => continue,
+                (_, true) if can_be_excused && is_same_kind => {
                     (SinceBaseline::PreExisting, &mut comparison.pre_existing)
                 }
                 _ => (SinceBaseline::New, &mut comparison.new),
@@ -130,7 +172,7 @@ mod tests {
         let cases: Vec<Case> = before.iter().map(|one| one.case("s")).collect();
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, junit::write(&cases)).unwrap();
-        Baseline::read(file.path()).unwrap().compare(now, |_| true)
+        Baseline::read(&[file.path().into()]).unwrap().compare(now, |_| true)
     }
 
     #[test]

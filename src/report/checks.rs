@@ -5,14 +5,11 @@ use std::path::PathBuf;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::baseline::{Baseline, Comparison};
+use super::baseline::{Baseline, CHECK_LEAD, Comparison};
 use super::verdict::{Status, TestResult, Verdict};
 use crate::report::junit::{self, Case};
 use crate::sys::Result;
 use crate::sys::paths::show;
-
-/// A component's JUnit suite is named by this and its own name.
-const SUITE_LEAD: &str = "stage build --check ";
 
 /// The tests of one component.
 #[derive(Clone, Debug, Default)]
@@ -25,9 +22,15 @@ pub struct Tested {
 #[derive(Serialize)]
 pub struct Check {
     pub name: String,
+    /// With the flaky ones, as CTest counts.
     pub passed: usize,
     pub failed: usize,
     pub skipped: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub flaky: usize,
+    /// On virtual GPUs, where no test passes.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rehearsed: usize,
     #[serde(flatten)]
     pub comparison: Comparison,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,6 +43,10 @@ pub struct Check {
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct Checks(pub Vec<Check>);
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
 
 /// Tests that could not be built are one failure.
 fn or_failure(component: &str, tested: &Result<Tested>) -> Tested {
@@ -63,7 +70,7 @@ impl Checks {
             let Tested { mut results, bundle } = tested;
             let own: HashSet<String> = results.iter().map(TestResult::title).collect();
             // CTest's and lit's reports name no component. What none has now is told with the first.
-            let applies = |case: &Case| match case.suite.strip_prefix(SUITE_LEAD) {
+            let applies = |case: &Case| match case.suite.strip_prefix(CHECK_LEAD) {
                 Some(component) => component == name,
                 None => {
                     own.contains(&case.title()) || (index == 0 && !titles.contains(&case.title()))
@@ -73,14 +80,17 @@ impl Checks {
             let having = |status| results.iter().filter(move |result| result.status() == status);
             let absent: Vec<String> = having(Status::NoTests).map(TestResult::title).collect();
             comparison.new.retain(|title| !absent.contains(title));
-            let (passed, skipped) =
-                (having(Status::Passed).count(), having(Status::Skipped).count());
+            let [passed, flaky, rehearsed, skipped] =
+                [Status::Passed, Status::Flaky, Status::Rehearsed, Status::Skipped]
+                    .map(|status| having(status).count());
             Check {
                 name: name.into(),
-                failed: results.len() - passed - skipped - absent.len(),
+                failed: results.len() - passed - flaky - rehearsed - skipped - absent.len(),
                 bundle: bundle.map(show),
                 no_tests: !absent.is_empty(),
-                passed,
+                passed: passed + flaky,
+                flaky,
+                rehearsed,
                 skipped,
                 comparison,
                 tests: results,
@@ -95,7 +105,7 @@ impl Checks {
 
     pub fn junit(&self) -> String {
         let cases = self.0.iter().flat_map(|check| {
-            let suite = format!("{SUITE_LEAD}{}", check.name);
+            let suite = format!("{CHECK_LEAD}{}", check.name);
             check.tests.iter().map(move |result| result.case(&suite))
         });
         junit::write(&cases.collect::<Vec<_>>())

@@ -20,7 +20,54 @@ pub struct Case {
     pub seconds: f64,
     pub mark: Mark,
     pub is_named_test: bool,
+    /// Of a failure, if the report tells.
+    pub kind: Option<FailureKind>,
+    /// How a test that passed had failed at first.
+    pub flaky: Option<String>,
     pub output: String,
+}
+
+/// A baseline excuses only a failure of the kind that it has. It is the failure's `type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Failed,
+    HostRocm,
+    Crashed,
+    TimedOut,
+    NotBuilt,
+}
+
+impl FailureKind {
+    const ALL: [Self; 5] =
+        [Self::Failed, Self::HostRocm, Self::Crashed, Self::TimedOut, Self::NotBuilt];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Failed => "failed",
+            Self::HostRocm => "host-rocm",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed-out",
+            Self::NotBuilt => "not-built",
+        }
+    }
+
+    /// For a failure with no `type`: what the messages of CTest and of stage 0.2 start with.
+    fn of_message(message: &str) -> Option<Self> {
+        let text = message.strip_prefix("CTest says: ").unwrap_or(message).to_lowercase();
+        let starts = |words: &str| words.split('|').any(|start| text.starts_with(start));
+        let unbuilt =
+            "clang++ |cmake |not run|unable to find|required files|failed test dep|fixture dep";
+        let crashed =
+            "crashed with|segfault|aborted|subprocess |illegal|numerical|ended by a signal";
+        Some(match () {
+            () if starts(unbuilt) => Self::NotBuilt,
+            () if text.contains("the host's rocm") => Self::HostRocm,
+            () if starts(crashed) => Self::Crashed,
+            () if starts("timed out|timeout|it ran past") => Self::TimedOut,
+            () if starts("exited with code|failed") => Self::Failed,
+            () => return None,
+        })
+    }
 }
 
 /// The element inside a case, with its message.
@@ -29,6 +76,11 @@ pub enum Mark {
     Passed,
     Failed(String),
     Skipped(String),
+}
+
+/// A test's class and name. With a class of its own, the name's folders are part of that.
+pub fn key<'a>(class: Option<&'a str>, name: &'a str) -> (&'a str, &'a str) {
+    class.map_or((name, name), |class| (class, name.rsplit('/').next().unwrap_or(name)))
 }
 
 /// CTest repeats the name as the class; lit puts the folder there.
@@ -73,7 +125,15 @@ fn case(node: roxmltree::Node<'_, '_>) -> Case {
         (None, None, Some("disabled")) => Mark::Skipped("disabled".into()),
         (None, None, _) => Mark::Passed,
     };
-    let texts = [failure, child("system-out")].into_iter().flatten().filter_map(|node| node.text());
+    let stated = failure.and_then(|failure| failure.attribute("type"));
+    let stated = FailureKind::ALL.into_iter().find(|kind| Some(kind.name()) == stated);
+    let kind = match &mark {
+        Mark::Failed(why) => stated.or_else(|| FailureKind::of_message(why)),
+        _ => None,
+    };
+    let flaky = child("flakyFailure");
+    let texts =
+        [failure, flaky, child("system-out")].into_iter().flatten().filter_map(|node| node.text());
     Case {
         suite: node.parent().map(|suite| text(suite, "name")).unwrap_or_default(),
         class: text(node, "classname"),
@@ -81,6 +141,8 @@ fn case(node: roxmltree::Node<'_, '_>) -> Case {
         seconds: text(node, "time").parse().unwrap_or(0.0),
         is_named_test: failure.is_none_or(|failure| failure.attribute("type") != Some(NOT_A_TEST)),
         output: texts.collect(),
+        flaky: flaky.map(|flaky| text(flaky, "message")),
+        kind,
         mark,
     }
 }
@@ -105,14 +167,19 @@ pub fn write(cases: &[Case]) -> String {
 
 fn write_case(xml: &mut String, case: &Case) {
     let (class, name, output) = (escape(&case.class), escape(&case.name), escape(&case.output));
-    let kind = if case.is_named_test { String::new() } else { format!(r#" type="{NOT_A_TEST}""#) };
-    let body = match &case.mark {
-        Mark::Failed(why) => {
+    let kind = if case.is_named_test { case.kind.map(FailureKind::name) } else { Some(NOT_A_TEST) };
+    let kind = kind.map(|kind| format!(r#" type="{kind}""#)).unwrap_or_default();
+    let body = match (&case.mark, &case.flaky) {
+        (Mark::Failed(why), _) => {
             format!(r#"<failure message="{}"{kind}>{output}</failure>"#, escape(why))
         }
-        Mark::Skipped(why) => format!(r#"<skipped message="{}"/>"#, escape(why)),
-        Mark::Passed if output.is_empty() => String::new(),
-        Mark::Passed => format!("<system-out>{output}</system-out>"),
+        (Mark::Skipped(why), _) => format!(r#"<skipped message="{}"/>"#, escape(why)),
+        // Maven's Surefire began this element, and CI systems have learnt it.
+        (Mark::Passed, Some(why)) => {
+            format!(r#"<flakyFailure message="{}">{output}</flakyFailure>"#, escape(why))
+        }
+        (Mark::Passed, None) if output.is_empty() => String::new(),
+        (Mark::Passed, None) => format!("<system-out>{output}</system-out>"),
     };
     let time = case.seconds;
     _ = writeln!(
@@ -136,6 +203,8 @@ pub fn of_findings(
         seconds: 0.0,
         mark: Mark::Passed,
         is_named_test: true,
+        kind: None,
+        flaky: None,
         output: String::new(),
     };
     let found = findings.iter().map(|finding| Case {
@@ -186,7 +255,10 @@ mod tests {
                 _ => (Mark::Failed(why), output, random.bool()),
             };
             let suite = format!("<{}>", index / 7);
-            Case { suite, class, name, seconds: 0.25, mark, is_named_test, output }
+            let has_kind = is_named_test && matches!(mark, Mark::Failed(_));
+            let kind = random.choice(FailureKind::ALL).filter(|_| has_kind);
+            let flaky = (mark == Mark::Passed && random.bool()).then(|| name.clone());
+            Case { suite, class, name, seconds: 0.25, mark, is_named_test, kind, flaky, output }
         };
         let cases: Vec<Case> = (0..300).map(&mut case).collect();
         assert_eq!(parse(&write(&cases)).unwrap(), cases);

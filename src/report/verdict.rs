@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::report::junit::{Case, Mark};
-use crate::report::{self, Finding, Palette, Severity};
+use crate::report::junit::{Case, FailureKind, Mark};
+use crate::report::{self, Finding, Palette, RuleId, Severity};
 use crate::sys::paths::show;
 use crate::sys::process::{Ending, Finished};
 
@@ -15,10 +15,12 @@ const OUTPUT_LIMIT: usize = 32 * 1024;
 const EXCERPT_LINES: usize = 10;
 const EXCERPT_WIDTH: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,
+    /// It failed, and passed when it was run again.
+    Flaky,
     /// Its GPU code loaded on a virtual GPU, which executes no kernel.
     Rehearsed,
     Failed,
@@ -30,16 +32,11 @@ pub enum Status {
     Skipped,
 }
 
-impl From<Status> for &str {
-    fn from(status: Status) -> Self {
-        status.name()
-    }
-}
-
 impl Status {
     pub fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
+            Self::Flaky => "flaky",
             Self::Rehearsed => "rehearsed",
             Self::Failed => "failed",
             Self::Crashed => "crashed",
@@ -51,11 +48,11 @@ impl Status {
     }
 
     pub fn is_failure(self) -> bool {
-        !matches!(self, Self::Passed | Self::Rehearsed | Self::Skipped)
+        !matches!(self, Self::Passed | Self::Flaky | Self::Rehearsed | Self::Skipped)
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub status: Status,
     /// Why it did not pass, or a warning about a test that did.
@@ -63,16 +60,43 @@ pub struct Verdict {
     #[serde(skip)]
     pub output: String,
     /// On a virtual GPU: the kernels that reached a queue, and the request that it was skipped for.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown_request: Option<String>,
+    /// It failed because it used the host's ROCm.
+    #[serde(skip)]
+    pub has_leaked: bool,
 }
 
 impl Verdict {
     pub fn new(status: Status, detail: impl Into<String>) -> Self {
         let (detail, output) = (detail.into(), String::new());
-        Self { status, detail, output, kernels: Vec::new(), unknown_request: None }
+        Self {
+            status,
+            detail,
+            output,
+            kernels: Vec::new(),
+            unknown_request: None,
+            has_leaked: false,
+        }
+    }
+
+    /// This failure, once the test has passed in a later attempt.
+    pub fn flaky(self) -> Self {
+        let detail = format!("it passed when run again; before that: {}", self.detail);
+        Self { status: Status::Flaky, detail, ..self }
+    }
+
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        Some(match self.status {
+            Status::Failed if self.has_leaked => FailureKind::HostRocm,
+            Status::Failed | Status::NoTests => FailureKind::Failed,
+            Status::Crashed => FailureKind::Crashed,
+            Status::TimedOut => FailureKind::TimedOut,
+            Status::NotBuilt => FailureKind::NotBuilt,
+            Status::Passed | Status::Flaky | Status::Rehearsed | Status::Skipped => return None,
+        })
     }
 
     pub fn with_output(self, output: impl Into<String>) -> Self {
@@ -103,6 +127,7 @@ impl Verdict {
         self.output += &report::text(findings, "stage run", Palette { colour: false });
         if worst.severity == Severity::Error {
             (self.status, self.detail) = (Status::Failed, worst.headline().into());
+            self.has_leaked = worst.rule == RuleId::HostRocm.into();
         } else if self.detail.is_empty() {
             self.detail = format!("warning: {}", worst.headline());
         }
@@ -141,9 +166,11 @@ impl Verdict {
 }
 
 /// What a result stands for. That decides whether a baseline can excuse it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Scope {
     /// One named test.
+    #[default]
     Test,
     /// A build that failed in part. The tests that it did build have results of their own.
     Build,
@@ -152,7 +179,8 @@ pub enum Scope {
 }
 
 /// How a result differs from the baseline's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum SinceBaseline {
     Fixed,
     New,
@@ -171,12 +199,18 @@ impl SinceBaseline {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TestResult {
     pub name: String,
     #[serde(flatten)]
     pub verdict: Verdict,
     pub seconds: f64,
+    /// How often it ran, if that is more than once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// The reason that the suite gives for this failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_failure: Option<String>,
     /// The folder with the evidence of its failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bundle: Option<PathBuf>,
@@ -193,7 +227,17 @@ pub struct TestResult {
 impl TestResult {
     pub fn new(name: impl Into<String>, verdict: Verdict, time: Duration) -> Self {
         let (name, seconds) = (name.into(), time.as_millis() as f64 / 1000.0);
-        Self { name, verdict, seconds, bundle: None, class: None, scope: Scope::Test, change: None }
+        Self {
+            name,
+            verdict,
+            seconds,
+            attempts: None,
+            known_failure: None,
+            bundle: None,
+            class: None,
+            scope: Scope::Test,
+            change: None,
+        }
     }
 
     /// A result in place of tests that have none of their own.
@@ -215,29 +259,46 @@ impl TestResult {
         self.verdict.status
     }
 
-    pub fn class(&self) -> &str {
-        self.class.as_ref().unwrap_or(&self.name)
+    /// Whether it fails the run, unless a baseline excuses it.
+    pub fn is_unexpected_failure(&self) -> bool {
+        self.status().is_failure() && self.known_failure.is_none()
+    }
+
+    /// What to say beside its status.
+    pub fn remark(&self) -> Option<String> {
+        let known = self.known_failure.as_ref().map(|reason| format!("known: {}", show(reason)));
+        known.or(self.change.map(|change| change.name().into()))
+    }
+
+    pub fn key(&self) -> (&str, &str) {
+        report::junit::key(self.class.as_deref(), &self.name)
     }
 
     pub fn title(&self) -> String {
-        report::junit::title(self.class(), &self.name)
+        let (class, name) = self.key();
+        report::junit::title(class, name)
     }
 
     pub fn case(&self, suite: &str) -> Case {
         let Verdict { status, detail, output, .. } = self.verdict.clone();
-        let mark = match status {
-            Status::Passed => Mark::Passed,
-            // JUnit has no word for it, and it must not count as a pass.
-            Status::Rehearsed => Mark::Skipped(format!("rehearsed: {detail}")),
-            Status::Skipped => Mark::Skipped(detail),
+        let flaky = (status == Status::Flaky).then(|| format!("flaky: {detail}"));
+        let mark = match (status, &self.known_failure) {
+            (Status::Passed | Status::Flaky, _) => Mark::Passed,
+            // JUnit has no word for these two, and they must not count as passes.
+            (Status::Rehearsed, _) => Mark::Skipped(format!("rehearsed: {detail}")),
+            (_, Some(reason)) => Mark::Skipped(format!("known failure: {reason}")),
+            (Status::Skipped, _) => Mark::Skipped(detail),
             _ => Mark::Failed(detail),
         };
+        let (class, name) = self.key();
         Case {
             suite: suite.into(),
-            class: self.class().into(),
-            name: self.name.clone(),
+            class: class.into(),
+            name: name.into(),
             seconds: self.seconds,
             is_named_test: self.scope == Scope::Test,
+            kind: self.verdict.failure_kind(),
+            flaky,
             mark,
             output,
         }

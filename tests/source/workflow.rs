@@ -26,10 +26,12 @@ fn example(machine: &Machine) -> Value {
         ("cache", "false"),
         ("args", "--cache-dir=/work/store\n--only=spirv-translator\n--onto=/work/spirv"),
         ("suite", suite),
-        ("rehearsal-args", "--gpu=amdgcnspirv"),
+        ("suites", suite),
+        ("suites-args", "--gpu=amdgcnspirv"),
     ];
     build.extend(changes.map(|(input, value)| (input.into(), value.into())));
-    jobs["test"]["strategy"]["matrix"]["suite"] = json!([suite]);
+    jobs["test"]["strategy"]["matrix"] = json!({ "suite": [suite], "shard": ["1/1"] });
+    jobs["summary"]["steps"][0]["with"]["suites"] = suite.into();
     let test = &mut jobs["test"]["steps"][0]["with"];
     test["require-gpu"] = false.into();
     test["args"] = "--gpu=amdgcnspirv\n--virtual-gpu=gfx942".into();
@@ -54,7 +56,7 @@ fn a_harmless_change_passes_every_job() {
     ran.ok()
         .stdout_has("passed   spirv")
         .stdout_has("1 kernel reached")
-        .stdout_has("job test-saxpy: passed");
+        .stdout_has("job summary: passed");
 }
 
 #[test]

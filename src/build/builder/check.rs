@@ -1,12 +1,13 @@
 //! A component's own tests, run in its build folder, on its needs and under `run`'s watch.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Build;
 use super::step::{Runner, Step};
 use crate::cmake::cmake_cache::CMakeCache;
-use crate::cmake::ctest::{self, CTest, Interceptor, Listed, Transcript};
+use crate::cmake::ctest::{self, CTest, Interceptor, Listed, Reported, Transcript};
 use crate::cmake::{diagnosis, lit};
 use crate::model::environment::{Layout, variables};
 use crate::model::host::Host;
@@ -14,6 +15,8 @@ use crate::report::Finding;
 use crate::report::checks::Tested;
 use crate::report::verdict::{Scope, Status, TestResult, Verdict};
 use crate::runner::run::Watch;
+use crate::runner::suite::rehearsal;
+use crate::runner::virtual_gpu::{Driver, Rehearsal, Session, VirtualGpu};
 use crate::sys::environment::{self, Variables};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -29,6 +32,8 @@ struct Checker<'a> {
     build: &'a Build<'a>,
     ctest: CTest,
     watch: Watch<'a>,
+    /// The virtual GPUs.
+    driver: Option<Driver>,
     /// The build's, and the search path for the libraries of its needs.
     variables: Variables,
 }
@@ -45,10 +50,10 @@ struct Ran {
 
 impl Build<'_> {
     /// Runs each check target of the recipe.
-    pub fn check(&self) -> Result<Tested> {
+    pub fn check(&self, virtual_gpus: &[VirtualGpu]) -> Result<Tested> {
         let mut runner = self.ready_for_tests()?;
         let host = Host::new(None)?;
-        let checker = Checker::new(self, &host)?;
+        let checker = Checker::new(self, &host, virtual_gpus)?;
         let named: Vec<&str> =
             self.project.cmake.check.iter().map(|target| target.0.as_str()).collect();
         let mut tested = Tested::default();
@@ -71,7 +76,7 @@ impl Build<'_> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(build: &'a Build<'a>, host: &'a Host) -> Result<Self> {
+    fn new(build: &'a Build<'a>, host: &'a Host, gpus: &[VirtualGpu]) -> Result<Self> {
         let (commands, workspace) = (&build.commands, &build.commands.workspace);
         fs_err::create_dir_all(workspace.needs())?;
         let needs = Layout::open(&workspace.needs())?;
@@ -85,7 +90,8 @@ impl<'a> Checker<'a> {
         files::remove(&folder)?;
         fs_err::create_dir_all(&folder)?;
         let ctest = CTest { program: ctest_of(build)?, build: workspace.build(), folder };
-        Ok(Self { build, ctest, watch, variables })
+        let driver = (!gpus.is_empty()).then(|| Driver::new(gpus, &watch.home)).transpose()?;
+        Ok(Self { build, ctest, watch, driver, variables })
     }
 
     /// The step is `None` if there was nothing to run.
@@ -106,9 +112,19 @@ impl<'a> Checker<'a> {
         }
         // Any other target may not use CTest at all.
         let listed = if target == CTEST { listed? } else { listed.unwrap_or_default() };
-        let tests: Vec<_> = listed.iter().map(|test| (test, Variables::new())).collect();
+        // Each CTest test has a session of its own. All else that the target starts shares one.
+        let (shared, mut sessions, mut tests) = (self.session()?, BTreeMap::new(), Vec::new());
+        for test in &listed {
+            if !sessions.contains_key(&test.name) {
+                sessions.extend(self.session()?.map(|session| (&test.name, session)));
+            }
+            tests.push((test, variables_of(sessions.get(&test.name))));
+        }
         let loads = self.watch.begin()?;
-        let watched = loads.changes(&self.variables).applied_to(self.variables.clone());
+        let mut watched = loads.changes(&self.variables).applied_to(self.variables.clone());
+        let on_gpus = variables_of(shared.as_ref());
+        watched.extend([lit::passing_on(on_gpus.keys())].into_iter().filter(|_| shared.is_some()));
+        watched.extend(on_gpus);
         let ran = match target {
             CTEST => self.run_ctest(runner, &tests, watched)?,
             _ => self.run_target(runner, target, &tests, watched)?,
@@ -123,8 +139,14 @@ impl<'a> Checker<'a> {
             reported.extend(tests);
         }
         let mut findings = self.watch.findings_by_test(&loads)?;
-        self.ctest.attribute(&mut reported, &mut findings);
         let mut results = ran.lit;
+        if let Some(shared) = shared {
+            rehearse(&mut reported, sessions)?;
+            let unowned = Rehearsal::default();
+            results.iter_mut().for_each(|result| rehearsal::judge(&mut result.verdict, &unowned));
+            findings.entry(String::new()).or_default().extend(shared.finish(None)?.findings);
+        }
+        self.ctest.attribute(&mut reported, &mut findings);
         for result in &mut results {
             result.verdict.add_findings(&findings.remove(&result.title()).unwrap_or_default());
         }
@@ -137,11 +159,16 @@ impl<'a> Checker<'a> {
             None if !has_tests && !ran.transcripts.is_empty() => {
                 Verdict::new(Status::NoTests, "its CTest ran no tests")
             }
+            None if self.driver.is_some() => Verdict::new(Status::Rehearsed, ""),
             None => Verdict::new(Status::Passed, ""),
         };
         let findings: Vec<Finding> = findings.into_values().flatten().collect();
         results.extend(self.of_target(target, verdict, &findings, has_tests));
         Ok((Some(ran.step), results))
+    }
+
+    fn session(&self) -> Result<Option<Session<'_>>> {
+        self.driver.as_ref().map(|driver| driver.session(&self.variables)).transpose()
     }
 
     /// A result for the target itself, unless its tests' results say all.
@@ -165,7 +192,7 @@ impl<'a> Checker<'a> {
         if !self.ctest.build.join(ctest::TEST_FILE).exists() {
             return Ok(Vec::new());
         }
-        let listing = self.ctest.listing(None, None)?.variables(self.variables.clone());
+        let listing = self.ctest.listing()?.variables(self.variables.clone());
         let text = listing.output(LISTING_LIMIT);
         ctest::parse_listing(&text.map_err(|error| error.blaming(Blame::Subject))?)
     }
@@ -202,6 +229,24 @@ impl<'a> Checker<'a> {
         let (step, lit) = lit.during(|| runner.run(target, by_hand, child))?;
         Ok(Ran { is_broken: !step.is_success, step, transcripts: interceptor.transcripts()?, lit })
     }
+}
+
+fn variables_of(session: Option<&Session<'_>>) -> Variables {
+    session.map(|session| session.changes().applied_to(Variables::new())).unwrap_or_default()
+}
+
+fn rehearse(tests: &mut [Reported], sessions: BTreeMap<&String, Session<'_>>) -> Result<()> {
+    let (mut rehearsals, empty) = (BTreeMap::new(), Rehearsal::default());
+    for (name, session) in sessions {
+        rehearsals.insert(name, session.finish(None)?);
+    }
+    for test in tests {
+        if test.lacks_fixture {
+            test.verdict = rehearsal::without_fixture();
+        }
+        rehearsal::judge(&mut test.verdict, rehearsals.get(&test.name).unwrap_or(&empty));
+    }
+    Ok(())
 }
 
 /// The `ctest` that CMake chose for the project, by the path that its targets use.

@@ -35,6 +35,8 @@ pub struct Request {
     /// A tree, or the packages of one, that stands in for all that is not built.
     pub onto: Vec<PathBuf>,
     pub check: Vec<Name>,
+    /// With any, the checks are rehearsed on them.
+    pub virtual_gpus: Vec<crate::runner::virtual_gpu::VirtualGpu>,
     pub launcher: Option<Launcher>,
     pub remote: Option<Remote>,
     /// Holds one folder for each component that fails.
@@ -61,6 +63,7 @@ impl Request {
             only: Vec::new(),
             onto: Vec::new(),
             check: Vec::new(),
+            virtual_gpus: Vec::new(),
             launcher: None,
             remote: None,
             bundles: PathBuf::new(),

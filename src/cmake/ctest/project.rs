@@ -1,6 +1,6 @@
 //! The commands that list and run the tests of one build folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,9 +13,24 @@ use crate::sys::{Error, Result, files, paths};
 
 /// What makes a folder a build with tests.
 pub const TEST_FILE: &str = "CTestTestfile.cmake";
-/// The variable that holds [`CTest::id`] in each process of a test. `audit.c` records it.
+/// The variable that holds a test's identity in each of its processes. `audit.c` records it.
 pub const TEST_ID: &str = "STAGE_TEST_ID";
 const CUSTOM_FILE: &str = "CTestCustom.cmake";
+/// CTest sets a property on each test so far that has the name. So when each new test adds a mark
+/// to the identity, those that share a name end up with different numbers of marks.
+const MARK_NAMESAKES: &[u8] = br#"
+if(NOT CMAKE_VERSION VERSION_LESS 3.22)
+  function(add_test name)
+    math(EXPR last "${ARGC} - 1")
+    set(words "")
+    foreach(index RANGE ${last})
+      string(APPEND words " \"\${ARGV${index}}\"")
+    endforeach()
+    cmake_language(EVAL CODE "_add_test(${words})")
+    set_tests_properties("${name}" PROPERTIES ENVIRONMENT_MODIFICATION STAGE_TEST_ID=string_append:+)
+  endfunction()
+endif()
+"#;
 
 pub struct CTest {
     pub program: PathBuf,
@@ -32,14 +47,11 @@ pub struct Listed {
 }
 
 impl CTest {
-    /// Prints the tests that match the regular expressions, for [`parse_listing`].
-    pub fn listing(&self, include: Option<&str>, exclude: Option<&str>) -> Result<Invocation> {
+    /// Prints the tests, for [`parse_listing`].
+    pub fn listing(&self) -> Result<Invocation> {
         // CTest searches all tests for each property that is set, and a list needs none of them.
         let without_properties = b"function(set_tests_properties)\nendfunction()\n";
-        let ctest = self.enter(&self.folder.join("list"), without_properties, b"")?;
-        // With -E and no -R, CTest would number the tests after dropping the excluded ones.
-        let ctest = ctest.args(["-N", "-R", include.unwrap_or(".")]);
-        Ok(ctest.args(exclude.into_iter().flat_map(|regex| ["-E", regex])))
+        Ok(self.enter(&self.folder.join("list"), without_properties, b"")?.arg("-N"))
     }
 
     /// Writes the test file that gives each of `tests` its identity and its own variables.
@@ -61,7 +73,9 @@ impl CTest {
         }
         // CTest reorders tests by what it noted in an earlier run.
         files::remove(&self.labelled())?;
-        self.enter(&self.labelled(), b"", &text)
+        let names = BTreeSet::from_iter(tests.iter().map(|(test, _)| &test.name));
+        let before = if names.len() < tests.len() { MARK_NAMESAKES } else { &[] };
+        self.enter(&self.labelled(), before, &text)
     }
 
     pub(super) fn labelled(&self) -> PathBuf {
@@ -83,8 +97,8 @@ impl CTest {
         ctest.args(["-V", "--no-tests=error", "-I", &format!("{number},{number}")])
     }
 
-    /// CTest sets properties by name, so tests of one name in two folders share an identity.
-    pub fn id(&self, name: &str) -> String {
+    /// Without the marks that tell tests of one name apart.
+    fn id(&self, name: &str) -> String {
         Digest::of([paths::bytes(&self.folder), name.as_bytes()].join(&0)).short()
     }
 
@@ -92,7 +106,7 @@ impl CTest {
     pub fn attribute(&self, tests: &mut [Reported], by_id: &mut BTreeMap<String, Vec<Finding>>) {
         let mut taken = Vec::new();
         for test in tests {
-            let id = self.id(&test.name);
+            let id = self.id(&test.name) + &"+".repeat(test.marks);
             if let Some(findings) = by_id.get(&id) {
                 test.verdict.add_findings(findings);
                 taken.push(id);
@@ -116,7 +130,7 @@ impl CTest {
 }
 
 /// One argument in CMake's language.
-fn quoted(text: &[u8]) -> Vec<u8> {
+pub(super) fn quoted(text: &[u8]) -> Vec<u8> {
     let mut word = vec![b'"'];
     for byte in text {
         word.extend(b"\"\\$@".contains(byte).then_some(b'\\'));
@@ -137,8 +151,7 @@ pub fn parse_listing(text: &str) -> Result<Vec<Listed>> {
         text.lines().rev().find_map(|line| line.strip_prefix("Total Tests: ")?.parse().ok());
     match total {
         Some(total) if tests.len() < total => {
-            Err(Error::new(format!("the list of {total} tests is too long to read"))
-                .help("split the project's tests with `tests` in a suite file"))
+            Err(Error::new(format!("the list of {total} tests is too long to read")))
         }
         _ => Ok(tests),
     }
@@ -165,7 +178,7 @@ mod tests {
             fs_err::create_dir(&ctest.build).unwrap();
             fs_err::write(ctest.build.join(TEST_FILE), random_project(&mut random)).unwrap();
 
-            let listing = ctest.listing(None, Some("^t3")).unwrap().output(LIMIT).unwrap();
+            let listing = ctest.listing().unwrap().output(LIMIT).unwrap();
             let listed = parse_listing(&listing).unwrap();
             let value = || Variables::from([("WORD".into(), "a;\"${b}\\".into())]);
             let tests: Vec<_> = listed.iter().map(|test| (test, value())).collect();
@@ -174,7 +187,7 @@ mod tests {
             let mut ours = Transcript::read(&log).unwrap();
             ours.sort_by_key(|test| test.number);
 
-            let plain = Invocation::new("ctest").args(["-R", ".", "-E", "^t3"]);
+            let plain = Invocation::new("ctest");
             plain.args(["--output-junit", "r.xml"]).folder(&ctest.build).run(LIMIT).unwrap();
             let theirs = crate::report::junit::read(&ctest.build.join("r.xml")).unwrap();
             let brief = |name: &str, status: Status| {

@@ -1,9 +1,6 @@
-//! What `ctest -V` prints, read while it is being written.
-//!
-//! CTest's JUnit report will not do: it tells no crash or timeout from a plain failure, and it is
-//! missing if CTest is stopped.
+//! The results in what `ctest -V` prints. Unlike its JUnit report, this says how a test failed, and
+//! is there even if CTest was stopped.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
@@ -13,11 +10,13 @@ use foldhash::HashMap;
 use crate::report::verdict::{Status, TestResult, Verdict};
 use crate::sys::{Result, files};
 
-const LINE_LIMIT: usize = 1 << 20;
+const LINE_LIMIT: u64 = 1 << 20;
 /// How much of the end of a failed test's output is kept for its bundle.
 const OUTPUT_LIMIT: usize = 1 << 20;
 /// The last line of what CTest says about a test before it starts it.
 const END_OF_HEADER: &str = "Test timeout computed to be: ";
+/// In that header, once for each mark that `project.rs` has given the test.
+const MARK: &str = "STAGE_TEST_ID=string_append:+";
 
 #[derive(Clone, Debug)]
 pub struct Reported {
@@ -27,6 +26,8 @@ pub struct Reported {
     pub time: Duration,
     /// It was not started because a fixture had failed.
     pub lacks_fixture: bool,
+    /// How many marks its identity has, which tell it from other tests of its name.
+    pub(super) marks: usize,
 }
 
 impl From<Reported> for TestResult {
@@ -35,52 +36,21 @@ impl From<Reported> for TestResult {
     }
 }
 
-#[derive(Debug)]
-pub enum Event {
-    /// The name of a test.
-    Started(String),
-    Finished(Reported),
-}
-
-pub struct Transcript {
-    reader: BufReader<File>,
-    line: Vec<u8>,
-    parser: Parser,
-}
+pub struct Transcript;
 
 impl Transcript {
-    pub fn open(log: &Path) -> Result<Self> {
-        let reader = BufReader::new(files::open(log)?.0);
-        Ok(Self { reader, line: Vec::new(), parser: Parser::default() })
-    }
-
     /// The results in the log of a `ctest` that has ended.
     pub fn read(log: &Path) -> Result<Vec<Reported>> {
-        let finished = |event| match event {
-            Event::Finished(test) => Some(test),
-            Event::Started(_) => None,
-        };
-        Ok(Self::open(log)?.filter_map(finished).collect())
-    }
-}
-
-/// Ends where the log ends for now. It can be asked again when the log has grown.
-impl Iterator for Transcript {
-    type Item = Event;
-
-    fn next(&mut self) -> Option<Event> {
-        loop {
-            let mut piece = self.reader.by_ref().take(LINE_LIMIT as u64);
-            piece.read_until(b'\n', &mut self.line).ok().filter(|length| *length > 0)?;
-            let is_whole = self.line.pop_if(|last| *last == b'\n').is_some();
-            self.line.truncate(LINE_LIMIT);
-            if is_whole {
-                let line = std::mem::take(&mut self.line);
-                if let Some(event) = self.parser.feed(&String::from_utf8_lossy(&line)) {
-                    return Some(event);
-                }
+        let (mut reader, mut parser) = (BufReader::new(files::open(log)?.0), Parser::default());
+        let mut line = Vec::new();
+        while reader.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line)? > 0 {
+            if line.pop_if(|last| *last == b'\n').is_none() {
+                reader.skip_until(b'\n')?;
             }
+            parser.feed(&String::from_utf8_lossy(&line));
+            line.clear();
         }
+        Ok(parser.finished)
     }
 }
 
@@ -89,6 +59,7 @@ struct Running {
     name: String,
     output: String,
     has_begun: bool,
+    marks: usize,
     /// CTest's last line of its own about this test: why it could not be started.
     remark: String,
 }
@@ -96,6 +67,9 @@ struct Running {
 #[derive(Default)]
 struct Parser {
     running: HashMap<u32, Running>,
+    finished: Vec<Reported>,
+    /// Of each number in `finished`.
+    places: HashMap<u32, usize>,
     /// The number in the last "test N", which comes before a test's "Start N".
     announced: Option<u32>,
     /// A result that goes on in the next line, as names and regular expressions can.
@@ -109,15 +83,14 @@ pub(super) fn numbered<'a>(line: &'a str, lead: &str) -> Option<(u32, &'a str)> 
     Some((number.parse().ok()?, rest))
 }
 
-/// Splits " 3/16 Test  #7: rest".
+/// Splits " 3/16 Test  #7: rest". Under `--repeat`, only one attempt of a test has the count.
 fn result_line(line: &str) -> Option<(u32, &str)> {
-    let (count, rest) = line.trim_start().split_once(' ')?;
-    let (done, total) = count.split_once('/')?;
-    numbered(rest, "Test").filter(|_| done.parse::<u32>().is_ok() && total.parse::<u32>().is_ok())
+    let is_count = |c: char| c.is_ascii_digit() || c == '/' || c == ' ';
+    numbered(line.trim_start_matches(is_count), "Test")
 }
 
 impl Parser {
-    fn feed(&mut self, line: &str) -> Option<Event> {
+    fn feed(&mut self, line: &str) {
         if let Some((number, start)) = self.unfinished.take() {
             return self.finish(number, format!("{start}\n{line}"));
         }
@@ -129,35 +102,47 @@ impl Parser {
         } else if let Some(number) = line.strip_prefix("test ").and_then(|rest| rest.parse().ok()) {
             self.announced = Some(number);
         } else if let Some((number, name)) = numbered(line.trim_start(), "Start")
-            && self.announced == Some(number)
+            && (self.announced == Some(number) || self.places.contains_key(&number))
         {
-            self.running.insert(number, Running { name: name.into(), ..Running::default() });
-            return Some(Event::Started(name.into()));
+            let name = match self.places.get(&number) {
+                // Later releases of CTest put "(run 2/3)" after the name.
+                Some(place) => self.finished[*place].name.clone(),
+                None => name.into(),
+            };
+            self.running.insert(number, Running { name, ..Running::default() });
         } else if let Some((number, rest)) = result_line(line)
             && self.running.contains_key(&number)
         {
-            return self.finish(number, rest.into());
-        } else if let Some(test) = self.running.get_mut(&self.announced?)
+            self.finish(number, rest.into());
+        } else if let Some(test) = self.announced.and_then(|number| self.running.get_mut(&number))
             && !line.is_empty()
         {
             test.remark = line.into();
         }
-        None
     }
 
-    fn finish(&mut self, number: u32, text: String) -> Option<Event> {
-        let name = &self.running.get(&number)?.name;
-        let Some((words, time)) = split_time(text.strip_prefix(name).unwrap_or(&text)) else {
+    fn finish(&mut self, number: u32, text: String) {
+        let Some(running) = self.running.remove(&number) else { return };
+        let Some((words, time)) = split_time(text.strip_prefix(&running.name).unwrap_or(&text))
+        else {
+            self.running.insert(number, running);
             self.unfinished = Some((number, text));
-            return None;
+            return;
         };
-        let Running { name, output, remark, .. } = self.running.remove(&number)?;
+        let Running { name, output, remark, marks, .. } = running;
         let lacks_fixture = remark.starts_with("Failed test dependencies");
         let mut verdict = judge(words, &remark).with_output(output);
         if !verdict.status.is_failure() {
             verdict.shorten();
         }
-        Some(Event::Finished(Reported { number, name, verdict, time, lacks_fixture }))
+        let mut test = Reported { number, name, verdict, time, lacks_fixture, marks };
+        let place = *self.places.entry(number).or_insert(self.finished.len());
+        let Some(earlier) = self.finished.get_mut(place) else { return self.finished.push(test) };
+        // CTest's verdict is that of the last attempt.
+        if earlier.verdict.status.is_failure() && test.verdict.status == Status::Passed {
+            test.verdict = earlier.verdict.clone().flaky();
+        }
+        *earlier = test;
     }
 }
 
@@ -167,6 +152,7 @@ impl Running {
         if self.has_begun || (self.output.is_empty() && !text.trim_end().ends_with(':')) {
             self.output.extend([text, "\n"]);
         }
+        self.marks += usize::from(!self.has_begun && text.trim() == MARK);
         self.has_begun |= text.starts_with(END_OF_HEADER);
         if self.output.len() > 2 * OUTPUT_LIMIT {
             self.output.drain(..self.output.ceil_char_boundary(self.output.len() - OUTPUT_LIMIT));
@@ -238,23 +224,15 @@ Failed test dependencies: b
 ";
 
     #[test]
-    fn a_log_gives_the_same_results_however_it_arrives() {
-        let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..50 {
-            let mut log = tempfile::NamedTempFile::new().unwrap();
-            let (mut transcript, mut results) = (Transcript::open(log.path()).unwrap(), vec![]);
-            for piece in PARALLEL.as_bytes().chunks(random.usize(1..80)) {
-                log.write_all(piece).unwrap();
-                for event in transcript.by_ref() {
-                    let Event::Finished(test) = event else { continue };
-                    results.push((test.name, test.verdict, test.time.as_millis()));
-                }
-            }
-            let [b, a, c] = &results[..] else { panic!("{results:?}") };
-            assert_eq!((&*a.0, a.1.status, a.2), ("a ***Failed", Status::Passed, 12250));
-            assert_eq!(a.1.output, "Test command: /bin/a\nfrom a\n");
-            assert!(b.1.status == Status::Failed && b.1.detail.ends_with("Regex=[ok]"), "{b:?}");
-            assert_eq!(c.1.detail, "CTest says: Failed test dependencies: b");
-        }
+    fn tests_that_run_side_by_side_keep_their_own_results() {
+        let mut log = tempfile::NamedTempFile::new().unwrap();
+        log.write_all(PARALLEL.as_bytes()).unwrap();
+        let results = Transcript::read(log.path()).unwrap();
+        let [b, a, c] = &results[..] else { panic!("{results:?}") };
+        assert_eq!((&*a.name, a.time.as_millis()), ("a ***Failed", 12250));
+        assert_eq!(a.verdict.status, Status::Passed);
+        assert_eq!(a.verdict.output, "Test command: /bin/a\nfrom a\n");
+        assert!(b.verdict.status == Status::Failed && b.verdict.detail.ends_with("Regex=[ok]"));
+        assert_eq!(c.verdict.detail, "CTest says: Failed test dependencies: b");
     }
 }

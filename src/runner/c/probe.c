@@ -5,6 +5,7 @@
  *   probe compile LIBRARY SOURCE OPTION OUTPUT
  *   probe comgr   LIBRARY INPUT KIND ISA OUTPUT ACTION...
  *   probe devices LIBRARY
+ *   probe ping    LIBRARY
  *   probe modules LIBRARY DEVICE LIST
  *   probe launch  LIBRARY DEVICE CODE INPUT OUTPUT
  *
@@ -132,6 +133,18 @@ static void devices(void) {
     }
 }
 
+/* Has the first GPU fill some memory. A hung GPU is still listed, but never ends this. */
+static void ping(void) {
+    enum { TO_HOST = 2, SIZE = 64 };
+    handle memory;
+    char bytes[SIZE];
+    MUST(hipMalloc, &memory, SIZE);
+    MUST(hipMemset, memory, 1, SIZE);
+    MUST(hipDeviceSynchronize, 0);
+    MUST(hipMemcpy, bytes, memory, SIZE, TO_HOST);
+    MUST(hipFree, memory);
+}
+
 /* Hands code to HIP where it lies in its file, as a program does. The list is pairs of strings: a
  * file and an offset. The virtual GPU records HIP's answers.
  */
@@ -187,6 +200,7 @@ int main(int count, char **words) {
     else if (!strcmp(job, "compile") && count == 6) compile(rest[0], rest[1], rest[2]);
     else if (!strcmp(job, "comgr") && count > 7) comgr(rest[0], atoi(rest[1]), rest[2], rest[3], rest + 4);
     else if (!strcmp(job, "devices")) devices();
+    else if (!strcmp(job, "ping")) devices(), ping();
     else if (!strcmp(job, "modules") && count == 5) modules(atoi(rest[0]), rest[1]);
     else if (!strcmp(job, "launch") && count == 7) launch(atoi(rest[0]), rest[1], rest[2], rest[3]);
     else if (strcmp(job, "load")) fail("unknown job");

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::definition::Suite;
-use super::options::Options;
+use super::options::{Goal, Options};
 use super::output::{Output, slug};
+use super::source;
 use super::toolchain::{self, Toolchain};
 use crate::format::setting::{Value, Word};
 use crate::model::environment::Layout;
@@ -47,14 +48,17 @@ pub struct Placeholders {
 
 impl Placeholders {
     pub fn expand(&self, text: &str) -> OsString {
+        paths::fill(text, &self.values(&self.source))
+    }
+
+    pub fn values(&self, source: &Path) -> [(&'static str, OsString); 4] {
         let is_spirv = self.targets.iter().any(GpuTarget::is_spirv);
-        let known: [(&str, OsString); 4] = [
-            ("@SOURCE@", self.source.clone().into()),
+        [
+            ("@SOURCE@", source.into()),
             ("@PREFIX@", self.prefix.clone().into()),
             ("@OFFLOAD_ARCH@", toolchain::offload_flags(&self.targets).join(" ").into()),
             ("@IS_SPIRV@", if is_spirv { "ON" } else { "OFF" }.into()),
-        ];
-        paths::fill(text, &known)
+        ]
     }
 
     /// Expanded, and without stray spaces around them.
@@ -84,18 +88,20 @@ impl<'a> Context<'a> {
             None => toolchain::default_targets(host, tree)?,
         };
         let places = Placeholders { source, targets, prefix: tree.root.clone() };
-        let variables: Variables = suite
-            .file
-            .env
-            .iter()
-            .map(|(name, value)| (name.0.clone().into(), places.expand(&value.0)))
-            .collect();
-        let folder = options
-            .output
-            .clone()
-            .unwrap_or_else(|| Path::new("stage-test").join(slug(&suite.name)));
+        let shard = options.shard.map(|own| format!("-shard-{}-of-{}", own.index, own.count));
+        let usual = Path::new("stage-test").join(slug(&suite.name) + &shard.unwrap_or_default());
         let waiting = Event::Phase { subject: &suite.name, doing: Phase::WaitingForOutput };
-        let output = Output::claim(folder, || progress(waiting))?;
+        let output = match (options.goal, options.output.clone().unwrap_or(usual)) {
+            // A list must not cost the results of the last run.
+            (Goal::List, _) => Output::temporary()?,
+            (_, folder) => Output::claim(folder, suite.built.is_some(), || progress(waiting))?,
+        };
+        let variables: Variables = match &suite.built {
+            Some(built) => built.variables(&output.build(), &tree.root),
+            None => (suite.file.env.iter())
+                .map(|(name, value)| (name.0.clone().into(), places.expand(&value.0)))
+                .collect(),
+        };
         let settings = run::Options {
             store: options.store.clone(),
             allow: vec![output.build()],
@@ -130,18 +136,32 @@ impl<'a> Context<'a> {
         [self.toolchain.link_flags(), self.places.flags(&self.suite.file.link_flags)].concat()
     }
 
-    /// The changes for one test, and on virtual GPUs its session. `dump` gets comgr's files.
-    pub fn begin_test(&self, dump: Option<&Path>) -> Result<(Changes, Option<Session<'_>>)> {
-        let mut changes = run::dump_changes(dump)?;
-        let begin = |driver| Driver::session(driver, &self.harness.variables());
-        let session = self.driver.as_ref().map(begin).transpose()?;
-        changes.0.extend(session.iter().flat_map(|session| session.changes().0.clone()));
-        Ok((changes, session))
+    /// On virtual GPUs, begins the session of a command that gets `changes`, and adds to those.
+    pub fn begin_session(&self, changes: &mut Changes) -> Result<Option<Session<'_>>> {
+        let Some(driver) = &self.driver else { return Ok(None) };
+        let session = driver.session(&changes.applied_to(self.harness.variables()))?;
+        changes.0.extend(session.changes().0.clone());
+        Ok(Some(session))
+    }
+
+    /// A copy of the source that builds and tests may write into. The first call makes it.
+    pub fn working_copy(&self) -> Result<PathBuf> {
+        let copy = self.output.source();
+        if !copy.exists() {
+            source::copy(&self.places.source, &copy, &self.harness.tree.root)?;
+        }
+        Ok(copy)
+    }
+
+    /// A test's own limit holds, unless `--timeout` is shorter.
+    pub fn limit_of(&self, own: Option<Duration>) -> Duration {
+        own.map_or(self.limit, |own| own.min(self.options.limit.unwrap_or(own)))
     }
 
     pub fn is_wanted(&self, name: &str) -> bool {
-        let only = &self.options.only;
-        only.is_empty() || only.iter().any(|part| name.contains(part))
+        let Options { only, exclude, .. } = self.options;
+        let holds = |parts: &[String]| parts.iter().any(|part| name.contains(part));
+        (only.is_empty() || holds(only)) && !holds(exclude)
     }
 
     pub fn announce<T>(&self, subject: &str, doing: Phase<'_>, work: impl FnOnce() -> T) -> T {

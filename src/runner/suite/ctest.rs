@@ -1,192 +1,165 @@
-//! One `ctest` under the watch, with a time limit for each of its tests.
+//! Starting and judging one test of a CTest project, as CTest would.
 
-use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
-use super::context::{Context, test_name};
-use super::rehearsal;
-use crate::cmake::ctest::{CTest, Event, Listed, Reported, TEST_ID, Transcript};
-use crate::cmake::diagnosis;
-use crate::format::setting::Word;
+use super::background::Background;
+use super::context::Context;
+use super::launch::{Folder, Launch};
+use super::plan::Test;
+use crate::cmake::ctest::{Regex, Rules};
+use crate::model::elf::MAGIC;
+use crate::model::environment::variables::Changes;
+use crate::report::Finding;
 use crate::report::verdict::{Status, Verdict};
-use crate::runner::virtual_gpu::{Rehearsal, Session};
 use crate::sys::environment::Variables;
-use crate::sys::foreground::processes;
-use crate::sys::process::{Ending, GRACE, Group};
-use crate::sys::progress::{self, Phase};
+use crate::sys::paths::{self, show};
+use crate::sys::process::{self, Ending, Finished, Invocation};
 use crate::sys::{Result, files};
 
-/// CTest ends a test at the limit itself, unless the test has a longer TIMEOUT. Then we do, this
-/// much later.
-const MARGIN: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(50);
+/// In an attempt's folder: all that the test printed.
+const LOG: &str = "output";
+const MATCHED_LIMIT: u64 = 1024 * files::MEGABYTE;
+const KEPT_LIMIT: usize = 4 << 20;
+/// Where CTest looks for a program, beside the place that the test names.
+const CONFIGURATIONS: [&str; 5] = ["", "Release", "Debug", "MinSizeRel", "RelWithDebInfo"];
 
-pub struct CTestRun<'a> {
-    pub context: &'a Context<'a>,
-    pub ctest: &'a CTest,
-    pub limit: Duration,
-    /// Gets a folder for each test's comgr files.
-    pub dumps: Option<&'a Path>,
-    /// For progress: the part of the suite, and what is being done to each test.
-    pub part: Option<&'a Word>,
-    pub doing: Phase<'a>,
-}
-
-pub struct CTestResults {
-    /// In CTest's order, with the fixtures that it added.
-    pub tests: Vec<Reported>,
-    /// A failure that is no single test's.
-    pub whole: Option<Verdict>,
-}
-
-/// The transcript so far.
-struct Follower<'a> {
-    run: &'a CTestRun<'a>,
-    transcript: Transcript,
-    finished: Vec<Reported>,
-    running: Option<String>,
-    was_killed: bool,
-    last_event: Instant,
-}
-
-impl CTestRun<'_> {
-    /// One test at a time: they share the GPU.
-    pub fn run(&self, tests: &[Listed]) -> Result<CTestResults> {
-        let harness = &self.context.harness;
-        // For CTest itself and for fixtures that it adds, so that none reaches a real GPU.
-        let (shared, shared_session) = self.context.begin_test(None)?;
-        let (mut labels, mut sessions, mut names) =
-            (Vec::new(), BTreeMap::new(), HashSet::default());
-        for test in tests {
-            let mut variables = Variables::new();
-            if names.insert(&test.name) {
-                let (changes, session) =
-                    self.context.begin_test(self.dump(&test.name).as_deref())?;
-                variables = changes.applied_to(variables);
-                sessions.extend(session.map(|session| (&test.name, session)));
-            }
-            labels.push((test, variables));
-        }
-        let seconds = format!("{:.3}", self.limit.as_secs_f64());
-        let command = self.ctest.run(&labels, 1)?.args(["--timeout", &seconds]);
-        let watched = harness.prepare(&command, &shared)?;
-        let log = self.ctest.folder.join("transcript.log");
-        let output = fs_err::File::create(&log)?.into_file();
-        let mut command = watched.invocation.command();
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-
-        let mut follower = Follower {
-            run: self,
-            transcript: Transcript::open(&log)?,
-            finished: Vec::new(),
-            running: None,
-            was_killed: false,
-            last_event: Instant::now(),
-        };
-        let ending = Group::spawn(command)?.wait_while(GRACE, || follower.follow())?;
-        let ending = ending.unwrap_or(Ending::TimedOut(self.context.options.build_limit));
-        follower.follow();
-        follower.leave_display();
-
-        let mut reported = follower.finished;
-        let mut whole = unexplained(tests, &reported, ending, &log);
-        files::remove(&log)?;
-        if let Some(shared) = shared_session {
-            self.rehearse(&mut reported, sessions)?;
-            whole.add_findings(&shared.finish(None)?.findings);
-        }
-        let mut findings = harness.watch.findings_by_test(&watched.log)?;
-        self.ctest.attribute(&mut reported, &mut findings);
-        whole.add_findings(&findings.into_values().flatten().collect::<Vec<_>>());
-        Ok(CTestResults { tests: reported, whole: whole.status.is_failure().then_some(whole) })
+/// Adds the test's variables to `changes`. The error is the verdict of one that cannot start.
+pub fn launch(
+    context: &Context<'_>,
+    test: &Test,
+    rules: &Rules,
+    changes: &mut Changes,
+) -> Result<Launch, Verdict> {
+    let not_run = |why: String| Err(Verdict::new(Status::NotBuilt, why));
+    if rules.is_disabled {
+        return Err(Verdict::new(Status::Skipped, "it is disabled"));
     }
-
-    /// Where a test leaves comgr's log and files.
-    pub fn dump(&self, name: &str) -> Option<PathBuf> {
-        Some(self.dumps?.join(self.ctest.id(name)))
+    if let Some(file) = rules.missing_file(test.folder()) {
+        return not_run(format!("Unable to find required file: {}", show(file)));
     }
-
-    fn rehearse(
-        &self,
-        tests: &mut [Reported],
-        sessions: BTreeMap<&String, Session<'_>>,
-    ) -> Result<()> {
-        let (mut rehearsals, empty) = (BTreeMap::new(), Rehearsal::default());
-        for (name, session) in sessions {
-            rehearsals.insert(name, session.finish(self.dump(name).as_deref())?);
-        }
-        for test in tests {
-            if test.lacks_fixture {
-                test.verdict = Verdict::new(Status::Skipped, "its fixture did not pass");
-            }
-            rehearsal::judge(&mut test.verdict, rehearsals.get(&test.name).unwrap_or(&empty));
-        }
-        Ok(())
+    if !test.folder().is_dir() {
+        return not_run(format!("its working folder is missing: {}", show(test.folder())));
     }
-}
-
-/// A failure if CTest left tests out, or failed although none of them did.
-fn unexplained(wanted: &[Listed], reported: &[Reported], ending: Ending, log: &Path) -> Verdict {
-    let done: HashSet<u32> = reported.iter().map(|test| test.number).collect();
-    let has_failure = reported.iter().any(|test| test.verdict.status.is_failure());
-    let cause = match wanted.iter().filter(|test| !done.contains(&test.number)).count() {
-        0 if ending.is_success() || has_failure => return Verdict::new(Status::Passed, ""),
-        0 => format!("ctest {ending}"),
-        left => format!("ctest {ending}, with {left} of its tests not run"),
+    let variables = changes.applied_to(context.harness.variables());
+    let named = test.words.first().map_or(Path::new(""), |word| Path::new(&word.0));
+    let Some(program) = find_program(named, test.folder(), &variables) else {
+        return not_run(format!("Unable to find executable: {}", show(named)));
     };
-    Verdict::new(Status::Failed, cause).with_output(diagnosis::first_error(log) + "\n")
+    match rules.changes(&variables) {
+        Ok(own) => changes.0.extend(own.0),
+        Err(setting) => return not_run(format!("bad ENVIRONMENT_MODIFICATION: {}", show(setting))),
+    }
+
+    let mut command = test.command();
+    command.words[0] = program.clone().into();
+    // CTest also runs a script that has no `#!` line.
+    if !can_start(&program) {
+        let shell = Invocation::new("/bin/sh").args(["-c", r#"exec "$0" "$@""#]);
+        command = shell.args(command.words).folder(test.folder());
+    }
+    Ok(Launch { command, limit: context.limit_of(rules.limit) })
 }
 
-impl Follower<'_> {
-    /// Reads on, and returns whether to keep waiting for CTest.
-    fn follow(&mut self) -> bool {
-        let CTestRun { context, ctest, limit, part, doing, .. } = *self.run;
-        while let Some(event) = self.transcript.next() {
-            self.leave_display();
-            self.last_event = Instant::now();
-            match event {
-                Event::Started(name) => {
-                    let subject = &test_name(part, &name);
-                    (context.progress)(progress::Event::Phase { subject, doing });
-                    (self.running, self.was_killed) = (Some(name), false);
+/// Unlike the harness's `run`, it lets what the test has started live on for later tests. The
+/// output is left in `folder`.
+pub fn run(
+    context: &Context<'_>,
+    test: &Test,
+    rules: &Rules,
+    launch: &Launch,
+    changes: &Changes,
+    folder: &Folder,
+    id: &str,
+) -> Result<(Finished, Vec<Finding>, Option<Background>)> {
+    let watched = context.harness.prepare(&launch.command, changes)?;
+    let output = fs_err::File::create(folder.file(LOG)?)?.into_file();
+    let mut command = watched.invocation.command();
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+    let started = Instant::now();
+    let child = command.spawn().map_err(files::naming(watched.invocation.program()))?;
+    let group = Pid::from_child(&child);
+    let ending = wait(context, child, rules, launch.limit, folder);
+    if matches!(ending, Ok(Ending::TimedOut(_)) | Err(_)) {
+        _ = kill_process_group(group, Signal::KILL);
+    }
+    let finished = Finished { ending: ending?, output: String::new(), time: started.elapsed() };
+    let findings = context.harness.watch.findings(&watched.log.read(|_| true)?);
+    // A daemon leaves its group, so a set-up counts as having left one.
+    let has_left_any = test_kill_process_group(group).is_ok() || !test.links.sets_up.is_empty();
+    let background = has_left_any.then(|| Background::new(watched.log, id, &findings));
+    Ok((finished, findings, background))
+}
+
+fn wait(
+    context: &Context<'_>,
+    mut child: Child,
+    rules: &Rules,
+    mut limit: Duration,
+    folder: &Folder,
+) -> Result<Ending> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait()));
+    let (mut since, mut next) = (Instant::now(), rules.limit_after.as_ref());
+    loop {
+        if let Ok(status) = receiver.recv_timeout(PAUSE) {
+            return Ok(match Ending::from(status?) {
+                // bubblewrap reports a signal as a shell does.
+                Ending::Exited(code @ 129..=159) if context.options.isolate => {
+                    Ending::Signalled(code - 128)
                 }
-                Event::Finished(test) => self.finish(test),
-            }
+                ending => ending,
+            });
         }
-        let waited = self.last_event.elapsed();
-        if let Some(name) = &self.running
-            && waited > limit + MARGIN
-            && !self.was_killed
+        process::check_interrupt()?;
+        if let Some((later, patterns)) = next
+            && Regex::first_found(patterns, &printed(rules, folder)?).is_some()
         {
-            tracing::debug!("{name} has run past the time limit");
-            processes::kill_marked(TEST_ID, &ctest.id(name));
-            self.was_killed = true;
+            (since, limit, next) = (Instant::now(), context.limit_of(Some(*later)), None);
         }
-        waited < limit.saturating_add(context.options.build_limit)
+        if since.elapsed() > limit {
+            return Ok(Ending::TimedOut(limit));
+        }
     }
+}
 
-    fn finish(&mut self, mut test: Reported) {
-        let limit = self.run.limit;
-        if test.verdict.status == Status::TimedOut {
-            // CTest misses processes whose parent has ended.
-            processes::kill_marked(TEST_ID, &self.run.ctest.id(&test.name));
-        }
-        // CTest prints hundredths of a second.
-        let has_reached_limit = test.time + Duration::from_millis(10) >= limit;
-        if has_reached_limit && (self.was_killed || test.verdict.status == Status::TimedOut) {
-            test.verdict.status = Status::TimedOut;
-            test.verdict.detail = Ending::TimedOut(limit).to_string();
-        }
-        self.finished.push(test);
-    }
+fn find_program(named: &Path, folder: &Path, variables: &Variables) -> Option<PathBuf> {
+    let (holder, name) = (paths::parent(named), named.file_name()?);
+    let near = CONFIGURATIONS.iter().map(|kind| folder.join(holder).join(kind).join(name));
+    let path = variables.get(OsStr::new("PATH")).filter(|_| holder.as_os_str().is_empty());
+    let on_path = path.into_iter().flat_map(std::env::split_paths).map(|bin| bin.join(name));
+    let found = near.chain(on_path).find(|file| file.is_file() && files::is_executable(file));
+    found.map(|file| file.components().collect())
+}
 
-    fn leave_display(&mut self) {
-        if let Some(name) = self.running.take() {
-            let subject = &test_name(self.run.part, name);
-            (self.run.context.progress)(progress::Event::Done { subject, result: None });
-        }
-    }
+fn can_start(program: &Path) -> bool {
+    let mut head = [0; 4];
+    let is_read =
+        files::open(program).is_ok_and(|(mut file, _)| file.read_exact(&mut head).is_ok());
+    is_read && (head[..] == MAGIC[..] || head.starts_with(b"#!"))
+}
+
+fn printed(rules: &Rules, folder: &Folder) -> Result<Vec<u8>> {
+    let limit = if rules.reads_output() { MATCHED_LIMIT } else { KEPT_LIMIT as u64 };
+    files::tail(&folder.join(LOG), limit)
+}
+
+pub fn judge(
+    command: &Invocation,
+    rules: &Rules,
+    finished: Finished,
+    folder: &Folder,
+) -> Result<Verdict> {
+    let printed = printed(rules, folder)?;
+    let end = String::from_utf8_lossy(&printed[printed.len().saturating_sub(KEPT_LIMIT)..]);
+    let output = format!("Test command: {}\n{end}", command.line());
+    Ok(rules.judge(finished.ending, &printed).with_output(output))
 }

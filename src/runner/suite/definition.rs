@@ -1,13 +1,19 @@
 //! What the user named as the suite: a built-in one, a file, a folder, or source files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::file::{Programs, Project, SuiteFile};
-use crate::cmake::ctest;
+use super::built::Built;
+use super::file::{KnownFailure, Lit, Programs, Project, SuiteFile};
+use super::options::{Goal, Options};
+use super::{source, validation};
+use crate::cmake::{ctest, lit};
 use crate::fetch::Location;
 use crate::format::pattern::Pattern;
+use crate::format::prose::some_of;
 use crate::format::toml_file::{self, TomlFile};
 use crate::model::toolchain::{Toolchain, requirements};
+use crate::report::verdict::{Scope, TestResult};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
@@ -23,6 +29,8 @@ pub struct Suite {
     pub(super) file: SuiteFile,
     pub(super) source: Location,
     pub(super) lock: PathBuf,
+    /// If it is the folder of an earlier `--build-only`.
+    pub(super) built: Option<Built>,
 }
 
 impl Suite {
@@ -63,8 +71,12 @@ impl Suite {
     }
 
     /// Takes the sources from a folder of the user's.
-    pub fn use_checkout(&mut self, folder: PathBuf) {
+    pub fn use_checkout(&mut self, folder: PathBuf) -> Result<()> {
+        if self.built.is_some() {
+            return Err(self.is_built_already("--source"));
+        }
         self.source = Location::Folder(folder);
+        Ok(())
     }
 
     /// Takes another revision of the suite's repository.
@@ -87,11 +99,43 @@ impl Suite {
         checked.map_err(|missing| Error::of(missing).context(&self.name))
     }
 
+    pub(super) fn check_options(&self, options: &Options) -> Result<()> {
+        let given = [
+            ("--build-only", options.goal == Goal::Build),
+            ("--flag", !options.flags.is_empty()),
+            ("--define", !options.defines.is_empty()),
+            ("--gpu", options.gpus.iter().any(|target| !self.file.gpu.contains(target))),
+        ];
+        match given.iter().find(|(_, is_given)| *is_given && self.built.is_some()) {
+            Some((flag, _)) => Err(self.is_built_already(flag)),
+            None => Ok(()),
+        }
+    }
+
+    fn is_built_already(&self, flag: &str) -> Error {
+        let targets = some_of(&self.file.gpu, usize::MAX);
+        Error::new(format!("{flag} does not apply: {} is already built, for {targets}", self.name))
+    }
+
+    /// The entry that expects this failure. None excuses a leak, or more than one test at once.
+    pub(super) fn known_failure(&self, result: &TestResult) -> Option<&KnownFailure> {
+        let status = result.status();
+        let can_be_known =
+            status.is_failure() && result.scope == Scope::Test && !result.verdict.has_leaked;
+        self.file.known_failures.iter().find(|known| {
+            can_be_known
+                && known.names(&result.name)
+                && known.status.is_none_or(|own| own == status)
+        })
+    }
+
     /// The folders of the source that hold its tests; none if they may be anywhere.
     pub(super) fn folders(&self) -> Vec<PathBuf> {
         let subdirs =
             self.file.cmake.iter().map(|one| paths::confine(one.subdir.as_ref()?.0.as_ref()));
-        subdirs.collect::<Option<_>>().filter(|_| self.file.programs.is_empty()).unwrap_or_default()
+        let SuiteFile { programs, script, lit, .. } = &self.file;
+        let has_only_projects = programs.is_empty() && script.is_empty() && lit.is_empty();
+        subdirs.collect::<Option<_>>().filter(|_| has_only_projects).unwrap_or_default()
     }
 
     pub(super) fn is_fetched(&self) -> bool {
@@ -104,21 +148,40 @@ impl Suite {
             file,
             source: Location::Folder(folder.into()),
             lock: folder.join(LOCK_NAME),
+            built: None,
         }
     }
 
     fn of_folder(folder: &Path) -> Result<Self> {
+        if let Some(built) = Built::open(folder)? {
+            let suite = Self::unwritten(&built.suite, built.settings(), folder);
+            return Ok(Self { built: Some(built), ..suite });
+        }
         if folder.join(FILE_NAME).symlink_metadata().is_ok() {
             return Self::of_file(&folder.join(FILE_NAME));
         }
+        let (name, real) = (folder_name(folder)?, fs_err::canonicalize(folder)?);
         let mut file = SuiteFile::default();
-        if ["CMakeLists.txt", ctest::TEST_FILE].iter().any(|list| folder.join(list).exists()) {
+        let lit_top = real.ancestors().find(|top| lit::is_suite(top));
+        if is_cmakes(folder, lit_top.is_some())? {
             file.cmake.push(Project::default());
+        } else if let Some(top) = lit_top {
+            let subdir = real.strip_prefix(top).unwrap_or(&real).into();
+            file.lit.push(Lit { subdir, ..Lit::default() });
+            return Ok(Self::unwritten(&name, file, top));
         } else {
+            let configurations = source::entries(&real)?.into_iter().map(|(path, _)| path);
+            let suites = configurations.filter(|path| lit::is_configuration(path));
+            let all = BTreeSet::from_iter(suites.map(|path| paths::parent(&path).to_owned()));
+            let is_top = |one: &&PathBuf| !one.ancestors().skip(1).any(|above| all.contains(above));
+            let left_to_lit: Vec<PathBuf> = all.iter().filter(is_top).cloned().collect();
+            file.lit.extend(
+                left_to_lit.iter().map(|top| Lit { subdir: top.clone(), ..Lit::default() }),
+            );
             let files = Pattern::try_from("*".to_owned()).into_iter().collect();
-            file.programs.push(Programs { files, ..Programs::default() });
+            file.programs.push(Programs { files, left_to_lit, ..Programs::default() });
         }
-        Ok(Self::unwritten(&folder_name(folder)?, file, folder))
+        Ok(Self::unwritten(&name, file, folder))
     }
 
     fn of_file(path: &Path) -> Result<Self> {
@@ -132,7 +195,7 @@ impl Suite {
 
     fn read(name: &str, toml: &TomlFile, folder: &Path) -> Result<Self> {
         let mut file: SuiteFile = toml.parse()?;
-        check(&file, toml)?;
+        validation::check(&file, toml)?;
         let place = file.source.take().map(|place| Location::read(place, toml, folder, "source"));
         let mut suite = Self::unwritten(name, file, folder);
         suite.source = place.transpose()?.unwrap_or(suite.source);
@@ -140,38 +203,17 @@ impl Suite {
     }
 }
 
-fn folder_name(folder: &Path) -> Result<String> {
-    Ok(show(fs_err::canonicalize(folder)?.file_name().unwrap_or_default()))
+/// A lit suite inside a larger project has CMake's files too, but no project or test in them.
+fn is_cmakes(folder: &Path, is_lits: bool) -> Result<bool> {
+    for (name, sign) in [("CMakeLists.txt", "project("), (ctest::TEST_FILE, "add_test(")] {
+        let file = folder.join(name);
+        if file.exists() && (!is_lits || files::contains(&file, sign.as_bytes())?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
-fn check(file: &SuiteFile, toml: &TomlFile) -> Result<()> {
-    if file.cmake.is_empty() && file.programs.is_empty() {
-        let message = "a suite needs a `[[cmake]]` or a `[[programs]]` table";
-        return Err(Error::new(message).context(&toml.name));
-    }
-    requirements::check_requirements(toml, &file.requires)?;
-    let refuse = |table: &str, index: usize, key: &str, message: &str| {
-        Err(toml.error_at(&[table, &index.to_string(), key], message))
-    };
-    for (index, group) in file.programs.iter().enumerate() {
-        if group.files.is_empty() {
-            return refuse("programs", index, "files", "`programs` needs `files`");
-        }
-        if group.expect.as_ref().is_some_and(|text| text.trim().is_empty()) {
-            let message = "`expect` is empty, so it would always match";
-            return refuse("programs", index, "expect", message);
-        }
-    }
-    for (index, project) in file.cmake.iter().enumerate() {
-        if project.subdir.as_ref().is_some_and(|subdir| paths::confine(subdir.0.as_ref()).is_none())
-        {
-            let message = "`subdir` must be relative, and stay inside the source";
-            return refuse("cmake", index, "subdir", message);
-        }
-        if !project.programs.is_empty() && (project.tests.is_some() || project.exclude.is_some()) {
-            let message = "`programs` replaces CTest, so `tests` and `exclude` do not apply";
-            return refuse("cmake", index, "programs", message);
-        }
-    }
-    Ok(())
+fn folder_name(folder: &Path) -> Result<String> {
+    Ok(show(fs_err::canonicalize(folder)?.file_name().unwrap_or_default()))
 }

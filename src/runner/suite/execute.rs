@@ -1,188 +1,199 @@
-//! Running each job, and collecting the evidence of its failures.
+//! Running the steps, one on each GPU at a time: retries, evidence, and the stop for a broken runner.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use foldhash::HashMap;
-
-use super::context::{Context, test_name};
-use super::ctest::CTestRun;
-use super::evidence::{self, FailedTest};
-use super::plan::{Build, Job, Work};
+use super::attempt::{self, Attempt};
+use super::background::Background;
+use super::context::Context;
+use super::evidence::{self, Failure};
+use super::gpus::{Gpu, Machine};
+use super::order::Step;
+use super::plan::Kind;
+use super::queue::{Queue, Turn};
 use super::rehearsal;
-use crate::cmake::ctest::{CTest, Listed};
-use crate::format::setting::Word;
+use crate::model::environment::variables::Changes;
+use crate::model::host::Host;
 use crate::report::verdict::{Status, TestResult, Verdict};
-use crate::sys::process::{self, Invocation};
+use crate::sys::parallel::{self, lock};
 use crate::sys::progress::{Event, Phase};
-use crate::sys::scratch::Scratch;
-use crate::sys::{Result, grouped};
+use crate::sys::{Result, process};
 
-/// Kernels are compiled as a program starts, so a test that hung gets less time for its second run.
-const HANG_LIMIT: Duration = Duration::from_secs(20);
+pub struct Ran {
+    pub results: Vec<TestResult>,
+    /// Why the run was stopped.
+    pub broken_runner: Option<String>,
+}
 
 struct Executor<'a> {
     context: &'a Context<'a>,
-    results: Vec<TestResult>,
-    /// How often each name has been used.
-    names: HashMap<String, usize>,
+    steps: &'a [Step<'a>],
+    machine: Machine<'a>,
+    queue: Queue<'a>,
+    results: Mutex<Vec<Option<TestResult>>>,
+    /// What tests have left running, with their indexes.
+    backgrounds: Mutex<Vec<(usize, Background)>>,
+    broken_runner: OnceLock<String>,
 }
 
-pub fn run_all(context: &Context<'_>, jobs: Vec<Job>) -> Result<Vec<TestResult>> {
-    let mut executor = Executor { context, results: Vec::new(), names: HashMap::default() };
-    for Job { work, build } in jobs {
-        match work {
-            Work::Decided(result) => executor.add_unrun(result, &build),
-            Work::Program { name, command, expect } => {
-                executor.run_program(name, &command, expect.as_deref(), &build)?
-            }
-            Work::CTest { ctest, tests, part, label } => {
-                executor.run_ctest(&ctest, &tests, part.as_ref(), label, &build)?
-            }
-        }
-        process::check_interrupt()?;
+/// The results that need no run.
+pub fn decided(context: &Context<'_>, steps: &[Step<'_>]) -> Ran {
+    let result = |step: &Step<'_>| Some(unrun(context, step, step.test.decided_verdict()?));
+    Ran { results: steps.iter().filter_map(result).collect(), broken_runner: None }
+}
+
+pub fn run_all(context: &Context<'_>, host: &Host, steps: &[Step<'_>]) -> Result<Ran> {
+    if steps.iter().all(|step| step.test.is_decided()) {
+        return Ok(decided(context, steps));
     }
-    Ok(executor.results)
+    let executor = Executor {
+        context,
+        steps,
+        machine: Machine::new(context, host)?,
+        queue: Queue::new(steps),
+        results: Mutex::new(vec![None; steps.len()]),
+        backgrounds: Mutex::default(),
+        broken_runner: OnceLock::new(),
+    };
+    executor.machine.odd_one_out().into_iter().for_each(|cause| executor.give_up(cause));
+    let gpus = &executor.machine.gpus;
+    parallel::try_map(gpus, gpus.len(), |_, gpu| {
+        executor.serve(gpu).inspect_err(|_| executor.queue.stop())
+    })?;
+
+    let mut results = std::mem::take(&mut *lock(&executor.results));
+    for (index, background) in lock(&executor.backgrounds).drain(..) {
+        let findings = background.finish(context)?;
+        let Some(result) = results[index].as_mut() else { continue };
+        if !result.verdict.has_leaked {
+            result.verdict.add_findings(&findings);
+        }
+        if result.status().is_failure() && result.bundle.is_none() {
+            result.bundle = bundle(context, &steps[index], &Failure::of(&result.verdict));
+        }
+    }
+    let not_run = Verdict::new(Status::Skipped, "it was not run: the runner is broken");
+    let mut reported = Vec::new();
+    for (step, result) in steps.iter().zip(results) {
+        let verdict = || step.test.decided_verdict().unwrap_or_else(|| not_run.clone());
+        let result = result.unwrap_or_else(|| unrun(context, step, verdict()));
+        // A fixture that --only leaves out has run all the same, and is reported if it failed.
+        if result.status().is_failure() || (context.is_wanted(&result.name) && !step.test.is_hook) {
+            reported.push(result);
+        }
+    }
+    Ok(Ran { results: reported, broken_runner: executor.broken_runner.get().cloned() })
 }
 
 impl Executor<'_> {
-    /// A baseline tells tests apart by name, so a name that was used gets a number.
-    fn unique(&mut self, name: String) -> String {
-        match self.names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
-            1 => name,
-            count => format!("{name} #{count}"),
-        }
-    }
-
-    /// Adds a result. If it is a failure, `collect` writes its bundle.
-    fn add(
-        &mut self,
-        mut result: TestResult,
-        collect: impl FnOnce(&TestResult) -> Result<PathBuf>,
-    ) {
-        result.name = self.unique(result.name);
-        if result.status().is_failure() && result.status() != Status::NoTests {
-            // A bundle that cannot be written must not hide the failure that it is about.
-            let warn = |error: &_| {
-                let text = format!("no bundle for {}: {error}", result.name);
-                (self.context.progress)(Event::Warning(&text))
+    fn serve(&self, gpu: &Gpu) -> Result<()> {
+        while let Some(Turn { index, lacking }) = self.queue.take() {
+            let step = &self.steps[index];
+            let (result, has_failed) = match self.verdict_without_run(step, &lacking) {
+                Some(verdict) => (unrun(self.context, step, verdict), true),
+                None => self.run(index, gpu)?,
             };
-            result.bundle = collect(&result).inspect_err(warn).ok();
-        }
-        result.verdict.shorten();
-        self.results.push(result);
-    }
-
-    /// A result that has no command to repeat but its build.
-    fn add_unrun(&mut self, result: TestResult, build: &Build) {
-        let context = self.context;
-        self.add(result, |result| {
-            context.announce(&result.name, Phase::CollectingEvidence, || {
-                let scratch = Scratch::new(&context.output.build())?;
-                let dump = &scratch.join("dump");
-                let failed = FailedTest { result, build, command: None, again: None, dump };
-                evidence::write(context, &failed)
-            })
-        });
-    }
-
-    fn run_program(
-        &mut self,
-        name: String,
-        command: &Invocation,
-        expect: Option<&str>,
-        build: &Build,
-    ) -> Result<()> {
-        let context = self.context;
-        let run = |dump: Option<&Path>, limit| run_once(context, command, expect, dump, limit);
-        let (verdict, time) =
-            context.announce(&name, Phase::Running, || run(None, context.limit))?;
-        self.add(TestResult::new(name, verdict, time), |result| {
-            context.announce(&result.name, Phase::CollectingEvidence, || {
-                let scratch = Scratch::new(&context.output.build())?;
-                let dump = &scratch.join("dump");
-                let (again, _) = run(Some(dump), second_limit(context, result.status()))?;
-                let (command, again) = (Some(command), Some(&again));
-                evidence::write(context, &FailedTest { result, build, command, again, dump })
-            })
-        });
-        Ok(())
-    }
-
-    fn run_ctest(
-        &mut self,
-        ctest: &CTest,
-        tests: &[Listed],
-        part: Option<&Word>,
-        label: String,
-        build: &Build,
-    ) -> Result<()> {
-        let context = self.context;
-        let doing = Phase::Running;
-        let run = CTestRun { context, ctest, part, limit: context.limit, dumps: None, doing };
-        let mut ran = run.run(tests)?;
-        // A fixture that --only leaves out has run all the same, and is reported if it failed.
-        ran.tests.retain(|test| {
-            test.verdict.status.is_failure() || context.is_wanted(&test_name(part, &test.name))
-        });
-
-        let scratch = Scratch::new(&context.output.build())?;
-        let dumps = scratch.join("dumps");
-        let second = CTestRun { dumps: Some(&dumps), doing: Phase::CollectingEvidence, ..run };
-        let mut failed = Vec::new();
-        let has_run = |status: Status| status.is_failure() && status != Status::NotBuilt;
-        for test in ran.tests.iter().filter(|test| has_run(test.verdict.status)) {
-            let listed = Listed { number: test.number, name: test.name.clone() };
-            failed.push((second_limit(context, test.verdict.status), listed));
-        }
-        let mut second_verdicts = HashMap::default();
-        for (limit, tests) in grouped(failed) {
-            let again = CTestRun { limit, ..second }.run(&tests)?;
-            second_verdicts.extend(again.tests.into_iter().map(|test| (test.number, test.verdict)));
-        }
-
-        let build = &evidence::without_empty_folder(build);
-        for test in ran.tests {
-            let (command, dump) =
-                (ctest.alone(test.number), &second.dump(&test.name).unwrap_or_default());
-            let (command, again) = (Some(&command), second_verdicts.get(&test.number));
-            let result = TestResult::new(test_name(part, test.name), test.verdict, test.time);
-            self.add(result, |result| {
-                evidence::write(context, &FailedTest { result, build, command, again, dump })
-            });
-        }
-        if let Some(verdict) = ran.whole {
-            self.add_unrun(TestResult::of_whole(label, verdict), build);
-        }
-        Ok(())
-    }
-}
-
-fn second_limit(context: &Context<'_>, status: Status) -> Duration {
-    if status == Status::TimedOut { context.limit.min(HANG_LIMIT) } else { context.limit }
-}
-
-fn run_once(
-    context: &Context<'_>,
-    command: &Invocation,
-    expect: Option<&str>,
-    dump: Option<&Path>,
-    limit: Duration,
-) -> Result<(Verdict, Duration)> {
-    let (changes, session) = context.begin_test(dump)?;
-    let (finished, findings) = match context.harness.run(command, &changes, limit) {
-        Ok(ran) => ran,
-        Err(error) => {
+            lock(&self.results)[index] = Some(result);
+            self.queue.finish(index, has_failed);
             process::check_interrupt()?;
-            let verdict = Verdict::new(Status::Failed, format!("it cannot be run: {error}"));
-            return Ok((verdict, Duration::ZERO));
         }
-    };
-    let time = finished.time;
-    let mut verdict = Verdict::of_program(finished, expect);
-    if let Some(session) = session {
-        rehearsal::judge(&mut verdict, &session.finish(dump)?);
+        Ok(())
     }
-    verdict.add_findings(&findings);
-    Ok((verdict, time))
+
+    fn verdict_without_run(&self, step: &Step<'_>, lacking: &[usize]) -> Option<Verdict> {
+        let is_disabled = matches!(&step.test.kind, Kind::Ctest(rules) if rules.is_disabled);
+        if lacking.is_empty() || is_disabled {
+            return step.test.decided_verdict();
+        }
+        if self.context.driver.is_some() {
+            return Some(rehearsal::without_fixture());
+        }
+        let names: Vec<&str> = lacking.iter().map(|index| &*self.steps[*index].test.name).collect();
+        let detail = format!("Failed test dependencies: {}", names.join(" "));
+        Some(Verdict::new(Status::NotBuilt, detail))
+    }
+
+    /// Returns the result, and whether the tests that need this one must do without it.
+    fn run(&self, index: usize, gpu: &Gpu) -> Result<(TestResult, bool)> {
+        let (context, step) = (self.context, &self.steps[index]);
+        let first = self.attempt(index, gpu)?;
+        let mut result = result_of(step, first.verdict.clone(), first.time);
+        let mut has_failed = first.own_status.is_failure();
+        // No later attempt undoes a leak or builds a program, and a known failure needs none.
+        let may_pass = |verdict: &Verdict| {
+            verdict.status.is_failure() && verdict.status != Status::NotBuilt && !verdict.has_leaked
+        };
+        let retries = match context.suite.known_failure(&result) {
+            None if may_pass(&first.verdict) => u32::from(context.options.retries),
+            _ => 0,
+        };
+        let mut last = None;
+        for number in (2..retries + 2).take_while(|_| self.broken_runner.get().is_none()) {
+            let again = last.insert(self.attempt(index, gpu)?);
+            result.attempts = Some(number);
+            if matches!(again.verdict.status, Status::Passed | Status::Rehearsed) {
+                result.verdict = result.verdict.flaky();
+                has_failed = again.own_status.is_failure();
+                break;
+            } else if again.verdict.has_leaked {
+                result.verdict = result_of(step, again.verdict.clone(), again.time).verdict;
+                break;
+            }
+        }
+        let last = last.as_ref().map(|attempt| &attempt.verdict);
+        let failure = Failure { verdict: &first.verdict, attempt: Some(&first), last };
+        result.bundle = bundle(context, step, &failure);
+        Ok((result, has_failed))
+    }
+
+    /// One attempt and, unless the test passed, a look at the GPUs that it had.
+    fn attempt(&self, index: usize, gpu: &Gpu) -> Result<Attempt> {
+        let (context, step) = (self.context, &self.steps[index]);
+        let (changes, gpus) = match step.test.links.is_serial {
+            true => (&Changes::default(), &self.machine.gpus[..]),
+            false => (&gpu.changes, std::slice::from_ref(gpu)),
+        };
+        let run = || attempt::run(context, step.test, changes);
+        let mut attempt = context.announce(&step.test.name, Phase::Running, run)?;
+        lock(&self.backgrounds).extend(attempt.background.take().map(|left| (index, left)));
+        // Many tests skip themselves when they find no GPU.
+        if attempt.has_started && attempt.own_status != Status::Passed {
+            for gpu in gpus.iter().take_while(|_| self.broken_runner.get().is_none()) {
+                if let Some(cause) = self.machine.breakage(gpu)? {
+                    self.give_up(format!("after the test {}, {cause}", step.test.name));
+                }
+            }
+        }
+        Ok(attempt)
+    }
+
+    fn give_up(&self, cause: String) {
+        _ = self.broken_runner.set(cause);
+        self.queue.stop();
+    }
+}
+
+fn result_of(step: &Step<'_>, mut verdict: Verdict, time: Duration) -> TestResult {
+    verdict.shorten();
+    let result = TestResult::new(&step.test.name, verdict, time);
+    TestResult { class: step.test.class.clone(), scope: step.test.scope(), ..result }
+}
+
+fn unrun(context: &Context<'_>, step: &Step<'_>, verdict: Verdict) -> TestResult {
+    let bundle = bundle(context, step, &Failure::of(&verdict));
+    TestResult { bundle, ..result_of(step, verdict, Duration::ZERO) }
+}
+
+/// Writes the bundle, if the verdict is a failure. One that cannot be written must not hide that.
+fn bundle(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> Option<PathBuf> {
+    let status = failure.verdict.status;
+    if !status.is_failure() || status == Status::NoTests {
+        return None;
+    }
+    let name = &step.test.name;
+    let write = || evidence::write(context, step, failure);
+    let warn =
+        |error: &_| (context.progress)(Event::Warning(&format!("no bundle for {name}: {error}")));
+    context.announce(name, Phase::CollectingEvidence, write).inspect_err(warn).ok()
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use globset::{GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
 
 use crate::fetch::Place;
 use crate::format::json::Format;
@@ -12,6 +13,7 @@ use crate::format::pattern::Pattern;
 use crate::format::setting::{Settings, Value, Word};
 use crate::model::rocm::GpuTarget;
 use crate::model::toolchain::requirements::Requirement;
+use crate::report::verdict::Status;
 use crate::sys::script;
 
 #[derive(Default, Deserialize)]
@@ -22,6 +24,8 @@ pub struct SuiteFile {
     #[serde(rename = "description")]
     _description: String,
     pub informational: bool,
+    /// One test at a time, with all GPUs.
+    pub serial: bool,
     pub gpu: Vec<GpuTarget>,
     /// Seconds for each test.
     pub timeout: Option<NonZeroU32>,
@@ -32,6 +36,19 @@ pub struct SuiteFile {
     pub requires: Vec<Requirement>,
     pub cmake: Vec<Project>,
     pub programs: Vec<Programs>,
+    pub script: Vec<Script>,
+    pub lit: Vec<Lit>,
+    pub known_failures: Vec<KnownFailure>,
+}
+
+impl SuiteFile {
+    /// Whether a test may want files of the source once it has been built.
+    pub fn may_read_source(&self) -> bool {
+        let mut values =
+            self.programs.iter().flat_map(|group| &group.args).chain(self.env.values());
+        !(self.cmake.is_empty() && self.lit.is_empty() && self.script.is_empty())
+            || values.any(|value| value.0.contains("@SOURCE@"))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +64,8 @@ pub struct Project {
     pub exclude: Option<Word>,
     /// Programs in the build folder, which are run instead of CTest's tests.
     pub programs: Vec<Pattern>,
+    /// For each of those.
+    pub args: Vec<Value>,
 }
 
 /// Source files that are each one program.
@@ -63,6 +82,87 @@ pub struct Programs {
     /// Files from the command line, which are no globs.
     #[serde(skip)]
     pub named: Vec<PathBuf>,
+    /// Folders whose files are lit's tests. With any, the group may be empty.
+    #[serde(skip)]
+    pub left_to_lit: Vec<PathBuf>,
+}
+
+/// Folders that are each one test.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Script {
+    pub name: Option<Word>,
+    pub folders: Vec<FolderGlob>,
+    #[serde(default)]
+    pub exclude: Vec<Pattern>,
+    /// Shell text.
+    pub build: Option<String>,
+    pub run: String,
+    pub expect: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lit {
+    pub name: Option<Word>,
+    pub subdir: PathBuf,
+    /// lit's own, such as `--param`.
+    pub args: Vec<Value>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KnownFailure {
+    /// A test's whole name, in which `*` is any text.
+    pub test: String,
+    pub reason: String,
+    /// How it fails. Without this, any way will do.
+    pub status: Option<Status>,
+}
+
+impl KnownFailure {
+    pub fn names(&self, test: &str) -> bool {
+        let pattern = self.test.trim();
+        let Some((first, others)) = pattern.split_once('*') else { return pattern == test };
+        let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
+        let rest = test.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        let found = |rest| {
+            middle.split('*').try_fold(rest, |rest: &str, piece| Some(rest.split_once(piece)?.1))
+        };
+        rest.and_then(found).is_some()
+    }
+}
+
+/// Unlike a [`Pattern`], it does not take the folders inside one that matches. `.` is the top.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct FolderGlob {
+    pub text: String,
+    matcher: Option<GlobMatcher>,
+}
+
+impl FolderGlob {
+    /// The top is the empty path.
+    pub fn matches(&self, folder: &Path) -> bool {
+        match &self.matcher {
+            Some(matcher) => !folder.as_os_str().is_empty() && matcher.is_match(folder),
+            None => folder.as_os_str().is_empty(),
+        }
+    }
+}
+
+impl TryFrom<String> for FolderGlob {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        if written.trim().trim_end_matches('/') == "." {
+            return Ok(Self { text: ".".into(), matcher: None });
+        }
+        let text = String::from(Pattern::try_from(written)?);
+        let glob = GlobBuilder::new(&text).literal_separator(true).build();
+        let matcher = Some(glob.map_err(|error| error.to_string())?.compile_matcher());
+        Ok(Self { text, matcher })
+    }
 }
 
 /// A name that a shell can export.

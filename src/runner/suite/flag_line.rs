@@ -19,11 +19,21 @@ impl FlagLines {
     }
 
     pub fn line(&mut self, flags: Vec<OsString>) -> OsString {
+        self.between("\"", flags)
+    }
+
+    /// For a variable, whose quotes a shell would keep. The folder's name must be plain.
+    pub fn bare_line(&mut self, flags: Vec<OsString>) -> OsString {
+        self.between("", flags)
+    }
+
+    fn between(&mut self, quote: &str, flags: Vec<OsString>) -> OsString {
         if flags.iter().all(|flag| *flag == *paths::quote(flag)) {
             return flags.join(" ".as_ref());
         }
         let file = self.folder.join(format!("flags-{}.rsp", self.files.len()));
-        let line = ["\"@".as_ref(), file.as_os_str(), "\"".as_ref()].into_iter().collect();
+        let line =
+            [quote.as_ref(), "@".as_ref(), file.as_os_str(), quote.as_ref()].into_iter().collect();
         self.files.push((file, OsString::from_vec(flags.iter().flat_map(for_clang).collect())));
         line
     }

@@ -1,13 +1,22 @@
 //! Test suites, built against a tree and run under its watch. None can pass by doing nothing.
 //!
-//! 1. `file.rs` and `definition.rs` read the suite, and its source is fetched.
-//! 2. `output.rs` claims and clears the output folder.
-//! 3. `project.rs` builds each CMake project and `programs.rs` each single source file, with the
-//!    tree's compiler. Both give jobs (`plan.rs`); a build that failed is a job with its result.
-//! 4. `execute.rs` runs the jobs, CTest's through `ctest.rs`. A load from the host's ROCm fails a
-//!    test. On a virtual GPU a test is at best rehearsed (`rehearsal.rs`).
-//! 5. `evidence.rs` writes a bundle for a failure, and `report.rs` compares with the baseline.
+//! A suite is built into a plan, which can be stored and moved. Its tests are then chosen and run.
+//!
+//! 1. `file.rs` and `definition.rs` read the suite, and `output.rs` claims the output folder.
+//! 2. `project.rs` (CMake), `programs.rs`, `scripts.rs` and `lit.rs` build, and give a plan: each test
+//!    as plain data (`plan.rs`). A build that failed is a test whose result is decided.
+//! 3. `build_only.rs` stores the plan with what was built (`built.rs`); `relocate.rs` moves both.
+//! 4. `order.rs` picks the tests and their fixtures, and `shard.rs` one part of those.
+//! 5. `execute.rs` runs one test on each GPU (`gpus.rs`) as `queue.rs` releases them, retries, and
+//!    stops if a GPU no longer answers. `attempt.rs` runs a test of any kind once; `ctest.rs` and
+//!    `lit.rs` know their kinds. On a virtual GPU a test is at best rehearsed (`rehearsal.rs`).
+//! 6. `evidence.rs` writes a bundle for a failure, and `report.rs` judges the run by the known
+//!    failures and the baseline. `summary.rs` joins the reports of shards.
 
+mod attempt;
+mod background;
+mod build_only;
+mod built;
 mod context;
 mod ctest;
 mod definition;
@@ -15,14 +24,25 @@ mod evidence;
 mod execute;
 mod file;
 mod flag_line;
+mod gpus;
+mod launch;
+mod lit;
 mod options;
+mod order;
 mod output;
 mod plan;
 mod programs;
 mod project;
-mod rehearsal;
+mod queue;
+pub mod rehearsal;
+mod relocate;
 mod report;
+mod scripts;
+mod shard;
+mod source;
+mod summary;
 mod toolchain;
+mod validation;
 
 use crate::fetch::{Fetcher, LockFile};
 use crate::model::environment::Layout;
@@ -36,15 +56,19 @@ use crate::sys::Result;
 use crate::sys::progress::Progress;
 use context::Context;
 pub use definition::Suite;
-pub use options::Options;
-use plan::Job;
+pub use options::{Goal, Options};
+use plan::Part;
 pub use report::Report;
+pub use shard::Shard;
+pub use summary::Summary;
 
-/// Builds and runs a suite, and writes its reports. Failing tests are a result, not an error.
+/// Takes a suite as far as `options.goal`, and writes its reports. Failing tests and a broken
+/// runner are a result, not an error.
 pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<Report> {
     let host = Host::new(None)?;
     let tree = Layout::open(&options.prefix)?;
     suite.check_requirements()?;
+    suite.check_options(options)?;
     let store = Store::locate(options.store.as_deref())?;
     let lock = LockFile::new(suite.lock.clone(), options.update);
     // A fetched source lies in the store, where `cache prune` must leave it until the end.
@@ -53,14 +77,27 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     let source = fetcher.checkout(&suite.source, &suite.folders())?.root;
     let context = Context::new(&host, &tree, suite, source, options, progress)?;
 
-    let jobs = match spirv_obstacle(&context, &host)? {
-        Some(obstacle) => {
-            vec![Job::not_built(GpuTarget::SPIRV.into(), &obstacle.finding(TopicId::Step("spirv")))]
+    let mut parts = match (spirv_obstacle(&context, &host)?, &suite.built) {
+        (Some(obstacle), _) => {
+            let cause = obstacle.finding(TopicId::Step("spirv"));
+            vec![Part::not_built(GpuTarget::SPIRV.into(), &cause)]
         }
-        None => build(&context)?,
+        (None, Some(built)) => build_only::unpack(&context, built)?,
+        (None, None) => build(&context)?,
     };
-    let report = Report::new(&context, execute::run_all(&context, jobs)?);
-    context.output.write(&report.markdown(), &report.junit())?;
+    let chosen = order::choose(&context, &parts)?;
+    let ran = match options.goal {
+        Goal::Run => execute::run_all(&context, &host, &chosen.steps)?,
+        Goal::Build | Goal::List => execute::decided(&context, &chosen.steps),
+    };
+    let report = Report::new(&context, &chosen, ran);
+    if options.goal == Goal::Build {
+        parts.iter_mut().flat_map(|part| &mut part.tests).for_each(|test| {
+            test.is_chosen &= context.is_wanted(&test.name);
+        });
+        build_only::save(&context, parts)?;
+    }
+    context.output.write(&report.markdown(), &report.junit(), &summary::stored(&report))?;
     Ok(report)
 }
 
@@ -72,11 +109,16 @@ fn spirv_obstacle(context: &Context<'_>, host: &Host) -> Result<Option<Obstacle>
     Ok(spirv::obstacle(&Tree::scan(&context.harness.tree.root, host.glibc.arch)?))
 }
 
-fn build(context: &Context<'_>) -> Result<Vec<Job>> {
-    let mut jobs = Vec::new();
-    for (index, project) in context.suite.file.cmake.iter().enumerate() {
-        jobs.extend(project::build(context, project, index)?);
+fn build(context: &Context<'_>) -> Result<Vec<Part>> {
+    let (file, mut parts) = (&context.suite.file, Vec::new());
+    for (index, project) in file.cmake.iter().enumerate() {
+        parts.extend(project::build(context, project, index)?);
     }
-    jobs.extend(programs::build(context)?);
-    Ok(jobs)
+    parts.extend(programs::build(context)?);
+    parts.extend(scripts::build(context)?);
+    for folder in &file.lit {
+        parts.push(lit::discover(context, folder)?);
+    }
+    plan::number_namesakes(&mut parts);
+    Ok(parts)
 }

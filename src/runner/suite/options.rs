@@ -3,13 +3,24 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::shard::Shard;
 use crate::fetch::Network;
 use crate::model::rocm::GpuTarget;
 use crate::report::baseline::Baseline;
 use crate::runner::virtual_gpu::VirtualGpu;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Run,
+    /// Into a folder that another machine can run.
+    Build,
+    /// Only as much is built as it takes to name the tests.
+    List,
+}
+
 /// What the command line adds to a suite, or puts in place of its settings.
 pub struct Options {
+    pub goal: Goal,
     pub prefix: PathBuf,
     pub output: Option<PathBuf>,
     pub store: Option<PathBuf>,
@@ -22,6 +33,11 @@ pub struct Options {
     pub defines: Vec<(String, String)>,
     /// Parts of names. Empty means every test.
     pub only: Vec<String>,
+    pub exclude: Vec<String>,
+    pub shard: Option<Shard>,
+    pub retries: u16,
+    /// One test at a time, with all GPUs.
+    pub serial: bool,
     pub limit: Option<Duration>,
     pub build_limit: Duration,
     pub jobs: usize,

@@ -1,15 +1,23 @@
 //! The folder that a run fills: what it built, its reports, and a bundle for each failure.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::store;
 use crate::sys::paths::show;
-use crate::sys::scratch::Lock;
+use crate::sys::scratch::{Lock, Scratch};
 use crate::sys::{Error, Result, files};
 
 /// Says that the folder is ours to clear, and is locked while a run uses it.
 const MARKER: &str = ".stage-test";
 const BUILD: &str = "build";
+/// In the build folder: the working copy of the source.
+pub const SOURCE: &str = "source";
+/// What `--build-only` makes of the build folder, and the file in it that says what to run.
+pub const BUILT: &str = "built";
+pub const PLAN: &str = "stage-suite.json";
+pub const RESULTS: &str = "results.json";
 const FAILURES: &str = "failures";
 const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
@@ -19,43 +27,70 @@ pub struct Output {
     /// As the user would name it.
     pub named: PathBuf,
     root: PathBuf,
+    attempts: AtomicUsize,
     _lock: Lock,
+    _temporary: Option<Scratch>,
 }
 
 impl Output {
     /// Nothing of an earlier run is kept: a program built against an older tree could be run.
-    pub fn claim(named: PathBuf, on_wait: impl FnOnce()) -> Result<Self> {
+    pub fn claim(named: PathBuf, keeps_built: bool, on_wait: impl FnOnce()) -> Result<Self> {
         let root = files::real_path(&named)?;
-        if !files::list(&root)?.is_empty() && !root.join(MARKER).exists() {
+        // An artifact store may have dropped the marker, as a hidden file.
+        let has_built = || root.join(BUILT).join(PLAN).exists();
+        if !files::list(&root)?.is_empty() && !root.join(MARKER).exists() && !has_built() {
             let cause = "is not empty, and stage test did not make it; choose another --output";
             return Err(Error::new(format!("{} {cause}", show(named))));
         }
         let lock = Lock::exclusive(&root.join(MARKER), on_wait)?;
-        for name in [JUNIT, SUMMARY, FAILURES, BUILD] {
+        let built = (has_built() && !keeps_built).then_some(BUILT);
+        for name in [JUNIT, SUMMARY, RESULTS, FAILURES, BUILD].into_iter().chain(built) {
             files::remove(&root.join(name))?;
         }
         store::tag_as_cache(&root.join(BUILD))?;
-        Ok(Self { named, root, _lock: lock })
+        Ok(Self { named, root, attempts: AtomicUsize::new(0), _lock: lock, _temporary: None })
+    }
+
+    /// One that is removed on drop.
+    pub fn temporary() -> Result<Self> {
+        let scratch = Scratch::temporary()?;
+        let output = Self::claim(scratch.join("output"), false, || ())?;
+        Ok(Self { _temporary: Some(scratch), ..output })
+    }
+
+    pub fn source(&self) -> PathBuf {
+        self.build().join(SOURCE)
+    }
+
+    /// A place that no other attempt of any run has.
+    pub fn new_attempt(&self) -> PathBuf {
+        let number = self.attempts.fetch_add(1, Ordering::Relaxed);
+        self.build().join(format!("attempt-{}-{number}", std::process::id()))
     }
 
     pub fn build(&self) -> PathBuf {
         self.root.join(BUILD)
     }
 
-    /// A folder that no other failure of this run has, relative to the output folder.
-    pub fn new_bundle(&self, test: &str) -> PathBuf {
+    /// Makes a folder that no other failure of this run has, relative to the output folder.
+    pub fn new_bundle(&self, test: &str) -> Result<PathBuf> {
         let first = Path::new(FAILURES).join(slug(test));
         let others =
             (2..).map(|number| Path::new(FAILURES).join(format!("{}-{number}", slug(test))));
-        let mut places = [first].into_iter().chain(others);
-        places.find(|place| !self.join(place).exists()).unwrap_or_default()
+        fs_err::create_dir_all(self.root.join(FAILURES))?;
+        let make = |place: PathBuf| match fs_err::create_dir(self.join(&place)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
+            made => Some(made.map(|()| place)),
+        };
+        Ok([first].into_iter().chain(others).find_map(make).transpose()?.unwrap_or_default())
     }
 
     pub fn join(&self, path: &Path) -> PathBuf {
         self.root.join(path)
     }
 
-    pub fn write(&self, markdown: &str, junit: &str) -> Result<()> {
+    pub fn write(&self, markdown: &str, junit: &str, results: &str) -> Result<()> {
+        files::replace(&self.root.join(RESULTS), results.as_bytes(), 0o644)?;
         files::replace(&self.root.join(SUMMARY), markdown.as_bytes(), 0o644)?;
         files::replace(&self.root.join(JUNIT), junit.as_bytes(), 0o644)
     }
@@ -63,7 +98,7 @@ impl Output {
 
 /// Whether a file marks its folder as a cache or a run's output, where no test's source lies.
 pub fn is_marker(file: &Path) -> bool {
-    file.ends_with(MARKER) || file.ends_with(store::CACHE_TAG)
+    file.ends_with(MARKER) || file.ends_with(PLAN) || file.ends_with(store::CACHE_TAG)
 }
 
 /// Any text as a file name that every artifact store takes.

@@ -1,57 +1,153 @@
-//! What is left to run once a suite has been built.
+//! What is left to run once a suite has been built. It is stored in a built folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use crate::cmake::ctest::{CTest, Listed};
-use crate::format::setting::Word;
-use crate::report::Finding;
-use crate::report::verdict::{Status, TestResult, Verdict};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::cmake::ctest::{Links, Rules, Text};
+use crate::report::verdict::{Scope, Status, Verdict};
+use crate::report::{Finding, junit};
 use crate::sys::process::Invocation;
 
-pub struct Job {
-    pub work: Work,
+/// Tests that were built together. Fixtures, dependencies and locks hold within one part.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub tests: Vec<Test>,
+    #[serde(skip)]
     pub build: Build,
 }
 
-pub enum Work {
-    Program {
-        name: String,
-        command: Invocation,
-        expect: Option<String>,
-    },
-    CTest {
-        ctest: CTest,
-        tests: Vec<Listed>,
-        /// Goes in front of the tests' names.
-        part: Option<Word>,
-        /// The name of a failure that is no single test's.
-        label: String,
-    },
-    /// A failure that leaves nothing to run.
-    Decided(TestResult),
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Test {
+    pub name: String,
+    /// JUnit's class, as lit would give it.
+    pub class: Option<String>,
+    pub kind: Kind,
+    pub words: Vec<Text>,
+    pub folder: Text,
+    pub links: Links,
+    /// If not, it runs only as another test's fixture.
+    pub is_chosen: bool,
+    /// A command that CTest runs before or after all tests, and so each shard does.
+    pub is_hook: bool,
+    /// Runs it with its fixtures, on the machine that built it.
+    #[serde(skip)]
+    pub repeat: Option<Invocation>,
 }
 
-/// How a job's programs were made, for the bundle of a failure.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// `expect` is a text that it must print.
+    Program {
+        expect: Option<String>,
+    },
+    /// A shell, which tells a signal by its exit code.
+    Script {
+        expect: Option<String>,
+    },
+    Ctest(Box<Rules>),
+    /// The words are lit's arguments.
+    Lit {
+        full_name: String,
+    },
+    /// A failure that leaves nothing to run.
+    Decided {
+        status: Status,
+        detail: String,
+        output: String,
+        scope: Scope,
+    },
+}
+
+/// How a part's programs were made, for the bundle of a failure.
 #[derive(Clone, Default)]
 pub struct Build {
     pub steps: Vec<Invocation>,
     /// Builds them again, and leaves the compiler's intermediate files in `folder`.
     pub with_temporaries: Option<Invocation>,
     pub folder: Option<PathBuf>,
+    /// Whether the folder is worth a search for each failure.
+    pub has_intermediates: OnceLock<bool>,
 }
 
-impl Job {
+impl Test {
+    pub fn new(name: String, kind: Kind, command: Invocation) -> Self {
+        Self {
+            name,
+            class: None,
+            kind,
+            words: command.words.into_iter().map(Text).collect(),
+            folder: Text(command.folder.unwrap_or_default().into()),
+            links: Links::default(),
+            is_chosen: true,
+            is_hook: false,
+            repeat: None,
+        }
+    }
+
+    pub fn decided(name: String, verdict: Verdict, scope: Scope) -> Self {
+        let Verdict { status, detail, output, .. } = verdict;
+        Self::new(name, Kind::Decided { status, detail, output, scope }, Invocation::default())
+    }
+
+    pub fn decided_verdict(&self) -> Option<Verdict> {
+        let Kind::Decided { status, detail, output, .. } = &self.kind else { return None };
+        Some(Verdict::new(*status, detail).with_output(output))
+    }
+
+    pub fn is_decided(&self) -> bool {
+        matches!(self.kind, Kind::Decided { .. })
+    }
+
+    pub fn scope(&self) -> Scope {
+        match self.kind {
+            Kind::Decided { scope, .. } => scope,
+            _ if self.is_hook => Scope::Whole,
+            _ => Scope::Test,
+        }
+    }
+
+    pub fn key(&self) -> (&str, &str) {
+        junit::key(self.class.as_deref(), &self.name)
+    }
+
+    pub fn folder(&self) -> &Path {
+        Path::new(&self.folder.0)
+    }
+
+    pub fn command(&self) -> Invocation {
+        Invocation::default().args(self.words.iter().map(|word| &word.0)).folder(self.folder())
+    }
+}
+
+impl Part {
+    /// A failure in place of tests that have no results of their own.
+    pub fn failed(name: String, verdict: Verdict, build: Build) -> Self {
+        Self { tests: vec![Test::decided(name, verdict, Scope::Whole)], build }
+    }
+
     /// In place of a whole suite that could not run, and so was not compiled.
     pub fn not_built(name: String, cause: &Finding) -> Self {
         let verdict = Verdict::new(Status::NotBuilt, cause.headline());
-        let result =
-            TestResult::of_whole(name, verdict.with_output(format!("help: {}\n", cause.help)));
-        Self { work: Work::Decided(result), build: Build::default() }
+        Self::failed(name, verdict.with_output(format!("help: {}\n", cause.help)), Build::default())
     }
 
     /// The failure of a pattern or project that yields no tests.
     pub fn no_tests(name: String, cause: String) -> Self {
-        let result = TestResult::of_whole(name, Verdict::new(Status::NoTests, cause));
-        Self { work: Work::Decided(result), build: Build::default() }
+        Self::failed(name, Verdict::new(Status::NoTests, cause), Build::default())
+    }
+}
+
+/// A baseline tells tests apart by name, so a name that was used gets a number.
+pub fn number_namesakes(parts: &mut [Part]) {
+    let mut uses: HashMap<String, usize> = HashMap::default();
+    for test in parts.iter_mut().flat_map(|part| &mut part.tests) {
+        let count = uses.entry(test.name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        if *count > 1 {
+            test.name += &format!(" #{count}");
+        }
     }
 }

@@ -1,23 +1,24 @@
 //! Source files that are each compiled to a program, which is the test.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::context::{Context, test_name};
 use super::file::Programs;
-use super::output::{self, slug};
-use super::plan::{Build, Job, Work};
+use super::options::Goal;
+use super::output::slug;
+use super::plan::{Build, Kind, Part, Test};
+use super::source;
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
-use crate::report::verdict::{Status, TestResult};
-use crate::sys::paths::{self, show};
+use crate::report::verdict::Scope;
+use crate::sys::paths::show;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
-use crate::sys::{Result, files, parallel, walk};
+use crate::sys::{Result, files, parallel};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
 
-pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
+pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
     let groups = &context.suite.file.programs;
     let has_patterns = groups.iter().any(|group| !group.files.is_empty());
     let sources = if has_patterns { sources(&context.places.source)? } else { Vec::new() };
@@ -25,13 +26,16 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
     for group in groups {
         let mut files: Vec<&PathBuf> = group.named.iter().collect();
         for pattern in &group.files {
-            let is_taken =
-                |file: &&PathBuf| pattern.matches(file) && !Pattern::any(&group.exclude, file);
+            let is_taken = |file: &&PathBuf| {
+                pattern.matches(file)
+                    && !Pattern::any(&group.exclude, file)
+                    && !group.left_to_lit.iter().any(|folder| file.starts_with(folder))
+            };
             let matched: Vec<_> = sources.iter().filter(is_taken).collect();
             let name = test_name(group.name.as_ref(), pattern.to_string());
-            if matched.is_empty() && context.is_wanted(&name) {
+            if matched.is_empty() && group.left_to_lit.is_empty() && context.is_wanted(&name) {
                 let cause = format!("no source file in {} matches", show(&context.places.source));
-                unmatched.push(Job::no_tests(name, cause));
+                unmatched.push(Part::no_tests(name, cause));
             }
             files.extend(matched);
         }
@@ -41,28 +45,17 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Job>> {
             files.into_iter().map(|file| (test_name(group.name.as_ref(), file), group, file));
         chosen.extend(named.filter(|(name, ..)| context.is_wanted(name)));
     }
-    let mut jobs =
+    let mut parts =
         parallel::try_map(&chosen, context.options.jobs, |index, (name, group, file)| {
-            context.announce(name, Phase::Compiling, || compile(context, name, group, file, index))
+            compile(context, name, group, file, index)
         })?;
-    jobs.extend(unmatched);
-    Ok(jobs)
+    parts.extend(unmatched);
+    Ok(parts)
 }
 
-/// Every source file below `root`, but none that an earlier run or another tool left there.
 fn sources(root: &Path) -> Result<Vec<PathBuf>> {
-    let all = walk::walk(root)?;
-    let marked = all.iter().map(|(path, _)| path).filter(|path| output::is_marker(path));
-    let generated = marked.map(|path| paths::parent(path).to_owned());
-    let generated: Vec<PathBuf> =
-        generated.filter(|folder| !folder.as_os_str().is_empty()).collect();
     let mut sources = Vec::new();
-    for (path, kind) in all {
-        if generated.iter().any(|folder| path.starts_with(folder)) {
-            continue;
-        }
-        // A folder that cannot be listed may hold the test that fails.
-        kind?;
+    for (path, _) in source::entries(root)? {
         if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end == *known))
             && files::optional(fs_err::metadata(root.join(&path)))?
                 .is_some_and(|found| found.is_file())
@@ -79,7 +72,7 @@ fn compile(
     group: &Programs,
     file: &Path,
     index: usize,
-) -> Result<Job> {
+) -> Result<Part> {
     let stem = slug(&show(file.file_stem().unwrap_or_default()));
     let folder = context.output.build().join(format!("{index}-{stem}"));
     fs_err::create_dir_all(&folder)?;
@@ -96,14 +89,17 @@ fn compile(
         .arg("-lamdhip64")
         .folder(&folder);
     let step = compiler.clone().arg("-o").arg(&program);
-    let work = match context.build(&step)? {
-        verdict if verdict.status == Status::Passed => {
-            let arguments = group.args.iter().map(|word| context.places.expand(&word.0));
-            let command = Invocation::new(program).args(arguments).folder(&folder);
-            Work::Program { name: name.into(), command, expect: group.expect.clone() }
+    let arguments = group.args.iter().map(|word| context.places.expand(&word.0));
+    let command = Invocation::new(program).args(arguments).folder(&folder);
+    let mut test = Test::new(name.into(), Kind::Program { expect: group.expect.clone() }, command);
+    if context.options.goal != Goal::List {
+        let verdict = context.announce(name, Phase::Compiling, || context.build(&step))?;
+        if verdict.status.is_failure() {
+            test = Test::decided(name.into(), verdict, Scope::Test);
         }
-        verdict => Work::Decided(TestResult::new(name, verdict, Duration::ZERO)),
-    };
+    }
     let with_temporaries = Some(compiler.args(["-save-temps", "-o", "with-temps"]));
-    Ok(Job { work, build: Build { steps: vec![step], with_temporaries, folder: Some(folder) } })
+    let build =
+        Build { steps: vec![step], with_temporaries, folder: Some(folder), ..Build::default() };
+    Ok(Part { tests: vec![test], build })
 }

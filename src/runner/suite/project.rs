@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use super::context::{Context, test_name};
 use super::file::Project;
 use super::flag_line::FlagLines;
-use super::plan::{Build, Job, Work};
+use super::plan::{Build, Kind, Part, Test};
 use crate::cmake::cmake_cache::{self, Among};
-use crate::cmake::ctest::{self, CTest};
+use crate::cmake::ctest::{self, CTest, Declarations, Declared, Links, Regex, Text};
 use crate::format::pattern::Pattern;
 use crate::model::elf::{Arch, Detail};
 use crate::model::tree::Node;
-use crate::report::verdict::{Scope, Status, TestResult};
+use crate::report::verdict::{Scope, Status};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -23,15 +23,15 @@ use crate::sys::{Error, Result, environment, files};
 /// Makes clang keep each compile's intermediate files beside its object file.
 const KEEP_TEMPORARIES: &str = "CCC_OVERRIDE_OPTIONS=# +-save-temps=obj";
 
-pub fn build(context: &Context<'_>, project: &Project, index: usize) -> Result<Vec<Job>> {
+pub fn build(context: &Context<'_>, project: &Project, index: usize) -> Result<Vec<Part>> {
     let subdir = project.subdir.as_ref().map(|subdir| Path::new(&subdir.0));
     let source = context.places.source.join(subdir.unwrap_or(Path::new("")));
     let label = [&project.name, &project.subdir].into_iter().flatten().next();
     let label = label.map_or(context.suite.name.as_str(), |word| &word.0);
-    let (mut jobs, mut build) = (Vec::new(), Build::default());
-    let failed_build = |verdict, scope, build| {
-        let result = TestResult::of_whole(format!("{label} (build)"), verdict);
-        Job { work: Work::Decided(TestResult { scope, ..result }), build }
+    let (mut parts, mut build) = (Vec::new(), Build::default());
+    let failed_build = |verdict, scope, build| Part {
+        tests: vec![Test::decided(format!("{label} (build)"), verdict, scope)],
+        build,
     };
 
     let folder = if source.join("CMakeLists.txt").exists() {
@@ -57,56 +57,91 @@ pub fn build(context: &Context<'_>, project: &Project, index: usize) -> Result<V
         if verdict.status.is_failure() {
             let again = Invocation::new("env").arg(KEEP_TEMPORARIES).args(make.words);
             let build = Build { with_temporaries: Some(again.folder(&folder)), ..build.clone() };
-            jobs.push(failed_build(verdict, Scope::Build, build));
+            parts.push(failed_build(verdict, Scope::Build, build));
         }
         folder
     } else if source.join(ctest::TEST_FILE).exists() {
         source
     } else {
         let cause = format!("{} has no CMakeLists.txt", show(&source));
-        return Ok(vec![Job::no_tests(label.into(), cause)]);
+        return Ok(vec![Part::no_tests(label.into(), cause)]);
     };
 
-    let works = match project.programs.is_empty() {
+    let tests = match project.programs.is_empty() {
         true => ctest_tests(context, project, label, folder, index)?,
         false => programs(context, project, &folder)?,
     };
-    if works.is_none() && jobs.is_empty() {
+    if tests.iter().any(|test| test.is_chosen) {
+        parts.push(Part { tests, build });
+    } else if parts.is_empty() {
         let cause = "the project has no tests, or none that match";
-        jobs.push(Job::no_tests(label.into(), cause.into()));
+        parts.push(Part::no_tests(label.into(), cause.into()));
     }
-    jobs.extend(works.into_iter().flatten().map(|work| Job { work, build: build.clone() }));
-    Ok(jobs)
+    Ok(parts)
 }
 
-/// `None` if the project has no tests; empty if `--only` leaves none.
 fn ctest_tests(
     context: &Context<'_>,
     project: &Project,
     label: &str,
     build: PathBuf,
     index: usize,
-) -> Result<Option<Vec<Work>>> {
+) -> Result<Vec<Test>> {
     let folder = context.output.build().join(format!("ctest-{index}"));
     let ctest = CTest { program: tool("ctest")?, build: fs_err::canonicalize(build)?, folder };
-    let [include, exclude] =
-        [&project.tests, &project.exclude].map(|regex| regex.as_ref().map(|word| word.0.as_str()));
-    let listed = context.build(&ctest.listing(include, exclude)?)?;
-    let label = format!("{label} (tests)");
+    if !ctest.build.join(ctest::TEST_FILE).exists() {
+        return Ok(Vec::new());
+    }
+    let listed = context.build(&ctest.evaluation()?)?;
     if listed.status.is_failure() {
-        return Ok(Some(vec![Work::Decided(TestResult::of_whole(label, listed))]));
+        return Ok(vec![Test::decided(format!("{label} (tests)"), listed, Scope::Whole)]);
     }
-    let mut tests = ctest::parse_listing(&listed.output)?;
-    if tests.is_empty() {
-        return Ok(None);
+    let Declarations { tests, before, after } = ctest.declarations()?;
+    files::remove(&ctest.folder)?;
+    let [include, exclude] =
+        [&project.tests, &project.exclude].map(|regex| Regex::new(&regex.as_ref()?.0));
+    let test = |Declared { number, words, folder, mut links, rules }| {
+        let is_found = |regex: &Regex| regex.is_found(links.name.0.as_encoded_bytes());
+        let is_chosen =
+            include.as_ref().is_none_or(is_found) && !exclude.as_ref().is_some_and(is_found);
+        // One that picks its GPUs itself must see them all.
+        let own = rules.changes(&Default::default()).unwrap_or_default().0;
+        links.is_serial |= own.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
+        let name = test_name(project.name.as_ref(), &links.name);
+        let command =
+            Invocation::default().args(words.into_iter().map(|word| word.0)).folder(folder);
+        let test = Test::new(name, Kind::Ctest(Box::new(rules)), command);
+        Test { links, is_chosen, repeat: Some(ctest.alone(number)), ..test }
+    };
+    let mut tests: Vec<Test> = tests.into_iter().map(test).collect();
+    add_hooks(&mut tests, label, &before, &after, &ctest.build);
+    Ok(tests)
+}
+
+/// Makes the commands of `CTestCustom.cmake` a fixture that every test requires.
+fn add_hooks(tests: &mut Vec<Test>, label: &str, before: &[Text], after: &[Text], folder: &Path) {
+    let fixture = Text("CTestCustom.cmake".into());
+    tests.iter_mut().for_each(|test| {
+        test.links.requires.extend((before.len() + after.len() > 0).then(|| fixture.clone()));
+    });
+    let sets_up = Links { sets_up: vec![fixture.clone()], ..Links::default() };
+    let cleans_up = Links { cleans_up: vec![fixture], ..Links::default() };
+    for (when, lines, links) in [("before", before, sets_up), ("after", after, cleans_up)] {
+        if !lines.is_empty() {
+            let shell = Invocation::new("/bin/sh").args([
+                "-ec",
+                r#"for line; do eval "$line"; done"#,
+                "sh",
+            ]);
+            let command = shell.args(lines.iter().map(|line| &line.0)).folder(folder);
+            let test = Test::new(
+                format!("{label} ({when} the tests)"),
+                Kind::Ctest(Box::default()),
+                command,
+            );
+            tests.push(Test { links, is_chosen: false, is_hook: true, ..test });
+        }
     }
-    let part = project.name.clone();
-    tests.retain(|test| context.is_wanted(&test_name(part.as_ref(), &test.name)));
-    Ok(Some(if tests.is_empty() {
-        Vec::new()
-    } else {
-        vec![Work::CTest { ctest, tests, part, label }]
-    }))
 }
 
 fn tool(name: &str) -> Result<PathBuf> {
@@ -171,8 +206,8 @@ fn defines(
     let mut defines: BTreeMap<String, OsString> = ours.collect();
     let own =
         project.defines.iter().map(|(name, value)| (&name.0, context.places.expand(&value.0)));
-    for (name, value) in
-        own.chain(context.options.defines.iter().map(|(name, value)| (name, value.into())))
+    let given = context.options.defines.iter();
+    for (name, value) in own.chain(given.map(|(name, value)| (name, context.places.expand(value))))
     {
         let entry = defines.entry(name.clone()).or_default();
         match name.ends_with("_FLAGS") && !entry.is_empty() {
@@ -190,8 +225,8 @@ fn host_rocm_in_cache(context: &Context<'_>, folder: &Path) -> Result<Option<Str
     Ok(found.first().map(|variable| format!("CMake found the host's ROCm: {variable}")))
 }
 
-/// The programs that the build made, or `None`. Each runs in its own folder, where its data is.
-fn programs(context: &Context<'_>, project: &Project, folder: &Path) -> Result<Option<Vec<Work>>> {
+/// The programs that the build made. Each runs in its own folder, where its data is.
+fn programs(context: &Context<'_>, project: &Project, folder: &Path) -> Result<Vec<Test>> {
     let is_program = |(path, kind): &(PathBuf, FileType)| {
         *kind == FileType::File
             && Pattern::any(&project.programs, path)
@@ -199,13 +234,13 @@ fn programs(context: &Context<'_>, project: &Project, folder: &Path) -> Result<O
             && !crate::model::tree::is_named_like_a_library(path)
             && !is_gpu_code(&folder.join(path))
     };
-    let work = |(path, _): &(PathBuf, _)| {
-        let (name, program) = (test_name(project.name.as_ref(), path), folder.join(path));
-        let command = Invocation::new(&program).folder(paths::parent(&program));
-        context.is_wanted(&name).then_some(Work::Program { name, command, expect: None })
+    let test = |(path, _): (PathBuf, _)| {
+        let (name, program) = (test_name(project.name.as_ref(), &path), folder.join(&path));
+        let arguments = project.args.iter().map(|word| context.places.expand(&word.0));
+        let command = Invocation::new(&program).args(arguments).folder(paths::parent(&program));
+        Test::new(name, Kind::Program { expect: None }, command)
     };
-    let found: Vec<_> = walk::walk_all(folder)?.into_iter().filter(is_program).collect();
-    Ok((!found.is_empty()).then(|| found.iter().filter_map(work).collect()))
+    Ok(walk::walk_all(folder)?.into_iter().filter(is_program).map(test).collect())
 }
 
 /// The linker marks a code object executable too.

@@ -3,6 +3,11 @@
 use crate::report::verdict::{Status, Verdict};
 use crate::runner::virtual_gpu::Rehearsal;
 
+/// A set-up that checks its numbers fails here, through no fault of the tests that need it.
+pub fn without_fixture() -> Verdict {
+    Verdict::new(Status::Skipped, "its fixture did not pass")
+}
+
 /// `verdict` is how the test itself ended. No kernel ran, so its numbers decide nothing.
 pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
     let mut detail = rehearsal.summary();

@@ -3,12 +3,16 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::context::Context;
+use super::execute::Ran;
+use super::options::Goal;
+use super::order::Chosen;
+use super::shard::Division;
 use crate::model::rocm::GpuTarget;
 use crate::report::baseline::{Baseline, Comparison};
-use crate::report::verdict::{Status, TestResult, Verdict};
+use crate::report::verdict::{Scope, Status, TestResult, Verdict};
 use crate::report::{junit, lossy, markdown_text};
 use crate::runner::virtual_gpu::NOT_EXECUTED;
 use crate::sys::paths::show;
@@ -24,15 +28,23 @@ fn has_run(tests: &[TestResult]) -> bool {
         .any(|test| !unrun.contains(&test.status()) || test.verdict.unknown_request.is_some())
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
     pub suite: String,
     pub gpus: Vec<GpuTarget>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub virtual_gpus: Vec<String>,
     /// On virtual GPUs: that kernels were not executed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub caveat: Option<&'static str>,
+    pub caveat: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Division>,
+    /// With `--build-only` or `--list`, the tests that a run would have. `tests` then has only failures.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Vec<String>>,
+    /// Why the run was stopped, through no fault of the tests that were left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub broken_runner: Option<String>,
     /// Whether the job may go on.
     pub ok: bool,
     pub informational: bool,
@@ -43,37 +55,96 @@ pub struct Report {
     pub baseline: Option<Comparison>,
 }
 
+/// The failure of a run that did nothing. A request that the virtual GPU does not know is no fault
+/// of the suite's.
+fn idleness(suite: &str, tests: &[TestResult]) -> Option<TestResult> {
+    let cause = if tests.is_empty() {
+        "no test matches --only and --exclude"
+    } else {
+        "every test was skipped"
+    };
+    let is_idle = tests.iter().all(|test| test.status() == Status::Skipped) && !has_run(tests);
+    is_idle.then(|| TestResult::of_whole(suite, Verdict::new(Status::NoTests, cause)))
+}
+
 impl Report {
-    pub(super) fn new(context: &Context<'_>, mut tests: Vec<TestResult>) -> Self {
+    pub(super) fn new(context: &Context<'_>, chosen: &Chosen<'_>, ran: Ran) -> Self {
         let (suite, options) = (context.suite, context.options);
-        // A request that the virtual GPU does not know is no fault of the suite's.
-        if tests.iter().all(|test| test.status() == Status::Skipped) && !has_run(&tests) {
-            let cause =
-                if tests.is_empty() { "no test matches --only" } else { "every test was skipped" };
-            tests.push(TestResult::of_whole(&suite.name, Verdict::new(Status::NoTests, cause)));
+        let Ran { results: mut tests, broken_runner } = ran;
+        let named = chosen
+            .steps
+            .iter()
+            .map(|step| step.test)
+            .filter(|test| test.scope() == Scope::Test && context.is_wanted(&test.name));
+        let is_run = options.goal == Goal::Run;
+        // What another shard or a later run does is not for this one to judge.
+        let runs_elsewhere =
+            chosen.runs_elsewhere || (!is_run && named.clone().any(|test| !test.is_decided()));
+        if !runs_elsewhere && chosen.elsewhere.is_empty() && broken_runner.is_none() {
+            tests.extend(idleness(&suite.name, &tests));
         }
-        let names: foldhash::HashSet<String> = tests.iter().map(|test| test.name.clone()).collect();
-        let applies =
-            |case: &junit::Case| context.is_wanted(&case.name) || names.contains(&case.name);
+        for test in &mut tests {
+            test.known_failure = suite.known_failure(test).map(|known| known.reason.trim().into());
+            let is_listed =
+                || suite.file.known_failures.iter().any(|known| known.names(&test.name));
+            if test.status() == Status::Passed && test.verdict.detail.is_empty() && is_listed() {
+                test.verdict.detail = "warning: it is listed as a known failure".into();
+            }
+        }
+
+        let own: foldhash::HashSet<_> = chosen.steps.iter().map(|step| step.test.key()).collect();
+        let titles: foldhash::HashSet<String> = tests.iter().map(TestResult::title).collect();
+        // The first shard tells of the tests that no shard has.
+        let tells_vanished = options.shard.is_none_or(|shard| shard.index == 1);
+        let applies = |case: &junit::Case| {
+            let key = (&*case.class, &*case.name);
+            let is_gone = !own.contains(&key) && !chosen.elsewhere.contains(&key);
+            titles.contains(&case.title())
+                || (is_gone && tells_vanished && context.is_wanted(&case.title()))
+        };
         let compare = |baseline: &Baseline| baseline.compare(&mut tests, applies);
         let baseline = options.baseline.as_ref().map(compare);
         let has_new_failure = match &baseline {
             Some(comparison) => !comparison.new.is_empty(),
-            None => tests.iter().any(|test| test.status().is_failure()),
+            None => tests.iter().any(TestResult::is_unexpected_failure),
         };
-        let is_complete = tests.iter().all(|test| test.status() != Status::NoTests);
+        let is_complete =
+            broken_runner.is_none() && tests.iter().all(|test| test.status() != Status::NoTests);
         let informational = options.informational || suite.file.informational;
         Self {
             suite: suite.name.clone(),
             gpus: context.places.targets.clone(),
             virtual_gpus: options.virtual_gpus.iter().map(ToString::to_string).collect(),
-            caveat: context.driver.is_some().then_some(NOT_EXECUTED),
-            ok: is_complete && (informational || (has_run(&tests) && !has_new_failure)),
+            caveat: (context.driver.is_some() && is_run).then(|| NOT_EXECUTED.into()),
+            shard: chosen.division.clone(),
+            planned: (!is_run).then(|| named.map(|test| test.name.clone()).collect()),
+            ok: is_complete
+                && (informational || ((runs_elsewhere || has_run(&tests)) && !has_new_failure)),
+            broken_runner,
             informational,
             output: context.output.named.clone(),
             baseline,
             tests,
         }
+    }
+
+    /// The report of one whole run. `is_complete` says that `shards` are all of them.
+    pub(super) fn join(shards: Vec<Self>, is_complete: bool) -> Option<Self> {
+        let mut whole = shards.into_iter().reduce(|mut whole, shard| {
+            whole.ok &= shard.ok;
+            whole.tests.extend(shard.tests);
+            whole.broken_runner = whole.broken_runner.or(shard.broken_runner);
+            if let Some(other) = shard.baseline {
+                whole.baseline.get_or_insert_default().add(other);
+            }
+            whole
+        })?;
+        let idleness = idleness(&whole.suite, &whole.tests);
+        let idleness = idleness.filter(|_| is_complete && whole.broken_runner.is_none());
+        whole.ok &=
+            is_complete && idleness.is_none() && (whole.informational || has_run(&whole.tests));
+        whole.tests.extend(idleness);
+        Some(Self { shard: None, ..whole })
     }
 
     /// The tests of the baseline that have no result in this run.
@@ -88,9 +159,17 @@ impl Report {
             0 => String::new(),
             _ => format!(", {count} {word}"),
         };
-        let failed = self.tests.iter().filter(|test| test.status().is_failure()).count();
+        let failed = self.tests.iter().filter(|test| test.is_unexpected_failure()).count();
+        let known = self.tests.iter().filter(|test| test.known_failure.is_some()).count();
         let best = if self.caveat.is_some() { Status::Rehearsed } else { Status::Passed };
-        let mut text = format!("{} {}, {failed} failed", count(best), best.name());
+        let mut text = match &self.planned {
+            Some(planned) => {
+                let unbuilt = self.tests.iter().filter(|test| test.scope == Scope::Test).count();
+                format!("{} built, {failed} failed", planned.len().saturating_sub(unbuilt))
+            }
+            None => format!("{} {}, {failed} failed", count(best), best.name()),
+        };
+        text += &(if_any(count(Status::Flaky), "flaky") + &if_any(known, "known to fail"));
         text += &if_any(count(Status::Skipped), "skipped");
         if let Some(Comparison { new, fixed, pre_existing, now_skipped, vanished }) = &self.baseline
         {
@@ -99,38 +178,65 @@ impl Report {
                 if_any(now_skipped.len(), "now skipped") + &if_any(vanished.len(), "vanished");
             _ = write!(text, " ({new} new, {old} pre-existing, {fixed} fixed{gone})");
         }
-        if count(Status::NotBuilt) > 0 && !has_run(&self.tests) {
+        if count(Status::NotBuilt) > 0
+            && !has_run(&self.tests)
+            && self.planned.is_none()
+            && self.shard.is_none()
+        {
             text += "; no test could be built";
+        }
+        if let Some(Division { shard, .. }) = &self.shard {
+            _ = write!(text, "; shard {} of {}", shard.index, shard.count);
+        }
+        if self.broken_runner.is_some() {
+            text += "; stopped, since the runner is broken";
         }
         if self.informational {
             text += "; informational";
         }
-        if let Some(caveat) = self.caveat {
+        if let Some(caveat) = &self.caveat {
             _ = write!(text, "; on virtual GPUs ({}): {caveat}", self.virtual_gpus.join(", "));
         }
         text
     }
 
     pub fn junit(&self) -> String {
-        let caveat = self.caveat.map(|caveat| format!(" (rehearsal: {caveat})"));
+        let caveat = self.caveat.as_ref().map(|caveat| format!(" (rehearsal: {caveat})"));
         let suite = self.suite.clone() + &caveat.unwrap_or_default();
-        junit::write(&Vec::from_iter(self.tests.iter().map(|test| test.case(&suite))))
+        // Otherwise a viewer would show the run as green.
+        let runner = self
+            .broken_runner
+            .as_ref()
+            .map(|cause| TestResult::of_whole("(the runner)", Verdict::new(Status::Failed, cause)));
+        junit::write(&Vec::from_iter(
+            self.tests.iter().chain(&runner).map(|test| test.case(&suite)),
+        ))
     }
 
     /// Failures come first, then what else has changed since the baseline.
     pub fn markdown(&self) -> String {
         let mut text = format!("### {}: {}\n\n", markdown_text(&self.suite), self.summary());
+        if let Some(cause) = &self.broken_runner {
+            _ = writeln!(text, "The runner is broken: {}\n", markdown_text(cause));
+        }
         text += "| Test | Result | Detail | Bundle |\n|---|---|---|---|\n";
         let row = |test: &&TestResult| {
-            let change =
-                test.change.map(|change| format!(", {}", change.name())).unwrap_or_default();
+            let remark = test.remark().map(|remark| format!(", {}", markdown_text(&remark)));
+            let change = remark.unwrap_or_default();
             let bundle = test.bundle.as_ref().map(|place| format!("`{}`", show(place)));
             let (name, detail) = (markdown_text(&test.name), markdown_text(&test.verdict.detail));
             let (status, bundle) = (test.status().name(), bundle.unwrap_or_default());
             format!("| {name} | {status}{change} | {detail} | {bundle} |\n")
         };
         let mut tests: Vec<&TestResult> = self.tests.iter().collect();
-        tests.sort_by_key(|test| (!test.status().is_failure(), test.change.is_none(), test.change));
+        tests.sort_by_key(|test| {
+            (
+                !test.status().is_failure(),
+                test.change.is_none(),
+                test.change,
+                test.status() != Status::Flaky,
+            )
+        });
         let (failed, others) =
             tests.split_at(tests.partition_point(|one| one.status().is_failure()));
         let vanished = self

@@ -1,5 +1,6 @@
 //! `stage build --check`, with real CTest and lit.
 
+use super::ROCM;
 use crate::support::{Cmd, Ran, Sandbox};
 
 const LIT: &str = "python3 /usr/lib/llvm-15/build/utils/lit/lit.py";
@@ -148,4 +149,35 @@ fn tests_find_the_libraries_of_their_needs_and_one_that_takes_the_hosts_fails() 
     sandbox.project("a", "needs = ['clr']\ncmake.check = ['lit']", &cmake);
     let expected = ["leaks.test failed", "leaks.test failed", "own.test passed", "own.test passed"];
     assert_eq!(results(&check(&sandbox, "--format json").exits(1)), expected);
+}
+
+#[test]
+fn a_repeated_test_gets_the_verdict_of_ctest() {
+    let sandbox = Sandbox::new();
+    let project = |mode: &str| {
+        let cmake = format!(
+            r#"enable_testing()
+            add_test(later sh -c "test -e 1 && rm 1 || ! touch 1")
+            add_test(first sh -c "test -e 2 && rm 2 && exit 1; touch 2")
+            add_custom_target(check-a COMMAND rm -f 1 2 COMMAND ${{CMAKE_CTEST_COMMAND}} --repeat {mode}:2)"#
+        );
+        sandbox.project("a", "cmake.check = ['check-a']", &cmake);
+        check(&sandbox, "--format json")
+    };
+    assert_eq!(results(&project("until-pass").ok()), ["first passed", "later flaky"]);
+    assert_eq!(results(&project("until-fail").exits(1)), ["first failed", "later failed"]);
+}
+
+#[test]
+fn checks_are_rehearsed_on_a_virtual_gpu() {
+    let sandbox = Sandbox::new();
+    sandbox.fill_program("src/a/fits", &ROCM, "--offload-arch=gfx90a");
+    sandbox.fill_program("src/a/other", &ROCM, "--offload-arch=gfx1030");
+    sandbox.write("stack/hip.toml", format!("packages = [{{ path = {:?} }}]", *ROCM));
+    let cmake = "enable_testing()
+        add_test(fits ${CMAKE_SOURCE_DIR}/fits)
+        add_test(other ${CMAKE_SOURCE_DIR}/other)";
+    sandbox.project("a", "needs = ['hip']", cmake);
+    let ran = check(&sandbox, "--virtual-gpu gfx90a --format json").exits(1);
+    assert_eq!(results(&ran), ["fits rehearsed", "other failed"], "{ran}");
 }

@@ -3,17 +3,17 @@
 use super::{DEBIAN, HOSTILE};
 use crate::support::{Cmd, Ran, Sandbox};
 
-fn statuses(ran: &Ran) -> Vec<String> {
+pub fn statuses(ran: &Ran) -> Vec<String> {
     ran.listed("tests", &["name", "status"])
 }
 
 /// A folder as a build leaves it; testing it needs no compiler.
-fn built(sandbox: &Sandbox, tests: &str) -> Cmd {
+pub fn built(sandbox: &Sandbox, tests: &str) -> Cmd {
     sandbox.write("built/CTestTestfile.cmake", tests).write("tree/lib/empty", "");
     sandbox.stage("test tree built --format json")
 }
 
-fn project(sandbox: &Sandbox, languages: &str, rest: &str) -> Cmd {
+pub fn project(sandbox: &Sandbox, languages: &str, rest: &str) -> Cmd {
     let head =
         format!("cmake_minimum_required(VERSION 3.21)\nproject(p {languages})\nenable_testing()\n");
     sandbox.write("p/CMakeLists.txt", head + rest);
@@ -136,7 +136,7 @@ fn ctest_reads_the_project_as_often_for_many_tests_as_for_one() {
         assert_eq!(statuses(&built(&sandbox, &tests).ok()).len(), count);
         sandbox.read("reads")
     };
-    assert_eq!([reads(1), reads(40)], ["xx", "xx"]);
+    assert_eq!([reads(1), reads(40)], ["x", "x"]);
 }
 
 #[test]
@@ -165,12 +165,91 @@ fn the_time_limit_holds_for_a_test_with_a_longer_one_of_its_own() {
 }
 
 #[test]
-fn tests_that_ctest_never_reached_are_a_failure_that_no_baseline_excuses() {
+fn a_test_file_that_ctest_cannot_read_is_a_failure_that_no_baseline_excuses() {
     let sandbox = Sandbox::new();
-    let tests = "add_test(a true)\nadd_test(b sh -c \"kill -KILL $PPID\")\nadd_test(c true)";
-    let ran = built(&sandbox, tests).exits(1).stdout_has("with 2 of its tests not run");
-    assert_eq!(statuses(&ran), ["a passed", "built (tests) failed"]);
+    let tests = "add_test(a true)\ninclude(absent.cmake)\nadd_test(c true)";
+    assert_eq!(statuses(&built(&sandbox, tests).exits(1)), ["built (tests) not-built"]);
     built(&sandbox, tests).words("--baseline stage-test/built/junit.xml").exits(1);
+}
+
+#[test]
+fn placeholders_are_replaced_in_the_defines_of_the_command_line() {
+    let sandbox = Sandbox::new();
+    let lists = "add_test(NAME t COMMAND test -x ${WHERE}/bin/clang)";
+    assert_eq!(
+        statuses(&project(&sandbox, "NONE", lists).words("-D WHERE=@PREFIX@").ok()),
+        ["t passed"]
+    );
+}
+
+fn random_tests(random: &mut fastrand::Rng, folder: usize) -> String {
+    let commands = [
+        "true",
+        "false",
+        "./absent",
+        r#"sh -c "exit 77""#,
+        r#"sh -c "echo 'ok: 12 {x}'; exit $CODE""#,
+        r#"sh -c "echo bad >&2; test \"$WORD\" = 'a;b:c'""#,
+        r#"sh -c "test -e CTestTestfile.cmake""#,
+        r#"sh -c "ulimit -c 0; kill -SEGV $$""#,
+    ];
+    let properties = [
+        "LABELS a",
+        "WILL_FAIL ON",
+        "DISABLED ON",
+        "SKIP_RETURN_CODE 77",
+        "SKIP_REGULAR_EXPRESSION ^bad",
+        r#"PASS_REGULAR_EXPRESSION "never;ok: [0-9]+ {x}""#,
+        r"PASS_REGULAR_EXPRESSION [[\d\d]]",
+        r#"FAIL_REGULAR_EXPRESSION "(bad|12).""#,
+        "REQUIRED_FILES absent",
+        "WORKING_DIRECTORY /",
+        "ENVIRONMENT CODE=3",
+        r"ENVIRONMENT [[WORD=a\;b]] ENVIRONMENT_MODIFICATION WORD=path_list_append:c",
+        "FIXTURES_REQUIRED f0",
+        "FIXTURES_REQUIRED f1",
+    ];
+    let test = |index| {
+        let own = random.choose_multiple(properties, 2).join(" ");
+        let own = match index {
+            0 => format!("FIXTURES_SETUP f{folder}"),
+            1 => format!("FIXTURES_CLEANUP f{folder}"),
+            _ => own,
+        };
+        let (name, command) = (format!("\"t {folder}.{index}\""), random.choice(commands).unwrap());
+        format!("add_test({name} {command})\nset_tests_properties({name} PROPERTIES {own})\n")
+    };
+    (0..15).map(test).collect()
+}
+
+/// `STAGE_TEST_SUITES` is the number of projects.
+#[test]
+fn random_projects_get_the_verdicts_of_ctest() {
+    let rounds = std::env::var("STAGE_TEST_SUITES").map_or(8, |text| text.parse().unwrap());
+    for seed in 0..rounds {
+        let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+        sandbox.write("built/below/CTestTestfile.cmake", random_tests(&mut random, 1));
+        let tests = random_tests(&mut random, 0) + "subdirs(below)";
+        let mut ours = statuses(&built(&sandbox, &tests).run());
+        let printed = sandbox.cmd("ctest").words("--test-dir built").run().stdout;
+        let verdict = |line: &str| {
+            let (name, rest) =
+                line.split_once(" Test ")?.1.split_once(": ")?.1.split_once(" ..")?;
+            let words = [
+                ("Passed", "passed"),
+                ("Disabled", "skipped"),
+                ("Skipped", "skipped"),
+                ("Not Run", "not-built"),
+                ("Exception", "crashed"),
+                ("Failed", "failed"),
+            ];
+            Some(format!("{name} {}", words.iter().find(|(word, _)| rest.contains(word))?.1))
+        };
+        let mut theirs: Vec<String> = printed.lines().filter_map(verdict).collect();
+        ours.sort();
+        theirs.sort();
+        assert_eq!((theirs.len(), &ours), (30, &theirs), "seed {seed}\n{tests}");
+    }
 }
 
 #[test]

@@ -73,10 +73,7 @@ fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
 
     let bundle = "stage-test/four/failures/fail-hip";
     assert!(sandbox.read(format!("{bundle}/output.txt")).contains("compiled with status 0"));
-    assert!(sandbox.read(format!("{bundle}/comgr.log")).contains("amd_comgr_do_action"));
-    sandbox.sh(&format!(
-        "ls {bundle}/build/*gfx1030*.bc {bundle}/tmp/comgr-*/*/*.bc; rm -r stage-test/four/build"
-    ));
+    sandbox.sh(&format!("ls {bundle}/build/*gfx1030*.bc; rm -r stage-test/four/build"));
     sandbox.cmd(format!("{bundle}/repro.sh")).exits(3).stdout_has("compiled with status 0");
 }
 

@@ -18,7 +18,7 @@ fn load(sandbox: &Sandbox, file: &str) -> Value {
 fn actionlint_and_shellcheck_pass_the_example_and_the_action() {
     let sandbox = Sandbox::new();
     let example = sandbox.read(format!("{REPOSITORY}/{EXAMPLE}"));
-    assert!(example.lines().count() < 60);
+    assert!(example.lines().count() < 80);
     // actionlint checks the inputs of a local action, and the steps only of a workflow.
     let action = load(&sandbox, "action.yml");
     let inputs = action["inputs"].as_object().unwrap().keys();
@@ -71,7 +71,9 @@ fn small_example(sandbox: &Sandbox) -> Value {
     build["stack"] = "translator/stack".into();
     build["sources"] = " core=translator/core \r\n\n".into();
     build["checks"] = "core".into();
-    build.as_object_mut().unwrap().retain(|input, _| input != "virtual-gpu" && input != "suite");
+    let without = |input: &String| input == "virtual-gpu" || input.starts_with("suite");
+    build.as_object_mut().unwrap().retain(|input, _| !without(input));
+    workflow["jobs"].as_object_mut().unwrap().remove("summary");
     workflow
 }
 
@@ -91,58 +93,74 @@ fn one_step(with: Value) -> Value {
 fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download() {
     built("debian-5.2");
     let sandbox = github();
-    let program = |result: &str| {
-        format!(
-            "#include <hip/hip_runtime.h>\nint main() {{ int count; (void)hipGetDeviceCount(&count); return {result}; }}"
-        )
-    };
-    sandbox.write("gating.hip", program("0")).write("informing.hip", program("3"));
+    sandbox.write("github/repository/gating/fill.hip", include_str!("../runner/c/fill.hip"));
+    for name in ["gating/a.hip", "gating/b.hip"] {
+        sandbox.write(format!("github/repository/{name}"), "int main() {}");
+    }
+    sandbox.write("github/repository/informing/a.hip", "int main() { return 3; }");
     let mut workflow = load(&sandbox, EXAMPLE);
-    sandbox.write("fill.hip", include_str!("../runner/c/fill.hip"));
+    let [gating, informing] = ["translator/gating", "translator/informing"];
+    workflow["env"]["SUITES"] = format!("{gating}\r\n\n {informing}\n").into();
     workflow["jobs"]["build"]["steps"][1]["with"] = json!({
         "command": "build", "stack": "debian-5.2", "cache": false,
-        "virtual-gpu": " gfx90a,\r\n", "suite": sandbox.path("fill.hip"),
-        "rehearsal-args": "--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
+        "virtual-gpu": " gfx90a,\r\n", "suite": gating, "suites": "${{ env.SUITES }}",
+        "suites-args": "--gpu=gfx90a\n--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
     });
+    // These jobs have no checkout, so they can only run what was built.
     let test = &mut workflow["jobs"]["test"];
-    let [gating, informing] = ["gating.hip", "informing.hip"].map(|name| sandbox.path(name));
-    test["strategy"]["matrix"]["suite"] = json!([gating, informing]);
-    let informs = test["continue-on-error"].as_str().unwrap();
-    test["continue-on-error"] = informs.replace("hip-tests", informing.to_str().unwrap()).into();
-    test["steps"][0]["with"]["require-gpu"] = false.into();
-    test["steps"][0]["with"]["args"] = "--gpu=gfx90a".into();
+    test["strategy"]["matrix"] = json!({ "suite": [gating, informing], "shard": ["1/2", "2/2"] });
+    let with = &mut test["steps"][0]["with"];
+    let informs = with["args"].as_str().unwrap().replace("hip-tests", informing);
+    with["args"] = format!("{informs}\n--exclude=fill").into();
+    with["require-gpu"] = false.into();
 
     let ran = run(&sandbox, &workflow, "pull_request").env("STAGE_CACHE_DIR", shared_store()).ok();
-    ran.stdout_has("step: Run the suite")
-        .stdout_has("passed   compile")
-        .stdout_has("job test-gating: passed")
-        .stdout_has("job test-informing: failed");
+    ran.stdout_has("passed   compile").stdout_has("job summary: passed");
+    (sandbox.sh("cat github/jobs/summary/STEP_SUMMARY"))
+        .stdout_has("### gating: 2 passed, 0 failed\n")
+        .stdout_has("### informing: 0 passed, 1 failed; informational\n");
     sandbox
-        .sh("cd github; tar -tf artifacts/rocm-test-*informing.hip-report/failures.tar.gz")
+        .sh("cd github; tar -tf artifacts/rocm-test-*informing-1-of-2-report/failures.tar.gz")
         .stdout_has("repro.sh");
     let rehearsal =
         sandbox.sh("cat github/jobs/build/STEP_SUMMARY github/artifacts/*/rehearsal.xml");
-    rehearsal.stdout_has("1 rehearsed, 0 failed").stdout_has("kernels were not executed");
-    sandbox
-        .sh("cat github/jobs/test-informing/STEP_SUMMARY")
-        .stdout_has("gpu-driver")
-        .stdout_has("informing");
-    sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating.hip-report/junit.xml; ls rocm-debug/*");
+    rehearsal.stdout_has("3 rehearsed, 0 failed").stdout_has("kernels were not executed");
+    let shard = sandbox.sh("cat github/jobs/test-informing-1/STEP_SUMMARY");
+    shard.stdout_has("gpu-driver").never_says("informational");
+    sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating-2-of-2-report/junit.xml; ls rocm-debug/*");
+}
+
+#[test]
+fn a_suite_that_was_not_built_ahead_runs_and_one_with_no_result_fails_the_summary() {
+    let sandbox = github();
+    sandbox.write("checks/CTestTestfile.cmake", "add_test(fine true)");
+    let mut workflow = small_example(&sandbox);
+    workflow["jobs"]["summary"] = load(&sandbox, EXAMPLE)["jobs"]["summary"].clone();
+    let test = &mut workflow["jobs"]["test"];
+    test["strategy"]["matrix"] = json!({ "suite": [sandbox.path("checks")], "shard": [""] });
+    test["steps"][0]["with"]["require-gpu"] = false.into();
+    run(&sandbox, &workflow, "pull_request").exits(1).stdout_has("job summary: failed");
+    (sandbox.sh("cat github/jobs/summary/STEP_SUMMARY"))
+        .stdout_has("hip-tests has no result")
+        .stdout_has("### checks: 1 passed");
 }
 
 #[test]
 fn a_runner_with_no_gpu_fails_before_any_test() {
     let sandbox = github();
     let mut workflow = small_example(&sandbox);
-    workflow["jobs"]["test"]["strategy"]["matrix"]["suite"] = json!(["rocm-examples"]);
+    workflow["jobs"]["test"]["strategy"]["matrix"] =
+        json!({ "suite": ["rocm-examples"], "shard": ["1/1"] });
     let Cmd(runner) = run(&sandbox, &workflow, "pull_request");
     let without_devices =
         sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
     let ran = runner.get_args().fold(without_devices, Cmd::arg).exits(1);
     ran.stdout_has("job build: passed")
-        .stdout_has("job test-rocm-examples: failed")
+        .stdout_has("job test-rocm-examples-1: failed")
         .never_says("Run the suite");
-    sandbox.sh("cat github/artifacts/rocm-test-rocm-examples-report/doctor.md").stdout_has("gpu-");
+    sandbox
+        .sh("cat github/artifacts/rocm-test-rocm-examples-1-of-1-report/doctor.md")
+        .stdout_has("gpu-");
 }
 
 #[test]
@@ -294,6 +312,8 @@ fn inputs_stay_text() {
         ("command", "Check the inputs"),
         ("cache", "Check the inputs"),
         ("artifact", "Check the inputs"),
+        ("shard", "Check the inputs"),
+        ("suites", "Build the suites"),
         ("binary", "Put stage on the PATH"),
         ("sha256", "Put stage on the PATH"),
         ("stack", "Build, verify and pack"),

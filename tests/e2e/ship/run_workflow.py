@@ -123,6 +123,11 @@ class Job:
         return {}
 
     def download_artifact(self, given):
+        if "pattern" in given:
+            assert given["merge-multiple"] == "true", given
+            for artifact in GITHUB.glob(f"artifacts/{given['pattern']}"):
+                shutil.copytree(artifact, given["path"], dirs_exist_ok=True)
+            return {}
         artifact = GITHUB / "artifacts" / given["name"]
         if not artifact.exists():
             return None
@@ -151,17 +156,21 @@ class Job:
 def main():
     shutil.rmtree(GITHUB / "artifacts", ignore_errors=True)
     failed = set()
-    jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"]
+    workflow = yaml.safe_load(WORKFLOW.read_text())
+    jobs = workflow["jobs"]
+    variables = {f"env.{name}": value for name, value in workflow.get("env", {}).items()}
     needs = {name: [job["needs"]] if "needs" in job else [] for name, job in jobs.items()}
     for name in graphlib.TopologicalSorter(needs).static_order():
         job = jobs[name]
-        if job.get("needs") in failed:
+        assert job.get("if") in (None, "${{ !cancelled() }}"), job
+        if job.get("needs") in failed and "if" not in job:
             failed.add(name)
             continue
         matrix = job.get("strategy", {}).get("matrix", {})
         for values in itertools.product(*matrix.values()):
-            context = {f"matrix.{key}": value for key, value in zip(matrix, values)}
-            title = "-".join([name, *(Path(value).stem for value in values)])
+            context = variables | {f"matrix.{key}": value for key, value in zip(matrix, values)}
+            words = (re.sub(r"^(\d+)/\d+$", r"\1", value) for value in values)
+            title = "-".join([name, *(Path(word).stem for word in words)])
             succeeded = Job(title).steps(job["steps"], context)
             print(f"job {title}: {'passed' if succeeded else 'failed'}", flush=True)
             if not succeeded and expand(job.get("continue-on-error"), context) != "true":

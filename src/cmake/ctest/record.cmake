@@ -1,0 +1,53 @@
+# Makes ctest write down what a project's test files declare. It learns of no test itself, and so
+# does not search all tests for each property. A record is a letter and words, each as LENGTH:TEXT.
+
+function(stage_record kind)
+  set(record "${kind}")
+  foreach(word IN LISTS ARGN)
+    string(LENGTH "${word}" length)
+    string(APPEND record "${length}:${word}")
+  endforeach()
+  file(APPEND "${stage_log}" "${record}\n")
+endfunction()
+
+# These two spell out their arguments, since a list would lose semicolons.
+function(add_test)
+  string(LENGTH "${stage_folder}" length)
+  set(record "T${length}:${stage_folder}")
+  math(EXPR last "${ARGC} - 1")
+  foreach(index RANGE ${last})
+    string(LENGTH "${ARGV${index}}" length)
+    string(APPEND record "${length}:${ARGV${index}}")
+  endforeach()
+  file(APPEND "${stage_log}" "${record}\n")
+endfunction()
+
+function(set_tests_properties)
+  set(record P)
+  math(EXPR last "${ARGC} - 1")
+  foreach(index RANGE ${last})
+    string(LENGTH "${ARGV${index}}" length)
+    string(APPEND record "${length}:${ARGV${index}}")
+  endforeach()
+  file(APPEND "${stage_log}" "${record}\n")
+endfunction()
+
+function(subdirs)
+  set(stage_parent "${stage_folder}")
+  foreach(stage_child IN LISTS ARGN)
+    get_filename_component(stage_folder "${stage_child}" ABSOLUTE BASE_DIR "${stage_parent}")
+    _subdirs("${stage_folder}")
+  endforeach()
+endfunction()
+
+function(add_subdirectory folder)
+  subdirs("${folder}")
+endfunction()
+
+if(EXISTS "${stage_folder}/CTestCustom.cmake")
+  include("${stage_folder}/CTestCustom.cmake")
+endif()
+stage_record(I ${CTEST_CUSTOM_TESTS_IGNORE})
+stage_record(B ${CTEST_CUSTOM_PRE_TEST})
+stage_record(A ${CTEST_CUSTOM_POST_TEST})
+_subdirs("${stage_folder}")

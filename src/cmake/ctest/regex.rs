@@ -1,0 +1,57 @@
+//! CMake's regular expressions. They have no classes or counts: `\d` is a `d`, and `{` is itself.
+
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use regex_automata::meta;
+use regex_automata::util::syntax;
+
+pub struct Regex(meta::Regex);
+
+impl Regex {
+    /// `None` if CMake would refuse it.
+    pub fn new(pattern: impl AsRef<OsStr>) -> Option<Self> {
+        let syntax = syntax::Config::new().unicode(false).utf8(false).dot_matches_new_line(true);
+        let mut builder = meta::Builder::new();
+        builder.syntax(syntax).configure(meta::Config::new().utf8_empty(false));
+        builder.build(&translate(pattern.as_ref().as_bytes())?).ok().map(Self)
+    }
+
+    pub fn is_found(&self, text: &[u8]) -> bool {
+        self.0.is_match(text)
+    }
+
+    /// As in CTest, a pattern that is not valid matches nothing.
+    pub fn first_found<'a, T: AsRef<OsStr>>(patterns: &'a [T], text: &[u8]) -> Option<&'a T> {
+        patterns.iter().find(|pattern| Self::new(pattern).is_some_and(|one| one.is_found(text)))
+    }
+}
+
+fn translate(pattern: &[u8]) -> Option<String> {
+    let (mut text, mut bytes) = (String::new(), pattern.iter().copied().peekable());
+    let literal = |text: &mut String, byte: u8| _ = write!(text, "\\x{byte:02x}");
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'*' | b'+' | b'?' if text.ends_with(['*', '+', '?', '(']) => return None,
+            b'^' | b'$' | b'.' | b'(' | b')' | b'|' | b'*' | b'+' | b'?' => text.push(byte.into()),
+            b'\\' => literal(&mut text, bytes.next()?),
+            b'[' => {
+                text.push('[');
+                text.extend(bytes.next_if_eq(&b'^').map(char::from));
+                // The first byte is itself, even if it is `]` or `-`.
+                literal(&mut text, bytes.next()?);
+                loop {
+                    match bytes.next()? {
+                        b']' => break,
+                        b'-' if bytes.peek() != Some(&b']') => text.push('-'),
+                        other => literal(&mut text, other),
+                    }
+                }
+                text.push(']');
+            }
+            other => literal(&mut text, other),
+        }
+    }
+    Some(text)
+}

@@ -1,0 +1,90 @@
+//! One summary of many runs: the shards of a suite are joined, and none may be missing.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::output::RESULTS;
+use super::report::Report;
+use crate::format::json::{self, Format};
+use crate::format::prose::some_of;
+use crate::report::markdown_text;
+use crate::report::verdict::SinceBaseline;
+use crate::sys::{Result, grouped};
+
+/// A run's JSON result, and what that leaves out.
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    version: Format<1>,
+    #[serde(flatten)]
+    report: R,
+    /// Of each test.
+    changes: Vec<Option<SinceBaseline>>,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub ok: bool,
+    /// Why some tests have no result.
+    pub gaps: Vec<String>,
+    pub suites: Vec<Report>,
+}
+
+pub(super) fn stored(report: &Report) -> String {
+    let changes = report.tests.iter().map(|test| test.change).collect();
+    json::compact(&Stored { version: Format, report, changes })
+}
+
+fn load(place: &Path) -> Result<Report> {
+    let file = if place.is_dir() { place.join(RESULTS) } else { place.into() };
+    let Stored::<Report> { mut report, changes, .. } = json::load(&file)?;
+    report.tests.iter_mut().zip(changes).for_each(|(test, change)| test.change = change);
+    Ok(report)
+}
+
+impl Summary {
+    /// Each of `places` is an output folder, or the `results.json` of one.
+    pub fn read(places: &[PathBuf]) -> Result<Self> {
+        let reports: Vec<Report> = places.iter().map(|place| load(place)).collect::<Result<_>>()?;
+        let (mut suites, sharded): (Vec<_>, Vec<_>) =
+            reports.into_iter().partition(|report| report.shard.is_none());
+        let key = |one: &Report| (one.suite.clone(), one.gpus.clone(), one.virtual_gpus.clone());
+        let mut gaps = Vec::new();
+        for ((name, ..), mut shards) in grouped(sharded.into_iter().map(|one| (key(&one), one))) {
+            shards.sort_by_key(|report| report.shard.as_ref().map(|own| own.shard.index));
+            let gap = gap(&shards).map(|gap| format!("{name}: {gap}"));
+            suites.extend(Report::join(shards, gap.is_none()));
+            gaps.extend(gap);
+        }
+        suites.sort_by(|a, b| a.suite.cmp(&b.suite));
+        let broken = |one: &Report| Some(format!("{}: {}", one.suite, one.broken_runner.as_ref()?));
+        gaps.extend(suites.iter().filter_map(broken));
+        Ok(Self { ok: suites.iter().all(|suite| suite.ok), gaps, suites })
+    }
+
+    pub fn markdown(&self) -> String {
+        let gaps = self.gaps.iter().map(|gap| format!("**Incomplete:** {}\n", markdown_text(gap)));
+        gaps.chain(self.suites.iter().map(Report::markdown)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn gap(shards: &[Report]) -> Option<String> {
+    let divisions: Vec<_> = shards.iter().filter_map(|report| report.shard.as_ref()).collect();
+    let first = divisions.first()?;
+    if divisions
+        .iter()
+        .any(|one| one.digest != first.digest || one.shard.count != first.shard.count)
+    {
+        let cause =
+            "its shards divided the tests differently; give each the same options and baseline";
+        return Some(cause.into());
+    }
+    let indexes: Vec<u16> = divisions.iter().map(|one| one.shard.index).collect();
+    if let Some(pair) = indexes.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Some(format!("shard {} is given twice", pair[0]));
+    }
+    let missing: Vec<u16> =
+        (1..=first.shard.count).filter(|index| indexes.binary_search(index).is_err()).collect();
+    let count = first.shard.count;
+    (!missing.is_empty()).then(|| format!("no result of shard {} of {count}", some_of(missing, 10)))
+}

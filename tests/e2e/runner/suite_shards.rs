@@ -1,0 +1,143 @@
+//! Suites that are built in one place, and run in shards and on several GPUs.
+
+use super::suite_ctest::{built, statuses};
+use super::{DEBIAN, ROCM};
+use crate::support::{Cmd, STAGE, Sandbox, debian_root};
+
+const READS: &str = r#"extern "C" int access(const char *, int), hipRuntimeGetVersion(int *);
+    int helper();
+    int main(int, char **words) {
+        int version;
+        return hipRuntimeGetVersion(&version) || helper() || access(words[1], 0);
+    }"#;
+const MAKEFILE: &str = "example: main.hip\n\
+    \t$(HIPCXX) $(HIPFLAGS) -x hip $< -o $@ $(LDFLAGS) -lamdhip64\n";
+const SUITE: &str = r#"flags = ["-nogpuinc", "-nogpulib"]
+    [[cmake]]
+    name = "cmake"
+    subdir = "project"
+    defines.CMAKE_CXX_FLAGS = "-Wno-unused-command-line-argument"
+    [[script]]
+    folders = ["make/*"]
+    build = "make -f ../../Makefile"
+    run = "./example""#;
+
+/// A minimal Debian with `runner` at /mnt, and at /srv the tree without its compilers.
+fn on_runner(sandbox: &Sandbox, script: &str) -> Cmd {
+    let clang = DEBIAN.join("bin/clang++").canonicalize().unwrap();
+    let compilers = clang.parent().unwrap().strip_prefix(DEBIAN.canonicalize().unwrap()).unwrap();
+    let root = sandbox.cmd("bwrap").arg("--ro-bind").arg(debian_root());
+    let root = root.words("/ --dev /dev --proc /proc --tmpfs /tmp --bind runner /mnt --chdir /mnt");
+    let root = root.arg("--ro-bind").arg(STAGE).arg("/tmp/stage").arg("--ro-bind").arg(&*DEBIAN);
+    let root = root.words(&format!("/srv --tmpfs /srv/{} --tmpfs /srv/bin", compilers.display()));
+    let root = root.env("TMPDIR", "/tmp").env("STAGE_CACHE_DIR", "/mnt/store");
+    root.words("sh -ec").arg(script)
+}
+
+#[test]
+fn cmake_and_make_suites_are_built_in_one_root_and_run_in_shards_in_another() {
+    let sandbox = Sandbox::new();
+    (sandbox.write("s/suite.toml", SUITE).write("s/Makefile", MAKEFILE))
+        .write("s/project/CMakeLists.txt", include_str!("files/moved.cmake"))
+        .write("s/project/helper.cpp", "int helper() { return 0; }")
+        .write("s/project/reads.cpp", READS)
+        .write("s/project/data", "")
+        .write("s/make/good/main.hip", "int main() {}")
+        .write("s/make/trap/main.hip", "int main() { __builtin_trap(); }")
+        .write("s/make/unbuilt/main.hip", "no C++");
+    let test = || sandbox.stage("test").arg(&*DEBIAN).arg("s");
+    let mut whole = statuses(&test().words("--format json").exits(1));
+    whole.sort();
+    let expected = [
+        "cmake/prepare passed",
+        "cmake/prepared passed",
+        "cmake/right passed",
+        "cmake/wrapped passed",
+        "cmake/wrong failed",
+        "make/good passed",
+        "make/trap crashed",
+        "make/unbuilt not-built",
+    ];
+    assert_eq!(whole, expected);
+
+    test().words("--build-only -o runner/suite").exits(1).stdout_has("7 built, 1 failed");
+    // As an artifact store would leave it.
+    sandbox.sh("find runner -type f -exec chmod 644 {} +; rm runner/suite/.stage-test");
+    on_runner(
+        &sandbox,
+        "for t in cc c++ clang cmake ctest make /srv/bin/clang; do ! command -v $t || exit 1; done",
+    )
+    .ok();
+    let mut joined = Vec::new();
+    for index in 1..=3 {
+        let run = format!("/tmp/stage test /srv suite --shard {index}/3 --format json");
+        let own = statuses(&on_runner(&sandbox, &run).run());
+        assert!((2..=3).contains(&own.len()), "{own:?}");
+        joined.extend(own);
+    }
+    joined.sort();
+    assert_eq!(joined, whole);
+    on_runner(&sandbox, "/tmp/stage summary stage-test/*")
+        .exits(1)
+        .stdout_has("### s: 5 passed, 3 failed\n");
+    on_runner(&sandbox, "/tmp/stage test /srv suite --flag=-O2")
+        .exits(2)
+        .stderr_has("already built");
+}
+
+#[test]
+fn shards_are_balanced_by_the_baseline_and_a_summary_misses_none() {
+    let sandbox = Sandbox::new();
+    let tests = "add_test(a true)\nadd_test(b false)\nadd_test(long true)\nadd_test(c true)";
+    let case = |name: &str, time: u32, body: &str| {
+        let case =
+            format!("<testcase classname='{name}' name='{name}' time='{time}'>{body}</testcase>");
+        sandbox.write(format!("before/{name}.xml"), format!("<testsuite>{case}</testsuite>"));
+    };
+    [("a", 1, ""), ("b", 1, "<failure/>"), ("c", 1, ""), ("gone", 1, ""), ("long", 9, "")]
+        .iter()
+        .for_each(|(name, time, body)| case(name, *time, body));
+    let shard = |words: &str| built(&sandbox, tests).arg("--shard").words(words);
+    assert_eq!(statuses(&shard("1/2 --baseline before -o 1").ok()), ["long passed"]);
+    assert_eq!(
+        statuses(&shard("2/2 --baseline before -o 2").ok()),
+        ["a passed", "b failed", "c passed"]
+    );
+    let whole = "3 passed, 1 failed (0 new, 1 pre-existing, 0 fixed, 1 vanished)";
+    sandbox.stage("summary 1 2").ok().stdout_has(whole).stdout_has("| b | failed, pre-existing |");
+
+    sandbox.stage("summary 1").exits(2).stderr_has("no result of shard 2 of 2");
+    sandbox.stage("summary 1 2 2").exits(2).stderr_has("shard 2 is given twice");
+    shard("2/2 -o other").exits(1);
+    sandbox.stage("summary 1 other").exits(2).stderr_has("divided the tests differently");
+    sandbox.stage("summary before").exits(2).stderr_has("before/results.json");
+    assert_eq!(statuses(&shard("9/9").ok()), [""; 0]);
+    shard("0/2").exits(2).stderr_has("expected I/N");
+}
+
+#[test]
+fn one_test_runs_on_each_gpu_at_a_time_and_sees_only_that_one() {
+    let sandbox = Sandbox::new();
+    let hip = ROCM.join("lib/libamdhip64.so.6").display().to_string();
+    let count =
+        "int main() { int count = 0; hipGetDeviceCount(&count); printf(\"%d\\n\", count); }";
+    sandbox.program("built/count", count, &format!("{hip} -Wl,--allow-shlib-undefined"));
+    // Each holds its GPU until both have been in use.
+    let script =
+        "set -e; gpu=$ROCR_VISIBLE_DEVICES; mkdir held-$gpu; ./count >> counts; touch used-$gpu
+                  until [ -e used-0 ] && [ -e used-1 ]; do sleep 0.05; done; rmdir held-$gpu";
+    let tests: String = (0..4).map(|index| format!("add_test(t{index} sh one.sh)\n")).collect();
+    let all = "add_test(all sh -c \"./count > all\")\n";
+    sandbox.write("built/one.sh", script);
+    let test = |tests: String| {
+        sandbox.write("built/CTestTestfile.cmake", tests);
+        sandbox.stage("test").arg(&*ROCM).words("built --virtual-gpu gfx90a,gfx90a")
+    };
+    let serial = "set_tests_properties(all PROPERTIES RUN_SERIAL ON)";
+    test(tests + all + serial).ok().never_says("its own result");
+    assert_eq!([sandbox.read("built/counts"), sandbox.read("built/all")], ["1\n1\n1\n1\n", "2\n"]);
+    for (flag, count) in [("", "1\n"), ("--serial", "2\n")] {
+        test(all.into()).words(flag).ok();
+        assert_eq!(sandbox.read("built/all"), count);
+    }
+}
