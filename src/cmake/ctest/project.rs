@@ -185,7 +185,7 @@ mod tests {
             let log = top.path().join("log");
             fs_err::write(&log, ctest.run(&tests, 1).unwrap().run(LIMIT).unwrap().output).unwrap();
             let mut ours = Transcript::read(&log).unwrap();
-            ours.sort_by_key(|test| test.number);
+            ours.sort_by_key(|test| listed.iter().position(|one| one.name == test.name));
 
             let plain = Invocation::new("ctest");
             plain.args(["--output-junit", "r.xml"]).folder(&ctest.build).run(LIMIT).unwrap();

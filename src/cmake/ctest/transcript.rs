@@ -20,7 +20,6 @@ const MARK: &str = "STAGE_TEST_ID=string_append:+";
 
 #[derive(Clone, Debug)]
 pub struct Reported {
-    pub number: u32,
     pub name: String,
     pub verdict: Verdict,
     pub time: Duration,
@@ -135,7 +134,7 @@ impl Parser {
         if !verdict.status.is_failure() {
             verdict.shorten();
         }
-        let mut test = Reported { number, name, verdict, time, lacks_fixture, marks };
+        let mut test = Reported { name, verdict, time, lacks_fixture, marks };
         let place = *self.places.entry(number).or_insert(self.finished.len());
         let Some(earlier) = self.finished.get_mut(place) else { return self.finished.push(test) };
         // CTest's verdict is that of the last attempt.

@@ -172,6 +172,8 @@ pub fn judge(full_name: &str, finished: Finished, folder: &Folder) -> Verdict {
         let status = match &*code {
             "PASS" => return Verdict::new(Status::Passed, ""),
             "XFAIL" => Status::Passed,
+            // Debian's lit does not count it as a failure.
+            "XPASS" if ending.is_success() => Status::Passed,
             "FLAKYPASS" => Status::Flaky,
             "UNSUPPORTED" | "SKIPPED" => Status::Skipped,
             "TIMEOUT" => Status::TimedOut,

@@ -28,10 +28,12 @@ fn with_lit_suite() -> Sandbox {
 fn a_lit_suite_gets_the_verdicts_of_lit_also_after_it_has_moved() {
     let sandbox = with_lit_suite();
     let by_hand = sandbox.cmd("python3").arg(LIT).words("s --xunit-xml-output lit.xml").exits(1);
+    let xpass = sandbox.cmd("python3").arg(LIT).arg("s/xpass.ll").run();
     let verdict = |line: &str| {
         let (code, rest) = line.split_once(": my.suite :: ")?;
         let status = match code {
             "PASS" | "XFAIL" => "passed",
+            "XPASS" if xpass.code == Some(0) => "passed",
             "UNSUPPORTED" => "skipped",
             _ => "failed",
         };

@@ -125,7 +125,7 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
     let rehearsal =
         sandbox.sh("cat github/jobs/build/STEP_SUMMARY github/artifacts/*/rehearsal.xml");
     rehearsal.stdout_has("3 rehearsed, 0 failed").stdout_has("kernels were not executed");
-    let shard = sandbox.sh("cat github/jobs/test-informing-1/STEP_SUMMARY");
+    let shard = sandbox.sh("cat github/jobs/test-1-informing/STEP_SUMMARY");
     shard.stdout_has("gpu-driver").never_says("informational");
     sandbox.sh("cd github/artifacts; grep testcase rocm-test-*gating-2-of-2-report/junit.xml; ls rocm-debug/*");
 }
@@ -134,6 +134,8 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
 fn a_suite_that_was_not_built_ahead_runs_and_one_with_no_result_fails_the_summary() {
     let sandbox = github();
     sandbox.write("checks/CTestTestfile.cmake", "add_test(fine true)");
+    // `smoke` refuses a tree with nothing of ROCm.
+    sandbox.library("github/repository/tools/lib/libhsakmt.so.1", "", "");
     let mut workflow = small_example(&sandbox);
     workflow["jobs"]["summary"] = load(&sandbox, EXAMPLE)["jobs"]["summary"].clone();
     let test = &mut workflow["jobs"]["test"];
@@ -156,7 +158,7 @@ fn a_runner_with_no_gpu_fails_before_any_test() {
         sandbox.cmd("bwrap").words("--bind / / --dev /dev").arg(runner.get_program());
     let ran = runner.get_args().fold(without_devices, Cmd::arg).exits(1);
     ran.stdout_has("job build: passed")
-        .stdout_has("job test-rocm-examples-1: failed")
+        .stdout_has("job test-1-rocm-examples: failed")
         .never_says("Run the suite");
     sandbox
         .sh("cat github/artifacts/rocm-test-rocm-examples-1-of-1-report/doctor.md")
