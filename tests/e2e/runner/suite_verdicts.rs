@@ -29,7 +29,7 @@ fn a_baseline_excuses_only_a_failure_of_the_same_kind() {
 #[test]
 fn the_limit_of_a_test_holds_over_the_suites() {
     let sandbox = Sandbox::new();
-    let tests = r#"add_test(own sleep 1.5)
+    let tests = r#"add_test(own sleep 3)
         add_test(usual sleep 600)
         add_test(moved sh -c "echo go; sleep 600")
         set_tests_properties(own PROPERTIES TIMEOUT 300)
