@@ -22,6 +22,7 @@ mod run;
 mod shell;
 mod smoke;
 mod stack_flags;
+mod summary;
 mod targets;
 mod test;
 mod verify;
@@ -83,7 +84,9 @@ enum Command {
     /// Load, unload and compile through a tree, and launch a kernel if there is a GPU
     Smoke(smoke::Args),
     /// Build a test suite against a tree, and run each test as `stage run` would
-    Test(test::Args),
+    Test(Box<test::Args>),
+    /// Join the results of shards and suites into one summary, and fail if one is missing
+    Summary(summary::Args),
     /// Verify a tree and write it as a reproducible archive
     Pack(pack::Args),
     /// Verify a tree against a base image, and put it on top as one layer for each component
@@ -127,7 +130,8 @@ pub fn main() -> ExitCode {
         Command::Env(args) => env::run(args),
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),
-        Command::Test(args) => test::run(args),
+        Command::Test(args) => test::run(*args),
+        Command::Summary(args) => summary::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),
         Command::Shell(args) => shell::run(args),

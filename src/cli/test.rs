@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::display::Display;
-use super::exit::{Exit, Outcome};
+use super::exit::{Exit, Outcome, UNABLE};
 use super::flags::{HomeFlag, seconds};
 use super::output;
 use crate::fetch::Network;
@@ -14,7 +14,7 @@ use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;
 use crate::report::baseline::Baseline;
 use crate::report::{self, Severity};
-use crate::runner::suite::{self, Options, Report, Suite};
+use crate::runner::suite::{self, Goal, Options, Report, Shard, Suite};
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
 use crate::sys::{parallel, process};
@@ -25,7 +25,7 @@ use crate::sys::{parallel, process};
 pub struct Args {
     /// The tree
     prefix: PathBuf,
-    /// rocm-examples, hip-tests, a suite file, a CMake project, a folder of sources, or source files
+    /// rocm-examples, hip-tests, a suite file, a CMake project, a lit suite, a built folder, a folder of sources, or source files
     #[arg(required = true)]
     suite: Vec<PathBuf>,
     /// Compile for these targets [default: the suite's, the virtual GPUs, or this machine's]
@@ -43,15 +43,33 @@ pub struct Args {
     /// Only the tests whose name holds TEXT
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
-    /// The time limit of each test [default: the suite's, or 60]
+    /// Leave out the tests whose name holds TEXT
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    exclude: Vec<String>,
+    /// Name the tests, and run none
+    #[arg(long, conflicts_with = "build_only")]
+    list: bool,
+    /// Build the suite into the output folder, which `stage test PREFIX FOLDER` runs anywhere
+    #[arg(long, conflicts_with = "shard")]
+    build_only: bool,
+    /// Run part I of N, counted from 1; the baseline's times balance the parts
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Run a failed test up to N more times; if it passes, it is flaky
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u16,
+    /// Run one test at a time, with all GPUs [default: one test on each GPU]
+    #[arg(long)]
+    serial: bool,
+    /// The time limit of every test [default: the test's own, the suite's, or 60]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// The time limit of each compile, or of a project's whole build
     #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds)]
     build_timeout: Duration,
-    /// The JUnit report of an earlier run; only new failures then fail
+    /// A JUnit report of an earlier run, or a folder of them; only new failures then fail
     #[arg(long, value_name = "JUNIT")]
-    baseline: Option<PathBuf>,
+    baseline: Vec<PathBuf>,
     /// Report failures, and exit 0
     #[arg(long)]
     informational: bool,
@@ -109,12 +127,17 @@ pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let mut suite = Suite::open(&args.suite)?;
     if let Some(folder) = args.source {
-        suite.use_checkout(folder);
+        suite.use_checkout(folder)?;
     }
     if let Some(revision) = args.rev {
         suite.use_revision(revision)?;
     }
     let options = Options {
+        goal: match (args.list, args.build_only) {
+            (true, _) => Goal::List,
+            (_, true) => Goal::Build,
+            _ => Goal::Run,
+        },
         prefix: args.prefix,
         output: args.output,
         store: args.home.cache_dir,
@@ -125,32 +148,53 @@ pub fn run(args: Args) -> Outcome {
         flags: args.flag,
         defines: args.define,
         only: args.only,
+        exclude: args.exclude,
+        shard: args.shard,
+        retries: args.retries,
+        serial: args.serial,
         limit: args.timeout,
         build_limit: args.build_timeout,
         jobs: args.jobs.map_or_else(parallel::processors, |jobs| jobs.get().into()),
         isolate: args.isolate,
         informational: args.informational,
-        baseline: args.baseline.as_deref().map(Baseline::read).transpose()?,
+        baseline: (!args.baseline.is_empty())
+            .then(|| Baseline::read(&args.baseline))
+            .transpose()?,
     };
     let display = Display::default();
     let result = suite::test(&suite, &options, &|event| display.show(event))?;
     output::print(match args.format {
+        Format::Text if args.list => list(&result),
         Format::Text => text(&result),
         Format::Json => report::json(&result),
         Format::Junit => result.junit(),
         Format::Markdown => result.markdown(),
     })?;
+    if let Some(cause) = &result.broken_runner {
+        let help = "see `stage doctor` and the kernel's log; a reset or a reboot may be needed";
+        output::error(format_args!("the runner is broken: {cause}\n  help: {help}"));
+        return Ok(Exit::Code(UNABLE));
+    }
     Ok(Exit::fault_if(!result.ok))
+}
+
+/// Only names go to stdout, so that a script can read them.
+fn list(result: &Report) -> String {
+    for test in &result.tests {
+        let lines = [format!("{}: {}", test.name, test.verdict.detail)].into_iter();
+        output::error(lines.chain(test.verdict.excerpt()).collect::<Vec<_>>().join("\n  | "));
+    }
+    result.planned.iter().flatten().map(|name| format!("{name}\n")).collect()
 }
 
 fn text(result: &Report) -> String {
     let mut text = String::new();
     for test in &result.tests {
         let mut status = format!("{:<9}", test.status().name());
-        if test.status().is_failure() {
+        if test.is_unexpected_failure() {
             status = output::palette().severity(Severity::Error, &status);
         }
-        let change = test.change.map(|change| format!(" ({})", change.name())).unwrap_or_default();
+        let change = test.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
         let colon = if test.verdict.detail.is_empty() { "" } else { ": " };
         _ = writeln!(text, "{status} {}{change}{colon}{}", test.name, test.verdict.detail);
         // The `|` keeps a line such as "::error::" from being a command to the CI system.
@@ -162,8 +206,13 @@ fn text(result: &Report) -> String {
     }
     result.vanished().iter().for_each(|name| _ = writeln!(text, "vanished  {}", show(name)));
     let targets = some_of(&result.gpus, usize::MAX);
+    let files = if result.planned.is_some() {
+        "the built suite is"
+    } else {
+        "junit.xml and summary.md are"
+    };
     text + &format!(
-        "\n{} for {targets}: {}\njunit.xml and summary.md are in {}\n",
+        "\n{} for {targets}: {}\n{files} in {}\n",
         result.suite,
         result.summary(),
         show(&result.output)

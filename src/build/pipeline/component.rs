@@ -218,7 +218,9 @@ pub fn commands(context: &Context<'_>, recipe: &Recipe, project: &Project) -> Re
 pub fn check(context: &Context<'_>, name: &Name, ready: &[Ready]) -> Checked {
     let run = |recipe: &Recipe, project: &Project| {
         let component = Component::resolve(context, recipe)?;
-        component.build(project, &component.needs_among(ready))?.check()
+        component
+            .build(project, &component.needs_among(ready))?
+            .check(&context.request.virtual_gpus)
     };
     let found = context
         .recipes

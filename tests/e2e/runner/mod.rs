@@ -15,7 +15,10 @@ mod smoke;
 mod suite_ctest;
 mod suite_files;
 mod suite_hip;
+mod suite_kinds;
 mod suite_rehearsal;
+mod suite_shards;
+mod suite_verdicts;
 mod virtual_gpu_run;
 mod virtual_gpu_smoke;
 
