@@ -94,7 +94,7 @@ impl Scan<'_> {
                 self.child(path, metadata, depth)
             },
         );
-        let own = (depth > 0).then(|| entry(folder.into(), Content::Folder)).into_iter();
+        let own = (depth > 0).then(|| Entry::new(folder, Content::Folder)).into_iter();
         let found: Vec<Entry> =
             own.chain(below.collect::<Result<Vec<_>>>()?.into_iter().flatten()).collect();
         // A folder that is there only for what was left out, such as `out` of `out/staging`.
@@ -119,7 +119,7 @@ impl Scan<'_> {
             let target = fs_err::read_link(&disk)?;
             match self.to_follow(&path, &target) {
                 Some(followed) => metadata = followed,
-                None => return Ok(vec![entry(path, Content::Link { target })]),
+                None => return Ok(vec![Entry::new(path, Content::Link { target })]),
             }
         }
         if metadata.is_dir() {
@@ -139,7 +139,7 @@ impl Scan<'_> {
         let sha256 = self.hashes.of(&self.root.join(&path), &metadata)?;
         let content =
             Content::File { sha256, size: metadata.len(), mode: Mode::of(metadata.mode()) };
-        Ok(vec![entry(path, content)])
+        Ok(vec![Entry::new(path, content)])
     }
 
     /// A link that would lead elsewhere in the build's copy, or nowhere, is replaced by its target.
@@ -159,10 +159,6 @@ impl Scan<'_> {
             link.ancestors().skip(1).flat_map(|folder| self.root.join(folder).canonicalize());
         if above.any(|folder| folder.starts_with(&real)) { None } else { real.metadata().ok() }
     }
-}
-
-fn entry(path: PathBuf, content: Content) -> Entry {
-    Entry { path, component: String::new(), content }
 }
 
 /// A remote cache's entries are `NAME-KEY.tar.zst`.

@@ -45,6 +45,11 @@ impl Origin {
         Self { kind, name, sha256, commit, dirty, version, license, depends, distribution }
     }
 
+    pub fn file_name(&self) -> &str {
+        let place = self.name.split(['?', '#']).next().unwrap_or_default();
+        place.rsplit('/').find(|part| !part.is_empty()).unwrap_or_default()
+    }
+
     /// The package that it depends on for the library `stem`.so.`major`, going by their names.
     pub fn dependency_with(&self, stem: &str, major: Option<&str>) -> Option<&str> {
         let letters = |name: &str| name.to_ascii_lowercase().replace(['-', '_', '.'], "");
@@ -85,8 +90,18 @@ pub struct Entry {
     /// Empty for what no component installed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub component: String,
+    /// For a file of a component with several packages, the [`Origin::file_name`] of its own.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub package: String,
     #[serde(flatten)]
     pub content: Content,
+}
+
+impl Entry {
+    /// It belongs to no component yet.
+    pub fn new(path: impl Into<PathBuf>, content: Content) -> Self {
+        Self { path: path.into(), component: String::new(), package: String::new(), content }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,7 +178,7 @@ pub fn describe(root: &Path) -> Result<Vec<Entry>> {
         .map(|(path, _)| {
             process::check_interrupt()?;
             let content = Content::read(&root.join(path))?;
-            Ok(Entry { content, component: String::new(), path: path.clone() })
+            Ok(Entry::new(path, content))
         })
         .collect()
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::format::digest::{Digest, Hashing};
 use crate::model::elf::strip::Piece;
+use crate::sys::attributes::Extended;
 use crate::sys::files::{self, Stamp};
 use crate::sys::{Error, Result, process};
 
@@ -17,6 +18,7 @@ pub struct Item {
     pub mode: u32,
     /// The user and the group.
     pub owner: (u64, u64),
+    pub attributes: Extended,
     pub kind: Kind,
 }
 
@@ -29,7 +31,7 @@ pub enum Kind {
 
 impl Item {
     pub fn new(path: impl Into<PathBuf>, mode: u32, kind: Kind) -> Self {
-        Self { path: path.into(), mode, owner: (0, 0), kind }
+        Self { path: path.into(), mode, owner: (0, 0), attributes: Extended::new(), kind }
     }
 
     pub fn folder(path: impl Into<PathBuf>) -> Self {

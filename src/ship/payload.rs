@@ -115,7 +115,7 @@ fn add_records(manifest: &mut Manifest, items: &mut SortedItems) {
     let bill = sbom::text(manifest);
     let (sha256, size) = (Digest::of(&bill), bill.len() as u64);
     let content = Content::File { sha256, size, mode: Mode::Plain };
-    manifest.insert(Entry { path: sbom::PATH.into(), component: String::new(), content });
+    manifest.insert(Entry::new(sbom::PATH, content));
     items.add(Item::file(sbom::PATH, Data::new(bill)));
     items.add(Item::file(manifest::PATH, Data::new(manifest.text())));
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use tar::{EntryType, Header};
 
 use super::item::{Item, Kind};
-use crate::sys::{Result, paths};
+use crate::sys::{Error, Result, files, paths};
 
 const BLOCK: u64 = 512;
 const ZEROS: [u8; 2 * BLOCK as usize] = [0; _];
@@ -32,6 +32,9 @@ pub fn write(items: &[Item], time: u64, output: &mut dyn Write) -> Result<()> {
                 }
             }
         };
+        if !item.attributes.is_empty() {
+            write_attributes(item, output)?;
+        }
         let size = data.map_or(0, |data| data.size());
         let mut header = header(kind, size, item.mode, time);
         header.set_uid(item.owner.0);
@@ -58,6 +61,31 @@ fn header(kind: EntryType, size: u64, mode: u32, time: u64) -> Header {
     header.set_uid(0);
     header.set_gid(0);
     header
+}
+
+/// Extended attributes go ahead of their entry as PAX records, each of which starts with its own length.
+fn write_attributes(item: &Item, output: &mut dyn Write) -> Result<()> {
+    let mut records = Vec::new();
+    for (name, value) in &item.attributes {
+        let name = name.as_encoded_bytes();
+        if name.contains(&b'=') {
+            let cause = "a layer cannot hold an extended attribute with `=` in its name";
+            return Err(files::naming(&item.path)(Error::new(cause)));
+        }
+        let rest = [b" SCHILY.xattr.", name, b"=", value, b"\n"].concat();
+        let digits = |number: usize| number.to_string().len();
+        let length = rest.len() + digits(rest.len() + digits(rest.len()));
+        records.extend(length.to_string().bytes().chain(rest));
+    }
+    const PLACEHOLDER: &[u8] = b"././@PaxHeader";
+    let mut header = Header::new_ustar();
+    header.set_entry_type(EntryType::XHeader);
+    header.set_size(records.len() as u64);
+    header.set_mode(0o644);
+    header.as_old_mut().name[..PLACEHOLDER.len()].copy_from_slice(PLACEHOLDER);
+    header.set_cksum();
+    output.write_all(&[header.as_bytes(), &records[..]].concat())?;
+    pad(records.len() as u64, output)
 }
 
 /// A name that does not fit its field goes ahead of the header, as an entry of the kind `long`.

@@ -1,5 +1,6 @@
 //! The operating system: files, the environment, child processes and the network.
 
+pub mod attributes;
 pub mod bubblewrap;
 pub mod environment;
 mod error;

@@ -143,8 +143,7 @@ mod tests {
 
     /// Each word is a file, or `LINK>TARGET`.
     fn listing(words: &str) -> Listing {
-        let entry =
-            |path: &Path, content| Entry { path: path.into(), component: String::new(), content };
+        let entry = |path: &Path, content| Entry::new(path, content);
         let mut all = Vec::new();
         for word in words.split_whitespace() {
             let (path, content) = match word.split_once('>') {

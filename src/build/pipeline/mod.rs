@@ -27,6 +27,7 @@ mod key;
 mod lookup;
 mod obtain;
 mod outcome;
+mod packages_of_files;
 mod plan;
 mod publish;
 mod repair;

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::component::{Component, Needs};
+use super::packages_of_files::PackagesOfFiles;
 use super::tools::Tools;
 use crate::build::prefix;
 use crate::build::recipe::Recipe;
@@ -78,7 +79,8 @@ impl Component<'_> {
             path: show(&change.path),
             change: change.describe(),
         };
-        let files = describe(&tree, &hashes)?;
+        let packages = PackagesOfFiles::after_repairs(&raw.files, &changes);
+        let files = packages.label(describe(&tree, &hashes)?);
         let naming_the_store = match &raw.provenance.workspace {
             Some(workspace) => files_naming(&workspace.0, &tree, &files)?,
             None => Vec::new(),
@@ -134,7 +136,7 @@ fn describe(tree: &Path, hashes: &HashMap<u64, &Content>) -> Result<Vec<Entry>> 
             let known = hashes.get(&fs_err::symlink_metadata(&disk)?.ino());
             let content =
                 known.map_or_else(|| Content::read(&disk), |content| Ok((*content).clone()))?;
-            Ok(Entry { content, component: String::new(), path: path.clone() })
+            Ok(Entry::new(path, content))
         })
         .collect()
 }

@@ -88,7 +88,7 @@ impl<'a> Tools<'a> {
             _ => {
                 let scratch = store.scratch()?;
                 let (tree, policy) = (scratch.join("tree"), Default::default());
-                let (origins, _) =
+                let unpack::Merged { origins, .. } =
                     unpack::unpack(&fetcher, &pinned, &recipe, &policy, &scratch, &tree)?;
                 let files = listing::describe(&tree)?;
                 store.insert(&recipe.name, key, &tree, files, origins, Default::default())?

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::packages_of_files::PackagesOfFiles;
 use crate::build::recipe::Recipe;
 use crate::build::source::{self, Pinned};
 use crate::fetch::Fetcher;
@@ -17,7 +18,13 @@ use crate::sys::{Error, Result, files, parallel};
 /// For each component. The components themselves are fetched side by side too.
 const DOWNLOADS_AT_ONCE: usize = 6;
 
-/// Unpacks packages into the one new folder `tree`. Returns their origins and their old roots.
+pub struct Merged {
+    pub origins: Vec<Origin>,
+    pub old_roots: Vec<PathBuf>,
+    pub packages: PackagesOfFiles,
+}
+
+/// Unpacks packages into the one new folder `tree`.
 pub fn unpack(
     fetcher: &Fetcher<'_>,
     packages: &[Pinned<'_>],
@@ -25,13 +32,16 @@ pub fn unpack(
     policy: &Policy,
     scratch: &Scratch,
     tree: &Path,
-) -> Result<(Vec<Origin>, Vec<PathBuf>)> {
+) -> Result<Merged> {
     let all = parallel::try_map(packages, DOWNLOADS_AT_ONCE, |index, package| {
         fetcher.unpack(package, &scratch.join(index.to_string()))
     })?;
     let all = source::keep_needed(packages, all, &recipe.exclude, policy)?;
     files::make_folder(tree)?;
-    source::merge(all, tree, |cause| Error::fault(cause).help("narrow one with `include`"))
+    let packages = PackagesOfFiles::before_merging(&all)?;
+    let (origins, old_roots) =
+        source::merge(all, tree, |cause| Error::fault(cause).help("narrow one with `include`"))?;
+    Ok(Merged { origins, old_roots, packages })
 }
 
 pub fn check_provides(recipe: &Recipe, installed: &Installed) -> Result<()> {

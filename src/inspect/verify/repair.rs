@@ -1,19 +1,44 @@
 //! What a rule's repair works on: a tree in memory, and the list of changes made to it.
 //!
-//! Nothing here writes to the disk, so a dry run is exact.
+//! Nothing here writes to the disk, so a dry run is exact. `trial.rs` makes the plan, takes out each
+//! change that one of these speaks against, and plans again until none does:
+//!
+//! | File | Speaks against a change after which |
+//! |---|---|
+//! | `loads.rs` | a load ends worse in the model of ld.so |
+//! | `dropped_entries.rs` | a load might fail on another machine, or in a setuid program |
+//! | `risks.rs` | a path that code or a package file works out might lead elsewhere |
+//! | `losses.rs` | a file has lost an attribute, its owner or a hard link |
+//!
+//! Only the first applies to a build, whose files are stage's own and must become movable.
+//! `advice.rs` takes "run `stage fix`" out of the findings for which the plan has nothing.
 
+pub mod advice;
+mod dropped_entries;
+mod loads;
+mod losses;
+pub mod package_paths;
+mod risks;
+pub mod trial;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+use super::options::Profile;
 use super::package_files::{self, PackageFile};
+use crate::format::listing::Content;
 use crate::model::elf::{SearchList, Soname};
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm;
-use crate::model::tree::{Node, Tree};
+use crate::model::tree::{Node, Tree, is_named_like_a_library};
 use crate::report::RuleId;
 use crate::sys::paths::{self, show};
+
+/// A wheel cannot hold a link, and its folders are the names of its modules.
+const FOR_WHEELS: [RuleId; 3] = [RuleId::Runpath, RuleId::ExecStack, RuleId::PathLeak];
 
 pub struct Repair {
     pub rule: RuleId,
@@ -31,6 +56,9 @@ pub enum Safety {
 
 #[derive(Default)]
 pub struct Settings {
+    /// The tree is in use as it is, unlike one that a build is making.
+    pub is_users_tree: bool,
+    pub profile: Profile,
     /// Write DT_RPATH, which wins over `LD_LIBRARY_PATH`.
     pub rpath: bool,
     /// What is excepted there is left alone.
@@ -62,7 +90,7 @@ pub struct Withheld {
     pub reason: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     MoveFrom(PathBuf),
     Remove,
@@ -106,6 +134,21 @@ impl Serialize for Withheld {
         fields["reason"] = self.reason.as_str().into();
         fields.serialize(to)
     }
+}
+
+/// What is done to the contents or the mode of each file, by its path before anything moves.
+pub fn edits(changes: &[Change]) -> BTreeMap<&Path, Vec<&Action>> {
+    let mut origins: HashMap<&Path, &Path> = HashMap::default();
+    let mut edits: BTreeMap<&Path, Vec<&Action>> = BTreeMap::new();
+    for Change { path, action, .. } in changes {
+        let path = path.as_path();
+        match action {
+            Action::MoveFrom(from) => _ = origins.insert(path, from),
+            Action::Remove | Action::Link(_) => {}
+            _ => edits.entry(origins.get(path).copied().unwrap_or(path)).or_default().push(action),
+        }
+    }
+    edits
 }
 
 /// The changes that a trial has ruled out.
@@ -164,6 +207,7 @@ impl<'a> Plan<'a> {
         let (Settings { select, ignore, policy, .. }, rule) = (self.settings, self.current.rule);
         (select.is_empty() || select.contains(&rule))
             && !ignore.contains(&rule)
+            && (self.settings.profile != Profile::Wheel || FOR_WHEELS.contains(&rule))
             && !policy.has_exception(rule, path)
             && !self.barred.contains(&(rule, path.into()))
     }
@@ -188,9 +232,34 @@ impl<'a> Plan<'a> {
 
     /// Makes a relative link to the entry `to`, if that may be changed.
     pub fn link(&mut self, link: &Path, to: &Path) {
-        if self.may_change(link) {
-            self.push(link, Action::Link(paths::relative(paths::parent(link), to)));
+        // A library such as `libx.so.bak` was put aside.
+        let revives = self.tree.node(link).is_none()
+            && self.tree.node(to).is_some_and(Node::is_library)
+            && !is_named_like_a_library(to);
+        if revives || !self.may_change(link) {
+            return;
         }
+        // A link that was lost comes back as it was built.
+        let (folder, real) =
+            (paths::parent(link), |path: &Path| Some(self.tree.resolve(path).ok()?.0));
+        let target = match self.manifest.and_then(|own| own.entry(link)).map(|own| &own.content) {
+            Some(Content::Link { target })
+                if real(to).is_some() && real(&folder.join(target)) == real(to) =>
+            {
+                target.clone()
+            }
+            _ => paths::relative(folder, to),
+        };
+        self.push(link, Action::Link(target));
+    }
+
+    /// The `.pc` and CMake files, with the changes so far. None before the first [`Self::rewrite`].
+    pub fn package_files(&self) -> &[PackageFile] {
+        self.package_files.as_deref().unwrap_or_default()
+    }
+
+    pub fn package_file(&self, path: &Path) -> Option<&PackageFile> {
+        self.package_files().iter().find(|file| file.path == path)
     }
 
     /// Gives each `.pc` and CMake file the text that `edit` returns. A file has one change in all.

@@ -1,22 +1,27 @@
 //! Making a program or library shorter once its `.hip_fatbin` section has less in it.
 //!
 //! Every address outside that section stays. Its freed end is cut out of the file, which splits
-//! its PT_LOAD in two around an unmapped gap. The program headers, now one more, move into the
-//! first bytes that were freed.
+//! its PT_LOAD in two around an unmapped gap. That takes one more program header.
+//!
+//! GNU strip and old kernels need the program headers right after the ELF header. So the notes and
+//! tables that are in the way there move into the first bytes that were freed (`headroom.rs`).
+//! Where they cannot, the section still shrinks, and the file keeps its length.
+
+mod headroom;
 
 use std::ops::Range;
 
 use goblin::elf::header::EM_X86_64;
-use goblin::elf::program_header::{PT_LOAD, PT_PHDR};
+use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::reloc::{R_AARCH64_RELATIVE, R_X86_64_RELATIVE};
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_NOBITS, SHT_RELA};
 use goblin::elf::{ProgramHeader, SectionHeader};
 
 use super::bundle::SECTION;
 use super::error::{Result, corrupt};
-use super::image::{HEADER_SIZE, Image, PAGE, SEGMENT_SIZE, number};
+use super::image::{HEADER_SIZE, Image, PAGE, number};
 use super::strip::{encode_section, encode_segment, extent, is_loaded};
-use super::summary::Kind;
+use headroom::{Headroom, file_bytes, overlap};
 
 /// Has one wrapper for each translation unit: a magic number, a version and its bundle's address.
 const WRAPPERS: &str = ".hipFatBinSegment";
@@ -51,14 +56,8 @@ pub struct Ending {
     pub rest: (Range<u64>, u64),
     /// Bytes to write over the copy, each at its offset.
     pub patches: Vec<(u64, Vec<u8>)>,
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start.max(b.start) < a.end.min(b.end)
-}
-
-fn file_bytes(segment: &ProgramHeader) -> Range<u64> {
-    segment.p_offset..segment.p_offset.saturating_add(segment.p_filesz)
+    /// What has changed in the original to make room for the program headers.
+    rearranged: Vec<Range<u64>>,
 }
 
 impl<'a> FatBinary<'a> {
@@ -191,97 +190,80 @@ impl<'a> FatBinary<'a> {
     /// `moved` gives each bundle's new offset, and `end` is where the last one now ends.
     pub fn ending(&self, moved: impl Fn(u64) -> u64, end: u64) -> Result<Ending> {
         let (image, old_end) = (self.image, self.bytes().end);
-        let splits = file_bytes(self.load).end > old_end;
-        // Old kernels take e_phoff for an address, so a table after the cut cannot stay there.
-        let new_table = (splits || image.header.e_phoff >= old_end).then(|| {
-            let start = end.next_multiple_of(8);
-            start..start + (image.segments.len() as u64 + u64::from(splits)) * SEGMENT_SIZE
-        });
-        let mapped_end = new_table.as_ref().map_or(end, |table| table.end);
+        let count = image.segments.len() + usize::from(file_bytes(self.load).end > old_end);
         // What follows must keep its offset within a page of its own alignment.
         let later = image.segments_of(PT_LOAD).filter(|load| file_bytes(load).end > old_end);
         let step = later.map(|load| load.p_align).fold(PAGE, u64::max);
-        let cut = old_end.saturating_sub(mapped_end) / step * step;
+        let cut_for = |room: &Headroom<'_>| old_end.saturating_sub(room.end()) / step * step;
+        let room = Headroom::find(image, count, self.load, end).filter(|room| cut_for(room) > 0);
+        let cut = room.as_ref().map_or(0, cut_for);
         let shifted = |offset: u64| if offset >= old_end { offset - cut } else { offset };
 
-        let mut patches = Vec::new();
+        let (mut patches, mut rearranged) = (Vec::new(), Vec::new());
         for (pointer, old) in self.pointers.iter().zip(self.wrapped()) {
             let address = (pointer.value - (old - moved(old))).to_le_bytes();
             patches.extend(pointer.fields.iter().map(|field| (shifted(*field), address.to_vec())));
         }
-        if cut > 0 {
-            let segments = self.segments(new_table.as_ref(), mapped_end, shifted)?;
-            let table_at = new_table.map_or(image.header.e_phoff, |table| table.start);
-            let section = |own: &SectionHeader| SectionHeader {
+        if let Some(room) = &room {
+            for (at, bytes) in room.patches()? {
+                rearranged.push(at..at + bytes.len() as u64);
+                patches.push((shifted(at), bytes));
+            }
+            let segments = self.segments(room, shifted);
+            rearranged.push(room.table());
+            patches.extend([
+                (32, HEADER_SIZE.to_le_bytes().to_vec()),
+                (40, shifted(image.header.e_shoff).to_le_bytes().to_vec()),
+                (56, (count as u16).to_le_bytes().to_vec()),
+                (HEADER_SIZE, segments.iter().flat_map(encode_segment).collect()),
+            ]);
+        }
+        // LLVM's tools take the whole section for its bundle, so it ends where that does.
+        let section = |own: &SectionHeader| {
+            let moved = room.as_ref().and_then(|room| room.moved_section(own));
+            moved.unwrap_or_else(|| SectionHeader {
                 sh_offset: shifted(own.sh_offset),
                 sh_size: if own == self.section { end - own.sh_offset } else { own.sh_size },
                 ..own.clone()
-            };
-            let sections = image.sections.iter().flat_map(|own| encode_section(&section(own)));
-            patches.extend([
-                (32, table_at.to_le_bytes().to_vec()),
-                (40, shifted(image.header.e_shoff).to_le_bytes().to_vec()),
-                (56, (segments.len() as u16).to_le_bytes().to_vec()),
-                (table_at, segments.iter().flat_map(encode_segment).collect()),
-                (shifted(image.header.e_shoff), sections.collect()),
-            ]);
-        }
-        Ok(Ending { rest: (old_end..image.length, old_end - cut), patches })
+            })
+        };
+        let sections = image.sections.iter().flat_map(|own| encode_section(&section(own)));
+        patches.push((shifted(image.header.e_shoff), sections.collect()));
+        Ok(Ending { rest: (old_end..image.length, old_end - cut), patches, rearranged })
     }
 
-    fn segments(
-        &self,
-        new_table: Option<&Range<u64>>,
-        mapped_end: u64,
-        shifted: impl Fn(u64) -> u64,
-    ) -> Result<Vec<ProgramHeader>> {
-        let (image, load, old_end) = (self.image, self.load, self.bytes().end);
-        let bias = |segment: &ProgramHeader| segment.p_vaddr.wrapping_sub(segment.p_offset);
+    fn segments(&self, room: &Headroom<'_>, shifted: impl Fn(u64) -> u64) -> Vec<ProgramHeader> {
+        let (load, old_end) = (self.load, self.bytes().end);
         let part = |bytes: Range<u64>, p_memsz: u64| ProgramHeader {
             p_offset: shifted(bytes.start),
-            p_vaddr: bytes.start.wrapping_add(bias(load)),
-            p_paddr: bytes.start.wrapping_add(bias(load)),
+            p_vaddr: load.p_vaddr + (bytes.start - load.p_offset),
+            p_paddr: load.p_vaddr + (bytes.start - load.p_offset),
             p_filesz: bytes.end - bytes.start,
             p_memsz,
             ..load.clone()
         };
-        if let Some(table) = new_table {
-            let fits_kernel = image.segments_of(PT_LOAD).next().map(bias) == Some(bias(load))
-                && table.end - table.start <= PAGE;
-            if image.segments.len() >= 1024
-                || (!fits_kernel && image.describe()?.kind == Kind::Program)
-            {
-                return corrupt("kernels before 5.18 would not find its program headers");
-            }
-        }
         let mut segments = Vec::new();
-        for own in &image.segments {
-            match new_table {
-                _ if own == load => {
-                    segments.push(part(load.p_offset..mapped_end, mapped_end - load.p_offset));
-                    let (tail, before) = (old_end..file_bytes(load).end, old_end - load.p_offset);
-                    segments.extend((!tail.is_empty()).then(|| part(tail, load.p_memsz - before)));
-                }
-                Some(table) if own.p_type == PT_PHDR => {
-                    let ProgramHeader { p_type, p_flags, p_align, .. } = *own;
-                    let place = part(table.clone(), table.end - table.start);
-                    segments.push(ProgramHeader { p_type, p_flags, p_align, ..place });
-                }
-                _ => {
-                    segments.push(ProgramHeader { p_offset: shifted(own.p_offset), ..own.clone() })
-                }
+        for own in &self.image.segments {
+            if own == load {
+                segments.push(part(load.p_offset..room.end(), room.end() - load.p_offset));
+                let (tail, before) = (old_end..file_bytes(load).end, old_end - load.p_offset);
+                segments.extend((!tail.is_empty()).then(|| part(tail, load.p_memsz - before)));
+            } else {
+                let in_place = || ProgramHeader { p_offset: shifted(own.p_offset), ..own.clone() };
+                segments.push(room.moved_segment(own).unwrap_or_else(in_place));
             }
         }
-        Ok(segments)
+        segments
     }
 
     /// Fails unless `copy` has the same bytes at the same addresses, outside the bundles, the
     /// pointers to them and the headers; and the same sections that are not loaded.
-    pub fn compare_host(&self, copy: &FatBinary<'_>) -> Result<()> {
+    pub fn compare_host(&self, copy: &FatBinary<'_>, ending: &Ending) -> Result<()> {
         let (old, new) = (self.image, copy.image);
         let fields = self.pointers.iter().flat_map(|pointer| &pointer.fields).map(|at| *at..at + 8);
         let mut changed: Vec<Range<u64>> = fields
             .chain([0..HEADER_SIZE, old.segment_table(), old.section_table(), self.bytes()])
+            .chain(ending.rearranged.iter().cloned())
             .collect();
         changed.sort_by_key(|bytes| bytes.start);
         for load in old.segments_of(PT_LOAD) {

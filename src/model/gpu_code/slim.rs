@@ -7,8 +7,8 @@ use super::bundle::{self, Bundle, Member};
 use super::code::{Depth, Result, corrupt};
 use super::repack::{self, copy_range};
 use super::window::Window;
-use crate::model::elf::Image;
 use crate::model::elf::shrink::FatBinary;
+use crate::model::elf::{Image, edit};
 use crate::model::rocm::GpuTarget;
 use crate::sys::files;
 
@@ -52,21 +52,22 @@ pub fn slim(original: &Path, copy: &Path, gpus: &[GpuTarget]) -> Result<()> {
         all_kept.push(kept);
     }
     let moved = |old: u64| starts.binary_search(&old).map_or(old, |index| new_starts[index]);
-    if let Some(host) = &host {
-        let ending = host.ending(moved, end)?;
-        let (rest, at) = ending.rest;
+    let ending = host.as_ref().map(|host| host.ending(moved, end)).transpose()?;
+    if let Some(ending) = &ending {
+        let (rest, at) = ending.rest.clone();
         output.set_len(copy_range(&file, rest, &output, at)?)?;
-        for (at, bytes) in ending.patches {
-            output.write_all_at(&bytes, at)?;
+        for (at, bytes) in &ending.patches {
+            output.write_all_at(bytes, *at)?;
         }
     }
 
     let (written, metadata) = files::open(copy)?;
     let mut bytes = 0..metadata.len();
-    if let Some(host) = &host {
+    if let Some((host, ending)) = host.as_ref().zip(ending) {
         let image = Image::open(copy)?;
         let new_host = FatBinary::of(&image)?;
-        host.compare_host(&new_host)?;
+        host.compare_host(&new_host, &ending)?;
+        edit::compare(original, copy)?;
         if !host.wrapped().into_iter().map(moved).eq(new_host.wrapped()) {
             return corrupt("a wrapper of its copy points at another bundle");
         }

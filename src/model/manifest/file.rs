@@ -21,9 +21,6 @@ pub struct Manifest {
     pub components: Vec<Component>,
     #[serde(default)]
     pub policy: Policy,
-    /// Paths that a `stage fix` in place had begun to change; the next one finishes the job.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub repairing: Vec<crate::model::elf::Soname>,
     /// In byte order, without the manifest itself.
     pub files: Vec<Entry>,
 }

@@ -16,8 +16,8 @@ const TEXT_HEAD_SIZE: usize = 512;
 
 /// Most of a prefix is headers and manuals; not opening them is most of the scan's speed.
 const NEVER_CODE: &[&str] = &[
-    "h", "hpp", "hh", "inc", "def", "td", "c", "cpp", "cmake", "pc", "txt", "md", "rst", "html",
-    "json", "pyc", "pyi", "mo", "gz", "png", "a", "bc", "pem", "info",
+    "h", "hpp", "hh", "inc", "def", "td", "c", "cpp", "txt", "md", "rst", "html", "json", "pyc",
+    "pyi", "mo", "gz", "png", "a", "bc", "pem", "info",
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,7 +38,11 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     }
     for (index, device) in gpus.devices.iter().enumerate() {
         if !gpus.devices[..index].contains(device) {
-            let files = survey.holders.iter().filter_map(|holder| file_to_try(holder, device));
+            let holders = survey
+                .holders
+                .iter()
+                .filter(|own| !survey.has_counterpart(&context.tree, own, device));
+            let files = holders.filter_map(|holder| file_to_try(holder, device));
             let files: Vec<PathBuf> = files.map(|file| context.tree.root.join(file)).collect();
             try_on(context, &gpus, device, &files)?;
         }

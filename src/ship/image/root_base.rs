@@ -10,10 +10,13 @@ use crate::format::archive;
 use crate::ship::item::{Data, Item, Kind};
 use crate::ship::{Compression, tarball};
 use crate::sys::files::{self, MEGABYTE};
-use crate::sys::{Result, paths, walk};
+use crate::sys::{Result, attributes, paths, walk};
 
 const OF_A_LAYOUT: [&str; 4] = ["oci-layout", "index.json", "blobs", "manifest.json"];
 const OF_A_ROOT: [&str; 6] = ["bin", "etc", "lib", "lib64", "sbin", "usr"];
+/// How the names of extended attributes start that say nothing about a file in an image.
+const OF_THIS_MACHINE: [&str; 4] =
+    [attributes::LABEL, "trusted.overlay.", "user.overlay.", "user.stage."];
 /// An archive that shows none of those names within this much is taken for a layout.
 const PEEK_LIMIT: u64 = 64 * MEGABYTE;
 
@@ -86,7 +89,11 @@ fn items(root: &Path) -> Result<Vec<Item>> {
         };
         let path = disk.strip_prefix(root).unwrap_or(disk).into();
         let owner = (owner(metadata.uid(), top.uid()), owner(metadata.gid(), top.gid()));
-        items.push(Item { path, mode: metadata.mode() & 0o7777, owner, kind });
+        let mut attributes = attributes::extended(disk)?;
+        attributes.retain(|name, _| {
+            !OF_THIS_MACHINE.iter().any(|own| name.as_encoded_bytes().starts_with(own.as_bytes()))
+        });
+        items.push(Item { path, mode: metadata.mode() & 0o7777, owner, attributes, kind });
     }
     Ok(items)
 }

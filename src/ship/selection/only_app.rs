@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::trim;
+use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
 use crate::inspect::verify::survey::{self, Opens};
@@ -22,6 +23,32 @@ use crate::sys::{Error, Result};
 
 /// How the names of licence files start, in lower case.
 const LICENCES: [&str; 5] = ["license", "licence", "copying", "copyright", "notice"];
+
+fn is_licence(path: &Path) -> bool {
+    let name = paths::name(path).to_ascii_lowercase();
+    LICENCES.iter().any(|start| name.starts_with(start))
+        || paths::parent(path).iter().any(|folder| folder == "licenses")
+}
+
+/// Takes out each component that has nothing left in `manifest`, and each package that has only its
+/// licence. One file of an unknown package keeps all those of its component.
+pub fn forget_absent(manifest: &mut Manifest) {
+    manifest.components.retain_mut(|component| {
+        let all = manifest.files.iter();
+        let own =
+            all.filter(|own| own.component == component.name && own.content != Content::Folder);
+        let packages: HashSet<&str> = (own.clone())
+            .filter(|entry| {
+                matches!(entry.content, Content::File { .. }) && !is_licence(&entry.path)
+            })
+            .map(|entry| entry.package.as_str())
+            .collect();
+        if !packages.is_empty() && !packages.contains("") {
+            component.origins.retain(|origin| packages.contains(origin.file_name()));
+        }
+        own.count() > 0
+    });
+}
 
 /// Returns a note if loose GPU code is left out, since nothing shows who opens that.
 pub fn apply(
@@ -224,14 +251,11 @@ impl Needs<'_> {
         let files = self.kept.iter().filter(|path| tree.node(path).is_some_and(Node::is_file));
         let shipped: HashSet<&str> = files.filter_map(|path| owner(path)).collect();
         for (path, node) in tree.entries() {
-            let name = paths::name(path).to_ascii_lowercase();
             // Debian links one package's folder to that of another with the same licence.
             let is_doc_link =
                 matches!(node, Node::Link(_)) && paths::parent(path).ends_with("share/doc");
-            let is_licence = LICENCES.iter().any(|start| name.starts_with(start))
-                || paths::parent(path).iter().any(|folder| folder == "licenses");
             let path_of_text = if is_doc_link { path.join("copyright") } else { path.into() };
-            if (is_licence || is_doc_link)
+            if (is_licence(path) || is_doc_link)
                 && owner(path).is_none_or(|component| shipped.contains(component))
                 && matches!(tree.resolve(&path_of_text), Ok((_, Node::Plain(_))))
             {

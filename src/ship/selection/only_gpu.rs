@@ -9,13 +9,14 @@ use indicatif::HumanBytes;
 use rayon::prelude::*;
 
 use super::trim;
-use crate::model::gpu_code::{self, Depth, Entry, Holder, Kind, Scope, Survey};
+use crate::inspect::verify::package_files;
+use crate::model::gpu_code::{self, Depth, Entry, Form, Holder, Kind, Scope, Survey};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
 use crate::report::{Finding, RuleId, Severity};
 use crate::ship::item;
 use crate::sys::files::{self, Stamp};
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result};
 
@@ -28,8 +29,10 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
     let (mut wanted, mut unwanted) = (HashSet::default(), HashMap::<&Path, u64>::default());
     // Each file once, whatever its names.
     let mut fat: BTreeMap<(u64, u64), (Vec<&Path>, u64)> = BTreeMap::new();
-    for holder in &survey.holders {
-        let (needed, surplus) = sort_entries(holder, gpus);
+    let replaced = libraries_of_other_gpus(tree, &survey, gpus);
+    unwanted.extend(replaced.iter().map(|library| (*library, 0)));
+    for holder in survey.holders.iter().filter(|holder| !replaced.contains(&*holder.path)) {
+        let (needed, surplus) = sort_entries(tree, holder, gpus);
         let files = needed.iter().filter_map(|entry| entry.file.as_deref());
         wanted.extend(files.flat_map(|file| trim::steps(tree, file)));
         let (in_other_files, own): (Vec<&Entry>, _) =
@@ -77,18 +80,50 @@ pub fn apply(tree: &mut Tree, gpus: &[GpuTarget], scratch: &Scratch) -> Result<V
     Ok(notes)
 }
 
+/// Files such as `libx_gfx90a.so` for which each GPU has another, unless what stays names them.
+fn libraries_of_other_gpus<'a>(
+    tree: &Tree,
+    survey: &'a Survey,
+    gpus: &[GpuTarget],
+) -> HashSet<&'a Path> {
+    let is_replaced =
+        |holder: &&Holder| gpus.iter().all(|gpu| survey.has_counterpart(tree, holder, gpu));
+    let mut replaced: HashSet<&Path> =
+        survey.holders.iter().filter(is_replaced).map(|holder| &*holder.path).collect();
+    if replaced.is_empty() {
+        return replaced;
+    }
+    let packages = package_files::read_all(tree);
+    replaced.retain(|path| {
+        let mut exports = packages.iter().filter(|file| file.exports_targets());
+        !exports.any(|file| package_files::contains(&file.live, paths::name(path)))
+    });
+    loop {
+        let staying = || tree.objects().filter(|object| !replaced.contains(object.path));
+        let mut going = tree.objects().filter(|object| replaced.contains(object.path));
+        match going.find(|library| staying().any(|user| user.elf.links(&library.name()))) {
+            Some(linked) => replaced.remove(linked.path),
+            None => return replaced,
+        };
+    }
+}
+
 /// The entries that the GPUs need, and the others.
-fn sort_entries<'a>(holder: &'a Holder, gpus: &[GpuTarget]) -> (Vec<&'a Entry>, Vec<&'a Entry>) {
+fn sort_entries<'a>(
+    tree: &Tree,
+    holder: &'a Holder,
+    gpus: &[GpuTarget],
+) -> (Vec<&'a Entry>, Vec<&'a Entry>) {
     let is_optional = matches!(holder.kind, Kind::Kernels(_)) && !holder.needs_code();
     let (mut needed, mut surplus) = (Vec::new(), Vec::new());
     for unit in &holder.units {
-        let chosen = match is_optional {
-            true => gpus.iter().flat_map(|gpu| unit.chosen(gpu)).collect(),
-            false => unit.needed(gpus),
-        };
+        let chosen = if is_optional { Vec::new() } else { unit.needed(gpus) };
         let targets: HashSet<&str> = chosen.iter().map(|entry| entry.target.as_str()).collect();
         for entry in &unit.entries {
-            if targets.contains(&*entry.target) { needed.push(entry) } else { surplus.push(entry) }
+            let may_open = |gpu| entry.may_be_opened(tree, &holder.path, gpu);
+            let stays = targets.contains(&*entry.target)
+                || (unit.form == Form::Files && gpus.iter().any(may_open));
+            if stays { needed.push(entry) } else { surplus.push(entry) }
         }
     }
     (needed, surplus)
@@ -134,7 +169,7 @@ fn rewrite<'a>(
     let note = (has_surplus || is_long).then(|| {
         let detail = match has_surplus {
             true => "some of its code for other GPUs is outside .hip_fatbin, or compresses away",
-            false => "its bundles cannot move, since more than HIP's wrappers may point at them",
+            false => "its bundles cannot move, or it has no room for one more program header",
         };
         note(path, format!("{} shrank only in part", show(path))).detail(detail)
     });

@@ -1,8 +1,11 @@
 //! `--only runtime`: which entries serve only to build against a tree.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
 
 use super::trim;
+use crate::model::rocm::clang::Clang;
 use crate::model::tree::{Node, Tree};
 use crate::sys::paths;
 
@@ -17,8 +20,26 @@ fn is_for_building(path: &Path, node: &Node) -> bool {
         || node.is_file() && path.extension().is_some_and(|own| is_listed(own, &EXTENSIONS))
 }
 
+/// A clang that ships cannot run without its own headers and libraries. With the ways to them.
+fn compilers_own(tree: &Tree) -> HashSet<PathBuf> {
+    let mut pending = Clang::find(tree).map(|clang| clang.resource_folders()).unwrap_or_default();
+    let (mut own, mut folders) = (HashSet::default(), HashSet::default());
+    while let Some(path) = pending.pop() {
+        own.extend(trim::steps(tree, &path));
+        if let Ok((real, Node::Folder)) = tree.resolve(&path)
+            && folders.insert(real.clone())
+        {
+            pending.extend(tree.below(&real).map(|(path, _)| path.to_owned()));
+        }
+    }
+    own
+}
+
 pub fn apply(tree: &mut Tree) {
+    let compilers_own = compilers_own(tree);
     trim::retain(tree, |path, node| {
-        matches!(node, Node::Binary(_)) || !is_for_building(path, node)
+        matches!(node, Node::Binary(_) | Node::Foreign)
+            || compilers_own.contains(path)
+            || !is_for_building(path, node)
     });
 }

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
-
 use super::only_app;
 use super::only_gpu;
 use super::only_runtime;
@@ -12,7 +10,7 @@ use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
 use crate::model::manifest::{Manifest, Policy};
 use crate::model::rocm::{self, GpuTarget};
-use crate::model::tree::{Node, Tree};
+use crate::model::tree::Tree;
 use crate::report::{self, Finding, RuleId, Severity};
 use crate::ship::strip::Strip;
 use crate::sys::Error;
@@ -148,12 +146,7 @@ impl Selection {
                     && (exception.rule != RuleId::DeviceLibs || options.runs(exception.rule))
             });
             if !self.apps.is_empty() {
-                let files = manifest
-                    .files
-                    .iter()
-                    .filter(|entry| !matches!(part.tree.node(&entry.path), Some(Node::Folder)));
-                let shipped: HashSet<String> = files.map(|entry| entry.component.clone()).collect();
-                manifest.components.retain(|component| shipped.contains(&component.name));
+                only_app::forget_absent(manifest);
             }
         }
         let checked_before = self.options_for_whole(&options);

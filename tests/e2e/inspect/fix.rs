@@ -1,5 +1,8 @@
 //! `stage fix`. Whatever it rewrites is then run by the real loader.
 
+mod losses;
+mod risks;
+
 use crate::support::*;
 
 /// The dry run is exact and harmless, the tree then passes and runs elsewhere, and a second run does nothing.

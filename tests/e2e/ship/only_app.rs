@@ -110,6 +110,31 @@ fn the_manifest_and_the_sbom_describe_what_ships() {
 }
 
 #[test]
+fn the_sbom_lists_only_the_packages_whose_files_ship() {
+    let s = Sandbox::new();
+    s.library("moved/lib64/libx.so.1", ANSWER, "")
+        .program("program/bin/app", ASKS, "moved/lib64/libx.so.1")
+        .library("unused/lib/liby.so.1", "", "")
+        .write("unused/share/doc/y/LICENSE", "")
+        .write("stack/stack.toml", "")
+        .write(
+            "stack/all.toml",
+            "packages = [{ path = '../moved' }, { path = '../unused' }, { path = '../program' }]",
+        );
+    s.stage("build ./stack --prefix t").ok();
+    let packages = |flags: &str| {
+        listing(&s, flags);
+        s.sh("grep -oE 'moved|unused|program' out/share/stage/sbom.cdx.json | uniq | xargs").stdout
+    };
+    assert_eq!(packages("--only-app bin/app"), "moved program\n");
+    assert_eq!(packages("--only-app bin/app --keep lib/liby*"), "moved unused program\n");
+
+    // An earlier release did not record the package of a file.
+    s.sh("sed -i '/\"package\":/d' t/share/stage/manifest.json");
+    assert_eq!(packages("--only-app bin/app"), "moved unused program\n");
+}
+
+#[test]
 fn a_rocrand_program_dispatches_the_same_kernels_from_a_small_image() {
     let s = Sandbox::new();
     s.link("t", built("tests/rocrand"));

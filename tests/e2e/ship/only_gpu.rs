@@ -1,5 +1,7 @@
 //! `--only-gpu`: what is rewritten must load, and hand the runtime the same code.
 
+mod real_hip;
+
 use super::fixtures::assert_tidy;
 use super::gpu_fixtures::*;
 use crate::support::*;
@@ -69,6 +71,16 @@ fn every_kind_of_link_shrinks_and_registers_the_same_code() {
         assert_eq!(s.sh("readelf -lSW out/bin/* out/lib/* 2>&1 >/dev/null").stdout, "");
     }
     assert_eq!(s.snapshot("t"), before);
+
+    for tool in ["strip", "objcopy", "llvm-strip", "llvm-objcopy"] {
+        unpacked(&s, "--only-gpu gfx90a");
+        let edited = llvm(&s, &format!("for file in out/*/*; do {tool} $file; done"));
+        assert_eq!(edited.stderr, "", "{tool}");
+        for (program, _) in &names {
+            let slim = s.cmd(s.path("out").join(program)).ok().stdout;
+            assert_eq!(lines_for(&slim, "gfx90a").len(), 2, "{program} after {tool}");
+        }
+    }
 
     // The same bytes every time, and a file that was rewritten can be rewritten again.
     unpacked(&s, "--only-gpu gfx90a,gfx1030");
@@ -169,4 +181,55 @@ fn kernel_files_and_kpack_archives_of_other_gpus_are_dropped() {
          TensileLibrary_lazy_gfx1030.dat TensileLibrary_lazy_gfx90a.dat extra_gfx90a.dat share/k/gfx90a\n"
     );
     s.verify("out --gpu gfx90a").finds(&[]);
+}
+
+#[test]
+fn the_section_ends_with_its_bundle_however_little_is_saved() {
+    let s = Sandbox::new();
+    let packed = compress(&bundle(&s, &["gfx90a", "gfx906", "gfx1030"]), 2);
+    library_with(&s, "t/lib/libfat.so", "", &[(".hip_fatbin", &packed)]);
+    unpacked(&s, "--only-gpu gfx90a").finds(&[]);
+    llvm(&s, "llvm-objcopy --dump-section .hip_fatbin=section out/lib/libfat.so copy");
+    let section = std::fs::read(s.path("section")).unwrap();
+    assert!(section.len() < packed.len());
+    assert_eq!(section[8..12], (section.len() as u32).to_le_bytes());
+}
+
+#[test]
+fn every_file_that_a_program_could_open_for_the_gpu_stays() {
+    let s = Sandbox::new();
+    s.library("t/lib/librocfft.so.0", "", "");
+    for (path, targets) in [
+        ("k/gemm-gfx1100.co", &["gfx1100"][..]),
+        ("k/gemm-gfx906.co", &["gfx906"]),
+        ("k/copy-gfx11-generic.co", &["gfx11-generic"]),
+        ("k/fill.co", &["amdgcnspirv"]),
+        ("lib/rocfft/from-gfx906-on.co", &["gfx906", "gfx1100"]),
+    ] {
+        s.write(format!("t/{path}"), bundle(&s, targets));
+    }
+    s.write("t/lib/rocfft/gfx906_gfx1100.db", "").write("t/lib/rocfft/gfx906.db", "");
+    unpacked(&s, "--only-gpu gfx1100").finds(&[]);
+    s.sh("cd out; echo k/* lib/rocfft/*").stdout_has(
+        "k/copy-gfx11-generic.co k/fill.co k/gemm-gfx1100.co \
+         lib/rocfft/from-gfx906-on.co lib/rocfft/gfx906_gfx1100.db\n",
+    );
+}
+
+#[test]
+fn of_one_library_for_each_gpu_the_others_go_unless_they_are_linked() {
+    let s = Sandbox::new();
+    for gpu in ["gfx906", "gfx90a", "gfx942"] {
+        let path = format!("t/lib/libk_{gpu}.so");
+        library_with(&s, &path, "", &[(".hip_fatbin", &bundle(&s, &[gpu]))]);
+    }
+    s.library("t/lib/libuser.so", "", &format!("t/lib/libk_gfx906.so {BESIDE}"));
+    s.verify("t --gpu gfx942").finds(&["error gpu-target lib/libk_gfx906.so"]);
+    let both = format!("t/lib/libk_gfx906.so t/lib/libk_gfx942.so {BESIDE}");
+    s.library("t/lib/libuser.so", "", &both);
+    s.verify("t --gpu gfx942").finds(&[]);
+    s.verify("t --gpu gfx1030").finds(&["error gpu-target lib/libk_gfx906.so"]);
+    unpacked(&s, "--only-gpu gfx942").finds(&[]);
+    s.sh("cd out/lib; echo *").stdout_has("libk_gfx906.so libk_gfx942.so libuser.so\n");
+    s.verify("out --gpu gfx942").finds(&[]);
 }

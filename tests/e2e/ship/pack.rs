@@ -169,3 +169,11 @@ fn the_real_stack_compiles_a_kernel_once_trimmed_stripped_and_unpacked() {
     assert!(recipe.contains(package["hashes"][0]["content"].as_str().unwrap()));
     assert!(package["licenses"].is_array(), "{package}");
 }
+
+#[test]
+fn only_runtime_leaves_a_compiler_its_own_headers() {
+    let s = Sandbox::new();
+    s.stage("pack -o out.tar --only runtime").arg(built("debian-5.2")).ok();
+    s.sh("tar -tf out.tar").stdout_has("/include/stddef.h").never_says("hip/hip_runtime.h");
+    s.verify("out.tar").finds(&[]);
+}

@@ -12,6 +12,7 @@ fn a_root_folder_or_its_archive_is_a_base() {
     s.sh(
         "mkdir -p glibc/{dev,tmp,home/u}; mkfifo glibc/home/pipe; touch glibc/dev/junk glibc/usr/su
           chmod 1777 glibc/tmp; chmod 4755 glibc/usr/su; chown 1000:100 glibc/home/u
+          python3 -c 'import os; [os.setxattr(\"glibc/\" + p, \"user.k\", b\"v\" * 77) for p in (\"tmp\", \"usr/su\")]'
           tar -C glibc --exclude pipe -cJf root.tar.xz .",
     );
     for (base, image) in [("glibc", "from-folder"), ("root.tar.xz", "from-archive")] {
@@ -21,6 +22,8 @@ fn a_root_folder_or_its_archive_is_a_base() {
     s.sh("umoci unpack --image from-folder:latest bundle >&2; cd bundle/rootfs
           echo $(stat -c '%a %u:%g' tmp usr/su home/u) dev/* home/*")
         .stdout_has("1777 0:0 4755 0:0 755 1000:100 dev/* home/u\n");
+    s.sh("cd bundle/rootfs; python3 -c 'import os; print(*(len(os.getxattr(p, \"user.k\")) for p in (\"tmp\", \"usr/su\")))'")
+        .stdout_has("77 77\n");
 
     let digest =
         || s.stage("image plain --base glibc -o again --format json").ok().json()["digest"].clone();

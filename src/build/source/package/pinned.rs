@@ -12,7 +12,7 @@ use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
 
 /// Raised when a release unpacks a conda or Debian package differently.
-const METHOD: u32 = 3;
+const METHOD: u32 = 4;
 
 /// A package whose hash is known. Nothing has been downloaded yet.
 pub struct Pinned<'a> {

@@ -3,9 +3,12 @@ use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::inspect::verify::package_files::{PackageFile, replace_folder};
+use crate::inspect::verify::repair::package_paths::{NamedPaths, variable_of};
 use crate::model::tree::{Node, Tree, misplaced_folder};
 
 const ID: RuleId = RuleId::Lib64;
+/// CMake's own names for a package's prefix, which one file sets for the others.
+const PREFIX_VARIABLES: [&[u8]; 2] = [b"_IMPORT_PREFIX", b"PACKAGE_PREFIX_DIR"];
 
 pub const RULE: Rule = Rule {
     topic: Topic {
@@ -144,7 +147,22 @@ fn leave_links(plan: &mut Plan<'_>, folder: &Path, lib: &Path) {
 
 /// `${prefix}/lib64` becomes `${prefix}/lib`. An absolute `/usr/lib64` is the host's, and stays.
 fn follow_names(plan: &Plan<'_>, file: &PackageFile) -> Option<Vec<u8>> {
-    let is_relative = |lead: &[u8], _: &[u8]| lead.ends_with(b"}") || lead.ends_with(b"..");
+    plan.moved.first()?;
+    let variables = NamedPaths::of(file, &plan.tree.root.join(&file.path)).variables;
+    // `${CUDA_ROOT}/lib64` is not the tree's. Where one is left that is, a link keeps it working.
+    let is_trees = |lead: &[u8]| {
+        let start = memchr::memmem::rfind(lead, b"${");
+        start.and_then(|at| variable_of(&lead[at..])).is_some_and(|(name, _)| {
+            PREFIX_VARIABLES.contains(&name)
+                || variables.get(name).is_some_and(|value| value.starts_with(&plan.tree.root))
+        })
+    };
+    let is_relative = |lead: &[u8], rest: &[u8]| {
+        let has_link = !plan.is_component()
+            && !rest.starts_with(b"/cmake")
+            && !rest.starts_with(b"/pkgconfig");
+        (lead.ends_with(b"}") || lead.ends_with(b"..")) && (!has_link || is_trees(lead))
+    };
     let follow = |text: Vec<u8>, (from, to): &(PathBuf, PathBuf)| {
         let below = from.strip_prefix(paths::parent(to)).unwrap_or(from);
         replace_folder(&text, &[b"/", paths::bytes(below)].concat(), b"/lib", is_relative)

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::prelude::*;
 use crate::model::rocm::{self, FACTS};
-use crate::model::tree::{Object, Tree};
+use crate::model::tree::{Object, Tree, is_named_like_a_library};
 use crate::sys::follow::Dead;
 
 const ID: RuleId = RuleId::LinkerName;
@@ -22,7 +22,8 @@ pub const RULE: Rule = Rule {
 fn missing(tree: &Tree) -> Vec<(Object<'_>, PathBuf)> {
     let linked = tree
         .libraries()
-        .filter(|library| FACTS.linked.iter().any(|stem| stem == library.name().stem()));
+        .filter(|library| FACTS.linked.iter().any(|stem| stem == library.name().stem()))
+        .filter(|library| is_named_like_a_library(&tree.by_soname(*library)));
     let mut missing: Vec<_> = linked
         .map(|library| {
             (library, paths::parent(library.path).join(format!("{}.so", library.name().stem())))

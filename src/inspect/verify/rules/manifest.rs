@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::prelude::*;
+use super::soname_link;
 use crate::format::listing::{Content, Entry, Mode};
 use crate::model::manifest;
 use crate::model::tree::{Node, Tree};
@@ -66,7 +67,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         (
             Drift::LostExecuteBit,
             "has lost its execute bit",
-            "run `stage fix`; ship trees with `stage pack`, which keeps modes",
+            "run `stage fix`, or chmod +x it; ship trees with `stage pack`, which keeps modes",
         ),
     ] {
         let paths: Vec<&Path> =
@@ -74,11 +75,11 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         drafts.extend(paths.iter().map(|path| {
             let finding =
                 Finding::of_file(ID, Error, path, format!("{what} since `stage build`")).help(help);
-            if paths.len() > TOLD_APART {
-                finding.caused_by(Cause::Own(what.into())).latent()
-            } else {
-                Draft::from(finding).latent()
-            }
+            let draft = match paths.len() > TOLD_APART {
+                true => finding.caused_by(Cause::Own(what.into())),
+                false => finding.into(),
+            };
+            draft.latent().symptom_of(soname_link::lost(model, path))
         }));
     }
     drafts

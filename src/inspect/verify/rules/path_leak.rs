@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::inspect::verify::package_files::{
     self, Kind, Mention, PackageFile, is_system_path, replace_folder,
 };
+use crate::inspect::verify::repair::package_paths::{Scope, Scopes};
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::rocm;
 use crate::store::Store;
@@ -126,37 +127,74 @@ fn draft(model: &Model<'_>, file: &PackageFile, mention: &Mention<'_>, leak: Lea
     finding.at_line(mention.line).caused_by(Cause::Own(claim)).latent()
 }
 
-pub const REPAIR: Repair =
-    Repair { rule: ID, safety: Safety::Safe, plan: |plan| plan.rewrite(make_relative) };
+pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::Safe, plan: repair };
 
-fn make_relative(plan: &Plan<'_>, file: &PackageFile) -> Option<Vec<u8>> {
+fn repair(plan: &mut Plan<'_>) {
+    plan.rewrite(|plan, file| make_relative(plan, file, &|scope| own_folder(plan, file, scope)));
+    let is_unfinished = |file: &&PackageFile| {
+        file.kind == Kind::CMake
+            && make_relative(plan, file, &|scope| (scope != Scope::File).then_some(""))
+                .is_some_and(|text| text != file.bytes)
+    };
+    let files = plan.package_files().iter().filter(|_| plan.settings.is_users_tree);
+    let unfinished: Vec<PathBuf> =
+        files.filter(is_unfinished).map(|own| own.path.clone()).collect();
+    for path in unfinished {
+        let reason =
+            "in a function, macro or bracket argument, CMake does not know the file's folder";
+        plan.withhold(&path, Action::Rewrite(Vec::new()), reason);
+    }
+}
+
+/// The variable that gives a file's folder there.
+fn own_folder(plan: &Plan<'_>, file: &PackageFile, scope: Scope) -> Option<&'static str> {
+    match scope {
+        _ if file.kind == Kind::PkgConfig => Some("${pcfiledir}"),
+        Scope::File => Some("${CMAKE_CURRENT_LIST_DIR}"),
+        // It needs CMake 3.17, so it may not replace a path that works.
+        Scope::Function if !plan.settings.is_users_tree => {
+            Some("${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+        }
+        _ => None,
+    }
+}
+
+fn make_relative(
+    plan: &Plan<'_>,
+    file: &PackageFile,
+    own_folder: &dyn Fn(Scope) -> Option<&'static str>,
+) -> Option<Vec<u8>> {
     // A file that has moved must still find its prefix, whatever is excepted in it.
     let has_moved = plan.before_moves(&file.path) != file.path;
     if !has_moved && !plan.may_change(&file.path) {
         return None;
     }
-    let (folder, prefix, mut text) = (paths::parent(&file.path), file.prefix(), file.bytes.clone());
+    let (folder, prefix) = (paths::parent(&file.path), file.prefix());
     let may_call_system = plan.is_component() || has_moved;
 
-    let here =
-        if file.kind == Kind::PkgConfig { "${pcfiledir}" } else { "${CMAKE_CURRENT_LIST_DIR}" };
-    let way_to = |target: &Path| {
+    let way_to = |here: &str, target: &Path| {
         [here.as_bytes(), b"/", paths::bytes(&paths::relative(folder, target))].concat()
     };
-    // A known root is replaced as plain text, which needs no guess at where a path ends.
-    let roots = plan
-        .settings
-        .old_roots
-        .iter()
-        .chain([&plan.tree.root])
-        .map(|root| (root, way_to(Path::new(""))));
-    let renamed = plan.settings.renamed.iter().map(|(from, to)| (from, paths::bytes(to).to_vec()));
-    for (root, with) in roots.chain(renamed) {
-        text = replace_folder(&text, paths::bytes(root), &with, |lead, _| {
+    let replace = |file: PackageFile, (root, with, scope): (&PathBuf, Vec<u8>, Option<Scope>)| {
+        if memchr::memmem::find(&file.bytes, paths::bytes(root)).is_none() {
+            return file;
+        }
+        let scopes = Scopes::of(&file);
+        let text = replace_folder(&file.bytes, paths::bytes(root), &with, |lead, _| {
             package_files::may_precede_path(lead)
+                && scope.is_none_or(|own| scopes.at(lead.len()) == own)
         });
-    }
-    let file = PackageFile::new(file.path.clone(), file.kind, text);
+        PackageFile::new(file.path, file.kind, text)
+    };
+    // A known root is replaced as plain text, which needs no guess at where a path ends.
+    let roots = plan.settings.old_roots.iter().chain([&plan.tree.root]).flat_map(|root| {
+        let in_scope = move |own| Some((root, way_to(own_folder(own)?, Path::new("")), Some(own)));
+        [Scope::File, Scope::Function, Scope::Elsewhere].into_iter().filter_map(in_scope)
+    });
+    let renamed =
+        plan.settings.renamed.iter().map(|(from, to)| (from, paths::bytes(to).to_vec(), None));
+    let copy = PackageFile::new(file.path.clone(), file.kind, file.bytes.clone());
+    let file = roots.chain(renamed).fold(copy, replace);
 
     let mentions = file.mentions();
     let is_prefix = |mention: &&Mention<'_>| {
@@ -178,7 +216,7 @@ fn make_relative(plan: &Plan<'_>, file: &PackageFile) -> Option<Vec<u8>> {
     let stated = mentions.iter().find(is_prefix).map(|mention| mention.path.to_owned());
     let is_used = |mention: &&Mention<'_>| mention.is_binding || file.kind == Kind::PkgConfig;
     let implied = mentions.iter().filter(is_used).filter_map(implied).collect::<Vec<_>>();
-    let mut text = file.bytes.clone();
+    let (mut text, scopes) = (file.bytes.clone(), Scopes::of(&file));
     for mention in mentions.iter().rev().filter(is_used) {
         let below = |root: &PathBuf| {
             let rest = paths::confine(mention.path.strip_prefix(root).ok()?)?;
@@ -191,11 +229,11 @@ fn make_relative(plan: &Plan<'_>, file: &PackageFile) -> Option<Vec<u8>> {
                 .or_else(|| plan.below_known_root(mention.path))
                 .or_else(|| implied.iter().filter_map(below).find(|path| plan.tree.has(path))),
         };
-        if let Some(target) = target {
+        if let Some((target, here)) = target.zip(own_folder(scopes.at(mention.range.start))) {
             let (base, rest) = target
                 .strip_prefix(prefix)
                 .map_or((target.as_path(), Path::new("")), |rest| (prefix, rest));
-            let mut with = way_to(base);
+            let mut with = way_to(here, base);
             with.extend(rest.iter().flat_map(|part| [b"/", part.as_encoded_bytes()].concat()));
             text.splice(mention.range.clone(), with);
         }

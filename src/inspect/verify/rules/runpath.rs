@@ -9,7 +9,7 @@ use crate::model::elf::{Elf, SearchList};
 use crate::model::host::{Host, glibc};
 use crate::model::loader::tokens::{self, Target};
 use crate::model::loader::{Loader, Outcome, Request};
-use crate::model::rocm::Necessity;
+use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Object};
 
 const ID: RuleId = RuleId::Runpath;
@@ -154,7 +154,15 @@ fn clean(plan: &Plan<'_>, object: Object<'_>, opens: &Opens) -> Vec<PathBuf> {
             }
         }
     };
+    let is_wheel = plan.settings.profile == Profile::Wheel;
     let translate = |entry: &Path| match tokens::target(entry, old_folder) {
+        // These lead a wheel to other packages, and to the ROCm of its user.
+        Target::AboveTree if is_wheel => Some(entry.into()),
+        Target::Absolute
+            if is_wheel && rocm::is_under_opt(entry) && !entry.starts_with(&plan.tree.root) =>
+        {
+            Some(entry.into())
+        }
         Target::Inside(target) if folder == old_folder && plan.after_moves(&target) == target => {
             Some(entry.into())
         }

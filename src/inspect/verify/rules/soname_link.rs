@@ -17,7 +17,8 @@ pub const RULE: Rule = Rule {
         why: "Programs ask for a library by its SONAME, not by its file name. Without that name \
               the search goes on, to the host. Several files that share a SONAME are a warning: \
               each is loaded as a library of its own, with its own state. Hard links are one \
-              file, and plugins, which are opened by path, are exempt. A link whose name has \
+              file. Plugins, which are opened by path, are exempt, and so is a library that was \
+              renamed to something like `libx.so.bak` and is not missed. A link whose name has \
               another major than the library that it leads to is a warning too.",
         fix: "`stage fix` makes the link, and turns copies in one folder back into links.",
     },
@@ -54,7 +55,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             matches!(found, Ok((_, Node::Binary(binary))) if binary.identity == library.binary.identity)
         });
         let mut sharing = reachable.clone();
-        for library in rest {
+        // A file such as `libx.so.bak` matters only if its SONAME is needed and nothing else has it.
+        let is_sought = reachable.is_empty() && model.needed().contains(soname);
+        for library in rest.into_iter().filter(|own| is_sought || is_named_like_a_library(own.path))
+        {
             match reachable.iter().any(|other| tree.same_bytes(other.path, library.path)) {
                 true => sharing.push(library),
                 // A wheel has no links, and nothing outside it asks for its libraries.
@@ -71,15 +75,28 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             let headline = format!("several files share the SONAME {soname}");
             drafts.extend([&sharing[0]].into_iter().chain(others).map(|library| {
                 Finding::new(ID, Warning, library.path, &headline)
-                .about(library.path, "has it")
-                .help("keep one file and link to it; `stage fix` does so for copies in one folder")
-                .caused_by(Cause::Own(soname.to_string()))
-                .latent()
+                    .about(library.path, "has it")
+                    .help(format!("keep one file and link to it{}", model.advice.or_fix()))
+                    .caused_by(Cause::Own(soname.to_string()))
+                    .latent()
             }));
         }
     }
     drafts.extend(tree.links().filter_map(|(link, _)| other_major(model, link)));
     drafts
+}
+
+/// The cause that this rule reports, if the absent `path` is the SONAME of a library beside it.
+pub fn lost(model: &Model<'_>, path: &Path) -> Option<Cause> {
+    let (folder, name) = (paths::parent(path), Some(Soname::of_file(path)));
+    if model.tree.node(path).is_some() || !paths::name(path).contains(".so") {
+        return None;
+    }
+    let mut beside = model.tree.below(folder).filter(|(own, _)| paths::parent(own) == folder);
+    let (library, _) = beside.find(|(own, node)| {
+        is_named_like_a_library(own) && node.elf().is_some_and(|elf| elf.soname == name)
+    })?;
+    Some(Cause::NoSonameLink(library.into()))
 }
 
 /// `libx.so.6 -> libx.so.7` gives programs a library with another ABI than they were built for.

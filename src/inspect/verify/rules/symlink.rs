@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use super::prelude::*;
+use super::soname_link;
 use crate::model::elf::Soname;
 use crate::model::tree::{Node, is_named_like_a_library};
 use crate::sys::follow::Dead;
@@ -43,7 +44,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let own = Cause::DeadLink(link.into());
         drafts.push(match dead {
             _ if target.is_absolute() && !stays => finding("is absolute")
-                .help("make the link relative; `stage fix` does if its target is surely the tree's")
+                .help(format!("make the link relative{}", model.advice.or_fix()))
                 .caused_by(own),
             Dead::Outside => {
                 // In a chain, only the link that itself leaves is at fault.
@@ -64,7 +65,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Dead::Missing(missing) => finding("dangles")
                 .about(&missing, "does not exist")
                 .help(format!("install {}, or remove the link", show(&missing)))
-                .caused_by(Cause::DeadLink(missing)),
+                .caused_by(Cause::DeadLink(missing.clone()))
+                .symptom_of(soname_link::lost(model, &missing)),
         });
     }
     drafts.into_iter().map(Draft::latent).collect()

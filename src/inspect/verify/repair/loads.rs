@@ -1,106 +1,23 @@
-//! Tries a plan on the loader model, and takes out each change that makes a load end worse.
+//! Starts a tree's files in the model of ld.so, before a plan and after it, and finds what ends worse.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::inspect::verify::repair::{Action, Barred, Change, Plan, Safety, Settings, Withheld};
-use crate::inspect::verify::rules::REPAIRS;
+use super::{Action, Plan, Safety};
 use crate::inspect::verify::survey::{self, Opens};
-use crate::inspect::verify::unread_in_tree;
 use crate::model::elf::{Image, Kind, Soname};
-use crate::model::host::Host;
-use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step};
-use crate::model::manifest::Manifest;
+use crate::model::host::{Host, glibc};
+use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step, tokens};
 use crate::model::rocm::{Necessity, Open};
 use crate::model::tree::{Node, Tree};
-use crate::report::{Finding, RuleId};
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 
-pub struct Repairs {
-    /// In the order to make them.
-    pub changes: Vec<Change>,
-    pub withheld: Vec<Withheld>,
-    /// What could not be read, and so may need a repair too.
-    pub unread: Option<Finding>,
-}
-
-/// The changes that a tree needs while it is being built, when nothing of the host may count.
-pub fn plan(tree: &Tree, settings: &Settings) -> Vec<Change> {
-    plan_for(&Host::empty(tree.arch), tree, settings, None).changes
-}
-
-/// The changes that `tree` needs, apart from those after which something fails on `host`.
-pub fn plan_for(
-    host: &Host,
-    tree: &Tree,
-    settings: &Settings,
-    manifest: Option<&Manifest>,
-) -> Repairs {
-    let (mut barred, mut withheld) = (Barred::default(), Vec::new());
-    loop {
-        let plan = Plan::new(tree.clone(), settings, manifest, REPAIRS, barred.clone());
-        let known = barred.len();
-        for (change, reason) in culprits(&plan, harms(host, tree, &plan)) {
-            let move_of = |(from, to): &(PathBuf, PathBuf)| {
-                let action = Action::MoveFrom(from.clone());
-                (from.clone(), Change { path: to.clone(), action, ..*change })
-            };
-            // A folder moves as a whole or not at all.
-            let changes = match change.rule {
-                RuleId::Lib64 => plan.moved.iter().map(move_of).collect(),
-                _ => vec![(change.path.clone(), change.clone())],
-            };
-            for (path, change) in changes {
-                if barred.insert((change.rule, path)) {
-                    tracing::debug!(
-                        "{}: will not {}: {reason}",
-                        show(&change.path),
-                        change.describe()
-                    );
-                    withheld.push(Withheld { change, reason: reason.clone() });
-                }
-            }
-        }
-        if barred.len() == known {
-            withheld.extend(plan.withheld);
-            return Repairs { changes: plan.changes, withheld, unread: unread_in_tree(tree) };
-        }
-    }
-}
-
-struct Harm {
-    reason: String,
+pub struct Harm {
+    pub reason: String,
     /// The entries that decided the loads which differ, the likeliest first.
-    suspects: Vec<PathBuf>,
-}
-
-/// The change to blame for each harm. If none can be singled out, a wider set is blamed.
-fn culprits<'p>(plan: &'p Plan<'_>, harms: Vec<Harm>) -> Vec<(&'p Change, String)> {
-    let tried = || plan.changes.iter().filter(|change| change.safety == Safety::NeedsTrial);
-    let by_path: HashMap<&Path, &Change> = tried()
-        .filter(|change| change.rule != RuleId::Lib64)
-        .map(|change| (&*change.path, change))
-        .collect();
-    let direct = |harm: &Harm| {
-        Some((*harm.suspects.iter().find_map(|path| by_path.get(&**path))?, harm.reason.clone()))
-    };
-    let found: Vec<_> = harms.iter().filter_map(direct).collect();
-    let Some(harm) = harms.first().filter(|_| found.is_empty()) else { return found };
-
-    let stems: Vec<Soname> = harm.suspects.iter().map(|path| Soname::of_file(path)).collect();
-    let is_namesake = |change: &Change| {
-        stems.iter().any(|name| name.stem() == Soname::of_file(&change.path).stem())
-    };
-    let circles: [&dyn Fn(&Change) -> bool; 3] = [
-        &|change| change.rule != RuleId::Lib64 && is_namesake(change),
-        &|change| change.rule == RuleId::Lib64,
-        &|_| true,
-    ];
-    let blamed = |is_in: &dyn Fn(&Change) -> bool| -> Vec<_> {
-        tried().filter(|change| is_in(change)).map(|change| (change, harm.reason.clone())).collect()
-    };
-    circles.into_iter().map(blamed).find(|blamed| !blamed.is_empty()).unwrap_or_default()
+    pub suspects: Vec<PathBuf>,
 }
 
 /// A tree on a host, in which any entry can be started.
@@ -112,7 +29,7 @@ struct TreeOnHost<'a> {
 
 impl<'a> TreeOnHost<'a> {
     fn new(host: &'a Host, tree: &'a Tree, opens: Opens) -> Self {
-        Self { tree, loader: Loader::of_tree(host, tree), opens }
+        Self { tree, loader: Loader::of_tree(host, tree).without_library_path(), opens }
     }
 
     fn start(&self, path: &Path) -> Option<Process> {
@@ -143,6 +60,31 @@ impl<'a> TreeOnHost<'a> {
         }
     }
 
+    /// What is in the folders of the first object's search list, apart from the host's usual ones.
+    fn names_in_reach(&self, process: &Process) -> Vec<Soname> {
+        let (view, file) = (&self.loader.view, &process.objects[0]);
+        let entries = file.elf().search_list().into_iter().flat_map(|list| list.entries());
+        let mut found: Vec<PathBuf> = Vec::new();
+        for entry in entries {
+            let folder = tokens::expand(entry, paths::parent(&file.opened), &view.host.glibc);
+            if folder.is_absolute()
+                && !view.host.glibc.default_folders.contains(&folder)
+                && let Ok((real, Node::Folder)) = view.follow(Path::new("/"), &folder)
+            {
+                match view.inside(&real) {
+                    Some(inside) => {
+                        let below = self.tree.below(&inside).map(|(path, _)| path);
+                        found.extend(
+                            below.filter(|own| paths::parent(own) == inside).map(Into::into),
+                        );
+                    }
+                    None => found.extend(view.host.list_if_open(real)),
+                }
+            }
+        }
+        found.iter().map(|path| Soname::of_file(path)).collect()
+    }
+
     /// The entries that made a load end where it did: the name found, and the owner of the list.
     fn deciders(&self, process: &Process, load: &Load) -> [Option<PathBuf>; 2] {
         let found =
@@ -156,7 +98,7 @@ impl<'a> TreeOnHost<'a> {
 }
 
 /// Starts every program and library by each of its names, before the plan and after it.
-fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
+pub fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
     if plan.changes.iter().all(|change| change.safety == Safety::Safe) {
         return Vec::new();
     }
@@ -167,7 +109,7 @@ fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
     }
     let opens = before.opens.iter().map(|(path, own)| (plan.after_moves(path), own.clone()));
     let after = TreeOnHost::new(host, &plan.tree, opens.collect());
-    let mut harms = Vec::new();
+    let (trial, mut harms) = (Trial { before: &before, after: &after, plan }, Vec::new());
     for (path, _) in
         tree.entries().filter(|(_, node)| matches!(node, Node::Binary(_) | Node::Link(_)))
     {
@@ -186,21 +128,81 @@ fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
             continue;
         }
         for new in processes {
-            let Some(reason) = worse(&old, &new) else { continue };
-            let mut suspects = Vec::new();
-            for (was, is) in pairs(&old, &new).filter(|(was, is)| differ(&old, *was, &new, is)) {
-                let [found, owner] = after.deciders(&new, is);
-                let [old_found, old_owner] =
-                    was.map(|was| before.deciders(&old, was)).unwrap_or_default();
-                let user = new.objects[is.by].inside.clone();
-                suspects.extend([found, old_found, old_owner, owner, user].into_iter().flatten());
-            }
-            suspects.push(path.into());
-            let suspects = suspects.iter().map(|path| plan.after_moves(path)).collect();
-            harms.push(Harm { reason: format!("{} {reason}", show(path)), suspects });
+            harms.extend(trial.compare(path, &old, &new, ""));
         }
     }
+    if harms.is_empty() && plan.settings.is_users_tree {
+        let mut openers = HashMap::default();
+        harms.extend(tree.objects().filter_map(|own| trial.any_open(own.path, &mut openers)));
+    }
     harms
+}
+
+struct Trial<'t, 'a> {
+    before: &'t TreeOnHost<'a>,
+    after: &'t TreeOnHost<'a>,
+    plan: &'t Plan<'t>,
+}
+
+impl Trial<'_, '_> {
+    /// Both processes start from `path`, and `when` says what else they have done.
+    fn compare(&self, path: &Path, old: &Process, new: &Process, when: &str) -> Option<Harm> {
+        let reason = worse(old, new)?;
+        let mut suspects = Vec::new();
+        for (was, is) in pairs(old, new).filter(|(was, is)| differ(old, *was, new, is)) {
+            let [found, owner] = self.after.deciders(new, is);
+            let [old_found, old_owner] =
+                was.map(|was| self.before.deciders(old, was)).unwrap_or_default();
+            let user = new.objects[is.by].inside.clone();
+            suspects.extend([found, old_found, old_owner, owner, user].into_iter().flatten());
+        }
+        suspects.push(path.into());
+        let suspects = suspects.iter().map(|path| self.plan.after_moves(path)).collect();
+        Some(Harm { reason: format!("{} {reason}{when}", show(path)), suspects })
+    }
+
+    /// A name for `dlopen` may be worked out at run time, so this tries each that the search list of
+    /// `path` leads to. `openers` remembers which files call `dlopen`.
+    fn any_open(&self, path: &Path, openers: &mut HashMap<(u64, u64), bool>) -> Option<Harm> {
+        let (Self { before, after, .. }, moved) = (self, self.plan.after_moves(path));
+        let (old, new) = (before.start(path)?, after.start(&moved)?);
+        // DT_RPATH also serves all that the file loads.
+        let is_inherited = old.objects[0].elf().uses_rpath();
+        let served = old.objects.iter().enumerate().take(if is_inherited { usize::MAX } else { 1 });
+        let mut names = None;
+        for (caller, object) in served {
+            let identity = object.binary.identity;
+            if !*openers.entry(identity).or_insert_with(|| calls_dlopen(object)) {
+                continue;
+            }
+            let same = new.objects.iter().position(|own| own.binary.identity == identity);
+            let Some(later) = same else { continue };
+            let in_reach = || [before.names_in_reach(&old), after.names_in_reach(&new)].concat();
+            for name in &*names.get_or_insert_with(|| BTreeSet::from_iter(in_reach())) {
+                let Some(was) = old.would_find(&before.loader, caller, name) else { continue };
+                let is = new.would_find(&after.loader, later, name);
+                // The same library has been tried by itself, though not under this file's DT_RPATH.
+                let is_same = is.is_some_and(|is| is.binary.identity == was.binary.identity);
+                if is_same && !(is_inherited && caller == 0) {
+                    continue;
+                }
+                let (mut old, mut new) = (before.start(path)?, after.start(&moved)?);
+                old.dlopen(&before.loader, caller, name);
+                new.dlopen(&after.loader, later, name);
+                let when = format!(", should {} open {name} with dlopen", show(object.place()));
+                if let Some(harm) = self.compare(path, &old, &new, &when) {
+                    return Some(harm);
+                }
+            }
+        }
+        None
+    }
+}
+
+pub fn calls_dlopen(object: &Mapped) -> bool {
+    let read = |disk: &Path| Image::open(disk).and_then(|image| image.may_call_dlopen());
+    !glibc::includes(&object.name())
+        && object.binary.disk.as_deref().is_some_and(|disk| read(disk).unwrap_or(true))
 }
 
 /// Each load of the new process, with the same user's load of that name in the old one.

@@ -1,0 +1,20 @@
+# Prints each case whose package is found, and leads to a file.
+cmake_minimum_required(VERSION 3.20)
+set(CMAKE_LIBRARY_ARCHITECTURE x86_64-linux-gnu)
+set(CMAKE_SIZEOF_VOID_P 8)
+set_property(GLOBAL PROPERTY FIND_LIBRARY_USE_LIB64_PATHS TRUE)
+
+function(try case)
+  set(FAR "${case}/far")
+  unset(x_DIR CACHE)
+  find_package(x CONFIG REQUIRED PATHS "${case}/t" NO_DEFAULT_PATH)
+  x_use()
+  if(EXISTS "${found}")
+    message(STATUS "${case}")
+  endif()
+endfunction()
+
+file(GLOB cases "${CMAKE_CURRENT_LIST_DIR}/case*")
+foreach(case IN LISTS cases)
+  try("${case}")
+endforeach()
