@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-int hipModuleLoad(void **, const char *), hipModuleLoadData(void **, const void *);
+int hipModuleLoadData(void **, const void *);
 int hipModuleGetFunction(void **, void *, const char *), hipModuleUnload(void *);
 
 static int kernels;
@@ -20,6 +20,18 @@ static void report(const char *path, int index, void *module) {
     hipModuleUnload(module);
 }
 
+// Given a path, HIP 6.3 aborts where the file has no code for the GPU.
+static void *contents(const char *path) {
+    FILE *file = fopen(path, "r");
+    fseek(file, 0, SEEK_END);
+    size_t size = ftell(file);
+    void *bytes = malloc(size);
+    rewind(file);
+    if (fread(bytes, 1, size, file) != size) exit(1);
+    fclose(file);
+    return bytes;
+}
+
 int main(int count, char **words) {
     char path[4096];
     FILE *list = fopen(words[1], "r");
@@ -27,7 +39,7 @@ int main(int count, char **words) {
     while (fscanf(list, "%4095s", path) == 1) {
         void *module;
         if (!strstr(path, ".so")) {
-            if (!hipModuleLoad(&module, path)) report(path, 0, module);
+            if (!hipModuleLoadData(&module, contents(path))) report(path, 0, module);
             continue;
         }
         void *library = dlopen(path, RTLD_NOW), **wrapper = dlsym(library, "wrappers");
