@@ -8,9 +8,11 @@ use super::flags::{FormatFlag, HomeFlag};
 use super::output;
 use crate::build::pipeline::Tools;
 use crate::fetch::Network;
+use crate::format::pattern::Pattern;
 use crate::format::prose::plural;
 use crate::inspect::fix::{self, Change, Settings};
-use crate::inspect::verify::{self, Options, settings};
+use crate::inspect::verify::subject::Subject;
+use crate::inspect::verify::{self, Options, Profile, settings};
 use crate::model::host::Host;
 use crate::report::{self, RuleId};
 use crate::store::Store;
@@ -22,6 +24,9 @@ use crate::sys::process;
 pub struct Args {
     /// The tree to repair
     prefix: PathBuf,
+    /// What kind of tree it is
+    #[arg(long, value_enum, default_value_t = Kind::Movable)]
+    profile: Kind,
     /// Show the changes and make none
     #[arg(long)]
     dry_run: bool,
@@ -37,6 +42,9 @@ pub struct Args {
     /// Settings and exceptions, as for `verify`; what is excepted is left alone
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Also let these libraries come from the host, as for `verify`
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = |text: &str| Pattern::try_from(text.to_owned()))]
+    allow_host: Vec<Pattern>,
     /// If patchelf is needed and not on PATH, do not fetch it
     #[arg(long)]
     offline: bool,
@@ -46,16 +54,30 @@ pub struct Args {
     format: FormatFlag,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// A tree that must work in any folder of any machine
+    Movable,
+    /// An unpacked Python wheel, which may use other packages and an installed ROCm
+    Wheel,
+}
+
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
+    let profile = match args.profile {
+        Kind::Movable => Profile::Movable,
+        Kind::Wheel => Profile::Wheel,
+    };
     let options = Options {
+        also_allow: args.allow_host,
         policy: settings::read_optional(args.config.as_deref())?,
         select: args.select,
         ignore: args.ignore,
         ..Options::default()
     };
     let Options { policy, select, ignore, .. } = options.clone();
-    let settings = Settings { rpath: args.rpath, policy, select, ignore, ..Settings::default() };
+    let settings =
+        Settings { rpath: args.rpath, profile, policy, select, ignore, ..Settings::default() };
     let host = Host::new(None)?.with_library_path("");
     let display = Display::default();
     let patchelf = || {
@@ -69,7 +91,10 @@ pub fn run(args: Args) -> Outcome {
     let (changes, withheld) = (repairs.changes, repairs.withheld);
     let findings = match args.dry_run {
         true => Vec::from_iter(repairs.unread),
-        false => verify::verify(&args.prefix, &host, &options)?,
+        false => {
+            let options = Subject::open(&args.prefix)?.options(options, Some(profile))?;
+            verify::verify(&args.prefix, &host, &options)?
+        }
     };
 
     if args.format.is_json() {

@@ -81,9 +81,8 @@ impl Base {
         }
         let owned = |entry: &Entry| {
             let listed = manifest.entry(&entry.path).filter(|_| !is_edited(entry));
-            let listed = listed.map(|listed| listed.component.clone());
             let unlisted = if manifest.files.is_empty() { FOREIGN } else { "" };
-            Entry { component: listed.unwrap_or(unlisted.into()), ..entry.clone() }
+            listed.cloned().unwrap_or_else(|| Entry { component: unlisted.into(), ..entry.clone() })
         };
         let mut listing = Listing::new(stored.files.iter().map(owned));
         listing.remove(|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));

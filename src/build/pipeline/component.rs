@@ -2,6 +2,7 @@
 
 use super::context::Context;
 use super::outcome::Checked;
+use super::packages_of_files::PackagesOfFiles;
 use super::{key, unpack};
 use crate::build::builder::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
 use crate::build::patch::Patch;
@@ -84,6 +85,7 @@ impl<'a> Component<'a> {
         let scratch = request.store.scratch()?;
         let tree = scratch.join("tree");
         let (origins, old_roots, mut provenance);
+        let mut packages = PackagesOfFiles::default();
         if let Some(project) = self.recipe.project() {
             provenance = self.build(project, needs)?.install(&tree)?;
             provenance.workspace = Some(Folder(workspace.root.clone()));
@@ -94,7 +96,7 @@ impl<'a> Component<'a> {
             self.context.require()?;
             provenance = Provenance::default();
             let (fetcher, policy) = (self.context.fetcher(), &request.stack.policy);
-            (origins, old_roots) =
+            unpack::Merged { origins, old_roots, packages } =
                 unpack::unpack(&fetcher, &self.packages, self.recipe, policy, &scratch, &tree)?;
             source::patch_tree(&tree, &self.recipe.patches)?;
             let stale = source::files_with_placeholder(&tree, &old_roots)?;
@@ -104,7 +106,8 @@ impl<'a> Component<'a> {
             }
         }
         provenance.old_roots = old_roots.into_iter().map(Folder).collect();
-        request.store.insert(name, key, &tree, listing::describe(&tree)?, origins, provenance)
+        let files = packages.label(listing::describe(&tree)?);
+        request.store.insert(name, key, &tree, files, origins, provenance)
     }
 
     pub fn build<'b>(&'b self, project: &'b Project, needs: &'b Needs<'b>) -> Result<Build<'b>> {

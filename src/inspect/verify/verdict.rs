@@ -55,6 +55,7 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
     });
 
     let mut findings = merge(drafts, &unused);
+    super::repair::advice::withdraw_false_offers(&model, &mut findings);
     if let Ok(Some(manifest)) = &model.manifest {
         findings.iter_mut().for_each(|finding| finding.component = component(manifest, finding));
     }

@@ -17,6 +17,7 @@
 //! up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
 
 pub mod bundle;
+mod by_name;
 mod code;
 pub mod code_object;
 mod facts;

@@ -105,6 +105,7 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
             .help(format!("build it with --offload-arch={gpu}"))
     };
     match &holder.kind {
+        _ if survey.has_counterpart(tree, holder, gpu) => None,
         Kind::FatBinary | Kind::File | Kind::Alternatives => bare.map(|unit| no_code(Error, unit)),
         Kind::SharedKernels => bare.map(|unit| {
             no_code(Warning, unit).detail("only the functions that load this file fail")
