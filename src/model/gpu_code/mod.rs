@@ -18,6 +18,7 @@
 //! the survey up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
 
 pub mod bundle;
+mod by_name;
 mod code;
 pub mod code_object;
 mod facts;
