@@ -160,6 +160,24 @@ fn rule_symbol() {
 }
 
 #[test]
+fn rule_interposed() {
+    let c = Case::new("inspect/rule-interposed");
+    let source = "int inner() { return 1; } int outer() { return inner(); }";
+    c.library("t/lib/libpack.so.1", source, "").library("t/lib/libown_pack.so.1", source, "");
+    let flags = format!("t/lib/libpack.so.1 t/lib/libown_pack.so.1 {FROM_BIN}");
+    c.program("t/bin/app", "int main() {}", &flags);
+    verify(&c, "");
+}
+
+#[test]
+fn rule_header() {
+    let c = Case::new("inspect/rule-header");
+    c.write("t/include/rocfft/rocfft.h", "#pragma once\n#include \"rocfft-export.h\"\n");
+    c.library("t/lib/libMIOpen.so.1", r##"char kernel[] = "#include <rocrand/state.h>\n";"##, "");
+    verify(&c, "");
+}
+
+#[test]
 fn rule_mixed_versions() {
     let c = Case::new("inspect/rule-mixed-versions");
     c.library("t/lib/libLLVM-15.so", "", "").library("t/lib/libLLVM-17.so.1", "", "");

@@ -240,7 +240,7 @@ impl<'a> FaultFinder<'a> {
         let mut faults = Vec::new();
         for (index, load) in process.loads.iter().enumerate() {
             let opened = run.opened.get(&index);
-            if let Some(end) = self.end(run, load, opened) {
+            if let Some(end) = self.end(run, load, opened).filter(|_| !self.may_be_hidden(load)) {
                 let (user, searched) = (&process.objects[load.by], process.searched(load));
                 faults.extend(self.fault(user, &load.name, opened.cloned(), end, searched));
             }
@@ -256,6 +256,14 @@ impl<'a> FaultFinder<'a> {
             }
         }
         faults
+    }
+
+    /// Whether the search passed a place of the tree that could not be read.
+    fn may_be_hidden(&self, load: &Load) -> bool {
+        load.attempts.iter().filter_map(|attempt| attempt.place()).any(|folder| {
+            let folder = folder.strip_prefix(&self.tree.root).unwrap_or(folder);
+            self.tree.hides(&folder.join(Soname::of_file(load.name.as_path()).as_path()))
+        })
     }
 
     /// How a load goes wrong, if it does.

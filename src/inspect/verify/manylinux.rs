@@ -13,6 +13,8 @@ use crate::model::elf::{Arch, Version};
 #[serde(deny_unknown_fields)]
 struct Policies {
     libraries: BTreeMap<Version, Vec<Pattern>>,
+    #[serde(rename = "other-back-ends")]
+    other_back_ends: Vec<Pattern>,
     aliases: BTreeMap<String, Version>,
     newest: BTreeMap<String, BTreeMap<Version, Vec<String>>>,
 }
@@ -21,6 +23,11 @@ static POLICIES: LazyLock<Policies> = LazyLock::new(|| {
     let text = include_str!("../../../recipes/manylinux.toml");
     toml::from_str(text).expect("recipes/manylinux.toml is valid")
 });
+
+/// The runtimes of other makers' GPUs, which a wheel takes from the machine that has such a GPU.
+pub fn other_back_ends() -> &'static [Pattern] {
+    &POLICIES.other_back_ends
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Manylinux {

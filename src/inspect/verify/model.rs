@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 
 use super::faults::{Fault, FaultFinder};
+use super::merge::Cause;
 use super::options::{Advice, Options, Profile};
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
@@ -103,6 +104,24 @@ impl<'a> Model<'a> {
             Err(Dead::Missing(missing)) => Err(Dead::Missing(shorten(missing))),
             Err(other) => Err(other),
         }
+    }
+
+    /// Whether it is known that nothing is at this path.
+    pub fn lacks(&self, path: &Path) -> bool {
+        self.resolve(path).is_err() && !self.tree.hides(path)
+    }
+
+    /// What the rule `symlink` reports, if a dead link is why nothing is at this path.
+    pub fn dead_link(&self, path: &Path) -> Option<Cause> {
+        match self.resolve(path) {
+            Err(Dead::Missing(missing)) => Some(Cause::DeadLink(missing)),
+            _ => None,
+        }
+    }
+
+    /// Whether the tree is meant for use beside an installed ROCm.
+    pub fn takes_rocm_from_host(&self) -> bool {
+        FACTS.linked.iter().any(|stem| self.policy.allows_from_host(&Soname::new(stem)))
     }
 
     pub fn providers(&self) -> &HashMap<Soname, Vec<&'a Path>> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::manylinux::Manylinux;
+use super::manylinux::{self, Manylinux};
 use crate::format::pattern::Pattern;
 use crate::model::manifest::Policy;
 use crate::report::RuleId;
@@ -50,7 +50,10 @@ impl Options {
     pub fn policy_over(&self, mut policy: Policy) -> Policy {
         policy.overlay(self.policy.clone());
         let by_tag = self.tag.iter().flat_map(Manylinux::libraries);
-        let more: Vec<Pattern> = self.also_allow.iter().chain(by_tag).cloned().collect();
+        let mut more: Vec<Pattern> = self.also_allow.iter().chain(by_tag).cloned().collect();
+        if self.profile == Profile::Wheel {
+            more.extend_from_slice(manylinux::other_back_ends());
+        }
         if !more.is_empty() {
             policy.allow(more);
         }

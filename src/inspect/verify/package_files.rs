@@ -23,7 +23,7 @@ const TARGET_WORDS: [&str; 5] = [
 const CHECKED_PROPERTIES: [&str; 3] =
     ["IMPORTED_LOCATION", "IMPORTED_OBJECTS", "INTERFACE_INCLUDE_DIRECTORIES"];
 /// CMake's own exports list the files to check. Distributions comment out those of optional packages.
-const CHECK_LISTS: [&str; 2] = ["_IMPORT_CHECK_FILES_FOR", "_import_check_files_for"];
+pub const CHECK_LISTS: [&str; 2] = ["_IMPORT_CHECK_FILES_FOR", "_import_check_files_for"];
 const CHECKED_IN_EXPORTS: [&str; 3] =
     [CHECK_LISTS[0], CHECK_LISTS[1], "INTERFACE_INCLUDE_DIRECTORIES"];
 /// Build systems ask pkg-config for these, whether or not its flags use them.
@@ -141,10 +141,13 @@ impl PackageFile {
             && contains(&self.live, "IMPORTED")
     }
 
+    pub fn lists_checks(&self) -> bool {
+        CHECK_LISTS.iter().any(|word| contains(&self.bytes, word))
+    }
+
     /// What its imported targets name below the package's prefix, each with its line.
     pub fn imported_paths(&self) -> impl Iterator<Item = (usize, &Path)> {
-        let lists_checks = CHECK_LISTS.iter().any(|word| contains(&self.bytes, word));
-        let checked = if lists_checks { CHECKED_IN_EXPORTS } else { CHECKED_PROPERTIES };
+        let checked = if self.lists_checks() { CHECKED_IN_EXPORTS } else { CHECKED_PROPERTIES };
         let is_checked = move |text: &[u8]| {
             contains(text, "PREFIX}/") && checked.iter().any(|name| contains(text, name))
         };

@@ -25,7 +25,9 @@ pub struct Run {
 
 pub fn opens(tree: &Tree) -> Opens {
     let objects: Vec<_> = tree.objects().collect();
-    let all = objects.par_iter().with_max_len(1).map(|object| (object.path, rocm::opens(*object)));
+    let names = rocm::TreeNames::of(tree);
+    let all =
+        objects.par_iter().with_max_len(1).map(|own| (own.path, rocm::opens_among(*own, &names)));
     all.filter(|(_, opens)| !opens.is_empty()).map(|(path, opens)| (path.into(), opens)).collect()
 }
 

@@ -31,13 +31,38 @@ impl Image {
     /// Linkers merge a string into the tail of a longer one, so a match may begin anywhere.
     pub fn constants_from(&self, start: &str) -> Result<Vec<Vec<u8>>> {
         let mut found: Vec<Vec<u8>> = Vec::new();
-        self.search(self.constant_ranges(), start.as_bytes(), |_, rest| {
+        self.search(self.constant_ranges(), start.as_bytes(), |_, rest, _| {
             let text = until_nul(rest);
             if found.len() < MATCH_LIMIT && !found.iter().any(|known| known == text) {
                 found.push(text.to_vec());
             }
         })?;
         Ok(found)
+    }
+
+    /// For each line that starts with `start` and that `is_wanted`, its constant up to that line's end.
+    pub fn texts_up_to(
+        &self,
+        start: &str,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Vec<Vec<u8>>> {
+        let mut ends = Vec::new();
+        self.search(self.constant_ranges(), start.as_bytes(), |_, rest, offset| {
+            let line = &rest[..memchr::memchr2(0, b'\n', rest).unwrap_or(rest.len())];
+            if ends.len() < NAME_LIMIT && is_wanted(line) {
+                ends.push(offset + line.len() as u64);
+            }
+        })?;
+        let text = |end: u64| {
+            let bytes = self.read("its constants", end.saturating_sub(CHUNK), end.min(CHUNK))?;
+            Ok(bytes.rsplit(|byte| *byte == 0).next().unwrap_or_default().to_vec())
+        };
+        ends.into_iter().map(text).collect()
+    }
+
+    /// How many bytes a search of its constants reads.
+    pub fn constants_size(&self) -> u64 {
+        self.constant_ranges().iter().fold(0, |sum, (_, size)| size.saturating_add(sum))
     }
 
     /// Whether one of its constants contains `text`.
@@ -47,7 +72,7 @@ impl Image {
 
     pub fn library_names(&self) -> Result<Vec<LibraryName>> {
         let mut found = Vec::new();
-        self.search(self.constant_ranges(), b".so", |before, rest| {
+        self.search(self.constant_ranges(), b".so", |before, rest, _| {
             let name = library_name(before, rest);
             found.extend(name.filter(|name| found.len() < NAME_LIMIT && !found.contains(name)));
         })?;
@@ -68,15 +93,15 @@ impl Image {
 
     fn holds(&self, ranges: Vec<(u64, u64)>, bytes: &[u8]) -> Result<bool> {
         let mut is_found = false;
-        self.search(ranges, bytes, |_, _| is_found = true).map(|()| is_found)
+        self.search(ranges, bytes, |_, _, _| is_found = true).map(|()| is_found)
     }
 
-    /// Hands `each` the bytes before every match, and those from the match on.
+    /// Hands `each` the bytes before every match, those from the match on, and its offset.
     fn search(
         &self,
         ranges: Vec<(u64, u64)>,
         needle: &[u8],
-        mut each: impl FnMut(&[u8], &[u8]),
+        mut each: impl FnMut(&[u8], &[u8], u64),
     ) -> Result<()> {
         let (finder, mut unread) = (Finder::new(needle), self.length);
         for (offset, size) in ranges {
@@ -92,7 +117,8 @@ impl Image {
                 for hit in hits.take_while(|hit| *hit < CHUNK as usize) {
                     let (before, rest) = chunk.split_at(lead as usize + hit);
                     let start = before.len().saturating_sub(LONGEST as usize);
-                    each(&before[start..], &rest[..rest.len().min(LONGEST as usize)]);
+                    let rest = &rest[..rest.len().min(LONGEST as usize)];
+                    each(&before[start..], rest, offset + at + hit as u64);
                 }
             }
         }

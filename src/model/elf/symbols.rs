@@ -8,7 +8,7 @@ use goblin::elf::dynamic::*;
 use goblin::elf::header::EM_AARCH64;
 use goblin::elf::reloc::{R_AARCH64_COPY, R_X86_64_COPY};
 use goblin::elf::section_header::SHT_DYNSYM;
-use goblin::elf::sym::{STB_LOCAL, STB_WEAK};
+use goblin::elf::sym::{STB_GLOBAL, STB_LOCAL, STB_WEAK, STT_FUNC, STV_DEFAULT};
 use serde::{Deserialize, Serialize};
 
 use super::dynamic::DynamicTable;
@@ -18,6 +18,7 @@ use super::names::Soname;
 use super::summary::{Elf, VersionNeed};
 
 const SYMBOL_SIZE: u64 = 24;
+const GLOBAL_FUNCTION: u8 = STB_GLOBAL << 4 | STT_FUNC;
 const RELOCATION_SIZE: usize = 24;
 /// The bit of a symbol's version index that marks a version other than the default.
 pub const HIDDEN: u16 = 0x8000;
@@ -42,6 +43,8 @@ impl fmt::Display for Import<'_> {
 struct SymbolEntry {
     name: u32,
     version: u16,
+    /// A function that is not weak. A saved host does not say, and all of its symbols count.
+    is_function: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,12 +74,31 @@ impl Symbols {
         })
     }
 
+    pub fn exported(&self) -> impl Iterator<Item = &[u8]> {
+        self.exports.iter().map(|(_, entry)| self.name(*entry))
+    }
+
+    /// The exported functions that are not weak, in an order that has nothing to do with their names.
+    pub fn functions(&self) -> impl Iterator<Item = &[u8]> {
+        let functions = self.exports.iter().filter(|(_, entry)| entry.is_function);
+        functions.map(|(_, entry)| self.name(*entry))
+    }
+
+    /// In any version.
+    pub fn defines(&self, name: &[u8]) -> bool {
+        self.named(name).next().is_some()
+    }
+
+    fn named(&self, name: &[u8]) -> impl Iterator<Item = SymbolEntry> {
+        let wanted = hash(name);
+        let first = self.exports.partition_point(|(hash, _)| *hash < wanted);
+        let rivals = self.exports[first..].iter().take_while(move |(hash, _)| *hash == wanted);
+        rivals.map(|(_, entry)| *entry).filter(move |entry| self.name(*entry) == name)
+    }
+
     /// Whether ld.so would bind `import` to this file, which `elf` describes.
     pub fn provides(&self, elf: &Elf, import: Import<'_>) -> bool {
-        let wanted = hash(import.name);
-        let first = self.exports.partition_point(|(hash, _)| *hash < wanted);
-        let rivals = self.exports[first..].iter().take_while(|(hash, _)| *hash == wanted);
-        rivals.filter(|(_, entry)| self.name(*entry) == import.name).any(|(_, entry)| {
+        self.named(import.name).any(|entry| {
             let (index, is_hidden) = (entry.version & !HIDDEN, entry.version & HIDDEN != 0);
             match import.version {
                 // An unversioned reference takes the oldest version or the default one.
@@ -100,7 +122,8 @@ impl From<Vec<(Soname, u16)>> for Symbols {
     fn from(saved: Vec<(Soname, u16)>) -> Self {
         let mut symbols = Self::default();
         for (name, version) in saved {
-            let entry = SymbolEntry { name: symbols.strings.len() as u32, version };
+            let entry =
+                SymbolEntry { name: symbols.strings.len() as u32, version, is_function: true };
             symbols.strings.extend(name.as_bytes().iter().chain(&[0]));
             symbols.export(entry);
         }
@@ -124,18 +147,15 @@ impl Image {
     pub fn symbols(&self) -> Result<Symbols> {
         let Some(table) = DynamicTable::read(self)? else { return Ok(Symbols::default()) };
         let raw = table.raw_symbols()?;
-        let count = raw.len() as u64 / SYMBOL_SIZE;
-        let versions = match table.table(DT_VERSYM)? {
-            Some(offset) => self.read("the symbol versions", offset, count * 2)?,
-            None => Vec::new(),
-        };
+        let versions = table.symbol_versions(&raw)?;
         let (offset, size) = table.strings()?;
         let strings = self.read("the string table", offset, size)?;
         let mut symbols = Symbols { strings, ..Symbols::default() };
         let copied = table.copied_symbols()?;
         for (index, symbol) in raw.chunks_exact(SYMBOL_SIZE as usize).enumerate().skip(1) {
             let version = number(&versions, index * 2, 2) as u16;
-            let entry = SymbolEntry { name: number(symbol, 0, 4) as u32, version };
+            let is_function = symbol[4] == GLOBAL_FUNCTION;
+            let entry = SymbolEntry { name: number(symbol, 0, 4) as u32, version, is_function };
             let (binding, is_defined) = (symbol[4] >> 4, number(symbol, 6, 2) != 0);
             if binding == STB_LOCAL {
                 continue;
@@ -150,9 +170,48 @@ impl Image {
         symbols.exports.sort_unstable_by_key(|(hash, _)| *hash);
         Ok(symbols)
     }
+
+    /// Its own functions that it leaves to ld.so to find, each with the index of its version.
+    pub fn own_calls(&self) -> Result<Vec<(Soname, u16)>> {
+        let Some(table) = DynamicTable::read(self)? else { return Ok(Vec::new()) };
+        let flags = table.value(DT_FLAGS).unwrap_or(0);
+        if table.value(DT_SYMBOLIC).is_some() || flags & DF_SYMBOLIC != 0 {
+            return Ok(Vec::new());
+        }
+        let raw = table.raw_symbols()?;
+        let versions = table.symbol_versions(&raw)?;
+        let (offset, size) = table.strings()?;
+        let strings = self.read("the string table", offset, size)?;
+        let mut relocations = table.relocations(DT_JMPREL, DT_PLTRELSZ, 0)?;
+        let relative = table.value(DT_RELACOUNT).unwrap_or(0);
+        relocations.extend(table.relocations(DT_RELA, DT_RELASZ, relative)?);
+        let used: HashSet<u64> = relocations.into_iter().map(|(symbol, _)| symbol).collect();
+        let is_own_call = |(index, symbol): &(usize, &[u8])| {
+            let is_open = symbol[4] == GLOBAL_FUNCTION && symbol[5] & 3 == STV_DEFAULT;
+            is_open && number(symbol, 6, 2) != 0 && used.contains(&(*index as u64))
+        };
+        let call = |(index, symbol): (usize, &[u8])| {
+            let rest = strings.get(number(symbol, 0, 4) as usize..).unwrap_or_default();
+            let name = Soname::from_bytes(until_nul(&rest[..rest.len().min(NAME_LIMIT)]));
+            (name, number(&versions, index * 2, 2) as u16 & !HIDDEN)
+        };
+        Ok(raw
+            .chunks_exact(SYMBOL_SIZE as usize)
+            .enumerate()
+            .filter(is_own_call)
+            .map(call)
+            .collect())
+    }
 }
 
 impl DynamicTable<'_> {
+    /// Two bytes for each of these symbols, or none at all.
+    fn symbol_versions(&self, raw_symbols: &[u8]) -> Result<Vec<u8>> {
+        let size = raw_symbols.len() as u64 / SYMBOL_SIZE * 2;
+        let read = |offset| self.image.read("the symbol versions", offset, size);
+        self.table(DT_VERSYM)?.map_or(Ok(Vec::new()), read)
+    }
+
     pub fn raw_symbols(&self) -> Result<Vec<u8>> {
         if !self.image.context.is_big() {
             return corrupt("the symbols of 32-bit files are not read");

@@ -114,6 +114,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// The folder that was searched: within the tree if it is there.
+    pub fn place(&self) -> Option<&Path> {
+        self.folder.as_ref().map(|folder| &*folder.place)
+    }
+
     pub fn folder_name(&self) -> String {
         self.folder.as_ref().map_or("/etc/ld.so.cache".into(), |folder| paths::show(&folder.place))
     }

@@ -17,7 +17,7 @@ pub const RELEASE_FILE: &str = ".info/version";
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
     pub(super) libraries: Vec<String>,
-    bundled_prefix: String,
+    pub(super) bundled_prefix: String,
     pub(super) probed: Vec<String>,
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
@@ -25,6 +25,7 @@ pub struct Facts {
     pub compilers: Vec<String>,
     pub install: Install,
     pub build: Build,
+    pub headers_and_packages: HeadersAndPackages,
     pub bitcode: Bitcode,
     pub clang: KnownClang,
     pub(super) comgr: Comgr,
@@ -63,6 +64,18 @@ pub struct Build {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct HeadersAndPackages {
+    projects: Vec<String>,
+    pub top_headers: Vec<String>,
+    pub system_headers: Vec<String>,
+    pub compile_at_run_time: Vec<String>,
+    pub built_into_hiprtc: PathBuf,
+    pub run_time_macro: String,
+    pub macros: BTreeMap<String, bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bitcode {
     pub folder: PathBuf,
     pub required: Vec<Pattern>,
@@ -90,6 +103,15 @@ pub static FACTS: LazyLock<Facts> = LazyLock::new(|| {
     let text = include_str!("../../../recipes/rocm.toml");
     toml::from_str(text).expect("recipes/rocm.toml is valid")
 });
+
+/// Whether an include folder or a CMake package of this name is ROCm's.
+pub fn is_project(name: &str) -> bool {
+    let listed =
+        [&FACTS.build.includes, &FACTS.build.cmake_packages, &FACTS.headers_and_packages.projects];
+    let of_libraries = FACTS.libraries.iter().filter_map(|stem| stem.strip_prefix("lib"));
+    let mut all = listed.into_iter().flatten().map(String::as_str).chain(of_libraries);
+    all.any(|known| known.eq_ignore_ascii_case(name))
+}
 
 pub fn is_library(name: &Soname) -> bool {
     FACTS.libraries.iter().any(|stem| stem == name.stem())

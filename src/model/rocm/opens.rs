@@ -1,8 +1,18 @@
 //! The libraries that a file opens at run time, which no `ldd` shows.
 
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
 use super::facts::{FACTS, KnownOpen, Necessity, is_library};
-use crate::model::elf::{Image, Priority, Soname};
-use crate::model::tree::{Object, is_named_like_a_library};
+use crate::model::elf::{Image, Priority, Soname, is_wheel_hash};
+use crate::model::host::glibc;
+use crate::model::tree::{Object, Tree, is_named_like_a_library, is_public_folder};
+use crate::sys::files::MEGABYTE;
+use crate::sys::paths;
+
+/// A file with more constants is searched only with cause: it is ROCm's, or libraries were renamed.
+const SMALL_CONSTANTS: u64 = 2 * MEGABYTE;
 
 #[derive(Clone, Debug)]
 pub struct Open {
@@ -13,6 +23,11 @@ pub struct Open {
 
 /// The ROCm data says who opens what; the caller's own strings say by which exact name.
 pub fn opens(object: Object<'_>) -> Vec<Open> {
+    opens_among(object, &TreeNames::default())
+}
+
+/// Also each name that the file holds of a library that its tree has, by that name or another.
+pub fn opens_among(object: Object<'_>, tree: &TreeNames) -> Vec<Open> {
     let notes = object.elf.dlopen_notes.iter().filter(|note| !note.names.is_empty());
     let mut opens: Vec<Open> = notes
         .map(|note| Open {
@@ -30,12 +45,15 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
         .iter()
         .filter(|known| known.callers.iter().any(|name| name == own.stem()))
         .collect();
-    if known.is_empty() && !is_library(&own) {
+    let is_rocm = !known.is_empty() || is_library(&own);
+    if !is_rocm && (tree.stems.is_empty() || glibc::includes(&own)) {
         return opens;
     }
     let read = |disk| {
         let image = Image::open(disk).ok()?;
-        (!known.is_empty() || image.may_call_dlopen().ok()?).then(|| image.library_names().ok())?
+        let is_worth_it = is_rocm || tree.has_renamed || image.constants_size() <= SMALL_CONSTANTS;
+        let may_open = !known.is_empty() || (is_worth_it && image.may_call_dlopen().ok()?);
+        may_open.then(|| image.library_names().ok())?
     };
     let mut constants = object.binary.disk.as_deref().and_then(read).unwrap_or_default();
     // A sentence that starts with the name is a message, not an argument of dlopen.
@@ -58,12 +76,72 @@ pub fn opens(object: Object<'_>) -> Vec<Open> {
             && !object.elf.needs.iter().any(|need| need.name.stem() == *stem)
             && constants.iter().any(|found| found.is_whole && found.name.stem() == *stem)
     };
-    for stem in FACTS.libraries.iter().filter(is_opened) {
+    for stem in FACTS.libraries.iter().filter(|_| is_rocm).filter(is_opened) {
         let is_probe =
             FACTS.probed.contains(stem) || FACTS.probed.iter().any(|name| name == own.stem());
         add(stem, if is_probe { Necessity::Optional } else { Necessity::Expected });
     }
+    let is_listed = |stem: &str| is_rocm && FACTS.libraries.iter().any(|known| known == stem);
+    let whole = constants.iter().filter(|found| found.is_whole && !is_listed(found.name.stem()));
+    opens.extend(tree.opens(object, whole.map(|found| &found.name), &opens));
     opens
+}
+
+/// `libnuma` of `libnuma.so.1`, and of the names that AMD's builds and auditwheel give a copy of it.
+pub fn original_stem(name: &Soname) -> String {
+    let unhashed = name.stem().rsplit_once('-').filter(|(_, end)| is_wheel_hash(end));
+    let stem = unhashed.map_or(name.stem(), |(stem, _)| stem);
+    stem.strip_prefix(&FACTS.bundled_prefix).map_or_else(|| stem.into(), |own| format!("lib{own}"))
+}
+
+/// The libraries that a tree offers to `dlopen`: those in public folders, and renamed copies.
+///
+/// Most names in a file are probes for what a machine may have. One of these is meant to be found.
+#[derive(Default)]
+pub struct TreeNames {
+    stems: HashSet<String>,
+    names: HashSet<Soname>,
+    has_renamed: bool,
+}
+
+impl TreeNames {
+    pub fn of(tree: &Tree) -> Self {
+        let mut this = Self { names: tree.providers().into_keys().collect(), ..Self::default() };
+        for library in tree.libraries().filter(|library| !glibc::includes(&library.name())) {
+            let stem = original_stem(&library.name());
+            let is_renamed = stem != library.name().stem();
+            this.has_renamed |= is_renamed;
+            if is_renamed || is_public_folder(paths::parent(library.path)) {
+                this.stems.insert(stem);
+            }
+        }
+        this
+    }
+
+    fn opens<'a>(
+        &self,
+        caller: Object<'_>,
+        held: impl Iterator<Item = &'a Soname>,
+        stated: &[Open],
+    ) -> Vec<Open> {
+        let mut by_stem: BTreeMap<String, Vec<Soname>> = BTreeMap::new();
+        held.for_each(|name| by_stem.entry(original_stem(name)).or_default().push(name.clone()));
+        by_stem.remove(&original_stem(&caller.name()));
+        for name in stated.iter().flat_map(|open| &open.names) {
+            by_stem.remove(&original_stem(name));
+        }
+        // A file that links a library holds its name to find that copy again, or for a message.
+        by_stem.retain(|stem, _| {
+            self.stems.contains(stem)
+                && !FACTS.probed.contains(stem)
+                && !caller.elf.needs.iter().any(|need| need.name.stem() == stem)
+        });
+        let open = |mut names: Vec<Soname>| {
+            names.sort_by_key(|name| !self.names.contains(name));
+            Open { names, necessity: Necessity::Expected }
+        };
+        by_stem.into_values().map(open).collect()
+    }
 }
 
 /// The component that installs a library, by the library's name without `.so`.

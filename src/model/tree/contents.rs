@@ -1,12 +1,13 @@
 //! The entries of a tree, and the questions that they answer.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::layout::is_public_folder;
@@ -46,7 +47,9 @@ impl Object<'_> {
 /// Of `/`, only these are read. The rest is the kernel's, or people's own files.
 const INSTALLED_FOLDERS: [&str; 8] = ["bin", "etc", "lib", "lib32", "lib64", "opt", "sbin", "usr"];
 
-fn list(root: &Path) -> Result<Vec<(PathBuf, Result<walk::FileType>)>> {
+type Listing = Vec<(PathBuf, Result<walk::FileType>)>;
+
+fn list(root: &Path) -> Result<Listing> {
     if root.parent().is_some() {
         return walk::walk(root);
     }
@@ -62,10 +65,29 @@ fn list(root: &Path) -> Result<Vec<(PathBuf, Result<walk::FileType>)>> {
     Ok(entries)
 }
 
+/// A folder that may be listed but not entered is as closed as one that allows neither.
+fn without_closed(root: &Path, mut listed: Listing) -> Result<Listing> {
+    let enter = |folder: &Path| folder.join(".").metadata().map_err(files::naming(folder));
+    enter(root)?;
+    let mut closed: HashSet<PathBuf> = HashSet::default();
+    for (path, kind) in &mut listed {
+        if matches!(kind, Ok(walk::FileType::Folder))
+            && let Err(error) = enter(&root.join(&path))
+        {
+            *kind = Err(error);
+            closed.insert(path.clone());
+        }
+    }
+    if !closed.is_empty() {
+        listed.retain(|(path, _)| !path.ancestors().skip(1).any(|above| closed.contains(above)));
+    }
+    Ok(listed)
+}
+
 impl Tree {
     pub fn scan(root: &Path, arch: Arch) -> Result<Self> {
         let root = root.canonicalize().map_err(files::naming(root))?;
-        let listed = list(&root)?;
+        let listed = without_closed(&root, list(&root)?)?;
         let nodes: Vec<_> = listed
             .par_iter()
             .map(|(path, kind)| match kind {
@@ -108,6 +130,17 @@ impl Tree {
 
     pub fn has(&self, path: impl AsRef<Path>) -> bool {
         self.resolve(path.as_ref()).is_ok()
+    }
+
+    /// Whether the way to `path` meets an entry that could not be read, so that its end is unknown.
+    pub fn hides(&self, path: &Path) -> bool {
+        let is_met = Cell::new(false);
+        _ = Node::follow(Path::new(""), path, |path| {
+            let node = self.node(path).cloned();
+            is_met.set(matches!(node, Some(Node::Unreadable(_))));
+            node
+        });
+        is_met.get()
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Object<'_>> {

@@ -171,6 +171,24 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// Runs CMake or a compiler in the scratch folder, with its messages in English.
+    pub fn run_tool(&mut self, command: Invocation) -> Result<Finished> {
+        let mut english = Changes::default();
+        english.set("LC_ALL", "C");
+        let (finished, observed) = self.with_changes(&english, |this| this.start(command))?;
+        self.observed_in_builds.all.extend(observed.all);
+        Ok(finished)
+    }
+
+    /// Whether one of the findings so far holds each of these texts.
+    pub fn has_reported(&self, texts: &[String]) -> bool {
+        let says = |finding: &Finding, text: &String| {
+            finding.evidence.iter().any(|line| line.to_string().contains(text))
+        };
+        let says_all = |finding| texts.iter().all(|text| says(finding, text));
+        !texts.is_empty() && self.report.findings.iter().any(says_all)
+    }
+
     fn start(&self, command: Invocation) -> Result<(Finished, Observed)> {
         let command = command.folder(self.scratch.join(""));
         self.harness.run_observed(&command, &Changes::default(), self.options.limit)

@@ -10,10 +10,12 @@ mod compile;
 mod context;
 mod devices;
 mod gpu_code;
+mod headers;
 mod launch;
 mod load;
 mod options;
 mod origins;
+mod packages;
 mod report;
 mod spirv;
 mod translate;
@@ -38,6 +40,8 @@ const STEPS: &[(Topic, RunStep)] = &[
     (translate::TOPIC, translate::run),
     (spirv::TOPIC, spirv::run),
     (build::TOPIC, build::run),
+    (headers::TOPIC, headers::run),
+    (packages::TOPIC, packages::run),
     (topics::GPU_CODE, gpu_code::run),
     (launch::TOPIC, launch::run),
     (origins::TOPIC, origins::run),

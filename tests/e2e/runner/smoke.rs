@@ -41,6 +41,8 @@ fn the_default_stack_passes_after_a_move_with_an_empty_environment() {
         "passed compile gfx1100",
         "passed translate bin/amd-llvm-spirv",
         "skipped spirv",
+        "skipped headers",
+        "skipped packages",
         "skipped launch",
         "passed origins",
     ];

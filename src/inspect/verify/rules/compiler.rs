@@ -47,7 +47,7 @@ fn headers(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
     }
     let missing_in = |folder: &PathBuf| {
         let mut headers = FACTS.clang.headers.iter().map(|name| folder.join("include").join(name));
-        headers.find(|header| model.resolve(header).is_err())
+        headers.find(|header| model.lacks(header))
     };
     let missing = folders.iter().map(missing_in).collect::<Option<Vec<_>>>()?.swap_remove(0);
     let finding = Finding::of_file(ID, Error, &clang.program, "lacks its own headers")

@@ -3,20 +3,23 @@ use std::collections::BTreeSet;
 use super::prelude::*;
 use crate::inspect::verify::faults::{Diagnosis, End, Fault};
 use crate::inspect::verify::survey;
-use crate::model::rocm::Necessity;
+use crate::model::rocm::{self, Necessity};
+use crate::model::tree::Object;
 
 const ID: RuleId = RuleId::Dlopen;
 
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "a library that ROCm opens at run time and the prefix lacks",
+        finds: "a library that is opened at run time and the prefix lacks",
         why: "hiprtc has no DT_NEEDED entry for comgr: it calls `dlopen`. `ldd` therefore calls \
               the tree clean, and on a runner with its own ROCm the compile goes through the \
               wrong comgr. `recipes/rocm.toml` lists which ROCm library opens which, the exact \
               name is read from the caller's strings, and `.note.dlopen` is honoured too. It is a \
               warning if the caller can run without the library, or if a ROCm library holds the \
-              name of another that is not listed there.",
+              name of another that is not listed there. Any file that calls `dlopen` is also taken to \
+              open each name that it holds of a library in `lib`, or of one that the tree has \
+              renamed, as `librocm_sysdeps_numa.so.1`; that is a warning too.",
         fix: "add the missing component, in the version that the caller was built against.",
     },
     check,
@@ -38,7 +41,14 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     };
     let mut finding = fault.finding(ID, fault.severity(), format!("{name} {claim}"));
     let sibling = model.tree.libraries().find(|library| library.name().stem() == name.stem());
+    let is_renamed = |library: &Object<'_>| rocm::original_stem(&library.name()) == name.stem();
     match (&fault.cause, sibling) {
+        (Cause::Absent(_), None) => {
+            if let Some(copy) = model.tree.libraries().find(is_renamed) {
+                finding = finding.detail(format!("the prefix has it only as {}", show(copy.path)));
+                help = format!("have the caller open {}, or link it", copy.name());
+            }
+        }
         (Cause::Absent(_), Some(sibling)) => {
             finding = finding.detail(format!("the prefix has only {}", sibling.name()));
             help = match name.major() {
@@ -46,7 +56,7 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
                 None => format!("link {name} to {}{}", sibling.name(), model.advice.or_fix()),
             };
         }
-        (Cause::Absent(_) | Cause::Malformed(_), _) => {}
+        (Cause::Malformed(_), _) => {}
         _ => finding = finding.detail(why),
     }
     if !matches!(fault.end, End::Missing) {

@@ -59,6 +59,12 @@ impl Release<'_> {
     }
 }
 
+/// Whether this rule reports a process that has both.
+pub fn clash(one: &Soname, other: &Soname) -> bool {
+    let (one, other) = (release(one), release(other));
+    one.family == other.family && one.clashes(other)
+}
+
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts = Vec::new();
     for process in model.runs().iter().map(|run| &run.process) {

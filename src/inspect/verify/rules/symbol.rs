@@ -5,14 +5,19 @@ use rayon::prelude::*;
 
 use super::prelude::*;
 use crate::format::prose::some_of;
+use crate::inspect::verify::plugins::{self, Plugins, Source};
 use crate::model::elf::{Import, Kind, Soname, VersionNeed};
 use crate::model::host::glibc;
 use crate::model::loader::{Mapped, Process};
-use crate::model::tree::{Binary, is_public_folder};
+use crate::model::tree::Binary;
+use crate::report::Severity;
 
 const ID: RuleId = RuleId::Symbol;
 /// Interpreters export these to whatever they load, however indirectly.
 const FROM_INTERPRETERS: [&str; 3] = ["Py", "_Py", "napi_"];
+/// Whoever opens a library has the first of these loaded, and an interpreter has them all.
+const IN_OPENERS: [&str; 6] =
+    ["libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1"];
 
 pub const RULE: Rule = Rule {
     topic: Topic {
@@ -21,8 +26,11 @@ pub const RULE: Rule = Rule {
         why: "Libraries of two releases load together without complaint, and the program dies \
               when it first calls what is missing. Symbol versions are followed and weak symbols \
               are ignored. A library that works only because its users link what it lacks is a \
-              warning. Plugins take symbols from their host and are exempt: a plugin is a \
-              library that nothing in the tree links, outside `lib` or without a `lib*` SONAME.",
+              warning. The host's libraries are bound too, since they get the tree's copies of what \
+              they need. A plugin is a library that nothing in the tree links, outside `lib` or \
+              without a `lib*` SONAME. It may take symbols from its host, but not one that is named \
+              like those of a library that it links. For a Python module, any other that is not \
+              Python's is a warning.",
         fix: "install the library from the release that its user was built against.",
     },
     check,
@@ -30,67 +38,127 @@ pub const RULE: Rule = Rule {
 
 type Identity = (u64, u64);
 
+/// What comes of an import that none of the file's own needs provides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Supplied,
+    /// Only the library's users in the tree bring it.
+    Borrowed,
+    /// A Python module's, which another package may bring.
+    Doubtful,
+    Missing,
+}
+
+struct Binder<'a> {
+    /// The files that some other file loads.
+    used: HashSet<Identity>,
+    programs: Vec<&'a Binary>,
+    plugins: Plugins<'a>,
+}
+
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let processes: Vec<&Process> = model.runs().iter().map(|run| &run.process).collect();
-    let unbound = unbound_by_own_needs(&processes);
-    let used: HashSet<Identity> =
-        processes.iter().flat_map(|p| &p.objects[1..]).map(|o| o.binary.identity).collect();
-    let programs: Vec<&Binary> =
-        model.tree.objects().filter(|o| o.elf.kind == Kind::Program).map(|o| &**o.binary).collect();
+    let unbound = unbound_by_own_needs(model, &processes);
+    let programs = model.tree.objects().filter(|object| object.elf.kind == Kind::Program);
+    let binder = Binder {
+        used: processes.iter().flat_map(|p| &p.objects[1..]).map(|o| o.binary.identity).collect(),
+        programs: programs.map(|object| &**object.binary).collect(),
+        plugins: Plugins::new(model.tree),
+    };
 
     let (mut drafts, mut warnings) = (Vec::new(), Vec::new());
     let mut reported: HashSet<Identity> = HashSet::default();
     for process in processes {
-        let (is_opened, is_complete) =
-            (process.objects[0].elf().kind == Kind::Library, process.is_complete());
-        // Whoever opens a library has libc loaded.
-        let libc =
-            process.would_find(&model.loader, 0, &Soname::new("libc.so.6")).filter(|_| is_opened);
-        for (index, object) in judged(process) {
+        for (index, object) in judged(model, process) {
             let identity = object.binary.identity;
             if reported.contains(&identity) {
                 continue;
             }
-            let is_root = index == 0 && is_opened;
-            let is_supplied = |import: &Import<'_>| {
-                let is_excused = match import.version {
-                    Some(need) => {
-                        !is_checked(model, process, need) || process.lacking(need).is_some()
-                    }
-                    // A library that is missing may have it.
-                    None if !is_complete => true,
-                    None => {
-                        let is_from = |start: &&str| import.name.starts_with(start.as_bytes());
-                        is_opened
-                            && ((is_root && is_plugin(object))
-                                || FROM_INTERPRETERS.iter().any(is_from)
-                                || programs.iter().any(|program| program.provides(*import)))
-                    }
-                };
-                is_excused
-                    || process
-                        .objects
-                        .iter()
-                        .chain(&libc)
-                        .any(|other| other.binary.provides(*import))
+            let imports = unbound[&key(process, index)].iter();
+            let fates: Vec<_> = imports
+                .map(|import| (*import, binder.fate(model, process, index, *import)))
+                .collect();
+            let with = |wanted: Fate| -> Vec<Import<'_>> {
+                fates
+                    .iter()
+                    .filter(|(_, fate)| *fate == wanted)
+                    .map(|(import, _)| *import)
+                    .collect()
             };
-            let imports = unbound[&key(process, index)].iter().copied();
-            let (borrowed, missing): (Vec<_>, Vec<_>) =
-                imports.filter(|import| !is_supplied(import)).partition(|import| {
-                    is_root && import.version.is_none() && used.contains(&identity)
-                });
-            let before = drafts.len();
-            drafts.extend(version_drafts(model, process, object));
-            drafts.extend(symbol_draft(process, object, &missing));
-            if drafts.len() > before {
+            let mut own = version_drafts(model, process, object);
+            own.extend(symbol_draft(process, object, Error, &with(Fate::Missing)));
+            if !own.is_empty() {
                 reported.insert(identity);
             }
-            warnings.extend(underlinked(object, &borrowed).map(|draft| (identity, draft)));
+            drafts.extend(own.into_iter().map(|draft| of_tree(draft, process, object)));
+            let doubtful = symbol_draft(process, object, Warning, &with(Fate::Doubtful));
+            let lesser = underlinked(object, &with(Fate::Borrowed)).into_iter().chain(doubtful);
+            warnings.extend(lesser.map(|draft| (identity, draft)));
         }
     }
     warnings.retain(|(identity, _)| !reported.contains(identity));
     drafts.extend(warnings.into_iter().map(|(_, draft)| draft));
     drafts
+}
+
+impl Binder<'_> {
+    fn fate(&self, model: &Model<'_>, process: &Process, index: usize, import: Import<'_>) -> Fate {
+        let root = &process.objects[0];
+        let is_opened = root.elf().kind == Kind::Library;
+        let is_excused = match import.version {
+            Some(need) => !is_checked(model, process, need) || process.lacking(need).is_some(),
+            None => {
+                let is_from = |start: &&str| import.name.starts_with(start.as_bytes());
+                // A library that is missing may have it.
+                !process.is_complete() || (is_opened && FROM_INTERPRETERS.iter().any(is_from))
+            }
+        };
+        if is_excused || process.objects.iter().any(|other| other.binary.provides(import)) {
+            return Fate::Supplied;
+        }
+        if !is_opened {
+            return Fate::Missing;
+        }
+        let is_plugin = plugins::is_plugin(root);
+        let is_in = |name: &&str| {
+            let found = process.would_find(&model.loader, 0, &Soname::new(name));
+            found.is_some_and(|library| library.binary.provides(import))
+        };
+        let in_opener = &IN_OPENERS[..if is_plugin { IN_OPENERS.len() } else { 1 }];
+        let is_supplied = || {
+            in_opener.iter().any(is_in)
+                || (import.version.is_none()
+                    && self.programs.iter().any(|own| own.provides(import)))
+        };
+        let fate = match index == 0 && import.version.is_none() {
+            true if is_plugin => match self.plugins.source(process, import) {
+                Source::Host => return Fate::Supplied,
+                Source::LinkedLibrary => Fate::Missing,
+                Source::Unknown => Fate::Doubtful,
+            },
+            true if self.used.contains(&root.binary.identity) => Fate::Borrowed,
+            _ => Fate::Missing,
+        };
+        if is_supplied() { Fate::Supplied } else { fate }
+    }
+}
+
+/// Files the fault of a host's library under the tree's file that it is given, or that loads it.
+fn of_tree(mut draft: Draft, process: &Process, object: &Mapped) -> Draft {
+    if object.inside.is_some() {
+        return draft;
+    }
+    let root = process.objects[0].place();
+    let mut needs = object.elf().needs.iter().filter_map(|need| process.named(&need.name));
+    let given = needs.find_map(|library| library.inside.as_deref());
+    let name = object.name();
+    draft.finding.path = given.unwrap_or(root).into();
+    draft.finding.help = match given.map(show) {
+        Some(own) => format!("ship a newer {own}, or take it and {name} from the same place"),
+        None => format!("repair {name} on the host, or ship it with the tree"),
+    };
+    draft.finding = draft.finding.about(root, "loads it from the host");
+    draft.symptom_of([Cause::FromHost(name)])
 }
 
 /// Whether the library that a version is asked of is there, and is the one that would be used.
@@ -100,12 +168,13 @@ fn is_checked(model: &Model<'_>, process: &Process, need: &VersionNeed) -> bool 
         .is_some_and(|library| library.inside.is_some() || !model.goes_by_tag())
 }
 
-fn judged(process: &Process) -> impl Iterator<Item = (usize, &Rc<Mapped>)> {
-    process
-        .objects
-        .iter()
-        .enumerate()
-        .filter(|(_, object)| object.inside.is_some() && !glibc::includes(&object.name()))
+/// glibc binds to itself. A wheel's tag stands for another machine's libraries than these.
+fn judged<'a>(model: &Model<'_>, process: &'a Process) -> Vec<(usize, &'a Rc<Mapped>)> {
+    let is_judged = |(_, object): &(usize, &Rc<Mapped>)| {
+        let is_known = || !model.goes_by_tag() && object.binary.disk.is_some();
+        (object.inside.is_some() || is_known()) && !glibc::includes(&object.name())
+    };
+    process.objects.iter().enumerate().filter(is_judged).collect()
 }
 
 fn own_needs(process: &Process, object: usize) -> impl Iterator<Item = &Binary> {
@@ -126,10 +195,13 @@ fn key(process: &Process, object: usize) -> Vec<Identity> {
 }
 
 /// A file's own needs supply nearly all its imports, and are the same in nearly every process.
-fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>, Vec<Import<'a>>> {
+fn unbound_by_own_needs<'a>(
+    model: &Model<'_>,
+    processes: &[&'a Process],
+) -> HashMap<Vec<Identity>, Vec<Import<'a>>> {
     let mut distinct: HashMap<Vec<Identity>, (&Binary, Vec<&Binary>)> = HashMap::default();
     for process in processes {
-        for (index, object) in judged(process) {
+        for (index, object) in judged(model, process) {
             distinct
                 .entry(key(process, index))
                 .or_insert_with(|| (&object.binary, own_needs(process, index).collect()));
@@ -152,12 +224,6 @@ fn unbound_by_own_needs<'a>(processes: &[&'a Process]) -> HashMap<Vec<Identity>,
             (key, imports.filter(is_unbound).collect())
         })
         .collect()
-}
-
-fn is_plugin(library: &Mapped) -> bool {
-    let is_ordinary =
-        library.elf().soname.as_ref().is_some_and(|name| name.as_bytes().starts_with(b"lib"));
-    !is_ordinary || !is_public_folder(paths::parent(library.place()))
 }
 
 /// One for each library that lacks versions.
@@ -205,7 +271,12 @@ fn underlinked(library: &Mapped, imports: &[Import<'_>]) -> Option<Draft> {
     Some(finding.caused_by(Cause::Own(names)))
 }
 
-fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> Option<Draft> {
+fn symbol_draft(
+    process: &Process,
+    object: &Mapped,
+    severity: Severity,
+    missing: &[Import<'_>],
+) -> Option<Draft> {
     let user = show(object.place());
     if let Err(cause) = object.binary.symbols() {
         let headline = format!("the symbols of {user} cannot be read");
@@ -219,7 +290,7 @@ fn symbol_draft(process: &Process, object: &Mapped, missing: &[Import<'_>]) -> O
     let others =
         others.filter(|other| !glibc::includes(&other.name())).map(|other| show(other.place()));
     let headline = format!("{user} imports {}, which nothing loaded provides", names(missing));
-    let finding = Finding::new(ID, Error, object.place(), headline)
+    let finding = Finding::new(ID, severity, object.place(), headline)
         .detail(format!("loaded with it: {}", some_of(others.chain(["glibc".into()]), 6)))
         .help(format!(
             "install the libraries that {user} was built against, or link the one that it lacks"

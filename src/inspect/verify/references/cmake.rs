@@ -1,0 +1,266 @@
+//! What `find_package` would ask for, followed from a package's config file.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use super::cmake_syntax::{self, Command};
+use super::condition::{Branches, Operators, Truth};
+use crate::inspect::verify::package_files::{CHECK_LISTS, PackageFile};
+use crate::model::tree::Tree;
+use crate::sys::paths;
+
+/// Stands for the tree's folder in a value. No package spells it.
+const ROOT: &str = "/\u{1}";
+const NESTING_LIMIT: usize = 32;
+/// Longer values are unknown, so that a value that doubles on each line cannot fill the memory.
+const VALUE_LIMIT: usize = 4096;
+const LOGIC: Operators = Operators { not: "NOT", and: "AND", or: "OR" };
+const PLATFORM: [(&str, &str); 6] =
+    [("UNIX", "1"), ("WIN32", ""), ("MSVC", ""), ("MINGW", ""), ("CYGWIN", ""), ("APPLE", "")];
+const PATH_PROPERTIES: [&str; 2] = ["INTERFACE_INCLUDE_DIRECTORIES", "INTERFACE_LINK_LIBRARIES"];
+
+pub struct Reference {
+    pub file: PathBuf,
+    pub line: usize,
+    pub to: Wanted,
+}
+
+pub enum Wanted {
+    /// From the tree's root. It starts with `..` if it leaves the tree.
+    Path(PathBuf),
+    /// Any file of this glob, which says where the file's imported targets are.
+    Locations(PathBuf),
+    Package {
+        name: String,
+        has_version: bool,
+    },
+}
+
+/// The references of a package. `files` has the tree's CMake files by their real paths.
+pub fn references(
+    tree: &Tree,
+    files: &HashMap<&Path, &PackageFile>,
+    config: &Path,
+) -> Vec<Reference> {
+    let variables = PLATFORM.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let (included, targets, found) = Default::default();
+    let mut reader = Reader { tree, files, variables, included, targets, found };
+    reader.include(config, 0);
+    reader.found
+}
+
+struct Reader<'a> {
+    tree: &'a Tree,
+    files: &'a HashMap<&'a Path, &'a PackageFile>,
+    /// Only those whose value is certain.
+    variables: HashMap<String, String>,
+    included: HashSet<PathBuf>,
+    /// Those that may exist by now. A new project has no others.
+    targets: HashSet<String>,
+    found: Vec<Reference>,
+}
+
+/// The file that is being read.
+struct Current<'a> {
+    path: &'a Path,
+    depth: usize,
+    /// CMake's own exports list the files to check, and the others may be absent.
+    lists_checks: bool,
+    has_imported_binary: bool,
+}
+
+impl Reader<'_> {
+    fn include(&mut self, path: &Path, depth: usize) {
+        let real = self.tree.resolve(path).map(|(real, _)| real).unwrap_or_default();
+        let Some(&file) = self.files.get(&*real) else { return };
+        if depth > NESTING_LIMIT || !self.included.insert(path.into()) {
+            return;
+        }
+        let text = String::from_utf8_lossy(&file.live);
+        let lists_checks = file.lists_checks();
+        let mut current = Current { path, depth, lists_checks, has_imported_binary: false };
+        let (mut branches, mut goes_on) = (Branches::default(), Truth::Yes);
+        for command in cmake_syntax::commands(&text) {
+            match (&*command.name, branches.is_reached().min(goes_on)) {
+                ("if", _) => branches.begin(self.condition(&command, path)),
+                ("elseif", _) => branches.otherwise(self.condition(&command, path)),
+                ("else", _) => branches.otherwise(Truth::Yes),
+                ("foreach" | "while", _) => branches.begin(Truth::Open),
+                ("function" | "macro", _) => branches.begin(Truth::No),
+                ("endif" | "endforeach" | "endwhile" | "endfunction" | "endmacro", _) => {
+                    branches.end();
+                }
+                ("return", Truth::Yes) => return,
+                // An export returns early only when it is read for the second time.
+                ("return", Truth::Open) if !file.exports_targets() => goes_on = Truth::Open,
+                (_, Truth::Yes) => self.run(&command, &mut current),
+                (_, Truth::Open) => self.forget(&command),
+                (_, Truth::No) => {}
+            }
+        }
+    }
+
+    /// A command that is not followed may set any variable that it names, or add a target.
+    fn forget(&mut self, command: &Command<'_>) {
+        if matches!(&*command.name, "add_library" | "add_executable") {
+            self.targets.extend(command.arguments.first().map(|name| name.to_string()));
+        }
+        for name in &command.arguments {
+            self.variables.remove(*name);
+        }
+    }
+
+    fn run(&mut self, command: &Command<'_>, current: &mut Current<'_>) {
+        let file = current.path;
+        let place = |text: &str| in_tree(&self.expand(text, file)?);
+        let places = |list: &str| -> Vec<Wanted> {
+            let items = list.split(';').filter(|_| !list.contains("$<"));
+            items.filter_map(place).map(Wanted::Path).collect()
+        };
+        let (mut wanted, mut included, mut assigned) = (Vec::new(), Vec::new(), None);
+        match (&*command.name, &command.arguments[..]) {
+            ("set", [name, value]) => assigned = Some(*name).zip(self.expand(value, file)),
+            ("set_and_check", [name, value]) => {
+                assigned = Some(*name).zip(self.expand(value, file));
+                wanted = places(value);
+            }
+            ("get_filename_component", [name, value, part]) => {
+                let value = self.expand(value, file).and_then(|path| self.part_of(&path, part));
+                assigned = Some(*name).zip(value);
+            }
+            ("include", [name, options @ ..]) => {
+                included.extend(place(name));
+                if !options.contains(&"OPTIONAL") {
+                    wanted = places(name);
+                }
+            }
+            ("find_dependency" | "find_package", [name, options @ ..])
+                if command.name == "find_dependency" || options.contains(&"REQUIRED") =>
+            {
+                let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+                let has_version = options.first().is_some_and(is_version);
+                let name = self.expand(name, file);
+                wanted.extend(name.map(|name| Wanted::Package { name, has_version }));
+            }
+            ("add_library", [_, "SHARED" | "STATIC" | "MODULE", "IMPORTED", ..])
+            | ("add_executable", [_, "IMPORTED", ..]) => current.has_imported_binary = true,
+            // An export goes on to include one such file for each configuration.
+            ("file", ["GLOB", _, glob]) => {
+                let start = format!("{}-", paths::name(file).trim_end_matches(".cmake"));
+                let own = file.with_file_name(format!("{start}*.cmake"));
+                if place(glob).as_ref() == Some(&own) {
+                    included = self.files_beside(file, &start);
+                    if included.is_empty() && current.has_imported_binary {
+                        wanted.push(Wanted::Locations(own));
+                    }
+                }
+            }
+            ("list", ["APPEND", name, files @ ..])
+                if CHECK_LISTS.iter().any(|list| name.contains(list)) =>
+            {
+                wanted = files.iter().copied().flat_map(places).collect();
+            }
+            ("set_target_properties" | "set_property", words) => {
+                let is_checked = |key: &str| {
+                    PATH_PROPERTIES.contains(&key)
+                        || (key.starts_with("IMPORTED_LOCATION") && !current.lists_checks)
+                };
+                let pairs = words.windows(2).filter(|pair| is_checked(pair[0]));
+                wanted = pairs.flat_map(|pair| places(pair[1])).collect();
+            }
+            _ => {}
+        }
+        self.forget(command);
+        self.variables.extend(assigned.map(|(name, value)| (name.into(), value)));
+        let reference = |to| Reference { file: file.into(), line: command.line, to };
+        self.found.extend(wanted.into_iter().map(reference));
+        included.iter().for_each(|path| self.include(path, current.depth + 1));
+    }
+
+    fn files_beside(&self, file: &Path, start: &str) -> Vec<PathBuf> {
+        let Ok((folder, _)) = self.tree.resolve(paths::parent(file)) else { return Vec::new() };
+        let own = self.tree.below(&folder).filter(|(path, _)| paths::parent(path) == folder);
+        let names = own.map(|(path, _)| paths::name(path));
+        let matching = names.filter(|name| name.starts_with(start) && name.ends_with(".cmake"));
+        matching.map(|name| file.with_file_name(name)).collect()
+    }
+
+    fn expand(&self, text: &str, file: &Path) -> Option<String> {
+        let mut parts = text.split("${");
+        let mut result = parts.next()?.to_owned();
+        for part in parts {
+            let (name, rest) = part.split_once('}')?;
+            match name {
+                "CMAKE_CURRENT_LIST_FILE" => result += &as_value(file)?,
+                "CMAKE_CURRENT_LIST_DIR" => result += &as_value(paths::parent(file))?,
+                _ => result += self.variables.get(name)?,
+            }
+            result += rest;
+            if result.len() > VALUE_LIMIT {
+                return None;
+            }
+        }
+        (!result.contains(['$', '\\'])).then_some(result)
+    }
+
+    fn part_of(&self, value: &str, part: &str) -> Option<String> {
+        let Some(path) = in_tree(value) else {
+            // A folder of the host, which Debian's packages compare with their own.
+            return (part == "REALPATH" && value.starts_with('/')).then(|| value.into());
+        };
+        match part {
+            "PATH" | "DIRECTORY" => as_value(&collapse(&path.join(".."))),
+            "ABSOLUTE" => as_value(&path),
+            "REALPATH" => as_value(&self.tree.resolve(&path).map_or(path, |(real, _)| real)),
+            _ => None,
+        }
+    }
+
+    fn condition(&self, command: &Command<'_>, file: &Path) -> Truth {
+        // Any other word may be the name of a variable that is not known.
+        let value = |word: &str| match self.variables.get(word) {
+            Some(value) => Some(value.clone()),
+            None => self.expand(word, file).filter(|_| word.contains(['$', '/'])),
+        };
+        let test = |words: &[&str]| match *words {
+            [word] => truth(self.variables.get(word).map_or(word, String::as_str)),
+            ["TARGET", name] => {
+                (!self.targets.contains(&self.expand(name, file)?)).then_some(false)
+            }
+            ["EXISTS", path] => Some(self.tree.has(in_tree(&self.expand(path, file)?)?)),
+            [left, "STREQUAL", right] => Some(value(left)? == value(right)?),
+            _ => None,
+        };
+        LOGIC.evaluate(&command.arguments, &|words| test(words).map_or(Truth::Open, Truth::from))
+    }
+}
+
+fn truth(constant: &str) -> Option<bool> {
+    match &*constant.to_ascii_uppercase() {
+        "1" | "ON" | "YES" | "TRUE" => Some(true),
+        "0" | "OFF" | "NO" | "FALSE" | "" => Some(false),
+        _ => None,
+    }
+}
+
+fn as_value(path: &Path) -> Option<String> {
+    Some(format!("{ROOT}/{}", path.to_str()?).trim_end_matches('/').into())
+}
+
+fn in_tree(value: &str) -> Option<PathBuf> {
+    let rest = value.strip_prefix(ROOT).filter(|rest| !rest.contains(';'))?;
+    Some(collapse(rest.trim_start_matches('/').as_ref()))
+}
+
+/// CMake takes `..` off the text, whatever links there are.
+fn collapse(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for part in path.iter().filter(|part| *part != ".") {
+        match part == ".." && result.file_name().is_some() {
+            true => _ = result.pop(),
+            false => result.push(part),
+        }
+    }
+    result
+}

@@ -1,0 +1,30 @@
+# Finds each package of NAMES in the folder at the same place in FOLDERS, each in a scope of its own.
+cmake_minimum_required(VERSION 3.16)
+if(CMAKE_CURRENT_BINARY_DIR STREQUAL CMAKE_BINARY_DIR)
+  project(smoke LANGUAGES C CXX)
+  # The package behind `enable_language(HIP)` expects this.
+  set(CMAKE_HIP_COMPILER "${CMAKE_CXX_COMPILER}")
+  file(WRITE "${CMAKE_BINARY_DIR}/main.cpp" "int main() {}\n")
+  set(index 0)
+  foreach(name IN LISTS NAMES)
+    list(GET FOLDERS ${index} folder)
+    file(COPY "${CMAKE_CURRENT_LIST_FILE}" DESTINATION "${CMAKE_BINARY_DIR}/each")
+    add_subdirectory("${CMAKE_BINARY_DIR}/each" "${CMAKE_BINARY_DIR}/${index}")
+    math(EXPR index "${index} + 1")
+  endforeach()
+  return()
+endif()
+
+set(smoke_user "user${index}")
+set(${name}_DIR "${folder}" CACHE PATH "" FORCE)
+find_package(${name} REQUIRED CONFIG)
+
+# CMake looks at a target's files and folders only once something links it.
+add_executable(${smoke_user} "${CMAKE_BINARY_DIR}/main.cpp")
+get_directory_property(targets IMPORTED_TARGETS)
+foreach(target IN LISTS targets)
+  get_target_property(type ${target} TYPE)
+  if(type MATCHES "^(SHARED|STATIC|INTERFACE)_LIBRARY$")
+    target_link_libraries(${smoke_user} PRIVATE ${target})
+  endif()
+endforeach()
