@@ -19,6 +19,7 @@ pub struct Facts {
     pub(super) libraries: Vec<String>,
     pub(super) bundled_prefix: String,
     pub(super) probed: Vec<String>,
+    pub(super) never_opened: Vec<String>,
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
     pub(super) headers: Vec<PathBuf>,
@@ -71,6 +72,7 @@ pub struct HeadersAndPackages {
     pub compile_at_run_time: Vec<String>,
     pub built_into_hiprtc: PathBuf,
     pub run_time_macro: String,
+    pub installed_with: BTreeMap<PathBuf, Vec<PathBuf>>,
     pub macros: BTreeMap<String, bool>,
 }
 

@@ -125,7 +125,11 @@ impl TreeNames {
         stated: &[Open],
     ) -> Vec<Open> {
         let mut by_stem: BTreeMap<String, Vec<Soname>> = BTreeMap::new();
-        held.for_each(|name| by_stem.entry(original_stem(name)).or_default().push(name.clone()));
+        // A constant with colons is a list of choices.
+        for name in held.flat_map(|text| text.as_bytes().split(|byte| *byte == b':')) {
+            let name = Soname::from_bytes(name);
+            by_stem.entry(original_stem(&name)).or_default().push(name);
+        }
         by_stem.remove(&original_stem(&caller.name()));
         for name in stated.iter().flat_map(|open| &open.names) {
             by_stem.remove(&original_stem(name));
@@ -134,6 +138,7 @@ impl TreeNames {
         by_stem.retain(|stem, _| {
             self.stems.contains(stem)
                 && !FACTS.probed.contains(stem)
+                && !FACTS.never_opened.contains(stem)
                 && !caller.elf.needs.iter().any(|need| need.name.stem() == stem)
         });
         let open = |mut names: Vec<Soname>| {

@@ -77,11 +77,24 @@ fn build_with_each(context: &mut Context<'_>, drivers: &[PathBuf]) -> Result<()>
     for driver in drivers {
         match build(context, driver, target)? {
             Ok(()) => offer(context, driver, target)?,
-            Err(failure) => context.conclude(&TOPIC, show(driver), driver, Err(failure)),
+            Err(mut failure) => {
+                failure.output.insert_str(0, &lacking_resources(context, driver));
+                context.conclude(&TOPIC, show(driver), driver, Err(failure));
+            }
         }
         _ = context.take("program");
     }
     Ok(())
+}
+
+/// hipcc looks for clang's files from the folder of clang's link, and never says where that was.
+fn lacking_resources(context: &Context<'_>, driver: &Path) -> String {
+    let (tree, link) = (&context.tree, driver.with_file_name("clang"));
+    let folder = paths::parent(paths::parent(driver)).join("lib/clang");
+    match driver.ends_with("hipcc") && tree.has(&link) && !tree.has(&folder) {
+        true => format!("the tree has {}, but no {} to go with it\n", show(&link), show(&folder)),
+        false => String::new(),
+    }
 }
 
 fn lacks_cxx_headers(context: &mut Context<'_>) -> Result<bool> {

@@ -107,6 +107,30 @@ fn a_copy_is_reported_exactly_where_its_own_calls_go_astray() {
 }
 
 #[test]
+fn a_runtime_that_auditwheel_grafted_twice_is_no_rival_of_itself() {
+    let s = Sandbox::new();
+    s.write("map", "RUNTIME_1 { *; };");
+    let copies = ["w/libs/librun-0a1b2c3d.so.5", "w/libs/librun-4e5f6a7b.so.5"];
+    for (flags, expected) in [("-Wl,--version-script=map", 0), ("", 1)] {
+        for copy in copies {
+            s.library(copy, "int inner() {} int outer() { return inner(); }", flags);
+        }
+        s.library("w/libs/m.so", "", &format!("{} {BESIDE}", copies.join(" ")));
+        let warning = ["warning interposed libs/librun-4e5f6a7b.so.5"];
+        s.verify("w --profile wheel").finds(&warning[..expected]);
+    }
+}
+
+#[test]
+fn a_list_of_choices_and_a_sanitizers_rival_are_not_missing() {
+    let s = Sandbox::new();
+    s.library("t/lib/libq.so.2", "", "").library("t/lib/libasan.so.8", "", "");
+    for held in ["libq.so.3:libq.so.2:libother.so", "libasan.so"] {
+        s.library("t/lib/libuser.so", &opens(held), BESIDE).verify("t").finds(&[]);
+    }
+}
+
+#[test]
 fn an_opened_name_of_one_of_the_trees_libraries_must_lead_to_it() {
     for (installed, opened, flags, is_found) in [
         ("libq.so.2", "libq.so.2", BESIDE, true),

@@ -42,13 +42,13 @@ struct Experiment {
 impl Experiment {
     fn new(tree: &Path) -> Self {
         let s = Sandbox::new();
-        s.script("cp -a \"$0/.\" t; rm -rf t/share/stage; stage env t > env.sh").arg(tree).ok();
+        s.script("cp -a \"$0/.\" t; rm -rf t/share/stage").arg(tree).ok();
         Self { s }
     }
 
     fn command(&self, wrapper: &str, program: &str) -> Cmd {
         let script =
-            format!("rm -rf out; mkdir out; . ./env.sh; cd out; {wrapper} \"$0\" {program}");
+            format!("rm -rf out; mkdir out; . <(stage env t); cd out; {wrapper} \"$0\" {program}");
         self.s.script(&script).arg(format!("{REPOSITORY}/tests/e2e/inspect/programs/run.sh"))
     }
 
@@ -101,11 +101,17 @@ impl Experiment {
     fn names(&self, command: &str, before: &[String], file: &PathBuf) -> bool {
         let name = file.file_name().unwrap().to_str().unwrap();
         // Of an export's file for one configuration, the tree holds only a glob.
+        // A linker names an archive by its flag.
         let glob = name.rsplit_once('-').map(|(export, _)| format!("{export}-*.cmake"));
-        let is_name = |word: &str| word == name || Some(word) == glob.as_deref();
+        let linked = name.strip_prefix("lib").and_then(|own| own.strip_suffix(".a"));
+        let others = [glob, linked.map(|stem| format!("-l{stem}"))];
+        let is_name = |word: &str| word == name || others.iter().flatten().any(|own| own == word);
         let after = self.without(std::slice::from_ref(file), || self.complaints(command));
         let new = after.iter().filter(|text| !before.contains(text));
-        let mut words = new.flat_map(|text| text.split(|c| " \n/,:'\"()<>".contains(c)));
+        // A program that signs its message does not name itself as missing.
+        let new: Vec<String> =
+            new.map(|text| text.replace(&format!("{name}: error"), "")).collect();
+        let mut words = new.iter().flat_map(|text| text.split(|c| " \n/,:'\"()<>".contains(c)));
         words.any(is_name)
     }
 }
@@ -151,7 +157,7 @@ fn a_deleted_file_that_breaks_a_program_is_named() {
         }
     }
     needed.extend(experiment.needed(&unseen, &PROGRAMS));
-    println!("{} others break a program", needed.len());
+    println!("{} others break a program: {needed:#?}", needed.len());
 
     let before = experiment.complaints("smoke");
     let (by_smoke, missed): (Vec<_>, Vec<_>) =

@@ -69,6 +69,17 @@ fn what_depends_on_the_machine_is_left_to_smoke() {
 }
 
 #[test]
+fn a_main_header_that_nothing_includes_is_missed_once() {
+    let s = tree();
+    s.write("t/include/hip/hip_runtime.h", "").verify("t").finds(&[]);
+    s.write("t/include/hip/amd_detail/hip_prof_str.h", "");
+    s.verify("t").finds(&["warning header include/hip/hiprtc.h"]);
+    s.write("t/include/hip/hip_runtime.h", "#include <hip/hiprtc.h>\n");
+    s.verify("t").finds(&["error header include/hip/hip_runtime.h"]);
+    s.write("t/include/hip/hiprtc.h", "").verify("t").finds(&[]);
+}
+
+#[test]
 fn a_config_file_is_read_from_the_folder_of_its_link() {
     let s = tree();
     s.write("t/lib/cmake/rocfft/x.cmake", "");

@@ -11,7 +11,7 @@ use crate::model::rocm::{self, FACTS};
 use crate::model::tree::{Object, Tree};
 use crate::sys::{files, paths};
 
-const ROOTS: [&str; 2] = ["include", "usr/include"];
+pub const ROOTS: [&str; 2] = ["include", "usr/include"];
 const EXTENSIONS: [&str; 2] = ["h", "hpp"];
 const SIZE_LIMIT: u64 = 64 * files::MEGABYTE;
 

@@ -3,6 +3,7 @@ use std::path::Path;
 use super::prelude::*;
 use crate::inspect::verify::references::directives::Compile;
 use crate::inspect::verify::references::headers::{self, Missing, Rank, Walk};
+use crate::model::rocm::FACTS;
 use crate::model::tree::Object;
 use crate::report::Severity;
 
@@ -25,7 +26,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
-    let mut drafts = Vec::new();
+    let libraries = model.tree.libraries();
+    let mut drafts: Vec<Draft> = libraries.flat_map(|own| at_run_time(model, own)).collect();
     let mut walk = Walk::new(model.tree, Compile::Ahead);
     for start in headers::starts(model.tree) {
         for missing in walk.missing_below(&start) {
@@ -40,12 +42,33 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             drafts.extend(draft(model, finding, &missing.path));
         }
     }
+    let named: Vec<String> = drafts.iter().map(|draft| draft.finding.headline().into()).collect();
+    let mut absent = absent_tops(model);
+    absent.retain(|draft| named.iter().all(|headline| *headline != draft.finding.headline()));
+    drafts.extend(absent);
     for (path, cause) in walk.unread {
         let headline = format!("not checked, for it cannot be read: {}", show(&path));
         let finding = Finding::new(ID, Warning, path, headline).detail(&cause);
         drafts.push(finding.help("make it readable").caused_by(Cause::Own(cause)));
     }
-    drafts.extend(model.tree.libraries().flat_map(|library| at_run_time(model, library)));
+    drafts
+}
+
+/// The main headers that are missing from a project whose other headers are installed.
+fn absent_tops(model: &Model<'_>) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for root in headers::ROOTS.map(Path::new) {
+        let known = FACTS.headers_and_packages.installed_with.iter();
+        for (witness, tops) in known.filter(|(witness, _)| model.tree.has(root.join(witness))) {
+            for path in tops.iter().map(|top| root.join(top)) {
+                let finding =
+                    Finding::new(ID, Warning, &path, format!("{} is missing", show(&path)))
+                        .detail(format!("programs include it, and it comes with {}", show(witness)))
+                        .help(format!("add {} to {}", show(&path), model.advice.place()));
+                drafts.extend(draft(model, finding, &path));
+            }
+        }
+    }
     drafts
 }
 

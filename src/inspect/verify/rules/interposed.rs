@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::mixed_versions;
 use super::prelude::*;
 use crate::format::prose::some_of;
-use crate::model::elf::{Image, Import, Kind, Soname, Symbols, VersionNeed};
+use crate::model::elf::{Image, Import, Kind, Soname, Symbols, VersionNeed, is_wheel_hash};
 use crate::model::host::glibc;
 use crate::model::loader::{Mapped, Process, Request};
 
@@ -108,8 +108,18 @@ fn is_other_copy(model: &Model<'_>, first: &Sampled<'_>, later: &Sampled<'_>) ->
     (later.is_half_in(first) || (first.is_half_in(later) && !may_wrap()))
         && !is_hook
         && !is_forwarded()
+        && !are_grafted_twins(one, other)
         && !mixed_versions::clash(&one.name(), &other.name())
         && !is_identical()
+}
+
+/// auditwheel brings one runtime into a wheel twice, and their common symbol versions promise one ABI.
+fn are_grafted_twins(one: &Mapped, other: &Mapped) -> bool {
+    let is_grafted = |file: &Mapped| {
+        file.name().stem().rsplit_once('-').is_some_and(|(_, end)| is_wheel_hash(end))
+    };
+    let is_common = |name: &String| one.elf().versions.iter().any(|(_, own)| own == name);
+    is_grafted(one) && is_grafted(other) && other.elf().versions.iter().any(|own| is_common(&own.1))
 }
 
 fn draft(process: &Process, first: &Mapped, library: &Mapped) -> Option<Draft> {
