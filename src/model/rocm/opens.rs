@@ -141,6 +141,10 @@ impl TreeNames {
                 && !FACTS.never_opened.contains(stem)
                 && !caller.elf.needs.iter().any(|need| need.name.stem() == stem)
         });
+        // What supports several releases of ROCm holds names that this one does not have.
+        by_stem.retain(|stem, names| {
+            !FACTS.libraries.contains(stem) || names.iter().any(|name| self.names.contains(name))
+        });
         let open = |mut names: Vec<Soname>| {
             names.sort_by_key(|name| !self.names.contains(name));
             Open { names, necessity: Necessity::Expected }

@@ -7,7 +7,7 @@ use super::report::Status;
 use crate::format::prose::plural;
 use crate::inspect::verify::references::headers::{self, Header, Rank};
 use crate::model::rocm;
-use crate::report::{Topic, TopicId};
+use crate::report::{RuleId, Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::paths::{self, show};
 use crate::sys::process::{self, Invocation};
@@ -67,7 +67,12 @@ fn report(context: &mut Context<'_>, header: &Header, trouble: Trouble) {
         Trouble::Other(why) => context.step(&TOPIC, show(&path), Status::Skipped, show(why)),
         Trouble::Missing { name, output } => {
             let cause = format!("the tree lacks {}", show(&name));
-            if context.has_reported(&[show(&name)]) {
+            let including = paths::confine(Path::new(output.split(':').next().unwrap_or("")));
+            let policy = &context.manifest.policy;
+            if including.is_some_and(|file| policy.has_exception(RuleId::Header, &file)) {
+                let why = format!("{cause}, and an exception covers that");
+                context.step(&TOPIC, show(&path), Status::Skipped, why);
+            } else if context.has_reported(&[show(&name)]) {
                 context.step(&TOPIC, show(&path), Status::Failed, cause);
             } else {
                 let failure = Failure { output, ..Failure::new(cause) };

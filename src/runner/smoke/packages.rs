@@ -6,7 +6,7 @@ use super::context::Context;
 use super::report::Status;
 use crate::inspect::verify::references::packages::{self, Package};
 use crate::model::rocm;
-use crate::report::{Topic, TopicId};
+use crate::report::{RuleId, Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::paths::{self, show};
 use crate::sys::process::{Finished, Invocation};
@@ -55,6 +55,9 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         } else if let Some(other) = absent_package(&output).filter(|name| !rocm::is_project(name)) {
             let why = format!("it needs the package {}, which this machine lacks", show(other));
             context.step(&TOPIC, show(&package.name), Status::Skipped, why);
+        } else if is_excepted(context, &output) {
+            let why = "it fails, and an exception for cmake-package covers that";
+            context.step(&TOPIC, show(&package.name), Status::Skipped, why);
         } else if output.is_empty() {
             conclude(context, package, Err(Failure::of(&finished)));
         } else {
@@ -66,6 +69,15 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether the tree's policy excuses the file that CMake stops in, or one beside it.
+fn is_excepted(context: &Context<'_>, error: &str) -> bool {
+    let place = error.strip_prefix("CMake Error at ").and_then(|rest| rest.split_once(':'));
+    place.is_some_and(|(file, _)| {
+        let mut beside = context.tree.below(paths::parent(Path::new(file)));
+        beside.any(|(path, _)| context.manifest.policy.has_exception(RuleId::CmakePackage, path))
+    })
 }
 
 fn conclude(context: &mut Context<'_>, package: &Package, result: Result<(), Failure>) {

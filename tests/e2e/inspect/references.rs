@@ -80,6 +80,20 @@ fn a_main_header_that_nothing_includes_is_missed_once() {
 }
 
 #[test]
+fn smoke_keeps_to_the_exceptions_of_the_stack() {
+    let s = tree();
+    s.write(format!("t/{HEADER}"), "#include \"gone.h\"\n");
+    s.write(format!("t/{CONFIG}"), "include(${CMAKE_CURRENT_LIST_DIR}/gone.cmake)\n");
+    let exception = |(rule, path)| {
+        format!("[[verify.exceptions]]\nrule = '{rule}'\npath = '{path}'\nreason = 'unused'\n")
+    };
+    let exceptions = [("header", HEADER), ("cmake-package", CONFIG)].map(exception).concat();
+    s.write("stack/stack.toml", exceptions).write("stack/fft.toml", "[[packages]]\npath = '../t'");
+    s.stage("build stack --prefix built").ok();
+    s.stage("smoke built").ok().stdout_has("gone.h, and an exception").stdout_has("cmake-package");
+}
+
+#[test]
 fn a_config_file_is_read_from_the_folder_of_its_link() {
     let s = tree();
     s.write("t/lib/cmake/rocfft/x.cmake", "");

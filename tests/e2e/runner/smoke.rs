@@ -17,7 +17,7 @@ fn has_step(ran: Ran, step: &str) -> Ran {
 fn with_stand_in(defines: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.copy_tree(&ROCM, "tree");
-    sandbox.sh("rm -r tree/lib/lib{amdhip64,hsa-runtime64}.so* tree/bin tree/share/stage");
+    sandbox.sh("rm -r tree/lib/lib{amdhip64,hsa-runtime64}.so* tree/{bin,lib/cmake,share/stage}");
     sandbox.library("tree/lib/libamdhip64.so.6", &format!("{defines}\n{HIP}"), "");
     sandbox
 }

@@ -94,7 +94,9 @@ fn each_fat_binary_is_handed_to_the_runtime_and_each_driver_builds() {
 #[test]
 fn a_driver_that_cannot_build_fails_and_a_machine_without_headers_is_a_warning() {
     let sandbox = Sandbox::new();
-    sandbox.linked_copy(&DEBIAN).sh("rm tree/include/hip/hip_runtime.h tree/lib/libamdhip64.so*");
+    sandbox
+        .linked_copy(&DEBIAN)
+        .sh("rm -r tree/include/hip/hip_runtime.h tree/lib/{cmake,libamdhip64.so*}");
     let ran = sandbox.stage("smoke tree --format json").exits(1);
     ran.reports("build", &["error", "error"], &["bin/hipcc: exited with code 1", "hip_runtime.h"]);
 
