@@ -159,6 +159,7 @@ pub fn package_text(bytes: &[u8]) {
         "lib64/pkgconfig/x.pc"
     };
     on_disk(name, bytes, |root, _| _ = inspect(root));
+    on_disk("include/hip/hip_runtime.h", bytes, |root, _| _ = inspect(root));
     let text = String::from_utf8_lossy(bytes);
     dependencies::found_packages(bytes);
     deb::describe(&text, &mut Origin::new(OriginKind::Deb, String::new(), Digest::of("")));

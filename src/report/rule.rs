@@ -43,11 +43,13 @@ rules! {
     Compiler "compiler",
     Glibc "glibc",
     Symbol "symbol",
+    Interposed "interposed",
     MixedVersions "mixed-versions",
     ExecStack "exec-stack",
     GpuTarget "gpu-target",
     PathLeak "path-leak",
     CmakePackage "cmake-package",
+    Header "header",
     Manifest "manifest",
 }
 

@@ -3,7 +3,7 @@
 //! 1. `subject.rs` unpacks an archive or a wheel, and the folder is scanned into a `Tree`.
 //! 2. `model.rs` holds what the rules read, each part worked out on first use. The chief parts are
 //!    every way in which the tree's files get loaded (`survey.rs`), and the loads that go wrong,
-//!    each traced to its cause (`faults.rs`).
+//!    each traced to its cause (`faults.rs`). `references/` follows CMake packages and headers.
 //! 3. Each file of `rules/` returns drafts: findings about one file each, with their causes.
 //! 4. `verdict.rs` drops the drafts that an exception covers.
 //! 5. `merge.rs` makes one finding of each cause. Drafts of one rule with the same cause are joined,
@@ -18,6 +18,8 @@ mod merge;
 mod model;
 mod options;
 pub mod package_files;
+mod plugins;
+pub mod references;
 pub mod repair;
 pub mod resolve;
 mod rule;

@@ -10,7 +10,7 @@ use super::rules::nothing_checked::{unread_in_tree, unread_on_host};
 use crate::model::host::Host;
 use crate::model::manifest::{Exception, Manifest, Policy};
 use crate::model::tree::Tree;
-use crate::report::{Finding, RuleId};
+use crate::report::{Finding, RuleId, TopicId};
 use crate::sys::Result;
 
 pub struct Verdict {
@@ -37,6 +37,12 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
     });
     let model = Model::new(tree, host, &policy, options, manifest);
     let mut drafts: Vec<_> = rules::chosen(options).flat_map(|rule| (rule.check)(&model)).collect();
+    // What lies behind a closed folder is not missing. That folder has a finding of its own.
+    let is_partly_closed = unread_in_tree(tree).is_some();
+    let reports_it = [RuleId::Malformed, RuleId::Manifest].map(TopicId::Rule);
+    drafts.retain(|Draft { finding, .. }| {
+        !is_partly_closed || reports_it.contains(&finding.rule) || !tree.hides(&finding.path)
+    });
     if options.runs(RuleId::NothingChecked) {
         let in_tree = (!options.runs(RuleId::Malformed)).then(|| unread_in_tree(tree)).flatten();
         drafts.extend(in_tree.into_iter().chain(unread_on_host(host)).map(Draft::from));
@@ -44,6 +50,7 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
     let mut unused = policy.exceptions.clone();
     unused.retain(|exception| {
         options.runs(exception.rule)
+            && !is_partly_closed
             && !drafts.iter().any(|draft| exception.excuses(&draft.finding))
     });
     drafts.retain(|Draft { finding, .. }| {

@@ -1,7 +1,10 @@
 //! `verify`, `resolve`, `explain` and `fix`.
 
+mod binding;
 mod bundle_forms;
+mod closed_folders;
 mod compiler;
+mod deletions;
 mod differential;
 mod fix;
 mod fix_no_harm;
@@ -13,5 +16,6 @@ mod odd_input;
 mod package_files;
 mod profiles;
 mod real_trees;
+mod references;
 mod reports;
 mod rocm;

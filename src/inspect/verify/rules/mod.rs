@@ -7,9 +7,11 @@ mod dlopen;
 mod exec_stack;
 mod glibc;
 mod gpu_target;
+mod header;
 mod helper_tool;
 mod host_library;
 mod host_rocm;
+mod interposed;
 mod lib64;
 mod linker_name;
 mod malformed;
@@ -47,11 +49,13 @@ const RULES: &[Rule] = &[
     compiler::RULE,
     glibc::RULE,
     symbol::RULE,
+    interposed::RULE,
     mixed_versions::RULE,
     exec_stack::RULE,
     gpu_target::RULE,
     path_leak::RULE,
     cmake_package::RULE,
+    header::RULE,
     manifest::RULE,
 ];
 
