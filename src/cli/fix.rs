@@ -11,8 +11,7 @@ use crate::fetch::Network;
 use crate::format::pattern::Pattern;
 use crate::format::prose::plural;
 use crate::inspect::fix::{self, Change, Settings};
-use crate::inspect::verify::subject::Subject;
-use crate::inspect::verify::{self, Options, Profile, settings};
+use crate::inspect::verify::{self, Options, Profile, settings, subject};
 use crate::model::host::Host;
 use crate::model::input::Input;
 use crate::report::{self, RuleId};
@@ -94,7 +93,7 @@ pub fn run(args: Args) -> Outcome {
     let findings = match args.dry_run {
         true => Vec::from_iter(repairs.unread),
         false => {
-            let options = Subject::open(&args.prefix)?.options(options, Some(profile))?;
+            let options = subject::options(&Input::open(&args.prefix)?, options, Some(profile))?;
             verify::verify(&args.prefix, &host, &options)?
         }
     };
