@@ -71,15 +71,24 @@ impl Script {
         self.text += &format!("mkdir -p {}\n", self.word(folder));
     }
 
+    /// Removes all that is in `folder`, if it exists, but `kept`.
+    pub fn empty_folder(&mut self, folder: &Path, kept: Option<&str>) {
+        let folder = self.word(folder);
+        let kept = kept.map(|name| format!(" ! -name {}", quote(name))).unwrap_or_default();
+        let remove = format!("find {folder} -mindepth 1 -maxdepth 1{kept} -exec rm -rf {{}} +");
+        _ = writeln!(self.text, "[ ! -d {folder} ] || {remove}");
+    }
+
     /// Adds commands that share a folder and the variables `shared`, which are then written once.
     pub fn add_group(&mut self, folder: &Path, shared: &Variables, commands: &[Invocation]) {
-        let mut text = format!("cd {}\nclean() {{\n  env -i \\\n", self.word(folder));
+        let mut text = format!("cd {} || exit\nclean() {{\n  env -i \\\n", self.word(folder));
         for (name, value) in shared {
             _ = writeln!(text, "    {} \\", self.word(paths::assignment(name, value)));
         }
         text += "    \"$@\"\n}\n";
         for command in commands {
-            let own = command.variables.iter().flatten().filter(|one| !shared.contains_key(one.0));
+            let own =
+                command.variables.iter().flatten().filter(|one| shared.get(one.0) != Some(one.1));
             let own = own.map(|(name, value)| paths::assignment(name, value));
             text += "clean";
             for word in own.chain(command.words.iter().cloned()) {

@@ -57,9 +57,10 @@ impl Build<'_> {
     }
 
     pub(super) fn check_inputs(&self) -> Result<()> {
-        let list = self.project.subdir.join("CMakeLists.txt");
+        let mut list = self.project.subdir.clone();
+        list.extend(self.project.script.is_none().then_some("CMakeLists.txt"));
         for (_, index) in self.sources.iter().filter(|(name, _)| **name == self.project.source) {
-            if !index.files.iter().any(|entry| entry.path == list) {
+            if !index.files.iter().any(|entry| entry.path.starts_with(&list)) {
                 let error = Error::fault(format!("{} does not exist", show(index.root.join(list))));
                 return Err(error.help("`subdir` names the project's folder in the source"));
             }

@@ -27,12 +27,23 @@ pub struct Commands {
     mapped_root: String,
     pub(super) source: PathBuf,
     pub(super) workspace: Workspace,
+    /// The recipe's, with its placeholders filled in.
+    pub(super) script: Option<OsString>,
+    /// For C and for C++.
+    pub(super) compilers: Vec<Compiling>,
     pub(super) defines: BTreeMap<String, OsString>,
     pub(super) variables: Variables,
     /// Those of `variables` that the recipe sets.
     pub(super) recipe_variables: Vec<(OsString, OsString)>,
     /// For the launcher: set, and never shown.
     pub(super) hidden: Variables,
+}
+
+/// A compiler and its flags, as shell text.
+#[derive(Clone)]
+pub(super) struct Compiling {
+    pub program: PathBuf,
+    pub flags: OsString,
 }
 
 fn cmake_list(items: impl IntoIterator<Item = impl Into<OsString>>) -> OsString {
@@ -75,6 +86,8 @@ impl Commands {
                 .chain(project.subdir.components())
                 .collect(),
             workspace: workspace.clone(),
+            script: None,
+            compilers: Vec::new(),
             defines: BTreeMap::new(),
             variables: Variables::new(),
             recipe_variables: Vec::new(),
@@ -82,7 +95,7 @@ impl Commands {
         };
         this.isolate(toolchain);
         this.choose_compilers(stack, project, toolchain);
-        for (name, value) in stack.defines.iter().chain(&project.cmake.defines) {
+        for (name, value) in stack.shared_defines(project).chain(&project.cmake.defines) {
             let value = this.expand(&value.0, project, name.0.contains("_FLAGS"));
             this.define_from_recipe(&name.0, value);
         }
@@ -91,6 +104,7 @@ impl Commands {
                 .push((name.0.clone().into(), this.expand(&value.0, project, false)));
         }
         this.variables.extend(this.recipe_variables.clone());
+        this.script = project.script.as_ref().map(|text| this.expand(text, project, false));
         Ok(this)
     }
 
@@ -174,8 +188,12 @@ impl Commands {
                 Compiler::Staged => (staged.join(name), &[][..]),
             };
             let flags: Vec<OsString> = own.iter().map(Into::into).chain([shared.clone()]).collect();
-            self.define(&format!("CMAKE_{language}_COMPILER"), compiler);
-            self.define(&format!("CMAKE_{language}_FLAGS"), flags.join(" ".as_ref()));
+            let flags = flags.join(" ".as_ref());
+            self.define(&format!("CMAKE_{language}_COMPILER"), &compiler);
+            self.define(&format!("CMAKE_{language}_FLAGS"), &flags);
+            if language != "ASM" {
+                self.compilers.push(Compiling { program: compiler, flags });
+            }
         }
         if project.cmake.compiler == Compiler::Staged {
             self.define("CMAKE_HIP_COMPILER", staged.join("clang++"));
@@ -184,11 +202,29 @@ impl Commands {
         LAUNCHER_VARIABLES.iter().for_each(|name| self.define(name, self.workspace.launcher()));
     }
 
+    /// What a build runs, in order.
+    pub fn all(&self, project: &Project, jobs: usize) -> Vec<Invocation> {
+        if let Some(script) = self.run_script(jobs) {
+            return vec![script];
+        }
+        let builds = Self::targets(project).map(|target| self.build(target, jobs));
+        [self.configure()].into_iter().chain(builds).chain([self.install()]).collect()
+    }
+
     /// `commands` are ours, and so share a folder and most of their environment.
-    pub fn script(&self, commands: &[Invocation]) -> String {
-        let mut script = Script::default();
-        script.name_work_folder(&self.workspace.root);
-        script.add_group(&self.workspace.build(), &self.variables, commands);
+    pub fn by_hand(&self, commands: &[Invocation], starts_empty: bool) -> String {
+        let (mut script, workspace) = (Script::default(), &self.workspace);
+        script.name_work_folder(&workspace.root);
+        if starts_empty {
+            script.empty_folder(&workspace.build(), Some(paths::name(&workspace.needs())));
+        }
+        script.empty_folder(&workspace.destination(), None);
+        let mut folder = workspace.build();
+        if self.script.is_some() {
+            script.make_folder(&workspace.installed());
+            folder.clone_from(&self.source);
+        }
+        script.add_group(&folder, &self.variables, commands);
         script.text().into()
     }
 
@@ -312,7 +348,7 @@ impl Commands {
     }
 
     /// The targets to build, in order.
-    pub fn targets(project: &Project) -> impl Iterator<Item = &str> {
+    pub(super) fn targets(project: &Project) -> impl Iterator<Item = &str> {
         project.cmake.targets.iter().map(|target| target.0.as_str()).chain(["all"])
     }
 }

@@ -1,4 +1,4 @@
-//! The child process that stands between Ninja and a compiler, so that no cache gives a stale object.
+//! The child process that stands between a build and a compiler, so that no cache gives a stale object.
 //!
 //! An object follows from the compiler, its words and the text that it reads. ccache hashes the words,
 //! and the headers that it saw last time. That misses a new header that shadows another, and a changed
@@ -22,8 +22,17 @@ pub const SUBCOMMAND: &str = "compile-step";
 pub(super) const STAGE_VARIABLE: &str = "STAGE_COMPILE";
 pub(super) const PLAN_VARIABLE: &str = "STAGE_COMPILE_PLAN";
 
+/// These decide which programs a compiler runs, or with which words.
+pub(super) const STEERING: [&str; 6] = [
+    "PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "CCC_OVERRIDE_OPTIONS",
+];
 /// What is written to, and is left out of the preprocessor's command.
-const OUTPUT_OPTIONS: [&str; 3] = ["-o", "-MF", "-MT"];
+const OUTPUT_OPTIONS: [&str; 4] = ["-o", "-MF", "-MT", "-MQ"];
 const OPTIONS_WITH_VALUE: [&str; 6] = ["-D", "-U", "-I", "-isystem", "-iquote", "-idirafter"];
 const PLAIN_WORDS: &str = "-w -pipe -pthread -pedantic -pedantic-errors -nostdinc -nostdinc++ -g \
     -g0 -g1 -g2 -g3 -ggdb -ggdb3 -gdwarf-4 -gdwarf-5 -gline-tables-only";
@@ -50,6 +59,8 @@ pub(super) struct Plan {
     pub variables: Vec<(OsString, OsString)>,
     /// Each compiler that may be cached, with the hash of its files.
     pub compilers: Vec<(OsString, Digest)>,
+    /// The values of [`STEERING`] with which those files were found.
+    pub steering: [Option<OsString>; STEERING.len()],
 }
 
 fn is_plain(word: &str) -> bool {
@@ -65,14 +76,14 @@ fn preprocessing(words: &[OsString]) -> Option<Vec<&OsString>> {
     let (mut kept, mut rest) = (Vec::new(), words.iter());
     while let Some(word) = rest.next() {
         match &*word.to_string_lossy() {
-            "-c" | "-MD" => {}
+            "-c" | "-MD" | "-MMD" | "-MP" => {}
             option if OUTPUT_OPTIONS.contains(&option) => _ = rest.next()?,
             option if OPTIONS_WITH_VALUE.contains(&option) => kept.extend([word, rest.next()?]),
             other if is_plain(other) => kept.push(word),
             _ => return None,
         }
     }
-    ["-c", "-MD"].iter().all(|needed| words.iter().any(|word| word == needed)).then_some(kept)
+    words.iter().any(|word| word == "-c").then_some(kept)
 }
 
 /// Whether inline assembly has the assembler read a file.
@@ -92,6 +103,9 @@ fn names_a_file(text: &[u8]) -> bool {
 /// The hash of what the compile depends on besides its words. `None` if that is not known.
 fn inputs(plan: &Plan, compiler: &OsString, words: &[OsString]) -> Option<Digest> {
     let (_, files) = plan.compilers.iter().find(|(known, _)| known == compiler)?;
+    if STEERING.map(std::env::var_os) != plan.steering {
+        return None;
+    }
     let mut command = Command::new(compiler);
     let ran = command.args(preprocessing(words)?).args(["-E", "-w"]).stderr(Stdio::null()).output();
     let text = ran.ok().filter(|ran| ran.status.success() && !names_a_file(&ran.stdout))?.stdout;

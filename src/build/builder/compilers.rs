@@ -1,9 +1,9 @@
 //! Which files make up each compiler of a build: what it reads to compile one line.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
-use super::compile::{PLAN_VARIABLE, Plan, STAGE_VARIABLE};
+use super::compile::{PLAN_VARIABLE, Plan, STAGE_VARIABLE, STEERING};
 use super::step::Runner;
 use crate::build::reads::interpreter;
 use crate::cmake::cmake_cache::CMakeCache;
@@ -20,21 +20,17 @@ impl Runner<'_> {
     /// From now on, the build's plain compiles go through the launcher, if there is one.
     pub(super) fn use_launcher(&mut self) -> Result<()> {
         let (build, workspace) = (self.build, &self.build.commands.workspace);
-        let cache = CMakeCache::read(&workspace.build())?;
-        let enabled = [("C", "c"), ("CXX", "cpp")].into_iter().filter_map(|(language, ending)| {
-            cache.get(&format!("CMAKE_{language}_FLAGS_RELEASE"))?;
-            Some((cache.get(&format!("CMAKE_{language}_COMPILER"))?, ending))
-        });
-        let enabled: Vec<(&str, &str)> = enabled.collect();
+        let enabled = self.compilers()?;
         let launcher = (!enabled.is_empty()).then(|| build.surroundings.launcher()).flatten();
         let Some(launcher) = launcher else { return Ok(()) };
         let mut plan = Plan {
             launcher: launcher.program.clone().into(),
             variables: launcher.settings(&workspace.temporary(), build.is_clean),
             compilers: Vec::new(),
+            steering: STEERING.map(|name| build.commands.variables.get(OsStr::new(name)).cloned()),
         };
         for (compiler, ending) in enabled {
-            let files = self.files_of(compiler, ending)?;
+            let files = self.files_of(&compiler, ending)?;
             plan.compilers.extend(files.map(|files| (OsString::from(compiler), files)));
         }
         self.hidden.insert(STAGE_VARIABLE.into(), self.stage().into());
@@ -42,9 +38,24 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// Each that the build may use, with the ending of its sources.
+    fn compilers(&self) -> Result<Vec<(PathBuf, &'static str)>> {
+        let commands = &self.build.commands;
+        if commands.script.is_some() {
+            let programs = commands.compilers.iter().map(|one| one.program.clone());
+            return Ok(programs.zip(["c", "cpp"]).filter(|(path, _)| path.is_absolute()).collect());
+        }
+        let cache = CMakeCache::read(&commands.workspace.build())?;
+        let enabled = [("C", "c"), ("CXX", "cpp")].into_iter().filter_map(|(language, ending)| {
+            cache.get(&format!("CMAKE_{language}_FLAGS_RELEASE"))?;
+            Some((cache.get(&format!("CMAKE_{language}_COMPILER"))?.into(), ending))
+        });
+        Ok(enabled.collect())
+    }
+
     /// `None` if it cannot compile a line by itself, or is a script, which may treat each file its own way.
-    fn files_of(&mut self, compiler: &str, ending: &str) -> Result<Option<Digest>> {
-        if interpreter(compiler.as_ref()).is_some() {
+    fn files_of(&mut self, compiler: &Path, ending: &str) -> Result<Option<Digest>> {
+        if interpreter(compiler).is_some() {
             return Ok(None);
         }
         let build = self.build;

@@ -30,8 +30,11 @@ impl Build<'_> {
             error = error.replace(&*copy.to_string_lossy(), &index.root.join("").to_string_lossy());
         }
         let mut failure = Error::fault(format!("{} failed\n{error}", step.name));
-        if error.contains(&format!(" {INSTALL_PREFIX}")) {
-            failure = failure.help("the project writes straight to CMAKE_INSTALL_PREFIX; put $ENV{DESTDIR} in front of it");
+        if [" ", " '", " `"].iter().any(|lead| error.contains(&format!("{lead}{INSTALL_PREFIX}"))) {
+            failure = failure.help(match self.project.script {
+                Some(_) => "the script writes straight to $PREFIX; put $DESTDIR in front of it",
+                None => "the project writes straight to CMAKE_INSTALL_PREFIX; put $ENV{DESTDIR} in front of it",
+            });
         }
         Err(self.fault(&step, failure))
     }

@@ -39,7 +39,7 @@ impl Build<'_> {
         let file = workspace.state(HISTORY);
         let last = json::load_record::<History>(&file).ok().filter(|last| {
             last.setup == self.setup()
-                && workspace.build().join("build.ninja").exists()
+                && (self.project.script.is_some() || workspace.build().join("build.ninja").exists())
                 && may_reuse(last)
         });
         let lent_at = last.as_ref().filter(|last| last.is_lent).and(mirror::changed_at(&file));
@@ -62,6 +62,9 @@ impl Build<'_> {
         files::write(&workspace.sub_build_settings(), settings.as_encoded_bytes(), 0o644)?;
         files::write(&workspace.launcher(), self.commands.launcher_script().as_bytes(), 0o755)?;
         self.write_git_stand_in()?;
+        if self.project.script.is_some() {
+            self.prepare_for_script()?;
+        }
         Ok(last)
     }
 
@@ -78,7 +81,8 @@ impl Build<'_> {
         let cache = Digest::of_file(&self.commands.workspace.build().join("CMakeCache.txt")).ok();
         let tools = (self.toolchain_digest, confinement, cache, needs);
         Digest::of_value(&(
-            self.commands.script(&[configure]),
+            self.commands.by_hand(&[configure], false),
+            &self.project.script,
             &cmake.expect,
             &cmake.reject,
             sources,

@@ -1,8 +1,11 @@
-//! Configuring, building and installing one component with CMake and Ninja.
+//! Configuring, building and installing one component with CMake and Ninja, or with its script.
 //!
 //! A build starts in an empty folder, and every step runs once, to its end. Nothing is deduced about
 //! a used folder. Speed comes from ccache (`compile.rs`), or from `--incremental`, whose result is
 //! marked and kept apart. docs/reference/keys.md explains when a stored result counts.
+//!
+//! A script is one step in place of CMake's three. `script.rs` has what only it needs; the folder,
+//! the environment, the trace and the way a step is run and judged are the same.
 
 pub mod audit;
 mod build;
@@ -17,6 +20,7 @@ mod isolation;
 mod jobs;
 mod launcher;
 mod mirror;
+mod script;
 mod sequence;
 mod step;
 mod workspace;

@@ -8,10 +8,10 @@ use super::audit;
 use super::build::Build;
 use super::commands::Commands;
 use super::folder::History;
+use super::script;
 use super::step::{Runner, Step};
 use crate::format::json::Format;
 use crate::format::prose::some_of;
-use crate::model::manifest::INSTALL_PREFIX;
 use crate::store::Provenance;
 use crate::sys::foreground::{self, Receiver};
 use crate::sys::paths::show;
@@ -32,8 +32,11 @@ impl Build<'_> {
     pub fn install(&self, tree: &Path) -> Result<Provenance> {
         let mut runner = Runner::new(self, &|_| self.is_incremental)?;
         let history = self.in_folder(&mut runner, Use::Install, &|runner| {
-            self.compile(runner)?;
-            self.run_install(runner, tree)
+            let step = match self.project.script {
+                Some(_) => self.run_script(runner)?,
+                None => self.compile(runner).and_then(|()| self.run_install(runner))?,
+            };
+            self.take_installed(runner, &step, tree)
         })?;
         if !self.is_incremental {
             // It may be a copy of all of LLVM. Whatever uses this folder again makes it anew.
@@ -64,6 +67,9 @@ impl Build<'_> {
     pub fn enter(&self, words: &[OsString]) -> Result<Ending> {
         let (mut runner, subject) = (Runner::new(self, &|_| true)?, self.recipe.name.as_str());
         let configure_again = |runner: &mut Runner<'_>| {
+            if self.project.script.is_some() {
+                return Ok(());
+            }
             let step = runner.build_target("configure-again", "build.ninja")?;
             self.judge(runner, step).map(drop)
         };
@@ -75,7 +81,9 @@ impl Build<'_> {
             other => drop(other?),
         }
         (self.progress)(Event::Done { subject, result: None });
-        let mut command = Invocation { words: words.into(), ..self.commands.in_build_step("") };
+        let of_script = self.commands.run_script(runner.share.take_fair_part());
+        let step = of_script.unwrap_or_else(|| self.commands.in_build_step(""));
+        let mut command = Invocation { words: words.into(), ..step };
         let terminal = ["TERM", "COLORTERM"]
             .into_iter()
             .filter_map(|name| Some((name.into(), environment::get(name)?)));
@@ -98,6 +106,7 @@ impl Build<'_> {
                 runner.recorder.resume(last.reads, last.gap);
                 last.unread_defines
             }
+            None if self.project.script.is_some() => Vec::new(),
             None => self.configure(runner)?,
         };
         let result = work(runner);
@@ -120,9 +129,10 @@ impl Build<'_> {
     fn judge(&self, runner: &mut Runner<'_>, step: Step) -> Result<Step> {
         let workspace = &self.commands.workspace;
         if !runner.is_traced && step.name != "install" {
-            runner.recorder.add_declared(&workspace.build(), &self.commands.ninja)?;
+            let folder = step.command.folder.clone().unwrap_or_else(|| workspace.build());
+            runner.recorder.add_declared(&folder, &self.commands.ninja)?;
         }
-        let variables = match step.is_success {
+        let variables = match step.is_success && self.project.script.is_none() {
             true => audit::host_rocm(workspace, &self.toolchain.search_path)?,
             false => None,
         };
@@ -152,24 +162,43 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn run_install(&self, runner: &mut Runner<'_>, tree: &Path) -> Result<()> {
-        let destination = self.commands.workspace.destination();
-        files::remove(&destination)?;
+    fn run_script(&self, runner: &mut Runner<'_>) -> Result<Step> {
+        self.announce(Phase::Building);
+        runner.use_launcher()?;
+        let command = self.commands.run_script(runner.share.take_fair_part()).unwrap_or_default();
+        let step = runner.run("script", command.clone(), command)?;
+        self.judge(runner, step)
+    }
+
+    fn run_install(&self, runner: &mut Runner<'_>) -> Result<Step> {
+        files::remove(&self.commands.workspace.destination())?;
         let step = runner.run("install", self.commands.install(), self.commands.install())?;
-        let step = self.judge(runner, step)?;
-        let prefix = destination.join(&INSTALL_PREFIX[1..]);
+        self.judge(runner, step)
+    }
+
+    /// Moves what `step` has installed to `tree`.
+    fn take_installed(&self, runner: &Runner<'_>, step: &Step, tree: &Path) -> Result<()> {
+        let workspace = &self.commands.workspace;
+        let (destination, prefix) = (workspace.destination(), workspace.installed());
         fs_err::create_dir_all(&prefix)?;
+        if prefix.is_symlink() {
+            let error = Error::fault("it has made the prefix a link").help("copy the files there");
+            return Err(self.fault(step, error));
+        }
         fs_err::rename(&prefix, tree)?;
         let strays =
             walk::walk_all(&destination)?.into_iter().filter(|(_, kind)| *kind != FileType::Folder);
         let strays: Vec<String> = strays.map(|(path, _)| show(Path::new("/").join(path))).collect();
-        if strays.is_empty() {
-            return unshare(tree);
-        }
-        let error = Error::fault(format!("it installs outside the prefix: {}", some_of(strays, 5)));
-        let help =
-            "give those files a relative DESTINATION, or switch them off under [cmake.defines]";
-        Err(self.fault(&step, error.help(help)))
+        let outside = format!("it installs outside the prefix: {}", some_of(&strays, 5));
+        let error = match self.project.script {
+            Some(_) if strays.is_empty() => script::misplaced(tree, &runner.recorder)?,
+            Some(_) => Some(Error::fault(outside).help(script::HOW_TO_INSTALL)),
+            None if strays.is_empty() => None,
+            None => Some(Error::fault(outside).help(
+                "give those files a relative DESTINATION, or switch them off under [cmake.defines]",
+            )),
+        };
+        error.map_or_else(|| unshare(tree), |error| Err(self.fault(step, error)))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::build::recipe::Stack;
 use crate::format::digest::Digest;
 use crate::format::setting::Name;
+use crate::model::manifest::INSTALL_PREFIX;
 use crate::store::{Area, Store};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
@@ -59,6 +60,11 @@ impl Workspace {
         self.root.join("destination")
     }
 
+    /// Where the component's files arrive.
+    pub fn installed(&self) -> PathBuf {
+        self.destination().join(&INSTALL_PREFIX[1..])
+    }
+
     pub fn home(&self) -> PathBuf {
         self.root.join("home")
     }
@@ -93,6 +99,11 @@ impl Workspace {
     /// Runs each C and C++ compile.
     pub(super) fn launcher(&self) -> PathBuf {
         self.state("compile")
+    }
+
+    /// It holds a script's `cc` and `c++`, which lead to the launcher.
+    pub(super) fn compilers(&self) -> PathBuf {
+        self.state("compilers")
     }
 
     /// It holds only a stand-in for git, and shows the trace what is sought on `PATH`.

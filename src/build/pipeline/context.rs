@@ -59,14 +59,14 @@ impl<'a> Context<'a> {
             let shipped = recipes.iter().filter(|recipe| !build_only.contains(&&recipe.name));
             base.give_up(&shipped.flat_map(|recipe| recipe.owns.clone()).collect::<Vec<_>>());
         }
-        if let Some(prebuilt) = recipes
-            .iter()
-            .find(|recipe| request.check.contains(&recipe.name) && recipe.project().is_none())
-        {
-            return Err(Error::new(format!(
-                "--check: {} is prebuilt, and has no tests to run",
-                prebuilt.name
-            )));
+        for recipe in recipes.iter().filter(|recipe| request.check.contains(&recipe.name)) {
+            let kind = match recipe.project() {
+                None => "prebuilt",
+                Some(project) if project.script.is_some() => "built by a script",
+                Some(_) => continue,
+            };
+            let name = &recipe.name;
+            return Err(Error::new(format!("--check: {name} is {kind}, and has no tests to run")));
         }
         for one in &stack.overrides {
             if recipes.iter().any(|recipe| recipe.name == one.component) {
@@ -98,7 +98,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn toolchain(&self) -> &Toolchain {
-        self.toolchain.as_ref().expect("a stack with a CMake project has a toolchain")
+        self.toolchain.as_ref().expect("a stack with a project has a toolchain")
     }
 
     pub fn toolchain_identity(&self) -> &[(&'static str, String)] {
@@ -148,7 +148,7 @@ impl<'a> Context<'a> {
         let of_recipes = self.recipes.iter().flat_map(|recipe| &recipe.requires);
         let stated: Vec<&Requirement> =
             git.iter().chain(&stack.requires).chain(of_recipes).collect();
-        requirements::check(toolchain, projects().next().is_some(), &stated)
+        requirements::check(toolchain, projects().any(|project| project.script.is_none()), &stated)
     }
 
     pub fn fetcher(&self) -> Fetcher<'_> {

@@ -108,7 +108,10 @@ pub fn of_project(
     inputs.add(Facet::Recipe, "targets", list(cmake.targets.iter().map(|target| &target.0)));
     inputs.add(Facet::Recipe, "expect", list(&cmake.expect));
     inputs.add(Facet::Recipe, "reject", list(&cmake.reject));
-    for (name, value) in &stack.defines {
+    if let Some(script) = &project.script {
+        inputs.add(Facet::Recipe, "script", Digest::of(script));
+    }
+    for (name, value) in stack.shared_defines(project) {
         inputs.add(Facet::Define, format!("{} of the stack", name.0), &value.0);
     }
     cmake.defines.iter().for_each(|(name, value)| inputs.add(Facet::Define, &name.0, &value.0));

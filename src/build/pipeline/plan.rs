@@ -5,12 +5,10 @@ use super::context::Context;
 use super::lookup::Miss;
 use super::outcome::{Outcome, Status};
 use super::request::Request;
-use crate::build::builder::Commands;
 use crate::build::recipe::Recipe;
 use crate::fetch::FetchError;
 use crate::store::{Facet, Inputs, Installed, Reason};
 use crate::sys::Result;
-use crate::sys::process::Invocation;
 use crate::sys::progress::{Event, Progress};
 
 pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>> {
@@ -27,18 +25,12 @@ pub fn plan(request: &Request, progress: Progress<'_>) -> Result<Vec<Outcome>> {
         }
         if let Some(project) = recipe.project() {
             let commands = component::commands(&context, recipe, project)?;
-            let builds =
-                Commands::targets(project).map(|target| commands.build(target, request.jobs));
-            let all: Vec<Invocation> = [commands.configure()]
-                .into_iter()
-                .chain(builds)
-                .chain([commands.install()])
-                .collect();
+            let all = commands.all(project, request.jobs);
             outcome.commands = all
                 .iter()
                 .map(|one| one.words.iter().map(|word| word.to_string_lossy().into()).collect())
                 .collect();
-            outcome.script = commands.script(&all);
+            outcome.script = commands.by_hand(&all, !request.is_incremental());
         }
         found.push(installed);
         outcomes.push(outcome);

@@ -74,6 +74,12 @@ impl<'a> Recorder<'a> {
         }).collect::<Vec<_>>())
     }
 
+    /// The files of the host that the build has written and left there, sorted.
+    pub fn left_on_host(&self) -> BTreeSet<&Path> {
+        let written = self.written.iter().map(PathBuf::as_path);
+        written.filter(|path| path.is_file() || path.is_symlink()).collect()
+    }
+
     /// What the build has done that no build may.
     pub fn fault(&self) -> Option<Error> {
         self.host_rocm().or_else(|| self.misled.clone())

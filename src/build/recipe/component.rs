@@ -45,7 +45,7 @@ pub struct Recipe {
 
 #[derive(Debug)]
 pub enum Kind {
-    Cmake(Box<Project>),
+    Project(Box<Project>),
     Prebuilt(Vec<Package>),
 }
 
@@ -163,12 +163,15 @@ impl Recipe {
         }
         let is_project =
             written.source.is_some() || (self.project().is_some() && written.packages.is_empty());
-        if !is_project && written.cmake.is_some() {
-            return Err(file.error_at(&["cmake"], "`cmake` needs a `[source]`"));
+        for (key, has) in [("cmake", written.cmake.is_some()), ("script", written.script.is_some())]
+        {
+            if has && !is_project {
+                return Err(file.error_at(&[key], format!("`{key}` needs a `[source]`")));
+            }
         }
         let (project, mut packages) =
             match std::mem::replace(&mut self.kind, Kind::Prebuilt(Vec::new())) {
-                Kind::Cmake(project) => (Some(*project), Vec::new()),
+                Kind::Project(project) => (Some(*project), Vec::new()),
                 Kind::Prebuilt(packages) => (None, packages),
             };
         if is_project != project.is_some() {
@@ -185,32 +188,35 @@ impl Recipe {
         let (source, cmake) = (written.source.take(), written.cmake.take());
         let mut read =
             Project::read(&self.name, source.unwrap_or_default(), project, file, folder)?;
+        if let Some(script) = written.script.take() {
+            read.project.set_script(script, file)?;
+        }
         read.project.add_cmake(cmake.unwrap_or_default(), file)?;
         read.project.own_edits().patches.extend(patches);
         if read.is_another_source {
             self.version = None;
         }
-        self.kind = Kind::Cmake(Box::new(read.project));
+        self.kind = Kind::Project(Box::new(read.project));
         Ok(read.location)
     }
 
     pub fn packages(&self) -> &[Package] {
         match &self.kind {
-            Kind::Cmake(_) => &[],
+            Kind::Project(_) => &[],
             Kind::Prebuilt(packages) => packages,
         }
     }
 
     pub fn project(&self) -> Option<&Project> {
         match &self.kind {
-            Kind::Cmake(project) => Some(project),
+            Kind::Project(project) => Some(project),
             Kind::Prebuilt(_) => None,
         }
     }
 
     pub(super) fn project_mut(&mut self) -> Option<&mut Project> {
         match &mut self.kind {
-            Kind::Cmake(project) => Some(project),
+            Kind::Project(project) => Some(project),
             Kind::Prebuilt(_) => None,
         }
     }

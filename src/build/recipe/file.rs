@@ -68,6 +68,7 @@ pub struct RecipeFile {
     pub requires: Vec<Requirement>,
     pub patches: Vec<Word>,
     pub source: Option<Source>,
+    pub script: Option<String>,
     pub cmake: Option<CmakeTable>,
     pub packages: Vec<Package>,
 }

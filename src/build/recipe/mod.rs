@@ -2,8 +2,8 @@
 //!
 //! `file.rs` has the keys as they are written. [`Stack::load`], in `layers.rs`, reads the stacks
 //! that a folder extends and then the folder, each over the one before. What comes out is checked,
-//! and nothing later looks at TOML: a [`Stack`] of [`Recipe`]s in build order, each either a CMake
-//! [`Project`] or a list of [`Package`]s. Nothing is fetched here.
+//! and nothing later looks at TOML: a [`Stack`] of [`Recipe`]s in build order, each either a
+//! [`Project`] to build or a list of [`Package`]s. Nothing is fetched here.
 
 mod builtin;
 mod component;

@@ -1,4 +1,4 @@
-//! The CMake project of a recipe: its sources, and how it is configured.
+//! The project of a recipe: its sources, and how it is built.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,9 @@ pub struct Project {
     pub reads: BTreeMap<Name, Vec<PathBuf>>,
     /// For each of them, the stack's edits and then the recipe's.
     pub edits: BTreeMap<Name, Edits>,
+    /// Shell text that builds and installs it, in place of CMake and Ninja.
+    pub script: Option<String>,
+    /// With a script, only `compiler` and `env` are set.
     pub cmake: Cmake,
 }
 
@@ -70,6 +73,7 @@ impl Project {
             subdir: PathBuf::new(),
             reads: BTreeMap::new(),
             edits: BTreeMap::new(),
+            script: parent.as_ref().and_then(|parent| parent.script.clone()),
             cmake: parent.map(|parent| parent.cmake).unwrap_or_default(),
         };
         let mut project = match (&location, written.from, parent) {
@@ -123,7 +127,30 @@ impl Project {
         self.edits.entry(self.source.clone()).or_default()
     }
 
+    /// It replaces an inherited script, or all that an inherited recipe tells CMake.
+    pub(super) fn set_script(&mut self, script: String, file: &TomlFile) -> Result<()> {
+        if script.trim().is_empty() || script.contains('\0') {
+            return Err(file.error_at(&["script"], "`script` must be shell text, and not empty"));
+        }
+        let Cmake { compiler, env, .. } = std::mem::take(&mut self.cmake);
+        (self.script, self.cmake) = (Some(script), Cmake { compiler, env, ..Cmake::default() });
+        Ok(())
+    }
+
     pub(super) fn add_cmake(&mut self, written: CmakeTable, file: &TomlFile) -> Result<()> {
+        let counts = [
+            ("targets", written.targets.len()),
+            ("check", written.check.len()),
+            ("expect", written.expect.len()),
+            ("reject", written.reject.len()),
+            ("defines", written.defines.len()),
+        ];
+        if let Some((key, _)) = counts.iter().find(|(_, count)| *count > 0 && self.script.is_some())
+        {
+            let message = format!("`{key}` is for CMake, and a `script` builds this component");
+            let help = "with a script, [cmake] takes only `compiler` and `env`";
+            return Err(file.error_at(&["cmake", key], message).help(help));
+        }
         for (table, settings) in [("defines", &written.defines), ("env", &written.env)] {
             check_settings(settings, table, file)?;
             for (Word(name), value) in settings {
@@ -176,7 +203,8 @@ impl Project {
         let mut parts = self.reads.remove(&self.source).unwrap_or_default();
         let mut edits = self.edits.remove(&self.source).unwrap_or_default();
         // The checkout may be the project's own folder, or the top of its monorepo.
-        if !checkout.join(&self.subdir).exists() && checkout.join("CMakeLists.txt").exists() {
+        let may_be_own = self.script.is_some() || checkout.join("CMakeLists.txt").exists();
+        if may_be_own && !checkout.join(&self.subdir).exists() {
             let patches = edits.patches.iter().filter_map(|patch| patch.below(&self.subdir));
             edits = Edits { exclude: Vec::new(), patches: patches.collect() };
             (self.subdir, parts) = Default::default();

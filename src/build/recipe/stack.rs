@@ -143,6 +143,9 @@ impl Stack {
         let Some(project) = recipe.and_then(Recipe::project_mut) else {
             return Err(Error::new(format!("{component} is prebuilt, and is not configured")));
         };
+        if project.script.is_some() {
+            return Err(Error::new(format!("a script builds {component}, and reads no define")));
+        }
         let name = Word::try_from(name.to_owned()).map_err(Error::new)?;
         let mut value = Value(value.into());
         check_setting(&name.0, &value).map_err(Error::new)?;
@@ -159,10 +162,17 @@ impl Stack {
         Ok(())
     }
 
+    /// The stack's defines that reach a project. None reaches a script.
+    pub fn shared_defines(&self, project: &Project) -> impl Iterator<Item = (&Word, &Value)> {
+        let is_cmake = project.script.is_none();
+        self.defines.iter().filter(move |_| is_cmake)
+    }
+
     /// What the stack, the recipe and `-D` define for a project, as they are written.
     pub fn defines_of(&self, project: &Project) -> BTreeMap<String, String> {
         let mut all = BTreeMap::new();
-        for (Word(name), Value(value)) in self.defines.iter().chain(&project.cmake.defines) {
+        for (Word(name), Value(value)) in self.shared_defines(project).chain(&project.cmake.defines)
+        {
             let value = match (all.get(untyped(name)), separator_of(name)) {
                 (Some(earlier), Some(separator)) => format!("{earlier}{separator}{value}"),
                 _ => value.clone(),

@@ -18,6 +18,7 @@ mod real_stacks;
 mod recipes;
 mod remote;
 mod schedule;
+mod script;
 mod shell;
 mod sources;
 mod trace;
