@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::race::{self, Side, Target, Track};
 
-const STORE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/source-store");
+pub const STORE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/source-store");
 const EDIT: &str = "date +'const char edit%N[1];' >>";
 const EDITED: &str = "libhsakmt/src/version.c";
 

@@ -1,8 +1,8 @@
-//! The flags that `build`, `plan` and `shell` share.
+//! The flags that `build`, `plan`, `shell` and `bisect` share.
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::flags::{HomeFlag, size};
 use crate::build::builder::Launcher;
@@ -17,6 +17,13 @@ pub struct StackFlags {
     /// A built-in stack (rocm-6.3, debian-5.2, source-6.4, source) or a folder of recipes
     #[arg(default_value = DEFAULT_STACK)]
     stack: PathBuf,
+    #[command(flatten)]
+    build: BuildFlags,
+}
+
+// How a stack is changed and built.
+#[derive(clap::Args)]
+pub struct BuildFlags {
     /// Use a checkout, uncommitted edits included, for a source or a component
     #[arg(long, value_name = "NAME=PATH")]
     source: Vec<OsString>,
@@ -42,7 +49,7 @@ pub struct StackFlags {
     #[arg(long, value_name = "PROGRAM")]
     launcher: Option<PathBuf>,
     #[command(flatten)]
-    store: HomeFlag,
+    pub store: HomeFlag,
 }
 
 pub fn component_names(stack: &Stack, typed: &[String]) -> Result<Vec<Name>> {
@@ -52,7 +59,14 @@ pub fn component_names(stack: &Stack, typed: &[String]) -> Result<Vec<Name>> {
 impl StackFlags {
     /// A request that only reads the store.
     pub fn request(&self) -> Result<Request> {
-        let mut stack = Stack::load(&self.stack)?;
+        self.build.request(&self.stack)
+    }
+}
+
+impl BuildFlags {
+    /// As [`StackFlags::request`].
+    pub fn request(&self, stack: &Path) -> Result<Request> {
+        let mut stack = Stack::load(stack)?;
         for text in &self.source {
             let shape = || misshapen("--source takes NAME=PATH", text);
             let (name, path) = paths::split_assignment(text).ok_or_else(shape)?;

@@ -3,6 +3,7 @@
 mod checkout;
 pub mod command;
 pub mod folder;
+pub mod history;
 mod repository;
 pub mod submodules;
 

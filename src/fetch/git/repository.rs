@@ -167,6 +167,11 @@ pub fn describe(
     Ok(git.run(&folder::without_dirty(words).0).ok())
 }
 
+/// Makes `repository` a bare one with the history of `commits`, and none of their files.
+pub(super) fn copy_history(url: &str, repository: &Path, commits: &[&str]) -> Result<()> {
+    Git { url, repository: repository.into() }.fetch_history(commits[0], commits)
+}
+
 /// The commit of the submodule at `path`, in a commit that has been exported.
 pub fn gitlink(
     fetcher: &Fetcher<'_>,

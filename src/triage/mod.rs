@@ -1,0 +1,3 @@
+//! Finding the cause of a failure, by building and running alike.
+
+pub mod bisect;

@@ -1,0 +1,212 @@
+//! `bisect --stack`, with `git bisect run` as the referee.
+//!
+//! `STAGE_TEST_HISTORIES=1000` makes the sample a full run, and `STAGE_TEST_SEED` gives another series.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const RECIPE: &str = "script = 'test ! -e broken; cp id state $DESTDIR$PREFIX'\n";
+const CHECK: &str = "grep -q good $ROCM_PATH/state";
+
+/// Makes the repository `repo`. Commit N is the branch `cN`, and its files are in `folder`.
+///
+/// All that descend from the commit `guilty` are bad.
+fn make_history(
+    s: &Sandbox,
+    folder: &str,
+    parents: &[Vec<usize>],
+    guilty: usize,
+    broken: &[usize],
+) {
+    let (mut stream, mut bad) = (String::new(), BTreeSet::from([guilty]));
+    let data = |text: &str| format!("data {}\n{text}\n", text.len());
+    for (own, parents) in parents.iter().enumerate() {
+        bad.extend(parents.iter().any(|parent| bad.contains(parent)).then_some(own));
+        stream += &format!("commit refs/heads/c{own}\nmark :{}\n", own + 1);
+        stream += &format!("committer test <test@example.invalid> {} +0000\n", 1_000_000_000 + own);
+        stream += &data(&format!("Change {own}"));
+        for (word, parent) in ["from", "merge"].iter().zip(parents) {
+            stream += &format!("{word} :{}\n", parent + 1);
+        }
+        stream += "deleteall\n";
+        let state = if bad.contains(&own) { "bad" } else { "good" };
+        let id = own.to_string();
+        let files = [("id", id.as_str()), ("state", state), ("broken", "")];
+        for (name, text) in &files[..2 + usize::from(broken.contains(&own))] {
+            stream += &format!("M 644 inline {folder}{name}\n{}", data(text));
+        }
+    }
+    s.write("stream", stream).sh("git init -q repo; git -C repo fast-import --quiet < stream");
+}
+
+fn line(count: usize) -> Vec<Vec<usize>> {
+    (0..count).map(|own| own.checked_sub(1).into_iter().collect()).collect()
+}
+
+fn stage(s: &Sandbox, words: &str) -> Cmd {
+    s.stage(words).env("STAGE_CCACHE_SIZE", "0")
+}
+
+/// Builds `good` and `bad` from the checkout `repo`.
+fn build_ends(s: &Sandbox, ends: [usize; 2], words: &str) {
+    for (tree, commit) in ["good", "bad"].into_iter().zip(ends) {
+        s.sh(&format!("git -C repo checkout -q --detach c{commit}"));
+        stage(s, "build stack --prefix").arg(tree).words(words).ok();
+    }
+}
+
+fn with_line(count: usize, guilty: usize, broken: &[usize]) -> Sandbox {
+    let s = Sandbox::new();
+    make_history(&s, "", &line(count), guilty, broken);
+    s.write("stack/a.toml", format!("{RECIPE}source.path = '../repo'"));
+    build_ends(&s, [0, count - 1], "");
+    s
+}
+
+fn bisect(s: &Sandbox, words: &str, script: &str) -> Cmd {
+    stage(s, "bisect good bad --stack stack").words(words).words("-- sh -c").arg(script)
+}
+
+fn hash(s: &Sandbox, commit: usize) -> String {
+    s.sh(&format!("git -C repo rev-parse c{commit}")).stdout.trim().into()
+}
+
+#[test]
+fn on_random_histories_it_agrees_with_git_bisect_run() {
+    let setting = |name: &str, default: u64| {
+        std::env::var(name).map_or(default, |text| text.parse().unwrap())
+    };
+    for seed in (setting("STAGE_TEST_SEED", 0)..).take(setting("STAGE_TEST_HISTORIES", 6) as usize)
+    {
+        let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+        let (count, mut parents) = (random.usize(4..24), vec![Vec::new()]);
+        for own in 1..count {
+            let first = random.usize(own.saturating_sub(3)..own);
+            let second = Some(random.usize(..own)).filter(|other| *other != first && random.bool());
+            parents.push([first].into_iter().chain(second).collect());
+        }
+        let mut before_tip = BTreeSet::from([count - 1]);
+        for own in (0..count).rev() {
+            if before_tip.contains(&own) {
+                before_tip.extend(&parents[own]);
+            }
+        }
+        let guilty = *random.choice(Vec::from_iter(before_tip.range(1..))).unwrap();
+        // It may be on a side branch, and then git tries the merge base first.
+        let good = random.usize(..guilty.min(4));
+        let broken: Vec<_> =
+            (1..count - 1).filter(|own| *own != good && random.u8(..5) == 0).collect();
+        make_history(&s, "", &parents, guilty, &broken);
+        if seed % 2 == 0 {
+            s.write("stack/a.toml", format!("{RECIPE}source.path = '../repo'"));
+            build_ends(&s, [good, count - 1], "");
+        } else {
+            s.write("stack/a.toml", format!("{RECIPE}source = {{ git = '../repo', rev = 'c0' }}"));
+            s.sh("git -C repo config uploadpack.allowFilter true; git -C repo checkout -q c0");
+            stage(&s, &format!("build stack --prefix good --rev a=c{good}")).ok();
+            stage(&s, &format!("build stack --prefix bad --rev a=c{}", count - 1)).ok();
+        }
+        let ran = bisect(&s, "--format json", CHECK).run();
+
+        let log = s.sh(&format!(
+            "cd repo; git bisect start c{} c{good} >&2
+            git bisect run sh -c 'test ! -e broken || exit 125; grep -q good state' >&2 || true
+            git bisect log | sed -n 's/.*first bad commit: .\\([0-9a-f]*\\).*/\\1/p'",
+            count - 1
+        ));
+        let expected = BTreeSet::from_iter(log.stdout.lines());
+        let json = ran.json();
+        let suspects = json["causes"][0]["suspects"].as_array().into_iter().flatten();
+        let found = BTreeSet::from_iter(suspects.map(|one| one["commit"].as_str().unwrap()));
+        assert!(
+            found == expected && found.contains(&*hash(&s, guilty)),
+            "seed {seed}\n{ran}\n{log}"
+        );
+        let (commit, code) = match found.len() {
+            1 => (json!(hash(&s, guilty)), 0),
+            _ => (Value::Null, 2),
+        };
+        assert!(json["commit"] == commit && ran.code == Some(code), "seed {seed}\n{ran}");
+    }
+}
+
+#[test]
+fn a_folder_of_a_checkout_is_bisected_and_the_checkout_stays_as_it_was() {
+    let s = Sandbox::new();
+    make_history(&s, "projects/a/", &line(9), 6, &[4]);
+    s.write("stack/a.toml", format!("{RECIPE}source.path = '../elsewhere'"));
+    s.write("src/b/share/b", "innocent").folder_component("b", "");
+    let source = "--source a=repo/projects/a";
+    build_ends(&s, [0, 8], source);
+    s.sh("git -C repo checkout -q c2; echo mine | tee repo/projects/a/{id,new}");
+    let before = s.snapshot("repo");
+    bisect(&s, source, CHECK)
+        .ok()
+        .stderr_has("8 commits left")
+        .stderr_has("skipped: it does not build")
+        .stdout_has("guilty: a\n")
+        .stdout_has(&format!("the first bad commit of a:\n    {} Change 6\n", hash(&s, 6)));
+    assert_eq!(s.snapshot("repo"), before);
+    s.sh("git init -q elsewhere");
+    bisect(&s, "", CHECK).exits(2).stdout_has("guilty: a").stderr_has("elsewhere has no commit");
+}
+
+#[test]
+fn the_commit_may_be_in_what_the_guilty_component_needs() {
+    let s = Sandbox::new();
+    make_history(&s, "", &line(5), 2, &[]);
+    s.write(
+        "stack/compiler.toml",
+        "script = 'cp state $DESTDIR$PREFIX/made'\nsource.path = '../repo'",
+    );
+    let recipe = "needs = ['compiler']\nscript = 'cp @NEEDS@/made $DESTDIR$PREFIX/state'";
+    s.write("stack/a.toml", format!("{recipe}\nsource.path = '../src'")).write("src/file", "");
+    build_ends(&s, [0, 4], "");
+    let json = bisect(&s, "--format json", CHECK).ok().json();
+    assert_eq!((&json["components"], &json["commit"]), (&json!(["a"]), &json!(hash(&s, 2))));
+    assert_eq!(json["causes"][0]["source"], "compiler");
+}
+
+#[test]
+fn the_submodules_of_a_checkout_follow_each_commit() {
+    let s = Sandbox::new();
+    make_history(&s, "", &line(4), 2, &[]);
+    s.sh("git() { command git -c user.name=t -c user.email=t@example.invalid -c protocol.file.allow=always \"$@\"; }
+        git -C repo checkout -q c0; mv repo inner; git init -q repo; cd repo; git submodule -q add ../inner sub
+        for n in 0 1 2 3; do git -C sub checkout -q $(git -C ../inner rev-parse c$n); git commit -qam $n; git tag c$n; done
+        git config submodule.recurse true");
+    s.write("stack/a.toml", format!("{RECIPE}source = {{ path = '../repo', subdir = 'sub' }}"));
+    build_ends(&s, [0, 3], "");
+    assert_eq!(bisect(&s, "--format json", CHECK).ok().json()["commit"], hash(&s, 2));
+}
+
+#[test]
+fn an_uncommitted_edit_is_blamed_on_no_commit() {
+    let s = with_line(3, 9, &[]);
+    s.write("repo/state", "bad");
+    stage(&s, "build stack --prefix bad").ok();
+    bisect(&s, "", CHECK).exits(2).stdout_has("guilty: a").stderr_has("uncommitted edits");
+}
+
+#[test]
+fn it_resumes_after_an_interrupt_or_a_kill_and_only_then() {
+    let s = with_line(17, 11, &[]);
+    let script = format!(
+        "cat $ROCM_PATH/id >> tried; echo >> tried
+        if [ $(cat $ROCM_PATH/id) = 10 -a -n \"$SIGNAL\" ]; then kill -$SIGNAL $PPID; sleep 1; fi; {CHECK}"
+    );
+    let tried = |signal: &str, words: &str| {
+        let ran = bisect(s.write("tried", ""), words, &script).env("SIGNAL", signal).run();
+        assert_eq!(ran.stdout.contains(&hash(&s, 11)), signal.is_empty(), "{ran}");
+        // The trees, and the builds of their commits, are tried on every run.
+        s.read("tried").strip_prefix("0\n16\n16\n0\n").unwrap().replace('\n', " ")
+    };
+    assert_eq!(tried("INT", ""), "8 12 10 ");
+    assert_eq!(tried("", ""), "10 11 ");
+    assert_eq!(tried("KILL", ""), "8 12 10 ");
+    assert_eq!(tried("KILL", ""), "10 ");
+    assert_eq!(tried("", "--restart"), "8 12 10 11 ");
+}

@@ -1,0 +1,4 @@
+//! `bisect`.
+
+mod commits;
+mod components;
