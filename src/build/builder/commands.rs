@@ -31,6 +31,8 @@ pub struct Commands {
     pub(super) script: Option<OsString>,
     /// For C and for C++.
     pub(super) compilers: Vec<Compiling>,
+    /// Those that every compiler gets, as shell text.
+    pub(super) shared_flags: OsString,
     pub(super) defines: BTreeMap<String, OsString>,
     pub(super) variables: Variables,
     /// Those of `variables` that the recipe sets.
@@ -88,6 +90,7 @@ impl Commands {
             workspace: workspace.clone(),
             script: None,
             compilers: Vec::new(),
+            shared_flags: OsString::new(),
             defines: BTreeMap::new(),
             variables: Variables::new(),
             recipe_variables: Vec::new(),
@@ -197,8 +200,9 @@ impl Commands {
         }
         if project.cmake.compiler == Compiler::Staged {
             self.define("CMAKE_HIP_COMPILER", staged.join("clang++"));
-            self.define("CMAKE_HIP_FLAGS", shared);
+            self.define("CMAKE_HIP_FLAGS", &shared);
         }
+        self.shared_flags = shared;
         LAUNCHER_VARIABLES.iter().for_each(|name| self.define(name, self.workspace.launcher()));
     }
 

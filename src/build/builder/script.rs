@@ -29,12 +29,13 @@ impl Commands {
         let mut path = Vec::from_iter(std::env::split_paths(&variables[OsStr::new("PATH")]));
         // The trace learns what is sought on `PATH` from its first folder.
         path.insert(usize::from(path[0] == workspace.first_on_path()), workspace.compilers());
-        let own: [(&str, OsString); 8] = [
+        let own: [(&str, OsString); 9] = [
             ("DESTDIR", workspace.destination().into()),
             ("PREFIX", INSTALL_PREFIX.into()),
             ("JOBS", jobs.to_string().into()),
             ("CC", NAMES[0].0.into()),
             ("CXX", NAMES[1].0.into()),
+            ("HIPCC_COMPILE_FLAGS_APPEND", self.shared_flags.clone()),
             ("CPATH", needs.join("include").into()),
             ("LIBRARY_PATH", needs.join("lib").into()),
             ("CMAKE_PREFIX_PATH", needs.into()),

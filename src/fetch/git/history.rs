@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::command::{TIME_LIMIT, ask, git};
 use super::{repository, submodules};
-use crate::fetch::fetcher::Fetcher;
+use crate::fetch::fetcher::{Fetcher, Network};
+use crate::fetch::location::is_local;
 use crate::fetch::tool;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, files, process};
@@ -20,6 +21,8 @@ pub enum Mark {
 pub struct History {
     /// It has the repository in `.git`.
     root: PathBuf,
+    /// Options for git. They may hold a secret, so they are not written into the repository.
+    settings: Vec<String>,
 }
 
 /// A [`History`] of a user's checkout, which has files too.
@@ -28,6 +31,7 @@ pub struct Workplace {
     /// The top of the user's repository, and the way from there to the folder that was named.
     original: PathBuf,
     below: PathBuf,
+    network: Network,
 }
 
 impl History {
@@ -40,21 +44,22 @@ impl History {
     ) -> Result<Self> {
         fetcher.permit(url)?;
         repository::copy_history(url, &root.join(".git"), commits)?;
-        Ok(Self { root })
+        Ok(Self { root, settings: Vec::new() })
     }
 
     /// It borrows the original's objects, so it costs next to nothing.
-    fn of_checkout(original: &Path, root: PathBuf) -> Result<Self> {
+    fn of_checkout(original: &Path, root: PathBuf, network: Network) -> Result<Self> {
         if !root.join(".git").exists() {
             let clone = ["clone", "-q", "--shared", "--no-checkout", "--template=", "--"];
             tool::stdout_of(&git().args(clone).arg(original).arg(&root), TIME_LIMIT)?;
         }
-        Ok(Self { root })
+        Ok(Self { root, settings: promisors(original, network) })
     }
 
     fn git(&self, words: &[&str]) -> Result<String> {
         let own = ["--git-dir=.git", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"];
-        Ok(ask(&self.root, &[&own, words].concat())?.trim_end().into())
+        let settings = Vec::from_iter(self.settings.iter().flat_map(|own| ["-c", own.as_str()]));
+        Ok(ask(&self.root, &[&own[..], &settings, words].concat())?.trim_end().into())
     }
 
     /// The clone of a shallow checkout has only what its branches lead to.
@@ -69,7 +74,7 @@ impl History {
     }
 
     /// Also each submodule that the user has checked out.
-    fn check_out(&self, commit: &str, original: &Path) -> Result<()> {
+    fn check_out(&self, commit: &str, original: &Path, network: Network) -> Result<()> {
         self.require(commit, original)?;
         self.git(&["checkout", "-q", "--force", "--no-recurse-submodules", "--detach", commit])?;
         self.git(&["clean", "-qffdx"])?;
@@ -79,8 +84,8 @@ impl History {
             let pinned =
                 entry.strip_prefix("160000 commit ").and_then(|own| own.split('\t').next());
             if let Some(pinned) = pinned.filter(|_| original.join(".git").exists()) {
-                let inner = Self::of_checkout(&original, self.root.join(&submodule.path))?;
-                inner.check_out(pinned, &original)?;
+                let inner = Self::of_checkout(&original, self.root.join(&submodule.path), network)?;
+                inner.check_out(pinned, &original, network)?;
             }
         }
         Ok(())
@@ -93,6 +98,19 @@ impl History {
         Ok(message.lines().next().unwrap_or_default().into())
     }
 
+    /// git would blame the commit at which a shallow clone ends for all that came before.
+    fn require_range(&self, good: &str, bad: &str) -> Result<()> {
+        for first in self.git(&["rev-list", "--max-parents=0", bad, "--not", good])?.lines() {
+            let text = self.git(&["cat-file", "commit", first])?;
+            if text.lines().nth(1).is_some_and(|line| line.starts_with("parent ")) {
+                let cause = format!("the repository is shallow, and has nothing before {first}");
+                return Err(Error::new(cause).help("run `git fetch --unshallow` there"));
+            }
+        }
+        let unrelated = |_| Error::new(format!("{good} and {bad} have no history in common"));
+        self.git(&["merge-base", good, bad]).map(drop).map_err(unrelated)
+    }
+
     /// The commits that may be the first bad one, the newest first: one, unless some were skipped.
     ///
     /// `judge` is also given the number of commits that are still in question.
@@ -102,7 +120,7 @@ impl History {
         judge: &mut dyn FnMut(&str, usize) -> Result<Mark>,
     ) -> Result<Vec<String>> {
         self.git(&["update-ref", "--no-deref", "HEAD", bad])?;
-        self.git(&["rev-parse", "--verify", good])?;
+        self.require_range(good, bad)?;
         let mut marks = BTreeMap::from([(good.to_owned(), Mark::Good), (bad.into(), Mark::Bad)]);
         // git also fails when only skipped commits are left, or when it has no files to show the
         // guilty one with. So its refs say how it ended, and its error is kept for want of an answer.
@@ -137,22 +155,38 @@ impl History {
     }
 }
 
+/// The settings with which a copy fetches the files that a partial clone lacks, from where it would.
+fn promisors(original: &Path, network: Network) -> Vec<String> {
+    // git fails if there is none.
+    let listed = ask(original, &["config", "--bool", "--get-regexp", r"^remote\..*\.promisor$"]);
+    let listed = listed.unwrap_or_default();
+    let remotes = listed.lines().filter_map(|line| line.strip_suffix(".promisor true"));
+    let urls =
+        remotes.filter_map(|remote| ask(original, &["config", &format!("{remote}.url")]).ok());
+    let urls = urls.filter(|url| network == Network::Online || is_local(url));
+    let settings = urls.enumerate().flat_map(|(index, url)| {
+        [format!("url={}", url.trim_end()), "promisor=true".into()]
+            .map(|setting| format!("remote.promisor-{index}.{setting}"))
+    });
+    settings.collect()
+}
+
 impl Workplace {
     /// `folder` is anywhere in the user's checkout, which must have `commits`.
-    pub fn new(folder: &Path, commits: &[&str], root: PathBuf) -> Result<Self> {
+    pub fn new(folder: &Path, commits: &[&str], root: PathBuf, network: Network) -> Result<Self> {
         let folder = folder.canonicalize().map_err(files::naming(folder))?;
         let original = folder.ancestors().find(|above| above.join(".git").exists());
         let no_git = || Error::new(format!("{} is in no git repository", show(&folder)));
         let original = original.ok_or_else(no_git)?.to_owned();
-        let history = History::of_checkout(&original, root)?;
+        let history = History::of_checkout(&original, root, network)?;
         commits.iter().try_for_each(|commit| history.require(commit, &original))?;
         let below = folder.components().skip(original.components().count()).collect();
-        Ok(Self { history, original, below })
+        Ok(Self { history, original, below, network })
     }
 
     /// Returns the folder that stands for the user's. A commit may not have it.
     pub fn check_out(&self, commit: &str) -> Result<PathBuf> {
-        self.history.check_out(commit, &self.original)?;
+        self.history.check_out(commit, &self.original, self.network)?;
         Ok(self.history.root.join(&self.below))
     }
 }

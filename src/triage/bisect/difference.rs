@@ -82,13 +82,15 @@ impl<'a> Difference<'a> {
 
     fn unit(&self, owner: Owner<'_>, paths: Vec<&Path>) -> Unit {
         let is_component = matches!(owner, Owner::Component(_));
-        let name = match (owner, &paths[..]) {
-            (Owner::Component(name), _) => name.into(),
-            (Owner::Library(stem), _) => {
+        let name = match owner {
+            Owner::Component(name) => name.into(),
+            Owner::Library(stem) => {
                 library_name(self.bad, &stem).or(library_name(self.good, &stem)).unwrap_or(stem)
             }
-            (Owner::Place(_), [only]) => show(only),
-            (Owner::Place(place), _) => show(place),
+            Owner::Place(place) => {
+                let has_all = |above: &&Path| paths.iter().all(|path| path.starts_with(above));
+                show(paths[0].ancestors().find(has_all).unwrap_or(place))
+            }
         };
         Unit { name, is_component, paths: paths.into_iter().map(Into::into).collect() }
     }

@@ -27,7 +27,7 @@ pub struct Item {
 }
 
 pub struct Files {
-    /// Without the manifest and the SBOM, which differ between any two trees.
+    /// Without the manifest and the SBOM, which differ between any two trees, or their folders.
     pub items: BTreeMap<PathBuf, Item>,
     pub manifest: Option<Manifest>,
 }
@@ -48,6 +48,13 @@ impl Files {
             items.insert(entry.path.clone(), Item { root: root.clone(), entry, in_manifest });
         }
         items.retain(|path, _| path != Path::new(MANIFEST) && path != Path::new(SBOM));
+        for folder in Path::new(MANIFEST).ancestors().skip(1).filter(|_| manifest.is_some()) {
+            let is_folder =
+                items.get(folder).is_some_and(|own| own.entry.content == Content::Folder);
+            if is_folder && !items.keys().any(|path| path.parent() == Some(folder)) {
+                items.remove(folder);
+            }
+        }
         Ok(Self { items, manifest })
     }
 

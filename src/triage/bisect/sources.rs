@@ -117,7 +117,7 @@ impl Source {
                     || !(recorded.is_dirty
                         || commit_of(folder)?.as_ref() == Some(&recorded.bad)) =>
             {
-                Repository::Checkout(Workplace::new(folder, &commits, root)?)
+                Repository::Checkout(Workplace::new(folder, &commits, root, request.network)?)
             }
             _ if has_range => {
                 let error = Error::new(format!("in this stack, {name} is not a git repository"));

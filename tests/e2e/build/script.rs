@@ -14,7 +14,7 @@ fn with_make() -> Sandbox {
     scripted(&s, "base", "", "make -j $JOBS install");
     s.write("src/base/Makefile", include_str!("files/library.mk")).write("src/base/base.c", ANSWER);
     s.write("src/base/base.h", "int answer(void);").write("src/base/other.c", "int other;");
-    let script = "make app LDLIBS=-lbase\ninstall -D app \"$DESTDIR$PREFIX/bin/app\"";
+    let script = "make app LDLIBS=-lbase\ntest -d \"@NEEDS@/lib\"\ninstall -D app \"$DESTDIR$PREFIX/bin/app\"";
     scripted(&s, "app", "needs = ['base']", script);
     s.write("src/app/app.c", "#include <base.h>\nint main(void) { return answer(); }");
     s.write("stack/stack.toml", "debug-info = 'full'");
@@ -41,6 +41,19 @@ fn make_builds_against_a_need_through_ccache_into_a_tree_that_can_move() {
     assert_eq!(s.sh(hits).stdout, "1\n");
     quick(&s, "--prefix plain --cache-dir").arg("another store").ok();
     s.sh("diff -r --no-dereference staging plain");
+}
+
+#[test]
+fn hipcc_leaves_no_path_of_the_build_in_a_program_whose_kernel_launches() {
+    built("debian-5.2");
+    let s = Sandbox::new();
+    let script = "hipcc -nogpuinc --offload-arch=gfx90a fill.hip -o $DESTDIR$PREFIX/fill";
+    scripted(&s, "fill", "needs = ['hipcc']", script);
+    s.write("src/fill/fill.hip", include_str!("../runner/c/fill.hip"));
+    s.write("stack/stack.toml", "extends = 'debian-5.2'\ndebug-info = 'full'");
+    quick(&s, "--deny-warnings --cache-dir").arg(shared_store()).ok();
+    s.sh("grep -q /stage/fill/source staging/fill");
+    s.stage("run staging --virtual-gpu gfx90a -- staging/fill").ok().stderr_has("fill<int>");
 }
 
 #[test]

@@ -184,6 +184,20 @@ fn the_submodules_of_a_checkout_follow_each_commit() {
 }
 
 #[test]
+fn a_partial_clone_is_bisected_and_a_shallow_one_is_not_blamed_where_it_ends() {
+    let s = with_line(7, 2, &[]);
+    s.sh("git -C repo config uploadpack.allowFilter true
+        git clone -q --branch c6 --filter=blob:none file://$PWD/repo partial
+        git clone -q --branch c6 --depth 2 file://$PWD/repo shallow
+        git -C shallow fetch -q --depth 1 origin c0:c0");
+    let before = s.snapshot("partial");
+    bisect(&s, "--source a=partial", CHECK).ok().stdout_has(&hash(&s, 2));
+    assert_eq!(s.snapshot("partial"), before);
+    let ran = bisect(&s, "--source a=shallow", CHECK).exits(2);
+    ran.stderr_has("git fetch --unshallow").never_says("first bad commit");
+}
+
+#[test]
 fn an_uncommitted_edit_is_blamed_on_no_commit() {
     let s = with_line(3, 9, &[]);
     s.write("repo/state", "bad");

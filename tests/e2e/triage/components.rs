@@ -56,6 +56,8 @@ fn components_are_guilty_alone_or_together() {
     // Each mix has a manifest that is true of it.
     let verifies = "! stage verify --select manifest $ROCM_PATH | grep -F '[manifest]' && ! new c";
     assert_eq!(causes(bisect(&s, JSON, verifies)), "c");
+    s.sh("rm -r bad/share/stage");
+    bisect(&s, "good bad", "! new e").ok().stdout_has("guilty: e\n").stderr_has("in 5 parts");
 }
 
 #[test]
