@@ -6,6 +6,8 @@
 // Each folder uses itself and those after it.
 mod cli;
 
+mod triage;
+
 mod build;
 
 mod runner;

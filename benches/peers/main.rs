@@ -1,5 +1,6 @@
 //! Each speed target beside its peer, in one run. `scripts/bench` sets up and starts it.
 
+mod bisect;
 mod diff;
 mod race;
 mod slim;
@@ -31,6 +32,7 @@ fn main() {
         ("source-cold", source::cold),
         ("source-edit", source::edit),
         ("source-incremental", source::incremental),
+        ("source-swap", bisect::run),
         ("suite", suite::run),
         ("virtual-gpu", virtual_gpu::run),
         ("wheels", wheels::run),

@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod bisect;
 mod build;
 mod cache;
 mod checks;
@@ -84,6 +85,8 @@ enum Command {
     Smoke(smoke::Args),
     /// Build a test suite against a tree, and run each test as `stage run` would
     Test(test::Args),
+    /// Find the components, and then the commit, that make a command fail with one tree and not another
+    Bisect(Box<bisect::Args>),
     /// Verify a tree and write it as a reproducible archive
     Pack(pack::Args),
     /// Verify a tree against a base image, and put it on top as one layer for each component
@@ -128,6 +131,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),
         Command::Test(args) => test::run(args),
+        Command::Bisect(args) => bisect::run(*args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),
         Command::Shell(args) => shell::run(args),

@@ -9,3 +9,4 @@ mod packages_by_name;
 mod runner;
 mod ship;
 mod support;
+mod triage;

@@ -8,6 +8,7 @@
 #[path = "../e2e/support/mod.rs"]
 mod support;
 
+mod bisect;
 mod checks;
 mod examples;
 mod machine;

@@ -25,7 +25,7 @@ use import::Piece;
 use listing::Listing;
 
 /// The component that holds a tree with no manifest.
-const FOREIGN: &str = "base-tree";
+pub const FOREIGN: &str = "base-tree";
 
 /// The tree that is built onto.
 pub struct Base {
@@ -251,8 +251,10 @@ fn paths_in_needs(recipe: &Recipe) -> impl Iterator<Item = &Path> {
     let cmake = recipe.project().map(|project| &project.cmake);
     let values =
         cmake.into_iter().flat_map(|cmake| cmake.defines.values().chain(cmake.env.values()));
-    let rests = values.flat_map(|value| value.0.split("@NEEDS@/").skip(1));
-    rests.filter_map(|rest| rest.split([' ', ';', ':']).next()).map(Path::new)
+    let script = recipe.project().and_then(|project| project.script.as_ref());
+    let texts = values.map(|value| &value.0).chain(script);
+    let rests = texts.flat_map(|text| text.split("@NEEDS@/").skip(1));
+    rests.filter_map(|rest| rest.split([' ', '\n', ';', ':', '"', '\'']).next()).map(Path::new)
 }
 
 fn without_repeats<T>(mut items: Vec<T>, identity: impl Fn(&T) -> String) -> Vec<T> {

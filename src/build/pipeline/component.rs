@@ -42,7 +42,7 @@ impl<'a> Component<'a> {
     pub fn resolve(context: &'a Context<'a>, recipe: &'a Recipe) -> Result<Self> {
         let workspace = Workspace::of(&context.request.store, &context.request.stack, &recipe.name);
         let (sources, packages) = match &recipe.kind {
-            Kind::Cmake(_) => (context.sources(recipe)?, Vec::new()),
+            Kind::Project(_) => (context.sources(recipe)?, Vec::new()),
             Kind::Prebuilt(_) => {
                 (Vec::new(), source::pin_all(&context.fetcher(), &context.request.stack, recipe)?)
             }
@@ -87,9 +87,8 @@ impl<'a> Component<'a> {
         if let Some(project) = self.recipe.project() {
             provenance = self.build(project, needs)?.install(&tree)?;
             provenance.workspace = Some(Folder(workspace.root.clone()));
-            let installed = workspace.destination().join(&INSTALL_PREFIX[1..]);
             (origins, old_roots) =
-                (Vec::new(), vec![installed, INSTALL_PREFIX.into(), workspace.needs()]);
+                (Vec::new(), vec![workspace.installed(), INSTALL_PREFIX.into(), workspace.needs()]);
         } else {
             self.context.require()?;
             provenance = Provenance::default();
