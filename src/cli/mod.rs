@@ -1,5 +1,6 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod bisect;
 mod build;
 mod cache;
 mod checks;
@@ -93,6 +94,8 @@ enum Command {
     Test(Box<test::Args>),
     /// Join the results of shards and suites into one summary, and fail if one is missing
     Summary(summary::Args),
+    /// Find the components, and then the commit, that make a command fail with one tree and not another
+    Bisect(Box<bisect::Args>),
     /// Verify a tree and write it as a reproducible archive
     Pack(pack::Args),
     /// Verify a tree against a base image, and put it on top as one layer for each component
@@ -139,6 +142,7 @@ pub fn main() -> ExitCode {
         Command::Smoke(args) => smoke::run(args),
         Command::Test(args) => test::run(*args),
         Command::Summary(args) => summary::run(args),
+        Command::Bisect(args) => bisect::run(*args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),
         Command::Shell(args) => shell::run(args),
