@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::fetch::{Index, Purpose};
 use crate::format::digest::Digest;
 use crate::format::listing::{self, Content, Entry, MANIFEST, SBOM};
-use crate::inspect::verify::subject::Subject;
+use crate::model::input::Input;
 use crate::model::manifest::Manifest;
 use crate::store::Store;
 use crate::sys::{Result, files, paths};
@@ -15,7 +15,7 @@ use crate::sys::{Result, files, paths};
 /// A tree on disk. An unpacked archive lasts as long as any list has a file of it.
 pub struct Root {
     pub path: PathBuf,
-    _subject: Subject,
+    _subject: Input,
 }
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub struct Files {
 impl Files {
     /// `given` is a folder or an archive.
     pub fn open(store: &Store, given: &Path) -> Result<Self> {
-        let subject = Subject::open(given)?;
+        let subject = Input::open(given)?;
         let path = subject.root.canonicalize().map_err(files::naming(given))?;
         let root = Rc::new(Root { path, _subject: subject });
         let manifest = Manifest::read(&root.path)?;
