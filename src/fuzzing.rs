@@ -22,6 +22,7 @@ use crate::format::listing::{Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::format::toml_file::TomlFile;
 use crate::inspect::fix::{self, Settings};
+use crate::inspect::kernels::{self, Files as CodeFiles};
 use crate::inspect::verify::{self, Options};
 use crate::model::elf::{self, Arch, Image, SearchList};
 use crate::model::gpu_code::{self, Depth};
@@ -114,6 +115,18 @@ pub fn gpu_code(bytes: &[u8]) {
     });
 }
 
+/// The same containers, down to each kernel's metadata, line tables and code.
+pub fn kernels(bytes: &[u8]) {
+    on_disk("code", bytes, |_, file| {
+        if let Ok(listing) = kernels::list(&CodeFiles::one(file), &[]) {
+            kernels::shown_names(&listing.kernels);
+        }
+        if let Ok(found) = kernels::compare_files(file, file) {
+            assert!(found.changes.is_empty(), "each kernel is the same as itself");
+        }
+    });
+}
+
 pub fn gpu_slim(bytes: &[u8]) {
     on_disk("original", bytes, |root, original| {
         let (copy, gpu) = (root.join("copy"), GPU.parse().unwrap());
@@ -159,6 +172,7 @@ pub fn package_text(bytes: &[u8]) {
         "lib64/pkgconfig/x.pc"
     };
     on_disk(name, bytes, |root, _| _ = inspect(root));
+    on_disk("include/hip/hip_runtime.h", bytes, |root, _| _ = inspect(root));
     let text = String::from_utf8_lossy(bytes);
     dependencies::found_packages(bytes);
     deb::describe(&text, &mut Origin::new(OriginKind::Deb, String::new(), Digest::of("")));
@@ -325,6 +339,7 @@ mod tests {
             }
             super::gpu_code(&bytes);
             super::gpu_slim(&bytes);
+            super::kernels(&bytes);
         }
     }
 }

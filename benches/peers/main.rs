@@ -1,6 +1,8 @@
 //! Each speed target beside its peer, in one run. `scripts/bench` sets up and starts it.
 
+mod bisect;
 mod diff;
+mod kernels;
 mod race;
 mod slim;
 mod source;
@@ -27,10 +29,12 @@ fn main() {
         ("runner", runner),
         ("ship", ship),
         ("diff", diff::run),
+        ("kernels", kernels::run),
         ("slim", slim::run),
         ("source-cold", source::cold),
         ("source-edit", source::edit),
         ("source-incremental", source::incremental),
+        ("source-swap", bisect::run),
         ("suite", suite::run),
         ("virtual-gpu", virtual_gpu::run),
         ("wheels", wheels::run),

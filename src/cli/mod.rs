@@ -1,9 +1,11 @@
 //! The command line: one file for each command, and the only code that prints.
 
+mod bisect;
 mod build;
 mod cache;
 mod checks;
 mod diff;
+mod diff_files;
 mod display;
 mod doctor;
 mod env;
@@ -13,6 +15,9 @@ mod fix;
 mod flags;
 mod image;
 mod init;
+mod input;
+mod kernel_changes;
+mod kernels;
 mod manual;
 mod output;
 mod pack;
@@ -22,6 +27,7 @@ mod run;
 mod shell;
 mod smoke;
 mod stack_flags;
+mod summary;
 mod targets;
 mod test;
 mod verify;
@@ -72,6 +78,8 @@ enum Command {
     Explain(explain::Args),
     /// List the GPUs that each library, program and kernel folder has code for, and its size
     Targets(targets::Args),
+    /// List each GPU kernel's registers, spills, scratch, LDS, code size and occupancy
+    Kernels(kernels::Args),
     /// Repair what can be repaired safely, and report what is left
     Fix(fix::Args),
     /// Check that this machine can build or run a tree
@@ -83,7 +91,11 @@ enum Command {
     /// Load, unload and compile through a tree, and launch a kernel if there is a GPU
     Smoke(smoke::Args),
     /// Build a test suite against a tree, and run each test as `stage run` would
-    Test(test::Args),
+    Test(Box<test::Args>),
+    /// Join the results of shards and suites into one summary, and fail if one is missing
+    Summary(summary::Args),
+    /// Find the components, and then the commit, that make a command fail with one tree and not another
+    Bisect(Box<bisect::Args>),
     /// Verify a tree and write it as a reproducible archive
     Pack(pack::Args),
     /// Verify a tree against a base image, and put it on top as one layer for each component
@@ -122,12 +134,15 @@ pub fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Targets(args) => targets::run(args),
+        Command::Kernels(args) => kernels::run(args),
         Command::Fix(args) => fix::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Env(args) => env::run(args),
         Command::Run(args) => run::run(args),
         Command::Smoke(args) => smoke::run(args),
-        Command::Test(args) => test::run(args),
+        Command::Test(args) => test::run(*args),
+        Command::Summary(args) => summary::run(args),
+        Command::Bisect(args) => bisect::run(*args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),
         Command::Shell(args) => shell::run(args),

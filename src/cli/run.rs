@@ -63,7 +63,8 @@ pub fn run(args: Args) -> Outcome {
         ..Options::default()
     };
     let host = Host::new(None)?;
-    let harness = Harness::new(&args.prefix, &host, &options)?;
+    let input = super::input::open(&args.prefix)?;
+    let harness = Harness::new(&input.root, &host, &options)?;
     let command = Invocation { words: args.command, ..Invocation::default() };
     if let Some(file) = args.json.as_deref().filter(|file| !is_stream(file)) {
         // Known before the command runs, and an earlier result cannot pass for this one.
@@ -84,6 +85,7 @@ pub fn run(args: Args) -> Outcome {
         save(&report::json(&Json::of(&ran, &args.virtual_gpu)), file)?;
     }
     if let Ending::Signalled(signal) = ran.ending {
+        drop(input);
         foreground::die_of(signal);
     }
     let is_skipped = ran.rehearsal.is_some_and(|rehearsal| rehearsal.unknown_request.is_some());

@@ -43,11 +43,14 @@ rules! {
     Compiler "compiler",
     Glibc "glibc",
     Symbol "symbol",
+    Interposed "interposed",
     MixedVersions "mixed-versions",
     ExecStack "exec-stack",
     GpuTarget "gpu-target",
+    HostNeeds "host-needs",
     PathLeak "path-leak",
     CmakePackage "cmake-package",
+    Header "header",
     Manifest "manifest",
 }
 

@@ -8,8 +8,10 @@
 #[path = "../e2e/support/mod.rs"]
 mod support;
 
+mod bisect;
 mod checks;
 mod examples;
+mod kernels;
 mod machine;
 mod rebuilds;
 mod reproducible;

@@ -13,6 +13,7 @@ use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
 use crate::format::setting::Name;
 use crate::inspect::fix::Patchelf;
+use crate::model::input::{Form, Input};
 use crate::model::manifest::{self, Component, Manifest, Policy};
 use crate::model::rocm::{FACTS, RELEASE_FILE};
 use crate::report::{Finding, RuleId, Severity};
@@ -25,7 +26,7 @@ use import::Piece;
 use listing::Listing;
 
 /// The component that holds a tree with no manifest.
-const FOREIGN: &str = "base-tree";
+pub const FOREIGN: &str = "base-tree";
 
 /// The tree that is built onto.
 pub struct Base {
@@ -48,7 +49,14 @@ impl Base {
     ) -> Result<Self> {
         let label = some_of(named.iter().map(show), 1);
         let in_use = store.enter(|| ())?;
-        let pieces = Piece::find_all(store, named)?;
+        // Other archives are unpacked as packages are, and only if the store lacks them.
+        let is_opened = |path: &&PathBuf| matches!(Form::of(path), Form::Image | Form::Wheel);
+        let inputs = named.iter().filter(is_opened).map(|path| Input::open(path));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let root = |path: &PathBuf| {
+            inputs.iter().find(|one| one.given == *path).map_or(path, |one| &one.root).clone()
+        };
+        let pieces = Piece::find_all(store, &Vec::from_iter(named.iter().map(root)))?;
         let (name, key) =
             (Name::try_from(FOREIGN.to_owned()).map_err(Error::new)?, import::key(&pieces));
         let _lock = store.lock(&key.short(), || ())?;
@@ -81,9 +89,8 @@ impl Base {
         }
         let owned = |entry: &Entry| {
             let listed = manifest.entry(&entry.path).filter(|_| !is_edited(entry));
-            let listed = listed.map(|listed| listed.component.clone());
             let unlisted = if manifest.files.is_empty() { FOREIGN } else { "" };
-            Entry { component: listed.unwrap_or(unlisted.into()), ..entry.clone() }
+            listed.cloned().unwrap_or_else(|| Entry { component: unlisted.into(), ..entry.clone() })
         };
         let mut listing = Listing::new(stored.files.iter().map(owned));
         listing.remove(|entry| entry.path.starts_with(paths::parent(manifest::PATH.as_ref())));
@@ -251,8 +258,10 @@ fn paths_in_needs(recipe: &Recipe) -> impl Iterator<Item = &Path> {
     let cmake = recipe.project().map(|project| &project.cmake);
     let values =
         cmake.into_iter().flat_map(|cmake| cmake.defines.values().chain(cmake.env.values()));
-    let rests = values.flat_map(|value| value.0.split("@NEEDS@/").skip(1));
-    rests.filter_map(|rest| rest.split([' ', ';', ':']).next()).map(Path::new)
+    let script = recipe.project().and_then(|project| project.script.as_ref());
+    let texts = values.map(|value| &value.0).chain(script);
+    let rests = texts.flat_map(|text| text.split("@NEEDS@/").skip(1));
+    rests.filter_map(|rest| rest.split([' ', '\n', ';', ':', '"', '\'']).next()).map(Path::new)
 }
 
 fn without_repeats<T>(mut items: Vec<T>, identity: impl Fn(&T) -> String) -> Vec<T> {

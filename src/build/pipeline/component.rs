@@ -2,6 +2,7 @@
 
 use super::context::Context;
 use super::outcome::Checked;
+use super::packages_of_files::PackagesOfFiles;
 use super::{key, unpack};
 use crate::build::builder::{self, Build, Commands, Isolation, Launcher, Surroundings, Workspace};
 use crate::build::patch::Patch;
@@ -42,7 +43,7 @@ impl<'a> Component<'a> {
     pub fn resolve(context: &'a Context<'a>, recipe: &'a Recipe) -> Result<Self> {
         let workspace = Workspace::of(&context.request.store, &context.request.stack, &recipe.name);
         let (sources, packages) = match &recipe.kind {
-            Kind::Cmake(_) => (context.sources(recipe)?, Vec::new()),
+            Kind::Project(_) => (context.sources(recipe)?, Vec::new()),
             Kind::Prebuilt(_) => {
                 (Vec::new(), source::pin_all(&context.fetcher(), &context.request.stack, recipe)?)
             }
@@ -84,17 +85,17 @@ impl<'a> Component<'a> {
         let scratch = request.store.scratch()?;
         let tree = scratch.join("tree");
         let (origins, old_roots, mut provenance);
+        let mut packages = PackagesOfFiles::default();
         if let Some(project) = self.recipe.project() {
             provenance = self.build(project, needs)?.install(&tree)?;
             provenance.workspace = Some(Folder(workspace.root.clone()));
-            let installed = workspace.destination().join(&INSTALL_PREFIX[1..]);
             (origins, old_roots) =
-                (Vec::new(), vec![installed, INSTALL_PREFIX.into(), workspace.needs()]);
+                (Vec::new(), vec![workspace.installed(), INSTALL_PREFIX.into(), workspace.needs()]);
         } else {
             self.context.require()?;
             provenance = Provenance::default();
             let (fetcher, policy) = (self.context.fetcher(), &request.stack.policy);
-            (origins, old_roots) =
+            unpack::Merged { origins, old_roots, packages } =
                 unpack::unpack(&fetcher, &self.packages, self.recipe, policy, &scratch, &tree)?;
             source::patch_tree(&tree, &self.recipe.patches)?;
             let stale = source::files_with_placeholder(&tree, &old_roots)?;
@@ -104,7 +105,8 @@ impl<'a> Component<'a> {
             }
         }
         provenance.old_roots = old_roots.into_iter().map(Folder).collect();
-        request.store.insert(name, key, &tree, listing::describe(&tree)?, origins, provenance)
+        let files = packages.label(listing::describe(&tree)?);
+        request.store.insert(name, key, &tree, files, origins, provenance)
     }
 
     pub fn build<'b>(&'b self, project: &'b Project, needs: &'b Needs<'b>) -> Result<Build<'b>> {
@@ -218,7 +220,9 @@ pub fn commands(context: &Context<'_>, recipe: &Recipe, project: &Project) -> Re
 pub fn check(context: &Context<'_>, name: &Name, ready: &[Ready]) -> Checked {
     let run = |recipe: &Recipe, project: &Project| {
         let component = Component::resolve(context, recipe)?;
-        component.build(project, &component.needs_among(ready))?.check()
+        component
+            .build(project, &component.needs_among(ready))?
+            .check(&context.request.virtual_gpus)
     };
     let found = context
         .recipes

@@ -5,6 +5,7 @@
 
 mod arch;
 pub mod bundle;
+mod contents;
 mod dynamic;
 pub mod edit;
 mod error;
@@ -17,6 +18,7 @@ mod strings;
 pub mod strip;
 mod summary;
 mod symbols;
+mod weak;
 
 pub use crate::model::version::Version;
 pub use arch::Arch;

@@ -13,19 +13,24 @@
 //!
 //! The survey reads every file once and groups the units by [`Holder`]: the library, program or
 //! folder that fails on a GPU for which it has nothing. Files that it could not read are listed
-//! apart. [`Runtime`] says which entries the tree's own HIP would refuse, `table.rs` adds the survey
-//! up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
+//! apart. `pieces.rs` follows a library through its folder, file by file. [`Runtime`] says which
+//! entries the tree's own HIP would refuse, `search.rs` looks into the chosen code, `table.rs` adds
+//! the survey up for `stage targets`, and [`slim`] writes a file again with the code of fewer GPUs.
 
 pub mod bundle;
+mod by_name;
 mod code;
 pub mod code_object;
 mod facts;
 mod file;
 mod kernel_folder;
 mod kpack;
+pub mod objects;
 mod offloading;
+mod pieces;
 mod repack;
 mod runtime;
+mod search;
 mod slim;
 mod survey;
 pub mod table;
@@ -33,9 +38,12 @@ pub mod table;
 pub mod testing;
 mod window;
 
-pub use code::{Depth, Entry, Error, Fit, Form, Unit};
-pub use facts::sort_key;
-pub use file::read;
+pub use code::{Depth, Entry, Error, Fit, Form, Result, Unit, corrupt};
+pub use facts::{LibraryBuild, sort_key};
+pub use file::{Code, read};
+pub use kernel_folder::KernelFolder;
+pub use kpack::decode;
 pub use runtime::Runtime;
 pub use slim::slim;
-pub use survey::{Holder, Kind, Scope, Survey};
+pub use survey::{Archives, Holder, Kind, Scope, Survey};
+pub use window::Window;

@@ -34,6 +34,11 @@ impl GpuTarget {
         self.0.split(':').next().unwrap_or("")
     }
 
+    /// `xnack-` for `xnack`, if it states that feature.
+    pub fn feature(&self, name: &str) -> Option<&str> {
+        self.0.split(':').skip(1).find(|own| own.starts_with(name))
+    }
+
     pub fn is_spirv(&self) -> bool {
         self.processor() == Self::SPIRV
     }
@@ -59,6 +64,14 @@ impl GpuTarget {
             let both = |own: &Self| ['+', '-'].map(|sign| Self(format!("{own}:{feature}{sign}")));
             variants.iter().flat_map(both).collect()
         })
+    }
+
+    /// The GPUs that a generic target stands for. Any other stands for itself.
+    pub fn members(&self) -> Vec<Self> {
+        let Some(family) = FACTS.generic_targets.get(self.processor()) else {
+            return vec![self.clone()];
+        };
+        family.iter().map(|name| Self(self.0.replacen(self.processor(), name, 1))).collect()
     }
 
     /// Whether two processors are of one generic family, so that one can often run the other's code.

@@ -3,6 +3,7 @@
 mod checks;
 mod doctor_gpus;
 mod doctor_host;
+mod doctor_needs;
 mod doctor_referee;
 mod doctor_suitability;
 mod env;
@@ -16,7 +17,10 @@ mod stacks;
 mod suite_ctest;
 mod suite_files;
 mod suite_hip;
+mod suite_kinds;
 mod suite_rehearsal;
+mod suite_shards;
+mod suite_verdicts;
 mod virtual_gpu_run;
 mod virtual_gpu_smoke;
 mod virtual_gpu_sound;
