@@ -1,5 +1,6 @@
 //! What stage knows of files, trees, machines and ROCm, as plain data.
 
+pub mod compile;
 pub mod elf;
 pub mod environment;
 pub mod gpu_code;

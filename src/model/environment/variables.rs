@@ -12,6 +12,8 @@ use crate::sys::paths;
 pub const CACHE_FOLDER: &str = "AMD_COMGR_CACHE_DIR";
 pub const CACHE_SWITCH: &str = "AMD_COMGR_CACHE";
 pub const LOG_FILE: &str = "AMD_COMGR_REDIRECT_LOGS";
+/// Names the folder in which the audit library records comgr's actions.
+pub const COMPILES: &str = "STAGE_COMPILES";
 pub const DUMP_LOG: &str = "comgr.log";
 /// What a shell searches when it is given no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

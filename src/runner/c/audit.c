@@ -173,6 +173,7 @@ __attribute__((constructor)) static void start(int count, char **words, char **v
         if ((value = after(*variable, "STAGE_WATCH="))) put(load_log, value);
         if ((value = after(*variable, "STAGE_TEST_ID="))) put(test_id, value);
         if ((value = after(*variable, "STAGE_COMPILES="))) put(compiles.folder, value);
+        if ((value = after(*variable, "AMD_COMGR_DRIVER_OPTIONS_APPEND="))) put(compiles.appended, value);
     }
     if (!read_link("/proc/self/exe", program) && count > 0) put(program, words[0]);
     tls_begin(words, variables);

@@ -14,26 +14,26 @@ enum { LANGUAGE_OPENCL_1 = 1, LANGUAGE_OPENCL_2 };
 /* Past this many bytes, a process keeps only the code objects of an action that succeeds. */
 enum { RECORDING_BUDGET = 128 << 20, LINKING_SLOTS = 256 };
 
-typedef unsigned long handle;
-typedef int comgr_function(handle, handle, handle, handle);
+typedef unsigned long word;
+typedef int comgr_function(word, word, word, word);
 
 static struct {
-    char folder[PATH_SIZE], library[PATH_SIZE];
+    char folder[PATH_SIZE], library[PATH_SIZE], appended[PATH_SIZE];
     const struct link_map *map;
     comgr_function *do_action, *set_linking, *destroy_settings;
     unsigned long written;
     /* The settings that link the device libraries. comgr has no function that tells. */
-    handle linking[LINKING_SLOTS];
+    word linking[LINKING_SLOTS];
 } compiles;
 
-static int ask_comgr(const char *name, handle a, handle b, handle c, handle d) {
+static int ask_comgr(const char *name, word a, word b, word c, word d) {
     const unsigned long *value = symbol_value(compiles.map, name);
     return value ? ((comgr_function *)(compiles.map->address + *value))(a, b, c, d) : 1;
 }
 
-#define ASK(name, a, b, c, d) ask_comgr("amd_comgr_" #name, (handle)(a), (handle)(b), (handle)(c), (handle)(d))
+#define ASK(name, a, b, c, d) ask_comgr("amd_comgr_" #name, (word)(a), (word)(b), (word)(c), (word)(d))
 
-static void put_field(long file, const char *name, handle number, const char *bytes, handle size) {
+static void put_field(long file, const char *name, word number, const char *bytes, word size) {
     char head[80], *end = put(head, name);
     end[-1] = ' ', end = put_number(end, number);
     end[-1] = ' ', end = put_number(end, size);
@@ -44,11 +44,15 @@ static void put_field(long file, const char *name, handle number, const char *by
         bytes += done;
 }
 
+static void put_text(long file, const char *name, word number, const char *text) {
+    put_field(file, name, number, text, next(text) - text);
+}
+
 /* `getter` takes the owner, perhaps an index, and then a size and a buffer. */
-static void put_answer(long file, const char *name, const char *getter, handle owner, long index) {
-    handle size = 0, at = (handle)&size;
+static void put_answer(long file, const char *name, const char *getter, word owner, long index) {
+    word size = 0, at = (word)&size;
     if (index < 0 ? ask_comgr(getter, owner, at, 0, 0) : ask_comgr(getter, owner, index, at, 0)) return;
-    handle room = size + 1;
+    word room = size + 1;
     long bytes = kernel(SYS_MMAP, 0, room, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS);
     if (bytes < 0) return;
     if (!(index < 0 ? ask_comgr(getter, owner, at, bytes, 0) : ask_comgr(getter, owner, index, at, bytes)))
@@ -57,11 +61,11 @@ static void put_answer(long file, const char *name, const char *getter, handle o
 }
 
 /* The kinds in the mask `named` are listed, and those in `whole` come with their bytes. */
-static void put_set(long file, const char *side, handle set, unsigned named, unsigned whole) {
-    for (handle kind = 1; kind < KINDS; kind++) {
-        handle count = 0, data;
+static void put_set(long file, const char *side, word set, unsigned named, unsigned whole) {
+    for (word kind = 1; kind < KINDS; kind++) {
+        word count = 0, data;
         if (!(named >> kind & 1) || ASK(action_data_count, set, kind, &count, 0)) continue;
-        for (handle index = 0; index < count; index++) {
+        for (word index = 0; index < count; index++) {
             if (ASK(action_data_get_data, set, kind, index, &data)) continue;
             put_field(file, side, kind, 0, 0);
             put_answer(file, "name", "amd_comgr_get_data_name", data, -1);
@@ -71,16 +75,19 @@ static void put_set(long file, const char *side, handle set, unsigned named, uns
     }
 }
 
-static void put_settings(long file, unsigned action, handle settings, unsigned language) {
-    handle count = 0;
-    put_field(file, "action", action, compiles.library, next(compiles.library) - compiles.library);
-    put_field(file, "process", kernel(SYS_GETPID, 0, 0, 0, 0), 0, 0);
+static void put_settings(long file, unsigned action, word settings, unsigned language) {
+    word count = 0;
+    char folder[PATH_SIZE];
+    put_text(file, "action", action, compiles.library);
+    put_text(file, "process", kernel(SYS_GETPID, 0, 0, 0, 0), test_id);
+    if (read_link("/proc/self/cwd", folder)) put_text(file, "folder", 0, folder);
+    put_text(file, "appended", 0, compiles.appended);
     put_field(file, "language", language, 0, 0);
     put_answer(file, "isa", "amd_comgr_action_info_get_isa_name", settings, -1);
     for (int slot = 0; slot < LINKING_SLOTS; slot++)
         if (LOAD(compiles.linking[slot]) == settings) put_field(file, "device-libraries", 1, 0, 0);
     ASK(action_info_get_option_list_count, settings, &count, 0, 0);
-    for (handle index = 0; index < count; index++)
+    for (word index = 0; index < count; index++)
         put_answer(file, "option", "amd_comgr_action_info_get_option_list_item", settings, index);
 }
 
@@ -88,7 +95,7 @@ static long open_record(const char *path, long flags) {
     return kernel(SYS_OPENAT, AT_FDCWD, (long)path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
 }
 
-static int wrap_do_action(handle action, handle settings, handle inputs, handle results) {
+static int wrap_do_action(word action, word settings, word inputs, word results) {
     char path[PATH_SIZE + 64], *end = put(path, compiles.folder);
     long time[2];
     kernel(SYS_MKDIRAT, AT_FDCWD, (long)path, 0700, 0);
@@ -117,22 +124,22 @@ static int wrap_do_action(handle action, handle settings, handle inputs, handle 
     return status;
 }
 
-static void replace_linking(handle old, handle new) {
+static void replace_linking(word old, word new) {
     for (int slot = 0; slot < LINKING_SLOTS; slot++) {
-        handle expected = old;
+        word expected = old;
         if (__atomic_compare_exchange_n(&compiles.linking[slot], &expected, new, 0, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE))
             return;
     }
 }
 
-static int wrap_set_linking(handle settings, handle links) {
+static int wrap_set_linking(word settings, word links) {
     replace_linking(settings, 0);
     if (links & 0xff) replace_linking(0, settings);
     return compiles.set_linking(settings, links, 0, 0);
 }
 
-static int wrap_destroy_settings(handle settings) {
+static int wrap_destroy_settings(word settings) {
     replace_linking(settings, 0);
     return compiles.destroy_settings(settings, 0, 0, 0);
 }

@@ -9,8 +9,9 @@ use super::plan::{Kind, Test};
 use super::{ctest, lit, rehearsal};
 use crate::cmake::ctest::TEST_ID;
 use crate::format::digest::Digest;
-use crate::model::environment::variables::Changes;
+use crate::model::environment::variables::{COMPILES, Changes};
 use crate::report::verdict::{Status, Verdict};
+use crate::runner::evidence::{self, Action};
 use crate::sys::foreground::processes;
 use crate::sys::process::{self, Ending};
 use crate::sys::{Result, paths};
@@ -47,6 +48,8 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     };
     let id = Digest::of(paths::bytes(&folder.0)).short();
     changes.set(TEST_ID, &id);
+    let recording = folder.file("compiles")?;
+    changes.set(COMPILES, &recording);
     let session = context.begin_session(&mut changes)?;
     if let Kind::Lit { .. } = test.kind {
         lit::hand_on(context, &folder, &mut changes)?;
@@ -72,6 +75,9 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     if let (Kind::Script { .. }, Ending::Exited(code @ 129..=159)) = (&test.kind, finished.ending) {
         finished.ending = Ending::Signalled(code - 128);
     }
+
+    let actions = Action::all(&recording)?;
+    evidence::keep_code_objects(&actions, &context.output.kernels(&test.name))?;
 
     let time = finished.time;
     let mut verdict = match &test.kind {

@@ -37,7 +37,7 @@ impl<'a> Failure<'a> {
 pub fn write(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> Result<PathBuf> {
     let Failure { verdict, attempt, last } = *failure;
     let Step { test, build, .. } = *step;
-    let place = context.output.new_bundle(&test.name)?;
+    let place = context.output.bundle(&test.name);
     let mut bundle = Bundle::begin(&context.output.join(&place))?;
     let Verdict { output, detail, .. } = verdict;
     bundle.add_text("output.txt", format!("{output}\n{}: {detail}\n", test.name).trim_start())?;

@@ -85,6 +85,8 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
         (None, Some(built)) => build_only::unpack(&context, built)?,
         (None, None) => build(&context)?,
     };
+    let tests = parts.iter().flat_map(|part| &part.tests);
+    context.output.name_folders(tests.map(|test| &*test.name));
     let chosen = order::choose(&context, &parts)?;
     let ran = match options.goal {
         Goal::Run => execute::run_all(&context, &host, &chosen.steps)?,

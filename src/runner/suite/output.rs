@@ -1,8 +1,10 @@
-//! The folder that a run fills: what it built, its reports, and a bundle for each failure.
+//! The folder that a run fills: what it built or compiled, its reports, and a bundle for each failure.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::store;
 use crate::sys::paths::show;
@@ -19,6 +21,7 @@ pub const BUILT: &str = "built";
 pub const PLAN: &str = "stage-suite.json";
 pub const RESULTS: &str = "results.json";
 const FAILURES: &str = "failures";
+const KERNELS: &str = "kernels";
 const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
 const SLUG_LIMIT: usize = 80;
@@ -28,6 +31,8 @@ pub struct Output {
     pub named: PathBuf,
     root: PathBuf,
     attempts: AtomicUsize,
+    /// By the name of its test.
+    folder_names: OnceLock<HashMap<String, String>>,
     _lock: Lock,
     _temporary: Option<Scratch>,
 }
@@ -44,11 +49,12 @@ impl Output {
         }
         let lock = Lock::exclusive(&root.join(MARKER), on_wait)?;
         let built = (has_built() && !keeps_built).then_some(BUILT);
-        for name in [JUNIT, SUMMARY, RESULTS, FAILURES, BUILD].into_iter().chain(built) {
+        for name in [JUNIT, SUMMARY, RESULTS, FAILURES, KERNELS, BUILD].into_iter().chain(built) {
             files::remove(&root.join(name))?;
         }
         store::tag_as_cache(&root.join(BUILD))?;
-        Ok(Self { named, root, attempts: AtomicUsize::new(0), _lock: lock, _temporary: None })
+        let (attempts, folder_names) = Default::default();
+        Ok(Self { named, root, attempts, folder_names, _lock: lock, _temporary: None })
     }
 
     /// One that is removed on drop.
@@ -72,17 +78,34 @@ impl Output {
         self.root.join(BUILD)
     }
 
-    /// Makes a folder that no other failure of this run has, relative to the output folder.
-    pub fn new_bundle(&self, test: &str) -> Result<PathBuf> {
-        let first = Path::new(FAILURES).join(slug(test));
-        let others =
-            (2..).map(|number| Path::new(FAILURES).join(format!("{}-{number}", slug(test))));
-        fs_err::create_dir_all(self.root.join(FAILURES))?;
-        let make = |place: PathBuf| match fs_err::create_dir(self.join(&place)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
-            made => Some(made.map(|()| place)),
-        };
-        Ok([first].into_iter().chain(others).find_map(make).transpose()?.unwrap_or_default())
+    /// Gives each test a folder name that no other has, and that is the same in each run and shard.
+    pub fn name_folders<'a>(&self, tests: impl Iterator<Item = &'a str>) {
+        let (mut uses, mut taken) = (HashMap::<String, usize>::default(), HashSet::default());
+        let named = tests.map(|test| {
+            let mut name = slug(test);
+            let count = uses.entry(name.clone()).or_insert(1);
+            while !taken.insert(name.clone()) {
+                *count += 1;
+                name = format!("{}-{count}", slug(test));
+            }
+            (test.to_owned(), name)
+        });
+        _ = self.folder_names.set(named.collect());
+    }
+
+    fn folder_name(&self, test: &str) -> String {
+        let named = self.folder_names.get().and_then(|names| names.get(test));
+        named.cloned().unwrap_or_else(|| slug(test))
+    }
+
+    /// The place of a test's bundle, relative to the output folder.
+    pub fn bundle(&self, test: &str) -> PathBuf {
+        Path::new(FAILURES).join(self.folder_name(test))
+    }
+
+    /// For the code objects that a test compiled as it ran.
+    pub fn kernels(&self, test: &str) -> PathBuf {
+        self.root.join(KERNELS).join(self.folder_name(test))
     }
 
     pub fn join(&self, path: &Path) -> PathBuf {

@@ -7,6 +7,7 @@ mod doctor_needs;
 mod doctor_referee;
 mod doctor_suitability;
 mod env;
+mod evidence;
 mod fault_five;
 mod gpu_programs;
 mod kernel;
