@@ -6,7 +6,7 @@ use super::display::Display;
 use super::exit::{Exit, Outcome};
 use super::flags::FormatFlag;
 use super::output;
-use super::pack::{ShipFlags, describe, describe_sizes, print_findings};
+use super::pack::{ShipFlags, describe, describe_added, describe_sizes, patchelf, print_findings};
 use crate::report;
 use crate::ship::image::{self, Command, Made, Reference, Request, Source};
 use crate::ship::{Codec, Compression};
@@ -17,7 +17,7 @@ use crate::sys::{Error, process};
 #[command(
     group = clap::ArgGroup::new("where").args(["output", "push"]).required(true).multiple(true),
     after_help = "Example:\n  stage image staging --base registry.example.com/debian:12 -o rocm.tar\n  \
-                  stage image staging --base rootfs -o app --only-gpu gfx942 --only-app bin/app\n  \
+                  stage image staging --base rootfs -o app --add build/app --only-app bin/app --only-gpu gfx942\n  \
                   stage image staging --base base-layout:12 --push registry.example.com/team/rocm:1"
 )]
 pub struct Args {
@@ -116,11 +116,12 @@ pub fn run(args: Args) -> Outcome {
         cmd: args.cmd,
         variables: args.env,
         labels: args.label,
+        edits: args.ship.edits()?,
         selection: args.ship.selection(),
         verify: args.ship.verify_options(Vec::new())?,
     };
     let display = Display::default();
-    let made = image::make(&request, &|event| display.show(event))?;
+    let made = image::make(&request, &|| patchelf(&display), &|event| display.show(event))?;
     if args.format.is_json() {
         output::print(report::json(&made))?;
     } else {
@@ -134,6 +135,7 @@ pub fn run(args: Args) -> Outcome {
 fn summary(made: &Made, request: &Request) -> String {
     let (Some(digest), Some(run)) = (made.digest, &made.run) else { return String::new() };
     let mut text: String = made.warnings.iter().map(|own| format!("warning: {own}\n")).collect();
+    text += &describe_added(&made.added);
     text += &describe_sizes(made.sizes);
     for layer in &made.layers {
         let size = indicatif::HumanBytes(layer.size).to_string();

@@ -1,21 +1,25 @@
 use std::path::PathBuf;
 
+use super::display::Display;
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, HostFlags};
 use super::output;
+use crate::build::pipeline::Tools;
+use crate::fetch::Network;
 use crate::format::pattern::Pattern;
 use crate::format::prose::plural;
 use crate::inspect::verify::{Options, settings};
 use crate::model::rocm::GpuTarget;
 use crate::report::{self, Finding};
 use crate::ship::pack::{self, Request};
-use crate::ship::{Archive, Selection, Sizes, Strip};
+use crate::ship::{Added, Addition, Archive, Edits, Selection, Sizes, Strip};
+use crate::store::Store;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, process};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  stage pack staging -o rocm.tar.zst --strip debug\n  \
-                        stage pack staging -o app.tar.zst --only-gpu gfx942 --only-app bin/app\n\n\
+                        stage pack staging -o app.tar.zst --add build/app --only-app bin/app --only-gpu gfx942\n\n\
                         Files have the time SOURCE_DATE_EPOCH, or else zero.")]
 pub struct Args {
     /// The tree to pack
@@ -35,6 +39,12 @@ pub struct Args {
 // What `pack` and `image` have in common.
 #[derive(clap::Args)]
 pub struct ShipFlags {
+    /// Also ship this file, folder or wheel, made to load from the tree; DEST is from its top (repeatable)
+    #[arg(long, value_name = "PATH[:DEST]")]
+    add: Vec<PathBuf>,
+    /// Leave these files out (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = pattern)]
+    drop: Vec<Pattern>,
     /// What to remove from programs and libraries
     #[arg(long, value_enum, default_value_t = Strip::None)]
     strip: Strip,
@@ -77,7 +87,17 @@ fn pattern(text: &str) -> Result<Pattern, String> {
     Pattern::try_from(text.to_owned())
 }
 
+/// It is fetched only if a RUNPATH must grow, and the machine has none.
+pub fn patchelf(display: &Display) -> Result<PathBuf> {
+    Tools::new(&Store::locate(None)?, Network::Online, &|event| display.show(event)).patchelf()
+}
+
 impl ShipFlags {
+    pub fn edits(&self) -> Result<Edits> {
+        let add = self.add.iter().map(|text| Addition::parse(text)).collect::<Result<_>>()?;
+        Ok(Edits { add, drop: self.drop.clone() })
+    }
+
     pub fn selection(&self) -> Selection {
         Selection {
             strip: self.strip,
@@ -116,21 +136,23 @@ pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let (host, gpus) = args.host.open_for_new_tree()?;
     let input = super::input::open(&args.prefix)?;
-    let packed = pack::pack(&Request {
+    let request = Request {
         prefix: input.root.clone(),
         output: args.output,
         debug_output: args.ship.debug_output()?,
         level: args.ship.level,
+        edits: args.ship.edits()?,
         selection: args.ship.selection(),
         verify: args.ship.verify_options(gpus)?,
         host,
-    })?;
+    };
+    let packed = pack::pack(&request, &|| patchelf(&Display::default()))?;
     if args.format.is_json() {
         output::print(report::json(&packed))?;
     } else {
         print_findings(&packed.findings, &show(&args.prefix))?;
         let archives = packed.archive.iter().chain(&packed.debug_archive);
-        output::print(describe_sizes(packed.sizes))?;
+        output::print(describe_added(&packed.added) + &describe_sizes(packed.sizes))?;
         output::print(archives.map(describe).collect::<String>())?;
     }
     Ok(Exit::fault_if(packed.archive.is_none()))
@@ -144,6 +166,14 @@ pub fn print_findings(findings: &[Finding], subject: &str) -> Result<()> {
         output::print("nothing was written\n")?;
     }
     Ok(())
+}
+
+pub fn describe_added(added: &[Added]) -> String {
+    let line = |Added { source, place, .. }: &Added| match place.as_os_str().is_empty() {
+        true => format!("added {} at the top of the tree\n", show(source)),
+        false => format!("added {} at {}\n", show(source), show(place)),
+    };
+    added.iter().map(line).collect()
 }
 
 pub fn describe_sizes(sizes: Option<Sizes>) -> String {

@@ -81,6 +81,8 @@ pub enum OriginKind {
     Archive,
     Git,
     Folder,
+    /// One that `--add` named.
+    File,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,13 @@
 //! Shipping a verified tree: as a reproducible archive, or as the layers of an image.
 //!
-//! A [`Selection`] leaves files out of the scanned tree, in memory. `payload.rs` turns what is left
-//! into items, with a manifest and an SBOM to match. `pack.rs` writes the items as one archive, and
-//! `image/` as a layer for each component. The tree on disk is never changed.
+//! [`Edits`] add files to the scanned tree and drop some, and a [`Selection`] chooses among the rest,
+//! both in memory. `payload.rs` turns what is left into items, with a manifest and an SBOM to match.
+//! `pack.rs` writes the items as one archive, and `image/` as a layer for each component. The tree on
+//! disk is never changed.
 
 mod archive_file;
 mod compress;
+mod edits;
 pub mod image;
 mod item;
 pub mod pack;
@@ -17,6 +19,7 @@ mod tarball;
 
 pub use archive_file::Archive;
 pub use compress::{Codec, Compression};
+pub use edits::{Added, Addition, Edits};
 pub use payload::Sizes;
 pub use selection::Selection;
 pub use strip::Strip;

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
+use super::edits::{Added, Edits};
 use super::payload::{Payload, Sizes, scan};
 use super::selection::{Refusal, Selection};
 use super::strip::Strip;
+use crate::inspect::fix::Patchelf;
 use crate::inspect::verify::{self, Options};
 use crate::model::host::Host;
 use crate::report::{self, Finding};
@@ -20,13 +22,14 @@ pub struct Request {
     /// By default beside `output`.
     pub debug_output: Option<PathBuf>,
     pub level: Option<u32>,
+    pub edits: Edits,
     pub selection: Selection,
     pub verify: Options,
     /// The machine that the tree is verified for.
     pub host: Host,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Packed {
     pub findings: Vec<Finding>,
     /// `None` if the tree has failed.
@@ -34,9 +37,11 @@ pub struct Packed {
     pub debug_archive: Option<Archive>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sizes: Option<Sizes>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<Added>,
 }
 
-pub fn pack(request: &Request) -> Result<Packed> {
+pub fn pack(request: &Request, patchelf: Patchelf<'_>) -> Result<Packed> {
     let Request { selection, host, .. } = request;
     let tree = scan(&request.prefix, host.glibc.arch)?;
     let main = Draft::new(&tree.root, &request.output, request.level)?;
@@ -48,11 +53,12 @@ pub fn pack(request: &Request) -> Result<Packed> {
         }
     };
     main.check_differs(debug.as_ref())?;
+    let edited = request.edits.apply(tree, &request.verify, main.folder(), patchelf)?;
 
     // Checking and compressing overlap; the archives get their names only once the tree has passed.
     let has_failed = AtomicBool::new(false);
     let is_wanted = || !has_failed.load(Ordering::Relaxed);
-    let (spare, options) = (main.folder().to_owned(), selection.options_for_whole(&request.verify));
+    let (spare, options) = (main.folder().to_owned(), selection.options_for_whole(&edited.options));
     let write = |payload: Payload| {
         let main = main.write_while(&payload.items, &is_wanted)?;
         let debug = debug.map(|draft| draft.write_while(&payload.debug_items, &is_wanted));
@@ -60,14 +66,14 @@ pub fn pack(request: &Request) -> Result<Packed> {
     };
     let (mut findings, written) = std::thread::scope(|scope| {
         let checking = scope.spawn(|| {
-            let findings = verify::verify_tree(&tree, host, &options);
+            let findings = verify::verify_tree(&edited.tree, host, &options);
             has_failed.store(report::fails(&findings, false), Ordering::Relaxed);
             findings
         });
-        let written = Payload::new(&tree, selection, host, &request.verify, &spare).and_then(write);
+        let written = Payload::new(&edited, selection, host, &spare).and_then(write);
         (checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), written)
     });
-    let refused = |findings| Packed { findings, archive: None, debug_archive: None, sizes: None };
+    let refused = |findings| Packed { findings: edited.explain(findings), ..Packed::default() };
     match written {
         _ if report::fails(&findings, false) => Ok(refused(findings)),
         Err(Refusal::OnceTrimmed(findings)) => Ok(refused(findings)),
@@ -80,6 +86,7 @@ pub fn pack(request: &Request) -> Result<Packed> {
                 archive: Some(main.publish()?),
                 debug_archive,
                 sizes: payload.sizes,
+                added: edited.added.clone(),
             })
         }
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::edits::Edited;
 use super::item::{Data, Item, Kind};
 use super::sbom;
 use super::selection::{Part, Refusal, Selection};
@@ -14,7 +15,6 @@ use super::strip::Strip;
 use crate::format::archive;
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry, Mode};
-use crate::inspect::verify::Options;
 use crate::model::elf::Arch;
 use crate::model::gpu_code;
 use crate::model::host::Host;
@@ -48,22 +48,24 @@ pub struct Payload {
     pub items: Vec<Item>,
     /// The archive of what stripping has removed.
     pub debug_items: Vec<Item>,
-    /// `None` for a tree that stage did not build, to which nothing is added.
+    /// `None` for a tree that stage did not build, unless `--add` has brought something.
     pub manifest: Option<Manifest>,
+    /// The components that `--add` has made.
+    pub added: Vec<String>,
 }
 
 impl Payload {
     /// Lists what to ship, and reads only the files that it changes. It does not verify the whole.
     /// Rewritten files are kept in a new folder in `spare`.
     pub fn new(
-        whole: &Tree,
+        edited: &Edited,
         selection: &Selection,
         host: &Host,
-        options: &Options,
         spare: &Path,
     ) -> Result<Self, Refusal> {
-        let mut manifest = Manifest::read(&whole.root)?;
-        let part = selection.apply(whole, manifest.as_mut(), host, options, spare)?;
+        let Edited { tree: whole, brought, options, .. } = edited;
+        let mut manifest = Manifest::of(whole)?;
+        let part = selection.apply(whole, brought, manifest.as_mut(), host, options, spare)?;
         let tree = part.as_ref().map_or(whole, |part| &part.tree);
 
         let entries: Vec<_> = tree.entries().collect();
@@ -91,7 +93,8 @@ impl Payload {
         let sizes = selection
             .is_targeted()
             .then(|| Sizes { whole: gpu_code::table::tree_size(whole), shipped: size(&items) });
-        Ok(Self { part, sizes, items, debug_items, manifest })
+        let added = edited.added.iter().map(|own| own.component.clone()).collect();
+        Ok(Self { part, sizes, items, debug_items, manifest, added })
     }
 
     /// Adds what only the check of the shipped part has found to the findings of the whole.

@@ -140,6 +140,14 @@ fn package(origin: &Origin) -> Option<(&str, String)> {
             let (from, arch) = (encode(origin.distribution.as_deref()?), encode(arch));
             Some((name, format!("pkg:deb/{from}/{}@{version}?arch={arch}", encode(name))))
         }
+        OriginKind::Archive => {
+            let (name, _) = file.strip_suffix(".whl")?.split_once('-')?;
+            let normal = name.to_ascii_lowercase().replace('_', "-");
+            Some((
+                name,
+                format!("pkg:pypi/{}@{}", encode(&normal), encode(origin.version.as_ref()?)),
+            ))
+        }
         _ => None,
     }
 }

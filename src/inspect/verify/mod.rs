@@ -12,6 +12,7 @@
 //! A rule's repair stands beside its check and works on a plan in memory (`repair.rs`), which
 //! `fix` carries out.
 
+mod bring;
 mod faults;
 pub mod manylinux;
 mod merge;

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use foldhash::HashMap;
+
 use super::manylinux::{self, Manylinux};
 use crate::format::pattern::Pattern;
 use crate::model::manifest::Policy;
@@ -43,6 +45,8 @@ pub struct Options {
     pub tag: Option<Manylinux>,
     /// The store that the tree was built in, if not the default one.
     pub store: Option<PathBuf>,
+    /// `Some` while the tree is being shipped: the user's file for each path that was added to it.
+    pub originals: Option<HashMap<PathBuf, PathBuf>>,
 }
 
 impl Options {

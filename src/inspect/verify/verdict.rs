@@ -30,7 +30,7 @@ pub fn verify_tree(tree: &Tree, host: &Host, options: &Options) -> Vec<Finding> 
 }
 
 pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
-    let manifest = Manifest::read(&tree.root);
+    let manifest = Manifest::of(tree);
     let policy = options.policy_over(match &manifest {
         Ok(Some(manifest)) => manifest.policy.clone(),
         _ => Policy::default(),

@@ -1,6 +1,8 @@
 //! Processors.
 
-use goblin::elf::header::{EM_386, EM_AARCH64, EM_PPC64, EM_RISCV, EM_X86_64};
+use goblin::elf::header::{
+    EM_386, EM_AARCH64, EM_AMDGPU, EM_BPF, EM_CUDA, EM_PPC64, EM_RISCV, EM_X86_64,
+};
 use serde::{Deserialize, Serialize};
 
 use super::image::MAGIC;
@@ -28,6 +30,11 @@ impl Arch {
         };
         let is_elf = head.starts_with(MAGIC) && matches!(head[4], 1 | 2);
         is_elf.then_some(Self { is_64: head[4] == 2, machine })
+    }
+
+    /// The code of AMD's and NVIDIA's GPUs, and that of BPF, is data to the host.
+    pub fn is_cpu(self) -> bool {
+        ![EM_AMDGPU, EM_CUDA, EM_BPF].contains(&self.machine)
     }
 
     /// The name that Debian's multiarch folders and `$PLATFORM` start with.

@@ -10,19 +10,26 @@ use crate::sys::{Result, files};
 pub struct Layout {
     /// Absolute, with no link in it.
     pub root: PathBuf,
+    /// Folders whose contents will be laid over the root.
+    pub overlays: Vec<PathBuf>,
 }
 
 impl Layout {
     pub fn open(prefix: &Path) -> Result<Self> {
         std::fs::read_dir(prefix).map_err(files::naming(prefix))?;
-        Ok(Self { root: fs_err::canonicalize(prefix)? })
+        Ok(Self { root: fs_err::canonicalize(prefix)?, overlays: Vec::new() })
+    }
+
+    fn look_up(&self, path: &Path) -> Option<std::fs::Metadata> {
+        let mut tops = [&self.root].into_iter().chain(&self.overlays);
+        tops.find_map(|top| top.join(path).metadata().ok())
     }
 
     /// Those of `folders` that the tree has, each once however many names it goes by.
     pub fn existing<'a>(&self, folders: &'a [PathBuf]) -> Vec<&'a Path> {
         let mut seen = Vec::new();
         let is_new = |folder: &&Path| {
-            let Ok(real) = self.root.join(folder).metadata() else { return false };
+            let Some(real) = self.look_up(folder) else { return false };
             let real = (real.dev(), real.ino());
             let is_new = !seen.contains(&real);
             seen.push(real);
@@ -35,7 +42,7 @@ impl Layout {
     pub fn place(&self, wanted: Redirect) -> Option<&'static Path> {
         let holding = |folders: &'static [PathBuf], file: &str| {
             let mut folders = folders.iter().map(PathBuf::as_path);
-            folders.find(|folder| self.root.join(folder).join(file).exists())
+            folders.find(|folder| self.look_up(&folder.join(file)).is_some())
         };
         match wanted {
             Redirect::Root => Some(Path::new(".")),

@@ -9,6 +9,7 @@ use super::policy::Policy;
 use crate::format::digest::Digest;
 use crate::format::json::{self, Format};
 use crate::format::listing::{Entry, MANIFEST, Origin};
+use crate::model::tree::Tree;
 use crate::sys::{Error, Result, files, paths};
 
 /// The prefix that components are configured with. It exists on no machine.
@@ -53,13 +54,21 @@ pub struct AppliedPatch {
 impl Manifest {
     /// `None` for a tree that stage did not build.
     pub fn read(root: &Path) -> Result<Option<Self>> {
-        let path = root.join(MANIFEST);
-        let manifest: Option<Self> = files::optional(json::load(&path))?;
+        Self::load(&root.join(MANIFEST))
+    }
+
+    /// As [`Self::read`], for a tree that may have been changed in memory.
+    pub fn of(tree: &Tree) -> Result<Option<Self>> {
+        Self::load(&tree.disk(MANIFEST.as_ref()))
+    }
+
+    fn load(path: &Path) -> Result<Option<Self>> {
+        let manifest: Option<Self> = files::optional(json::load(path))?;
         let mut entries = manifest.iter().flat_map(|manifest| &manifest.files);
         match entries.find(|entry| paths::confine(&entry.path).as_ref() != Some(&entry.path)) {
             Some(entry) => {
                 let cause = format!("`{}` is not a path inside the tree", paths::show(&entry.path));
-                Err(files::naming(&path)(Error::new(cause)))
+                Err(files::naming(path)(Error::new(cause)))
             }
             None => Ok(manifest),
         }

@@ -232,6 +232,14 @@ impl Tree {
         self.moved_from.insert(path.into(), disk.into());
     }
 
+    /// From now on, the entry `path` is that of `other`.
+    pub fn take_from(&mut self, other: &Self, path: &Path) {
+        if let Some(node) = other.node(path) {
+            self.set(path, node.clone());
+            self.moved_from.insert(path.into(), other.disk(path));
+        }
+    }
+
     pub fn unset(&mut self, path: &Path) -> Option<Node> {
         self.entries.remove(path.as_os_str())
     }

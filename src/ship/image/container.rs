@@ -1,7 +1,7 @@
 //! What the tree's programs will meet in a container: its variables, and the base as their host.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::model::elf::Soname;
 use crate::model::environment::Layout;
@@ -18,6 +18,8 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 pub struct Container<'a> {
     /// Where the tree is on this machine.
     pub tree: &'a Path,
+    /// The folders that are laid over it.
+    pub overlays: &'a [PathBuf],
     /// Where it will be in the image.
     pub at: &'a Path,
 }
@@ -30,7 +32,8 @@ impl Container<'_> {
             pairs.map(|(name, value)| (name.into(), value.into())).collect();
         before.entry("PATH".into()).or_insert(USUAL_PATH.into());
         let others = HostRocm::new(base, &before, Vec::new());
-        let changes = hermetic(&Layout::open(self.tree)?, self.at, &others, &before);
+        let layout = Layout { overlays: self.overlays.into(), ..Layout::open(self.tree)? };
+        let changes = hermetic(&layout, self.at, &others, &before);
         let after = changes.applied_to(before).into_iter();
         Ok(after
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()))

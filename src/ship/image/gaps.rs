@@ -1,7 +1,9 @@
-//! What an image lacks that no rule sees: the program that it starts, and what its compiler needs.
+//! What an image lacks that no rule sees: the program that it starts, Python, and what its compiler needs.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
 
 use crate::format::oci::rootfs::RootFs;
 use crate::model::rocm;
@@ -54,6 +56,27 @@ impl Contents<'_> {
     ) -> Option<String> {
         (!self.has_program(name, variables))
             .then(|| format!("a container starts {}, which is not in the image", show(name)))
+    }
+
+    /// An extension such as `x.cpython-311-x86_64-linux-gnu.so` is imported by that release alone.
+    pub fn missing_python(
+        &self,
+        added: &HashSet<PathBuf>,
+        variables: &BTreeMap<String, String>,
+    ) -> Option<String> {
+        let names = || added.iter().map(|path| paths::name(path));
+        let python_of = |name: &str| {
+            let (_, tag) = name.strip_suffix(".so")?.split_once(".cpython-3")?;
+            Some(format!("python3.{}", tag.split('-').next()?))
+        };
+        let mut wanted: BTreeSet<String> = names().filter_map(python_of).collect();
+        if wanted.is_empty() && names().any(|name| name.ends_with(".dist-info")) {
+            wanted.insert("python3".into());
+        }
+        let first = wanted.first()?;
+        (!wanted.iter().any(|python| self.has_program(python, variables))).then(|| {
+            format!("the added Python modules need {}, which is not in the image", show(first))
+        })
     }
 
     pub fn missing_for_compiler(&self, variables: &BTreeMap<String, String>) -> Option<String> {

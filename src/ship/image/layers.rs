@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::oci::{self, Blob, Descriptor, OciDigest};
 use crate::format::digest::{Hashed, Hashing};
+use crate::format::listing::Content;
 use crate::format::oci::rootfs::{RootFs, WHITEOUT};
 use crate::model::{manifest, rocm};
 use crate::ship::item::{Data, Item};
@@ -17,6 +18,8 @@ use crate::sys::{Error, Result, files};
 
 /// Docker stacks about 125 layers at most.
 pub const LAYER_LIMIT: usize = 120;
+/// An addition of this size is worth keeping from being pushed again when another changes.
+const LARGE_ADDITION: u64 = 32 * files::MEGABYTE;
 const COMPONENT: &str = "rocm-stage.component";
 
 /// Where the tree goes in an image.
@@ -78,13 +81,29 @@ pub struct Layer {
     items: Vec<Item>,
 }
 
+/// The additions that share the last layer, which changes whenever any of them does.
+fn riders(payload: &Payload) -> Vec<&str> {
+    let size = |name: &str| -> u64 {
+        let entries = payload.manifest.iter().flat_map(|manifest| &manifest.files);
+        let sizes = entries.filter_map(|entry| match entry.content {
+            Content::File { size, .. } if entry.component == name => Some(size),
+            _ => None,
+        });
+        sizes.sum()
+    };
+    let added = payload.added.iter().map(String::as_str);
+    added.filter(|name| payload.added.len() == 1 || size(name) < LARGE_ADDITION).collect()
+}
+
 /// In build order, so the layers that change least come first. The manifest and SBOM come last.
 pub fn split(payload: &Payload, place: &Destination, layers_below: usize) -> Result<Vec<Layer>> {
     let components = payload.manifest.iter().flat_map(|manifest| &manifest.components);
     let room = LAYER_LIMIT.saturating_sub(layers_below + 2);
-    let mut names: Vec<&str> = components.map(|own| own.name.as_str()).take(room).collect();
+    let (all, riders) = (components.map(|own| own.name.as_str()), riders(payload));
+    let mut names: Vec<&str> = all.filter(|name| !riders.contains(name)).take(room).collect();
     let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
-    names.push(if payload.manifest.is_some() { "manifest and SBOM" } else { "prefix" });
+    let last = [&riders[..], &["manifest and SBOM"]].concat().join(", ");
+    names.push(if payload.manifest.is_some() { &last } else { "prefix" });
 
     let mut listings: Vec<SortedItems> = names.iter().map(|_| SortedItems::default()).collect();
     let full: HashSet<&Path> = payload.items.iter().map(|item| paths::parent(&item.path)).collect();

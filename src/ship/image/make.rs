@@ -13,11 +13,13 @@ use super::output::Output;
 use super::registry::Registry;
 use super::request::Request;
 use crate::format::oci::rootfs::{Keep, RootFs};
+use crate::inspect::fix::Patchelf;
 use crate::inspect::verify;
 use crate::model::elf::Arch;
 use crate::model::host::Host;
 use crate::report::{self, Finding};
 use crate::ship::archive_file::{Archive, Draft, Written, recorded_time};
+use crate::ship::edits::Added;
 use crate::ship::payload::{Payload, Sizes, scan};
 use crate::ship::selection::Refusal;
 use crate::sys::Result;
@@ -36,12 +38,14 @@ pub struct Made {
     pub debug_archive: Option<Archive>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sizes: Option<Sizes>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<Added>,
     /// What the image lacks, though the tree passes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
-pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
+pub fn make(request: &Request, patchelf: Patchelf<'_>, progress: Progress<'_>) -> Result<Made> {
     let (time, tree) = (recorded_time()?, scan(&request.prefix, Arch::NATIVE)?);
     let debug = request.debug_output.as_ref().map(|name| Draft::new(&tree.root, name, None));
     let debug = debug.transpose()?;
@@ -49,12 +53,15 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     if let Output::Archive(draft) = &output {
         draft.check_differs(debug.as_ref())?;
     }
+    let edited = request.edits.apply(tree, &request.verify, &scratch.join("added"), patchelf)?;
+    let tree = &edited.tree;
     let registry = request.pushes.then(|| Registry::connect(&request.name, request.plain_http));
     let registry = registry.transpose()?;
 
     let (mut base, mut rootfs) = open_base(request, &output, &scratch, progress)?;
     let place = Destination::claim(request.at.as_ref(), &mut rootfs)?;
-    let container = Container { tree: &tree.root, at: request.at.as_ref() };
+    let container =
+        Container { tree: &tree.root, overlays: &edited.overlays, at: request.at.as_ref() };
     let root = scratch.join("root");
     let of_base = rootfs.write(&root).and_then(|()| Host::container(&root))?;
     let mut variables = container.variables(&base.config.settings.env, &of_base)?;
@@ -65,19 +72,20 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     };
 
     // Listed before it is verified, so that a file that changes from here on is noticed.
-    let Request { selection, verify: options, .. } = request;
-    let payload = Payload::new(&tree, selection, &host, options, &scratch.join("rewritten"));
-    let mut findings = verify::verify_tree(&tree, &host, &selection.options_for_whole(options));
+    let (selection, options) = (&request.selection, &edited.options);
+    let payload = Payload::new(&edited, selection, &host, &scratch.join("rewritten"));
+    let mut findings = verify::verify_tree(tree, &host, &selection.options_for_whole(options));
+    let refused = |findings| Made { findings: edited.explain(findings), ..Made::default() };
     let payload = match payload {
-        _ if report::fails(&findings, false) => return Ok(Made { findings, ..Made::default() }),
-        Err(Refusal::OnceTrimmed(findings)) => return Ok(Made { findings, ..Made::default() }),
+        _ if report::fails(&findings, false) => return Ok(refused(findings)),
+        Err(Refusal::OnceTrimmed(findings)) => return Ok(refused(findings)),
         Err(Refusal::Io(error)) => return Err(error),
         Ok(payload) => payload,
     };
 
     payload.add_findings(&mut findings);
-    let shipped = payload.part.as_ref().map_or(&tree, |part| &part.tree);
-    if !selection.apps.is_empty() {
+    let shipped = payload.part.as_ref().map_or(tree, |part| &part.tree);
+    if !selection.apps.is_empty() || !request.edits.drop.is_empty() {
         container.forget_unshipped(&mut variables, shipped);
         variables.extend(request.variables.iter().cloned());
     }
@@ -87,7 +95,10 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
     let program = base.config.settings.program().filter(|_| is_named);
     let mut warnings =
         Vec::from_iter(program.and_then(|name| contents.missing_program(name, &variables)));
-    warnings.extend(request.base.as_ref().and_then(|_| contents.missing_for_compiler(&variables)));
+    if request.base.is_some() {
+        warnings.extend(contents.missing_for_compiler(&variables));
+        warnings.extend(contents.missing_python(&edited.brought.paths, &variables));
+    }
 
     base.config.set_time(time)?;
     base.config.settings.env =
@@ -109,6 +120,7 @@ pub fn make(request: &Request, progress: Progress<'_>) -> Result<Made> {
         run,
         debug_archive,
         sizes: payload.sizes,
+        added: edited.added.clone(),
         warnings,
     })
 }

@@ -7,6 +7,7 @@ use super::command::Command;
 use super::reference::Reference;
 use crate::inspect::verify::Options;
 use crate::ship::compress::Compression;
+use crate::ship::edits::Edits;
 use crate::ship::selection::Selection;
 
 pub struct Request {
@@ -27,6 +28,7 @@ pub struct Request {
     pub cmd: Option<Command>,
     pub variables: Vec<(String, String)>,
     pub labels: Vec<(String, String)>,
+    pub edits: Edits,
     pub selection: Selection,
     pub verify: Options,
 }

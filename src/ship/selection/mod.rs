@@ -6,4 +6,6 @@ mod only_runtime;
 mod part;
 mod trim;
 
+pub use only_app::{Brought, forget_absent};
 pub use part::{Part, Refusal, Selection};
+pub use trim::retain;

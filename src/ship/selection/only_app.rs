@@ -24,6 +24,14 @@ use crate::sys::{Error, Result};
 /// How the names of licence files start, in lower case.
 const LICENCES: [&str; 5] = ["license", "licence", "copying", "copyright", "notice"];
 
+/// What `--add` has brought. It all ships, with what it needs.
+#[derive(Default)]
+pub struct Brought {
+    /// As the user named them, which `--only-app` may do too.
+    pub sources: Vec<PathBuf>,
+    pub paths: HashSet<PathBuf>,
+}
+
 fn is_licence(path: &Path) -> bool {
     let name = paths::name(path).to_ascii_lowercase();
     LICENCES.iter().any(|start| name.starts_with(start))
@@ -56,6 +64,7 @@ pub fn apply(
     host: &Host,
     apps: &[PathBuf],
     keep: &[Pattern],
+    brought: &Brought,
     manifest: Option<&Manifest>,
 ) -> Result<Option<Finding>> {
     let gpu_code = Survey::of(tree, Scope::Everything);
@@ -69,7 +78,17 @@ pub fn apply(
         to_load: Vec::new(),
     };
     for app in apps {
-        needs.add(&find(tree, app)?, "--only-app");
+        match find(tree, app) {
+            Err(_) if brought.paths.contains(app) || brought.sources.contains(app) => {}
+            found => needs.add(&found?, "--only-app"),
+        }
+    }
+    for path in BTreeSet::from_iter(&brought.paths) {
+        match tree.resolve(path) {
+            // The tree may have files of its own there.
+            Ok((_, Node::Folder)) => _ = needs.keep(path, "--add"),
+            _ => needs.add(path, "--add"),
+        }
     }
     for pattern in keep {
         let matches: Vec<_> = tree.entries().filter(|(path, _)| pattern.matches(path)).collect();
@@ -125,7 +144,7 @@ fn find(tree: &Tree, app: &Path) -> Result<PathBuf> {
         Some(_) => Err(refuse("it is not a program or a shared library")
             .help("name the programs and libraries that it uses, and add it with --keep")),
         None => Err(refuse("the tree has no such file").help(
-            "add it to the stack or the tree, and give its path from the top, such as bin/app",
+            "bring it with --add, or give its path from the top of the tree, such as bin/app",
         )),
     }
 }

@@ -35,10 +35,11 @@ fn compilers_own(tree: &Tree) -> HashSet<PathBuf> {
     own
 }
 
-pub fn apply(tree: &mut Tree) {
+pub fn apply(tree: &mut Tree, added: &HashSet<PathBuf>) {
     let compilers_own = compilers_own(tree);
     trim::retain(tree, |path, node| {
         matches!(node, Node::Binary(_) | Node::Foreign)
+            || added.contains(path)
             || compilers_own.contains(path)
             || !is_for_building(path, node)
     });

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::only_app;
+use super::only_app::{self, Brought};
 use super::only_gpu;
 use super::only_runtime;
 use crate::format::pattern::Pattern;
@@ -89,6 +89,7 @@ impl Selection {
     pub fn apply(
         &self,
         whole: &Tree,
+        brought: &Brought,
         mut manifest: Option<&mut Manifest>,
         host: &Host,
         options: &Options,
@@ -104,11 +105,12 @@ impl Selection {
         }
         let mut part = Part { tree: whole.clone(), findings: Vec::new(), scratch: None };
         if self.is_runtime_only {
-            only_runtime::apply(&mut part.tree);
+            only_runtime::apply(&mut part.tree, &brought.paths);
         }
         if !self.apps.is_empty() {
+            let (apps, keep) = (&self.apps, &self.keep);
             let note =
-                only_app::apply(&mut part.tree, host, &self.apps, &self.keep, manifest.as_deref());
+                only_app::apply(&mut part.tree, host, apps, keep, brought, manifest.as_deref());
             part.findings.extend(note?);
             // The rule also asks for the bitcode that the whole tree's manifest lists.
             if rocm::compiler(&part.tree).is_none() {

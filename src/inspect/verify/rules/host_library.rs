@@ -1,4 +1,5 @@
 use super::prelude::*;
+use crate::inspect::verify::bring;
 use crate::inspect::verify::faults::{Diagnosis, End};
 
 const ID: RuleId = RuleId::HostLibrary;
@@ -24,6 +25,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             help = model.package_advice(&fault.name).unwrap_or(help);
             help += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
         }
+        let help = bring::offer(model, fault, help);
         let headline = format!("{} would load from the host: {}", fault.name, show(path));
         let finding = fault.finding(ID, fault.severity(), headline).detail(why).help(help);
         let draft = finding.caused_by(Cause::FromHost(fault.name.clone())).claiming(show(path));

@@ -1,7 +1,5 @@
 use std::path::Path;
 
-use goblin::elf::header::{EM_AMDGPU, EM_BPF, EM_CUDA};
-
 use super::prelude::*;
 use crate::format::prose::some_of;
 use crate::model::elf::Arch;
@@ -9,8 +7,6 @@ use crate::model::host::Host;
 use crate::model::tree::{Node, Tree};
 
 const ID: RuleId = RuleId::NothingChecked;
-/// `e_machine` of AMD's and NVIDIA's GPUs and of BPF, whose code is data to the host.
-const NOT_CPUS: [u16; 3] = [EM_AMDGPU, EM_CUDA, EM_BPF];
 
 pub const RULE: Rule = Rule {
     topic: Topic {
@@ -38,7 +34,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     }
     let foreign = tree.entries().filter(|(_, node)| matches!(node, Node::Foreign));
     let known = foreign.filter_map(|(path, _)| Some((path, tree.arch_of(path)?)));
-    let mut for_cpus = known.filter(|(_, arch)| !NOT_CPUS.contains(&arch.machine));
+    let mut for_cpus = known.filter(|(_, arch)| arch.is_cpu());
     let draft = |(path, arch): (&Path, Arch)| {
         finding(&format!("no program or library is for {}", tree.arch.name()))
             .detail(format!("{} is for {} (e_machine {})", show(path), arch.name(), arch.machine))

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use super::prelude::*;
 use crate::format::prose::some_of;
+use crate::inspect::verify::bring;
 use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::model::loader::Request;
 use crate::report::Severity;
@@ -41,6 +42,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 model.advice.place()
             );
         }
+        let help = bring::offer(model, fault, help);
         let draft = finding.help(help).caused_by(Cause::Absent(fault.name.clone())).claiming(claim);
         drafts.push(fault.traced_to_cause(draft));
     }

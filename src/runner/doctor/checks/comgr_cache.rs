@@ -31,7 +31,8 @@ fn run(machine: &Machine<'_>) -> Outcome {
     let Some(current) = folders.first() else {
         return ("none: there is no home folder".into(), Vec::new());
     };
-    let tree = machine.tree.as_ref().map(|tree| Layout { root: tree.root.clone() });
+    let tree =
+        machine.tree.as_ref().map(|tree| Layout { root: tree.root.clone(), overlays: Vec::new() });
     let is_private = comgr_cache::is_private(current, tree.as_ref());
     let entries = |folder| machine.host.list_if_open(folder).len();
 

@@ -1,0 +1,35 @@
+//! The `--add` that brings a library which a tree lacks, while that tree is being shipped.
+
+use std::path::PathBuf;
+
+use super::faults::Fault;
+use super::merge::Cause;
+use super::model::Model;
+use crate::model::host::{Host, View, glibc};
+use crate::model::loader::{Loader, Process, Start};
+use crate::model::rocm;
+use crate::sys::paths;
+
+/// Puts that flag in front of `help`, if this machine has the library.
+pub fn offer(model: &Model<'_>, fault: &Fault, help: String) -> String {
+    match on_this_machine(model, fault) {
+        Some(path) => format!("bring it with --add {}, or {help}", paths::quote(path)),
+        None => help,
+    }
+}
+
+/// What its user loads here. A file that was added is asked as it was before its repair.
+fn on_this_machine(model: &Model<'_>, Fault { user, name, cause, .. }: &Fault) -> Option<PathBuf> {
+    let originals = model.options.originals.as_ref()?;
+    // Neither a second glibc nor a piece of another ROCm would work.
+    let is_apart = !glibc::includes(name) && !rocm::is_library(name) && !name.has_slash();
+    if !is_apart || !matches!(cause, Cause::Absent(_)) {
+        return None;
+    }
+    let file = originals.get(user).cloned().unwrap_or_else(|| model.tree.disk(user));
+    let host = Host::new(None).ok()?;
+    let loader = Loader::new(View::new(&host, None, Vec::new()));
+    let found = Process::start(&loader, &file, Start::Main).ok()?.would_find(&loader, 0, name)?;
+    Some(paths::parent(&found.opened).canonicalize().ok()?.join(name.as_path()))
+        .filter(|path| path.exists())
+}
