@@ -1,4 +1,4 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use serde_json::json;
@@ -7,6 +7,7 @@ use super::exit::{Exit, Outcome};
 use super::flags::HostFlags;
 use super::{input, output};
 use crate::format::pattern::Pattern;
+use crate::inspect::verify::against::{self, Judged};
 use crate::inspect::verify::{Options, Profile, rules, settings, subject};
 use crate::model::elf::Version;
 use crate::model::input::Input;
@@ -20,7 +21,10 @@ pub struct Args {
     /// A folder, a tar archive of one, a wheel, or an OCI image as PATH[:TAG]
     #[arg(default_value = "staging")]
     prefix: PathBuf,
-    /// What kind of tree it is [default: movable; wheel for a .whl; system for an image with a base]
+    /// Judge it, or one program or library, as it would load with this ROCm and no other
+    #[arg(long, value_name = "TREE")]
+    against: Option<PathBuf>,
+    /// What kind of tree it is [default: movable; wheel for a .whl; system for an image with a base, and with --against]
     #[arg(long, value_enum)]
     profile: Option<Profile>,
     /// Run only these rules
@@ -71,19 +75,25 @@ pub fn run(args: Args) -> Outcome {
         ignore: args.ignore,
         ..Options::default()
     };
-    let input = Input::open(&args.prefix)?;
+    let input = Input::open(args.against.as_ref().unwrap_or(&args.prefix))?;
     input::announce(&input, input::IN_THE_IMAGE);
-    let options = subject::options(&input, options, args.profile)?;
-    let findings = subject::judge(&input, &host, &options)?;
+    let mut subject = show(&args.prefix);
+    let Judged { findings, base, options } = if let Some(tree) = &args.against {
+        input::warn_of_unread(&input);
+        subject += &format!(" against {}", show(tree));
+        against::judge(&args.prefix, &input, &host, options, args.profile)?
+    } else {
+        let options = subject::options(&input, options, args.profile)?;
+        Judged { findings: subject::judge(&input, &host, &options)?, base: args.prefix, options }
+    };
 
-    let (subject, base): (_, &Path) = (show(&args.prefix), &args.prefix);
     let ran: Vec<_> = rules::chosen(&options).map(|rule| rule.topic).collect();
     output::print(match args.format {
         Format::Text => output::findings(&findings, &subject),
         Format::Json => report::json(&json!({ "findings": findings })),
-        Format::Sarif => report::sarif(&findings, &rules::topics(), base),
+        Format::Sarif => report::sarif(&findings, &rules::topics(), &base),
         Format::Junit => junit::of_findings("stage verify", &findings, &ran, args.deny_warnings),
-        Format::Github => report::github(&findings, base) + &report::summary(&findings) + "\n",
+        Format::Github => report::github(&findings, &base) + &report::summary(&findings) + "\n",
         Format::Markdown => report::markdown(&findings, &subject),
     })?;
     Ok(Exit::fault_if(report::fails(&findings, args.deny_warnings)))

@@ -79,10 +79,14 @@ pub fn obstacle(tree: &Tree) -> Option<Obstacle> {
 
 /// A HIP that never chooses SPIR-V, or else a comgr that cannot compile it.
 pub fn runtime_obstacle(tree: &Tree) -> Option<Obstacle> {
+    obstacle_in(&Runtime::of(tree))
+}
+
+pub fn obstacle_in(runtime: &Runtime<'_>) -> Option<Obstacle> {
     let code = Entry { target: GpuTarget::SPIRV.into(), ..Entry::default() };
-    let refusal = Runtime::of(tree).refusals(&code, GpuTarget::SPIRV).into_iter().next()?;
+    let refusal = runtime.refusals(&code, GpuTarget::SPIRV).into_iter().next()?;
     let (fault, help) = (refusal.fault.into(), refusal.help.into());
-    Some(Obstacle { file: refusal.library.into(), fault, help })
+    Some(Obstacle { file: runtime.name(refusal.library), fault, help })
 }
 
 /// A clang that would have to take its translator, or the linker before it, from the host's `PATH`.

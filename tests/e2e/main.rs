@@ -1,5 +1,6 @@
 //! End-to-end tests: the real `stage` binary, on files that real tools have made.
 
+mod against;
 mod build;
 mod diff;
 mod diff_loader;

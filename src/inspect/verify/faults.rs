@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::merge::{Cause, Draft};
 use super::options::{Advice, Profile};
+use super::other_rocm::OtherRocm;
 use super::survey::{self, Opens, Run};
 use crate::model::elf::Soname;
 use crate::model::host::{Host, glibc};
@@ -29,6 +30,10 @@ pub struct Fault {
     pub cause: Cause,
     /// The tree's own copy, if it has one.
     pub provider: Option<PathBuf>,
+    /// Why the ROCm of `--against` does not supply it.
+    pub lack: Option<Diagnosis>,
+    /// The tree's file that brings in `user`, where that is of another ROCm or of the host.
+    reached_from: Option<PathBuf>,
     advice: Advice,
 }
 
@@ -52,6 +57,7 @@ pub enum End {
 }
 
 /// What is wrong with the tree, and what to do about it.
+#[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub why: String,
     pub help: String,
@@ -81,7 +87,11 @@ impl Fault {
             Some(_) => "opens it at run time, so ldd does not show it",
             None => "needs it",
         };
-        let finding = Finding::new(rule, severity, &self.user, headline).about(&self.user, asks);
+        let path = self.reached_from.as_ref().unwrap_or(&self.user);
+        let mut finding = Finding::new(rule, severity, path, headline).about(&self.user, asks);
+        if self.reached_from.is_some() {
+            finding = finding.about(path, "loads that file");
+        }
         if self.searched.is_empty() {
             finding
         } else {
@@ -117,6 +127,9 @@ impl Fault {
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
+        if let Some(lack) = &self.lack {
+            return lack.clone();
+        }
         let (name, fix) = (&self.name, self.advice.or_fix());
         let provider = self.provider.as_ref().map(show).unwrap_or_default();
         let (why, help) = match &self.cause {
@@ -175,6 +188,9 @@ pub struct FaultFinder<'a> {
     policy: &'a Policy,
     advice: Advice,
     providers: &'a HashMap<Soname, Vec<&'a Path>>,
+    rocm: Option<&'a OtherRocm>,
+    /// Whether a library that is not found is still taken to be there where the tree is used.
+    may_lack: &'a dyn Fn(&Soname) -> bool,
     installs: Vec<PathBuf>,
     /// Names that the tree was meant to supply, and why it does not.
     broken: HashMap<Soname, Cause>,
@@ -188,6 +204,8 @@ impl<'a> FaultFinder<'a> {
         policy: &'a Policy,
         advice: Advice,
         providers: &'a HashMap<Soname, Vec<&'a Path>>,
+        rocm: Option<&'a OtherRocm>,
+        may_lack: &'a dyn Fn(&Soname) -> bool,
     ) -> Self {
         let mut broken = HashMap::default();
         for library in tree.libraries().filter(|library| library.elf.soname.is_some()) {
@@ -212,13 +230,13 @@ impl<'a> FaultFinder<'a> {
             broken.insert(Soname::of_file(path), cause);
         }
         let (installs, seen) = (rocm::installs(host), HashSet::default());
-        Self { tree, host, policy, advice, providers, installs, broken, seen }
+        Self { tree, host, policy, advice, providers, rocm, may_lack, installs, broken, seen }
     }
 
     pub fn find(mut self, runs: &[Run], opens: &Opens) -> Vec<Fault> {
         let mut faults: Vec<Fault> = runs.iter().flat_map(|run| self.faults(run)).collect();
         // A tree that is wrong must fail on every machine, also where LD_LIBRARY_PATH hides the fault.
-        if !self.host.library_path.is_empty() {
+        if !self.host.library_path.is_empty() && self.rocm.is_none() {
             let loader = Loader::of_tree(self.host, self.tree).without_library_path();
             for run in survey::runs(self.tree, &loader, opens) {
                 faults.extend(self.faults(&run).into_iter().filter(|own| own.provider.is_some()));
@@ -242,11 +260,14 @@ impl<'a> FaultFinder<'a> {
             let opened = run.opened.get(&index);
             if let Some(end) = self.end(run, load, opened).filter(|_| !self.may_be_hidden(load)) {
                 let (user, searched) = (&process.objects[load.by], process.searched(load));
-                faults.extend(self.fault(user, &load.name, opened.cloned(), end, searched));
+                let fault = self.fault(user, &load.name, opened.cloned(), end, searched);
+                let is_indirect = self.rocm.is_some() && user.inside.is_none();
+                let reached_from = is_indirect.then(|| process.objects[0].place().to_owned());
+                faults.extend(fault.map(|fault| Fault { reached_from, ..fault }));
             }
         }
         for (caller, found) in &run.probes {
-            if self.is_rocm(found) {
+            if self.rocm.is_none() && self.is_rocm(found) {
                 let (path, via) = (found.opened.clone(), "the host's search path".into());
                 let end = End::Host { path, is_rocm: true, via, by_environment: false };
                 let name = Soname::of_file(&found.opened);
@@ -271,13 +292,13 @@ impl<'a> FaultFinder<'a> {
         let (process, policy) = (&run.process, self.policy);
         let user = &process.objects[load.by];
         // Where the host's library is a fault already, what that loads in turn is not reported.
-        if user.inside.is_none() && (!policy.allows_from_host(&user.name()) || self.is_rocm(user)) {
+        if user.inside.is_none()
+            && self.rocm.is_none()
+            && (!policy.allows_from_host(&user.name()) || self.is_rocm(user))
+        {
             return None;
         }
-        // A wheel is installed elsewhere, so what this machine has of the allowed libraries is no matter.
-        let is_declared = self.advice.profile == Profile::Wheel
-            && policy.allows_from_host(&load.name)
-            && !glibc::includes(&load.name);
+        let is_declared = (self.may_lack)(&load.name) && !glibc::includes(&load.name);
         let may_miss = matches!(load.request, Request::Auxiliary | Request::Preload)
             || opened.is_some_and(|open| open.necessity == Necessity::Optional);
         let found = match &load.outcome {
@@ -303,6 +324,10 @@ impl<'a> FaultFinder<'a> {
             return (needs_host && matters && !is_allowed())
                 .then(|| End::OnlyOnThisHost { via: via() });
         }
+        // The only ROCm in view is the one that was asked for.
+        if self.rocm.is_some() && (found.in_rocm.is_some() || self.is_rocm(found)) {
+            return None;
+        }
         let is_rocm = self.is_rocm(found) && !is_declared;
         let is_hosts_own = user.inside.is_none()
             || matches!(load.request, Request::Interpreter | Request::Preload);
@@ -324,13 +349,17 @@ impl<'a> FaultFinder<'a> {
         end: End,
         searched: String,
     ) -> Option<Fault> {
-        let user = user.place().to_owned();
+        let (is_of_rocm, user) = (user.in_rocm.is_some(), user.place().to_owned());
         let by_environment = matches!(end, End::Host { by_environment: true, .. });
         if !self.seen.insert((user.clone(), name.clone(), by_environment)) {
             return None;
         }
         let file_name = Soname::of_file(name.as_path());
-        let provider = self.providers.get(&file_name).map(|places| places[0].to_owned());
+        let provider = self
+            .providers
+            .get(&file_name)
+            .filter(|_| !is_of_rocm)
+            .map(|places| places[0].to_owned());
         let misplaced = |path: &Path| {
             let (folder, _) = misplaced_folder(path, self.tree.arch)?;
             (self.advice.profile == Profile::Movable).then_some(folder)
@@ -345,7 +374,23 @@ impl<'a> FaultFinder<'a> {
                 self.broken.get(name).cloned().unwrap_or_else(|| Cause::Absent(name.clone()))
             }
         };
-        let (name, advice) = (name.clone(), self.advice);
-        Some(Fault { user, name, opened, end, searched, cause, provider, advice })
+        let is_lacking = matches!((&end, &cause), (End::Missing, Cause::Absent(_)));
+        let lack = self.rocm.filter(|_| is_lacking).map(|rocm| {
+            let (why, help) = rocm.explain_lack(name, &user, is_of_rocm);
+            Diagnosis { why, help }
+        });
+        let (name, advice, reached_from) = (name.clone(), self.advice, None);
+        Some(Fault {
+            user,
+            name,
+            opened,
+            end,
+            searched,
+            cause,
+            provider,
+            lack,
+            reached_from,
+            advice,
+        })
     }
 }

@@ -9,15 +9,19 @@
 //! 5. `merge.rs` makes one finding of each cause. Drafts of one rule with the same cause are joined,
 //!    and one that is only a symptom of what another rule reports is folded into that finding.
 //!
+//! `against.rs` runs the same steps on a wheel, folder or file, with another tree as the host's ROCm.
+//!
 //! A rule's repair stands beside its check and works on a plan in memory (`repair.rs`), which
 //! `fix` carries out.
 
+pub mod against;
 mod bring;
 mod faults;
 pub mod manylinux;
 mod merge;
 mod model;
 mod options;
+mod other_rocm;
 pub mod package_files;
 mod plugins;
 pub mod references;

@@ -6,18 +6,20 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 
 use super::faults::{Fault, FaultFinder};
+use super::manylinux::Manylinux;
 use super::merge::Cause;
 use super::options::{Advice, Options, Profile};
+use super::other_rocm::OtherRocm;
 use super::package_files::{self, PackageFile};
 use super::survey::{self, Opens, Run};
 use crate::format::listing::package_name;
-use crate::model::elf::Soname;
+use crate::model::elf::{Kind, Soname};
 use crate::model::gpu_code::{Scope, Survey};
 use crate::model::host::Host;
-use crate::model::loader::Loader;
+use crate::model::loader::{Loader, Start};
 use crate::model::manifest::{Manifest, Policy};
-use crate::model::rocm::FACTS;
-use crate::model::tree::{Node, Tree};
+use crate::model::rocm::{self, FACTS};
+use crate::model::tree::{Node, Object, Tree};
 use crate::sys::Result;
 use crate::sys::follow::Dead;
 use crate::sys::paths::show;
@@ -29,6 +31,8 @@ pub struct Model<'a> {
     pub options: &'a Options,
     pub advice: Advice,
     pub manifest: Result<Option<Manifest>>,
+    /// The ROCm of `--against`.
+    pub rocm: Option<&'a OtherRocm>,
     pub loader: Loader<'a>,
     opens: OnceCell<Opens>,
     runs: OnceCell<Vec<Run>>,
@@ -46,6 +50,7 @@ impl<'a> Model<'a> {
         policy: &'a Policy,
         options: &'a Options,
         manifest: Result<Option<Manifest>>,
+        rocm: Option<&'a OtherRocm>,
     ) -> Self {
         Self {
             tree,
@@ -54,7 +59,9 @@ impl<'a> Model<'a> {
             options,
             advice: Advice { profile: options.profile, has_stack: !matches!(manifest, Ok(None)) },
             manifest,
-            loader: Loader::of_tree(host, tree),
+            rocm,
+            loader: rocm
+                .map_or_else(|| Loader::of_tree(host, tree), |rocm| rocm.loader(host, tree)),
             opens: OnceCell::new(),
             runs: OnceCell::new(),
             faults: OnceCell::new(),
@@ -66,21 +73,53 @@ impl<'a> Model<'a> {
     }
 
     pub fn opens(&self) -> &Opens {
-        self.opens.get_or_init(|| survey::opens(self.tree))
+        self.opens.get_or_init(|| match self.rocm {
+            Some(rocm) => rocm.opens(self.tree),
+            None => survey::opens(self.tree),
+        })
     }
 
     /// Every way in which the tree's files get loaded.
     pub fn runs(&self) -> &[Run] {
-        self.runs.get_or_init(|| survey::runs(self.tree, &self.loader, self.opens()))
+        self.runs.get_or_init(|| match self.rocm.and_then(|rocm| rocm.only_start.as_ref()) {
+            Some(file) => {
+                let first = self.tree.objects().find(|own| self.tree.disk(own.path) == *file);
+                let start = |own: Object<'_>| match own.elf.kind {
+                    Kind::Program => Start::Main,
+                    _ => Start::Opened,
+                };
+                Vec::from_iter(
+                    first.and_then(|own| survey::run(&self.loader, file, start(own), self.opens())),
+                )
+            }
+            None => survey::runs(self.tree, &self.loader, self.opens()),
+        })
     }
 
     /// The loads that do not end in the tree, or do so only on this host.
     pub fn faults(&self) -> &[Fault] {
         self.faults.get_or_init(|| {
-            let Self { tree, host, policy, advice, .. } = *self;
-            FaultFinder::new(tree, host, policy, advice, self.providers())
-                .find(self.runs(), self.opens())
+            let Self { tree, host, policy, advice, rocm, .. } = *self;
+            FaultFinder::new(tree, host, policy, advice, self.providers(), rocm, &|name| {
+                self.may_lack(name)
+            })
+            .find(self.runs(), self.opens())
         })
+    }
+
+    /// A wheel is installed elsewhere, so what this machine has of the allowed libraries is no matter.
+    /// A ROCm or a system that it is judged against is that very place.
+    pub fn may_lack(&self, name: &Soname) -> bool {
+        let is_promised = || {
+            let mut of_tag = self.options.tag.iter().flat_map(Manylinux::libraries);
+            Policy::default().allows_from_host(name)
+                || of_tag
+                    .any(|own| own.matches(name.as_path()) || own.matches(name.stem().as_ref()))
+        };
+        let is_due = || rocm::is_library(name) || (!self.host.is_live() && is_promised());
+        self.is(Profile::Wheel)
+            && self.policy.allows_from_host(name)
+            && !(self.rocm.is_some() && is_due())
     }
 
     pub fn is(&self, profile: Profile) -> bool {

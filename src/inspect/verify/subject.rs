@@ -37,6 +37,12 @@ pub fn judge(input: &Input, host: &Host, options: &Options) -> Result<Vec<Findin
     };
     tracing::debug!("profile {:?}; the tree is its own host: {}", options.profile, own.is_some());
     let mut findings = verify(&input.root, own.as_ref().unwrap_or(host), options)?;
+    add_unread(input, options, &mut findings);
+    Ok(findings)
+}
+
+/// Adds the parts of the input that its tree does not show.
+pub(super) fn add_unread(input: &Input, options: &Options, findings: &mut Vec<Finding>) {
     if options.runs(RuleId::NothingChecked) {
         let finding = |severity, text| Finding::new(RuleId::NothingChecked, severity, "", text);
         findings.extend(input.require_tree().err().map(|error| {
@@ -47,7 +53,6 @@ pub fn judge(input: &Input, host: &Host, options: &Options) -> Result<Vec<Findin
             .extend(unread.map(|what| finding(Severity::Warning, format!("not checked: {what}"))));
         findings.sort_by_key(|finding| finding.severity);
     }
-    Ok(findings)
 }
 
 /// The oldest manylinux tag that the wheel's file name or its `WHEEL` file claims.

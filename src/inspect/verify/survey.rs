@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use crate::model::elf::{Kind, Soname};
 use crate::model::loader::{Loader, Mapped, Process, Start};
-use crate::model::rocm::{self, Necessity, Open};
+use crate::model::rocm::{self, Necessity, Open, TreeNames};
 use crate::model::tree::{Tree, is_public_folder};
 use crate::sys::paths;
 
-/// What each file opens at run time.
+/// What each file opens at run time. One of another ROCm goes by its absolute path.
 pub type Opens = HashMap<PathBuf, Vec<Open>>;
 
 pub struct Run {
@@ -24,10 +24,13 @@ pub struct Run {
 }
 
 pub fn opens(tree: &Tree) -> Opens {
+    opens_among(tree, &TreeNames::of(tree))
+}
+
+pub fn opens_among(tree: &Tree, names: &TreeNames) -> Opens {
     let objects: Vec<_> = tree.objects().collect();
-    let names = rocm::TreeNames::of(tree);
     let all =
-        objects.par_iter().with_max_len(1).map(|own| (own.path, rocm::opens_among(*own, &names)));
+        objects.par_iter().with_max_len(1).map(|own| (own.path, rocm::opens_among(*own, names)));
     all.filter(|(_, opens)| !opens.is_empty()).map(|(path, opens)| (path.into(), opens)).collect()
 }
 
@@ -76,7 +79,9 @@ pub fn run(loader: &Loader<'_>, path: &Path, start: Start, opens: &Opens) -> Opt
     let (mut opened, mut probes) = (HashMap::default(), Vec::new());
     let mut caller = 0;
     while let Some(object) = process.objects.get(caller).cloned() {
-        for open in object.inside.iter().filter_map(|path| opens.get(path)).flatten() {
+        let key =
+            object.inside.as_ref().or(object.in_rocm.as_ref().and(object.binary.disk.as_ref()));
+        for open in key.and_then(|path| opens.get(path)).into_iter().flatten() {
             let find = |name| Some((name, process.would_find(loader, caller, name)?));
             match open.names.iter().find_map(find) {
                 Some((_, found))

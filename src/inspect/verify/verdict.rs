@@ -5,6 +5,7 @@ use std::path::Path;
 use super::merge::{Draft, merge};
 use super::model::Model;
 use super::options::Options;
+use super::other_rocm::OtherRocm;
 use super::rules;
 use super::rules::nothing_checked::{unread_in_tree, unread_on_host};
 use crate::model::host::Host;
@@ -30,12 +31,21 @@ pub fn verify_tree(tree: &Tree, host: &Host, options: &Options) -> Vec<Finding> 
 }
 
 pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
-    let manifest = Manifest::of(tree);
+    judge_with(tree, host, options, None)
+}
+
+pub(super) fn judge_with(
+    tree: &Tree,
+    host: &Host,
+    options: &Options,
+    rocm: Option<&OtherRocm>,
+) -> Verdict {
+    let manifest = if tree.is_partial { Ok(None) } else { Manifest::of(tree) };
     let policy = options.policy_over(match &manifest {
         Ok(Some(manifest)) => manifest.policy.clone(),
         _ => Policy::default(),
     });
-    let model = Model::new(tree, host, &policy, options, manifest);
+    let model = Model::new(tree, host, &policy, options, manifest, rocm);
     let mut drafts: Vec<_> = rules::chosen(options).flat_map(|rule| (rule.check)(&model)).collect();
     // What lies behind a closed folder is not missing. That folder has a finding of its own.
     let is_partly_closed = unread_in_tree(tree).is_some();
@@ -45,7 +55,13 @@ pub fn judge(tree: &Tree, host: &Host, options: &Options) -> Verdict {
     });
     if options.runs(RuleId::NothingChecked) {
         let in_tree = (!options.runs(RuleId::Malformed)).then(|| unread_in_tree(tree)).flatten();
-        drafts.extend(in_tree.into_iter().chain(unread_on_host(host)).map(Draft::from));
+        drafts.extend(
+            in_tree
+                .into_iter()
+                .chain(rocm.and_then(OtherRocm::unread))
+                .chain(unread_on_host(host))
+                .map(Draft::from),
+        );
     }
     let mut unused = policy.exceptions.clone();
     unused.retain(|exception| {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
@@ -15,6 +15,8 @@ use crate::model::tree::{Object, Tree};
 /// A library that the tree does not have comes from the host, and is taken to load anything.
 pub struct Runtime<'a> {
     tree: &'a Tree,
+    /// What to call the tree's root.
+    root_name: &'a Path,
     /// By need and processor, the library that fails it. Read when some code first has that need.
     failing: RefCell<HashMap<(usize, String), Option<&'a Path>>>,
 }
@@ -28,7 +30,17 @@ pub struct Refusal<'a> {
 
 impl<'a> Runtime<'a> {
     pub fn of(tree: &'a Tree) -> Self {
-        Self { tree, failing: RefCell::default() }
+        Self::named(tree, Path::new(""))
+    }
+
+    /// For the code of another tree, from which this one's files must be told apart.
+    pub fn named(tree: &'a Tree, root_name: &'a Path) -> Self {
+        Self { tree, root_name, failing: RefCell::default() }
+    }
+
+    /// What to call one of its libraries.
+    pub fn name(&self, library: &Path) -> PathBuf {
+        self.root_name.join(library)
     }
 
     /// Each reason why `entry` would not load on the GPU of that target. Empty if it would.

@@ -13,4 +13,4 @@ pub use glibc::Glibc;
 pub use hardware::{Card, Hardware, HardwareSource};
 pub use machine::Host;
 pub use saved::Saved;
-pub use view::View;
+pub use view::{NamedTree, View};

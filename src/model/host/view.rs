@@ -11,9 +11,19 @@ use crate::model::tree::{Node, Tree};
 use crate::sys::follow::Dead;
 use crate::sys::paths;
 
+/// A second tree, which takes the place of some of the host's files.
+pub struct NamedTree {
+    pub tree: Tree,
+    /// What a person calls its root, which may be a temporary copy.
+    pub name: PathBuf,
+    /// Whether a file of the host, by a path with no link in it, is to count as absent.
+    pub replaces: Box<dyn Fn(&Path) -> bool>,
+}
+
 pub struct View<'a> {
     pub host: &'a Host,
     tree: Option<&'a Tree>,
+    rocm: Option<&'a NamedTree>,
     /// Folders that are read from this machine even where the host is another.
     ordinary: Vec<PathBuf>,
     seen: RefCell<HashMap<OsString, Option<Node>>>,
@@ -21,12 +31,34 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub fn new(host: &'a Host, tree: Option<&'a Tree>, ordinary: Vec<PathBuf>) -> Self {
-        Self { host, tree, ordinary, seen: RefCell::default() }
+        Self { host, tree, rocm: None, ordinary, seen: RefCell::default() }
+    }
+
+    pub fn with_rocm(self, rocm: &'a NamedTree) -> Self {
+        Self { rocm: Some(rocm), ..self }
     }
 
     /// The path within the tree of a path with no link in it. A tree may be part of a sysroot.
     pub fn inside(&self, real: &Path) -> Option<PathBuf> {
-        let root = &self.tree?.root;
+        let tree = self.tree?;
+        let inner = self.below(&tree.root, real)?;
+        let is_rocms = |rocm: &NamedTree| {
+            let root = &rocm.tree.root;
+            *root != tree.root && root.starts_with(&tree.root) && self.below(root, real).is_some()
+        };
+        match tree.is_partial {
+            true => tree.node(&inner).is_some_and(Node::is_file).then_some(inner),
+            false => (!self.rocm.is_some_and(is_rocms)).then_some(inner),
+        }
+    }
+
+    /// What a person calls a path with no link in it, if it is the second tree's.
+    pub fn in_rocm(&self, real: &Path) -> Option<PathBuf> {
+        let rocm = self.rocm.filter(|_| self.inside(real).is_none())?;
+        Some(rocm.name.join(self.below(&rocm.tree.root, real)?))
+    }
+
+    fn below(&self, root: &Path, real: &Path) -> Option<PathBuf> {
         let below = |path: &Path| {
             let rest = paths::bytes(path).strip_prefix(paths::bytes(root))?;
             let at_boundary = rest.is_empty() || root.parent().is_none();
@@ -41,17 +73,23 @@ impl<'a> View<'a> {
             return known.clone();
         }
         let leads_to = |folder: &PathBuf| folder.starts_with(path);
-        let node = match (self.tree, self.inside(path)) {
+        let rocm = self.rocm.map(|rocm| &rocm.tree);
+        let owner = (self.tree.zip(self.inside(path)))
+            .or_else(|| rocm.and_then(|rocm| Some((rocm, self.below(&rocm.root, path)?))));
+        let is_above = || self.tree.into_iter().chain(rocm).any(|tree| leads_to(&tree.root));
+        let is_kept =
+            |node: &Node| !node.is_file() || !self.rocm.is_some_and(|rocm| (rocm.replaces)(path));
+        let node = match owner {
             // A tree that is a container's whole root does not contain the folders above itself.
-            (Some(tree), Some(inner)) => {
-                tree.node(&inner).cloned().or_else(|| leads_to(&tree.root).then_some(Node::Folder))
+            Some((tree, inner)) if tree.node(&inner).is_some() || self.rocm.is_none() => {
+                tree.node(&inner).cloned().or_else(|| is_above().then_some(Node::Folder))
             }
-            (Some(tree), None) if leads_to(&tree.root) => Some(Node::Folder),
-            _ if self.ordinary.iter().any(leads_to) => Some(Node::Folder),
+            _ if is_above() || self.ordinary.iter().any(leads_to) => Some(Node::Folder),
             _ if self.ordinary.iter().any(|folder| path.starts_with(folder)) => {
-                node_on_disk(path, self.host)
+                node_on_disk(path, self.host).filter(is_kept)
             }
-            _ => self.host.node(path),
+            Some(_) => None,
+            None => self.host.node(path).filter(is_kept),
         };
         self.seen.borrow_mut().insert(path.into(), node.clone());
         node

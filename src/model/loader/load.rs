@@ -18,6 +18,8 @@ pub struct Mapped {
     pub real: PathBuf,
     /// Its path within the tree, if it is the tree's.
     pub inside: Option<PathBuf>,
+    /// What a person calls it, if it is of the ROCm that the tree is loaded with.
+    pub in_rocm: Option<PathBuf>,
     pub binary: Arc<Binary>,
     /// Its own search list, once it has been needed.
     pub(super) folders: OnceCell<Vec<Rc<Folder>>>,
@@ -35,7 +37,7 @@ impl Mapped {
 
     /// The shortest way to name it to a person.
     pub fn place(&self) -> &Path {
-        self.inside.as_ref().unwrap_or(&self.opened)
+        self.inside.as_ref().or(self.in_rocm.as_ref()).unwrap_or(&self.opened)
     }
 }
 

@@ -73,6 +73,11 @@ impl<'a> Loader<'a> {
         Self { library_path: Vec::new(), ..self }
     }
 
+    /// Puts these folders at the front of `LD_LIBRARY_PATH`.
+    pub fn searching_first(self, folders: &[PathBuf]) -> Self {
+        Self { library_path: [folders, &self.library_path].concat(), ..self }
+    }
+
     /// What a file with no search list would get for `name`.
     pub fn system_library(&self, name: &Soname) -> Option<Rc<Mapped>> {
         let defaults = self.view.host.glibc.default_folders.iter();
@@ -90,6 +95,7 @@ impl<'a> Loader<'a> {
             (real, Node::Binary(binary)) if binary.elf.is_ok() => Ok(Mapped {
                 opened: folder.join(name),
                 inside: self.view.inside(&real),
+                in_rocm: self.view.in_rocm(&real),
                 real,
                 binary,
                 folders: OnceCell::new(),
@@ -233,7 +239,8 @@ impl<'a> Loader<'a> {
                         folder.existing.push(found);
                     }
                 }
-                folder.place = self.view.inside(&real).unwrap_or(folder.place);
+                let name = self.view.inside(&real).or_else(|| self.view.in_rocm(&real));
+                folder.place = name.unwrap_or(folder.place);
                 folder.existing.push(real);
             }
             Err(Dead::Missing(_)) | Ok((_, Node::Unreadable(_))) => {
@@ -268,10 +275,13 @@ impl<'a> Loader<'a> {
         };
         let inside = self.view.inside(&real);
         if let Some(reason) = refusal(&node) {
-            return Err(Outcome::Refused { path: opened, inside, reason });
+            let path = self.view.in_rocm(&opened).unwrap_or(opened);
+            return Err(Outcome::Refused { path, inside, reason });
         }
         let Node::Binary(binary) = node else { return Ok(Candidate::Skipped) };
-        let mapped = Rc::new(Mapped { opened, real, inside, binary, folders: OnceCell::new() });
+        let in_rocm = self.view.in_rocm(&real);
+        let mapped =
+            Rc::new(Mapped { opened, real, inside, in_rocm, binary, folders: OnceCell::new() });
         self.mapped.borrow_mut().insert(mapped.opened.clone().into(), Rc::clone(&mapped));
         Ok(Candidate::Library(mapped))
     }

@@ -46,12 +46,14 @@ pub fn opens_among(object: Object<'_>, tree: &TreeNames) -> Vec<Open> {
         .filter(|known| known.callers.iter().any(|name| name == own.stem()))
         .collect();
     let is_rocm = !known.is_empty() || is_library(&own);
-    if !is_rocm && (tree.stems.is_empty() || glibc::includes(&own)) {
+    let is_thorough = !tree.offered.is_empty();
+    if !is_rocm && !is_thorough && (tree.stems.is_empty() || glibc::includes(&own)) {
         return opens;
     }
     let read = |disk| {
         let image = Image::open(disk).ok()?;
-        let is_worth_it = is_rocm || tree.has_renamed || image.constants_size() <= SMALL_CONSTANTS;
+        let is_worth_it =
+            is_rocm || is_thorough || tree.has_renamed || image.constants_size() <= SMALL_CONSTANTS;
         let may_open = !known.is_empty() || (is_worth_it && image.may_call_dlopen().ok()?);
         may_open.then(|| image.library_names().ok())?
     };
@@ -82,8 +84,11 @@ pub fn opens_among(object: Object<'_>, tree: &TreeNames) -> Vec<Open> {
         add(stem, if is_probe { Necessity::Optional } else { Necessity::Expected });
     }
     let is_listed = |stem: &str| is_rocm && FACTS.libraries.iter().any(|known| known == stem);
-    let whole = constants.iter().filter(|found| found.is_whole && !is_listed(found.name.stem()));
-    opens.extend(tree.opens(object, whole.map(|found| &found.name), &opens));
+    // The linker may store a name as the end of a longer constant.
+    let held = constants.iter().filter(|found| {
+        (found.is_whole || tree.offered.contains(&found.name)) && !is_listed(found.name.stem())
+    });
+    opens.extend(tree.opens(object, held.map(|found| &found.name), &opens));
     opens
 }
 
@@ -102,6 +107,8 @@ pub struct TreeNames {
     stems: HashSet<String>,
     names: HashSet<Soname>,
     has_renamed: bool,
+    offered: HashSet<Soname>,
+    expects_rocm: bool,
 }
 
 impl TreeNames {
@@ -116,6 +123,18 @@ impl TreeNames {
             }
         }
         this
+    }
+
+    /// Each of these is opened by any caller that holds it, however large that is.
+    pub fn offering(mut self, names: impl IntoIterator<Item = Soname>) -> Self {
+        self.offered.extend(names);
+        self
+    }
+
+    /// Of each ROCm library that a caller names, some release is meant to be found.
+    pub fn expecting_rocm(mut self) -> Self {
+        self.stems.extend(FACTS.libraries.iter().cloned());
+        Self { expects_rocm: true, ..self }
     }
 
     fn opens<'a>(
@@ -134,16 +153,18 @@ impl TreeNames {
         for name in stated.iter().flat_map(|open| &open.names) {
             by_stem.remove(&original_stem(name));
         }
-        // A file that links a library holds its name to find that copy again, or for a message.
-        by_stem.retain(|stem, _| {
-            self.stems.contains(stem)
+        by_stem.retain(|stem, names| {
+            // A file that links a library holds its name to find that copy again, or for a message.
+            let is_meant = self.stems.contains(stem)
                 && !FACTS.probed.contains(stem)
                 && !FACTS.never_opened.contains(stem)
-                && !caller.elf.needs.iter().any(|need| need.name.stem() == stem)
-        });
-        // What supports several releases of ROCm holds names that this one does not have.
-        by_stem.retain(|stem, names| {
-            !FACTS.libraries.contains(stem) || names.iter().any(|name| self.names.contains(name))
+                && !caller.elf.needs.iter().any(|need| need.name.stem() == stem);
+            // What supports several releases of ROCm holds names that this one does not have.
+            let is_for_other_release = !self.expects_rocm
+                && FACTS.libraries.contains(stem)
+                && !names.iter().any(|name| self.names.contains(name));
+            (is_meant && !is_for_other_release)
+                || names.iter().any(|name| self.offered.contains(name) && !caller.elf.links(name))
         });
         let open = |mut names: Vec<Soname>| {
             names.sort_by_key(|name| !self.names.contains(name));

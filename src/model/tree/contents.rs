@@ -23,6 +23,8 @@ pub struct Tree {
     pub root: PathBuf,
     /// Only files for this processor are judged; GPU code objects never are.
     pub arch: Arch,
+    /// Whether it is only some files of its folder.
+    pub is_partial: bool,
     /// By path from the root, in byte order: a folder comes before its contents.
     entries: BTreeMap<OsString, Node>,
     /// Where an entry still is on disk, while its move is only planned.
@@ -98,9 +100,23 @@ impl Tree {
         Ok(Self {
             root,
             arch,
+            is_partial: false,
             entries: listed.into_iter().map(|(path, _)| path.into()).zip(nodes).collect(),
             moved_from: HashMap::default(),
         })
+    }
+
+    /// Only these files, by paths with no link in them, in the nearest folder that holds them all.
+    pub fn of_files(files: &[PathBuf], arch: Arch) -> Self {
+        let mut above = files.iter().take(1).flat_map(|first| first.ancestors().skip(1));
+        let root = above.find(|folder| files.iter().all(|file| file.starts_with(folder)));
+        let root = root.unwrap_or(Path::new("/"));
+        let (entries, moved_from) = Default::default();
+        let mut this = Self { root: root.into(), arch, is_partial: true, entries, moved_from };
+        for path in files.iter().filter_map(|file| file.strip_prefix(root).ok()) {
+            this.set(path, Node::read(root, path, walk::FileType::File, arch, Detail::Whole));
+        }
+        this
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Path, &Node)> {

@@ -6,13 +6,12 @@
 //!
 //! The trees are loaded in up to four ways, so that no way hides a break in another:
 //!
-//! - as at a program's start, and then with all that is opened at run time (`opens.rs`);
+//! - as at a program's start, and then with all that is opened at run time;
 //! - by their own search lists, and with `LD_LIBRARY_PATH` set if the old tree relies on that.
 
 mod breaks;
 mod compare;
 mod lenders;
-mod opens;
 mod survey;
 
 pub use breaks::{Break, Lack, Loading};

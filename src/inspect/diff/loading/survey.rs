@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::breaks::Loading;
 use super::compare::Comparer;
-use super::opens;
 use crate::format::prose::some_of;
 use crate::inspect::diff::matched::Matched;
 use crate::inspect::verify::survey::{self, Opens, Run};
-use crate::model::elf::Soname;
 use crate::model::host::Host;
 use crate::model::loader::{Loader, Mapped, Process, Request, Start};
+use crate::model::rocm::{Necessity, TreeNames};
 use crate::model::tree::{Tree, is_public_folder};
 use crate::sys::{Result, paths};
 
@@ -26,10 +25,8 @@ pub fn compare(matched: &Matched<'_>) -> Result<Loading> {
         return Ok(loading);
     }
     let trees = matched.sides.map(|side| &side.tree);
-    let names = matched.objects.iter().flat_map(|objects| objects.providers.keys());
-    let stems: HashSet<&str> = names.map(Soname::stem).collect();
     let opens: [Opens; 2] =
-        rayon::join(|| opens::of(trees[0], &stems), || opens::of(trees[1], &stems)).into();
+        rayon::join(|| opens(matched, trees[0]), || opens(matched, trees[1])).into();
 
     let hosts = [matched.sides[0].host()?, matched.sides[1].host()?];
     let mut unreached = Vec::from_iter(compare_on(&hosts, matched, &opens, &mut loading));
@@ -46,6 +43,18 @@ pub fn compare(matched: &Matched<'_>) -> Result<Loading> {
         compare_on(&hosts, matched, &opens, &mut loading);
     }
     Ok(loading)
+}
+
+/// Any library of either tree may be opened. A wrong guess does no harm here: it counts only if it
+/// worked in the old tree.
+fn opens(matched: &Matched<'_>, tree: &Tree) -> Opens {
+    let names = matched.objects.iter().flat_map(|objects| objects.providers.keys().cloned());
+    let mut opens = survey::opens_among(tree, &TreeNames::of(tree).offering(names));
+    // The survey follows no optional call that leaves the tree, and here that is a change.
+    for open in opens.values_mut().flatten().filter(|open| open.necessity == Necessity::Optional) {
+        open.necessity = Necessity::Expected;
+    }
+    opens
 }
 
 /// Returns the folders that these trees need on `LD_LIBRARY_PATH`.

@@ -26,7 +26,7 @@ pub fn withdraw_false_offers(model: &Model<'_>, findings: &mut [Finding]) {
         let policy = model.policy.clone();
         let settings = Settings { policy, is_users_tree: true, ..Settings::default() };
         let manifest = model.manifest.as_ref().ok()?.as_ref();
-        (model.is(Profile::Movable) && !model.tree.holds_libc())
+        (model.is(Profile::Movable) && model.rocm.is_none() && !model.tree.holds_libc())
             .then(|| plan_for(model.host, model.tree, &settings, manifest))
     };
     for finding in findings {

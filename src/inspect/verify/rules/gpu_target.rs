@@ -1,8 +1,10 @@
+mod other_rocm;
 mod pieces;
 
 use std::path::Path;
 
 use super::prelude::*;
+use crate::inspect::verify::other_rocm::OtherRocm;
 use crate::model::gpu_code::{self, Entry, Holder, Kind, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
 use crate::model::spirv;
@@ -33,6 +35,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(model: &Model<'_>) -> Vec<Draft> {
+    if let Some(rocm) = model.rocm {
+        return check_against(model, rocm);
+    }
     let (tree, gpus) = (model.tree, &model.policy.gpu);
     let runtime = Runtime::of(tree);
     if gpus.is_empty() {
@@ -41,37 +46,75 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let survey = model.gpu_code();
     let mut drafts = Vec::new();
     for gpu in gpus {
-        // No file's code matters until the runtime can take SPIR-V at all.
-        if let Some(obstacle) = gpu.is_spirv().then(|| spirv::runtime_obstacle(tree)).flatten() {
-            drafts.push(obstacle.finding(ID).into());
-            continue;
-        }
-        if let Some(library) = runtime.not_knowing(gpu) {
-            drafts.push(unknown(library, gpu));
-            continue;
-        }
-        for holder in &survey.holders {
-            let cause = || match &holder.kind {
-                Kind::FatBinary | Kind::File | Kind::Alternatives => gpu.to_string(),
-                // One lost archive leaves several libraries without code, and is one fault.
-                Kind::Kpack(archives) => {
-                    format!("{gpu} {}", archives.places(Some(gpu.processor())).join(" "))
-                }
-                Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
-            };
-            // Files share a finding only if all that it says is true of each.
-            drafts.extend(lack(tree, holder, gpu, survey).map(|finding| {
-                let claim = Vec::from_iter(finding.evidence.iter().map(ToString::to_string));
-                finding.caused_by(Cause::Own(cause())).claiming(claim.concat())
-            }));
-            drafts.extend(
-                holder.units.iter().find_map(|unit| {
-                    refused(holder, &unit.chosen(gpu), &runtime, &gpu.to_string())
-                }),
-            );
+        match obstacle(&runtime, gpu) {
+            Some(draft) => drafts.push(draft),
+            None => drafts.extend(for_gpu(tree, survey, &runtime, gpu)),
         }
     }
     drafts.extend(survey.unread.iter().map(|(path, error)| unread(path, error)));
+    drafts
+}
+
+/// The tree's code and that of the libraries which it loads, for the runtime that it gets.
+fn check_against<'a>(model: &Model<'a>, rocm: &'a OtherRocm) -> Vec<Draft> {
+    let (gpus, runtime) = (&model.policy.gpu, other_rocm::runtime(model, rocm));
+    let (own, loaded) = (other_rocm::own_code(model), other_rocm::loaded_code(model, rocm));
+    let mut drafts = Vec::new();
+    if gpus.is_empty() {
+        for holder in &own.holders {
+            let of_unit =
+                |unit: &Unit| refused(holder, &Vec::from_iter(&unit.entries), &runtime, "any GPU");
+            drafts.extend(holder.units.iter().find_map(of_unit));
+        }
+        let lost = pieces::missing_folders(&loaded.tree);
+        drafts.extend(lost.map(|draft| loaded.filed_under_user(draft)));
+    }
+    for gpu in gpus {
+        if let Some(draft) = obstacle(&runtime, gpu) {
+            drafts.push(draft);
+            continue;
+        }
+        drafts.extend(for_gpu(model.tree, &own, &runtime, gpu));
+        let of_rocm = for_gpu(&loaded.tree, &loaded.survey, &runtime, gpu);
+        drafts.extend(of_rocm.into_iter().map(|draft| loaded.filed_under_user(draft)));
+    }
+    drafts.extend(own.unread.iter().map(|(path, error)| unread(path, error)));
+    let of_rocm = loaded.survey.unread.iter().map(|(path, error)| unread(path, error));
+    drafts.extend(of_rocm.map(|draft| loaded.filed_under_user(draft)));
+    drafts
+}
+
+/// No file's code matters until the runtime knows the GPU, or can take SPIR-V at all.
+fn obstacle(runtime: &Runtime<'_>, gpu: &GpuTarget) -> Option<Draft> {
+    match gpu.is_spirv() {
+        true => Some(spirv::obstacle_in(runtime)?.finding(ID).into()),
+        false => Some(unknown(&runtime.name(runtime.not_knowing(gpu)?), gpu)),
+    }
+}
+
+fn for_gpu(tree: &Tree, survey: &Survey, runtime: &Runtime<'_>, gpu: &GpuTarget) -> Vec<Draft> {
+    let mut drafts = Vec::new();
+    for holder in &survey.holders {
+        let cause = || match &holder.kind {
+            Kind::FatBinary | Kind::File | Kind::Alternatives => gpu.to_string(),
+            // One lost archive leaves several libraries without code, and is one fault.
+            Kind::Kpack(archives) => {
+                format!("{gpu} {}", archives.places(Some(gpu.processor())).join(" "))
+            }
+            Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
+        };
+        // Files share a finding only if all that it says is true of each.
+        drafts.extend(lack(tree, holder, gpu, survey).map(|finding| {
+            let claim = Vec::from_iter(finding.evidence.iter().map(ToString::to_string));
+            finding.caused_by(Cause::Own(cause())).claiming(claim.concat())
+        }));
+        drafts.extend(
+            holder
+                .units
+                .iter()
+                .find_map(|unit| refused(holder, &unit.chosen(gpu), runtime, &gpu.to_string())),
+        );
+    }
     drafts
 }
 
@@ -154,7 +197,7 @@ fn refused(holder: &Holder, entries: &[&Entry], runtime: &Runtime<'_>, gpu: &str
         finding = finding.detail(format!("the code that fits is for {}", entry.target));
     }
     for refusal in &refusals {
-        finding = finding.about(refusal.library, refusal.fault);
+        finding = finding.about(&runtime.name(refusal.library), refusal.fault);
     }
     Some(finding.caused_by(Cause::Own(refusals[0].fault.into())))
 }

@@ -33,7 +33,7 @@ pub const RULE: Rule = Rule {
 fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
     let (tag, profile) = (object.elf.search_tag(), model.options.profile);
     let mut faults: Vec<String> = Vec::new();
-    let severity = if profile == Profile::Wheel { Warning } else { Error };
+    let severity = if profile == Profile::Wheel || model.rocm.is_some() { Warning } else { Error };
     for entry in object.elf.search_list()?.entries() {
         let target = tokens::target(entry, paths::parent(object.path));
         faults.push(match (&target, profile) {

@@ -152,6 +152,15 @@ fn of_tree(mut draft: Draft, process: &Process, object: &Mapped) -> Draft {
     let mut needs = object.elf().needs.iter().filter_map(|need| process.named(&need.name));
     let given = needs.find_map(|library| library.inside.as_deref());
     let name = object.name();
+    if object.in_rocm.is_some() {
+        draft.finding.path = root.into();
+        draft.finding.help = match given.map(show) {
+            Some(own) => format!("ship a newer {own}, or leave it out"),
+            None => format!("use a ROCm whose {name} loads on this host"),
+        };
+        draft.finding = draft.finding.about(root, "loads that file");
+        return draft;
+    }
     draft.finding.path = given.unwrap_or(root).into();
     draft.finding.help = match given.map(show) {
         Some(own) => format!("ship a newer {own}, or take it and {name} from the same place"),
@@ -163,16 +172,19 @@ fn of_tree(mut draft: Draft, process: &Process, object: &Mapped) -> Draft {
 
 /// Whether the library that a version is asked of is there, and is the one that would be used.
 fn is_checked(model: &Model<'_>, process: &Process, need: &VersionNeed) -> bool {
-    process
-        .named(&need.library)
-        .is_some_and(|library| library.inside.is_some() || !model.goes_by_tag())
+    process.named(&need.library).is_some_and(|library| is_given(library) || !model.goes_by_tag())
+}
+
+/// Whether it is the same file on every host.
+fn is_given(object: &Mapped) -> bool {
+    object.inside.is_some() || object.in_rocm.is_some()
 }
 
 /// glibc binds to itself. A wheel's tag stands for another machine's libraries than these.
 fn judged<'a>(model: &Model<'_>, process: &'a Process) -> Vec<(usize, &'a Rc<Mapped>)> {
     let is_judged = |(_, object): &(usize, &Rc<Mapped>)| {
         let is_known = || !model.goes_by_tag() && object.binary.disk.is_some();
-        (object.inside.is_some() || is_known()) && !glibc::includes(&object.name())
+        (is_given(object) || is_known()) && !glibc::includes(&object.name())
     };
     process.objects.iter().enumerate().filter(is_judged).collect()
 }
@@ -229,7 +241,10 @@ fn unbound_by_own_needs<'a>(
 /// One for each library that lacks versions.
 fn version_drafts(model: &Model<'_>, process: &Process, object: &Mapped) -> Vec<Draft> {
     let is_lacking = |need: &&VersionNeed| {
-        let is_glibcs = glibc::includes(&need.library) && glibc::is_public_version(&need.name);
+        // The rule `glibc` reports these, but reads no file of another ROCm.
+        let is_glibcs = glibc::includes(&need.library)
+            && glibc::is_public_version(&need.name)
+            && object.in_rocm.is_none();
         !need.is_weak
             && process.lacking(need).is_some()
             && !is_glibcs
@@ -242,6 +257,9 @@ fn version_drafts(model: &Model<'_>, process: &Process, object: &Mapped) -> Vec<
         let versions = some_of(lacking.iter().map(|need| &need.name), 4);
         let claim = format!("needs version {versions} of {}", lacking[0].library);
         let help = match loaded.inside.is_some() && !model.is(Profile::System) {
+            _ if loaded.in_rocm.is_some() => {
+                format!("build it against {library}, or use the ROCm that it was built with")
+            }
             true => format!("replace {library} with the release that {user} was built against"),
             false => format!(
                 "build {user} against the host's release, or add a newer {} to {}",

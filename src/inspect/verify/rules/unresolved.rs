@@ -32,10 +32,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             _ => continue,
         };
         let finding = fault.finding(ID, Error, format!("{} {claim}", fault.name)).detail(evidence);
-        if matches!(fault.cause, Cause::Absent(_)) {
+        if matches!(fault.cause, Cause::Absent(_)) && fault.lack.is_none() {
             help = model.package_advice(&fault.name).unwrap_or(help);
         }
-        if model.policy.allows_from_host(&fault.name) {
+        if model.policy.allows_from_host(&fault.name) && model.rocm.is_none() {
             help = format!(
                 "install {} on the host, or add it to {}",
                 fault.name,
@@ -55,7 +55,7 @@ fn not_installed(model: &Model<'_>) -> Option<Draft> {
     for process in model.runs().iter().map(|run| &run.process) {
         let linked = process.loads.iter().filter(|load| load.request == Request::Linked);
         let absent = linked.filter(|load| load.found().is_none());
-        for load in absent.filter(|load| model.policy.allows_from_host(&load.name)) {
+        for load in absent.filter(|load| model.may_lack(&load.name)) {
             users.entry(&load.name).or_insert(process.objects[load.by].place());
         }
     }
