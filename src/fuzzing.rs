@@ -221,6 +221,9 @@ pub fn user_text(bytes: &[u8]) {
     });
     _ = Pins::parse(&TomlFile { name: "stage.lock".into(), text: text.clone() });
     _ = (debian::wanted(&text, true), conda::wanted(&text, true), text.parse::<Digest>());
+    for statement in verify::references::python_syntax::statements(&text) {
+        _ = statement.imports();
+    }
     _ = (text.parse::<GpuTarget>(), text.parse::<VirtualGpu>(), text.parse::<User>());
     _ = (text.parse::<elf::Version>(), Pattern::try_from(text.clone()));
     for entry in tokens::split_library_path(paths::from_bytes(bytes).as_os_str()) {

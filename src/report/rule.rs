@@ -51,6 +51,7 @@ rules! {
     PathLeak "path-leak",
     CmakePackage "cmake-package",
     Header "header",
+    Script "script",
     Manifest "manifest",
 }
 

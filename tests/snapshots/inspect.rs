@@ -178,6 +178,15 @@ fn rule_header() {
 }
 
 #[test]
+fn rule_script() {
+    let c = Case::new("inspect/rule-script");
+    c.library("t/lib/libcounters.so.1", "", "");
+    c.write("t/bin/report", "#!/usr/bin/env python3\nimport ctypes, tables\n");
+    c.write("t/bin/trace", "#!/bin/sh\nLD_PRELOAD=$top/lib/libcounters.so exec \"$@\"\n");
+    verify(&c, "");
+}
+
+#[test]
 fn rule_mixed_versions() {
     let c = Case::new("inspect/rule-mixed-versions");
     c.library("t/lib/libLLVM-15.so", "", "").library("t/lib/libLLVM-17.so.1", "", "");

@@ -20,3 +20,4 @@ mod real_trees;
 mod references;
 mod reports;
 mod rocm;
+mod scripts;

@@ -13,7 +13,7 @@ fn tree() -> Sandbox {
 }
 
 /// Each line of a file of cases: whether it is broken, and its text with ` | ` for a line break.
-fn cases(table: &str) -> impl Iterator<Item = (bool, String)> {
+pub fn cases(table: &str) -> impl Iterator<Item = (bool, String)> {
     table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
         let (verdict, text) = line.split_once(' ').unwrap();
         (verdict == "broken", text.trim().replace(" | ", "\n") + "\n")

@@ -18,6 +18,7 @@ const VALUE_LIMIT: usize = 4096;
 const LOGIC: Operators = Operators { not: "NOT", and: "AND", or: "OR" };
 const PLATFORM: [(&str, &str); 6] =
     [("UNIX", "1"), ("WIN32", ""), ("MSVC", ""), ("MINGW", ""), ("CYGWIN", ""), ("APPLE", "")];
+const LANGUAGES: [&str; 3] = ["C", "CXX", "HIP"];
 const PATH_PROPERTIES: [&str; 2] = ["INTERFACE_INCLUDE_DIRECTORIES", "INTERFACE_LINK_LIBRARIES"];
 
 pub struct Reference {
@@ -115,6 +116,7 @@ impl Reader<'_> {
         let file = current.path;
         let place = |text: &str| in_tree(&self.expand(text, file)?);
         let places = |list: &str| -> Vec<Wanted> {
+            let list = for_language(list).unwrap_or(list);
             let items = list.split(';').filter(|_| !list.contains("$<"));
             items.filter_map(place).map(Wanted::Path).collect()
         };
@@ -234,6 +236,15 @@ impl Reader<'_> {
         };
         LOGIC.evaluate(&command.arguments, &|words| test(words).map_or(Truth::Open, Truth::from))
     }
+}
+
+/// The value in `$<$<COMPILE_LANGUAGE:HIP>:value>`, which a project in that language gets.
+fn for_language(expression: &str) -> Option<&str> {
+    let rest = ["$<$<COMPILE_LANGUAGE:", "$<$<LINK_LANGUAGE:"]
+        .iter()
+        .find_map(|start| expression.strip_prefix(start))?;
+    let (languages, value) = rest.strip_suffix('>')?.split_once(">:")?;
+    languages.split(',').any(|language| LANGUAGES.contains(&language)).then_some(value)
 }
 
 fn truth(constant: &str) -> Option<bool> {

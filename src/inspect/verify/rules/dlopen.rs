@@ -1,3 +1,5 @@
+mod icd;
+
 use std::collections::BTreeSet;
 
 use super::prelude::*;
@@ -19,7 +21,8 @@ pub const RULE: Rule = Rule {
               warning if the caller can run without the library, or if a ROCm library holds the \
               name of another that is not listed there. Any file that calls `dlopen` is also taken to \
               open each name that it holds of a library in `lib`, or of one that the tree has \
-              renamed, as `librocm_sysdeps_numa.so.1`; that is a warning too.",
+              renamed, as `librocm_sysdeps_numa.so.1`; that is a warning too. OpenCL's loader opens \
+              the name in each `OpenCL/vendors/*.icd`.",
         fix: "add the missing component, in the version that the caller was built against.",
     },
     check,
@@ -29,7 +32,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let is_ours = |fault: &&Fault| {
         fault.opened.is_some() && fault.necessity() != Necessity::Optional && !fault.is_shadowed()
     };
-    model.faults().iter().filter(is_ours).map(|fault| draft(model, fault)).collect()
+    let faults = model.faults().iter().filter(is_ours).map(|fault| draft(model, fault));
+    faults.chain(icd::check(model)).collect()
 }
 
 fn draft(model: &Model<'_>, fault: &Fault) -> Draft {

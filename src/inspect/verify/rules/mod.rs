@@ -22,6 +22,7 @@ pub mod nothing_checked;
 mod path_leak;
 mod prelude;
 mod runpath;
+mod script;
 mod soname_link;
 mod symbol;
 mod symlink;
@@ -58,6 +59,7 @@ const RULES: &[Rule] = &[
     path_leak::RULE,
     cmake_package::RULE,
     header::RULE,
+    script::RULE,
     manifest::RULE,
 ];
 
