@@ -48,7 +48,7 @@ fn judge(model: &Model<'_>, file: &Path) -> Option<Draft> {
         }
         None => format!("add {name} to {}, or leave the file out", model.advice.place()),
     };
-    let finding = Finding::of_file(ID, severity, file, &format!("names {}, {fault}", show(named)))
+    let finding = Finding::of_file(ID, severity, file, format!("names {}, {fault}", show(named)))
         .detail("OpenCL's loader passes over a driver that it cannot open, and lists no device");
     Some(Draft::from(finding.help(help)).symptom_of([Cause::Absent(name)]))
 }
