@@ -159,7 +159,7 @@ pub fn run(args: Args) -> Outcome {
         isolate: args.isolate,
         informational: args.informational,
         baseline: (!args.baseline.is_empty())
-            .then(|| Baseline::read(&args.baseline))
+            .then(|| Baseline::of_suite(&args.baseline, &suite.name))
             .transpose()?,
     };
     let display = Display::default();

@@ -45,5 +45,32 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
         frame = frame.f_back
 
 
+def complete_listing(frame: Any, _event: str, _argument: Any) -> None:
+    """Makes `--show-tests` obey lit's filters, and name the lock of each test in a group."""
+    if frame.f_code.co_name != "print_discovered":
+        return
+    sys.settrace(None)
+    main, tests = frame.f_back.f_locals, frame.f_locals["tests"]
+    options, sizes = main["opts"], main["lit_config"].parallelism_groups
+    if options.shard or options.max_tests:
+        sys.exit("lit's shards and --max-tests do not apply; use --shard or --only of stage test")
+    left_out = getattr(options, "filter_out", None)
+    tests[:] = [
+        test
+        for test in tests
+        if (not options.filter or options.filter.search(test.getFullName()))
+        and not (left_out and left_out.search(test.getFullName()))
+    ]
+    if not tests:
+        sys.exit("did not discover any tests that the filters leave")
+    for index, test in enumerate(tests):
+        group = test.config.parallelism_group
+        group = group(test) if callable(group) else group
+        if sizes.get(group):
+            print(f"stage-lock\t{group} {index % sizes[group]}\t{test.getFullName()}")
+
+
+if os.environ.pop("STAGE_LIT_LISTING", None):
+    sys.settrace(complete_listing)
 if hasattr(sys, "addaudithook"):
     sys.addaudithook(audit)

@@ -11,6 +11,8 @@ use crate::sys::{Error, Result, files};
 
 /// A component's JUnit suite is named by this and its own name.
 pub(super) const CHECK_LEAD: &str = "stage build --check ";
+/// Follows the name of a suite that ran on virtual GPUs.
+pub const REHEARSAL_LEAD: &str = " (rehearsal: ";
 
 /// The results of an earlier run. In an empty one, every failure is new.
 #[derive(Default)]
@@ -70,6 +72,19 @@ impl<'a> Namesakes<'a> {
 impl Baseline {
     /// Each of `places` is a report or a folder of them. Of a test in several, the last one counts.
     pub fn read(places: &[PathBuf]) -> Result<Self> {
+        Self::gather(places, None)
+    }
+
+    /// Leaves out what stage wrote for another suite, unless that report alone is named.
+    pub fn of_suite(places: &[PathBuf], suite: &str) -> Result<Self> {
+        let is_one_file = matches!(places, [place] if !place.is_dir());
+        Self::gather(places, Some(suite).filter(|_| !is_one_file))
+    }
+
+    fn gather(places: &[PathBuf], suite: Option<&str>) -> Result<Self> {
+        let is_anothers = |case: &Case| {
+            suite.is_some_and(|own| case.suite.split(REHEARSAL_LEAD).next() != Some(own))
+        };
         let identity = |case: &Case| {
             let component = case.suite.strip_prefix(CHECK_LEAD).map(str::to_owned);
             (component, case.class.clone(), case.name.clone())
@@ -86,6 +101,9 @@ impl Baseline {
             }
             for report in reports {
                 let cases = junit::read(&report)?;
+                if cases.iter().all(is_anothers) && junit::is_ours(&report, &cases)? {
+                    continue;
+                }
                 let newer: HashSet<_> = cases.iter().map(identity).collect();
                 all.retain(|case| !newer.contains(&identity(case)));
                 all.extend(cases.into_iter().map(|case| Case { output: String::new(), ..case }));

@@ -153,10 +153,18 @@ fn counts(cases: &[Case]) -> String {
     format!(r#"tests="{}" failures="{failures}" errors="0" skipped="{skipped}""#, cases.len())
 }
 
+fn head(cases: &[Case]) -> String {
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {}>\n", counts(cases))
+}
+
+/// Whether stage wrote the report that has these cases.
+pub fn is_ours(path: &Path, cases: &[Case]) -> Result<bool> {
+    Ok(files::read_edited_text(path, SIZE_LIMIT)?.starts_with(&head(cases)))
+}
+
 /// The cases of one suite must stand together.
 pub fn write(cases: &[Case]) -> String {
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    _ = writeln!(xml, "<testsuites {}>", counts(cases));
+    let mut xml = head(cases);
     for suite in cases.chunk_by(|a, b| a.suite == b.suite) {
         _ = writeln!(xml, r#"  <testsuite name="{}" {}>"#, escape(&suite[0].suite), counts(suite));
         suite.iter().for_each(|case| write_case(&mut xml, case));

@@ -115,7 +115,20 @@ pub fn finish(file: NamedTempFile, path: &Path, mode: u32) -> Result<()> {
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let mut file = begin(path)?;
     file.as_file_mut().write_all(bytes).map_err(naming(path))?;
+    if mode & 0o111 != 0 {
+        file = without_writers(file).map_err(naming(path))?;
+    }
     finish(file, path, mode)
+}
+
+/// Linux will not run a file that is open for writing, and a child that another thread is starting
+/// holds a copy of each descriptor. A lock lasts until the last copy is closed.
+fn without_writers(file: NamedTempFile) -> io::Result<NamedTempFile> {
+    _ = file.as_file().lock();
+    let written = file.into_temp_path();
+    let reader = File::open(&written)?;
+    _ = reader.lock_shared();
+    Ok(NamedTempFile::from_parts(reader, written))
 }
 
 /// For a file that no later run trusts. It is not made to survive a power failure.
@@ -251,5 +264,22 @@ impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let changed = metadata.ctime().wrapping_mul(1_000_000_000);
         Self(metadata.ino(), metadata.len(), changed.wrapping_add(metadata.ctime_nsec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_can_be_run_once_it_is_in_place_while_other_threads_start_theirs() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("program");
+        let install_and_run = |_, _: &()| {
+            replace(&program, b"#!/bin/true\n", 0o755)?;
+            Ok(std::process::Command::new(&program).status()?.success())
+        };
+        let ran: Result<_> = crate::sys::parallel::try_map(&[(); 400], 8, install_and_run);
+        assert_eq!(ran.unwrap(), [true; 400]);
     }
 }

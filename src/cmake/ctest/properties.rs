@@ -45,6 +45,11 @@ pub struct Links {
     pub requires: Vec<Text>,
     pub locks: Vec<Text>,
     pub is_serial: bool,
+    /// These two are spent once the project's tests are listed.
+    #[serde(skip)]
+    pub has_resource_groups: bool,
+    #[serde(skip)]
+    pub cost: f32,
 }
 
 /// How a test is started and judged.
@@ -101,6 +106,8 @@ impl Links {
             b"FIXTURES_CLEANUP" => self.cleans_up.extend(items(value)),
             b"FIXTURES_REQUIRED" => self.requires.extend(items(value)),
             b"RESOURCE_LOCK" => self.locks.extend(items(value)),
+            b"RESOURCE_GROUPS" => self.has_resource_groups = !value.is_empty(),
+            b"COST" => self.cost = number(value).unwrap_or(0.0),
             b"RUN_SERIAL" => self.is_serial = is_on(value),
             _ => {}
         }
@@ -145,6 +152,7 @@ impl Rules {
     /// What the test changes in the environment `before`. The error is a setting that CTest refuses.
     pub fn changes(&self, before: &Variables) -> Result<Changes, &Text> {
         let mut changes = Changes::default();
+        changes.set("CTEST_INTERACTIVE_DEBUG_MODE", "1");
         for setting in &self.environment {
             match paths::split_assignment(&setting.0) {
                 Some((name, value)) => changes.set(&name.to_string_lossy(), value),

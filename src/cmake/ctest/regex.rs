@@ -1,5 +1,6 @@
 //! CMake's regular expressions. They have no classes or counts: `\d` is a `d`, and `{` is itself.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -22,10 +23,24 @@ impl Regex {
         self.0.is_match(text)
     }
 
-    /// As in CTest, a pattern that is not valid matches nothing.
-    pub fn first_found<'a, T: AsRef<OsStr>>(patterns: &'a [T], text: &[u8]) -> Option<&'a T> {
-        patterns.iter().find(|pattern| Self::new(pattern).is_some_and(|one| one.is_found(text)))
+    /// In a test's `output`. As in CTest, a pattern that is not valid matches nothing.
+    pub fn first_found<'a, T: AsRef<OsStr>>(patterns: &'a [T], output: &[u8]) -> Option<&'a T> {
+        let text = LazyCell::new(|| in_lines(output));
+        patterns.iter().find(|pattern| Self::new(pattern).is_some_and(|one| one.is_found(&text)))
     }
+}
+
+/// CTest ends a line at a NUL too, drops the `\r` before an end, and ends the last line itself.
+fn in_lines(output: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(output.len() + 1);
+    for mut line in output.split_inclusive(|byte| matches!(byte, b'\n' | 0)) {
+        if let [rest @ .., b'\n' | 0] = line {
+            line = &rest[..rest.iter().rposition(|byte| *byte != b'\r').map_or(0, |at| at + 1)];
+        }
+        text.extend(line);
+        text.push(b'\n');
+    }
+    text
 }
 
 fn translate(pattern: &[u8]) -> Option<String> {

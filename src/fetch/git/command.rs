@@ -35,3 +35,13 @@ pub fn tracked_in(folder: &Path) -> Vec<PathBuf> {
     let listed = is_in_repository(folder).then(|| ask(folder, &["ls-files", "-z"]).ok()).flatten();
     listed.unwrap_or_default().split_terminator('\0').map(Into::into).collect()
 }
+
+/// What git ignores below `folder`; a folder stands for all in it. Nothing if git ignores `folder`
+/// itself, which is then no part of that repository.
+pub fn ignored_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    if !is_in_repository(folder) || ask(folder, &["check-ignore", "-q", "."]).is_ok() {
+        return Ok(Vec::new());
+    }
+    let words = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    Ok(ask(folder, &words)?.split_terminator('\0').map(Into::into).collect())
+}

@@ -2,19 +2,29 @@
 //!
 //! It is never run in place. Each run copies it, so shards can share one that is read-only.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::built::{Built, Places};
+use super::built::{Built, Places, other_folder};
 use super::context::Context;
 use super::options::Goal;
 use super::output::{BUILT, PLAN};
-use super::plan::{Kind, Part};
-use super::relocate;
+use super::plan::{Part, Test};
+use super::relocate::{self, Moves};
+use super::source;
+use crate::cmake::cmake_cache::CMakeCache;
 use crate::cmake::ctest::Text;
 use crate::format::json::{self, Format};
+use crate::model::tree::is_named_like_a_library;
 use crate::store::CACHE_TAG;
+use crate::sys::paths::{self, show};
+use crate::sys::progress::Event;
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Result, files};
+use crate::sys::{Error, Result, files};
+
+/// In the build folder of a run: a link to the tree, by which RUNPATHs reach it.
+const TREE: &str = "tree";
+const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/dev", "/proc"];
 
 /// Turns the output's build folder into a built one, by one rename.
 pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
@@ -23,24 +33,17 @@ pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
     if source.is_some() {
         context.working_copy()?;
     }
+    let others = cmake_folders(context)?;
+    for (index, folder) in others.iter().enumerate() {
+        source::copy(folder, &other_folder(&build, index), &context.harness.tree.root)?;
+    }
     // Archivers leave out a folder that has it.
     files::remove(&build.join(CACHE_TAG))?;
-    let mut executables = Vec::new();
-    for (path, _) in walk::walk_all(&build)?.into_iter().filter(|(_, kind)| *kind == FileType::File)
-    {
-        let whole = build.join(&path);
-        if is_cmakes_object(&path) {
-            files::remove(&whole)?;
-        } else if files::is_executable(&whole) {
-            relocate::use_origin(&build, &whole)?;
-            executables.push(Text(path.into()));
-        }
-    }
     let names = |folder: &Path| -> Result<Vec<Text>> {
         Ok(vec![Text(folder.into()), Text(context.harness.plain_name(folder)?.into())])
     };
     let variables = context.variables.clone().into_iter();
-    let built = Built {
+    let mut built = Built {
         version: Format,
         suite: context.suite.name.clone(),
         gpus: context.places.targets.clone(),
@@ -53,13 +56,94 @@ pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
             build: names(&build)?,
             tree: names(&context.harness.tree.root)?,
             source: source.iter().map(|folder| Text(folder.into())).collect(),
+            others: others.into_iter().map(|folder| Text(folder.into())).collect(),
         },
-        executables,
+        executables: Vec::new(),
         parts,
         folder: PathBuf::new(),
     };
+
+    let moves = built.moves(&build, &build.join(TREE));
+    let mut named = BTreeSet::new();
+    for (path, kind) in walk::walk_all(&build)? {
+        let whole = build.join(&path);
+        match kind {
+            FileType::File if is_cmakes_object(&path) => files::remove(&whole)?,
+            FileType::File if files::is_executable(&whole) => {
+                relocate::use_origin(&build, &whole, &moves)?;
+                built.executables.push(Text(path.into()));
+            }
+            FileType::File if is_named_like_a_library(&path) => {
+                relocate::use_origin(&build, &whole, &moves)?;
+            }
+            FileType::Link => {
+                let target = fs_err::read_link(&whole)?;
+                files::replace_link(&whole, &moves.of(&target))?;
+                named.insert(target);
+            }
+            _ => {}
+        }
+    }
+    let tests = built.parts.iter_mut().flat_map(|part| &mut part.tests);
+    let texts = tests.filter(|test| test.may_run()).flat_map(Test::texts);
+    for text in texts.chain(built.variables.iter_mut().map(|(_, value)| value)) {
+        named.extend(paths_in(text));
+    }
+    files::replace_link(&build.join(TREE), &context.harness.tree.root)?;
+    named.iter().try_for_each(|path| check_reach(context, path, &moves))?;
+    files::remove(&build.join(TREE))?;
     json::save(&build.join(PLAN), &built)?;
     Ok(fs_err::rename(&build, context.output.join(BUILT.as_ref()))?)
+}
+
+/// If the suite is in a folder that CMake has built: that folder and its source.
+fn cmake_folders(context: &Context<'_>) -> Result<Vec<PathBuf>> {
+    let (file, source) = (&context.suite.file, &context.places.source);
+    let projects =
+        file.cmake.iter().map(|one| source.join(one.subdir.as_ref().map_or("", |word| &word.0)));
+    let projects = projects.filter(|folder| !folder.join("CMakeLists.txt").exists());
+    let mut folders = BTreeSet::new();
+    for folder in projects.chain(file.lit.iter().map(|one| source.join(&one.subdir))) {
+        if let Some(top) = folder.ancestors().find(|top| top.join("CMakeCache.txt").exists()) {
+            folders.extend(CMakeCache::read(top)?.get("CMAKE_HOME_DIRECTORY").map(PathBuf::from));
+            folders.insert(top.components().collect());
+        }
+    }
+    Ok(folders
+        .into_iter()
+        .filter(|folder| folder.is_dir() && !folder.starts_with(source))
+        .collect())
+}
+
+/// The whole word, and each piece of it as a list or as shell text.
+fn paths_in(text: &Text) -> Vec<PathBuf> {
+    let word = text.0.as_encoded_bytes();
+    let pieces = |ends: &'static [u8]| word.split(move |byte| ends.contains(byte));
+    let all = [word].into_iter().chain(pieces(b"=:;,")).chain(pieces(b"=:;, \n\"'<>|&()"));
+    all.map(|piece| paths::from_bytes(piece).into()).collect()
+}
+
+/// Refuses a file of the checkout that stays behind. Any other may be on the runner too.
+fn check_reach(context: &Context<'_>, path: &Path, moves: &Moves) -> Result<()> {
+    let Some(Ok(real)) = path.is_absolute().then(|| path.canonicalize()) else { return Ok(()) };
+    let (source, moved) = (&context.places.source, moves.of(path).canonicalize());
+    let is_in = |top: &Path| moved.as_ref().is_ok_and(|moved| moved.starts_with(top));
+    if is_in(&context.output.build()) || is_in(&context.harness.tree.root) {
+        return Ok(());
+    }
+    let checkout = source.ancestors().find(|top| top.join(".git").exists()).unwrap_or(source);
+    let is_systems = real.iter().count() < 3 || SYSTEM.iter().any(|top| real.starts_with(top));
+    if moved.is_err() || real.starts_with(checkout) || (path.starts_with(checkout) && !is_systems) {
+        let cause =
+            format!("a test or a link names {}, which the built folder would lack", show(real));
+        let help = "move it into the suite's source, or name a wider `[source]` in a suite file";
+        return Err(Error::new(cause).help(help));
+    }
+    if !is_systems {
+        let text = format!("{} is not in the built folder, so the runner must have it", show(path));
+        (context.progress)(Event::Warning(&text));
+    }
+    Ok(())
 }
 
 fn is_cmakes_object(path: &Path) -> bool {
@@ -77,6 +161,7 @@ pub fn unpack(context: &Context<'_>, built: &Built) -> Result<Vec<Part>> {
     let mut entries = walk::walk_all(&built.folder)?;
     entries.retain(|(path, _)| path != Path::new(PLAN));
     relocate::copy(&built.folder, &build, &entries, &moves)?;
+    files::replace_link(&build.join(TREE), &context.harness.tree.root)?;
     let executables: foldhash::HashSet<&Path> =
         built.executables.iter().map(|path| Path::new(&path.0)).collect();
     for (path, kind) in &entries {
@@ -87,11 +172,7 @@ pub fn unpack(context: &Context<'_>, built: &Built) -> Result<Vec<Part>> {
 
     let mut parts = built.parts.clone();
     for test in parts.iter_mut().flat_map(|part| &mut part.tests) {
-        let mut words: Vec<&mut Text> = test.words.iter_mut().chain([&mut test.folder]).collect();
-        if let Kind::Ctest(rules) = &mut test.kind {
-            words.extend(rules.texts());
-        }
-        words.into_iter().for_each(|word| moves.apply(&mut word.0));
+        test.texts().into_iter().for_each(|word| moves.apply(&mut word.0));
     }
     Ok(parts)
 }

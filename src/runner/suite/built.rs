@@ -39,6 +39,14 @@ pub struct Places {
     pub tree: Vec<Text>,
     /// Empty if the source was not taken along.
     pub source: Vec<Text>,
+    /// Further folders that were taken along, each by one name.
+    #[serde(default)]
+    pub others: Vec<Text>,
+}
+
+/// In the build folder: the copy of one of [`Places::others`].
+pub fn other_folder(build: &Path, index: usize) -> PathBuf {
+    build.join(format!("other-{index}"))
 }
 
 impl Built {
@@ -69,12 +77,14 @@ impl Built {
     }
 
     pub fn moves(&self, build: &Path, tree: &Path) -> Moves {
-        let Places { build: builds, tree: trees, source: sources } = &self.was_at;
+        let Places { build: builds, tree: trees, source: sources, others } = &self.was_at;
         let source = build.join(SOURCE);
         let all = [(builds, build), (trees, tree), (sources, &*source)].into_iter();
         let pairs =
             all.flat_map(|(names, new)| names.iter().map(move |old| ((&old.0).into(), new.into())));
-        Moves::new(pairs.collect())
+        let others = others.iter().enumerate();
+        let others = others.map(|(index, old)| ((&old.0).into(), other_folder(build, index)));
+        Moves::new(pairs.chain(others).collect())
     }
 
     pub fn variables(&self, build: &Path, tree: &Path) -> Variables {

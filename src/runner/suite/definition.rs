@@ -25,7 +25,7 @@ const FILE_NAME: &str = "suite.toml";
 const LOCK_NAME: &str = "stage.lock";
 
 pub struct Suite {
-    pub(super) name: String,
+    pub name: String,
     pub(super) file: SuiteFile,
     pub(super) source: Location,
     pub(super) lock: PathBuf,
@@ -100,6 +100,13 @@ impl Suite {
     }
 
     pub(super) fn check_options(&self, options: &Options) -> Result<()> {
+        let for_the_run =
+            [("--timeout", options.limit.is_some()), ("--retries", options.retries > 0)];
+        let misplaced = for_the_run.iter().find(|(_, is_given)| *is_given);
+        if let Some((flag, _)) = misplaced.filter(|_| options.goal == Goal::Build) {
+            let cause = format!("{flag} does not apply: --build-only runs no test");
+            return Err(Error::new(cause).help("give it to the run of the built folder"));
+        }
         let given = [
             ("--build-only", options.goal == Goal::Build),
             ("--flag", !options.flags.is_empty()),

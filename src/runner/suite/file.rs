@@ -46,7 +46,7 @@ impl SuiteFile {
     pub fn may_read_source(&self) -> bool {
         let mut values =
             self.programs.iter().flat_map(|group| &group.args).chain(self.env.values());
-        !(self.cmake.is_empty() && self.lit.is_empty() && self.script.is_empty())
+        !(self.cmake.is_empty() && self.lit.is_empty())
             || values.any(|value| value.0.contains("@SOURCE@"))
     }
 }

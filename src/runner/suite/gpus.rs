@@ -24,8 +24,10 @@ const PAUSE: Duration = Duration::from_secs(2);
 pub struct Gpu {
     /// Its number for ROCr.
     pub number: usize,
-    /// What makes it a test's first GPU, and hides the others of its kind.
+    /// What makes it a test's first GPU.
     pub changes: Changes,
+    /// What hides the others, so that none answers in its place.
+    alone: Changes,
     answer: Option<Answer>,
 }
 
@@ -110,7 +112,7 @@ impl<'a> Machine<'a> {
     /// How many GPUs HIP finds, or how it failed.
     fn ask(&self, gpu: &Gpu, job: &str, limit: Duration) -> Result<Result<usize, String>> {
         let Some(hip) = &self.hip else { return Ok(Ok(0)) };
-        let (harness, mut changes) = (&self.context.harness, gpu.changes.clone());
+        let (harness, mut changes) = (&self.context.harness, gpu.alone.clone());
         let _session = self.context.begin_session(&mut changes)?;
         let command = Invocation::new(harness.home.probe()?).arg(job).arg(hip);
         let (finished, _) = harness.run(&command, &changes, limit)?;
@@ -118,8 +120,8 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// The GPUs of the first one's kind are shared out. Any others stay in each test's sight, so that a
-/// verdict never depends on which GPU was free.
+/// The GPUs of the first one's kind take turns in their places. So each test sees the same kinds in
+/// the same order, and a verdict never depends on which GPU was free.
 fn share_out(context: &Context<'_>, real: &Gpus) -> Vec<Gpu> {
     let variables = context.harness.variables();
     let is_masked = || variables.keys().any(|name| selection::is_selecting(name));
@@ -133,20 +135,34 @@ fn share_out(context: &Context<'_>, real: &Gpus) -> Vec<Gpu> {
         _ if is_masked() => Vec::new(),
         gpus => gpus.iter().map(ToString::to_string).enumerate().collect(),
     };
-    let (alike, others): (Vec<_>, Vec<_>) = visible.iter().partition(|gpu| gpu.1 == visible[0].1);
+    let alike: Vec<usize> =
+        (0..visible.len()).filter(|at| visible[*at].1 == visible[0].1).collect();
     if alike.len() < 2 || context.suite.file.serial || context.options.serial {
-        let number = visible.first().map_or(0, |gpu| gpu.0);
-        return vec![Gpu { number, changes: Changes::default(), answer: None }];
+        let (number, (changes, alone)) =
+            (visible.first().map_or(0, |gpu| gpu.0), Default::default());
+        return vec![Gpu { number, changes, alone, answer: None }];
     }
-    let own = |gpu: &&(usize, String)| {
-        let numbers: Vec<_> =
-            [gpu].into_iter().chain(&others).map(|one| one.0.to_string()).collect();
-        let mut changes = Changes::default();
-        changes.set("ROCR_VISIBLE_DEVICES", numbers.join(","));
-        ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].iter().for_each(|name| changes.unset(name));
-        Gpu { number: gpu.0, changes, answer: None }
+    let own = |turn: usize| {
+        let mut numbers: Vec<usize> = visible.iter().map(|gpu| gpu.0).collect();
+        for (place, taken) in alike.iter().zip(alike.iter().cycle().skip(turn)) {
+            numbers[*place] = visible[*taken].0;
+        }
+        Gpu {
+            number: numbers[0],
+            changes: mask(&numbers),
+            alone: mask(&numbers[..1]),
+            answer: None,
+        }
     };
-    alike.iter().map(own).collect()
+    (0..alike.len()).map(own).collect()
+}
+
+fn mask(numbers: &[usize]) -> Changes {
+    let numbers: Vec<String> = numbers.iter().map(ToString::to_string).collect();
+    let mut changes = Changes::default();
+    changes.set("ROCR_VISIBLE_DEVICES", numbers.join(","));
+    selection::HIP_MASKS.iter().for_each(|name| changes.unset(name));
+    changes
 }
 
 fn hip_library(context: &Context<'_>) -> Result<Option<PathBuf>> {

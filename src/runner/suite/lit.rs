@@ -3,12 +3,14 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::context::{Context, test_name};
 use super::file::Lit;
 use super::launch::{Folder, Launch};
 use super::plan::{Build, Kind, Part, Test};
+use crate::cmake::ctest::{Links, Text};
 use crate::cmake::lit as hook;
 use crate::format::json;
 use crate::model::environment::variables::Changes;
@@ -55,7 +57,12 @@ pub fn discover(context: &Context<'_>, table: &Lit) -> Result<Part> {
         table.args.iter().map(|word| context.places.expand(&word.0)).collect();
     let listing = program(context)?.args(&arguments).args(["--show-suites", "--show-tests"]);
     let listing = listing.arg(&folder).folder(&top);
-    let verdict = context.build(&listing)?;
+    let verdict = list(context, &listing)?;
+    let locks = verdict.output.lines().filter_map(|line| {
+        let (lock, test) = line.strip_prefix("stage-lock\t")?.split_once('\t')?;
+        Some((test, Text(lock.into())))
+    });
+    let locks: HashMap<&str, Text> = locks.collect();
     let listed = Listing::parse(&verdict.output).filter(|_| verdict.status == Status::Passed);
     let Some(Listing { roots, tests }) = listed.filter(|listed| !listed.tests.is_empty()) else {
         if verdict.output.contains("did not discover any tests") {
@@ -78,11 +85,23 @@ pub fn discover(context: &Context<'_>, table: &Lit) -> Result<Part> {
         let filter = format!("--filter=^{}$", escape(&full_name));
         let command = Invocation::default().args(&arguments).arg(filter).arg(input).folder(&top);
         let name = if has_several { format!("{suite}/{path}") } else { path.into() };
+        let links =
+            Links { locks: Vec::from_iter(locks.get(&*full_name).cloned()), ..Links::default() };
         let test =
             Test::new(test_name(table.name.as_ref(), name), Kind::Lit { full_name }, command);
-        Test { class: Some(test_name(table.name.as_ref(), class(suite, path))), ..test }
+        Test { class: Some(test_name(table.name.as_ref(), class(suite, path))), links, ..test }
     };
     Ok(Part { tests: tests.iter().map(test).collect(), build: Build::default() })
+}
+
+/// With the hook, which makes the list tell what only a run of lit would.
+fn list(context: &Context<'_>, listing: &Invocation) -> Result<Verdict> {
+    let modules = Folder(context.output.new_attempt());
+    hook::install_hook(&modules.0)?;
+    let path = hook::search_path(&context.harness.variables(), &modules.0);
+    let env = Invocation::new("env").arg(paths::assignment("PYTHONPATH", path));
+    let words = env.arg("STAGE_LIT_LISTING=1").args(&listing.words).words;
+    context.build(&Invocation { words, ..listing.clone() })
 }
 
 /// What `--show-suites --show-tests` printed. Each entry starts with its suite's name.

@@ -102,6 +102,10 @@ impl Test {
         matches!(self.kind, Kind::Decided { .. })
     }
 
+    pub fn may_run(&self) -> bool {
+        self.is_chosen || !self.links.sets_up.is_empty() || !self.links.cleans_up.is_empty()
+    }
+
     pub fn scope(&self) -> Scope {
         match self.kind {
             Kind::Decided { scope, .. } => scope,
@@ -116,6 +120,15 @@ impl Test {
 
     pub fn folder(&self) -> &Path {
         Path::new(&self.folder.0)
+    }
+
+    /// All that may hold a path.
+    pub fn texts(&mut self) -> Vec<&mut Text> {
+        let mut texts: Vec<&mut Text> = self.words.iter_mut().chain([&mut self.folder]).collect();
+        if let Kind::Ctest(rules) = &mut self.kind {
+            texts.extend(rules.texts());
+        }
+        texts
     }
 
     pub fn command(&self) -> Invocation {

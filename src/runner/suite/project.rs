@@ -104,7 +104,8 @@ fn ctest_tests(
         let is_found = |regex: &Regex| regex.is_found(links.name.0.as_encoded_bytes());
         let is_chosen =
             include.as_ref().is_none_or(is_found) && !exclude.as_ref().is_some_and(is_found);
-        // One that picks its GPUs itself must see them all.
+        // One that picks or counts its GPUs itself must find them free.
+        links.is_serial |= links.has_resource_groups;
         let own = rules.changes(&Default::default()).unwrap_or_default().0;
         links.is_serial |= own.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
         let name = test_name(project.name.as_ref(), &links.name);
@@ -114,6 +115,7 @@ fn ctest_tests(
         Test { links, is_chosen, repeat: Some(ctest.alone(number)), ..test }
     };
     let mut tests: Vec<Test> = tests.into_iter().map(test).collect();
+    tests.sort_by(|a, b| b.links.cost.total_cmp(&a.links.cost));
     add_hooks(&mut tests, label, &before, &after, &ctest.build);
     Ok(tests)
 }

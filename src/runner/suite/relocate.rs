@@ -13,6 +13,12 @@ use crate::sys::walk::FileType;
 use crate::sys::{Error, Result, files, paths, process};
 
 const TEXT_LIMIT: u64 = 16 * files::MEGABYTE;
+/// Starts an entry of a RUNPATH that only keeps room for longer ones.
+const ROOM: &str = "/nonexistent/room";
+
+pub fn room_flag() -> OsString {
+    format!("-Wl,-rpath,{ROOM}/{}", "_".repeat(200)).into()
+}
 
 /// Old folders with their new places, the longest first.
 #[derive(Default)]
@@ -57,6 +63,10 @@ impl Moves {
     pub fn apply(&self, word: &mut OsString) {
         *word = OsString::from_vec(self.in_bytes(word.as_bytes()));
     }
+
+    pub fn of(&self, path: &Path) -> PathBuf {
+        OsString::from_vec(self.in_bytes(paths::bytes(path))).into()
+    }
 }
 
 /// Copies `entries` of the folder `from`. Files keep their times, which Make goes by.
@@ -93,18 +103,20 @@ fn copy_file(old: &Path, new: &Path, moves: &Moves) -> Result<()> {
     fs_err::File::open(new)?.file().set_modified(metadata.modified()?).map_err(files::naming(new))
 }
 
-/// Makes a program or library below `top` find the libraries there from its own place.
-pub fn use_origin(top: &Path, file: &Path) -> Result<()> {
+/// Makes a program or library below `top` find all that `moves` puts there from its own place.
+pub fn use_origin(top: &Path, file: &Path, moves: &Moves) -> Result<()> {
     // Anything else is no file that ld.so would load.
     let Ok(elf) = Image::open(file).and_then(|image| image.describe()) else { return Ok(()) };
     let Some(old) = elf.runpath.as_ref().or(elf.rpath.as_ref()) else { return Ok(()) };
-    let from_origin = |entry: &Path| match entry.canonicalize() {
+    let from_origin = |entry: &Path| match entry.canonicalize().map(|real| moves.of(&real)) {
         Ok(real) if entry.is_absolute() && real.starts_with(top) => {
             Path::new("$ORIGIN").join(paths::relative(paths::parent(file), &real))
         }
         _ => entry.into(),
     };
-    let new = SearchList(paths::join_list(old.entries().map(from_origin)));
+    let new = SearchList(paths::join_list(
+        old.entries().filter(|entry| !entry.starts_with(ROOM)).map(from_origin),
+    ));
     if new == *old {
         return Ok(());
     }
@@ -112,7 +124,7 @@ pub fn use_origin(top: &Path, file: &Path) -> Result<()> {
     let has_room = edit::set_search_list(file, &new, elf.runpath.is_none());
     if !has_room.map_err(|error| files::naming(file)(Error::of(error)))? {
         let error = Error::new("its RUNPATH has no room to be made relative");
-        return Err(files::naming(file)(error.help("choose an --output with a longer path")));
+        return Err(files::naming(file)(error.help("give the tree and the --output longer paths")));
     }
     fs_err::File::open(file)?.file().set_modified(time).map_err(files::naming(file))
 }

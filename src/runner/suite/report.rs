@@ -11,7 +11,7 @@ use super::options::Goal;
 use super::order::Chosen;
 use super::shard::Division;
 use crate::model::rocm::GpuTarget;
-use crate::report::baseline::{Baseline, Comparison};
+use crate::report::baseline::{Baseline, Comparison, REHEARSAL_LEAD};
 use crate::report::verdict::{Scope, Status, TestResult, Verdict};
 use crate::report::{junit, lossy, markdown_text};
 use crate::runner::virtual_gpu::NOT_EXECUTED;
@@ -78,8 +78,9 @@ impl Report {
             .filter(|test| test.scope() == Scope::Test && context.is_wanted(&test.name));
         let is_run = options.goal == Goal::Run;
         // What another shard or a later run does is not for this one to judge.
-        let runs_elsewhere =
-            chosen.runs_elsewhere || (!is_run && named.clone().any(|test| !test.is_decided()));
+        let runs_elsewhere = chosen.runs_elsewhere
+            || (tests.is_empty() && !chosen.elsewhere.is_empty())
+            || (!is_run && named.clone().any(|test| !test.is_decided()));
         if !runs_elsewhere && chosen.elsewhere.is_empty() && broken_runner.is_none() {
             tests.extend(idleness(&suite.name, &tests));
         }
@@ -181,7 +182,7 @@ impl Report {
         if count(Status::NotBuilt) > 0
             && !has_run(&self.tests)
             && self.planned.is_none()
-            && self.shard.is_none()
+            && (self.shard.is_none() || !self.ok)
         {
             text += "; no test could be built";
         }
@@ -201,7 +202,7 @@ impl Report {
     }
 
     pub fn junit(&self) -> String {
-        let caveat = self.caveat.as_ref().map(|caveat| format!(" (rehearsal: {caveat})"));
+        let caveat = self.caveat.as_ref().map(|caveat| format!("{REHEARSAL_LEAD}{caveat})"));
         let suite = self.suite.clone() + &caveat.unwrap_or_default();
         // Otherwise a viewer would show the run as green.
         let runner = self

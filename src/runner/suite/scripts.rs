@@ -3,31 +3,35 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+
 use super::context::{Context, test_name};
 use super::file::Script;
 use super::flag_line::FlagLines;
 use super::options::Goal;
 use super::plan::{Build, Kind, Part, Test};
+use super::relocate::{self, Moves};
+use super::source;
 use super::toolchain::offload_flags;
+use crate::fetch::git::command::ignored_in;
 use crate::format::pattern::Pattern;
 use crate::report::verdict::Scope;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
-use crate::sys::progress::Phase;
-use crate::sys::walk::{self, FileType};
+use crate::sys::progress::{Event, Phase};
+use crate::sys::walk::FileType;
 use crate::sys::{Result, parallel};
 
 pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
     if context.suite.file.script.is_empty() {
         return Ok(Vec::new());
     }
-    // Make builds beside its sources, and may reach for `../common`.
-    let top = context.working_copy()?;
-    let below = walk::walk_all(&top)?.into_iter().filter(|(_, kind)| *kind == FileType::Folder);
+    let entries = unbuilt_source(context)?;
+    let below = entries.iter().filter(|(_, kind)| *kind == FileType::Folder);
     let all: Vec<PathBuf> =
-        [PathBuf::new()].into_iter().chain(below.map(|(path, _)| path)).collect();
+        [PathBuf::new()].into_iter().chain(below.map(|(path, _)| path.clone())).collect();
     let (mut chosen, mut unmatched) = (Vec::new(), Vec::new());
-    for table in &context.suite.file.script {
+    for (index, table) in context.suite.file.script.iter().enumerate() {
         let mut folders = Vec::new();
         for glob in &table.folders {
             let is_taken =
@@ -46,39 +50,74 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
             (true, None) => context.suite.name.clone(),
             (false, part) => test_name(part.as_ref(), folder),
         };
-        let named = folders.into_iter().map(|folder| (name(folder), table, top.join(folder)));
-        chosen.extend(named.filter(|(name, ..)| context.is_wanted(name)));
+        folders.retain(|folder| context.is_wanted(&name(folder)));
+        // Make builds beside its sources, and may reach for `../common`.
+        let top = context.output.build().join(format!("script-{index}"));
+        if !folders.is_empty() && context.options.goal != Goal::List {
+            relocate::copy(&context.places.source, &top, &entries, &Moves::default())?;
+        }
+        let case = |folder: &PathBuf| Case {
+            name: name(folder),
+            table,
+            top: top.clone(),
+            folder: top.join(folder),
+        };
+        chosen.extend(folders.into_iter().map(case));
     }
 
     let mut lines = FlagLines::new(context.harness.plain_name(&context.output.build())?);
     let compilers = compilers(context, &mut lines);
-    let shared = Shared { top: &top, compilers, steps: lines.write(&top)? };
-    let mut parts =
-        parallel::try_map(&chosen, context.options.jobs, |_, (name, table, folder)| {
-            build_one(context, &shared, name, table, folder)
-        })?;
+    let shared = Shared { compilers, steps: lines.write(&context.output.build())? };
+    let build = |_, case: &Case<'_>| build_one(context, &shared, case);
+    let mut parts = parallel::try_map(&chosen, context.options.jobs, build)?;
     parts.extend(unmatched);
     Ok(parts)
 }
 
-struct Shared<'a> {
-    top: &'a Path,
+/// Without what git ignores: Make would keep a program that another compiler has built.
+fn unbuilt_source(context: &Context<'_>) -> Result<Vec<(PathBuf, FileType)>> {
+    let root = &context.places.source;
+    let mut entries = source::entries_beside(root, &context.harness.tree.root)?;
+    if context.suite.is_fetched() {
+        return Ok(entries);
+    }
+    let submodules = entries
+        .iter()
+        .filter(|(path, kind)| *kind == FileType::Folder && root.join(path).join(".git").exists());
+    let mut ignored = HashSet::default();
+    for top in submodules.map(|(path, _)| &**path).chain([Path::new("")]) {
+        match ignored_in(&root.join(top)) {
+            Ok(paths) => ignored.extend(paths.iter().map(|path| top.join(path))),
+            Err(error) => (context.progress)(Event::Warning(&format!(
+                "scripts may find the files of an earlier build in {}: {error}",
+                show(root.join(top))
+            ))),
+        }
+    }
+    entries.retain(|(path, _)| !path.ancestors().any(|above| ignored.contains(above)));
+    Ok(entries)
+}
+
+struct Case<'a> {
+    name: String,
+    table: &'a Script,
+    /// Its table's own copy of the source.
+    top: PathBuf,
+    folder: PathBuf,
+}
+
+struct Shared {
     /// Assignments for a build.
     compilers: Vec<OsString>,
     /// Those that write the files which the assignments name.
     steps: Vec<Invocation>,
 }
 
-fn build_one(
-    context: &Context<'_>,
-    shared: &Shared<'_>,
-    name: &str,
-    table: &Script,
-    folder: &Path,
-) -> Result<Part> {
+fn build_one(context: &Context<'_>, shared: &Shared, case: &Case<'_>) -> Result<Part> {
+    let Case { name, table, top, folder } = case;
     // A placeholder becomes a variable, so that no path is ever read as shell text.
     let (mut variables, mut references) = (Vec::new(), Vec::new());
-    for (word, value) in context.places.values(shared.top) {
+    for (word, value) in context.places.values(top) {
         let variable = format!("STAGE_{}", word.trim_matches('@'));
         references.push((word, OsString::from(format!("${{{variable}}}"))));
         variables.push(paths::assignment(variable, value));

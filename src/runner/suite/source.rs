@@ -23,9 +23,13 @@ pub fn entries(root: &Path) -> Result<Vec<(PathBuf, FileType)>> {
 }
 
 /// Leaves out the `tree` under test, if that lies in the source.
-pub fn copy(source: &Path, to: &Path, tree: &Path) -> Result<()> {
+pub fn entries_beside(source: &Path, tree: &Path) -> Result<Vec<(PathBuf, FileType)>> {
     let mut entries = entries(source)?;
     let tree = tree.strip_prefix(source).ok().filter(|tree| !tree.as_os_str().is_empty());
     entries.retain(|(path, _)| tree.is_none_or(|tree| !path.starts_with(tree)));
-    relocate::copy(source, to, &entries, &Moves::default())
+    Ok(entries)
+}
+
+pub fn copy(source: &Path, to: &Path, tree: &Path) -> Result<()> {
+    relocate::copy(source, to, &entries_beside(source, tree)?, &Moves::default())
 }

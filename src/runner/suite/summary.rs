@@ -46,10 +46,16 @@ impl Summary {
     /// Each of `places` is an output folder, or the `results.json` of one.
     pub fn read(places: &[PathBuf]) -> Result<Self> {
         let reports: Vec<Report> = places.iter().map(|place| load(place)).collect::<Result<_>>()?;
+        let (built, reports): (Vec<_>, Vec<_>) =
+            reports.into_iter().partition(|report| report.planned.is_some());
+        let has_run =
+            |one: &Report| reports.iter().any(|run| run.suite == one.suite && run.gpus == one.gpus);
+        let unrun = built.iter().filter(|one| !has_run(one));
+        let mut gaps: Vec<String> =
+            unrun.map(|one| format!("{}: it was built, and never run", one.suite)).collect();
         let (mut suites, sharded): (Vec<_>, Vec<_>) =
             reports.into_iter().partition(|report| report.shard.is_none());
         let key = |one: &Report| (one.suite.clone(), one.gpus.clone(), one.virtual_gpus.clone());
-        let mut gaps = Vec::new();
         for ((name, ..), mut shards) in grouped(sharded.into_iter().map(|one| (key(&one), one))) {
             shards.sort_by_key(|report| report.shard.as_ref().map(|own| own.shard.index));
             let gap = gap(&shards).map(|gap| format!("{name}: {gap}"));
@@ -59,7 +65,7 @@ impl Summary {
         suites.sort_by(|a, b| a.suite.cmp(&b.suite));
         let broken = |one: &Report| Some(format!("{}: {}", one.suite, one.broken_runner.as_ref()?));
         gaps.extend(suites.iter().filter_map(broken));
-        Ok(Self { ok: suites.iter().all(|suite| suite.ok), gaps, suites })
+        Ok(Self { ok: gaps.is_empty() && suites.iter().all(|suite| suite.ok), gaps, suites })
     }
 
     pub fn markdown(&self) -> String {

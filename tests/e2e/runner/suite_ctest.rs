@@ -289,3 +289,18 @@ fn a_suite_names_what_the_host_lacks_and_takes_another_revision() {
     sandbox.write("s.toml", format!("{suite}{requires}"));
     test().exits(2).stderr_has("99.1").stderr_has("apt-get install python3-absent");
 }
+
+#[test]
+fn order_variables_and_line_ends_are_those_of_ctest() {
+    let sandbox = Sandbox::new();
+    let tests = r#"
+        add_test(cheap rm mark)
+        add_test(dear touch mark)
+        add_test(lines printf [[a\r\r\nb\0c]])
+        add_test(told sh -c "test $CTEST_INTERACTIVE_DEBUG_MODE = 1")
+        set_tests_properties(dear PROPERTIES COST 0.5)
+        set_tests_properties(lines PROPERTIES PASS_REGULAR_EXPRESSION "^a\nb\nc\n$")
+    "#;
+    assert_eq!(statuses(&built(&sandbox, tests).ok()).len(), 4);
+    sandbox.cmd("ctest").words("--test-dir built").ok();
+}

@@ -1,7 +1,7 @@
 //! Suites of lit tests and of scripts, and choosing among their tests.
 
 use super::suite_ctest::statuses;
-use super::{DEBIAN, HOSTILE};
+use super::{DEBIAN, HOSTILE, ROCM};
 use crate::support::Sandbox;
 
 const LIT: &str = "/usr/lib/llvm-15/build/utils/lit/lit.py";
@@ -114,4 +114,47 @@ fn the_programs_of_a_cmake_project_take_arguments() {
         let suite = format!("[[cmake]]\nprograms = ['bin']\nargs = ['-e', '@SOURCE@/{file}']");
         sandbox.write("p/suite.toml", suite).stage("test").arg(&*DEBIAN).arg("p").exits(code);
     }
+}
+
+#[test]
+fn the_filters_of_lit_choose_the_tests() {
+    let sandbox = with_lit_suite();
+    let list = |words: &str| {
+        sandbox.write("s/suite.toml", format!("[[lit]]\nargs = [{words}]"));
+        sandbox.stage("test tree s --list")
+    };
+    assert_eq!(list("'--filter', 'PASS', '--filter-out=xp'").ok().stdout, "a+b/pass.ll\n");
+    list("'--filter=absent'").exits(1).stderr_has("lit finds no tests");
+    list("'--max-tests=1'").exits(1).stderr_has("--max-tests do not apply");
+}
+
+#[test]
+fn a_parallelism_group_of_lit_holds_on_several_gpus() {
+    let sandbox = with_lit_suite();
+    let group =
+        "config.parallelism_group = lambda test: 'g'\nlit_config.parallelism_groups['g'] = 1";
+    let test = "RUN: mkdir %S/held && sleep 1 && rmdir %S/held";
+    sandbox.write("s/g/lit.local.cfg", group).write("s/g/a.ll", test).write("s/g/b.ll", test);
+    let ran = sandbox.stage("test").arg(&*ROCM).words("s/g --virtual-gpu gfx90a,gfx90a").ok();
+    ran.stdout_has("2 rehearsed");
+}
+
+#[test]
+fn each_script_builds_in_its_own_copy_without_what_git_ignores() {
+    let sandbox = Sandbox::new();
+    let table = |name| {
+        format!(
+            "[[script]]\nname = '{name}'\nfolders = ['.']\nrun = 'test -e new/kept'\n\
+                 build = 'mkdir made module/made new/made'\n"
+        )
+    };
+    sandbox.write("r/s/suite.toml", table("a") + &table("b")).write("tree/lib/empty", "");
+    for file in ["made/old", "module/made/old", "new/made/old", "new/kept"] {
+        sandbox.write(format!("r/s/{file}"), "");
+    }
+    sandbox.sh("for top in r r/s/module; do git init -q $top; echo made > $top/.gitignore; done");
+    let test = || sandbox.stage("test tree r/s --format json");
+    assert_eq!(statuses(&test().ok()), ["a passed", "b passed"]);
+    sandbox.sh("rm -r r/s/made r/s/*/made; echo s > r/.gitignore");
+    test().ok();
 }

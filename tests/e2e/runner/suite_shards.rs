@@ -1,6 +1,6 @@
 //! Suites that are built in one place, and run in shards and on several GPUs.
 
-use super::suite_ctest::{built, statuses};
+use super::suite_ctest::{built, project, statuses};
 use super::{DEBIAN, ROCM};
 use crate::support::{Cmd, STAGE, Sandbox, debian_root};
 
@@ -116,7 +116,7 @@ fn shards_are_balanced_by_the_baseline_and_a_summary_misses_none() {
 }
 
 #[test]
-fn one_test_runs_on_each_gpu_at_a_time_and_sees_only_that_one() {
+fn one_test_runs_on_each_gpu_at_a_time_and_sees_that_one_first() {
     let sandbox = Sandbox::new();
     let hip = ROCM.join("lib/libamdhip64.so.6").display().to_string();
     let count =
@@ -125,7 +125,7 @@ fn one_test_runs_on_each_gpu_at_a_time_and_sees_only_that_one() {
     // Each holds its GPU until both have been in use.
     let script =
         "set -e; gpu=$ROCR_VISIBLE_DEVICES; mkdir held-$gpu; ./count >> counts; touch used-$gpu
-                  until [ -e used-0 ] && [ -e used-1 ]; do sleep 0.05; done; rmdir held-$gpu";
+                  until [ -e used-0,1 ] && [ -e used-1,0 ]; do sleep 0.05; done; rmdir held-$gpu";
     let tests: String = (0..4).map(|index| format!("add_test(t{index} sh one.sh)\n")).collect();
     let all = "add_test(all sh -c \"./count > all\")\n";
     sandbox.write("built/one.sh", script);
@@ -135,9 +135,70 @@ fn one_test_runs_on_each_gpu_at_a_time_and_sees_only_that_one() {
     };
     let serial = "set_tests_properties(all PROPERTIES RUN_SERIAL ON)";
     test(tests + all + serial).ok().never_says("its own result");
-    assert_eq!([sandbox.read("built/counts"), sandbox.read("built/all")], ["1\n1\n1\n1\n", "2\n"]);
-    for (flag, count) in [("", "1\n"), ("--serial", "2\n")] {
-        test(all.into()).words(flag).ok();
-        assert_eq!(sandbox.read("built/all"), count);
+    assert_eq!([sandbox.read("built/counts"), sandbox.read("built/all")], ["2\n2\n2\n2\n", "2\n"]);
+    // Only a test that runs alone is given no order.
+    let alone = "add_test(all sh -c \"echo [$ROCR_VISIBLE_DEVICES] > all\")\n";
+    let groups = "set_tests_properties(all PROPERTIES RESOURCE_GROUPS 2,gpus:1 RUN_SERIAL OFF)";
+    for (flag, more) in [("--serial", ""), ("", groups)] {
+        test(format!("{alone}{more}")).words(flag).ok();
+        assert_eq!(sandbox.read("built/all"), "[]\n");
     }
+}
+
+#[test]
+fn among_several_reports_another_suites_excuses_nothing() {
+    let sandbox = Sandbox::new();
+    built(&sandbox, "add_test(basic false)").exits(1);
+    sandbox.sh("mkdir all; cp stage-test/built/junit.xml all/built.xml; cp -r built other");
+    sandbox.stage("test tree built --baseline all").ok();
+    sandbox.stage("test tree other --baseline all").exits(1).stdout_has("1 new");
+    sandbox.stage("test tree other --baseline all/built.xml").ok();
+}
+
+#[test]
+fn a_summary_is_green_only_for_a_suite_that_has_run() {
+    let sandbox = Sandbox::new();
+    built(&sandbox, "add_test(a true)").words("--build-only -o out").ok();
+    sandbox.stage("summary out").exits(2).stderr_has("built, and never run");
+    sandbox.stage("test tree out -o ran").ok();
+    sandbox.stage("summary out ran").ok().stdout_has("1 passed");
+
+    let shard = |words| built(&sandbox, "add_test(").arg("--shard").words(words);
+    assert_eq!(statuses(&shard("1/2 -o 1").exits(1)), ["built (tests) not-built"]);
+    shard("2/2 -o 2").ok();
+    sandbox.stage("summary 1 2").exits(1);
+}
+
+#[test]
+fn build_only_refuses_what_it_cannot_take_along() {
+    let sandbox = Sandbox::new();
+    sandbox.write("data/x", "");
+    let build = |tests: &str| built(&sandbox, tests).arg("--build-only");
+    for flag in ["--timeout", "--retries"] {
+        build("add_test(a true)").arg(flag).arg("1").exits(2).stderr_has("runs no test");
+    }
+    let above = format!("add_test(a cat {:?})", sandbox.path("built/../data/x"));
+    build(&above).exits(2).stderr_has("data/x, which the built folder would lack");
+    sandbox.link("built/data", "../data");
+    build("add_test(a cat data/x)").exits(2).stderr_has("data, which the built folder would lack");
+}
+
+#[test]
+fn a_build_folder_moves_with_its_source_and_finds_its_libraries_and_the_trees() {
+    let sandbox = Sandbox::new();
+    sandbox.library("tree/lib/libstaged.so", "", "");
+    sandbox
+        .write("p/own.c", "int own() { return 0; }")
+        .write("p/main.c", "int own(); int main() { return own(); }");
+    let lists = "add_library(own SHARED own.c)
+        add_executable(main main.c)
+        target_link_libraries(main -Wl,--no-as-needed own ${STAGED})
+        add_test(NAME loads COMMAND env -u LD_LIBRARY_PATH $<TARGET_FILE:main>)
+        add_test(NAME reads COMMAND cat ${CMAKE_SOURCE_DIR}/own.c)";
+    project(&sandbox, "C", lists);
+    sandbox.sh("cmake -S p -B made -DSTAGED=$PWD/tree/lib/libstaged.so && cmake --build made");
+    sandbox.stage("test tree made --build-only -o out").ok();
+    sandbox.sh("rm -r p made; mv tree moved-tree; mv out moved");
+    let ran = sandbox.stage("test moved-tree moved --format json").ok();
+    assert_eq!(statuses(&ran), ["loads passed", "reads passed"]);
 }
