@@ -131,8 +131,7 @@ fn the_filters_of_lit_choose_the_tests() {
 #[test]
 fn a_parallelism_group_of_lit_holds_on_several_gpus() {
     let sandbox = with_lit_suite();
-    let group =
-        "config.parallelism_group = lambda test: 'g'\nlit_config.parallelism_groups['g'] = 1";
+    let group = "config.parallelism_group = 'g'\nlit_config.parallelism_groups['g'] = 1";
     let test = "RUN: mkdir %S/held && sleep 1 && rmdir %S/held";
     sandbox.write("s/g/lit.local.cfg", group).write("s/g/a.ll", test).write("s/g/b.ll", test);
     let ran = sandbox.stage("test").arg(&*ROCM).words("s/g --virtual-gpu gfx90a,gfx90a").ok();
