@@ -52,7 +52,11 @@ pub fn decompress<'a>(input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
 /// Unpacks a whole tar file, compressed or not.
 pub fn unpack_file(archive: &Path, folder: &Path) -> Result<()> {
     let (file, _) = files::open(archive)?;
-    unpack(file, folder, &|path| Some(path.into())).map_err(files::naming(archive))
+    let visited = unpack_entries(file, folder, &|path| Some(path.into()));
+    visited
+        .and_then(Visited::require_entries)
+        .and_then(Visited::require_end)
+        .map_err(files::naming(archive))
 }
 
 /// `tar -c staging` wraps a prefix in one folder; this looks inside it.
@@ -69,12 +73,11 @@ pub fn single_prefix(unpacked: &Path) -> Result<PathBuf> {
 
 /// Unpacks a tar stream, compressed or not, on top of what `folder` holds.
 pub fn unpack(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<()> {
-    let count = unpack_entries(input, folder, place)?;
-    if count == 0 { Err(Error::new("the archive is empty")) } else { Ok(()) }
+    unpack_entries(input, folder, place)?.require_entries().map(drop)
 }
 
-/// As [`unpack`], for a stream that may be empty. Returns the number of its entries.
-pub fn unpack_entries(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<usize> {
+/// As [`unpack`], for a stream that may be empty.
+pub fn unpack_entries(input: impl Read, folder: &Path, place: Placement<'_>) -> Result<Visited> {
     fs_err::create_dir_all(folder)?;
     let mut target = Target { root: folder, real_folders: HashMap::default() };
     visit(input, |name, entry| {
@@ -85,11 +88,28 @@ pub fn unpack_entries(input: impl Read, folder: &Path, place: Placement<'_>) -> 
 
 pub type Entry<'a, 'm, 'r> = tar::Entry<'a, Metered<'m, Box<dyn Read + 'r>>>;
 
-/// Hands each entry of a tar stream to `each`, with its name as written. Returns their number.
+pub struct Visited {
+    count: usize,
+    has_end_marker: bool,
+}
+
+impl Visited {
+    fn require_entries(self) -> Result<Self> {
+        if self.count == 0 { Err(Error::new("the archive is empty")) } else { Ok(self) }
+    }
+
+    /// For an archive that no digest vouches for. Some tools write layers without the marker.
+    pub fn require_end(self) -> Result<()> {
+        let cause = format!("the archive is cut short: no end marker follows entry {}", self.count);
+        if self.has_end_marker { Ok(()) } else { Err(Error::new(cause)) }
+    }
+}
+
+/// Hands each entry of a tar stream to `each`, with its name as written.
 pub fn visit<'b>(
     input: impl Read + 'b,
     mut each: impl FnMut(&Path, &mut Entry<'_, '_, 'b>) -> Result<()>,
-) -> Result<usize> {
+) -> Result<Visited> {
     let allowance = Cell::new(HEADER_LIMIT);
     let mut archive =
         tar::Archive::new(Metered { input: decompress(input)?, allowance: &allowance });
@@ -112,9 +132,9 @@ pub fn visit<'b>(
             allowance.set(HEADER_LIMIT);
         }
     }
-    // A compressor's checksum comes after the last entry.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
-    Ok(count)
+    // A compressor's checksum comes after the last entry. So does the second block of the marker.
+    let rest = io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    Ok(Visited { count, has_end_marker: rest > 0 })
 }
 
 /// The tar crate quotes the bytes that it could not read, which may be anything.

@@ -95,3 +95,16 @@ fn installed_path(name: &Path) -> PathBuf {
         _ => name.into(),
     }
 }
+
+/// Whether pip installs two files under different roots, as it does those of `NAME.data/scripts`
+/// and of a package, so that no relative path of the wheel holds between them.
+pub fn are_parted(one: &Path, other: &Path) -> bool {
+    let root = |path: &Path| {
+        let path = installed_path(path);
+        path.iter()
+            .next()
+            .is_some_and(is_data_folder)
+            .then(|| PathBuf::from_iter(path.iter().take(2)))
+    };
+    root(one) != root(other)
+}

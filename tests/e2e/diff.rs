@@ -373,3 +373,66 @@ fn what_cannot_be_understood_is_listed() {
         .stdout_has("not checked: the symbols of lib/libx.so.1.2: ")
         .stdout_has("not checked: the symbols and needs of bin/added: ");
 }
+
+#[test]
+fn each_kind_of_harm_has_its_label() {
+    let s = Sandbox::new();
+    let library = |path: &str, source: &str, flags: &str| {
+        s.library(path, source, &format!("-Wl,-soname,libx.so.1 {flags}"));
+    };
+    let define = |names: &str| -> String {
+        names.split(' ').map(|name| format!("void {name}() {{ puts(\"\"); }}")).collect()
+    };
+    let (all, map) = (define("help entry maybe last"), "-Wl,--version-script=map");
+    s.write("map", "V1 { *; };");
+    library("old/lib/libx.so.1", &all, map);
+    library("unversioned", &all, "");
+    library("closed", &all, &format!("{map} -Wl,-z,nodlopen"));
+    library("hidden", &(define("help entry maybe other") + "asm(\".symver other,last@V1\");"), map);
+    library("no-help", &define("entry maybe last"), map);
+    library("no-entry", &define("help maybe last"), map);
+    library("no-maybe", &define("help entry last"), map);
+    let main = r#"void *dlopen(), *dlsym(); void maybe() __attribute__((weak));
+        int main() { puts("--help"); puts("no entry"); if (maybe) maybe(); return !dlsym(dlopen("libx.so.1", 2), "entry"); }"#;
+    s.program("old/bin/app", main, &format!("-O2 {FROM_BIN}"))
+        .link("old/lib/libx.so", "libx.so.1")
+        .link("old/bin/tool", "../libexec/tool")
+        .write("old/libexec/tool", "#!/bin/sh\n")
+        .write("old/include/hip/hip_runtime.h", "#include <hip/part.h>\n#include <hip/never.h>\n")
+        .write("old/include/hip/part.h", "")
+        .write("k.cl", "kernel void k() {}");
+    s.sh("chmod +x old/libexec/tool; mkdir old/share
+        for gpu in gfx90a gfx1030; do
+            clang-15 -target amdgcn-amd-amdhsa -mcpu=$gpu -nogpulib k.cl -o old/share/a_$gpu.co
+            cp old/share/{a,b}_$gpu.co
+        done");
+    for (harm, expected) in [
+        ("echo >> libexec/tool", ""),
+        ("rm libexec/tool", "breaking script bin/tool"),
+        ("rm bin/tool", "risky script bin/tool"),
+        (r"sed -i 's/$/\r/' libexec/tool", "breaking script libexec/tool"),
+        ("echo '#!/build/sh' > libexec/tool", "breaking script libexec/tool"),
+        (": > libexec/tool", "breaking script libexec/tool"),
+        ("rm include/hip/part.h", "breaking finding include/hip/hip_runtime.h"),
+        ("sed -i '1i //' include/hip/hip_runtime.h", ""),
+        ("rm lib/libx.so; echo 'INPUT(libx.so.1)' > lib/libx.so", ""),
+        ("rm lib/libx.so; echo 'INPUT(liby.so.1)' > lib/libx.so", "risky removed lib/libx.so.1"),
+        ("truncate -s 900 share/b_gfx90a.co", "breaking gpu-targets share/b_gfx90a.co"),
+        (": > share/b_gfx90a.co", "breaking gpu-targets share/b_gfx90a.co"),
+        ("cp share/b_gfx{1030,90a}.co", "breaking gpu-targets share/b_gfx90a.co"),
+        ("cp ../unversioned lib/libx.so.1", "risky symbol-versions lib/libx.so.1"),
+        ("cp ../hidden lib/libx.so.1", "risky symbol-versions lib/libx.so.1"),
+        ("cp ../closed lib/libx.so.1", "breaking dlopen lib/libx.so.1"),
+        ("cp ../no-help lib/libx.so.1", "risky symbols lib/libx.so.1"),
+        ("cp ../no-entry lib/libx.so.1", "breaking symbols lib/libx.so.1 bin/app"),
+        ("cp ../no-maybe lib/libx.so.1", "risky symbols lib/libx.so.1 bin/app"),
+    ] {
+        s.sh(&format!("rm -rf new; cp -a old new; cd new; {harm}"));
+        let json = diff(&s, "old new");
+        let changes = listed(&json, "changes").into_iter().filter(|one| one["impact"] != "note");
+        let words = changes
+            .flat_map(|one| [&one["impact"], &one["kind"], &one["path"], &one["uses"][0]["by"][0]]);
+        let words: Vec<&str> = words.filter_map(Value::as_str).collect();
+        assert_eq!(words.join(" "), expected, "{harm}: {json:#}");
+    }
+}

@@ -194,3 +194,22 @@ fn an_image_that_lacks_a_part_is_an_error() {
     s.sh("rm img/index.json");
     s.stage("verify img").exits(2).stderr_has("it has no index.json");
 }
+
+#[test]
+fn a_download_that_failed_is_not_clean() {
+    let s = Sandbox::healthy();
+    // Two folders' headers, and nothing after them.
+    s.sh("tar -C t --no-recursion -cf all.tar bin lib; head -c 1024 all.tar > cut.tar; gzip -k cut.tar");
+    for cut in ["cut.tar", "cut.tar.gz"] {
+        s.stage("verify").arg(cut).exits(2).stderr_has("cut short: no end marker follows entry 2");
+    }
+    for (name, text) in [
+        ("rocm.tar.gz", ""),
+        ("rocm-6.4.TGZ", "<html>"),
+        ("rocm.whl.part", "P"),
+        ("install.sh", "#!/bin/sh\nexit\n\0"),
+    ] {
+        s.write(format!("d/{name}"), text).verify("d").finds(&["error nothing-checked "]);
+        s.sh("rm -r d");
+    }
+}

@@ -11,9 +11,10 @@ use super::matched::Matched;
 use super::pairs::Pair;
 use crate::format::prose::some_of;
 use crate::inspect::verify::survey::needed_names;
-use crate::model::elf::{self, Soname};
+use crate::model::elf::{self, Image, Soname};
 use crate::model::host::glibc;
 use crate::model::tree::{Node, Object, Text, Tree};
+use crate::sys::files;
 use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 
@@ -27,7 +28,9 @@ pub fn compare(matched: &Matched<'_>, loading: &Loading) -> Vec<Change> {
     let mut changes = removed(matched, loading);
     for &pair in &matched.pairs {
         changes.extend(
-            [needs(pair, is_new_to_host), moved(pair), runpath(pair)].into_iter().flatten(),
+            [needs(pair, is_new_to_host), moved(pair), runpath(pair), no_dlopen(pair, loading)]
+                .into_iter()
+                .flatten(),
         );
     }
     let is_dead = |link: &&Path| {
@@ -83,10 +86,16 @@ fn removed(matched: &Matched<'_>, loading: &Loading) -> Vec<Change> {
                 Change::new(Impact::Risky, Kind::Soname, new.path, message).between(from, to),
             );
         }
+        let is_linker_script = |name: &String| {
+            before.providers.get(&Soname::new(name)).into_iter().flatten().all(|path| {
+                matches!(now.tree.resolve(path), Ok((real, Node::Plain(Text::LinkerScript)))
+                    if files::contains(&now.tree.disk(&real), new.name().as_bytes()).unwrap_or(false))
+            })
+        };
         // A new version in the file's own name matters only if something asks for it.
         let matters = |lost: &String| {
             old.elf.soname.as_ref().is_some_and(|own| own.to_string() == *lost)
-                || lost.ends_with(".so")
+                || (lost.ends_with(".so") && !is_linker_script(lost))
                 || asked_for.contains(lost)
         };
         let mut lost: Vec<String> =
@@ -130,6 +139,19 @@ fn needs([old, new]: Pair<'_>, is_new_to_host: impl Fn(&Soname) -> bool) -> Opti
     }
     let impact = if outside.is_empty() { Impact::Note } else { Impact::Risky };
     Some(Change::new(impact, Kind::Needs, new.path, message).between(dropped, added))
+}
+
+fn no_dlopen(pair @ [_, new]: Pair<'_>, loading: &Loading) -> Option<Change> {
+    let refuses =
+        |one: Object<'_>| Image::open(one.binary.disk.as_ref()?).ok()?.refuses_dlopen().ok();
+    (new.elf.kind == elf::Kind::Library && pair.map(refuses) == [Some(false), Some(true)]).then(
+        || {
+            let is_opened = loading.openers.contains_key(new.path);
+            let impact = if is_opened { Impact::Breaking } else { Impact::Risky };
+            let message = format!("{} now refuses dlopen (-z nodlopen)", show(new.path));
+            Change::new(impact, Kind::Dlopen, new.path, message)
+        },
+    )
 }
 
 fn moved([old, new]: Pair<'_>) -> Option<Change> {

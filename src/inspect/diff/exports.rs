@@ -1,7 +1,7 @@
 //! The symbols that a library or program no longer exports.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use foldhash::HashSet;
 use rayon::prelude::*;
@@ -12,9 +12,10 @@ use super::loading::{Break, Lack, Loading};
 use super::matched::Matched;
 use super::pairs::Pair;
 use crate::format::pattern::Pattern;
-use crate::format::prose::plural;
+use crate::format::prose::{plural, some_of};
 use crate::model::elf::{self, HIDDEN, Image, Import, Soname, VersionNeed};
 use crate::model::tree::Object;
+use crate::sys::grouped;
 use crate::sys::paths::show;
 
 /// Each symbol that is looked for in a caller of `dlsym` costs one pass over its constants.
@@ -40,6 +41,11 @@ impl Export {
         Import { name: self.name.as_bytes(), version: self.version.as_ref() }
     }
 
+    fn use_by(&self, user: &Path, supplier: &Path) -> Break {
+        let (name, supplier) = (self.import().to_string(), Some(supplier.into()));
+        Break { lack: Lack::Symbol, name, user: user.into(), supplier }
+    }
+
     fn is_cxx(&self) -> bool {
         self.name.as_bytes().starts_with(b"_Z")
     }
@@ -51,6 +57,13 @@ pub fn compare(matched: &Matched<'_>, loading: &mut Loading) -> Differences {
     let used: HashSet<(&Path, &str)> = of_symbols
         .filter_map(|one| Some((one.supplier.as_deref()?, one.without_version())))
         .collect();
+    let weak_users = OnceLock::new();
+    let find_weak_users = || {
+        grouped(matched.sides[1].tree.objects().flat_map(|user| {
+            let names = user.binary.symbols().into_iter().flat_map(|own| own.weak_imports());
+            names.map(move |name| (name, user.path))
+        }))
+    };
     let of_pair = |pair: &Pair<'_>| {
         let (mut found, mut looked_up) = (Differences::default(), Vec::new());
         let [old, new] = *pair;
@@ -68,14 +81,17 @@ pub fn compare(matched: &Matched<'_>, loading: &mut Loading) -> Differences {
                 });
                 let gone: Vec<&Export> = gone.collect();
                 for caller in loading.openers.get(new.path).into_iter().flatten() {
-                    looked_up.extend(lookups(
-                        matched,
-                        caller,
-                        old.path,
-                        &gone,
-                        &mut found.not_checked,
-                    ));
+                    let breaks = lookups(matched, caller, old.path, &gone, &mut found.not_checked);
+                    looked_up.extend(breaks.into_iter().map(|one| (one, Impact::Breaking)));
                 }
+                // A weak import is a use, but its user may do without.
+                for export in &lost {
+                    let users = weak_users.get_or_init(find_weak_users).get(export.name.as_bytes());
+                    let uses =
+                        users.into_iter().flatten().map(|user| export.use_by(user, old.path));
+                    looked_up.extend(uses.map(|one| (one, Impact::Note)));
+                }
+                found.changes.extend(versions([old, new]));
                 found.changes.extend(change(matched, [old, new], &lost));
             }
             Err(cause) => {
@@ -88,7 +104,7 @@ pub fn compare(matched: &Matched<'_>, loading: &mut Loading) -> Differences {
     let mut all = Differences::default();
     for (found, looked_up) in of_pairs {
         all.add(found);
-        looked_up.into_iter().for_each(|one| loading.add(one, Impact::Breaking));
+        looked_up.into_iter().for_each(|(one, impact)| loading.add(one, impact));
     }
     all
 }
@@ -140,6 +156,29 @@ fn change(matched: &Matched<'_>, [old, new]: Pair<'_>, lost: &[Export]) -> Optio
     Some(Change::new(impact, Kind::Symbols, new.path, message).between(names, []))
 }
 
+/// Losses of versions that ld.so lets pass.
+fn versions([old, new]: Pair<'_>) -> Option<Change> {
+    if old.elf.versions.is_empty() || old.elf.kind != elf::Kind::Library {
+        return None;
+    }
+    let (what, mut names): (_, Vec<String>) = if new.elf.versions.is_empty() {
+        let names = old.elf.versions.iter().map(|(_, name)| name.clone());
+        ("lost all its symbol versions, so ld.so warns its users", names.collect())
+    } else {
+        let (was, is) = (old.binary.symbols().ok()?, new.binary.symbols().ok()?);
+        let is_hidden = |name: &&[u8]| was.can_link(name) && is.defines(name) && !is.can_link(name);
+        let names =
+            was.exported().filter(is_hidden).map(|name| Soname::from_bytes(name).to_string());
+        ("lost default versions, so these no longer link", names.collect())
+    };
+    names.sort();
+    names.dedup();
+    let message = format!("{} {what}: {}", show(new.path), some_of(&names, 6));
+    (!names.is_empty()).then(|| {
+        Change::new(Impact::Risky, Kind::SymbolVersions, new.path, message).between(names, [])
+    })
+}
+
 /// hiprtc and HIP reach comgr through `dlsym`, so the names are strings, and ld.so sees no import.
 fn lookups(
     matched: &Matched<'_>,
@@ -151,10 +190,8 @@ fn lookups(
     let mut breaks = Vec::new();
     let searched = Image::open(&matched.sides[1].tree.disk(caller)).and_then(|image| {
         for export in gone.iter().take(LOOKUP_LIMIT) {
-            let constants = image.constants_from(&export.name.to_string())?;
-            if constants.iter().any(|text| text == export.name.as_bytes()) {
-                let (name, supplier) = (export.import().to_string(), Some(supplier.into()));
-                breaks.push(Break { lack: Lack::Symbol, name, user: caller.into(), supplier });
+            if image.has_constant(export.name.as_bytes())? {
+                breaks.push(export.use_by(caller, supplier));
             }
         }
         Ok(())

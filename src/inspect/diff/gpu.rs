@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::change::{Change, Differences, Impact, Kind, clauses};
 use super::matched::Matched;
-use crate::model::gpu_code::{self, Entry, Holder, Runtime, Scope, Survey, Unit};
+use crate::model::elf::Image;
+use crate::model::gpu_code::{self, Depth, Entry, Holder, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
 use crate::model::tree::Tree;
 use crate::sys::paths::show;
@@ -93,14 +94,44 @@ pub fn compare(matched: &Matched<'_>) -> Differences {
         }
         let code =
             |side: usize, holders| Code { tree: trees[side], runtime: &runtimes[side], holders };
-        found.changes.extend(change(path, &code(0, old), &code(1, new)).map(|change| {
-            match is_optional {
-                true => Change { impact: change.impact.max(Impact::Risky), ..change },
-                false => change,
-            }
+        let (old, new) = (code(0, old), code(1, new));
+        let whole = change(path, &old, &new);
+        if whole.as_ref().is_none_or(|change| change.impact != Impact::Breaking) {
+            let files = old.holders.iter().flat_map(|holder| holder.entries());
+            let files = BTreeSet::from_iter(files.filter_map(|entry| entry.file.as_deref()));
+            let changed = files.into_iter().filter(|file| matched.changed.contains(file));
+            found.changes.extend(changed.filter_map(|file| spoilt(trees, file)));
+        }
+        found.changes.extend(whole.map(|change| match is_optional {
+            true => Change { impact: change.impact.max(Impact::Risky), ..change },
+            false => change,
         }));
     }
     found
+}
+
+/// A program opens a loose file by its name, so no file beside it makes up for what it lost.
+fn spoilt(trees: [&Tree; 2], file: &Path) -> Option<Change> {
+    let targets = |tree: &Tree| {
+        let disk = tree.disk(&tree.resolve(file).ok()?.0);
+        let is_cut = Image::open(&disk)
+            .is_ok_and(|own| own.describe().is_ok_and(|elf| elf.damage.is_some()));
+        match gpu_code::read(&disk, Depth::Headers) {
+            Ok(code) if !is_cut => Some(code.targets()),
+            Ok(_) | Err(gpu_code::Error::Corrupt(_)) => Some(BTreeSet::new()),
+            Err(_) => None,
+        }
+    };
+    let (mut lost, now) = (targets(trees[0])?, targets(trees[1])?);
+    lost.retain(|target| {
+        let mut gpus =
+            GpuTarget::of_code(target).members().into_iter().flat_map(|gpu| gpu.variants());
+        !now.contains(target) && gpus.any(|gpu| !now.iter().any(|code| gpu.runs(code)))
+    });
+    let lost = Vec::from_iter(lost);
+    let message =
+        format!("{} {}", show(file), clauses([("lost its code for", &lost)], usize::MAX)?);
+    Some(Change::new(Impact::Breaking, Kind::GpuTargets, file, message).between(lost, []))
 }
 
 /// The holders of both trees, by where they are in the new.

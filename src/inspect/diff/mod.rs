@@ -8,7 +8,9 @@
 //! - `gpu.rs`: what the GPU survey finds for each GPU, in either tree;
 //! - `runtimes.rs`: the glibc and libstdc++ that the host must have;
 //! - `manifests.rs`: sources, patches and settings;
-//! - `around.rs`: the rest of an image.
+//! - `around.rs`: the rest of an image;
+//! - `scripts.rs`: commands that no longer start;
+//! - `rules.rs`: all else that `verify` finds in the new tree alone.
 //!
 //! Who is hurt by a change is for the loader model to say: `loading/` loads both trees in it, and
 //! `causes.rs` gives each thing that no longer loads to the change that explains it.
@@ -28,7 +30,9 @@ mod manifests;
 mod matched;
 mod owners;
 mod pairs;
+mod rules;
 mod runtimes;
+mod scripts;
 mod side;
 
 use std::path::Path;
@@ -70,6 +74,10 @@ fn compare(sides: [&Side; 2]) -> Result<Diff> {
     found.changes.extend(runtimes::compare(matched.objects.each_ref(), &owners));
     found.changes.extend(entries.iter().flat_map(|entry| entry.changes(&sides[1].tree)));
     found.not_checked.extend(sides.iter().flat_map(|side| binaries::unread(&side.tree, &changed)));
+    if !changed.is_empty() {
+        found.changes.extend(scripts::compare(sides, &changed)?);
+        found.add(rules::compare(sides, &found.changes));
+    }
 
     let Differences { changes, mut not_checked } = found;
     let mut groups = Groups::default();

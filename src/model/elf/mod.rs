@@ -14,6 +14,7 @@ mod image;
 mod names;
 mod notes;
 pub mod shrink;
+mod spelled;
 mod strings;
 pub mod strip;
 mod summary;

@@ -91,13 +91,13 @@ impl Image {
         self.holds(code.map(|load| (load.p_offset, load.p_filesz)).collect(), TRAMPOLINE)
     }
 
-    fn holds(&self, ranges: Vec<(u64, u64)>, bytes: &[u8]) -> Result<bool> {
+    pub(super) fn holds(&self, ranges: Vec<(u64, u64)>, bytes: &[u8]) -> Result<bool> {
         let mut is_found = false;
         self.search(ranges, bytes, |_, _, _| is_found = true).map(|()| is_found)
     }
 
     /// Hands `each` the bytes before every match, those from the match on, and its offset.
-    fn search(
+    pub(super) fn search(
         &self,
         ranges: Vec<(u64, u64)>,
         needle: &[u8],
@@ -125,7 +125,7 @@ impl Image {
         Ok(())
     }
 
-    fn constant_ranges(&self) -> Vec<(u64, u64)> {
+    pub(super) fn constant_ranges(&self) -> Vec<(u64, u64)> {
         if self.sections.is_empty() {
             return self.segments_of(PT_LOAD).map(|load| (load.p_offset, load.p_filesz)).collect();
         }

@@ -76,7 +76,7 @@ impl Image {
     }
 
     /// Self-extracting programs find their data by its distance from an end of the file.
-    pub(super) fn has_appended_data(&self) -> Result<bool> {
+    pub fn has_appended_data(&self) -> Result<bool> {
         self.check_loadable()?;
         if self.header.e_phoff < HEADER_SIZE {
             return corrupt("its program headers overlap its ELF header");

@@ -52,6 +52,7 @@ struct SymbolEntry {
 pub struct Symbols {
     strings: Vec<u8>,
     imports: Vec<SymbolEntry>,
+    weak_imports: Vec<SymbolEntry>,
     /// Sorted by the hash of the name.
     exports: Vec<(u32, SymbolEntry)>,
 }
@@ -72,6 +73,15 @@ impl Symbols {
             name: self.name(*entry),
             version: elf.version_needs.iter().find(|need| need.index == entry.version & !HIDDEN),
         })
+    }
+
+    pub fn weak_imports(&self) -> impl Iterator<Item = &[u8]> {
+        self.weak_imports.iter().map(|entry| self.name(*entry))
+    }
+
+    /// Whether a linker would find `name`, which it does not in a version other than the default.
+    pub fn can_link(&self, name: &[u8]) -> bool {
+        self.named(name).any(|entry| entry.version & HIDDEN == 0)
     }
 
     pub fn exported(&self) -> impl Iterator<Item = &[u8]> {
@@ -162,6 +172,8 @@ impl Image {
             }
             if is_defined {
                 symbols.export(entry);
+            } else if binding == STB_WEAK {
+                symbols.weak_imports.push(entry);
             }
             if binding != STB_WEAK && (!is_defined || copied.contains(&(index as u64))) {
                 symbols.imports.push(entry);

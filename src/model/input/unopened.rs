@@ -7,11 +7,14 @@ use super::form::Form;
 use crate::format::archive::OF_A_PREFIX;
 use crate::format::prose::some_of;
 use crate::model::elf;
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
 /// How a zip file, a .deb and an RPM start.
 const PACKAGES: [&[u8]; 3] = [b"PK\x03\x04", b"!<arch>\ndebian-binary", b"\xed\xab\xee\xdb"];
+/// A file of such a name counts whatever it holds: a failed download leaves it empty, or an error page.
+const ENDINGS: [&str; 12] =
+    ["tar", "tgz", "tbz2", "txz", "tzst", "zip", "7z", "whl", "deb", "rpm", "conda", "run"];
 /// A folder with more files than this is no mere download.
 const MOST_FILES: usize = 1000;
 
@@ -32,6 +35,9 @@ pub fn archives(root: &Path) -> Vec<PathBuf> {
             return Vec::new();
         } else if PACKAGES.iter().any(|start| head.starts_with(start))
             || Form::of(disk) != Form::File
+            || is_named_like_a_download(path)
+            // An installer is a script with an archive at its end.
+            || (head.starts_with(b"#!") && files::contains(disk, b"\0").unwrap_or(false))
         {
             found.push(path.to_owned());
         } else if OF_A_PREFIX.iter().any(|folder| path.starts_with(folder)) {
@@ -39,6 +45,13 @@ pub fn archives(root: &Path) -> Vec<PathBuf> {
         }
     }
     found
+}
+
+/// Other endings may follow, such as `.zst` or `.part`.
+fn is_named_like_a_download(path: &Path) -> bool {
+    let name = paths::name(path).to_ascii_lowercase();
+    !OF_A_PREFIX.iter().any(|folder| path.starts_with(folder))
+        && name.split('.').skip(1).any(|ending| ENDINGS.contains(&ending))
 }
 
 pub fn refuse(archives: &[PathBuf]) -> Result<()> {

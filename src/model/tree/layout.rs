@@ -29,3 +29,21 @@ pub fn misplaced_folder(path: &Path, arch: Arch) -> Option<(PathBuf, PathBuf)> {
         (paths::from_bytes(&whole[..whole.len() - inside.len()]).into(), base.join("lib"))
     })
 }
+
+/// `lib` of `lib/glibc-hwcaps/x86-64-v3` and of `lib/tls/haswell`, which ld.so tries on some processors.
+pub fn above_hardware_folders(folder: &Path) -> &Path {
+    const BEFORE_GLIBC_2_37: [&str; 7] =
+        ["tls", "x86_64", "haswell", "xeon_phi", "avx512_1", "aarch64", "atomics"];
+    let is_hardware = |own: &&Path| {
+        BEFORE_GLIBC_2_37.contains(&paths::name(own))
+            || [own, paths::parent(own)].iter().any(|one| one.ends_with("glibc-hwcaps"))
+    };
+    folder.ancestors().find(|own| !is_hardware(own)).unwrap_or(folder)
+}
+
+/// Whether a library's folder says that it is there to link or test against, and does no work.
+pub fn is_stub(library: &Path) -> bool {
+    let folders = paths::parent(library).to_string_lossy().to_ascii_lowercase();
+    let mut words = folders.split(|c: char| !c.is_ascii_alphabetic());
+    words.any(|word| ["stub", "mock", "fake", "dummy"].contains(&word.trim_end_matches('s')))
+}

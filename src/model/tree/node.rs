@@ -43,6 +43,8 @@ pub enum Text {
     /// Named like a library and holding only a path: a link that an archive flattened.
     LinkTarget(#[serde(with = "paths::as_text")] PathBuf),
     Empty,
+    /// What Git LFS leaves in place of a file that it has not fetched.
+    LfsPointer,
     Other,
 }
 
@@ -195,6 +197,8 @@ fn classify(path: &Path, head: &[u8]) -> Text {
         Text::Script
     } else if head.is_empty() {
         Text::Empty
+    } else if head.starts_with(b"version https://git-lfs.github.com/spec/") {
+        Text::LfsPointer
     } else if !is_named_like_a_library(path) {
         Text::Other
     } else if head.starts_with(b"/*") || ["INPUT", "GROUP", "OUTPUT_FORMAT"].into_iter().any(holds)

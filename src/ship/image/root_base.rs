@@ -47,7 +47,7 @@ pub fn layer(root: &Path, compression: Compression, file: PathBuf) -> Result<(Bl
         }
         // The archive goes in byte for byte, and is read on the way so that the limits apply.
         let input = archive::decompress(files::open(root)?.0)?;
-        archive::visit(Tee { input, copy: stream }, |_, _| Ok(())).map(drop)
+        archive::visit(Tee { input, copy: stream }, |_, _| Ok(()))?.require_end()
     })
 }
 

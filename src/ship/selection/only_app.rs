@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::trim;
 use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
 use crate::inspect::verify::survey::{self, Opens};
-use crate::model::elf::{self, Image};
+use crate::model::elf::{self, Image, Soname};
 use crate::model::gpu_code::{Kind, Scope, Survey};
 use crate::model::host::Host;
 use crate::model::loader::{Loader, Mapped, Start};
 use crate::model::manifest::Manifest;
 use crate::model::rocm::{self, FACTS, Necessity, Open};
-use crate::model::tree::{Node, Object, Tree};
+use crate::model::tree::{Node, Object, Tree, above_hardware_folders};
 use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
@@ -68,12 +68,14 @@ pub fn apply(
     manifest: Option<&Manifest>,
 ) -> Result<Option<Finding>> {
     let gpu_code = Survey::of(tree, Scope::Everything);
+    let texts = library_texts(tree);
     let mut needs = Needs {
         tree,
+        texts: &texts,
         loader: Loader::of_tree(host, tree),
         gpu_code: &gpu_code,
         opens: Opens::default(),
-        examined: HashSet::default(),
+        examined: HashMap::default(),
         kept: BTreeSet::new(),
         to_load: Vec::new(),
     };
@@ -153,9 +155,11 @@ struct Needs<'a> {
     tree: &'a Tree,
     loader: Loader<'a>,
     gpu_code: &'a Survey,
+    texts: &'a [(Soname, Vec<&'a Path>)],
     opens: Opens,
-    /// The programs and libraries whose run-time loads, helpers and data have been added.
-    examined: HashSet<PathBuf>,
+    /// The programs and libraries whose run-time loads, helpers and data have been added, each with
+    /// the indices of the `texts` that it spells.
+    examined: HashMap<PathBuf, BTreeSet<usize>>,
     /// With every folder and link that leads to them.
     kept: BTreeSet<PathBuf>,
     /// Programs and libraries that something outside the tree starts or opens.
@@ -213,6 +217,16 @@ impl Needs<'_> {
                 }
             }
             if self.examined.len() == before {
+                // What no search list leads to may be opened by its path, or by another file.
+                let inside = run.process.objects.iter().filter_map(|own| own.inside.as_ref());
+                let spelled =
+                    BTreeSet::from_iter(inside.flat_map(|own| self.examined[own].clone()));
+                let texts = self.texts;
+                for (text, places) in spelled.into_iter().map(|index| &texts[index]) {
+                    if run.process.named(text).is_none_or(|found| found.inside.is_none()) {
+                        places.iter().for_each(|place| self.add(place, &reason));
+                    }
+                }
                 break;
             }
         }
@@ -229,7 +243,14 @@ impl Needs<'_> {
                 self.keep(&paths::parent(opened).join(folder), reason);
             }
         }
-        if self.examined.insert(path.clone()) {
+        // Another processor takes another copy.
+        let (texts, home) = (self.texts, above_hardware_folders(paths::parent(opened)));
+        if let Ok(index) = texts.binary_search_by_key(&&Soname::of_file(opened), |own| &own.0) {
+            let copies = texts[index].1.iter();
+            let copies = copies.filter(|own| above_hardware_folders(paths::parent(own)) == home);
+            copies.for_each(|copy| self.add(copy, reason));
+        }
+        if !self.examined.contains_key(path) {
             self.examine(Object { path, binary: &mapped.binary, elf: mapped.elf() })?;
         }
         Ok(())
@@ -240,7 +261,20 @@ impl Needs<'_> {
         let (tree, folder, reason) = (self.tree, paths::parent(object.path), show(object.path));
         self.keep(&tree.by_soname(object), &reason);
         let mut opens = rocm::opens(object);
-        opens.extend(named_libraries(&tree.disk(object.path))?);
+        // Any file may hand a name to one that calls `dlopen`.
+        let texts: Vec<&[u8]> = self.texts.iter().map(|(text, _)| text.as_bytes()).collect();
+        let spelled = match Image::open(&tree.disk(object.path)).and_then(|own| own.spelled(&texts))
+        {
+            Err(elf::Error::Io(error)) => return Err(error),
+            // The rules report a file that is corrupt.
+            other => other.unwrap_or_default(),
+        };
+        let names =
+            spelled.iter().map(|index| &self.texts[*index].0).filter(|own| !own.has_slash());
+        opens.extend(
+            names.map(|own| Open { names: vec![own.clone()], necessity: Necessity::Optional }),
+        );
+        self.examined.insert(object.path.into(), spelled);
         self.opens.insert(object.path.into(), opens);
 
         for helper in FACTS.helpers.iter().filter(|helper| helper.caller == object.name().stem()) {
@@ -294,19 +328,17 @@ impl Needs<'_> {
     }
 }
 
-/// A file that calls `dlopen` may open any library whose whole name is one of its constants.
-fn named_libraries(disk: &Path) -> Result<Vec<Open>> {
-    let names = Image::open(disk).and_then(|image| match image.may_call_dlopen()? {
-        true => image.library_names(),
-        false => Ok(Vec::new()),
-    });
-    let names = match names {
-        Err(elf::Error::Io(error)) => return Err(error),
-        // The rules report a file that is corrupt.
-        other => other.unwrap_or_default(),
-    };
-    let whole = names.into_iter().filter(|found| found.is_whole);
-    Ok(whole
-        .map(|found| Open { names: vec![found.name], necessity: Necessity::Optional })
-        .collect())
+/// The texts by which a file may name a library of the tree, each with the entries that it may mean.
+/// A name that several folders have is also listed with each folder's.
+fn library_texts(tree: &Tree) -> Vec<(Soname, Vec<&Path>)> {
+    let mut texts = Vec::new();
+    for (name, places) in tree.providers() {
+        for place in places.iter().filter(|_| places.len() > 1) {
+            let folder = paths::parent(place).file_name().map(Path::new);
+            texts.extend(folder.map(|own| (Soname::new(own.join(name.as_path())), vec![*place])));
+        }
+        texts.push((name, places));
+    }
+    texts.sort();
+    texts
 }

@@ -181,3 +181,48 @@ fn a_rocrand_program_dispatches_the_same_kernels_from_a_small_image() {
     assert!(shipped * 100 <= least * 105, "{shipped} bytes, where {least} would do");
     assert_eq!(kernels(ran), expected);
 }
+
+#[test]
+fn a_library_ships_however_its_name_is_stored() {
+    let s = Sandbox::new();
+    let copied = |name: &str| format!("dlopen(std::string(\"{name}\").c_str(), 2)");
+    let cases = [
+        ("libtail.so", "dlopen(\"libtail.so\", 2) || !puts(\"no libtail.so\")".into()),
+        ("bare.so", "dlopen(\"bare.so\", 2)".into()),
+        ("sub/libfar.so", "dlopen(\"$ORIGIN/../lib/sub/libfar.so\", 2)".into()),
+        ("libspace.so", "dlmopen(LM_ID_NEWLM, \"libspace.so\", 2)".into()),
+        ("libhanded.so", "hand(\"libhanded.so\")".into()),
+        ("libq.so", copied("libq.so")),
+        ("libshort.so", copied("libshort.so")),
+        ("liba_rather_long_one.so.1", copied("liba_rather_long_one.so.1")),
+        ("sub/libdeep.so", copied("$ORIGIN/../lib/sub/libdeep.so")),
+    ];
+    let mut source = "#include <dlfcn.h>\n#include <stdio.h>\n#include <string>
+        extern \"C\" void *hand(const char *); int main() {"
+        .to_owned();
+    for (index, (path, call)) in cases.iter().enumerate() {
+        s.library(&format!("t/lib/{path}"), "", "");
+        source += &format!("if (!({call})) return {};\n", index + 1);
+    }
+    s.library(
+        "t/lib/libhand.so",
+        "void *dlopen(); void *hand(char *n) { return dlopen(n, 2); }",
+        BESIDE,
+    )
+    .library("t/lib/libaudit.so", "int la_version(int own) { return own; }", "")
+    .library("t/lib/libunused.so", "", "")
+    .write("app.cpp", source + "}");
+    s.sh("mkdir -p t/bin t/lib/{asan,haswell,glibc-hwcaps/x86-64-v{2,4}}
+        for to in t/lib/{asan,haswell,glibc-hwcaps/*}; do cp t/lib/libhand.so $to; done
+        cp t/lib/bare.so t/lib/asan; cp t/lib/lib{handed,q}.so t/lib/glibc-hwcaps/x86-64-v2");
+    let expected =
+        s.sh("cd t; echo bin/app $(find lib -type f | grep -v -e unused -e asan | sort)").stdout;
+    for compiler in ["g++ -O2", "clang++-15 -O2"] {
+        let flags = format!(
+            "app.cpp -o t/bin/app t/lib/libhand.so {FROM_BIN} -Wl,--audit,$ORIGIN/../lib/libaudit.so"
+        );
+        s.cmd("env").words(compiler).words(&flags).ok();
+        assert_eq!(listing(&s, "--only-app bin/app"), expected, "{compiler}");
+        s.sh("out/bin/app");
+    }
+}

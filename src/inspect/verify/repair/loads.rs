@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 
 use super::{Action, Plan, Safety};
+use crate::format::wheel;
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Image, Kind, Soname};
 use crate::model::host::{Host, glibc};
 use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step, tokens};
 use crate::model::rocm::{Necessity, Open};
-use crate::model::tree::{Node, Tree};
+use crate::model::tree::{Node, Tree, is_stub};
 use crate::sys::paths::{self, show};
 
 pub struct Harm {
@@ -231,7 +232,18 @@ fn differ(old: &Process, was: Option<&Load>, new: &Process, is: &Load) -> bool {
 fn worse(old: &Process, new: &Process) -> Option<String> {
     let was_complete = old.is_complete();
     for (was, is) in pairs(old, new) {
-        match (was.and_then(|was| found(old, was)), found(new, is)) {
+        let (before, now) = (was.and_then(|was| found(old, was)), found(new, is));
+        let is_other =
+            |now: &&Mapped| before.is_none_or(|own| own.binary.identity != now.binary.identity);
+        if let Some(library) = now.filter(is_other).and_then(|now| now.inside.as_deref()) {
+            if is_stub(library) {
+                return Some(format!("would load {}, which looks like a stub", show(library)));
+            }
+            if new.objects[is.by].inside.as_ref().is_some_and(|by| wheel::are_parted(by, library)) {
+                return Some(format!("would need {}, which pip installs elsewhere", show(library)));
+            }
+        }
+        match (before, now) {
             (Some(_), None) => return Some(format!("would no longer find {}", is.name)),
             (None, None) if was_complete && is.request == Request::Linked => {
                 return Some(format!("would then need {}, which is found nowhere", is.name));

@@ -20,7 +20,7 @@ pub enum Scope {
     File,
     /// On each call, when `CMAKE_CURRENT_LIST_DIR` is the caller's folder.
     Function,
-    /// In a macro or a bracket argument, where no variable gives the file's folder.
+    /// In a macro, a bracket argument or a deferred call, where no variable gives the file's folder.
     Elsewhere,
 }
 
@@ -35,6 +35,7 @@ impl Scopes {
                 _ if command.len() == line.len() => {}
                 b"function" => open.push((start, Scope::Function)),
                 b"macro" => open.push((start, Scope::Elsewhere)),
+                b"cmake_language" => found.extend(deferred_call(&file.live, start + command.len())),
                 b"endfunction" | b"endmacro" => {
                     found.extend(open.pop().map(|(from, scope)| (from..start, scope)));
                 }
@@ -51,6 +52,24 @@ impl Scopes {
             |wanted| self.0.iter().any(|(own, scope)| *scope == wanted && own.contains(&offset));
         [Scope::Elsewhere, Scope::Function].into_iter().find(|own| has(*own)).unwrap_or(Scope::File)
     }
+}
+
+/// `(DEFER ... )`, if it starts there. Its variables are worked out when the caller's folder ends.
+fn deferred_call(text: &[u8], at: usize) -> Option<(Range<usize>, Scope)> {
+    text.get(at + 1..)?.trim_ascii_start().strip_prefix(b"DEFER")?;
+    let (mut depth, mut is_quoted, mut is_escaped) = (0, false, false);
+    let length = text[at..].iter().position(|byte| {
+        match byte {
+            _ if is_escaped => {}
+            b'"' => is_quoted = !is_quoted,
+            b'(' if !is_quoted => depth += 1,
+            b')' if !is_quoted => depth -= 1,
+            _ => {}
+        }
+        is_escaped = *byte == b'\\' && !is_escaped;
+        depth == 0
+    });
+    Some((at..length.map_or(text.len(), |length| at + length), Scope::Elsewhere))
 }
 
 /// `[==[ ... ]==]`, if one starts there.

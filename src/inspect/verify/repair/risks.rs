@@ -1,14 +1,15 @@
 //! Changes that might break what no load shows: a path that a file works out from its own place,
-//! or one that a package file names.
+//! one that a package file names, data at the end of a program, or a library's second instance.
 
 use std::path::{Path, PathBuf};
 
 use super::package_paths::NamedPaths;
 use super::{Action, Change, Plan};
 use crate::inspect::verify::package_files::{self, PackageFile};
-use crate::model::elf::{Image, Kind};
+use crate::model::elf::{Image, Kind, Soname};
 use crate::model::host::Host;
 use crate::model::tree::{Node, Object, Text, Tree};
+use crate::report::RuleId;
 use crate::sys::files;
 use crate::sys::paths::{self, show};
 
@@ -25,6 +26,17 @@ pub fn risks<'p>(host: &Host, tree: &Tree, plan: &'p Plan<'_>) -> Vec<(&'p Chang
             finds_own_place(tree, from).or_else(|| loses_path(host, tree, plan, change, &links))
         }
         Action::Rewrite(_) => loses_path(host, tree, plan, change, &links),
+        Action::SearchList { .. } | Action::ClearExecutableStack => {
+            let image = Image::open(&plan.tree.disk(&change.path)).ok()?;
+            let reason = "it has appended data, which it may find or check by the file's bytes";
+            image.has_appended_data().ok()?.then(|| reason.into())
+        }
+        // Flattened links share a stem. A copy under another name was made on purpose.
+        Action::Link(target) if change.rule == RuleId::SonameLink => {
+            let is_copy = tree.node(&plan.before_moves(&change.path))?.is_library();
+            (is_copy && Soname::of_file(target).stem() != Soname::of_file(&change.path).stem())
+                .then(|| format!("a program may load {} as a second instance", show(target)))
+        }
         _ => None,
     };
     plan.changes.iter().filter_map(|change| Some((change, risk(change)?))).collect()

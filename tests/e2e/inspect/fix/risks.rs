@@ -76,6 +76,7 @@ fn cmake_text_that_is_read_later_keeps_its_paths() {
     for (open, close) in [
         ("function(f)", "endfunction()\nf()"),
         ("MACRO (f)", "ENDMACRO ()\nf()"),
+        ("CMAKE_LANGUAGE (\n DEFER CALL message \")\"", ")\n"),
         ("set(code [=[", "]=])\ncmake_language(EVAL CODE \"${code}\")"),
     ] {
         let s = Sandbox::healthy();
@@ -86,7 +87,7 @@ fn cmake_text_that_is_read_later_keeps_its_paths() {
             .write("use.cmake", format!("include(t/lib/cmake/x.cmake)\n{call}\n"));
         s.stage("fix t").ok().stdout_has("1 change made, 1 withheld");
         assert!(s.read("t/lib/cmake/x.cmake").starts_with("file(READ \"${CMAKE_CURRENT_LIST_DIR}"));
-        s.sh("cmake -P use.cmake");
+        s.write("CMakeLists.txt", "project(p NONE)\ninclude(use.cmake)").sh("cmake -B build");
     }
 }
 
@@ -101,4 +102,23 @@ fn a_library_that_was_put_aside_is_no_fault_unless_it_is_missed() {
     s.verify("t").finds(&[]);
     s.sh("rm t/lib/libx.so.1{,.2}");
     s.verify("t").finds(&["error soname-link lib/libx.so.1.orig"]).never_says("stage fix");
+}
+
+#[test]
+fn appended_data_a_second_instance_and_a_stub_are_left_alone() {
+    let s = Sandbox::healthy();
+    s.program("t/bin/app", ASKS, "t/lib/libx.so.1").sh("echo payload >> t/bin/app");
+    withholds(&s, "it has appended data");
+
+    let s = Sandbox::healthy();
+    s.sh("cp t/lib/libx.so.1.2 t/lib/libx_second.so");
+    withholds(&s, "as a second instance");
+
+    for name in ["libz.so.1", "libdriver.so.1"] {
+        let (s, stub) = (Sandbox::new(), format!("t/lib/stubs/{name}"));
+        s.library(&stub, "", "").program("t/bin/app", "int main() {}", &stub);
+        let before = s.snapshot("t");
+        s.stage("fix t").run().stdout_has("looks like a stub");
+        assert_eq!(s.snapshot("t"), before);
+    }
 }
