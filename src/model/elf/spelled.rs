@@ -13,7 +13,6 @@ use foldhash::HashSet;
 use goblin::elf::dynamic::{DF_1_NOOPEN, DT_AUDIT, DT_DEPAUDIT, DT_FLAGS_1};
 use goblin::elf::header::{EM_X86_64, ET_EXEC};
 use goblin::elf::program_header::{PF_W, PF_X, PT_LOAD};
-use goblin::elf::section_header::SHF_EXECINSTR;
 use memchr::memmem;
 
 use super::dynamic::DynamicTable;
@@ -57,7 +56,7 @@ impl Image {
 
         // Wherever `.so` is cut, one of these stays whole.
         for anchor in [b".s", b"so"] {
-            self.search(self.code_ranges(), anchor, |before, rest, _| {
+            self.search(self.code()?, anchor, |before, rest, _| {
                 let near =
                     [&before[before.len().saturating_sub(REACH)..], &rest[..rest.len().min(REACH)]]
                         .concat();
@@ -85,7 +84,7 @@ impl Image {
             return Ok(is_whole || !tails.is_empty());
         }
         let mut is_used = false;
-        self.search(self.code_ranges(), &[LEA], |_, rest, offset| {
+        self.search(self.code()?, &[LEA], |_, rest, offset| {
             let distance = i64::from(number(rest, 2, 4) as i32) + 6;
             is_used |= self
                 .address_of(offset)
@@ -126,13 +125,8 @@ impl Image {
         })
     }
 
-    fn code_ranges(&self) -> Vec<(u64, u64)> {
-        if self.sections.is_empty() {
-            let code = self.segments_of(PT_LOAD).filter(|load| load.p_flags & PF_X != 0);
-            return code.map(|load| (load.p_offset, load.p_filesz)).collect();
-        }
-        let code = self.sections.iter().filter(|own| own.sh_flags & u64::from(SHF_EXECINSTR) != 0);
-        code.map(|section| (section.sh_offset, section.sh_size)).collect()
+    fn code(&self) -> Result<Vec<(u64, u64)>> {
+        Ok(self.code_ranges()?.into_iter().map(|own| (own.start, own.end - own.start)).collect())
     }
 }
 

@@ -207,7 +207,7 @@ fn a_library_ships_however_its_name_is_stored() {
     s.library(
         "t/lib/libhand.so",
         "void *dlopen(); void *hand(char *n) { return dlopen(n, 2); }",
-        BESIDE,
+        "-Wl,-rpath,$ORIGIN:$ORIGIN/..:$ORIGIN/../..",
     )
     .library("t/lib/libaudit.so", "int la_version(int own) { return own; }", "")
     .library("t/lib/libunused.so", "", "")
