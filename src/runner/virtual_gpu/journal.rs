@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::BufRead;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::facts::FACTS;
@@ -31,8 +32,10 @@ pub struct RecordedProcess {
     pub hip: Option<PathBuf>,
     /// Those that decide which GPUs HIP sees, and which code it takes.
     pub variables: Variables,
-    /// The files whose fat binaries it registered.
-    pub holders: BTreeSet<PathBuf>,
+    /// The files whose fat binaries it registered, or may have.
+    pub holders: BTreeSet<LoadedFile>,
+    /// The libraries whose calls bypass the stand-in, for they were opened with `RTLD_DEEPBIND`.
+    pub unobserved: BTreeSet<PathBuf>,
     /// The files whose fat binaries have moved to kpack archives.
     pub split_holders: BTreeSet<PathBuf>,
     /// The files with a kernel whose launch was refused, and HIP's error.
@@ -41,6 +44,23 @@ pub struct RecordedProcess {
     pub unfinished_launches: BTreeMap<u64, PathBuf>,
     /// The stand-in ended it at a request that it does not know.
     pub was_ended: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LoadedFile {
+    pub path: PathBuf,
+    /// As `record_file` in `c/journal.c` writes it.
+    stamp: String,
+}
+
+impl LoadedFile {
+    /// Whether its path still leads to what was loaded.
+    pub fn is_unchanged(&self) -> bool {
+        self.path.metadata().is_ok_and(|now| {
+            self.stamp
+                == format!("{} {} {} {}", now.ino(), now.size(), now.mtime(), now.mtime_nsec())
+        })
+    }
 }
 
 impl RecordedProcess {
@@ -149,6 +169,7 @@ impl Journal {
             failed_compiler: None,
             has_undefined_symbol: false,
         };
+        let loaded = || path(first).map(|path| LoadedFile { path, stamp: text(second) });
         match (kind, calls.last_mut()) {
             (b"started", _) => self.has_started = true,
             (b"process", _) => {
@@ -159,7 +180,11 @@ impl Journal {
                 let pair = paths::split_assignment(paths::from_bytes(first).as_os_str());
                 process.variables.extend(pair.map(|(name, value)| (name.into(), value.into())));
             }
-            (b"holds", _) if number == EMBEDDED => process.holders.extend(path(first)),
+            (b"holds", _) if number == EMBEDDED => process.holders.extend(loaded()),
+            (b"deep", _) => {
+                process.holders.extend(loaded());
+                process.unobserved.extend(path(first));
+            }
             (b"holds", _) => process.split_holders.extend(path(first)),
             (b"launch", _) if FACTS.refusals.contains(&text(second)) => {
                 process.refused_launches.extend(path(first).map(|file| (file, text(second))));
@@ -188,6 +213,8 @@ impl Journal {
                     b"queue" => format!("KFD queue type {number}"),
                     b"packet" => format!("AQL packet type {number}"),
                     b"format" => format!("AMD's AQL packet format {number}"),
+                    b"wait" => "hipStreamWaitValue, which HIP carries out as a kernel".into(),
+                    b"deep" => "how to serve a runtime that was opened with RTLD_DEEPBIND".into(),
                     function => format!("libdrm's {}", text(function)),
                 }));
             }

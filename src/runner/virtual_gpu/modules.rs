@@ -34,14 +34,18 @@ pub fn findings(
         if loaded.iter().any(|other| same_gpu(other) && differ_only_in_xnack(call, other)) {
             return None;
         }
-        // Nothing if what the program offered is not GPU code at all, as in a test of HIP's errors.
-        let entries = loadable_units(call.image()?).ok()?.into_iter().next()?.entries;
-        let attempt = LoadAttempt { call: call.clone(), crash: None, output: String::new() };
-        let refusal = Refusal::new(hip, &entries, device, &attempt);
         let (file, name) = match &call.file {
             Some(file) => (&**file, show(file)),
             None => (program, format!("a module that {} loads", show(program))),
         };
+        // Nothing for a file that is not there, nor for memory that does not start like GPU code.
+        let entries = match loadable_units(call.image()?).map(|units| units.into_iter().next()) {
+            Ok(Some(unit)) => unit.entries,
+            Ok(None) => return Some(unusable(call, file, &name, "it holds no GPU code")),
+            Err(_) => return Some(unusable(call, file, &name, "its GPU code cannot be read")),
+        };
+        let attempt = LoadAttempt { call: call.clone(), crash: None, output: String::new() };
+        let refusal = Refusal::new(hip, &entries, device, &attempt);
         let wanted = kernel_names(call);
         let has_fallback = loaded.iter().zip(&mut loaded_kernels).any(|(other, kernels)| {
             let kernels = kernels.get_or_insert_with(|| kernel_names(other));
@@ -55,6 +59,18 @@ pub fn findings(
         Some(note.detail(refusal.cause.to_string()).detail("it loaded its kernels from another"))
     };
     failed.into_iter().filter_map(finding).collect()
+}
+
+/// A test of HIP's errors offers such modules on purpose, so only a crash is an error.
+fn unusable(call: &Call, file: &Path, name: &str, cause: &str) -> Finding {
+    let (severity, answer) = match call.status {
+        Some(status) => {
+            (Severity::Warning, format!("HIP returned {} ({status})", show(&call.text)))
+        }
+        None => (Severity::Error, format!("the process ended in {}", call.function)),
+    };
+    let finding = Finding::new(GPU_CODE.id, severity, file, format!("the runtime refuses {name}"));
+    finding.detail(cause).detail(answer).help("build or install the module again")
 }
 
 /// As `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` do.

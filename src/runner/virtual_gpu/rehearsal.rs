@@ -13,6 +13,7 @@ use super::journal::{Call, Journal, Purpose, RecordedProcess, UnknownRequest};
 use super::topics::{COMPILE, DEVICES, GPU_CODE};
 use super::{modules, real_gpus};
 use crate::format::prose::{plural, some_of};
+use crate::model::elf::Image;
 use crate::model::environment::variables::Changes;
 use crate::report::{self, Finding, Severity};
 use crate::runner::probe::Failure;
@@ -136,9 +137,10 @@ impl Session<'_> {
             };
         }
         let each = || processes.iter().map(|id| &journal.processes[id]);
-        let holders =
-            BTreeSet::from_iter(each().flat_map(|process| process.holders.iter().cloned()));
-        let answer = hip.try_files(&Vec::from_iter(holders), &devices, |_| true)?;
+        let holders = each().flat_map(|process| &process.holders);
+        let (kept, changed): (BTreeSet<_>, _) = holders.partition(|file| file.is_unchanged());
+        let files = Vec::from_iter(kept.iter().map(|file| file.path.clone()));
+        let answer = hip.try_files(&files, &devices, |_| true)?;
         let tried = rehearsal.take(answer, hip).unwrap_or_default();
         let has_runtime_failed = report::fails(&rehearsal.findings[earlier..], false);
 
@@ -152,11 +154,16 @@ impl Session<'_> {
         let unreadable = tried.unreadable.iter().map(|(file, error)| (file, error.message()));
         let split = each().flat_map(|process| &process.split_holders);
         let split = split.map(|file| (file, "its code is in a kpack archive".to_owned()));
-        for (file, why) in unreadable.chain(split) {
+        let gone = "the file has changed or gone since it was loaded";
+        let changed = changed.iter().map(|file| (&file.path, gone.to_owned()));
+        for (file, why) in unreadable.chain(split).chain(changed) {
             let headline = format!("only the launched GPU code of {} was checked", show(file));
             let note = Finding::new(GPU_CODE.id, Severity::Note, file, headline).detail(why);
             rehearsal.findings.push(note);
         }
+
+        let unobserved = each().flat_map(|process| &process.unobserved);
+        rehearsal.findings.extend(unobserved.filter_map(|file| unseen_calls(file)));
 
         let mut explained = Vec::new();
         for (id, process) in processes.iter().zip(each()) {
@@ -164,7 +171,8 @@ impl Session<'_> {
             let loads: Vec<&Call> = journal.calls.iter().filter(is_its_load).collect();
             let mut own = modules::findings(&hip.library, &process.program, &loads, &devices);
             // One refused fat binary can make the launches of every other one in its process fail.
-            let holds_refused = !process.holders.is_disjoint(&refused);
+            let holds_refused = (process.holders.iter())
+                .any(|file| kept.contains(file) && refused.contains(&file.path));
             if !holds_refused && !devices.is_empty() {
                 own.extend(failed_launches(process));
             }
@@ -193,6 +201,15 @@ impl Rehearsal {
         }
         None
     }
+}
+
+fn unseen_calls(library: &Path) -> Option<Finding> {
+    let elf = Image::open(library).and_then(|image| image.describe()).ok()?;
+    elf.needs.iter().find(|need| ["libamdhip64", "libhiprtc"].contains(&need.name.stem()))?;
+    let headline =
+        format!("the launches, modules and compiles of {} were not checked", show(library));
+    let note = Finding::new(GPU_CODE.id, Severity::Note, library, headline);
+    Some(note.detail("it was opened with RTLD_DEEPBIND, so its calls are not seen"))
 }
 
 fn failed_launches(process: &RecordedProcess) -> impl Iterator<Item = Finding> {

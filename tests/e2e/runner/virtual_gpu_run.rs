@@ -176,7 +176,7 @@ fn a_real_gpu_is_out_of_reach_and_no_root_is_needed() {
     user.ok().stderr_has("no kernel reached the queue");
 }
 
-/// The stand-in wraps dlsym, whose answer depends on the caller.
+/// The stand-in wraps dlopen and dlsym, whose answers depend on the caller.
 #[test]
 fn other_programs_are_not_disturbed() {
     let sandbox = Sandbox::new();
@@ -186,8 +186,10 @@ fn other_programs_are_not_disturbed() {
         .library("libwrap.so", &format!("#include <dlfcn.h>\n{wrapper}"), "")
         .write("tree/lib/none", "");
     let program = r#"#include <dlfcn.h>
-        int main() { return getppid() != 7 || dlsym(0, "hipLaunchKernel") || !dlerror(); }"#;
-    sandbox.program("plain", program, "./libwrap.so -Wl,-rpath,$ORIGIN");
+        int main() { return !dlopen("libbeside.so", 2) || getppid() != 7
+                            || dlsym(0, "hipLaunchKernel") || !dlerror(); }"#;
+    sandbox.library("libbeside.so", "", "");
+    sandbox.program("plain", program, "./libwrap.so -Wl,--enable-new-dtags,-rpath,$ORIGIN");
     sandbox.program("checked", "int main() {}", "-fsanitize=address");
     let ran = run(&sandbox, Path::new("tree"), "gfx942").words("sh -c").arg("./plain && ./checked");
     ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().stderr_has("no process started the runtime");

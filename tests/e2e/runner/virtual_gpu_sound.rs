@@ -79,3 +79,62 @@ fn the_runtime_starts_where_there_is_no_sys() {
         stage.arg(tree).words("-- ./fill").ok().stderr_has("fill<int>");
     }
 }
+
+#[test]
+fn a_wait_for_a_value_is_skipped_and_never_passed() {
+    let sandbox = Sandbox::new();
+    let source = r#"int main() { void *stream; long *flag;
+        hipStreamCreate(&stream), hipExtMallocWithFlags(&flag, 8ul, 2), *flag = 0;
+        hipStreamWaitValue64(stream, flag, 1ul, 1, ~0ul), hipStreamSynchronize(stream); }"#;
+    sandbox.program("waits", source, &hip());
+    run(&sandbox, &ROCM, "gfx90a").arg("./waits").exits(77).stderr_has("hipStreamWaitValue");
+}
+
+#[test]
+fn a_module_file_with_no_code_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.program("load", include_str!("c/modules.c"), &hip());
+    sandbox
+        .write("empty", "")
+        .write("gone", "")
+        .write("text", "version https://git-lfs\n".repeat(9));
+    let ran = run(&sandbox, &ROCM, "gfx90a").words("./load empty rm:gone absent").ok();
+    assert_eq!(ran.stderr.matches("it holds no GPU code").count(), 2, "{ran}");
+    ran.stderr_has("warning[gpu-code]").never_says("absent");
+    // This HIP aborts at a text.
+    let aborted = run(&sandbox, &ROCM, "gfx90a").words("sh -c").arg("./load text; true").exits(1);
+    aborted.stderr_has("it holds no GPU code").stderr_has("ended in hipModuleLoad");
+}
+
+/// Plugins for gfx90a and gfx908, and `host PLUGIN FLAGS`, which opens one and calls its `main`.
+fn plugins() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for gpu in ["gfx90a", "gfx908"] {
+        sandbox.fill_program("fill", &ROCM, &format!("--offload-arch={gpu}"));
+        sandbox.sh(&format!("cc -shared fill.o {} -o {gpu}.so", hip()));
+    }
+    let host = r#"void *dlopen(), *dlsym(); int main(int count, char **words) {
+        ((int (*)())dlsym(dlopen(words[1], atoi(words[2])), "main"))(1, words); }"#;
+    sandbox.program("host", host, "").program("hip-host", host, &hip());
+    sandbox
+}
+
+#[test]
+fn a_file_is_judged_as_it_was_loaded() {
+    let sandbox = plugins();
+    let replaced = |first: &str, then: &str| {
+        let script = format!("cp {first}.so x.so; ./host ./x.so 2; cp {then}.so x.so");
+        run(&sandbox, &ROCM, "gfx90a").words("sh -c").arg(script)
+    };
+    replaced("gfx90a", "gfx908").ok().stderr_has("has changed or gone since");
+    replaced("gfx908", "gfx90a").exits(1).stderr_has("refused to launch a kernel");
+}
+
+#[test]
+fn a_library_that_bypasses_the_stand_in_is_checked_or_skipped() {
+    let sandbox = plugins();
+    let deeply = |words| run(&sandbox, &ROCM, "gfx90a").words(words).arg("10");
+    deeply("./hip-host ./gfx90a.so").ok().stderr_has("RTLD_DEEPBIND, so its calls are not seen");
+    deeply("./hip-host ./gfx908.so").exits(1).stderr_has("it has code only for gfx908");
+    deeply("./host ./gfx90a.so").exits(77).stderr_has("opened with RTLD_DEEPBIND");
+}

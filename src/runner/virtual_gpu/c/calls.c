@@ -2,7 +2,7 @@
  * nor of a kernel's name. Each function here calls the real one and changes nothing.
  *
  * Programs and the runtime's own libraries also find these functions with dlsym, so that is
- * wrapped too.
+ * wrapped too. So is dlopen, with which a library can be made to bypass all of them.
  */
 
 #include "stand_in.h"
@@ -67,8 +67,46 @@ __attribute__((noinline)) static void *look_up(struct wrapped *entry, void *libr
     return found ? entry->wrapper : 0;
 }
 
-/* The last line must stay a tail call, since glibc's answer depends on who called. */
+/* Libraries that are opened with RTLD_DEEPBIND call HIP and glibc directly. This is the number of
+ * files that the process had before such an opening, until the new ones have been recorded. */
+static u32 files_before_deep;
+static int deep_opener;
+
+__attribute__((noinline)) static void record_deep_files(void) {
+    if (!files_before_deep || deep_opener != syscall(SYS_GETTID)) return;
+    u32 older = files_before_deep;
+    char file[PATH_SIZE];
+    files_before_deep = 0;
+    record_process();
+    for (struct link_map *map = dlopen(0, RTLD_LAZY); map; map = map->next) {
+        if (older) older--;
+        else if (strstr(map->name, "/libhsa-runtime64")) unknown_request("deep", 0);
+        else if (realpath(map->name, file)) record_file("deep", 0, file);
+    }
+}
+
+__attribute__((destructor)) static void record_last_deep_files(void) { record_deep_files(); }
+
+__attribute__((noinline)) static void expect_deep_files(void) {
+    record_deep_files();
+    if (files_before_deep) return;
+    u32 count = 0;
+    for (struct link_map *map = dlopen(0, RTLD_LAZY); map; map = map->next) count++;
+    deep_opener = syscall(SYS_GETTID), files_before_deep = count;
+}
+
+/* Both of these must end in a tail call, since glibc's answer depends on who called. So what dlopen
+ * brought is looked at only in the opener's next call. */
+EXPORT void *dlopen(const char *path, int flags) {
+    static __typeof__(dlopen) *next;
+    if (!next) next = next_function("dlopen");
+    if (flags & RTLD_DEEPBIND) expect_deep_files();
+    else if (path) record_deep_files();
+    return next(path, flags);
+}
+
 EXPORT void *dlsym(void *library, const char *name) {
+    if (library && library != RTLD_NEXT) record_deep_files();
     for (u32 i = 0; library != RTLD_NEXT && i < COUNT(wrapped); i++)
         if (*name == *wrapped[i].name && !strcmp(name, wrapped[i].name)) return look_up(&wrapped[i], library);
     return real_dlsym()(library, name);
@@ -114,7 +152,7 @@ static u64 wrap___hipRegisterFatBinary(PARAMETERS) {
         char file[PATH_SIZE];
         if (described != getpid()) record_process();
         described = getpid(), last_file = holder.base;
-        record("holds", wrapper[0], file_at(wrapper, file), "");
+        record_file("holds", wrapper[0], file_at(wrapper, file));
     }
     return call(AT___hipRegisterFatBinary, ARGUMENTS);
 }
@@ -182,7 +220,7 @@ static long save_module(const char *original, const u8 *image, char *path) {
         size = syscall(SYS_WRITE, to, image, image_size(image));
     }
     close_unseen(to);
-    if (size <= 0 || size == LARGEST_COPY) return unlink(path), 0;
+    if (size < 0 || (!size && !original) || size == LARGEST_COPY) return unlink(path), 0;
     record("image", 0, path, "");
     return size;
 }
@@ -304,6 +342,9 @@ void record_kernel(u64 object) {
     struct kernel *kernel = *bucket(object);
     while (kernel && kernel->object != object) kernel = kernel->next;
     if (!kernel || kernel->is_recorded) return;
+    /* What comes behind HIP's own waits would run too early, and only a kernel may end them. */
+    if (!strcmp(kernel->name, "__amd_rocclr_streamOpsWait") || !strcmp(kernel->name, "__amd_rocclr_batchMemOp"))
+        unknown_request("wait", 0);
     kernel->is_recorded = 1;
     char *plain = demangle && starts_with(kernel->name, "_Z") ? (char *)CALL(demangle, kernel->name, 0, 0) : 0;
     record("kernel", 0, plain ? plain : kernel->name, "");

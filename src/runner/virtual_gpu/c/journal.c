@@ -25,6 +25,19 @@ void record(const char *kind, u64 number, const char *first, const char *second)
     errno = saved;
 }
 
+/* With its inode, size and time of change, since it may have been replaced when the run is over. */
+void record_file(const char *kind, u64 number, const char *path) {
+    enum { INODE = 1, SIZE = 6, SECONDS = 11, NANOSECONDS = 12 };
+    long status[18] = {0};
+    char stamp[96];
+    int saved = errno, file = open_unredirected(path, O_PATH);
+    syscall(SYS_FSTAT, file, status);
+    close_unseen(file);
+    errno = saved;
+    snprintf(stamp, sizeof stamp, "%lu %ld %ld %ld", status[INODE], status[SIZE], status[SECONDS], status[NANOSECONDS]);
+    record(kind, number, path, stamp);
+}
+
 /* The real path of the HIP runtime that the process has loaded; empty if it has none. */
 static const char *hip_library(char *path) {
     for (struct link_map *map = dlopen(0, RTLD_LAZY); map; map = map->next)

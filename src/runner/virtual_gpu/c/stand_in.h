@@ -63,4 +63,5 @@ void record_kernel(u64 kernel_object);
 /* journal.c */
 void record(const char *kind, u64 number, const char *first, const char *second);
 void record_process(void);
+void record_file(const char *kind, u64 number, const char *path);
 _Noreturn void unknown_request(const char *name, u64 number);
