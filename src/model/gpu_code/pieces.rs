@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
+use super::code::Depth;
 use super::facts::{FACTS, Piece, processor, target_in_path};
 use super::kernel_folder::{KernelFolder, expand};
 use crate::model::elf::Image;
@@ -14,8 +15,9 @@ use crate::model::tree::Tree;
 use crate::sys::{Error, Result, files, paths};
 
 const INDEX_LIMIT: u64 = 64 * files::MEGABYTE;
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
-/// Files of one kind that a library would open, and not find.
+/// Files of one kind that a library would open, and not find or not be able to use.
 #[derive(Debug)]
 pub struct Gap {
     pub folder: PathBuf,
@@ -71,7 +73,10 @@ impl Search<'_> {
         let names: Vec<String> = stems.flat_map(|stem| with_endings(&stem)).collect();
         let mut places = tried.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
         let mut gaps = match (places.find(|index| self.tree.has(index)), names.first()) {
-            (Some(index), _) => self.parts(&index)?,
+            (Some(index), _) => match self.unusable(&index) {
+                Some(gap) => vec![gap],
+                None => self.parts(&index)?,
+            },
             (None, Some(first)) => {
                 return Ok(vec![self.gap(&tried[0], vec![first.clone()], "which lists them")]);
             }
@@ -89,27 +94,37 @@ impl Search<'_> {
         }
         let ways = expand(self.tree, folder, &format!("{}*", FACTS.index.part_start));
         let names: BTreeSet<&str> = ways.iter().map(|way| paths::name(way)).collect();
-        let is_there = |part: &String| with_endings(part).iter().any(|own| names.contains(&**own));
+        let mut opened = Vec::new();
+        let is_there = |part: &String| {
+            let list = with_endings(part).into_iter().find(|own| names.contains(&**own));
+            list.map(|list| opened.push(folder.join(list))).is_some()
+        };
         let (mut bare, absent): (Vec<String>, Vec<String>) =
             part_names(&self.tree.disk(index))?.into_iter().partition(is_there);
         bare.retain(|part| {
-            let is_code = |rest: &str| FACTS.index.code.iter().any(|ending| rest.contains(ending));
             let later = names.range(part.as_str()..);
-            let mut own = later.take_while(|name| name.starts_with(part));
-            !own.any(|name| is_code(&name[part.len()..]) && self.fits(name))
+            let own = later.take_while(|name| name.starts_with(part));
+            let code = own.filter(|name| is_code(&name[part.len()..]) && self.fits(name));
+            code.map(|name| opened.push(folder.join(name))).count() == 0
         });
         let lists = absent.iter().map(|part| with_endings(part).remove(0)).collect();
         let gaps = [
             self.gap(folder, lists, "which its index names"),
             self.gap(folder, bare, "as code for this GPU"),
         ];
-        Ok(gaps.into_iter().filter(|gap| !gap.names.is_empty()).collect())
+        let mut gaps: Vec<Gap> = gaps.into_iter().filter(|gap| !gap.names.is_empty()).collect();
+        for gap in BTreeSet::from_iter(opened).iter().filter_map(|file| self.unusable(file)) {
+            match gaps.iter_mut().find(|other| other.role == gap.role) {
+                Some(other) => other.names.extend(gap.names),
+                None => gaps.push(gap),
+            }
+        }
+        Ok(gaps)
     }
 
     fn piece(&self, piece: &'static Piece, folders: &[PathBuf]) -> Option<Gap> {
         let spell =
             |text: &str, family: &str| text.replace("{gpu}", self.name).replace("{family}", family);
-        let anywhere = |name: &String| folders.iter().any(|folder| self.has(folder, name));
         let for_others = piece.name.contains("{gpu}*").then(|| piece.name.replace("{gpu}*", "*"));
         let others_have_it = for_others
             .is_some_and(|name| folders.iter().any(|f| !expand(self.tree, f, &name).is_empty()));
@@ -121,13 +136,41 @@ impl Search<'_> {
         families.truncate(if piece.name.contains("{family}") { usize::MAX } else { 1 });
         let wanted: Vec<String> =
             families.iter().filter(is_asked_for).map(|family| spell(&piece.name, family)).collect();
-        let first = wanted.first().filter(|_| !wanted.iter().any(anywhere))?;
-        let gap = self.gap(&folders[0], vec![first.clone()], &piece.role);
+        let places = wanted.iter().flat_map(|name| folders.iter().map(move |own| (own, name)));
+        let mut found = places.map(|(folder, name)| self.matching(folder, name));
+        let gap = match found.find(|files| !files.is_empty()) {
+            Some(files) => files.iter().find_map(|file| self.unusable(file))?,
+            None => self.gap(&folders[0], vec![wanted.first()?.clone()], &piece.role),
+        };
         Some(Gap { is_vital: piece.vital, ..gap })
     }
 
-    fn has(&self, folder: &Path, pattern: &str) -> bool {
-        expand(self.tree, folder, pattern).iter().any(|way| self.fits(paths::name(way)))
+    fn matching(&self, folder: &Path, pattern: &str) -> Vec<PathBuf> {
+        let mut found = expand(self.tree, folder, pattern);
+        found.retain(|way| self.fits(paths::name(way)));
+        found
+    }
+
+    /// A file that is there in name only. The survey reports those that cannot be read.
+    fn unusable(&self, file: &Path) -> Option<Gap> {
+        let (name, disk) = (paths::name(file), self.tree.disk(&self.tree.resolve(file).ok()?.0));
+        let mut head = Vec::new();
+        files::open(&disk).ok()?.0.take(LFS_POINTER.len() as u64).read_to_end(&mut head).ok()?;
+        // The survey judges the code of a file that is named after no GPU.
+        let is_for_gpu = is_code(name) && target_in_path(name).is_some();
+        let lacks_code = || {
+            let code = super::file::read(&disk, Depth::Headers);
+            code.is_ok_and(|code| code.units.iter().all(|unit| unit.chosen(self.gpu).is_empty()))
+        };
+        let role = match &head[..] {
+            [] => "but for an empty file of that name",
+            LFS_POINTER => "but for a Git LFS pointer of that name",
+            _ if is_for_gpu && lacks_code() => {
+                "but for a file of that name with no code for this GPU"
+            }
+            _ => return None,
+        };
+        Some(self.gap(paths::parent(file), vec![name.into()], role))
     }
 
     /// Whether a file is not named after another target.
@@ -139,6 +182,10 @@ impl Search<'_> {
         let folder = self.tree.resolve(folder).map_or_else(|_| folder.into(), |(real, _)| real);
         Gap { folder, names, role, is_vital: true }
     }
+}
+
+fn is_code(name: &str) -> bool {
+    FACTS.index.code.iter().any(|ending| name.contains(ending))
 }
 
 fn with_endings(stem: &str) -> Vec<String> {
@@ -165,6 +212,10 @@ fn part_names(index: &Path) -> Result<BTreeSet<String>> {
         Err(error) if !inflated.is_empty() => return Err(files::naming(index)(error)),
         Err(_) => &stored,
     };
+    let is_map = matches!(bytes.first(), Some(0x80..=0x8f | 0xde | 0xdf));
+    if is_map && rmp_serde::from_slice::<serde::de::IgnoredAny>(bytes).is_err() {
+        return Err(files::naming(index)(Error::new("it is cut short or damaged")));
+    }
     let name = |at: usize| {
         let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-+".contains(byte);
         bytes[at..].iter().take(255).take_while(is_in_name).map(|byte| char::from(*byte)).collect()

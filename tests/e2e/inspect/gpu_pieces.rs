@@ -30,10 +30,37 @@ fn rocblas(s: &Sandbox) -> [&'static str; 6] {
         "Kernels.so-000-gfx90a-xnack-.hsaco",
     ];
     let index = index(&["TensileLibrary_HH_gfx90a", "TensileLibrary_SS_fallback"]);
+    let code = code_object(s, "gfx90a");
     for name in names {
-        s.write(format!("{FOLDER}/{name}"), if name == names[0] { &index[..] } else { b"\x80" });
+        s.write(format!("{FOLDER}/{name}"), if name.ends_with("co") { &code[..] } else { b"\x80" });
     }
+    s.write(format!("{FOLDER}/{}", names[0]), index);
     names
+}
+
+#[test]
+fn a_file_that_is_there_in_name_only_is_no_piece() {
+    let s = Sandbox::new();
+    let names = rocblas(&s);
+    let (other, whole) = (code_object(&s, "gfx908"), index(&["TensileLibrary_HH_gfx90a"]));
+    let (all, code) = ([0, 1, 2, 5], [2, 4, 5]);
+    for (files, bytes, words) in [
+        (&all[..], &b""[..], "an empty file"),
+        (&all, b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (&code, &other, "no code for this GPU"),
+        (&code, &[0; 4096], "no code for this GPU"),
+        (&[0], &whole[..12], "cut short"),
+    ] {
+        for name in files.iter().map(|file| names[*file]) {
+            let path = format!("{FOLDER}/{name}");
+            let sound = std::fs::read(s.path(&path)).unwrap();
+            let ran = s.write(&path, bytes).verify("t --gpu gfx90a");
+            ran.finds(ROCBLAS).stdout_has(name).stdout_has(words);
+            s.write(&path, sound);
+        }
+    }
+    s.write(format!("{FOLDER}/{}", names[2]), compress(&bundle(&s, &["gfx90a"]), 2));
+    s.verify("t --gpu gfx90a").finds(&[]);
 }
 
 #[test]
