@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use goblin::elf::program_header::{PF_X, PT_LOAD};
-use goblin::elf::reloc::R_X86_64_IRELATIVE;
+use goblin::elf::reloc::{R_AARCH64_TLS_TPREL, R_X86_64_IRELATIVE, R_X86_64_TPOFF64};
 use goblin::elf::section_header::{SHF_EXECINSTR, SHT_NOBITS, SHT_PROGBITS};
 use goblin::elf::sym::{STT_GNU_IFUNC, st_type};
 
@@ -38,6 +38,24 @@ impl Image {
 
     pub fn code_bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
         self.read("its code", range.start, range.end - range.start)
+    }
+
+    pub fn entry(&self) -> u64 {
+        self.header.e_entry
+    }
+
+    pub fn bytes_at(&self, address: u64, size: u64) -> Result<Vec<u8>> {
+        self.read("its code", self.offset_of("its code", address)?, size)
+    }
+
+    /// Whether it reaches one of its own thread-local variables at a fixed distance from the thread.
+    pub fn has_static_tls(&self) -> Result<bool> {
+        let symbols = self.section_bytes(".dynsym")?;
+        let is_own = |index: usize| index == 0 || number(&symbols, index * ENTRY_SIZE + 6, 2) != 0;
+        Ok(self.section_bytes(".rela.dyn")?.chunks(ENTRY_SIZE).any(|entry| {
+            matches!(number(entry, 8, 4) as u32, R_X86_64_TPOFF64 | R_AARCH64_TLS_TPREL)
+                && is_own(number(entry, 12, 4) as usize)
+        }))
     }
 
     /// Whether a file for x86-64 has ld.so choose among several versions of a function.

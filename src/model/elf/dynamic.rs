@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use goblin::elf::dynamic::*;
 use goblin::elf::header::{EI_OSABI, ELFOSABI_GNU, ELFOSABI_NONE, ET_EXEC};
-use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP};
+use goblin::elf::program_header::{PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, PT_TLS};
 
 use super::error::{Result, corrupt};
 use super::image::{Image, number, until_nul};
@@ -254,6 +254,7 @@ impl Image {
         if detail == Detail::Whole {
             elf.dlopen_notes = self.dlopen_notes();
         }
+        elf.tls_size = self.segments_of(PT_TLS).next().map_or(0, |segment| segment.p_memsz);
         elf.has_gpu_code = self.has_gpu_section();
         elf.damage = elf.damage.or_else(|| self.stray_program_headers());
         Ok(elf)

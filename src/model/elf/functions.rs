@@ -31,13 +31,14 @@ pub struct LoadedSection {
 }
 
 impl Image {
+    pub fn loaded_section(&self, name: &str) -> Result<LoadedSection> {
+        let Some(section) = self.section(name) else { return Ok(LoadedSection::default()) };
+        let bytes = self.read(name, section.sh_offset, section.sh_size)?;
+        Ok(LoadedSection { address: section.sh_addr, bytes })
+    }
+
     /// Of a 64-bit file.
     pub fn functions(&self) -> Result<Functions> {
-        let loaded = |name: &str| -> Result<LoadedSection> {
-            let Some(section) = self.section(name) else { return Ok(LoadedSection::default()) };
-            let bytes = self.read(name, section.sh_offset, section.sh_size)?;
-            Ok(LoadedSection { address: section.sh_addr, bytes })
-        };
         let debug_file = self.build_id().and_then(|id| {
             let (folder, name) = id.split_at_checked(2)?;
             Self::open(format!("{DEBUG_FILES}/{folder}/{name}.debug").as_ref()).ok()
@@ -62,8 +63,8 @@ impl Image {
             loads: self.segments_of(PT_LOAD).cloned().collect(),
             symbols,
             names,
-            eh_frame: loaded(".eh_frame")?,
-            eh_frame_hdr: loaded(".eh_frame_hdr")?,
+            eh_frame: self.loaded_section(".eh_frame")?,
+            eh_frame_hdr: self.loaded_section(".eh_frame_hdr")?,
         })
     }
 }

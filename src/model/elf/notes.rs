@@ -1,4 +1,4 @@
-//! ELF notes: the build ID, and the libraries that a file says it opens (`.note.dlopen`).
+//! ELF notes: the build ID, the processor level, and the libraries that a file says it opens (`.note.dlopen`).
 
 use goblin::elf::note::NT_GNU_BUILD_ID;
 use goblin::elf::program_header::PT_NOTE;
@@ -9,6 +9,8 @@ use super::image::{Image, number, until_nul};
 use super::names::Soname;
 
 const NT_FDO_DLOPEN_METADATA: u32 = 0x407c_0c0a;
+const NT_GNU_PROPERTY_TYPE_0: u32 = 5;
+const GNU_PROPERTY_X86_ISA_1_NEEDED: u64 = 0xc000_8002;
 /// The most notes' tables read from one file, and the most bytes read from each.
 const TABLE_LIMIT: usize = 32;
 const SIZE_LIMIT: u64 = 64 << 10;
@@ -43,6 +45,16 @@ impl Image {
     pub fn build_id(&self) -> Option<String> {
         let id = self.notes(b"GNU", NT_GNU_BUILD_ID).into_iter().find(|id| id.len() >= 2)?;
         Some(id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// The N of the highest `x86-64-vN` that a 64-bit file is marked as needing.
+    pub fn x86_level(&self) -> Option<u32> {
+        let properties = self.notes(b"GNU", NT_GNU_PROPERTY_TYPE_0).into_iter().next()?;
+        let mut rest = &properties[..];
+        while number(rest, 0, 4) != GNU_PROPERTY_X86_ISA_1_NEEDED {
+            rest = rest.get(8 + (number(rest, 4, 4) as usize).next_multiple_of(8)..)?;
+        }
+        Some(number(rest, 8, 4).checked_ilog2()? + 1)
     }
 
     fn notes(&self, owner: &[u8], kind: u32) -> Vec<Vec<u8>> {

@@ -58,6 +58,9 @@ pub struct Elf {
     pub versions: Vec<(u16, String)>,
     #[serde(skip)]
     pub stack: Stack,
+    /// The size of its thread-local variables.
+    #[serde(skip)]
+    pub tls_size: u64,
     #[serde(skip)]
     pub dlopen_notes: Vec<DlopenNote>,
     #[serde(skip)]

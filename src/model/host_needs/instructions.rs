@@ -9,6 +9,9 @@
 //! | does not ask the processor | probably fails | fails |
 //! | asks | is fine | fails, if most of its blocks have such an instruction |
 //!
+//! A file that only links a library which asks may or may not use the answer, so it probably fails.
+//! No question helps a program that runs such an instruction before its first branch (`start.rs`).
+//!
 //! A sample of the blocks clears most files. Only a suspect that does not ask is decoded whole.
 
 use std::collections::BTreeSet;
@@ -17,8 +20,10 @@ use std::ops::Range;
 use iced_x86::{CpuidFeature, Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 use memchr::memmem;
 
+use super::start::Start;
 use super::table::TABLE;
-use crate::model::elf::{Error, Image};
+use crate::model::elf::{Error, Image, Kind};
+use crate::model::host::glibc;
 use crate::model::tree::{Object, Tree};
 
 /// Code is judged in blocks of this size, so that data among it spoils only one.
@@ -35,8 +40,8 @@ const CPUID: &[u8] = b"\x0f\xa2";
 pub struct Use {
     /// The lacking features that it uses, as the manuals name them.
     pub features: BTreeSet<String>,
-    /// Otherwise only a part of the file has them, which another file might avoid.
-    pub is_throughout: bool,
+    /// Otherwise the file, or its user, might avoid the code that has them.
+    pub is_sure: bool,
 }
 
 /// The features of the table that are not among these flags of `/proc/cpuinfo`.
@@ -46,27 +51,65 @@ pub fn lacking(flags: &BTreeSet<String>) -> Vec<CpuidFeature> {
     CpuidFeature::values().filter(|feature| names.contains(&&format!("{feature:?}"))).collect()
 }
 
+/// The level that ld.so would refuse a file for.
+pub fn lacking_level(image: &Image, lacking: &[CpuidFeature]) -> Option<u32> {
+    let level = image.x86_level()?;
+    let mut needed = TABLE.cpu.levels.iter().take(level as usize - 1).flatten();
+    needed.any(|name| lacking.iter().any(|own| format!("{own:?}") == *name)).then_some(level)
+}
+
 pub fn unguarded(
     tree: &Tree,
     object: Object<'_>,
+    image: &Image,
     lacking: &[CpuidFeature],
 ) -> Result<Option<Use>, Error> {
-    let image = Image::open(&tree.disk(object.path))?;
     let sections = image.code_ranges()?;
+    let blocks = blocks_of(&sections);
+    let sample = Tally::of(image, blocks.iter().step_by(blocks.len() / SAMPLE + 1), lacking)?;
+    if sample.features.is_empty() && sample.new_vector == 0 {
+        return Ok(None);
+    }
+    let start = if object.elf.kind == Kind::Program { Start::of(image)? } else { Start::default() };
+    let verdict_on = |code: &[Instruction]| {
+        let mut tally = Tally::default();
+        tally.add(code, lacking);
+        tally.verdict()
+    };
+    if let Some(used) = verdict_on(&start.sure_to_run) {
+        return Ok(Some(Use { is_sure: true, ..used }));
+    }
+    let is_everywhere = blocks.len() >= FEWEST_BLOCKS && sample.affected * 2 > sample.blocks;
+    if imports_a_question(object) || image.has_ifunc()? || has_cpuid(image, &blocks)? {
+        let in_main = verdict_on(&start.main).filter(|used| used.is_sure);
+        let everywhere = sample.verdict().filter(|used| used.is_sure && is_everywhere);
+        return Ok(everywhere.or(in_main.map(|used| Use { is_sure: false, ..used })));
+    }
+    let mut used = Tally::of(image, blocks.iter(), lacking)?.verdict();
+    if let Some(used) = used.as_mut().filter(|used| used.is_sure && !is_everywhere) {
+        used.is_sure = !links_one_that_asks(tree, object);
+    }
+    Ok(used)
+}
+
+fn blocks_of(sections: &[Range<u64>]) -> Vec<Block<'_>> {
     let blocks = sections.iter().flat_map(|section| {
         let block = |start: u64| Block { section, own: start..section.end.min(start + BLOCK) };
         section.clone().step_by(BLOCK as usize).map(block)
     });
-    let blocks: Vec<Block<'_>> = blocks.collect();
-    let sample = Tally::of(&image, blocks.iter().step_by(blocks.len() / SAMPLE + 1), lacking)?;
-    if sample.features.is_empty() && sample.new_vector == 0 {
-        return Ok(None);
-    }
-    if imports_a_question(object) || image.has_ifunc()? || has_cpuid(&image, &blocks)? {
-        let is_everywhere = blocks.len() >= FEWEST_BLOCKS && sample.affected * 2 > sample.blocks;
-        return Ok(sample.verdict().filter(|used| used.is_throughout && is_everywhere));
-    }
-    Ok(Tally::of(&image, blocks.iter(), lacking)?.verdict())
+    blocks.collect()
+}
+
+fn links_one_that_asks(tree: &Tree, object: Object<'_>) -> bool {
+    let asks = |library: Object<'_>| {
+        let image = Image::open(&tree.disk(library.path))?;
+        Ok::<_, Error>(
+            imports_a_question(library) || has_cpuid(&image, &blocks_of(&image.code_ranges()?))?,
+        )
+    };
+    let is_linked =
+        |own: &Object<'_>| object.elf.links(&own.name()) && !glibc::includes(&own.name());
+    tree.libraries().filter(is_linked).any(|library| asks(library).unwrap_or(true))
 }
 
 #[derive(Default)]
@@ -87,35 +130,39 @@ impl Tally {
     ) -> Result<Self, Error> {
         let mut tally = Self::default();
         for block in blocks {
-            let mut is_affected = false;
-            for instruction in &block.decode(&block.read(image)?) {
-                let needs = instruction.cpuid_features();
-                match (instruction.encoding(), needs) {
-                    (EncodingKind::Legacy, [CpuidFeature::SSE | CpuidFeature::SSE2]) => {
-                        tally.old_vector += usize::from(is_vector(instruction));
-                    }
-                    (EncodingKind::Legacy, _) => {}
-                    _ => tally.new_vector += 1,
-                }
-                // An older processor takes tzcnt for bsf, which compilers count on.
-                for feature in needs {
-                    if lacking.contains(feature) && instruction.mnemonic() != Mnemonic::Tzcnt {
-                        tally.features.insert(*feature);
-                        is_affected = true;
-                    }
-                }
-            }
-            tally.blocks += 1;
-            tally.affected += usize::from(is_affected);
+            tally.add(&block.decode(&block.read(image)?), lacking);
         }
         Ok(tally)
+    }
+
+    fn add(&mut self, block: &[Instruction], lacking: &[CpuidFeature]) {
+        let mut is_affected = false;
+        for instruction in block {
+            let needs = instruction.cpuid_features();
+            match (instruction.encoding(), needs) {
+                (EncodingKind::Legacy, [CpuidFeature::SSE | CpuidFeature::SSE2]) => {
+                    self.old_vector += usize::from(is_vector(instruction));
+                }
+                (EncodingKind::Legacy, _) => {}
+                _ => self.new_vector += 1,
+            }
+            // An older processor takes tzcnt for bsf, which compilers count on.
+            for feature in needs {
+                if lacking.contains(feature) && instruction.mnemonic() != Mnemonic::Tzcnt {
+                    self.features.insert(*feature);
+                    is_affected = true;
+                }
+            }
+        }
+        self.blocks += 1;
+        self.affected += usize::from(is_affected);
     }
 
     fn verdict(&self) -> Option<Use> {
         let features = self.features.iter().map(|own| format!("{own:?}")).collect();
         // Start-up files and static libraries bring a little old code.
-        let is_throughout = self.old_vector * 20 <= self.new_vector;
-        (self.affected > 0).then_some(Use { features, is_throughout })
+        let is_sure = self.old_vector * 20 <= self.new_vector;
+        (self.affected > 0).then_some(Use { features, is_sure })
     }
 }
 
@@ -182,5 +229,7 @@ mod tests {
     #[test]
     fn the_decoder_knows_every_feature_of_the_table() {
         assert_eq!(lacking(&BTreeSet::new()).len(), TABLE.cpu.features.len());
+        let mut of_levels = TABLE.cpu.levels.iter().flatten();
+        assert!(of_levels.all(|name| TABLE.cpu.features.values().any(|own| own == name)));
     }
 }

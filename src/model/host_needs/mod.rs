@@ -7,6 +7,7 @@
 
 mod instructions;
 mod reading;
+mod start;
 mod table;
 mod unmet;
 

@@ -65,6 +65,7 @@ pub enum Fact {
 pub struct Cpu {
     pub asking_symbols: Vec<String>,
     pub variant_words: Vec<String>,
+    pub levels: Vec<Vec<String>>,
     /// The decoder's name for each flag of `/proc/cpuinfo`.
     pub features: BTreeMap<String, String>,
 }

@@ -10,7 +10,7 @@ use super::instructions;
 use super::reading::read_hardware;
 use super::table::{Fact, Need, Property, TABLE};
 use crate::format::prose::{plural, some_of};
-use crate::model::elf::{Arch, Kind};
+use crate::model::elf::{self, Arch, Image, Kind};
 use crate::model::gpu_code::{Scope, Survey, Unit};
 use crate::model::host::{Card, Hardware, HardwareSource, Host};
 use crate::model::rocm::GpuTarget;
@@ -179,19 +179,38 @@ fn files_with(need: &'static Need, tree: &Tree, lack: &Lack<'_>) -> Vec<Unmet> {
         Property::Instructions => {
             let objects: Vec<Object<'_>> = tree.objects().filter(|own| !is_variant(*own)).collect();
             let judge = |object: Object<'_>| {
-                let used = match instructions::unguarded(tree, object, &lack.features) {
-                    Ok(used) => used?,
-                    Err(error) => return Some(unread(object.path, error.to_string())),
-                };
-                let names = some_of(used.features, 6);
-                let detail = format!("it uses {names}, which the host's processor lacks");
-                let certainty =
-                    if used.is_throughout { Certainty::Sure } else { Certainty::Likely };
-                Some(unmet(object.path, detail, certainty))
+                let found = beyond_processor(tree, object, &lack.features);
+                let found = found.unwrap_or_else(|e| Some((e.to_string(), Certainty::NotChecked)));
+                found.map(|(detail, certainty)| unmet(object.path, detail, certainty))
             };
             objects.into_par_iter().with_max_len(1).filter_map(judge).collect()
         }
     }
+}
+
+fn beyond_processor(
+    tree: &Tree,
+    object: Object<'_>,
+    lacking: &[CpuidFeature],
+) -> Result<Option<(String, Certainty)>, elf::Error> {
+    let image = Image::open(&tree.disk(object.path))?;
+    let meets_loader = object.elf.kind == Kind::Library || object.elf.interpreter.is_some();
+    if let Some(level) = instructions::lacking_level(&image, lacking).filter(|_| meets_loader) {
+        let detail = format!(
+            "it is marked as needing x86-64-v{level}, so from glibc 2.33 on the host's ld.so refuses it"
+        );
+        return Ok(Some((detail, Certainty::Sure)));
+    }
+    Ok(instructions::unguarded(tree, object, &image, lacking)?.map(|used| {
+        let detail =
+            format!("it uses {}, which the host's processor lacks", some_of(used.features, 6));
+        match used.is_sure {
+            true => (detail, Certainty::Sure),
+            false => {
+                (format!("{detail}; whether it avoids that code is not known"), Certainty::Likely)
+            }
+        }
+    }))
 }
 
 /// Whether it is one of several builds of a library, each for another processor.

@@ -69,6 +69,31 @@ fn code_for_a_newer_processor_is_found_unless_it_asks_first() {
 }
 
 #[test]
+fn a_question_to_the_processor_excuses_only_the_code_that_it_can_guard() {
+    let s = bare();
+    set_cpu(&s, &format!("{X86_64_V2} {X86_64_V3}"));
+    s.library("t/lib/libask.so", r#"int wide() { return __builtin_cpu_supports("avx512f"); }"#, "");
+    let linked = format!("t/lib/libask.so {}", crate::support::FROM_BIN);
+    let common = r#"#define ASK __asm__ volatile("cpuid" ::: "eax", "ebx", "ecx", "edx")
+        #define WIDE __asm__ volatile("vaddps %zmm0, %zmm0, %zmm0")
+        volatile int has; __attribute__((noinline)) void kernel() { WIDE; }"#;
+    for (body, flags, expected, words) in [
+        ("ASK; puts(\"\"); kernel();", "-O2 -s", &["error"][..], &["AVX512F"][..]),
+        ("kernel();", "-static", &["error"], &["AVX512F"]),
+        ("ASK; if (has) WIDE;", "-O2", &["warning"], &["is not known"]),
+        ("ASK; if (has) kernel();", "-O2", &[], &[]),
+        ("if (has) kernel();", "-static", &[], &[]),
+        ("if (wide()) kernel();", &linked, &["warning"], &["is not known"]),
+        ("wide(); kernel();", &linked, &["error"], &["AVX512F"]),
+        ("ASK;", "-Wl,-z,x86-64-v4", &["error"], &["marked as needing x86-64-v4"]),
+        ("ASK;", "-Wl,-z,x86-64-v3", &[], &[]),
+    ] {
+        s.program("t/bin/app", &format!("{common} int main() {{ {body} }}"), flags);
+        s.verify("t --sysroot root --select host-needs").reports(RULE, expected, words);
+    }
+}
+
+#[test]
 fn real_libraries_that_choose_at_run_time_suit_an_old_processor() {
     let s = bare();
     set_cpu(&s, X86_64_V2);
