@@ -7,13 +7,15 @@ use foldhash::HashMap;
 use crate::model::elf::Import;
 use crate::model::host::glibc;
 use crate::model::loader::{Mapped, Process};
-use crate::model::tree::{Binary, Tree, is_public_folder};
+use crate::model::tree::{Binary, Object, Tree, is_public_folder};
 use crate::sys::paths;
 
 /// A sanitizer's runtime is linked into the program, or preloaded.
 const SANITIZERS: [&str; 6] =
     ["__asan_", "__ubsan_", "__tsan_", "__msan_", "__lsan_", "__sanitizer_"];
 const PYTHON_ENTRY: &[u8] = b"PyInit_";
+/// This many functions tell whether two libraries are much the same.
+const SAMPLE: usize = 64;
 
 /// Where an import that nothing loaded provides was meant to come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,16 @@ fn has_ordinary_name(binary: &Binary) -> bool {
     soname.is_some_and(|name| name.as_bytes().starts_with(b"lib"))
 }
 
+/// Whether it is another release or copy of a loaded library, and so is not loaded with that.
+fn is_rival(library: Object<'_>, loaded: &Mapped) -> bool {
+    let (Ok(own), Ok(other)) = (library.binary.symbols(), loaded.binary.symbols()) else {
+        return false;
+    };
+    let sample = || own.functions().take(SAMPLE);
+    library.name().stem() == loaded.name().stem()
+        || 2 * sample().filter(|name| other.defines(name)).count() > sample().count()
+}
+
 /// What a file's exports say of it.
 struct Exports {
     /// Those that at least a quarter of its names belong to.
@@ -51,10 +63,10 @@ impl<'a> Plugins<'a> {
         Self { tree, exports: RefCell::default() }
     }
 
-    /// For an import of the plugin that `process` starts from.
-    pub fn source(&self, process: &Process, import: Import<'_>) -> Source {
+    /// For an import of `user`: the plugin that `process` starts from, or a library that it brings.
+    pub fn source(&self, process: &Process, user: &Mapped, import: Import<'_>) -> Source {
         let (plugin, wanted) = (&process.objects[0], family(import.name));
-        let linked = plugin.elf().needs.iter().filter(|need| !glibc::includes(&need.name));
+        let linked = user.elf().needs.iter().filter(|need| !glibc::includes(&need.name));
         let has_family = |library: &Mapped| {
             self.ask(&library.binary, |own| own.families.iter().any(|own| Some(&**own) == wanted))
         };
@@ -69,7 +81,10 @@ impl<'a> Plugins<'a> {
         };
         // The host may be a library of the tree, or may have loaded one.
         let mut libraries = self.tree.libraries().filter(|own| has_ordinary_name(own.binary));
-        match source == Source::Host || libraries.any(|own| own.binary.provides(import)) {
+        let may_supply = |own: Object<'_>| {
+            own.binary.provides(import) && !process.objects.iter().any(|other| is_rival(own, other))
+        };
+        match source == Source::Host || libraries.any(may_supply) {
             true => Source::Host,
             false => source,
         }

@@ -1,4 +1,4 @@
-//! Has the real CMake find each of ROCm's packages in the tree.
+//! Has the real CMake find each package of the tree.
 
 use std::path::{Path, PathBuf};
 
@@ -14,19 +14,27 @@ use crate::sys::{Result, environment};
 
 pub const TOPIC: Topic = Topic {
     id: TopicId::Step("packages"),
-    finds: "a CMake package of ROCm that the machine's CMake cannot find in the tree, or cannot link",
+    finds: "a CMake package that the machine's CMake cannot find in the tree, or cannot link",
     why: "`stage verify` follows only the lines of a package that are sure to be reached. This \
           step configures a project that finds each package and links its targets, with the \
           tree's clang if it has one; nothing is built. It is skipped on a machine without CMake \
-          or a compiler, and for a package that needs one from outside ROCm that is not installed.",
+          or a compiler, and for a package that needs one from outside ROCm that is not installed. \
+          A package that is not ROCm's fails only for want of a file.",
     fix: "run `stage verify`, and install what CMake names.",
 };
 
+/// How CMake and the files that it generates say that a file is missing.
+const OF_MISSING_FILES: [&str; 4] = [
+    "could not find requested file",
+    "could not find load file",
+    "non-existent path",
+    "does not exist",
+];
 const PROJECT: &str = include_str!("find_each.cmake");
 
 pub fn run(context: &mut Context<'_>) -> Result<()> {
     let mut all = packages::all(&context.tree);
-    all.retain(|package| rocm::is_project(&package.name) && context.tree.has(&package.config));
+    all.retain(|package| context.tree.has(&package.config));
     if all.is_empty() {
         return Ok(());
     }
@@ -43,7 +51,7 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
     }
     let alone = cmake.configure(context, &[])?;
     if !alone.ending.is_success() {
-        let said = first_error(&alone.output).split_whitespace().collect::<Vec<_>>().join(" ");
+        let said = one_line(&first_error(&alone.output));
         context.skip(&TOPIC, format!("CMake configures no C++ project here: {}", show(said)));
         return Ok(());
     }
@@ -58,6 +66,10 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         } else if is_excepted(context, &output) {
             let why = "it fails, and an exception for cmake-package covers that";
             context.step(&TOPIC, show(&package.name), Status::Skipped, why);
+        } else if !rocm::is_project(&package.name) && !misses_a_file(&output) {
+            // It may want components, options or languages that only its users know.
+            let why = format!("it takes no plain find_package: {}", show(one_line(&output)));
+            context.step(&TOPIC, show(&package.name), Status::Skipped, why);
         } else if output.is_empty() {
             conclude(context, package, Err(Failure::of(&finished)));
         } else {
@@ -69,6 +81,14 @@ pub fn run(context: &mut Context<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn misses_a_file(error: &str) -> bool {
+    OF_MISSING_FILES.iter().any(|words| one_line(error).contains(words))
 }
 
 /// Whether the tree's policy excuses the file that CMake stops in, or one beside it.

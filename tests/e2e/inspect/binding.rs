@@ -30,6 +30,46 @@ fn a_plugin_takes_from_its_host_only_what_is_not_its_librarys() {
 }
 
 #[test]
+fn what_a_plugin_brings_along_is_judged_as_the_plugin_is() {
+    let s = Sandbox::new();
+    let functions = "void core_open() {} void core_read() {}";
+    s.library("t/lib/libcore.so.1", functions, "");
+    let plugin = |call: &str| {
+        let links = format!("t/lib/libcore.so.1 {BESIDE}/..");
+        s.library("t/lib/p/libaid.so", &format!("void aid() {{ {call}(); }}"), &links);
+        s.library("t/lib/p/a.so", "", &format!("t/lib/p/libaid.so {BESIDE}")).verify("t")
+    };
+    plugin("editor_register").finds(&[]);
+    plugin("core_seek").finds(&["error symbol lib/p/libaid.so"]);
+    for (other, source, is_rival) in [
+        ("libcore.so.2", "", true),
+        ("libcore_next.so", functions, true),
+        ("libeditor.so", "void editor_run() {}", false),
+    ] {
+        s.library(&format!("t/lib/{other}"), &format!("{source} void core_seek() {{}}"), "");
+        s.verify("t").finds(is_rival.then_some("error symbol lib/p/libaid.so").as_slice());
+        s.sh(&format!("rm t/lib/{other}"));
+    }
+}
+
+#[test]
+fn a_plugin_with_more_static_tls_than_glibc_spares_cannot_be_opened() {
+    let s = Sandbox::new();
+    for (size, model, opens) in [
+        (4000, "initial-exec", false),
+        (1000, "initial-exec", true),
+        (4000, "global-dynamic", true),
+    ] {
+        let source = format!("__thread char own[{size}]; char *get() {{ return own; }}");
+        s.library("t/lib/p/a.so", &source, &format!("-ftls-model={model}"));
+        // A library in `lib` is linked, and then gets all the room that it needs.
+        s.library("t/lib/liblinked.so", &source, &format!("-ftls-model={model}"));
+        assert_eq!(python_loads(&s, "t/lib/p/a.so"), opens);
+        s.verify("t").finds((!opens).then_some("warning dlopen lib/p/a.so").as_slice());
+    }
+}
+
+#[test]
 fn a_python_module_takes_from_python_only_what_python_has() {
     let s = Sandbox::new();
     for (call, is_there) in [("PyErr_Clear()", true), ("cbrt(x)", true), ("helper()", false)] {

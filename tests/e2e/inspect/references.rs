@@ -44,7 +44,10 @@ fn verify_follows_a_package_as_cmake_does() {
 fn verify_follows_a_header_as_the_compiler_does() {
     let s = tree();
     s.write("t/include/rocfft/inner/there.h", "#include \"../last.h\"\n");
-    s.write("t/include/rocfft/last.h", "#ifdef __linux__\n#include <stddef.h>\n#endif\n");
+    s.write(
+        "t/include/rocfft/last.h",
+        "#ifdef __linux__\n#include <stddef.h>\n#define FOR_LINUX 1\n#endif\n",
+    );
     for (is_broken, text) in cases(include_str!("cases/headers.txt")) {
         both_agree(s.write(format!("t/{HEADER}"), &text), is_broken, &text);
     }
@@ -66,6 +69,14 @@ fn what_depends_on_the_machine_is_left_to_smoke() {
     s.write(format!("t/{HEADER}"), "#error only for another compiler\n");
     s.write(format!("t/{CONFIG}"), "find_package(NotOfRocm REQUIRED)\n");
     smoke().ok().stdout_has("only for another compiler").stdout_has("the package NotOfRocm");
+}
+
+#[test]
+fn smoke_fails_a_package_from_outside_rocm_only_for_a_missing_file() {
+    let (s, config) = (tree(), "lib/cmake/other/other-config.cmake");
+    let smoke = |text: &str| s.write(format!("t/{config}"), text).stage("smoke t --format json");
+    smoke("include(Gone)\n").exits(1).finds(&[&format!("error packages {config}")]);
+    smoke("message(FATAL_ERROR \"name a component\")\n").ok().stdout_has("name a component");
 }
 
 #[test]

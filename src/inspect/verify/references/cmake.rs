@@ -16,8 +16,14 @@ const NESTING_LIMIT: usize = 32;
 /// Longer values are unknown, so that a value that doubles on each line cannot fill the memory.
 const VALUE_LIMIT: usize = 4096;
 const LOGIC: Operators = Operators { not: "NOT", and: "AND", or: "OR" };
-const PLATFORM: [(&str, &str); 6] =
-    [("UNIX", "1"), ("WIN32", ""), ("MSVC", ""), ("MINGW", ""), ("CYGWIN", ""), ("APPLE", "")];
+const OTHER_PLATFORMS: [&str; 7] = ["WIN32", "MSVC", "MINGW", "CYGWIN", "APPLE", "ANDROID", "IOS"];
+const PLATFORM: [(&str, &str); 3] =
+    [("UNIX", "1"), ("CMAKE_SYSTEM_NAME", "Linux"), ("CMAKE_HOST_SYSTEM_NAME", "Linux")];
+/// How the names of CMake's own modules start, in lower case.
+const OWN_MODULES: [&str; 16] = [
+    "add", "check", "cmake", "cpack", "ctest", "external", "feature", "fetch", "find", "fortran",
+    "generate", "gnu", "google", "select", "test", "use",
+];
 const LANGUAGES: [&str; 3] = ["C", "CXX", "HIP"];
 const PATH_PROPERTIES: [&str; 2] = ["INTERFACE_INCLUDE_DIRECTORIES", "INTERFACE_LINK_LIBRARIES"];
 
@@ -44,22 +50,58 @@ pub fn references(
     files: &HashMap<&Path, &PackageFile>,
     config: &Path,
 ) -> Vec<Reference> {
-    let variables = PLATFORM.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let (included, targets, found) = Default::default();
-    let mut reader = Reader { tree, files, variables, included, targets, found };
-    reader.include(config, 0);
+    let package =
+        paths::name(config).trim_end_matches("Config.cmake").trim_end_matches("-config.cmake");
+    // Only a project that builds the package itself has these.
+    let of_build = ["BINARY", "SOURCE"].map(|kind| format!("{package}_{kind}_DIR"));
+    let unset = OTHER_PLATFORMS.into_iter().chain(of_build.iter().map(String::as_str));
+    let known = unset.map(|name| (name, "")).chain(PLATFORM);
+    let variables = known.map(|(name, value)| (name.into(), value.into())).collect();
+    let (included, targets, found, others, bodies, module_folder) = Default::default();
+    let package = package.to_lowercase();
+    let mut reader = Reader {
+        tree,
+        files,
+        package,
+        variables,
+        included,
+        targets,
+        others,
+        bodies,
+        module_folder,
+        found,
+    };
+    reader.include(config, 0, Truth::Yes);
     reader.found
 }
 
 struct Reader<'a> {
     tree: &'a Tree,
     files: &'a HashMap<&'a Path, &'a PackageFile>,
+    /// In lower case.
+    package: String,
     /// Only those whose value is certain.
     variables: HashMap<String, String>,
-    included: HashSet<PathBuf>,
-    /// Those that may exist by now. A new project has no others.
+    /// Each with whether that was sure.
+    included: HashSet<(PathBuf, bool)>,
+    /// Those that the package may have added by now.
     targets: HashSet<String>,
+    /// The packages and modules that may have run, and were not read, in lower case.
+    others: Vec<String>,
+    bodies: Bodies,
+    /// The last of the tree's folders that was put on `CMAKE_MODULE_PATH`.
+    module_folder: Option<PathBuf>,
     found: Vec<Reference>,
+}
+
+/// The macros and functions so far. One may call another, so a call may do what any of them does.
+#[derive(Default)]
+struct Bodies {
+    names: HashSet<String>,
+    words: HashSet<String>,
+    /// A macro's `return` leaves the file that calls it.
+    may_return: bool,
+    may_add_targets: bool,
 }
 
 /// The file that is being read.
@@ -72,17 +114,33 @@ struct Current<'a> {
 }
 
 impl Reader<'_> {
-    fn include(&mut self, path: &Path, depth: usize) {
+    fn include(&mut self, path: &Path, depth: usize, mut goes_on: Truth) {
         let real = self.tree.resolve(path).map(|(real, _)| real).unwrap_or_default();
         let Some(&file) = self.files.get(&*real) else { return };
-        if depth > NESTING_LIMIT || !self.included.insert(path.into()) {
+        if depth > NESTING_LIMIT || !self.included.insert((path.into(), goes_on == Truth::Yes)) {
             return;
         }
         let text = String::from_utf8_lossy(&file.live);
         let lists_checks = file.lists_checks();
         let mut current = Current { path, depth, lists_checks, has_imported_binary: false };
-        let (mut branches, mut goes_on) = (Branches::default(), Truth::Yes);
+        // For each definition around the command, whether it is a macro's.
+        let (mut branches, mut definitions) = (Branches::default(), Vec::new());
         for command in cmake_syntax::commands(&text) {
+            match (&*command.name, definitions.last()) {
+                ("function" | "macro", _) => {
+                    definitions.push(command.name == "macro");
+                    self.bodies
+                        .names
+                        .extend(command.arguments.first().map(|own| own.to_lowercase()));
+                }
+                ("endfunction" | "endmacro", _) => _ = definitions.pop(),
+                (name, Some(&is_macro)) => {
+                    self.bodies.words.extend(command.arguments.iter().map(|own| own.to_string()));
+                    self.bodies.may_return |= is_macro && name == "return";
+                    self.bodies.may_add_targets |= adds_targets(name);
+                }
+                (_, None) => {}
+            }
             match (&*command.name, branches.is_reached().min(goes_on)) {
                 ("if", _) => branches.begin(self.condition(&command, path)),
                 ("elseif", _) => branches.otherwise(self.condition(&command, path)),
@@ -95,17 +153,35 @@ impl Reader<'_> {
                 ("return", Truth::Yes) => return,
                 // An export returns early only when it is read for the second time.
                 ("return", Truth::Open) if !file.exports_targets() => goes_on = Truth::Open,
-                (_, Truth::Yes) => self.run(&command, &mut current),
-                (_, Truth::Open) => self.forget(&command),
                 (_, Truth::No) => {}
+                (name, _) if name != "set_and_check" && self.bodies.names.contains(name) => {
+                    self.forget(&command);
+                    self.variables.retain(|name, _| !self.bodies.words.contains(name));
+                    self.others.extend(self.bodies.may_add_targets.then(|| name.into()));
+                    goes_on = if self.bodies.may_return { Truth::Open } else { goes_on };
+                }
+                (_, Truth::Yes) => self.run(&command, &mut current),
+                (name, Truth::Open) => {
+                    let first = command.arguments.first().filter(|_| name == "include");
+                    if let Some(file) = first.and_then(|file| self.included_file(file, path)) {
+                        self.include(&file, depth + 1, Truth::Open);
+                    }
+                    self.forget(&command);
+                }
             }
         }
     }
 
     /// A command that is not followed may set any variable that it names, or add a target.
     fn forget(&mut self, command: &Command<'_>) {
-        if matches!(&*command.name, "add_library" | "add_executable") {
-            self.targets.extend(command.arguments.first().map(|name| name.to_string()));
+        match (&*command.name, command.arguments.first()) {
+            ("add_library" | "add_executable", Some(name)) if !name.contains('$') => {
+                self.targets.insert(name.to_string());
+            }
+            // The package's own files are read.
+            ("include", Some(name)) if name.contains("CMAKE_CURRENT_LIST_DIR") => {}
+            (other, Some(name)) if adds_targets(other) => self.others.push(name.to_lowercase()),
+            _ => {}
         }
         for name in &command.arguments {
             self.variables.remove(*name);
@@ -121,6 +197,7 @@ impl Reader<'_> {
             items.filter_map(place).map(Wanted::Path).collect()
         };
         let (mut wanted, mut included, mut assigned) = (Vec::new(), Vec::new(), None);
+        let mut module_folder = None;
         match (&*command.name, &command.arguments[..]) {
             ("set", [name, value]) => assigned = Some(*name).zip(self.expand(value, file)),
             ("set_and_check", [name, value]) => {
@@ -132,10 +209,16 @@ impl Reader<'_> {
                 assigned = Some(*name).zip(value);
             }
             ("include", [name, options @ ..]) => {
-                included.extend(place(name));
+                included.extend(self.included_file(name, file));
                 if !options.contains(&"OPTIONAL") {
-                    wanted = places(name);
+                    wanted.extend(included.iter().cloned().map(Wanted::Path));
                 }
+            }
+            ("list", ["APPEND" | "PREPEND" | "INSERT", "CMAKE_MODULE_PATH", folders @ ..]) => {
+                module_folder = folders.iter().copied().find_map(place);
+            }
+            ("target_include_directories" | "target_link_libraries" | "target_sources", words) => {
+                wanted = words.iter().copied().flat_map(places).collect();
             }
             ("find_dependency" | "find_package", [name, options @ ..])
                 if command.name == "find_dependency" || options.contains(&"REQUIRED") =>
@@ -174,10 +257,34 @@ impl Reader<'_> {
             _ => {}
         }
         self.forget(command);
+        self.module_folder = module_folder.or(self.module_folder.take());
         self.variables.extend(assigned.map(|(name, value)| (name.into(), value)));
         let reference = |to| Reference { file: file.into(), line: command.line, to };
         self.found.extend(wanted.into_iter().map(reference));
-        included.iter().for_each(|path| self.include(path, current.depth + 1));
+        included.iter().for_each(|path| self.include(path, current.depth + 1, Truth::Yes));
+    }
+
+    /// A module that is nowhere in the tree is the package's own only if it is named after it.
+    fn included_file(&self, name: &str, file: &Path) -> Option<PathBuf> {
+        let name = self.expand(name, file)?;
+        if name.contains(['/', '.']) {
+            return in_tree(&name);
+        }
+        let (module, lower) = (format!("{name}.cmake"), name.to_lowercase());
+        let path = self.module_folder.as_ref()?.join(&module);
+        let is_own = lower.starts_with(&self.package)
+            && !OWN_MODULES.iter().any(|start| lower.starts_with(start))
+            && !self.files.keys().any(|other| paths::name(other) == module);
+        (is_own || self.tree.has(&path)).then_some(path)
+    }
+
+    /// A new project has no targets. What was not read may add any but the package's own.
+    fn may_exist(&self, target: &str) -> bool {
+        let name = target.to_lowercase();
+        let last = name.rsplit("::").next().unwrap_or(&name);
+        let is_own =
+            name.contains(&self.package) && !self.others.iter().any(|own| own.contains(last));
+        self.targets.contains(target) || !(self.others.is_empty() || is_own)
     }
 
     fn files_beside(&self, file: &Path, start: &str) -> Vec<PathBuf> {
@@ -227,8 +334,11 @@ impl Reader<'_> {
         };
         let test = |words: &[&str]| match *words {
             [word] => truth(self.variables.get(word).map_or(word, String::as_str)),
-            ["TARGET", name] => {
-                (!self.targets.contains(&self.expand(name, file)?)).then_some(false)
+            ["TARGET", name] => (!self.may_exist(&self.expand(name, file)?)).then_some(false),
+            [left, test @ ("STREQUAL" | "MATCHES"), system]
+                if left.contains("SYSTEM_NAME") && system.chars().all(char::is_alphabetic) =>
+            {
+                value(left).map(|own| own == system || (test == "MATCHES" && own.contains(system)))
             }
             ["EXISTS", path] => Some(self.tree.has(in_tree(&self.expand(path, file)?)?)),
             [left, "STREQUAL", right] => Some(value(left)? == value(right)?),
@@ -245,6 +355,18 @@ fn for_language(expression: &str) -> Option<&str> {
         .find_map(|start| expression.strip_prefix(start))?;
     let (languages, value) = rest.strip_suffix('>')?.split_once(">:")?;
     languages.split(',').any(|language| LANGUAGES.contains(&language)).then_some(value)
+}
+
+fn adds_targets(command: &str) -> bool {
+    [
+        "add_library",
+        "add_executable",
+        "include",
+        "find_package",
+        "find_dependency",
+        "pkg_check_modules",
+    ]
+    .contains(&command)
 }
 
 fn truth(constant: &str) -> Option<bool> {

@@ -1,5 +1,6 @@
 //! The `#include` lines that a compile for AMD's GPUs on Linux is sure to reach.
 
+use foldhash::HashMap;
 use memchr::{memchr, memchr2, memchr3, memmem, memrchr};
 
 use super::condition::{Branches, Operators, Truth};
@@ -21,24 +22,44 @@ pub struct Include {
     pub line: usize,
 }
 
+/// The macros that are sure to be defined by now, each with its truth in an `#if`.
+pub type Macros = HashMap<String, Truth>;
+
+/// Of a text by itself.
 pub fn includes(text: &[u8], compile: Compile) -> Vec<Include> {
+    let mut found = Vec::new();
+    follow(text, compile, &mut Macros::default(), |include, _| found.push(include));
+    found
+}
+
+/// Calls `enter` at each include, where it may add the macros of that header.
+pub fn follow(
+    text: &[u8],
+    compile: Compile,
+    macros: &mut Macros,
+    mut enter: impl FnMut(Include, &mut Macros),
+) {
     let directives = directives(text);
-    let (mut branches, mut found) = (Branches::default(), Vec::new());
+    let mut branches = Branches::default();
     for (index, (line, directive)) in directives.iter().enumerate() {
         let (word, rest) = first_word(directive);
+        let is_known = |name: &str| match macros.contains_key(name) {
+            true => Truth::Yes,
+            false => is_predefined(name, compile),
+        };
         let is_defined = |name: &str| {
             // An include guard.
             let next = directives.get(index + 1).map(|(_, next)| first_word(next));
             match next.is_some_and(|(word, rest)| word == "define" && first_word(rest).0 == name) {
-                true => Truth::No,
-                false => is_predefined(name, compile),
+                true if macros.get(name).is_none_or(|value| *value == Truth::Open) => Truth::No,
+                _ => is_known(name),
             }
         };
         let test = |tokens: &[&str]| match *tokens {
             ["0"] => Truth::No,
             ["1"] => Truth::Yes,
             ["defined", name] | ["defined", "(", name, ")"] => is_defined(name),
-            [name] => is_predefined(name, compile),
+            [name] => macros.get(name).copied().unwrap_or_else(|| is_predefined(name, compile)),
             _ => Truth::Open,
         };
         let condition = || match rest.contains('?') {
@@ -47,21 +68,33 @@ pub fn includes(text: &[u8], compile: Compile) -> Vec<Include> {
         };
         match word {
             "if" => branches.begin(condition()),
-            "ifdef" => branches.begin(is_predefined(first_word(rest).0, compile)),
+            "ifdef" => branches.begin(is_known(first_word(rest).0)),
             "ifndef" => branches.begin(!is_defined(first_word(rest).0)),
             "elif" => branches.otherwise(condition()),
             "elifdef" | "elifndef" => branches.otherwise(Truth::Open),
             "else" => branches.otherwise(Truth::Yes),
             "endif" => branches.end(),
+            "define" if branches.is_reached() == Truth::Yes => {
+                let (name, value) = first_word(rest);
+                let is_number = matches!(value, "0" | "1");
+                macros.insert(
+                    name.into(),
+                    if is_number { (value == "1").into() } else { Truth::Open },
+                );
+            }
+            "define" | "undef" if branches.is_reached() != Truth::No => {
+                macros.remove(first_word(rest).0);
+            }
             "include" if branches.is_reached() == Truth::Yes => {
                 let name = rest.strip_prefix(['"', '<']).and_then(|own| own.split_once(['"', '>']));
                 let (is_quoted, line) = (rest.starts_with('"'), *line);
-                found.extend(name.map(|(name, _)| Include { name: name.into(), is_quoted, line }));
+                if let Some((name, _)) = name {
+                    enter(Include { name: name.into(), is_quoted, line }, macros);
+                }
             }
             _ => {}
         }
     }
-    found
 }
 
 fn is_predefined(name: &str, compile: Compile) -> Truth {

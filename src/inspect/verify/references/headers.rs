@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::directives::{self, Compile, Include};
+use super::directives::{self, Compile, Include, Macros};
 use crate::model::elf::{self, Image};
 use crate::model::rocm::{self, FACTS};
 use crate::model::tree::{Object, Tree};
@@ -14,6 +14,8 @@ use crate::sys::{files, paths};
 pub const ROOTS: [&str; 2] = ["include", "usr/include"];
 const EXTENSIONS: [&str; 2] = ["h", "hpp"];
 const SIZE_LIMIT: u64 = 64 * files::MEGABYTE;
+/// That of GCC and clang.
+const NESTING_LIMIT: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
@@ -83,65 +85,68 @@ pub struct Missing {
     pub path: PathBuf,
 }
 
-/// Follows includes, and reads each header once.
+/// Follows includes as one compile of all the starts would, and reads each header once.
 pub struct Walk<'a> {
     tree: &'a Tree,
     compile: Compile,
     seen: HashSet<PathBuf>,
+    macros: Macros,
+    missing: Vec<Missing>,
     /// The headers that could not be read, each with the reason.
     pub unread: Vec<(PathBuf, String)>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(tree: &'a Tree, compile: Compile) -> Self {
-        Self { tree, compile, seen: HashSet::default(), unread: Vec::new() }
+        let (seen, macros, missing, unread) = Default::default();
+        Self { tree, compile, seen, macros, missing, unread }
     }
 
     /// What is missing below `start`, leaving out the headers that an earlier call has read.
     pub fn missing_below(&mut self, start: &Header) -> Vec<Missing> {
-        let (mut pending, mut missing) = (vec![start.root.join(&start.name)], Vec::new());
-        let project = start.name.iter().next().map(Path::new).and_then(Path::file_stem);
-        let project = project.unwrap_or_default().to_string_lossy();
-        while let Some(file) = pending.pop() {
-            for include in self.read(&file) {
-                let Include { name, is_quoted, .. } = &include;
-                let beside = paths::parent(&file).join(name);
-                // Many packages put their own folder on the search path too.
-                let places = [beside, start.root.join(name), start.root.join(&*project).join(name)];
-                let searched = &places[usize::from(!is_quoted)..];
-                if let Some(found) = searched.iter().find(|path| self.tree.has(path)) {
-                    let is_followed = start.rank != Rank::OtherTop || name.starts_with(&*project);
-                    pending.extend((is_followed || *is_quoted).then(|| found.clone()));
-                    continue;
-                }
-                let is_rooted = is_of_rocm(name) || name.starts_with(&format!("{project}/"));
-                let is_own = *is_quoted
-                    && (start.rank != Rank::OtherTop || name.starts_with(&*project))
-                    && !is_of_system(name);
-                let is_built_in = self.compile == Compile::AtRunTime && is_in_hiprtc(name);
-                let is_hidden = || searched.iter().any(|path| self.tree.hides(path));
-                if (is_rooted || is_own) && !is_built_in && !is_hidden() {
-                    let path = &places[usize::from(is_rooted)];
-                    let path = paths::confine(path).unwrap_or_else(|| path.clone());
-                    missing.push(Missing { file: file.clone(), include, path });
-                }
-            }
-        }
-        missing
+        let mut macros = std::mem::take(&mut self.macros);
+        self.enter(start, &start.root.join(&start.name), 0, &mut macros);
+        self.macros = macros;
+        std::mem::take(&mut self.missing)
     }
 
-    fn read(&mut self, file: &Path) -> Vec<Include> {
-        let Ok((real, node)) = self.tree.resolve(file) else { return Vec::new() };
-        if !node.is_file() || !self.seen.insert(real.clone()) {
-            return Vec::new();
-        }
-        match files::read(&self.tree.disk(&real), SIZE_LIMIT) {
-            Ok(text) => directives::includes(&text, self.compile),
-            Err(error) => {
-                self.unread.push((real, std::io::Error::from(error).kind().to_string()));
-                Vec::new()
+    fn enter(&mut self, start: &Header, file: &Path, depth: usize, macros: &mut Macros) {
+        let Some(text) = (depth < NESTING_LIMIT).then(|| self.read(file)).flatten() else { return };
+        let project = start.name.iter().next().map(Path::new).and_then(Path::file_stem);
+        let project = project.unwrap_or_default().to_string_lossy();
+        directives::follow(&text, self.compile, macros, |include, macros| {
+            let Include { name, is_quoted, .. } = &include;
+            let beside = paths::parent(file).join(name);
+            // Many packages put their own folder on the search path too.
+            let places = [beside, start.root.join(name), start.root.join(&*project).join(name)];
+            let searched = &places[usize::from(!is_quoted)..];
+            let is_followed = start.rank != Rank::OtherTop || name.starts_with(&*project);
+            if let Some(found) = searched.iter().find(|path| self.tree.has(path)) {
+                if is_followed || *is_quoted {
+                    self.enter(start, found, depth + 1, macros);
+                }
+                return;
             }
+            let is_rooted = is_of_rocm(name) || name.starts_with(&format!("{project}/"));
+            let is_own = *is_quoted && is_followed && !is_of_system(name);
+            let is_built_in = self.compile == Compile::AtRunTime && is_in_hiprtc(name);
+            let is_hidden = || searched.iter().any(|path| self.tree.hides(path));
+            if (is_rooted || is_own) && !is_built_in && !is_hidden() {
+                let path = &places[usize::from(is_rooted)];
+                let path = paths::confine(path).unwrap_or_else(|| path.clone());
+                self.missing.push(Missing { file: file.into(), include, path });
+            }
+        });
+    }
+
+    fn read(&mut self, file: &Path) -> Option<Vec<u8>> {
+        let (real, node) = self.tree.resolve(file).ok()?;
+        if !node.is_file() || !self.seen.insert(real.clone()) {
+            return None;
         }
+        let text = files::read(&self.tree.disk(&real), SIZE_LIMIT);
+        let cause = |error| std::io::Error::from(error).kind().to_string();
+        text.map_err(|error| self.unread.push((real, cause(error)))).ok()
     }
 }
 

@@ -1,4 +1,5 @@
 mod icd;
+mod static_tls;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ const ID: RuleId = RuleId::Dlopen;
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "a library that is opened at run time and the prefix lacks",
+        finds: "a library that is opened at run time and the prefix lacks, or that cannot be opened",
         why: "hiprtc has no DT_NEEDED entry for comgr: it calls `dlopen`. `ldd` therefore calls \
               the tree clean, and on a runner with its own ROCm the compile goes through the \
               wrong comgr. `recipes/rocm.toml` lists which ROCm library opens which, the exact \
@@ -22,7 +23,8 @@ pub const RULE: Rule = Rule {
               name of another that is not listed there. Any file that calls `dlopen` is also taken to \
               open each name that it holds of a library in `lib`, or of one that the tree has \
               renamed, as `librocm_sysdeps_numa.so.1`; that is a warning too. OpenCL's loader opens \
-              the name in each `OpenCL/vendors/*.icd`.",
+              the name in each `OpenCL/vendors/*.icd`. A plugin or an opened library that needs \
+              more static TLS than glibc spares is a warning.",
         fix: "add the missing component, in the version that the caller was built against.",
     },
     check,
@@ -33,7 +35,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         fault.opened.is_some() && fault.necessity() != Necessity::Optional && !fault.is_shadowed()
     };
     let faults = model.faults().iter().filter(is_ours).map(|fault| draft(model, fault));
-    faults.chain(icd::check(model)).collect()
+    faults.chain(icd::check(model)).chain(static_tls::check(model)).collect()
 }
 
 fn draft(model: &Model<'_>, fault: &Fault) -> Draft {

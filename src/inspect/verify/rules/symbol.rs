@@ -130,13 +130,14 @@ impl Binder<'_> {
                 || (import.version.is_none()
                     && self.programs.iter().any(|own| own.provides(import)))
         };
-        let fate = match index == 0 && import.version.is_none() {
-            true if is_plugin => match self.plugins.source(process, import) {
+        let user = &process.objects[index];
+        let fate = match user.inside.is_some() && import.version.is_none() {
+            true if is_plugin => match self.plugins.source(process, user, import) {
                 Source::Host => return Fate::Supplied,
                 Source::LinkedLibrary => Fate::Missing,
                 Source::Unknown => Fate::Doubtful,
             },
-            true if self.used.contains(&root.binary.identity) => Fate::Borrowed,
+            true if index == 0 && self.used.contains(&root.binary.identity) => Fate::Borrowed,
             _ => Fate::Missing,
         };
         if is_supplied() { Fate::Supplied } else { fate }
