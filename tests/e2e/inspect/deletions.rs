@@ -153,7 +153,7 @@ fn a_deleted_file_that_breaks_a_program_is_named() {
     for file in unnamed {
         match &users(&file)[..] {
             [] => unseen.push(file),
-            programs => needed.extend(experiment.needed(&[file.clone()], programs)),
+            programs => needed.extend(experiment.needed(std::slice::from_ref(&file), programs)),
         }
     }
     needed.extend(experiment.needed(&unseen, &PROGRAMS));
