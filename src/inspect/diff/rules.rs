@@ -12,13 +12,12 @@ use crate::sys::Result;
 use crate::sys::paths::show;
 
 /// `loading/`, `gpu.rs` and `files.rs` compare these matters more finely, and paths differ with each build.
-const NOT_ASKED: [RuleId; 16] = [
+const NOT_ASKED: [RuleId; 15] = [
     RuleId::NothingChecked,
     RuleId::Symlink,
     RuleId::SonameLink,
     RuleId::Lib64,
     RuleId::Runpath,
-    RuleId::Dlopen,
     RuleId::HostRocm,
     RuleId::HostLibrary,
     RuleId::Unresolved,
@@ -60,6 +59,10 @@ pub fn compare(sides: [&Side; 2], known: &[Change]) -> Differences {
                 .is_none()
     });
 
+    // A library that is not found has been traced to its cause, which may be at another path.
+    if known.iter().any(|one| one.kind != Kind::Symbols && !one.uses.is_empty()) {
+        new.retain(|finding| finding.rule != RuleId::Dlopen.into());
+    }
     let is_told = |one: &&Change| one.impact == Impact::Breaking || one.kind == Kind::Removed;
     let told: HashSet<&Path> = known.iter().filter(is_told).map(|one| &*one.path).collect();
     for finding in new.iter().filter(|one| !told.contains(&*one.path)) {
