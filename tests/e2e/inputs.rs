@@ -213,3 +213,28 @@ fn a_download_that_failed_is_not_clean() {
         s.sh("rm -r d");
     }
 }
+
+#[test]
+fn what_stands_in_for_a_library_is_corrupt() {
+    let pointer = "version https://git-lfs.github.com/spec/v1\nsize 9\n";
+    for (path, text) in
+        [("lib/liby.so", pointer), ("bin/tool", pointer), ("lib/liby.so.1", "<p> 404")]
+    {
+        let s = Sandbox::healthy();
+        s.write(format!("t/{path}"), text).verify("t").finds(&[&format!("error malformed {path}")]);
+    }
+}
+
+#[test]
+fn a_wheels_scripts_are_installed_apart_from_its_packages() {
+    for (folder, way, expected) in [
+        ("x-1.data/scripts", "../../x", &["error runpath x-1.data/scripts/app"][..]),
+        ("x-1.data/platlib/x/bin", "..", &[]),
+    ] {
+        let s = Sandbox::new();
+        let flags = format!("w/x/libx.so -Wl,-rpath,$ORIGIN/{way}");
+        s.library("w/x/libx.so", ANSWER, "").program(&format!("w/{folder}/app"), ASKS, &flags);
+        s.sh(&format!("cd w; python3 -m zipfile -c ../{WHEEL} *"));
+        s.verify(WHEEL).finds(expected);
+    }
+}

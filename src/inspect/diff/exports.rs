@@ -158,7 +158,8 @@ fn change(matched: &Matched<'_>, [old, new]: Pair<'_>, lost: &[Export]) -> Optio
 
 /// Losses of versions that ld.so lets pass.
 fn versions([old, new]: Pair<'_>) -> Option<Change> {
-    if old.elf.versions.is_empty() || old.elf.kind != elf::Kind::Library {
+    let is_same_library = old.elf.kind == elf::Kind::Library && old.elf.soname == new.elf.soname;
+    if old.elf.versions.is_empty() || !is_same_library {
         return None;
     }
     let (what, mut names): (_, Vec<String>) = if new.elf.versions.is_empty() {

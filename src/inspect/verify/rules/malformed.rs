@@ -48,6 +48,19 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Node::Plain(Text::Empty) if is_named_like_a_library(path) => {
                 corrupt(path, "it is empty")
             }
+            Node::Plain(Text::LfsPointer) => {
+                Finding::of_file(ID, Error, path, "is a Git LFS pointer, not the file")
+                    .help("run `git lfs pull` before it is copied or packed")
+            }
+            // A linker script may start with any number of comments, so only numbered names count.
+            Node::Plain(Text::Other)
+                if is_named_like_a_library(path)
+                    && paths::name(path).starts_with("lib")
+                    && !paths::name(path).ends_with(".so")
+                    && is_public_folder(paths::parent(path)) =>
+            {
+                corrupt(path, "it is not an ELF file")
+            }
             Node::Plain(Text::LinkTarget(target)) => {
                 Finding::of_file(ID, Error, path, "is a link flattened into a text file")
                     .detail(format!("it holds only the name {}", show(target)))

@@ -140,8 +140,7 @@ fn repair(plan: &mut Plan<'_>) {
     let unfinished: Vec<PathBuf> =
         files.filter(is_unfinished).map(|own| own.path.clone()).collect();
     for path in unfinished {
-        let reason =
-            "in a function, macro or bracket argument, CMake does not know the file's folder";
+        let reason = "in a function, macro, bracket argument or deferred call, CMake does not know the file's folder";
         plan.withhold(&path, Action::Rewrite(Vec::new()), reason);
     }
 }

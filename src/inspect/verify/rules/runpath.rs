@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::prelude::*;
+use crate::format::wheel;
 use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Elf, SearchList};
@@ -70,9 +71,38 @@ fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
     Some(finding.help(help).caused_by(Cause::Own(faults.join("\n"))).latent())
 }
 
+/// Loads that succeed only as the files lie in the zip.
+fn parted_by_pip(model: &Model<'_>) -> Vec<Draft> {
+    let mut parted = BTreeSet::new();
+    for process in model.runs().iter().map(|run| &run.process) {
+        for load in process.loads.iter().filter(|load| !load.attempts.is_empty()) {
+            let user = &process.objects[load.by];
+            let library = load.found().and_then(|index| process.objects[index].inside.as_ref());
+            let mut entries = user.elf().search_list().into_iter().flat_map(SearchList::entries);
+            // Such an entry leads nowhere here, and may be its way once it is installed.
+            if let Some((path, library)) = user.inside.as_ref().zip(library)
+                && wheel::are_parted(path, library)
+                && !entries.any(|entry| entry.iter().any(|part| part == "site-packages"))
+            {
+                parted.insert((path, library));
+            }
+        }
+    }
+    let draft = |(user, library): (&PathBuf, &PathBuf)| {
+        Finding::of_file(ID, Error, user, format!("cannot reach {} once installed", show(library)))
+            .detail("pip puts each folder of NAME.data elsewhere, apart from the packages")
+            .help("put both into the package, and start a program through an entry point")
+            .into()
+    };
+    parted.into_iter().map(draft).collect()
+}
+
 fn check(model: &Model<'_>) -> Vec<Draft> {
     let mut drafts: Vec<Draft> =
         model.tree.objects().filter_map(|object| bad_entries(model, object)).collect();
+    if model.is(Profile::Wheel) {
+        drafts.extend(parted_by_pip(model));
+    }
     for fault in model.faults() {
         let is_ours = matches!(fault.cause, Cause::Unreachable(_) | Cause::Misplaced(_));
         if !is_ours || fault.is_shadowed() || fault.necessity() != Necessity::Required {
