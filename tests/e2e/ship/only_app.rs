@@ -207,14 +207,14 @@ fn a_library_ships_however_its_name_is_stored() {
     s.library(
         "t/lib/libhand.so",
         "void *dlopen(); void *hand(char *n) { return dlopen(n, 2); }",
-        "-Wl,-rpath,$ORIGIN:$ORIGIN/..:$ORIGIN/../..",
+        BESIDE,
     )
     .library("t/lib/libaudit.so", "int la_version(int own) { return own; }", "")
     .library("t/lib/libunused.so", "", "")
     .write("app.cpp", source + "}");
     s.sh("mkdir -p t/bin t/lib/{asan,haswell,glibc-hwcaps/x86-64-v{2,4}}
-        for to in t/lib/{asan,haswell,glibc-hwcaps/*}; do cp t/lib/libhand.so $to; done
-        cp t/lib/bare.so t/lib/asan; cp t/lib/lib{handed,q}.so t/lib/glibc-hwcaps/x86-64-v2");
+        for to in t/lib/{asan,haswell,glibc-hwcaps/*}; do cp t/lib/libq.so $to; done
+        cp t/lib/{bare,libhand}.so t/lib/asan");
     let expected =
         s.sh("cd t; echo bin/app $(find lib -type f | grep -v -e unused -e asan | sort)").stdout;
     for compiler in ["g++ -O2", "clang++-15 -O2"] {
