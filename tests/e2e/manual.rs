@@ -43,7 +43,7 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
 fn file_name(block: &str) -> Option<&str> {
     let line = block.lines().next()?;
     let name = line.strip_prefix("# ").or_else(|| line.strip_prefix("// "))?;
-    (name.contains('.') && !name.contains(' ')).then_some(name)
+    (name.contains(['.', '/']) && !name.contains(' ')).then_some(name)
 }
 
 /// Does what a reader of the page would, and returns the number of `sh` blocks that ran.
@@ -103,13 +103,13 @@ fn the_tutorial_leads_from_an_empty_folder_to_an_image() {
     // A copy checks each blob against its digest.
     s.sh("skopeo copy oci:saxpy-image:latest dir:copy");
     let config = s.sh("skopeo inspect --config dir:copy").json();
-    assert_eq!(config["config"]["Cmd"], serde_json::json!(["saxpy"]));
-    // The program's layer comes just before that of the manifest.
+    assert_eq!(config["config"]["Cmd"], serde_json::json!(["my-saxpy"]));
+    // The program's layer is the last.
     let image = s.sh("skopeo inspect --raw dir:copy").json();
-    let layer = image["layers"].as_array().unwrap().iter().nth_back(1).unwrap();
+    let layer = image["layers"].as_array().unwrap().last().unwrap();
     let blob = layer["digest"].as_str().unwrap().replace("sha256:", "copy/");
     s.cmd("tar").arg("-xf").arg(blob).ok();
-    let program = s.stage("resolve opt/stage/bin/saxpy").run();
+    let program = s.stage("resolve opt/stage/bin/my-saxpy").run();
     assert!(program.stdout.contains("GPU targets: gfx90a\n"), "{program}");
 }
 

@@ -1,6 +1,7 @@
 //! `pack`, `image`, the Containerfiles and the action.
 
 mod action;
+mod add;
 mod base;
 mod containers;
 mod fixtures;
