@@ -37,7 +37,9 @@ impl Wheel {
         let metadata = read("METADATA")?;
         let field = |name| fields(&metadata, name).next().map(String::from);
         origin.version = field("Version");
-        origin.license = field("License-Expression").or_else(|| field("License"));
+        // The older field may hold a licence's whole text, whose first line does not name it.
+        let is_whole = |first: &String| !metadata.contains(&format!("{first}\n "));
+        origin.license = field("License-Expression").or_else(|| field("License").filter(is_whole));
         let name = field("Name").ok_or_else(|| Error::new("its METADATA states no name"))?;
 
         let data = PathBuf::from(info.file_name().unwrap_or_default()).with_extension("data");
