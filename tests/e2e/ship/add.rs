@@ -223,6 +223,7 @@ fn a_wheel_is_installed_with_its_scripts_and_data() {
     let listed = in_sbom(&s, "My_Tool");
     assert_eq!(listed["components"][0]["purl"], "pkg:pypi/my-tool@1.2");
     assert_eq!(listed["licenses"][0]["expression"], "MIT");
+    s.stage("verify out").ok();
 
     let image = s.stage("image --base glibc -o img --add").arg(&name);
     image.ok().stdout_has("the added Python modules need python3.99, which is not in the image");

@@ -26,7 +26,7 @@ fn check(s: &Sandbox, added: &str, command: &str, kernel: &str) {
         s.stage("image t --base root -o img --compression none --format json").words(&flags);
     let made = image.ok().finds(&[]).never_says("warnings").json();
     let script = format!(
-        "stage run /opt/stage --virtual-gpu gfx90a -- env PYTHONDONTWRITEBYTECODE=1 LD_DEBUG=libs {command} &&
+        "stage run /opt/stage --virtual-gpu gfx90a -- env LD_DEBUG=libs {command} &&
          stage verify /opt/stage && ! stage verify /opt/stage --gpu gfx1030"
     );
     let run = podman_run(s, "-v").arg(format!("{STAGE}:/usr/bin/stage:ro"));
