@@ -223,7 +223,9 @@ fn a_wheel_is_installed_with_its_scripts_and_data() {
     let listed = in_sbom(&s, "My_Tool");
     assert_eq!(listed["components"][0]["purl"], "pkg:pypi/my-tool@1.2");
     assert_eq!(listed["licenses"][0]["expression"], "MIT");
-    s.stage("verify out").ok();
+    // Python has left the module's byte code there. That of no module is still reported.
+    s.write("out/bin/__pycache__/x.cpython-311.pyc", "");
+    s.verify("out").finds(&["error manifest bin/__pycache__/x.cpython-311.pyc"]);
 
     let image = s.stage("image --base glibc -o img --add").arg(&name);
     image.ok().stdout_has("the added Python modules need python3.99, which is not in the image");

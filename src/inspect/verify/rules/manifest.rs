@@ -55,6 +55,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         !matches!(node, Node::Folder | Node::Unreadable(_))
             && *path != Path::new(manifest::PATH)
             && manifest.entry(path).is_none()
+            && module_of(path).is_none_or(|module| manifest.entry(&module).is_none())
     };
     changes.extend(tree.entries().filter(is_added).map(|(path, _)| (path, Drift::Added)));
 
@@ -83,6 +84,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         }));
     }
     drafts
+}
+
+/// Python writes `__pycache__/NAME.TAG.pyc` whenever it imports `NAME.py`.
+fn module_of(byte_code: &Path) -> Option<PathBuf> {
+    let folder = Some(paths::parent(byte_code)).filter(|own| own.ends_with("__pycache__"))?;
+    let (name, _) = paths::name(byte_code).strip_suffix(".pyc")?.split_once('.')?;
+    Some(folder.with_file_name(format!("{name}.py")))
 }
 
 fn compare(tree: &Tree, entry: &Entry) -> Option<Drift> {
