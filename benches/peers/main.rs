@@ -4,6 +4,7 @@ mod bisect;
 mod diff;
 mod kernels;
 mod race;
+mod recording;
 mod slim;
 mod source;
 mod suite;
@@ -30,6 +31,7 @@ fn main() {
         ("ship", ship),
         ("diff", diff::run),
         ("kernels", kernels::run),
+        ("recording", recording::run),
         ("slim", slim::run),
         ("source-cold", source::cold),
         ("source-edit", source::edit),

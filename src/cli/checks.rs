@@ -108,7 +108,7 @@ impl Summary {
             (_, true, Scope::Test) => ("new failure", ""),
             (_, true, _) => ("failed", "; a baseline excuses only named tests"),
         };
-        let detail = &test.verdict.detail;
+        let detail = test.verdict.explanation();
         let colon = if detail.is_empty() { "" } else { ": " };
         format!("{label}: {}{colon}{detail}{remark}", show(test.title()))
     }

@@ -22,6 +22,7 @@ mod manual;
 mod output;
 mod pack;
 mod plan;
+mod replay;
 mod resolve;
 mod run;
 mod shell;
@@ -94,6 +95,8 @@ enum Command {
     Test(Box<test::Args>),
     /// Join the results of shards and suites into one summary, and fail if one is missing
     Summary(summary::Args),
+    /// Repeat a bundle's failed compile with a tree and no GPU; exit 1 while it still fails
+    Replay(replay::Args),
     /// Find the components, and then the commit, that make a command fail with one tree and not another
     Bisect(Box<bisect::Args>),
     /// Verify a tree and write it as a reproducible archive
@@ -142,6 +145,7 @@ pub fn main() -> ExitCode {
         Command::Smoke(args) => smoke::run(args),
         Command::Test(args) => test::run(*args),
         Command::Summary(args) => summary::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Bisect(args) => bisect::run(*args),
         Command::Pack(args) => pack::run(args),
         Command::Image(args) => image::run(*args),

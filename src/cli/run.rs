@@ -12,7 +12,8 @@ use crate::format::prose::some_of;
 use crate::model::host::Host;
 use crate::report::stacks::ProcessStacks;
 use crate::report::{self, Finding};
-use crate::runner::run::{self, Harness, Options, Ran, Settings};
+use crate::runner::evidence::{self, Dumped};
+use crate::runner::run::{Harness, Options, Ran, Settings};
 use crate::runner::virtual_gpu::{NOT_EXECUTED, VirtualGpu};
 use crate::sys::paths::show;
 use crate::sys::process::{Ending, Invocation};
@@ -36,7 +37,7 @@ pub struct Args {
     /// Hide /opt/rocm* altogether; needs bubblewrap
     #[arg(long)]
     isolate: bool,
-    /// Switch on comgr's logs and temporary files, and keep them in DIR
+    /// Switch on comgr's logs and temporary files, and keep them in DIR; after a failure it is a bundle
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     /// ROCm libraries in DIR are yours, not the host's
@@ -74,13 +75,23 @@ pub fn run(args: Args) -> Outcome {
     let settings = Settings {
         virtual_gpus: &args.virtual_gpu,
         dump: args.dump.as_deref(),
+        recording: None,
         limit: args.timeout,
     };
-    let ran = match run::run(&harness, &command, settings) {
-        Ok(ran) => ran,
+    let dumped = evidence::run_with_dump(&harness, &host, &options, &command, settings);
+    let Dumped { ran, bundle } = match dumped {
+        Ok(dumped) => dumped,
         Err(error) => return Exit::if_not_started(error),
     };
     print(&ran, &command, &args.virtual_gpu);
+    match bundle.zip(args.dump.as_ref()) {
+        Some((Ok(cause), folder)) => {
+            cause.iter().for_each(|cause| output::progress(format_args!("cause: {cause}")));
+            output::progress(format_args!("evidence and repro.sh: {}", show(folder)));
+        }
+        Some((Err(error), _)) => output::warning(format_args!("no bundle: {error}")),
+        None => {}
+    }
     if let Some(file) = &args.json {
         save(&report::json(&Json::of(&ran, &args.virtual_gpu)), file)?;
     }

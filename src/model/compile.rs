@@ -1,16 +1,21 @@
 //! A compile at run time as a bundle stores it, and the facts of `recipes/evidence.toml`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::elf::Soname;
-use crate::sys::paths;
+use crate::model::spirv;
+use crate::sys::{Error, Result, paths};
 
 /// Stands for the tree in an option.
 pub const PREFIX: &str = "@PREFIX@";
+/// Stands for the root of the machine that compiled, of which a bundle has the headers that were read.
+pub const HEADERS: &str = "@HEADERS@";
+pub const HEADERS_FOLDER: &str = "headers";
+pub const STEPS_FOLDER: &str = "tmp";
 
 /// comgr's actions from the program's input to a code object, or to the one that failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +31,8 @@ pub struct Step {
     pub language: String,
     pub isa: String,
     pub options: Vec<String>,
+    /// Those of `AMD_COMGR_DRIVER_OPTIONS_APPEND`.
+    pub appended: Vec<String>,
     pub device_libraries: bool,
     pub inputs: Vec<Input>,
 }
@@ -36,6 +43,8 @@ pub struct Input {
     pub name: String,
     /// `None` if the program supplied it.
     pub from: Option<Produced>,
+    /// The file of the tree that has the same bytes. The bundle then has no copy.
+    pub in_tree: Option<String>,
 }
 
 /// A result of an earlier step. Both count from 0, `index` among the results of one kind.
@@ -59,17 +68,61 @@ impl std::fmt::Display for Failure {
     }
 }
 
-/// Within a compile's folder.
-pub fn step_folder(step: usize) -> PathBuf {
-    format!("step-{}", step + 1).into()
+/// Within the bundle. Both count from 0.
+pub fn step_folder(compile: usize, step: usize) -> PathBuf {
+    Path::new(STEPS_FOLDER).join(format!("comgr-{}-{}", compile + 1, step + 1))
+}
+
+/// Whether a path is relative, and has no `..`.
+pub fn stays_inside(path: &str) -> bool {
+    let is_inward = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    Path::new(path).components().all(is_inward)
+}
+
+/// An option such as `-Ifolder`, as its name and its path.
+pub fn joined_path(option: &str) -> Option<(&'static str, &str)> {
+    FACTS.paths.joined.iter().find_map(|name| Some((&**name, option.strip_prefix(name)?)))
+}
+
+/// The options, with each path that they name changed.
+pub fn map_paths(options: &[String], mut change: impl FnMut(&str) -> String) -> Vec<String> {
+    let mut is_path = false;
+    let mapped = options.iter().map(|option| {
+        if std::mem::take(&mut is_path) {
+            return change(option);
+        }
+        is_path = FACTS.paths.separate.contains(option);
+        let joined = joined_path(option).filter(|_| !is_path);
+        joined.map_or(option.clone(), |(name, path)| format!("{name}{}", change(path)))
+    });
+    mapped.collect()
+}
+
+/// A comgr without SPIR-V fails on any module, which says nothing of this one.
+pub fn require_spirv(comgr: &Path, step: &Step) -> Result<()> {
+    match step.inputs.iter().any(|input| input.kind == "spirv").then(|| spirv::actions(comgr)) {
+        Some(Err(fault)) => Err(Error::new(format!("{} {fault}", paths::show(comgr)))),
+        _ => Ok(()),
+    }
+}
+
+impl Step {
+    /// The input, if the step is the backend alone.
+    pub fn bitcode(&self) -> Option<&Input> {
+        let bitcode = self.inputs.iter().find(|input| input.kind == "bc");
+        bitcode.filter(|_| FACTS.generate_code.contains(&self.action))
+    }
 }
 
 impl Input {
     /// Within its step's folder, as in comgr's own. `None` for a name that leads out of that.
     pub fn place(&self) -> Option<PathBuf> {
         let is_header = matches!(&*self.kind, "include" | "precompiled-header");
-        let name = paths::confine(Path::new(self.name.trim_start_matches('/')))?;
-        let is_plain = !self.name.contains(char::is_control) && !name.as_os_str().is_empty();
+        let name = match self.name.trim_start_matches('/') {
+            "" => "unnamed",
+            name => name,
+        };
+        let is_plain = stays_inside(name) && !name.contains(char::is_control);
         is_plain.then(|| Path::new(if is_header { "include" } else { "input" }).join(name))
     }
 }
@@ -80,8 +133,11 @@ pub struct Facts {
     pub built_in_kernels: Vec<String>,
     pub translator_options: Vec<String>,
     pub clang_line: Vec<String>,
-    pub translator_line: String,
-    pub generate_code: Vec<String>,
+    generate_code: Vec<String>,
+    pub supply: Vec<String>,
+    pub unrepeatable: Vec<String>,
+    pub to_bitcode: BTreeMap<String, String>,
+    pub paths: PathOptions,
     pub features: BTreeMap<String, String>,
     pub kinds: Names,
     numbers: Vec<Numbers>,
@@ -103,6 +159,13 @@ pub struct Allowed {
     pub never: Vec<String>,
     pub with_value: Vec<String>,
     pub llvm: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PathOptions {
+    pub separate: Vec<String>,
+    joined: Vec<String>,
 }
 
 /// The values of one of comgr's enumerations.

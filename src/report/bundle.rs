@@ -2,9 +2,16 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::secrets::Secrets;
+use crate::format::digest::Digest;
 use crate::store::{self, CACHE_TAG};
-use crate::sys::environment::Variables;
+use crate::sys::environment::{self, Variables};
 use crate::sys::files::{self, MEGABYTE};
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
@@ -16,16 +23,23 @@ const LOG_LIMIT: u64 = 8 * MEGABYTE;
 const FILE_LIMIT: u64 = 32 * MEGABYTE;
 const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
 const COUNT_LIMIT: usize = 200;
+/// A smaller file is the same as one of the tree only by chance.
+const SMALLEST_OF_TREE: usize = 1024;
 /// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
 const CONTENTS: &str = ".stage-bundle";
 const CONTENTS_FORMAT: &[u8] = b"format 1\0";
 const SCRIPT: &str = "repro.sh";
+
+/// The files of a tree, by their content.
+pub type TreeFiles = foldhash::HashMap<Digest, PathBuf>;
 
 pub struct Bundle {
     folder: PathBuf,
     bytes: u64,
     count: usize,
     omitted: Vec<String>,
+    secrets: Secrets,
+    tree_files: Arc<TreeFiles>,
 }
 
 /// Whether a file is a step on the way to GPU code.
@@ -45,7 +59,15 @@ fn own_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
 
 /// Removes an earlier bundle. A folder that is none is left alone, and so are files added to one.
 pub fn remove(folder: &Path) -> Result<()> {
-    let Some(own) = own_files(folder)? else { return Ok(()) };
+    if empty(folder)? {
+        _ = std::fs::remove_dir(folder);
+    }
+    Ok(())
+}
+
+/// As [`remove`], but the folder stays. Returns whether it was a bundle and is now empty.
+pub fn empty(folder: &Path) -> Result<bool> {
+    let Some(own) = own_files(folder)? else { return Ok(false) };
     let root = fs_err::canonicalize(folder)?;
     for name in own {
         let (path, holder) = (root.join(&name), root.join(paths::parent(&name)));
@@ -58,11 +80,9 @@ pub fn remove(folder: &Path) -> Result<()> {
         }
     }
     if files::list(folder)?.iter().any(|entry| !entry.ends_with(CONTENTS)) {
-        return files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644);
+        return files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644).map(|()| false);
     }
-    files::remove(&folder.join(CONTENTS))?;
-    _ = std::fs::remove_dir(folder);
-    Ok(())
+    files::remove(&folder.join(CONTENTS)).map(|()| true)
 }
 
 impl Bundle {
@@ -73,12 +93,60 @@ impl Bundle {
             let cause = format!("{} has files that stage does not know as its own", show(folder));
             return Err(Error::new(cause).help("move or remove that folder"));
         }
-        files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
-        let bundle = Self { folder: folder.into(), bytes: 0, count: 0, omitted: Vec::new() };
+        let bundle = Self::among_others(folder)?;
         if bundle.claim(CACHE_TAG.as_ref())?.is_some() {
             store::tag_as_cache(folder)?;
         }
         Ok(bundle)
+    }
+
+    /// Starts a bundle, or goes on with one, in a folder that may have the user's files too.
+    pub fn among_others(folder: &Path) -> Result<Self> {
+        if own_files(folder)?.is_none() {
+            files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+        }
+        let (omitted, tree_files) = Default::default();
+        let secrets = Secrets::among(&environment::all());
+        Ok(Self { folder: folder.into(), bytes: 0, count: 0, omitted, secrets, tree_files })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// From now on the secrets among `variables` are masked, and the tree's files only named.
+    pub fn keep_out(&mut self, variables: &Variables, tree_files: Arc<TreeFiles>) {
+        self.secrets.add(variables);
+        self.tree_files = tree_files;
+    }
+
+    pub fn tree_file(&self, bytes: &[u8]) -> Option<&PathBuf> {
+        let may_be = bytes.len() >= SMALLEST_OF_TREE && !self.tree_files.is_empty();
+        may_be.then(|| self.tree_files.get(&Digest::of(bytes)))?
+    }
+
+    pub fn masked(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.secrets.masked(text.as_bytes())).into_owned()
+    }
+
+    /// With each of its strings masked.
+    pub fn masked_value<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T> {
+        let mut whole = serde_json::to_value(value).map_err(Error::of)?;
+        let mut open = vec![&mut whole];
+        while let Some(value) = open.pop() {
+            match value {
+                Value::String(text) => *text = self.masked(text),
+                Value::Array(items) => open.extend(items),
+                Value::Object(fields) => open.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        serde_json::from_value(whole).map_err(Error::of)
+    }
+
+    /// Names something in the list of what was left out.
+    pub fn leave_out(&mut self, what: String) {
+        self.omitted.push(what);
     }
 
     /// Lists a file that is about to be written, and returns its path. `None` if the name is taken.
@@ -102,7 +170,38 @@ impl Bundle {
     }
 
     pub fn add_text(&mut self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<()> {
-        self.add(name.as_ref(), |path| files::replace(path, text.as_ref(), 0o644))
+        let text = self.secrets.masked(text.as_ref());
+        self.add(name.as_ref(), |path| files::write(path, &text, 0o644))
+    }
+
+    fn has_room(&mut self, name: &Path, size: u64) -> bool {
+        let fits = size <= FILE_LIMIT && self.bytes + size <= TOTAL_LIMIT;
+        self.omitted.extend((!fits).then(|| format!("{} ({size} bytes)", show(name))));
+        fits
+    }
+
+    /// Adds any content while there is room. A mask would break what is not text.
+    pub fn add_bytes(&mut self, name: &Path, bytes: &[u8]) -> Result<()> {
+        if let Some(own) = self.tree_file(bytes) {
+            self.leave_out(format!("{} (it is {} of the tree)", show(name), show(own)));
+        } else if bytes.contains(&0) && self.secrets.are_in(bytes) {
+            self.leave_out(format!("{} (it holds a secret)", show(name)));
+        } else if self.has_room(name, bytes.len() as u64) {
+            self.bytes += bytes.len() as u64;
+            self.add_text(name, bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a copy of `file`, if that is one and the bundle lacks it.
+    pub fn add_file(&mut self, name: &Path, file: &Path) -> Result<()> {
+        let size = file.metadata().ok().filter(|own| own.is_file()).map(|own| own.len());
+        let is_new = !self.folder.join(name).exists();
+        if !size.is_some_and(|size| is_new && self.has_room(name, size)) {
+            return Ok(());
+        }
+        let bytes = self.readable(name, files::read(file, FILE_LIMIT));
+        bytes.map_or(Ok(()), |bytes| self.add_bytes(name, &bytes))
     }
 
     /// `None` for what does not exist. What cannot be read is named in the bundle, and ends nothing.
@@ -145,12 +244,12 @@ impl Bundle {
         found.sort();
         for (_, size, path) in found {
             let place = Path::new(name).join(&path);
-            if size > FILE_LIMIT || self.bytes + size > TOTAL_LIMIT || self.count == COUNT_LIMIT {
+            if self.count == COUNT_LIMIT {
                 self.omitted.push(format!("{} ({size} bytes)", show(place)));
                 continue;
             }
-            (self.bytes, self.count) = (self.bytes + size, self.count + 1);
-            self.add(&place, |copy| files::copy(&root.join(&path), copy, 0o644))?;
+            self.count += 1;
+            self.add_file(&place, &root.join(&path))?;
         }
         Ok(())
     }
@@ -163,13 +262,17 @@ impl Bundle {
     }
 
     pub fn add_script(&mut self, script: &Script) -> Result<()> {
-        self.add(SCRIPT.as_ref(), |path| files::replace(path, script.text().as_bytes(), 0o755))
+        self.add_script_as(SCRIPT, script)
+    }
+
+    pub fn add_script_as(&mut self, name: &str, script: &Script) -> Result<()> {
+        let text = self.secrets.masked(script.text().as_bytes());
+        self.add(name.as_ref(), |path| files::write(path, &text, 0o755))
     }
 
     pub fn finish(mut self) -> Result<PathBuf> {
         if !self.omitted.is_empty() {
-            let text =
-                format!("Left out, to keep the bundle small:\n{}\n", self.omitted.join("\n"));
+            let text = format!("Left out:\n{}\n", self.omitted.join("\n"));
             self.add_text("omitted.txt", text)?;
         }
         Ok(self.folder)

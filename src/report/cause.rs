@@ -58,7 +58,8 @@ pub fn of_crash(stacks: &[ProcessStacks]) -> Option<String> {
     let place = |frame: &Frame| {
         let file = paths::name(Path::new(frame.file.as_ref()?));
         let is_system = FACTS.system_libraries.iter().any(|name| file.starts_with(name));
-        (!is_system).then(|| Some(format!("in {} of {}", show(frame.function.as_ref()?), show(file))))
+        (!is_system)
+            .then(|| Some(format!("in {} of {}", show(frame.function.as_ref()?), show(file))))
     };
     crashed.threads.first()?.frames.iter().find_map(place)?
 }
@@ -73,7 +74,11 @@ pub fn stable_pieces(cause: &str) -> Vec<String> {
         node || word.starts_with("0x") || word.starts_with('/')
     };
     let words = Vec::from_iter(message.unwrap_or(cause).split(' '));
-    words.split(is_unstable).map(|piece| piece.join(" ")).filter(|piece| !piece.is_empty()).collect()
+    words
+        .split(is_unstable)
+        .map(|piece| piece.join(" "))
+        .filter(|piece| !piece.is_empty())
+        .collect()
 }
 
 #[cfg(test)]

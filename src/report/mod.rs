@@ -2,6 +2,7 @@
 
 pub mod baseline;
 pub mod bundle;
+pub mod cause;
 pub mod checks;
 mod finding;
 mod github;
@@ -10,6 +11,7 @@ pub mod junit;
 mod markdown;
 mod rule;
 mod sarif;
+pub mod secrets;
 pub mod stacks;
 mod text;
 mod topic;

@@ -16,12 +16,18 @@ const MASK: &[u8] = b"[secret]";
 pub struct Secrets(Vec<Vec<u8>>);
 
 impl Secrets {
-    /// Those whose name says so, and the password of any address.
     pub fn among(variables: &Variables) -> Self {
+        let mut secrets = Self(Vec::new());
+        secrets.add(variables);
+        secrets
+    }
+
+    /// Those whose name says so, and the password of any address.
+    pub fn add(&mut self, variables: &Variables) {
         let mut values = Vec::new();
         for (name, value) in variables {
             let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
-            let is_named = IN_NAMES.iter().any(|part| name.contains(part))
+            let is_named = IN_NAMES.iter().any(|part| name.replace("TOKENIZ", "").contains(part))
                 || name.split('_').any(|word| WORDS_OF_NAMES.contains(&word));
             let is_path = value.starts_with('/') && Path::new(&*value).exists();
             if is_named && !is_path {
@@ -31,8 +37,8 @@ impl Secrets {
             values.extend(address.and_then(|address| Some(address.password()?.to_owned())));
         }
         values.retain(|value| value.len() >= SHORTEST);
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self(values.into_iter().map(String::into_bytes).collect())
+        self.0.extend(values.into_iter().map(String::into_bytes));
+        self.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {

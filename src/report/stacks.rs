@@ -3,13 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::format::prose::{plural, some_of};
 use crate::sys::paths::show;
 use crate::sys::process::Ending;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessStacks {
     pub pid: i32,
     #[serde(serialize_with = "super::json::lossy")]
@@ -19,7 +19,7 @@ pub struct ProcessStacks {
     pub threads: Vec<ThreadStack>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadStack {
     pub id: i32,
     pub name: String,
@@ -30,7 +30,7 @@ pub struct ThreadStack {
     pub is_complete: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Frame {
     /// Demangled. `None` where no symbol covers the address.
     pub function: Option<String>,

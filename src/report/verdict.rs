@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::report::junit::{Case, FailureKind, Mark};
-use crate::report::{self, Finding, Palette, RuleId, Severity};
+use crate::report::stacks::ProcessStacks;
+use crate::report::{self, Finding, Palette, RuleId, Severity, cause};
 use crate::sys::paths::show;
 use crate::sys::process::{Ending, Finished};
 
@@ -57,6 +58,12 @@ pub struct Verdict {
     pub status: Status,
     /// Why it did not pass, or a warning about a test that did.
     pub detail: String,
+    /// Of a failure, the line that names its cause, where `detail` does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// Of a failure: its processes that crashed, then those that ran out of time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<ProcessStacks>,
     #[serde(skip)]
     pub output: String,
     /// On a virtual GPU: the kernels that reached a queue, and the request that it was skipped for.
@@ -75,6 +82,8 @@ impl Verdict {
         Self {
             status,
             detail,
+            cause: None,
+            stacks: Vec::new(),
             output,
             kernels: Vec::new(),
             unknown_request: None,
@@ -133,6 +142,28 @@ impl Verdict {
         }
     }
 
+    /// Finds the cause of a failure, if it has none yet. `of_compile` is the error of a compile at run time.
+    pub fn name_cause(&mut self, of_compile: Option<String>) {
+        if !self.status.is_failure() || self.has_leaked || self.cause.is_some() {
+            return;
+        }
+        // An error that a test has outlived is not why it hangs.
+        let likely = || cause::likely(&self.output).filter(|_| self.status != Status::TimedOut);
+        let found = cause::certain(&self.output).or(of_compile);
+        let found = found.or_else(|| cause::of_crash(&self.stacks)).or_else(likely);
+        self.cause = found.filter(|cause| !self.detail.contains(cause));
+    }
+
+    /// The detail, and then the cause.
+    pub fn explanation(&self) -> String {
+        let parts = [&self.detail].into_iter().chain(&self.cause).filter(|part| !part.is_empty());
+        Vec::from_iter(parts.map(String::as_str)).join(": ")
+    }
+
+    pub fn stacks_text(&self) -> String {
+        self.stacks.iter().map(ToString::to_string).collect()
+    }
+
     /// Where a failed build's first error starts.
     fn first_error(&self) -> Option<usize> {
         let text = Some(&self.output).filter(|_| self.status == Status::NotBuilt)?;
@@ -148,7 +179,8 @@ impl Verdict {
         self.output = text[start..text.floor_char_boundary(start + OUTPUT_LIMIT)].into();
     }
 
-    /// The few lines of a failure's output that most likely hold its cause, safe to print.
+    /// The lines of a failure's output that most likely hold its cause, and the top of a stack.
+    /// They are safe to print.
     pub fn excerpt(&self) -> Vec<String> {
         if !self.status.is_failure() {
             return Vec::new();
@@ -157,7 +189,9 @@ impl Verdict {
         let lines: Vec<&str> = self.output[error.unwrap_or(0)..].trim_end().lines().collect();
         let skipped = if error.is_some() { 0 } else { lines.len().saturating_sub(EXCERPT_LINES) };
         let shown = lines.iter().skip(skipped).take(EXCERPT_LINES).filter(|line| !line.is_empty());
-        shown
+        let stack = self.stacks.iter().rfind(|process| process.signal.is_some());
+        let stack = stack.or(self.stacks.last()).map(ToString::to_string).unwrap_or_default();
+        (shown.copied().chain(stack.lines().take(EXCERPT_LINES)))
             .map(|line| {
                 show(String::from_iter(line.replace('\t', " ").chars().take(EXCERPT_WIDTH)))
             })
@@ -280,7 +314,10 @@ impl TestResult {
     }
 
     pub fn case(&self, suite: &str) -> Case {
-        let Verdict { status, detail, output, .. } = self.verdict.clone();
+        let (status, detail) = (self.status(), self.verdict.explanation());
+        let stacks = self.verdict.stacks_text();
+        let output =
+            self.verdict.output.clone() + &stacks[..stacks.floor_char_boundary(OUTPUT_LIMIT)];
         let flaky = (status == Status::Flaky).then(|| format!("flaky: {detail}"));
         let mark = match (status, &self.known_failure) {
             (Status::Passed | Status::Flaky, _) => Mark::Passed,

@@ -1,7 +1,9 @@
 //! POSIX shell scripts: `repro.sh`, what `plan` shows, and what `env` prints.
 
+use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::fmt::Write;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,8 +15,8 @@ use super::process::Invocation;
 #[derive(Default)]
 pub struct Script {
     text: String,
-    /// The folder that later words spell as `$work`.
-    work: Option<PathBuf>,
+    /// Folders, each with the shell text that later words have in its place.
+    names: Vec<(PathBuf, String)>,
 }
 
 /// Whether a shell can export a variable of this name.
@@ -30,25 +32,50 @@ fn names(variables: &Variables) -> impl Iterator<Item = &str> {
 impl Script {
     /// A script to be run, where the default one is to be read or sourced.
     pub fn new(purpose: &str) -> Self {
-        Self { text: format!("#!/bin/sh\n# {purpose}\n"), work: None }
+        Self { text: format!("#!/bin/sh\n# {purpose}\n"), names: Vec::new() }
     }
 
     /// Keeps later lines short by naming a long folder once.
     pub fn name_work_folder(&mut self, folder: &Path) {
         _ = writeln!(self.text, "work={}", quote(folder));
-        self.work = Some(folder.into());
+        self.name_folder(folder, "\"$work\"");
     }
 
-    fn word(&self, word: impl AsRef<OsStr>) -> String {
-        let Some(work) = self.work.as_deref().map(paths::bytes) else { return quote(word) };
+    /// From now on, words have the shell text `spelling` in place of `folder`.
+    pub fn name_folder(&mut self, folder: &Path, spelling: &str) {
+        self.names.extend(folder.parent().map(|_| (folder.into(), spelling.into())));
+    }
+
+    /// Adds lines of shell text as they are.
+    pub fn add_text(&mut self, text: &str) {
+        _ = writeln!(self.text, "{text}");
+    }
+
+    pub fn add_words(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        let words: Vec<String> = words.into_iter().map(|word| self.word(word)).collect();
+        self.add_text(&words.join(" "));
+    }
+
+    /// The first of the named folders in `text`, and of those the innermost.
+    fn first_name(&self, text: &[u8]) -> Option<(Range<usize>, &str)> {
+        let goes_on = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-+".contains(byte);
+        let found = self.names.iter().filter_map(|(folder, spelling)| {
+            let folder = paths::bytes(folder);
+            let mut all = memchr::memmem::find_iter(text, folder).map(|at| at..at + folder.len());
+            Some((all.find(|range| !text.get(range.end).is_some_and(goes_on))?, &**spelling))
+        });
+        found.min_by_key(|(range, _)| (range.start, Reverse(range.end)))
+    }
+
+    pub fn word(&self, word: impl AsRef<OsStr>) -> String {
         let piece = |bytes: &[u8]| match bytes {
             [] => String::new(),
             _ => quote(OsStr::from_bytes(bytes)),
         };
         let (mut rest, mut text) = (word.as_ref().as_bytes(), String::new());
-        while let Some(at) = memchr::memmem::find(rest, work) {
-            text += &(piece(&rest[..at]) + "\"$work\"");
-            rest = &rest[at + work.len()..];
+        while let Some((range, spelling)) = self.first_name(rest) {
+            text += &(piece(&rest[..range.start]) + spelling);
+            rest = &rest[range.end..];
         }
         if text.is_empty() { quote(word) } else { text + &piece(rest) }
     }
@@ -105,9 +132,10 @@ impl Script {
     /// `launcher` is shell text that goes in front of it. The variables `forwarded` may be secrets,
     /// so the script takes their values from whoever runs it.
     pub fn add(&mut self, launcher: &str, command: &Invocation, forwarded: &Variables) {
+        let folder = command.folder.as_ref().map(|folder| self.word(folder));
         let text = &mut self.text;
         text.push('\n');
-        if let Some(folder) = command.folder.as_ref().map(quote) {
+        if let Some(folder) = folder {
             _ = writeln!(text, "mkdir -p {folder} && cd {folder} || exit");
         }
         if let Some(variables) = &command.variables {
@@ -122,7 +150,7 @@ impl Script {
         if !launcher.is_empty() {
             _ = write!(text, "{launcher} \\\n  ");
         }
-        _ = writeln!(text, "{}", command.line());
+        self.add_words(&command.words);
     }
 
     pub fn text(&self) -> &str {

@@ -79,6 +79,15 @@ impl Machine {
         self.run_in(&sid_root(), &[], script)
     }
 
+    /// As `run`, in a Debian 12 with nothing installed, where `/work` is only the folder `work`.
+    pub fn run_in_fresh_root(&self, work: &str, script: &str) -> Cmd {
+        let root = self.folder.join("fresh-root");
+        if !root.exists() {
+            Cmd(Command::new("cp")).arg("-aT").arg(debian_root()).arg(&root).ok();
+        }
+        self.run_in(&root, &[(work, "/work")], script)
+    }
+
     fn run_in(&self, root: &Path, mounts: &[(&str, &str)], script: &str) -> Cmd {
         let mut bwrap = Command::new("bwrap");
         let is_for_downloads =

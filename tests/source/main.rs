@@ -14,6 +14,7 @@ mod examples;
 mod kernels;
 mod machine;
 mod rebuilds;
+mod replay;
 mod reproducible;
 mod rocm7;
 mod spirv;

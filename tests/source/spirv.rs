@@ -102,7 +102,7 @@ fn an_instruction_that_the_gpu_lacks_is_the_backends_failure_and_leaves_its_file
     machine.run(evidence).ok().stdout_has("AMD_COMGR_ACTION_TRANSLATE_SPIRV_TO_BC");
     let test = "stage test spirv examples/spirv/programs/warp.hip -o warped";
     machine.run(&format!("{test} --gpu amdgcnspirv --virtual-gpu gfx1100")).exits(1);
-    machine.run("grep 'Cannot select' warped/failures/*/output.txt").ok();
+    machine.run("ls warped/failures/*/tmp/*/input/*.spv warped/failures/*/comgr.log").ok();
     machine.run("stage resolve warp").run().stdout_has("GPU targets: amdgcnspirv");
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Build;
+use super::check_evidence::{self, Traces};
 use super::step::{Runner, Step};
 use crate::cmake::cmake_cache::CMakeCache;
 use crate::cmake::ctest::{self, CTest, Interceptor, Listed, Reported, Transcript};
@@ -14,6 +15,7 @@ use crate::model::host::Host;
 use crate::report::Finding;
 use crate::report::checks::Tested;
 use crate::report::verdict::{Scope, Status, TestResult, Verdict};
+use crate::runner::evidence::{self, Moment, Scene};
 use crate::runner::run::Watch;
 use crate::runner::suite::rehearsal;
 use crate::runner::virtual_gpu::{Driver, Rehearsal, Session, VirtualGpu};
@@ -59,15 +61,16 @@ impl Build<'_> {
         let mut tested = Tested::default();
         for target in if named.is_empty() { vec![CTEST] } else { named } {
             self.announce(Phase::RunningTarget(target));
-            let (step, mut results) = checker.run(&mut runner, target)?;
-            let failed = results.iter().filter(|result| result.status().is_failure());
-            let failed: Vec<String> = failed
-                .map(|result| format!("{}: {}", result.title(), result.verdict.detail))
-                .collect();
-            if let Some(step) = step.filter(|_| tested.bundle.is_none() && !failed.is_empty()) {
-                let message = format!("{target} failed\n{}", failed.join("\n"));
-                tested.bundle = self.keep_evidence(&step, &message);
+            let (traces, mut results) = checker.run(&mut runner, target)?;
+            if let Some(traces) = traces.filter(|_| tested.bundle.is_none()) {
+                let scene = || {
+                    let Checker { watch, variables, .. } = &checker;
+                    let gpus = evidence::gpus(&host, virtual_gpus);
+                    Scene::new(&watch.tree.root, gpus, &watch.home, variables.clone())
+                };
+                tested.bundle = self.keep_check_evidence(scene, &results, &traces);
             }
+            files::remove(&checker.recording())?;
             results.iter_mut().for_each(|result| result.verdict.shorten());
             tested.results.extend(results);
         }
@@ -94,12 +97,16 @@ impl<'a> Checker<'a> {
         Ok(Self { build, ctest, watch, driver, variables })
     }
 
-    /// The step is `None` if there was nothing to run.
+    fn recording(&self) -> PathBuf {
+        self.ctest.folder.join("compiles")
+    }
+
+    /// The traces are `None` if there was nothing to run.
     fn run(
         &self,
         runner: &mut Runner<'_>,
         target: &str,
-    ) -> Result<(Option<Step>, Vec<TestResult>)> {
+    ) -> Result<(Option<Traces>, Vec<TestResult>)> {
         let listed = self.list();
         if target == CTEST && listed.as_ref().is_ok_and(Vec::is_empty) {
             let detail =
@@ -122,9 +129,11 @@ impl<'a> Checker<'a> {
         }
         let loads = self.watch.begin()?;
         let mut watched = loads.changes(&self.variables).applied_to(self.variables.clone());
-        let on_gpus = variables_of(shared.as_ref());
-        watched.extend([lit::passing_on(on_gpus.keys())].into_iter().filter(|_| shared.is_some()));
-        watched.extend(on_gpus);
+        let mut ours = variables_of(shared.as_ref());
+        ours.insert(variables::COMPILES.into(), self.recording().into());
+        watched.extend([lit::passing_on(ours.keys())]);
+        watched.extend(ours);
+        let began = Moment::now();
         let ran = match target {
             CTEST => self.run_ctest(runner, &tests, watched)?,
             _ => self.run_target(runner, target, &tests, watched)?,
@@ -150,6 +159,8 @@ impl<'a> Checker<'a> {
         for result in &mut results {
             result.verdict.add_findings(&findings.remove(&result.title()).unwrap_or_default());
         }
+        let of_ctest = reported.iter().map(|test| self.ctest.identity(test));
+        let mut identities = Vec::from_iter(results.iter().map(TestResult::title).chain(of_ctest));
         results.extend(reported.into_iter().map(TestResult::from));
 
         let has_tests = !results.is_empty();
@@ -164,7 +175,11 @@ impl<'a> Checker<'a> {
         };
         let findings: Vec<Finding> = findings.into_values().flatten().collect();
         results.extend(self.of_target(target, verdict, &findings, has_tests));
-        Ok((Some(ran.step), results))
+        // That of the target's own processes.
+        identities.push(String::new());
+        let each = results.iter_mut().zip(&identities);
+        let actions = check_evidence::explain(each, &loads, &self.recording())?;
+        Ok((Some(Traces { step: ran.step, began, actions }), results))
     }
 
     fn session(&self) -> Result<Option<Session<'_>>> {

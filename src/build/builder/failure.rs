@@ -41,23 +41,34 @@ impl Build<'_> {
 
     /// Adds the step's evidence to `error`.
     pub(super) fn fault(&self, step: &Step, error: Error) -> Error {
-        let bundle = self.keep_evidence(step, &error.to_string());
+        let bundle = self.keep_evidence(step, &error.to_string(), |bundle| self.add_left(bundle));
         let fault = Error::of(Fault { message: error.message(), bundle }).blaming(Blame::Subject);
         error.advice().into_iter().fold(fault, Error::help)
     }
 
     /// A bundle that cannot be written must not hide the failure that it is about.
-    pub(super) fn keep_evidence(&self, step: &Step, message: &str) -> Option<PathBuf> {
+    /// `add_files` adds the files that matter to this kind of step.
+    pub(super) fn keep_evidence(
+        &self,
+        step: &Step,
+        message: &str,
+        add_files: impl FnOnce(&mut Bundle) -> Result<()>,
+    ) -> Option<PathBuf> {
         let warn = |error: &Error| {
             (self.progress)(Event::Warning(&format!(
                 "no failure bundle for {}: {error}",
                 self.recipe.name
             )))
         };
-        self.write_bundle(step, message).inspect_err(warn).ok()
+        let write = || {
+            let mut bundle = self.begin_bundle(step, message)?;
+            add_files(&mut bundle)?;
+            bundle.finish()
+        };
+        write().inspect_err(warn).ok()
     }
 
-    fn write_bundle(&self, step: &Step, message: &str) -> Result<PathBuf> {
+    fn begin_bundle(&self, step: &Step, message: &str) -> Result<Bundle> {
         let workspace = &self.commands.workspace;
         let mut bundle = Bundle::begin(&self.bundle)?;
         bundle.add_text("error.txt", format!("{message}\n"))?;
@@ -74,11 +85,15 @@ impl Build<'_> {
         {
             bundle.add_log(paths::name(&log), &log)?;
         }
+        Ok(bundle)
+    }
+
+    fn add_left(&self, bundle: &mut Bundle) -> Result<()> {
+        let workspace = &self.commands.workspace;
         // Clang writes the reproducer of a crash to the temporary folder.
         bundle.add_files("tmp", &workspace.temporary(), |_| true)?;
         bundle.add_files("build", &workspace.build(), |path| {
             bundle::is_intermediate(path) && !path.starts_with(".needs")
-        })?;
-        bundle.finish()
+        })
     }
 }

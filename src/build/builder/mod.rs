@@ -10,6 +10,7 @@
 pub mod audit;
 mod build;
 mod check;
+mod check_evidence;
 mod commands;
 pub mod compile;
 mod compilers;

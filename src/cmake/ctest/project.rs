@@ -102,11 +102,16 @@ impl CTest {
         Digest::of([paths::bytes(&self.folder), name.as_bytes()].join(&0)).short()
     }
 
+    /// What the test's processes had in [`TEST_ID`].
+    pub fn identity(&self, test: &Reported) -> String {
+        self.id(&test.name) + &"+".repeat(test.marks)
+    }
+
     /// Gives each test the findings of its own processes, and takes those out of `by_id`.
     pub fn attribute(&self, tests: &mut [Reported], by_id: &mut BTreeMap<String, Vec<Finding>>) {
         let mut taken = Vec::new();
         for test in tests {
-            let id = self.id(&test.name) + &"+".repeat(test.marks);
+            let id = self.identity(test);
             if let Some(findings) = by_id.get(&id) {
                 test.verdict.add_findings(findings);
                 taken.push(id);

@@ -4,6 +4,7 @@
  *   probe reload  LIBRARY
  *   probe compile LIBRARY SOURCE OPTION OUTPUT
  *   probe comgr   LIBRARY INPUT KIND ISA OUTPUT ACTION...
+ *   probe action  LIBRARY WORD...
  *   probe devices LIBRARY
  *   probe ping    LIBRARY
  *   probe modules LIBRARY DEVICE LIST
@@ -191,6 +192,8 @@ static void launch(int device, const char *code, const char *input, const char *
     MUST(hipModuleUnload, module);
 }
 
+#include "probe_action.h"
+
 int main(int count, char **words) {
     if (count < 3) fail("usage: probe JOB LIBRARY ...");
     const char *job = words[1];
@@ -199,6 +202,7 @@ int main(int count, char **words) {
     if (!strcmp(job, "reload")) reload(words[2]);
     else if (!strcmp(job, "compile") && count == 6) compile(rest[0], rest[1], rest[2]);
     else if (!strcmp(job, "comgr") && count > 7) comgr(rest[0], atoi(rest[1]), rest[2], rest[3], rest + 4);
+    else if (!strcmp(job, "action") && count > 7) action(rest);
     else if (!strcmp(job, "devices")) devices();
     else if (!strcmp(job, "ping")) devices(), ping();
     else if (!strcmp(job, "modules") && count == 5) modules(atoi(rest[0]), rest[1]);

@@ -125,12 +125,16 @@ impl Action {
         Ok(String::from_utf8_lossy(&logs.collect::<Result<Vec<_>>>()?.concat()).into_owned())
     }
 
-    /// The code objects that it made, but for that of HIP's own kernels.
-    pub fn code_objects(&self) -> Result<Vec<Vec<u8>>> {
+    fn code_objects(&self) -> Result<Vec<Vec<u8>>> {
         let made = self.outputs.iter().filter(|data| data.kind == "executable");
         let mut objects = made.map(Data::bytes).collect::<Result<Vec<_>>>()?;
-        objects.retain(|bytes| !self.has_failed() && !bytes.is_empty() && !is_built_in(bytes));
+        objects.retain(|bytes| !self.has_failed() && !bytes.is_empty());
         Ok(objects)
+    }
+
+    /// HIP compiles its own copy and fill kernels in every process.
+    pub fn has_made_built_in_kernels(&self) -> Result<bool> {
+        Ok(self.code_objects()?.iter().any(|code| is_built_in(code)))
     }
 }
 
@@ -143,10 +147,10 @@ fn is_built_in(code: &[u8]) -> bool {
     FACTS.built_in_kernels.iter().any(|name| memmem::find(code, name.as_bytes()).is_some())
 }
 
-/// Writes each code object that was compiled to `folder`, under a name that its content gives.
+/// Writes each code object of the program's to `folder`, under a name that its content gives.
 pub fn keep_code_objects(actions: &[Action], folder: &Path) -> Result<()> {
     for action in actions {
-        for code in action.code_objects()? {
+        for code in action.code_objects()?.into_iter().filter(|code| !is_built_in(code)) {
             let name = format!("{}.co", Digest::of(&code).short());
             files::write(&folder.join(name), &code, 0o644)?;
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::harness::{Harness, Outcome, dump_changes};
+use crate::model::environment::variables::COMPILES;
 use crate::report::Finding;
 use crate::report::stacks::ProcessStacks;
 use crate::runner::virtual_gpu::{Driver, Rehearsal, VirtualGpu};
@@ -18,6 +19,8 @@ pub struct Settings<'a> {
     pub virtual_gpus: &'a [VirtualGpu],
     /// A folder for comgr's logs and files, and for GPU code that the runtime refused.
     pub dump: Option<&'a Path>,
+    /// A folder for the record of comgr's actions.
+    pub recording: Option<&'a Path>,
     /// Without one, only a command on virtual GPUs has a limit.
     pub limit: Option<Duration>,
 }
@@ -33,8 +36,9 @@ pub struct Ran {
 }
 
 pub fn run(harness: &Harness<'_>, command: &Invocation, settings: Settings<'_>) -> Result<Ran> {
-    let Settings { virtual_gpus, dump, limit } = settings;
+    let Settings { virtual_gpus, dump, recording, limit } = settings;
     let mut changes = dump_changes(dump)?;
+    recording.iter().for_each(|folder| changes.set(COMPILES, folder));
     if virtual_gpus.is_empty() {
         let Outcome { ending, findings, stacks } =
             harness.run_in_foreground(command, &changes, limit)?;

@@ -162,13 +162,8 @@ impl<'a> Harness<'a> {
     ) -> Result<(Finished, Observed)> {
         let watched = self.prepare(command, extra)?;
         let mut hung = Vec::new();
-        let mut finished = watched.invocation.run_with(limit, |child| {
-            // The log's variable also finds orphans.
-            let mut roots = watched.log.writers();
-            roots.retain(|pid| *pid != child);
-            roots.insert(0, child);
-            hung = watched.hung(processes::with_descendants(roots));
-        })?;
+        let mut finished =
+            watched.invocation.run_with(limit, |child| hung = watched.hung_from(child))?;
         finished.ending = watched.unwrapped(finished.ending);
         let observed = watched.observe(finished.ending, hung)?;
         Ok((finished, observed))
@@ -207,6 +202,15 @@ impl<'a> Harness<'a> {
 }
 
 impl Watched {
+    /// As [`Self::hung`], for a command that was started as `child`.
+    pub fn hung_from(&self, child: Pid) -> Vec<ProcessStacks> {
+        // The log's variable also finds orphans.
+        let mut roots = self.log.writers();
+        roots.retain(|pid| *pid != child);
+        roots.insert(0, child);
+        self.hung(processes::with_descendants(roots))
+    }
+
     /// The stacks of the command's processes, which the caller is about to end.
     fn hung(&self, mut family: Vec<Pid>) -> Vec<ProcessStacks> {
         family.retain(|pid| self.wrapper.is_none() || processes::name(*pid) != "bwrap");

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::background::Background;
 use super::context::Context;
-use super::launch::{Folder, Launch};
+use super::launch::{Ended, Folder, Launch};
 use super::plan::{Kind, Test};
 use super::{ctest, lit, rehearsal};
 use crate::cmake::ctest::TEST_ID;
 use crate::format::digest::Digest;
 use crate::model::environment::variables::{COMPILES, Changes};
 use crate::report::verdict::{Status, Verdict};
-use crate::runner::evidence::{self, Action};
+use crate::runner::evidence::{self, Action, Moment};
 use crate::sys::foreground::processes;
 use crate::sys::process::{self, Ending};
 use crate::sys::{Result, paths};
@@ -22,21 +22,26 @@ pub struct Attempt {
     pub own_status: Status,
     pub has_started: bool,
     pub time: Duration,
+    pub began: Moment,
     pub folder: Folder,
+    /// What comgr did for it. Their bytes lie in `folder`.
+    pub actions: Vec<Action>,
     pub background: Option<Background>,
 }
 
 impl Attempt {
     fn unstarted(verdict: Verdict, folder: Folder) -> Self {
         let (own_status, time) = (verdict.status, Duration::ZERO);
-        Self { verdict, own_status, has_started: false, time, folder, background: None }
+        let (began, actions, background) = (Moment::now(), Vec::new(), None);
+        Self { verdict, own_status, has_started: false, time, began, folder, actions, background }
     }
 }
 
 /// `gpu` holds the variables that give the test its GPU.
 pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt> {
     let folder = Folder(context.output.new_attempt());
-    let mut changes = gpu.clone();
+    let (began, mut changes) = (Moment::now(), gpu.clone());
+    context.temporary().into_iter().for_each(|folder| changes.set("TMPDIR", folder));
     let launch = match &test.kind {
         Kind::Ctest(rules) => ctest::launch(context, test, rules, &mut changes),
         Kind::Lit { .. } => Ok(lit::launch(context, test, &folder)?),
@@ -52,15 +57,16 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     changes.set(COMPILES, &recording);
     let session = context.begin_session(&mut changes)?;
     if let Kind::Lit { .. } = test.kind {
+        // lit would give its tests a temporary folder that it removes.
+        changes.set("LIT_PRESERVES_TMP", "1");
         lit::hand_on(context, &folder, &mut changes)?;
     }
 
     let ran = match &test.kind {
         Kind::Ctest(rules) => ctest::run(context, test, rules, &launch, &changes, &folder, &id),
-        _ => (context.harness.run(&launch.command, &changes, launch.limit))
-            .map(|(finished, findings)| (finished, findings, None)),
+        _ => run_whole(context, &launch, &changes),
     };
-    let (mut finished, findings, background) = match ran {
+    let Ended { mut finished, findings, stacks, background } = match ran {
         Ok(ran) => ran,
         Err(error) => {
             process::check_interrupt()?;
@@ -93,5 +99,17 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
         rehearsal::judge(&mut verdict, &session.finish(Some(&folder.dump()))?);
     }
     verdict.add_findings(&findings);
-    Ok(Attempt { verdict, own_status, has_started: true, time, folder, background })
+    if verdict.status.is_failure() {
+        verdict.stacks = stacks;
+        evidence::name_cause(&mut verdict, &actions)?;
+    }
+    Ok(Attempt { verdict, own_status, has_started: true, time, began, folder, actions, background })
+}
+
+/// Runs a test that may leave no process behind.
+fn run_whole(context: &Context<'_>, launch: &Launch, changes: &Changes) -> Result<Ended> {
+    let (finished, observed) =
+        context.harness.run_observed(&launch.command, changes, launch.limit)?;
+    let findings = context.harness.watch.findings(&observed);
+    Ok(Ended { finished, findings, stacks: observed.stacks, background: None })
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::definition::Suite;
@@ -15,6 +16,7 @@ use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
 use crate::model::rocm::GpuTarget;
 use crate::report::verdict::{Status, Verdict};
+use crate::runner::evidence::{self, Scene};
 use crate::runner::run::{self, Harness};
 use crate::runner::virtual_gpu::{Driver, Session};
 use crate::sys::Result;
@@ -22,8 +24,10 @@ use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::{self, Event, Phase, Progress};
+use crate::sys::scratch::Scratch;
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(60);
+const TEMPORARY: &str = "tmp";
 
 pub struct Context<'a> {
     pub suite: &'a Suite,
@@ -38,6 +42,11 @@ pub struct Context<'a> {
     pub variables: Variables,
     pub limit: Duration,
     pub progress: Progress<'a>,
+    /// The files of the source, if they are few enough for each bundle.
+    pub small_source: OnceLock<Option<Vec<PathBuf>>>,
+    host: &'a Host,
+    scene: OnceLock<Scene>,
+    scratch: Option<Scratch>,
 }
 
 pub struct Placeholders {
@@ -112,7 +121,15 @@ impl<'a> Context<'a> {
         let stated_limit =
             suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
         let gpus = &options.virtual_gpus;
+        // One for all tests, which may hand each other files. Its path is short enough for a socket.
+        let has_own = variables.contains_key(OsStr::new("TMPDIR"));
+        let scratch = (!has_own).then(Scratch::temporary).and_then(Result::ok);
+        let scratch = scratch.filter(|own| std::fs::create_dir(own.join(TEMPORARY)).is_ok());
         Ok(Self {
+            small_source: OnceLock::new(),
+            host,
+            scene: OnceLock::new(),
+            scratch,
             driver: (!gpus.is_empty()).then(|| Driver::new(gpus, &harness.home)).transpose()?,
             toolchain: Toolchain::new(tree, harness.plain_name(&tree.root)?),
             limit: options.limit.or(stated_limit).unwrap_or(DEFAULT_LIMIT),
@@ -123,6 +140,19 @@ impl<'a> Context<'a> {
             places,
             variables,
             progress,
+        })
+    }
+
+    /// The tests' `TMPDIR`, unless the suite sets that.
+    pub fn temporary(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(|scratch| scratch.join(TEMPORARY))
+    }
+
+    pub fn scene(&self) -> &Scene {
+        self.scene.get_or_init(|| {
+            let Harness { tree, home, .. } = &self.harness;
+            let gpus = evidence::gpus(self.host, &self.options.virtual_gpus);
+            Scene::new(&tree.root, gpus, home, self.harness.variables())
         })
     }
 

@@ -12,12 +12,11 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 
 use super::background::Background;
 use super::context::Context;
-use super::launch::{Folder, Launch};
+use super::launch::{Ended, Folder, Launch};
 use super::plan::Test;
 use crate::cmake::ctest::{Regex, Rules};
 use crate::model::elf::MAGIC;
 use crate::model::environment::variables::Changes;
-use crate::report::Finding;
 use crate::report::verdict::{Status, Verdict};
 use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
@@ -79,7 +78,7 @@ pub fn run(
     changes: &Changes,
     folder: &Folder,
     id: &str,
-) -> Result<(Finished, Vec<Finding>, Option<Background>)> {
+) -> Result<Ended> {
     let watched = context.harness.prepare(&launch.command, changes)?;
     let output = fs_err::File::create(folder.file(LOG)?)?.into_file();
     let mut command = watched.invocation.command();
@@ -88,15 +87,19 @@ pub fn run(
     let child = command.spawn().map_err(files::naming(watched.invocation.program()))?;
     let group = Pid::from_child(&child);
     let ending = wait(context, child, rules, launch.limit, folder);
-    if matches!(ending, Ok(Ending::TimedOut(_)) | Err(_)) {
+    let has_hung = matches!(ending, Ok(Ending::TimedOut(_)));
+    let hung = if has_hung { watched.hung_from(group) } else { Vec::new() };
+    if has_hung || ending.is_err() {
         _ = kill_process_group(group, Signal::KILL);
     }
     let finished = Finished { ending: ending?, output: String::new(), time: started.elapsed() };
     let findings = context.harness.watch.findings(&watched.log.read(|_| true)?);
+    let crashed = (!finished.ending.is_success()).then(|| watched.log.stacks.crashed(None));
+    let stacks = [crashed.unwrap_or_default(), hung].concat();
     // A daemon leaves its group, so a set-up counts as having left one.
     let has_left_any = test_kill_process_group(group).is_ok() || !test.links.sets_up.is_empty();
     let background = has_left_any.then(|| Background::new(watched.log, id, &findings));
-    Ok((finished, findings, background))
+    Ok(Ended { finished, findings, stacks, background })
 }
 
 fn wait(

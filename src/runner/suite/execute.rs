@@ -119,6 +119,9 @@ impl Executor<'_> {
         let (context, step) = (self.context, &self.steps[index]);
         let first = self.attempt(index, gpu)?;
         let mut result = result_of(step, first.verdict.clone(), first.time);
+        // Before a retry can change what the test has left.
+        let failure = Failure { verdict: &first.verdict, attempt: Some(&first) };
+        result.bundle = bundle(context, step, &failure);
         let mut has_failed = first.own_status.is_failure();
         // No later attempt undoes a leak or builds a program, and a known failure needs none.
         let may_pass = |verdict: &Verdict| {
@@ -141,9 +144,10 @@ impl Executor<'_> {
                 break;
             }
         }
-        let last = last.as_ref().map(|attempt| &attempt.verdict);
-        let failure = Failure { verdict: &first.verdict, attempt: Some(&first), last };
-        result.bundle = bundle(context, step, &failure);
+        if let Some((last, place)) = last.zip(result.bundle.as_ref()) {
+            let added = evidence::add_retry(context, place, &last.verdict);
+            _ = added.inspect_err(|error| (context.progress)(Event::Warning(&error.to_string())));
+        }
         Ok((result, has_failed))
     }
 
@@ -175,6 +179,7 @@ impl Executor<'_> {
 }
 
 fn result_of(step: &Step<'_>, mut verdict: Verdict, time: Duration) -> TestResult {
+    verdict.name_cause(None);
     verdict.shorten();
     let result = TestResult::new(&step.test.name, verdict, time);
     TestResult { class: step.test.class.clone(), scope: step.test.scope(), ..result }

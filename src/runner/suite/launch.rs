@@ -1,14 +1,24 @@
-//! What one attempt of a test starts with.
+//! What one attempt of a test starts and ends with.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::sys::process::Invocation;
+use super::background::Background;
+use crate::report::Finding;
+use crate::report::stacks::ProcessStacks;
+use crate::sys::process::{Finished, Invocation};
 use crate::sys::{Result, files};
 
 pub struct Launch {
     pub command: Invocation,
     pub limit: Duration,
+}
+
+pub struct Ended {
+    pub finished: Finished,
+    pub findings: Vec<Finding>,
+    pub stacks: Vec<ProcessStacks>,
+    pub background: Option<Background>,
 }
 
 /// An attempt's own. It is made when it is first needed, and removed on drop.

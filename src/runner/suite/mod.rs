@@ -10,8 +10,8 @@
 //! 5. `execute.rs` runs one test on each GPU (`gpus.rs`) as `queue.rs` releases them, retries, and
 //!    stops if a GPU no longer answers. `attempt.rs` runs a test of any kind once; `ctest.rs` and
 //!    `lit.rs` know their kinds. On a virtual GPU a test is at best rehearsed (`rehearsal.rs`).
-//! 6. `evidence.rs` writes a bundle for a failure, and `report.rs` judges the run by the known
-//!    failures and the baseline. `summary.rs` joins the reports of shards.
+//! 6. `evidence.rs` and `repro.rs` write a failure's bundle, and `report.rs` judges the run by the
+//!    known failures and the baseline. `summary.rs` joins the reports of shards.
 
 mod attempt;
 mod background;
@@ -37,6 +37,7 @@ mod queue;
 pub mod rehearsal;
 mod relocate;
 mod report;
+mod repro;
 mod scripts;
 mod shard;
 mod source;

@@ -1,7 +1,9 @@
 //! What a run leaves of its compiles and failures, with the real hiprtc and comgr.
 
-use super::ROCM;
-use crate::support::Sandbox;
+use std::path::Path;
+
+use super::{DEBIAN, ROCM};
+use crate::support::{REPOSITORY, Sandbox};
 
 /// `suite` has the CTest `tests`, and the program `compile` for them.
 fn with_suite(tests: &str) -> Sandbox {
@@ -24,4 +26,210 @@ fn each_code_object_that_a_test_compiles_is_kept_once() {
     sandbox.stage("kernels out/kernels/a-b").ok().stdout_has("one").stdout_has("gfx90a");
     sandbox.stage("test tree suite -o out --only none").ok();
     assert!(!sandbox.path("out/kernels").exists());
+}
+
+/// A kernel's body that the backend refuses.
+const BOGUS: &str = r#"[[asm volatile("v_bogus");]]"#;
+
+#[test]
+fn a_compile_that_fails_once_is_first_in_the_bundle_and_replays_from_that_alone() {
+    let sandbox = with_suite(&format!(r#"add_test(once sh once.sh {BOGUS} "*to = 1;")"#));
+    let once = r#"[ -e mark ] && { rm "$TMPDIR/left.bc"; exit; }
+        touch mark; echo BC > "$TMPDIR/left.bc"; ./compile "$@""#;
+    sandbox.write("suite/once.sh", once);
+    let ran = sandbox.stage("test tree suite -o out --retries 1").ok();
+    ran.stdout_has("flaky").stdout_has("error: invalid instruction");
+    sandbox.sh("mv out/failures/once bundle; rm -r out suite");
+    // The program got its log, as it does when nothing records it.
+    assert!(sandbox.read("bundle/output.txt").contains("the program's log: "));
+    assert!(sandbox.read("bundle/output.txt").contains("v_bogus"));
+    assert_eq!(sandbox.read("bundle/tmp/left.bc"), "BC\n");
+    assert!(sandbox.read("bundle/tmp/comgr-1-1/input/one.hip").contains("v_bogus"));
+    assert!(sandbox.read("bundle/tmp/comgr-2-1/input/one.hip").contains("*to = 1;"));
+    assert_eq!(sandbox.sh("find bundle -name 'oc?l.bc'").stdout, "");
+    let report = sandbox.read("bundle/report.md");
+    for fact in ["invalid instruction", "| comgr | 6.3.3 |", "--offload-arch=gfx90a", "    llc "] {
+        assert!(report.contains(fact), "{fact}\n{report}");
+    }
+
+    let replayed = sandbox.stage("replay bundle tree").exits(1);
+    replayed.stdout_has("the same failure: once, for gfx90a").stdout_has("invalid instruction");
+    let outcome = |body: &str, code| {
+        sandbox
+            .write("bundle/tmp/comgr-1-1/input/one.hip", format!("__global__ void f() {{{body}}}"));
+        sandbox
+            .stage("replay bundle tree --format json")
+            .exits(code)
+            .listed("compiles", &["outcome"])
+    };
+    assert_eq!(outcome("absent;", 1), ["another"]);
+    assert_eq!(outcome("", 0), ["gone"]);
+}
+
+#[test]
+fn run_dump_makes_a_bundle_with_the_headers_that_were_read_and_a_pass_takes_it_away() {
+    let sandbox = with_suite("");
+    sandbox
+        .write("own/body.h", "*to = absent;")
+        .write("own/unread.h", "")
+        .write("dump/notes", "mine");
+    let run = |body: &str| sandbox.stage("run tree --dump dump -- suite/compile -Iown").arg(body);
+    let cause = "error: use of undeclared identifier 'absent'";
+    run("#include <body.h>").exits(1).stderr_has("cause: ").stderr_has(cause);
+    sandbox.sh("cp -r dump moved; mv own gone; ! find moved -name unread.h | grep .");
+    sandbox.stage("replay moved tree").exits(1).stdout_has("the same failure").stdout_has(cause);
+    let reduce = sandbox.stage("replay moved tree --reduce").exits(2);
+    reduce.stderr_has("needs a failure of the backend");
+
+    run("*to = 1;").ok();
+    assert!(!sandbox.path("dump/report.md").exists() && sandbox.read("dump/notes") == "mine");
+    sandbox.sh("rm -r suite");
+    sandbox.script("sh moved/repro.sh tree").exits(1).stdout_has("the program's log");
+}
+
+#[test]
+fn replay_refuses_a_bundle_that_reaches_outside() {
+    let sandbox = with_suite("add_test(t ./compile absent)");
+    sandbox.stage("test tree suite -o out").exits(1);
+    let refusal = |change: &str| {
+        sandbox.sh(&format!("rm -rf b; cp -r out/failures/t b; cd b; {change}"));
+        sandbox.stage("replay b tree").exits(2)
+    };
+    refusal("sed -i s/-O3/-fpass-plugin=own.so/ bundle.json").stderr_has("`-fpass-plugin=own.so`");
+    refusal(r#"sed -i 's|"one.hip"|"../one.hip"|' bundle.json"#).stderr_has("leads outside");
+    refusal("ln -sf ../../../output.txt tmp/comgr-1-1/input/one.hip").stderr_has("is a link");
+    refusal("mv tmp ../aside; ln -s ../aside tmp").stderr_has("is a link");
+    refusal("rm tmp/comgr-1-1/input/one.hip").stderr_has("the input one.hip");
+}
+
+#[test]
+fn a_bundle_of_the_last_release_is_left_whole_and_replay_says_what_it_lacks() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_tree(&Path::new(REPOSITORY).join("tests/formats/2"), "old");
+    let before = sandbox.snapshot("old");
+    let ran = sandbox.stage("replay old/results/failures/fails old/tree --reduce").exits(2);
+    ran.stderr_has("lacks bundle.json, with the inputs and options of its compiles");
+    assert_eq!(sandbox.snapshot("old"), before);
+}
+
+#[test]
+fn the_backends_failure_is_repeated_by_plain_commands_and_reduced() {
+    let sandbox = Sandbox::new();
+    sandbox.link("tree", &*DEBIAN);
+    sandbox.program("compile", include_str!("c/compile_each.c"), "tree/lib/libamdhip64.so");
+    let body = r#"for (int i = 0; i < *to; i++) to[i] *= 3; asm volatile("v_bogus");"#;
+    sandbox.stage("run tree --dump bundle -- ./compile").arg(body).exits(1);
+    let plain = sandbox.script("sh bundle/commands.sh tree 2>&1").exits(1).stdout;
+    let (others, llc) = plain.split_once("+ llc ").unwrap();
+    assert!(
+        others.contains("invalid instruction") && llc.contains("invalid instruction"),
+        "{plain}"
+    );
+
+    let ran = sandbox.stage("replay bundle tree --reduce --format json").exits(1);
+    let (reduced, json) = (sandbox.read("stage-replay/reduced.ll"), ran.json());
+    assert!(reduced.contains("v_bogus") && !reduced.contains("store"), "{reduced}");
+    let command = json["reduced"]["command"].as_str().unwrap();
+    sandbox.script(command).exits(1).stderr_has("invalid instruction");
+}
+
+#[test]
+fn stacks_and_causes_reach_every_report_and_the_program_runs_from_its_bundle() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/none", "");
+    sandbox.library("libs/libown.so", "void our_fault(void) { *(volatile int *)0 = 0; }", "");
+    let flags = format!("libs/libown.so -Wl,-rpath,{}", sandbox.path("libs").display());
+    sandbox.program("bin/crash", "void our_fault(void); int main() { our_fault(); }", &flags);
+    sandbox.program(
+        "bin/hang",
+        "void our_wait(void) { for (;;) pause(); } int main() { our_wait(); }",
+        "",
+    );
+    sandbox.write(
+        "suite/CTestTestfile.cmake",
+        r#"add_test(crash ../bin/crash)
+        add_test(hang ../bin/hang)
+        set_tests_properties(hang PROPERTIES TIMEOUT 3)
+        add_test(says sh -c "echo 'LLVM ERROR: Cannot select'; seq 20; exit 1")"#,
+    );
+    let ran = sandbox.stage("test tree suite -o out").exits(1);
+    let [junit, summary] = ["out/junit.xml", "out/summary.md"].map(|name| sandbox.read(name));
+    for report in [&ran.stdout, &junit, &summary.replace('\\', "")] {
+        assert!(report.contains("in our_fault of libown.so"), "{report}");
+        assert!(report.contains("Failed: LLVM ERROR: Cannot select"), "{report}");
+    }
+    let bundled =
+        ["stacks.txt", "report.md"].map(|name| sandbox.read(format!("out/failures/hang/{name}")));
+    for report in [&ran.stdout, &junit, &sandbox.read("out/results.json"), &bundled[0], &bundled[1]]
+    {
+        assert!(report.contains("our_wait"), "{report}");
+    }
+    sandbox.stage("summary out").exits(1).stdout_has("Cannot select");
+
+    sandbox.sh("mv out/failures/crash bundle; mv tree other; rm -r out suite bin libs");
+    sandbox.sh("find bundle -type f -exec chmod 644 {} +");
+    sandbox.script("sh bundle/repro.sh other").run().stderr_has("our_fault");
+}
+
+#[test]
+fn a_project_is_built_again_from_its_bundle_which_holds_no_secret() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/none", "").write("suite/.env", "hidden-value");
+    let table = r#"format = 1
+        env.SERVICE_PASSWORD = "suites-value"
+        [[script]]
+        folders = ["a"]
+        build = "cp ../text made"
+        run = 'cat made; env | tee "$TMPDIR/env"; printf "\0$CI_TOKEN" > "$TMPDIR/core"; exit 3'"#;
+    sandbox.write("suite/suite.toml", table).write("suite/text", "built").write("suite/a/none", "");
+    sandbox.stage("test tree suite -o out").env("CI_TOKEN", "callers_value").exits(1);
+    sandbox.sh("mv out/failures/a bundle; mv tree other; rm -r out suite");
+    sandbox.script("grep -rE '(hidden|suites|callers).*value' bundle").exits(1);
+    assert!(sandbox.read("bundle/tmp/env").contains("CI_TOKEN=[secret]"));
+    assert!(sandbox.read("bundle/omitted.txt").contains("tmp/core (it holds a secret)"));
+    let ran = sandbox.script("sh bundle/repro.sh other").exits(3).stdout_has("built");
+    ran.stdout_has(&format!("ROCM_PATH={}", sandbox.path("other").display()));
+}
+
+#[test]
+fn tests_share_a_temporary_folder_and_a_bundle_has_only_what_its_own_left() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("tree/lib/large", "large".repeat(1000))
+        .write("stack/a.toml", "[[packages]]\npath = '../tree'");
+    sandbox.stage("build stack").ok();
+    sandbox.write(
+        "suite/CTestTestfile.cmake",
+        r#"add_test(first sh -c [[echo handed > $TMPDIR/old; sleep 0.1]])
+        add_test(second sh -c [[cd $TMPDIR; cp old new; cp $ROCM_PATH/lib/large .; exit 1]])"#,
+    );
+    sandbox.stage("test staging suite -o out").exits(1);
+    assert_eq!(sandbox.sh("cd out/failures/second; ls tmp; cat tmp/new").stdout, "new\nhanded\n");
+    let omitted = sandbox.read("out/failures/second/omitted.txt");
+    assert!(omitted.contains("tmp/large (it is lib/large of the tree)"), "{omitted}");
+}
+
+#[test]
+fn a_failed_check_keeps_what_its_test_wrote_and_compiled() {
+    let sandbox = with_suite("");
+    let project = format!(
+        r#"cmake_minimum_required(VERSION 3.20)
+        project(app NONE)
+        add_custom_target(many ALL COMMAND sh -c "seq -f %g.bc 250 | xargs touch" VERBATIM)
+        install(FILES CMakeLists.txt DESTINATION share)
+        enable_testing()
+        add_test(writes sh -c "echo s_nop > kernel.s; echo Input: $PWD/kernel.s; exit 1")
+        add_test(compiles {} absent)
+        set_tests_properties(compiles PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${{CMAKE_BINARY_DIR}}/.needs/lib)"#,
+        sandbox.path("suite/compile").display()
+    );
+    sandbox.write("app/CMakeLists.txt", project);
+    sandbox.write("stack/app.toml", "source.path = '../app'\nneeds = ['rocm']");
+    sandbox.write(
+        "stack/rocm.toml",
+        format!("[[packages]]\npath = '{}'\nexclude = ['share/stage']", ROCM.display()),
+    );
+    sandbox.stage("build stack --check app").exits(1).stdout_has("undeclared identifier 'absent'");
+    assert_eq!(sandbox.read("staging.failures/app/build/kernel.s"), "s_nop\n");
+    sandbox.stage("replay staging.failures/app tree").exits(1).stdout_has("the same failure");
 }

@@ -43,8 +43,9 @@ fn results(ran: &Ran) -> Vec<String> {
 fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
     let sandbox = Sandbox::new();
     for (name, body) in [("pass", PASS), ("fail", FAIL), ("hang", HANG), ("crash", CRASH)] {
-        sandbox.write(format!("four/{name}.hip"), format!("{HEAD}{body}"));
+        sandbox.write(format!("four/{name}.hip"), format!("#include \"own/head.h\"\n{body}"));
     }
+    sandbox.write("four/own/head.h", HEAD);
     let test = sandbox
         .stage("test")
         .arg(&*DEBIAN)
@@ -73,8 +74,14 @@ fn a_pass_a_failure_a_hang_and_a_crash_at_exit() {
 
     let bundle = "stage-test/four/failures/fail-hip";
     assert!(sandbox.read(format!("{bundle}/output.txt")).contains("compiled with status 0"));
-    sandbox.sh(&format!("ls {bundle}/build/*gfx1030*.bc; rm -r stage-test/four/build"));
+    assert!(sandbox.read(format!("{bundle}/comgr.log")).contains("amd_comgr_do_action"));
+    sandbox.sh(&format!(
+        "ls {bundle}/build/*gfx1030*.bc {bundle}/tmp/comgr-*/*/*.bc; rm -r stage-test/four/build"
+    ));
     sandbox.cmd(format!("{bundle}/repro.sh")).exits(3).stdout_has("compiled with status 0");
+    sandbox.sh("rm -r four stage-test/four/build");
+    let elsewhere = sandbox.cmd(format!("{bundle}/repro.sh")).arg(&*DEBIAN);
+    elsewhere.exits(3).stdout_has("compiled with status 0");
 }
 
 #[test]

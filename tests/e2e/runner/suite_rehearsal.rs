@@ -42,7 +42,7 @@ fn each_ctest_test_is_rehearsed_or_fails_for_its_own_code() {
     assert!(junit.contains(NOT_EXECUTED));
 
     let failures = "stage-test/built/failures";
-    assert!(sandbox.read(format!("{failures}/compiles/output.txt")).contains("absent"));
+    assert!(sandbox.read(format!("{failures}/compiles/comgr.log")).contains("absent"));
     sandbox.cmd(format!("{failures}/other/repro.sh")).exits(1).stderr_has("only for gfx1030");
     let text = test().words("--only numbers").ok().never_says("passed");
     text.stdout_has("1 rehearsed, 0 failed; on virtual GPUs (gfx90a): kernels were not executed");

@@ -1,0 +1,130 @@
+//! The compiles of a run in its bundle: a folder for each step, and `comgr.log`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use super::chain::{self, Link};
+use super::recording::{Action, Data};
+use crate::format::digest::Digest;
+use crate::model::compile::{self, Compile, FACTS, Failure, HEADERS, Input, PREFIX, Step};
+use crate::model::environment::variables::DUMP_LOG;
+use crate::report::bundle::Bundle;
+use crate::report::cause;
+use crate::sys::paths::{self, quote_all, show};
+use crate::sys::{Result, files};
+
+const MOST_COMPILES: usize = 8;
+
+/// A compile whose files are in the bundle, and the action that it ended in.
+pub struct Kept<'a> {
+    pub compile: Compile,
+    pub last: &'a Action,
+}
+
+pub fn add<'a>(bundle: &mut Bundle, tree: &Path, actions: &'a [Action]) -> Result<Vec<Kept<'a>>> {
+    let (mut kept, mut log) = (Vec::new(), String::new());
+    let mut chains = chain::compiles(actions, MOST_COMPILES + 1)?;
+    if chains.len() > MOST_COMPILES {
+        chains.pop();
+        bundle
+            .leave_out(format!("the compiles at run time past the {MOST_COMPILES} that are here"));
+    }
+    for (number, links) in chains.iter().enumerate() {
+        let Some(Link { action: last, .. }) = links.last() else { continue };
+        let (mut steps, own) = (Vec::new(), comgrs_own(links)?);
+        for (index, link) in links.iter().enumerate() {
+            let folder = compile::step_folder(number, index);
+            steps.push(add_step(bundle, &folder, tree, link, &own)?);
+            log += &log_entry(link.action, &folder)?;
+        }
+        let failure = Failure { action: last.name.clone(), cause: cause::likely(&last.log()?) };
+        let compile = Compile { steps, failure: last.has_failed().then_some(failure) };
+        kept.push(Kept { compile, last });
+    }
+    // Under `--dump`, comgr has written its own.
+    if !log.is_empty() && !bundle.folder().join(DUMP_LOG).exists() {
+        bundle.add_text(DUMP_LOG, log)?;
+    }
+    Ok(kept)
+}
+
+/// The device libraries and headers that comgr took out of itself.
+fn comgrs_own(links: &[Link<'_>]) -> Result<HashSet<Digest>> {
+    let digests = |all: &[Data]| -> Result<HashSet<Digest>> {
+        all.iter().map(|data| data.bytes().map(Digest::of)).collect()
+    };
+    let mut own = HashSet::default();
+    for Link { action, .. } in links.iter().filter(|link| FACTS.supply.contains(&link.action.name))
+    {
+        own.extend(digests(&action.outputs)?.difference(&digests(&action.inputs)?));
+    }
+    Ok(own)
+}
+
+fn add_step(
+    bundle: &mut Bundle,
+    folder: &Path,
+    tree: &Path,
+    link: &Link<'_>,
+    comgrs_own: &HashSet<Digest>,
+) -> Result<Step> {
+    let (action, mut inputs) = (link.action, Vec::new());
+    for (data, from) in action.inputs.iter().zip(&link.origins) {
+        let (kind, name, bytes) = (data.kind.clone(), data.name.clone(), data.bytes()?);
+        let in_tree = bundle.tree_file(&bytes).map(show);
+        let input = Input { kind, name, from: *from, in_tree };
+        match input.place() {
+            _ if from.is_some() && comgrs_own.contains(&Digest::of(&bytes)) => {}
+            Some(place) => bundle.add_bytes(&folder.join(place), &bytes)?,
+            None => bundle.leave_out(format!("the input `{}`, for its name", show(&input.name))),
+        }
+        inputs.push(input);
+    }
+    let is_new = |_: &&Data| !FACTS.supply.contains(&action.name);
+    for data in action.outputs.iter().filter(is_new).filter(|data| !data.is_message()) {
+        let name = Path::new(&data.name).file_name().unwrap_or(data.kind.as_ref());
+        bundle.add_bytes(&folder.join("output").join(name), &data.bytes()?)?;
+    }
+    let portable = |options: &[String]| {
+        compile::map_paths(options, |path| portable(path, &action.working_folder, tree))
+    };
+    Ok(Step {
+        action: action.name.clone(),
+        language: action.language.clone(),
+        isa: action.isa.clone(),
+        options: portable(&action.options),
+        appended: portable(&Vec::from_iter(action.appended.split_whitespace().map(String::from))),
+        device_libraries: action.device_libraries,
+        inputs,
+    })
+}
+
+/// A path of an option, as it is on any machine. One that names nothing here is left to comgr, which
+/// looks among the program's headers.
+fn portable(path: &str, working_folder: &Path, tree: &Path) -> String {
+    let whole = working_folder.join(path);
+    if path.is_empty() || (!path.starts_with('/') && !path.contains("..") && !whole.exists()) {
+        return path.into();
+    }
+    let real = files::real_path(&whole).unwrap_or(whole);
+    match real.strip_prefix(tree) {
+        Ok(inner) => format!("{PREFIX}/{}", inner.display()),
+        Err(_) => {
+            let inner = paths::confine(real.strip_prefix("/").unwrap_or(&real));
+            format!("{HEADERS}/{}", inner.unwrap_or_default().display())
+        }
+    }
+}
+
+/// In the form of comgr's verbose log.
+fn log_entry(action: &Action, folder: &Path) -> Result<String> {
+    let kind = action.name.to_uppercase().replace('-', "_");
+    let mut text = format!("amd_comgr_do_action:\n\t  ActionKind: AMD_COMGR_ACTION_{kind}\n");
+    _ = writeln!(text, "\t     IsaName: {}", action.isa);
+    _ = writeln!(text, "\t     Options: {} {}", quote_all(&action.options), action.appended);
+    _ = writeln!(text, "\t       Files: {}", show(folder));
+    let status = action.status.map_or("the process ended in it".into(), |own| own.to_string());
+    Ok(format!("{text}{}\tReturnStatus: {status}\n\n", action.log()?))
+}

@@ -1,0 +1,226 @@
+//! What the failures of one run share, and the parts that every bundle of a test has.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::comgr::Comgr;
+use super::commands::{self, LIST_HEADERS};
+use super::compiles::{self, Kept};
+use super::description::{self, Description, Release};
+use super::recording::Action;
+use crate::format::json::{self, Format};
+use crate::format::listing::Content;
+use crate::model::compile::{self, Compile, HEADERS, HEADERS_FOLDER, STEPS_FOLDER};
+use crate::model::environment::variables::Changes;
+use crate::model::host::Host;
+use crate::model::manifest::Manifest;
+use crate::model::rocm::gpus::Gpus;
+use crate::model::rocm::selection;
+use crate::report::bundle::{Bundle, TreeFiles};
+use crate::report::cause;
+use crate::report::verdict::Verdict;
+use crate::runner::run::home::Home;
+use crate::runner::virtual_gpu::VirtualGpu;
+use crate::sys::environment::{self, Variables};
+use crate::sys::process::Invocation;
+use crate::sys::scratch::Scratch;
+use crate::sys::{Result, files, paths};
+
+/// Failed compiles that get a script of commands, each of which costs a compile.
+const MOST_SCRIPTS: usize = 3;
+const STEP_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Scene {
+    pub components: Vec<Release>,
+    tree: PathBuf,
+    tree_files: Arc<TreeFiles>,
+    gpus: Vec<String>,
+    home: Home,
+    /// The whole environment of what failed, but for the watch's variables.
+    variables: Variables,
+}
+
+/// A time by the clock that dates files, which is coarser than the system's.
+#[derive(Clone, Copy)]
+pub struct Moment(i64, i64);
+
+impl Moment {
+    pub fn now() -> Self {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        Self(now.tv_sec, now.tv_nsec)
+    }
+
+    /// Whether a file was made or changed from this moment on.
+    pub fn precedes(self, file: &Path) -> bool {
+        file.symlink_metadata().is_ok_and(|own| (own.ctime(), own.ctime_nsec()) >= (self.0, self.1))
+    }
+}
+
+/// Adds what has been left in a temporary folder since `began`.
+pub fn add_temporary(bundle: &mut Bundle, folder: &Path, began: Moment) -> Result<()> {
+    // A comgr that ends its process leaves its own device libraries.
+    let is_comgrs = |path: &Path| {
+        let mut parts = path.iter().map(|part| part.as_encoded_bytes());
+        parts.next().is_some_and(|top| top.starts_with(b"comgr-")) && parts.next() == Some(b"rocm")
+    };
+    bundle.add_files(STEPS_FOLDER, folder, |path| {
+        !is_comgrs(path) && began.precedes(&folder.join(path))
+    })
+}
+
+/// The virtual GPUs, or else the machine's.
+pub fn gpus(host: &Host, virtual_gpus: &[VirtualGpu]) -> Vec<String> {
+    match virtual_gpus {
+        [] => selection::targets(&environment::all(), Gpus::of(host, None).present()),
+        all => all.iter().map(|gpu| format!("{gpu} (virtual)")).collect(),
+    }
+}
+
+/// Gives a failure the line that names its cause, from its output, its stacks and its compiles.
+pub fn name_cause(verdict: &mut Verdict, actions: &[Action]) -> Result<()> {
+    let failed = actions.iter().rfind(|action| action.has_failed());
+    verdict.name_cause(cause::likely(&failed.map(Action::log).transpose()?.unwrap_or_default()));
+    Ok(())
+}
+
+impl Scene {
+    pub fn new(tree: &Path, gpus: Vec<String>, home: &Home, variables: Variables) -> Self {
+        // A tree with a damaged manifest still has failures to report.
+        let manifest = Manifest::read(tree).ok().flatten().unwrap_or_default();
+        let components = manifest.components.iter().map(Release::from).collect();
+        let files = manifest.files.into_iter().filter_map(|entry| match entry.content {
+            Content::File { sha256, .. } => Some((sha256, entry.path)),
+            _ => None,
+        });
+        let (tree_files, home) = (Arc::new(files.collect()), home.clone());
+        Self { components, tree: tree.into(), tree_files, gpus, home, variables }
+    }
+
+    /// Adds the compiles, the stacks and the report. Call it first, so that they have room.
+    pub fn add(
+        &self,
+        bundle: &mut Bundle,
+        title: &str,
+        verdict: &Verdict,
+        actions: &[Action],
+    ) -> Result<Description> {
+        let verdict = &mut verdict.clone();
+        verdict.name_cause(None);
+        bundle.keep_out(&self.variables, self.tree_files.clone());
+        let mut kept = compiles::add(bundle, &self.tree, actions)?;
+        let failed = kept.iter_mut().filter(|one| one.compile.failure.is_some());
+        let mut scripts = Vec::new();
+        for (number, one) in failed.take(MOST_SCRIPTS).enumerate() {
+            match self.add_commands(bundle, number, one) {
+                Ok(script) => scripts.push(script),
+                Err(error) => {
+                    bundle.leave_out(format!("a compile's commands ({})", error.message()))
+                }
+            }
+        }
+        let stacks = verdict.stacks_text();
+        if !stacks.is_empty() {
+            bundle.add_text("stacks.txt", &stacks)?;
+        }
+
+        let compiles: Vec<Compile> = kept.into_iter().map(|one| one.compile).collect();
+        let of_compile = compiles.first().and_then(|first| first.failure.as_ref()?.cause.clone());
+        let linux = rustix::system::uname();
+        let (stage, linux) = (env!("CARGO_PKG_VERSION"), linux.release().to_string_lossy());
+        let description = Description {
+            version: Format,
+            title: title.into(),
+            detail: verdict.detail.clone(),
+            cause: cause::certain(&verdict.output).or(of_compile).or(verdict.cause.clone()),
+            gpus: self.gpus.clone(),
+            system: format!("stage {stage}, Linux {linux}"),
+            components: self.components.clone(),
+            compiles,
+        };
+        // Markup and cuts would hide a secret from the bundle's own search for it.
+        let description = bundle.masked_value(&description)?;
+        let (output, commands) = (bundle.masked(&verdict.output), scripts.first());
+        bundle.add_text(description::FILE, json::pretty(&description))?;
+        let commands = bundle.masked(commands.map_or("", |script| script));
+        bundle.add_text("report.md", description.markdown(&output, &stacks, &commands))?;
+        Ok(description)
+    }
+
+    /// Repeats a failed compile to learn comgr's flags, and the headers that it read from the disk.
+    fn add_commands(
+        &self,
+        bundle: &mut Bundle,
+        number: usize,
+        kept: &mut Kept<'_>,
+    ) -> Result<String> {
+        let (scratch, folder) = (Scratch::temporary()?, std::path::absolute(bundle.folder())?);
+        // By this name the machine's own headers can be told from all others in the log.
+        let headers = scratch.join("root");
+        files::replace_link(&headers, "/".as_ref())?;
+        let run = |command: &Invocation, changes: &Changes| {
+            command.clone().variables(changes.applied_to(self.variables.clone())).run(STEP_LIMIT)
+        };
+        let comgr = Comgr {
+            library: &kept.last.comgr,
+            probe: &self.home.probe()?,
+            tree: &self.tree,
+            headers: &headers,
+            bundle: &folder,
+            number,
+            work: &scratch.join("work"),
+            run: &run,
+        };
+        let (mut listing, mut named) = (kept.compile.clone(), Vec::new());
+        for step in &mut listing.steps {
+            let count = named.len();
+            compile::map_paths(&[&step.options[..], &step.appended].concat(), |path| {
+                named.extend(path.strip_prefix(HEADERS).map(PathBuf::from));
+                path.into()
+            });
+            step.options.extend((named.len() > count).then(|| LIST_HEADERS.into()));
+        }
+        let repeated = comgr.repeat(&listing)?;
+        let read = repeated.logs.iter().flat_map(|log| commands::listed_headers(log));
+        let read = read.filter_map(|header| header.strip_prefix(&headers).ok());
+        let named = named.iter().filter_map(|path| path.strip_prefix("/").ok());
+        for header in read.chain(named).filter_map(paths::confine) {
+            bundle.add_file(&Path::new(HEADERS_FOLDER).join(&header), &headers.join(header))?;
+        }
+        // A comgr that ends the process gives the program no log.
+        if let (Some(own), Some(again)) = (&mut kept.compile.failure, repeated.failure)
+            && own.cause.is_none()
+            && repeated.logs.len() == listing.steps.len()
+        {
+            own.cause = again.cause;
+        }
+
+        let bitcode = add_bitcode(bundle, &comgr, &kept.compile)?;
+        let script = commands::script(&comgr, &kept.compile, &repeated.logs, bitcode.as_deref());
+        let name =
+            if number == 0 { "commands.sh".into() } else { format!("commands-{}.sh", number + 1) };
+        bundle.add_script_as(&name, &script)?;
+        Ok(script.text().into())
+    }
+}
+
+/// The place in the bundle of what the last step gave the backend, if it came that far.
+fn add_bitcode(
+    bundle: &mut Bundle,
+    comgr: &Comgr<'_>,
+    compile: &Compile,
+) -> Result<Option<PathBuf>> {
+    let Some((index, step)) = compile.steps.iter().enumerate().next_back() else { return Ok(None) };
+    let folder = compile::step_folder(comgr.number, index);
+    if let Some(input) = step.bitcode() {
+        return Ok(input.place().map(|place| folder.join(place)));
+    }
+    let (Some(made), place) = (comgr.bitcode(index, step)?, folder.join("output/module.bc")) else {
+        return Ok(None);
+    };
+    bundle.add_file(&place, &made)?;
+    Ok(Some(place))
+}

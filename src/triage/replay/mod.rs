@@ -1,0 +1,119 @@
+//! `stage replay`: the failed compiles of a bundle, done again with another tree and no GPU.
+//!
+//! A bundle comes from someone else, so it is data and nothing in it is started. `open.rs` refuses
+//! one whose names, paths or links lead out of it, and `allowed.rs` any option that is not on a list.
+//! The tree's comgr then does each step in a temporary folder (`runner/evidence/comgr.rs`), and
+//! `reduce.rs` shrinks the backend's input with the tree's llvm-reduce.
+
+mod allowed;
+mod open;
+mod reduce;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::model::compile::{self, Failure, HEADERS_FOLDER};
+use crate::model::environment::variables::Changes;
+use crate::model::host::Host;
+use crate::model::tree::Tree;
+use crate::report::{Severity, cause};
+use crate::runner::evidence::comgr::Comgr;
+use crate::runner::run::{self, Harness};
+use crate::sys::paths::show;
+use crate::sys::process::Invocation;
+use crate::sys::scratch::Scratch;
+use crate::sys::{Error, Result};
+pub use reduce::Reduced;
+
+pub struct Options {
+    pub store: Option<PathBuf>,
+    /// With `--reduce`, the folder for its result.
+    pub reduce_into: Option<PathBuf>,
+    /// Of each program that is started.
+    pub limit: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Same,
+    Another,
+    Gone,
+}
+
+#[derive(Serialize)]
+pub struct Replayed {
+    pub outcome: Outcome,
+    pub isa: String,
+    pub recorded: Failure,
+    pub now: Option<Failure>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    /// Whether every failure is gone.
+    pub ok: bool,
+    pub title: String,
+    pub compiles: Vec<Replayed>,
+    /// Of the first compile that still fails.
+    pub reduced: Option<Reduced>,
+}
+
+pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report> {
+    let description = open::open(bundle)?;
+    let (bundle, host) = (fs_err::canonicalize(bundle)?, Host::new(None)?);
+    let settings = run::Options { store: options.store.clone(), ..Default::default() };
+    let harness = Harness::new(prefix, &host, &settings)?;
+    let tree = Tree::scan(&harness.tree.root, host.glibc.arch)?;
+    let library = tree.library("libamd_comgr").map(|library| tree.by_soname(library));
+    let library = library.ok_or_else(|| Error::new(format!("{} has no comgr", show(prefix))))?;
+    let library = fs_err::canonicalize(harness.tree.root.join(library))?;
+    let run = |command: &Invocation, changes: &Changes| {
+        let (finished, findings) = harness.run(command, changes, options.limit)?;
+        match findings.iter().find(|finding| finding.severity == Severity::Error) {
+            Some(leak) => Err(Error::new(leak.headline()).help(&leak.help)),
+            None => Ok(finished),
+        }
+    };
+
+    let (mut compiles, mut reduced) = (Vec::new(), None);
+    for (number, compile) in description.compiles.iter().enumerate() {
+        let Some(recorded) = compile.failure.clone() else { continue };
+        let scratch = Scratch::temporary()?;
+        let comgr = Comgr {
+            library: &library,
+            probe: &harness.home.probe()?,
+            tree: &harness.tree.root,
+            headers: &bundle.join(HEADERS_FOLDER),
+            bundle: &bundle,
+            number,
+            work: &scratch.join("work"),
+            run: &run,
+        };
+        compile.steps.iter().try_for_each(|step| compile::require_spirv(&library, step))?;
+        let repeated = comgr.repeat(compile)?;
+        if let (Some(folder), Some(failure), None) =
+            (&options.reduce_into, &repeated.failure, &reduced)
+        {
+            let index = repeated.logs.len() - 1;
+            let (step, tree) = (&compile.steps[index], &harness.tree);
+            reduced = Some(reduce::reduce(&comgr, tree, (index, step), failure, folder)?);
+        }
+        let outcome = match &repeated.failure {
+            None => Outcome::Gone,
+            Some(now) if is_same(&recorded, now) => Outcome::Same,
+            Some(_) => Outcome::Another,
+        };
+        let isa = compile.steps.last().map(|step| step.isa.clone()).unwrap_or_default();
+        compiles.push(Replayed { outcome, isa, recorded, now: repeated.failure });
+    }
+    let ok = compiles.iter().all(|one| one.outcome == Outcome::Gone);
+    Ok(Report { ok, title: description.title, compiles, reduced })
+}
+
+fn is_same(a: &Failure, b: &Failure) -> bool {
+    let pieces = |failure: &Failure| failure.cause.as_deref().map(cause::stable_pieces);
+    a.action == b.action && pieces(a) == pieces(b)
+}
