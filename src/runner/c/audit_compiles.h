@@ -12,7 +12,7 @@ enum { O_TRUNC = 01000, PROT_READ_WRITE = 3, MAP_PRIVATE_ANONYMOUS = 0x22 };
 enum { KIND_PRECOMPILED = 3, KIND_DIAGNOSTIC, KIND_LOG, KIND_EXECUTABLE = 8, KINDS = 0x20 };
 enum { LANGUAGE_OPENCL_1 = 1, LANGUAGE_OPENCL_2 };
 /* Past this many bytes, a process keeps only the code objects of an action that succeeds. */
-enum { RECORDING_BUDGET = 128 << 20, LINKING_SLOTS = 256 };
+enum { RECORDING_BUDGET = 128 << 20, SLOTS = 1024 };
 
 typedef unsigned long word;
 typedef int comgr_function(word, word, word, word);
@@ -20,10 +20,12 @@ typedef int comgr_function(word, word, word, word);
 static struct {
     char folder[PATH_SIZE], library[PATH_SIZE], appended[PATH_SIZE];
     const struct link_map *map;
-    comgr_function *do_action, *set_linking, *destroy_settings;
+    comgr_function *do_action, *set_linking, *set_isa, *destroy_settings;
     unsigned long written;
     /* The settings that link the device libraries. comgr has no function that tells. */
-    word linking[LINKING_SLOTS];
+    word linking[SLOTS];
+    /* Those that have an ISA. comgr crashes if it is asked for that of another. */
+    word with_isa[SLOTS];
 } compiles;
 
 static int ask_comgr(const char *name, word a, word b, word c, word d) {
@@ -32,6 +34,12 @@ static int ask_comgr(const char *name, word a, word b, word c, word d) {
 }
 
 #define ASK(name, a, b, c, d) ask_comgr("amd_comgr_" #name, (word)(a), (word)(b), (word)(c), (word)(d))
+
+static int has(word *slots, word settings) {
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (LOAD(slots[slot]) == settings) return 1;
+    return 0;
+}
 
 static void put_field(long file, const char *name, word number, const char *bytes, word size) {
     char head[80], *end = put(head, name);
@@ -83,9 +91,9 @@ static void put_settings(long file, unsigned action, word settings, unsigned lan
     if (read_link("/proc/self/cwd", folder)) put_text(file, "folder", 0, folder);
     put_text(file, "appended", 0, compiles.appended);
     put_field(file, "language", language, 0, 0);
-    put_answer(file, "isa", "amd_comgr_action_info_get_isa_name", settings, -1);
-    for (int slot = 0; slot < LINKING_SLOTS; slot++)
-        if (LOAD(compiles.linking[slot]) == settings) put_field(file, "device-libraries", 1, 0, 0);
+    if (has(compiles.with_isa, settings))
+        put_answer(file, "isa", "amd_comgr_action_info_get_isa_name", settings, -1);
+    if (has(compiles.linking, settings)) put_field(file, "device-libraries", 1, 0, 0);
     ASK(action_info_get_option_list_count, settings, &count, 0, 0);
     for (word index = 0; index < count; index++)
         put_answer(file, "option", "amd_comgr_action_info_get_option_list_item", settings, index);
@@ -124,23 +132,33 @@ static int wrap_do_action(word action, word settings, word inputs, word results)
     return status;
 }
 
-static void replace_linking(word old, word new) {
-    for (int slot = 0; slot < LINKING_SLOTS; slot++) {
+static void replace_slot(word *slots, word old, word new) {
+    for (int slot = 0; slot < SLOTS; slot++) {
         word expected = old;
-        if (__atomic_compare_exchange_n(&compiles.linking[slot], &expected, new, 0, __ATOMIC_ACQ_REL,
-                                        __ATOMIC_ACQUIRE))
+        if (LOAD(slots[slot]) == old &&
+            __atomic_compare_exchange_n(&slots[slot], &expected, new, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             return;
     }
 }
 
+static void mark(word *slots, word settings, int is_so) {
+    replace_slot(slots, settings, 0);
+    if (is_so) replace_slot(slots, 0, settings);
+}
+
 static int wrap_set_linking(word settings, word links) {
-    replace_linking(settings, 0);
-    if (links & 0xff) replace_linking(0, settings);
+    mark(compiles.linking, settings, links & 0xff);
     return compiles.set_linking(settings, links, 0, 0);
 }
 
+static int wrap_set_isa(word settings, const char *name) {
+    int status = compiles.set_isa(settings, (word)name, 0, 0);
+    if (!status) mark(compiles.with_isa, settings, name && *name);
+    return status;
+}
+
 static int wrap_destroy_settings(word settings) {
-    replace_linking(settings, 0);
+    mark(compiles.linking, settings, 0), mark(compiles.with_isa, settings, 0);
     return compiles.destroy_settings(settings, 0, 0, 0);
 }
 
@@ -158,6 +176,7 @@ static void compiles_begin(const struct link_map *map) {
     compiles.do_action = redefine(map, memory, "amd_comgr_do_action", wrap_do_action);
     compiles.set_linking =
         redefine(map, memory, "amd_comgr_action_info_set_device_lib_linking", wrap_set_linking);
+    compiles.set_isa = redefine(map, memory, "amd_comgr_action_info_set_isa_name", wrap_set_isa);
     compiles.destroy_settings =
         redefine(map, memory, "amd_comgr_destroy_action_info", wrap_destroy_settings);
     kernel(SYS_CLOSE, memory, 0, 0, 0);

@@ -28,6 +28,22 @@ fn each_code_object_that_a_test_compiles_is_kept_once() {
     assert!(!sandbox.path("out/kernels").exists());
 }
 
+#[test]
+fn an_action_with_no_isa_or_options_ends_as_it_does_unrecorded() {
+    let sandbox = with_suite("add_test(bare ./bare)");
+    let source = r#"int main() {
+        long settings, inputs, results;
+        amd_comgr_create_action_info(&settings);
+        amd_comgr_create_data_set(&inputs), amd_comgr_create_data_set(&results);
+        printf("status %d\n", amd_comgr_do_action(4, settings, inputs, results));
+        return 1;
+    }"#;
+    sandbox.program("suite/bare", source, "tree/lib/libamd_comgr.so.2");
+    let unrecorded = sandbox.stage("run tree -- suite/bare").exits(1).stdout_has("status");
+    sandbox.stage("test tree suite -o out").exits(1).stdout_has(&unrecorded.stdout);
+    assert!(sandbox.read("out/failures/bare/comgr.log").contains("LINK_BC_TO_BC"));
+}
+
 /// A kernel's body that the backend refuses.
 const BOGUS: &str = r#"[[asm volatile("v_bogus");]]"#;
 
@@ -156,7 +172,7 @@ fn stacks_and_causes_reach_every_report_and_the_program_runs_from_its_bundle() {
     let [junit, summary] = ["out/junit.xml", "out/summary.md"].map(|name| sandbox.read(name));
     for report in [&ran.stdout, &junit, &summary.replace('\\', "")] {
         assert!(report.contains("in our_fault of libown.so"), "{report}");
-        assert!(report.contains("Failed: LLVM ERROR: Cannot select"), "{report}");
+        assert!(report.contains("code 1: LLVM ERROR: Cannot select"), "{report}");
     }
     let bundled =
         ["stacks.txt", "report.md"].map(|name| sandbox.read(format!("out/failures/hang/{name}")));
@@ -227,7 +243,7 @@ fn a_failed_check_keeps_what_its_test_wrote_and_compiled() {
     sandbox.write("stack/app.toml", "source.path = '../app'\nneeds = ['rocm']");
     sandbox.write(
         "stack/rocm.toml",
-        format!("[[packages]]\npath = '{}'\nexclude = ['share/stage']", ROCM.display()),
+        format!("exclude = ['share/stage']\n[[packages]]\npath = '{}'", ROCM.display()),
     );
     sandbox.stage("build stack --check app").exits(1).stdout_has("undeclared identifier 'absent'");
     assert_eq!(sandbox.read("staging.failures/app/build/kernel.s"), "s_nop\n");
