@@ -196,8 +196,9 @@ fn text(result: &Report) -> String {
             status = output::palette().severity(Severity::Error, &status);
         }
         let change = test.remark().map(|remark| format!(" ({remark})")).unwrap_or_default();
-        let colon = if test.verdict.detail.is_empty() { "" } else { ": " };
-        _ = writeln!(text, "{status} {}{change}{colon}{}", test.name, test.verdict.detail);
+        let why = test.verdict.explanation();
+        let colon = if why.is_empty() { "" } else { ": " };
+        _ = writeln!(text, "{status} {}{change}{colon}{why}", test.name);
         // The `|` keeps a line such as "::error::" from being a command to the CI system.
         test.verdict.excerpt().iter().for_each(|line| _ = writeln!(text, "          | {line}"));
         if let Some(bundle) = &test.bundle {

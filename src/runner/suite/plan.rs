@@ -69,6 +69,8 @@ pub struct Build {
     /// Builds them again, and leaves the compiler's intermediate files in `folder`.
     pub with_temporaries: Option<Invocation>,
     pub folder: Option<PathBuf>,
+    /// Of a program that has only one. `with_temporaries` then lists its headers.
+    pub source: Option<PathBuf>,
     /// Whether the folder is worth a search for each failure.
     pub has_intermediates: OnceLock<bool>,
 }

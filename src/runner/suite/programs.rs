@@ -11,6 +11,7 @@ use super::source;
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
 use crate::report::verdict::Scope;
+use crate::runner::evidence::commands::LIST_HEADERS;
 use crate::sys::paths::show;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
@@ -98,8 +99,9 @@ fn compile(
             test = Test::decided(name.into(), verdict, Scope::Test);
         }
     }
-    let with_temporaries = Some(compiler.args(["-save-temps", "-o", "with-temps"]));
+    let with_temporaries = Some(compiler.args(["-save-temps", LIST_HEADERS, "-o", "with-temps"]));
+    let source = Some(context.places.source.join(file));
     let build =
-        Build { steps: vec![step], with_temporaries, folder: Some(folder), ..Build::default() };
+        Build { steps: vec![step], with_temporaries, folder: Some(folder), source, ..Build::default() };
     Ok(Part { tests: vec![test], build })
 }

@@ -28,13 +28,7 @@ pub fn add(
     let (top, built, tree) = (&context.places.source, context.output.build(), &harness.tree.root);
     let direct = command(context, test)?;
     let here = Run { steps: build.steps.clone(), command: test.repeat.clone().or(direct.clone()) };
-    let sources = match build
-        .steps
-        .first()
-        .and_then(|step| step.words.windows(3).find(|w| w[0] == "-x" && w[1] == "hip"))
-        .map(|w| PathBuf::from(&w[2]))
-        .as_ref()
-    {
+    let sources = match &build.source {
         Some(file) => Some(headers.into_iter().chain([&**file]).map(Into::into).collect()),
         None => context.small_source.get_or_init(|| all_if_few(top, tree)).clone(),
     };
