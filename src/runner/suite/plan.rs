@@ -71,6 +71,8 @@ pub struct Build {
     pub folder: Option<PathBuf>,
     /// Of a program that has only one. `with_temporaries` then lists its headers.
     pub source: Option<PathBuf>,
+    /// The copy of the whole source that a script was built in.
+    pub copy: Option<PathBuf>,
     /// Whether the folder is worth a search for each failure.
     pub has_intermediates: OnceLock<bool>,
 }

@@ -101,7 +101,12 @@ fn compile(
     }
     let with_temporaries = Some(compiler.args(["-save-temps", LIST_HEADERS, "-o", "with-temps"]));
     let source = Some(context.places.source.join(file));
-    let build =
-        Build { steps: vec![step], with_temporaries, folder: Some(folder), source, ..Build::default() };
+    let build = Build {
+        steps: vec![step],
+        with_temporaries,
+        folder: Some(folder),
+        source,
+        ..Build::default()
+    };
     Ok(Part { tests: vec![test], build })
 }

@@ -225,7 +225,8 @@ impl Report {
             let remark = test.remark().map(|remark| format!(", {}", markdown_text(&remark)));
             let change = remark.unwrap_or_default();
             let bundle = test.bundle.as_ref().map(|place| format!("`{}`", show(place)));
-            let (name, detail) = (markdown_text(&test.name), markdown_text(&test.verdict.explanation()));
+            let (name, detail) =
+                (markdown_text(&test.name), markdown_text(&test.verdict.explanation()));
             let (status, bundle) = (test.status().name(), bundle.unwrap_or_default());
             format!("| {name} | {status}{change} | {detail} | {bundle} |\n")
         };

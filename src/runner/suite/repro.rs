@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::context::Context;
 use super::order::Step;
 use super::plan::{Kind, Test};
-use super::{lit, source};
+use super::{lit, scripts, source};
 use crate::cmake::lit::is_configuration;
 use crate::report::bundle::Bundle;
 use crate::runner::evidence::{Repro, Run};
@@ -28,15 +28,21 @@ pub fn add(
     let (top, built, tree) = (&context.places.source, context.output.build(), &harness.tree.root);
     let direct = command(context, test)?;
     let here = Run { steps: build.steps.clone(), command: test.repeat.clone().or(direct.clone()) };
-    let sources = match &build.source {
+    let mut sources: Option<Vec<PathBuf>> = match &build.source {
         Some(file) => Some(headers.into_iter().chain([&**file]).map(Into::into).collect()),
         None => context.small_source.get_or_init(|| all_if_few(top, tree)).clone(),
     };
+
+    if let Some(files) = sources.as_mut().filter(|_| build.copy.is_some()) {
+        let copied = scripts::unbuilt_source(context)?;
+        files.retain(|file| copied.iter().any(|(path, _)| top.join(path) == *file));
+    }
 
     let mut folders = vec![(built.clone(), "build"), (harness.plain_name(&built)?, "build")];
     // A build that failed has nothing but its source, which must then be where it was.
     if sources.is_some() || direct.is_some() {
         folders.extend([(top.clone(), "source"), (context.output.source(), "source")]);
+        folders.extend(build.copy.clone().map(|copy| (copy, "source")));
     } else if !build.steps.is_empty() {
         bundle.leave_out(format!("the source, which `repro.sh` reads in {}", paths::show(top)));
     }

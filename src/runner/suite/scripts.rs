@@ -75,7 +75,7 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
 }
 
 /// Without what git ignores: Make would keep a program that another compiler has built.
-fn unbuilt_source(context: &Context<'_>) -> Result<Vec<(PathBuf, FileType)>> {
+pub fn unbuilt_source(context: &Context<'_>) -> Result<Vec<(PathBuf, FileType)>> {
     let root = &context.places.source;
     let mut entries = source::entries_beside(root, &context.harness.tree.root)?;
     if context.suite.is_fetched() {
@@ -128,7 +128,8 @@ fn build_one(context: &Context<'_>, shared: &Shared, case: &Case<'_>) -> Result<
     };
     let kind = Kind::Script { expect: table.expect.clone() };
     let mut test = Test::new(name.into(), kind, shell(&[], &table.run));
-    let mut build = Build { folder: Some(folder.into()), ..Build::default() };
+    let mut build =
+        Build { folder: Some(folder.into()), copy: Some(top.clone()), ..Build::default() };
     if let Some(text) = table.build.as_ref().filter(|_| context.options.goal != Goal::List) {
         let step = shell(&shared.compilers, text);
         let mut verdict = context.announce(name, Phase::Building, || context.build(&step))?;
