@@ -59,6 +59,36 @@ impl fmt::Display for Evidence {
     }
 }
 
+/// Where a help line names `stage fix`, once it is known that this would repair the finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FixOffer {
+    First,
+    Last,
+}
+
+/// What to do by hand, and whether `stage fix` may do it instead.
+#[derive(Clone, Debug)]
+pub struct Help {
+    pub by_hand: String,
+    offer: Option<FixOffer>,
+}
+
+impl Help {
+    pub fn fix_or(by_hand: impl Into<String>) -> Self {
+        Self { by_hand: by_hand.into(), offer: Some(FixOffer::First) }
+    }
+
+    pub fn or_fix(by_hand: impl Into<String>) -> Self {
+        Self { by_hand: by_hand.into(), offer: Some(FixOffer::Last) }
+    }
+}
+
+impl<T: Into<String>> From<T> for Help {
+    fn from(by_hand: T) -> Self {
+        Self { by_hand: by_hand.into(), offer: None }
+    }
+}
+
 /// What is wrong, how it comes about, and what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -71,6 +101,8 @@ pub struct Finding {
     headline: String,
     pub evidence: Vec<Evidence>,
     pub help: String,
+    /// An offer that is not yet part of `help`.
+    pub fix_offer: Option<FixOffer>,
     /// Other files that the same cause affects.
     pub also: Vec<PathBuf>,
     /// The component that installed all of these files, in a tree that `stage build` made.
@@ -94,6 +126,7 @@ impl Finding {
             headline: lines.next().unwrap_or_default(),
             evidence: lines.map(Evidence::General).collect(),
             help: String::new(),
+            fix_offer: None,
             also: Vec::new(),
             component: None,
         }
@@ -126,8 +159,9 @@ impl Finding {
         Self { line: Some(line), ..self }
     }
 
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: help.into(), ..self }
+    pub fn help(self, help: impl Into<Help>) -> Self {
+        let Help { by_hand, offer } = help.into();
+        Self { help: by_hand, fix_offer: offer, ..self }
     }
 
     pub fn headline(&self) -> &str {

@@ -17,7 +17,7 @@ mod text;
 mod topic;
 pub mod verdict;
 
-pub use finding::{Evidence, Finding, Severity, count, fails, summary};
+pub use finding::{Evidence, Finding, FixOffer, Help, Severity, count, fails, summary};
 pub use github::github;
 pub use json::{json, lossy};
 pub use markdown::{markdown, markdown_text};

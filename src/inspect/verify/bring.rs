@@ -8,12 +8,15 @@ use super::model::Model;
 use crate::model::host::{Host, View, glibc};
 use crate::model::loader::{Loader, Process, Start};
 use crate::model::rocm;
+use crate::report::Help;
 use crate::sys::paths;
 
 /// Puts that flag in front of `help`, if this machine has the library.
-pub fn offer(model: &Model<'_>, fault: &Fault, help: String) -> String {
+pub fn offer(model: &Model<'_>, fault: &Fault, help: Help) -> Help {
     match on_this_machine(model, fault) {
-        Some(path) => format!("bring it with --add {}, or {help}", paths::quote(path)),
+        Some(path) => {
+            format!("bring it with --add {}, or {}", paths::quote(path), help.by_hand).into()
+        }
         None => help,
     }
 }

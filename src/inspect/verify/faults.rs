@@ -14,7 +14,7 @@ use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens}
 use crate::model::manifest::Policy;
 use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Text, Tree, misplaced_folder};
-use crate::report::{Finding, RuleId, Severity};
+use crate::report::{Finding, Help, RuleId, Severity};
 use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 
@@ -60,7 +60,7 @@ pub enum End {
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub why: String,
-    pub help: String,
+    pub help: Help,
 }
 
 impl Fault {
@@ -130,7 +130,7 @@ impl Fault {
         if let Some(lack) = &self.lack {
             return lack.clone();
         }
-        let (name, fix) = (&self.name, self.advice.or_fix());
+        let name = &self.name;
         let provider = self.provider.as_ref().map(show).unwrap_or_default();
         let (why, help) = match &self.cause {
             _ if self.is_shadowed() => (
@@ -140,32 +140,33 @@ impl Fault {
             ),
             Cause::DeadLink(path) => (
                 format!("the prefix's link of that name leads nowhere ({})", show(path)),
-                format!("install {}", show(path)),
+                format!("install {}", show(path)).into(),
             ),
             Cause::Malformed(path) => {
                 (format!("the prefix's {} is malformed", show(path)), "install it again".into())
             }
-            Cause::NoSonameLink(path) => {
-                (format!("{} lacks its SONAME link", show(path)), format!("link {name} to it{fix}"))
-            }
+            Cause::NoSonameLink(path) => (
+                format!("{} lacks its SONAME link", show(path)),
+                Help::or_fix(format!("link {name} to it")),
+            ),
             Cause::Misplaced(folder) => (
                 format!(
                     "the prefix has it as {provider}, and is split between lib and {}",
                     show(folder)
                 ),
-                format!("configure with -DCMAKE_INSTALL_LIBDIR=lib{fix}"),
+                Help::or_fix("configure with -DCMAKE_INSTALL_LIBDIR=lib"),
             ),
             Cause::Unreachable(_) => {
                 let folder = paths::parent(self.provider.as_deref().unwrap_or(Path::new("")));
                 let entry = show(tokens::origin_entry(paths::parent(&self.user), folder));
                 (
                     format!("the prefix has it as {provider}, where no RUNPATH leads"),
-                    format!("add {entry} to the RUNPATH of {}{fix}", show(&self.user)),
+                    Help::or_fix(format!("add {entry} to the RUNPATH of {}", show(&self.user))),
                 )
             }
             _ => (
                 "the prefix does not have it".into(),
-                match rocm::component_of(name.stem()) {
+                Help::from(match rocm::component_of(name.stem()) {
                     _ if self.advice.profile == Profile::Wheel && rocm::is_library(name) => {
                         "if ROCm is installed apart from the wheel, say so with --allow-host rocm"
                             .into()
@@ -175,7 +176,7 @@ impl Fault {
                         format!("add the component that installs {name} to the stack")
                     }
                     None => format!("add {name} to {}", self.advice.place()),
-                },
+                }),
             ),
         };
         Diagnosis { why, help }
@@ -377,7 +378,7 @@ impl<'a> FaultFinder<'a> {
         let is_lacking = matches!((&end, &cause), (End::Missing, Cause::Absent(_)));
         let lack = self.rocm.filter(|_| is_lacking).map(|rocm| {
             let (why, help) = rocm.explain_lack(name, &user, is_of_rocm);
-            Diagnosis { why, help }
+            Diagnosis { why, help: help.into() }
         });
         let (name, advice, reached_from) = (name.clone(), self.advice, None);
         Some(Fault {

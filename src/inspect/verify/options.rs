@@ -95,9 +95,4 @@ impl Advice {
     pub fn add_component(self, component: &str) -> String {
         format!("add the {component} component to {}", self.place())
     }
-
-    /// The end of a help line, for a fault that `stage fix` repairs in a movable tree.
-    pub fn or_fix(self) -> &'static str {
-        if self.profile == Profile::Movable { ", or run `stage fix`" } else { "" }
-    }
 }

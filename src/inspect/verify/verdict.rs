@@ -78,7 +78,7 @@ pub(super) fn judge_with(
     });
 
     let mut findings = merge(drafts, &unused);
-    super::repair::advice::withdraw_false_offers(&model, &mut findings);
+    super::repair::advice::make_true_offers(&model, &mut findings);
     if let Ok(Some(manifest)) = &model.manifest {
         findings.iter_mut().for_each(|finding| finding.component = component(manifest, finding));
     }

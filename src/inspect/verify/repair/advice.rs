@@ -8,19 +8,11 @@ use crate::inspect::verify::model::Model;
 use crate::inspect::verify::options::Profile;
 use crate::inspect::verify::rules::REPAIRS;
 use crate::model::tree::Tree;
-use crate::report::{Finding, RuleId};
+use crate::report::{Finding, FixOffer, RuleId};
 use crate::sys::paths;
 
-/// The two ways in which a rule adds the offer to its help.
-const BEFORE: &str = "run `stage fix`, or ";
-const AFTER: &str = ", or run `stage fix`";
-
-fn without_offer(help: &str) -> Option<&str> {
-    help.strip_prefix(BEFORE).or_else(|| help.strip_suffix(AFTER))
-}
-
 /// Plans the repairs only if some finding has the offer.
-pub fn withdraw_false_offers(model: &Model<'_>, findings: &mut [Finding]) {
+pub fn make_true_offers(model: &Model<'_>, findings: &mut [Finding]) {
     let mut repairs = None;
     let plan = || {
         let policy = model.policy.clone();
@@ -30,10 +22,13 @@ pub fn withdraw_false_offers(model: &Model<'_>, findings: &mut [Finding]) {
             .then(|| plan_for(model.host, model.tree, &settings, manifest))
     };
     for finding in findings {
-        let Some(help) = without_offer(&finding.help).map(String::from) else { continue };
+        let Some(offer) = finding.fix_offer.take() else { continue };
         let repairs = repairs.get_or_insert_with(plan).as_ref();
-        if !repairs.is_some_and(|repairs| is_repaired(model.tree, repairs, finding)) {
-            finding.help = help;
+        if repairs.is_some_and(|repairs| is_repaired(model.tree, repairs, finding)) {
+            match offer {
+                FixOffer::First => finding.help.insert_str(0, "run `stage fix`, or "),
+                FixOffer::Last => finding.help.push_str(", or run `stage fix`"),
+            }
         }
     }
 }

@@ -42,6 +42,7 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     let name = &fault.name;
     let Diagnosis { why, mut help } = fault.diagnosis();
     let claim = match fault.cause {
+        _ if fault.lack.is_some() => "is found nowhere",
         Cause::Absent(_) => "is missing from the prefix",
         _ => "cannot be opened from the prefix",
     };
@@ -49,17 +50,18 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     let sibling = model.tree.libraries().find(|library| library.name().stem() == name.stem());
     let is_renamed = |library: &Object<'_>| rocm::original_stem(&library.name()) == name.stem();
     match (&fault.cause, sibling) {
+        _ if fault.lack.is_some() => finding = finding.detail(why),
         (Cause::Absent(_), None) => {
             if let Some(copy) = model.tree.libraries().find(is_renamed) {
                 finding = finding.detail(format!("the prefix has it only as {}", show(copy.path)));
-                help = format!("have the caller open {}, or link it", copy.name());
+                help = format!("have the caller open {}, or link it", copy.name()).into();
             }
         }
         (Cause::Absent(_), Some(sibling)) => {
             finding = finding.detail(format!("the prefix has only {}", sibling.name()));
             help = match name.major() {
                 Some(_) => "build the caller and the library from one release".into(),
-                None => format!("link {name} to {}{}", sibling.name(), model.advice.or_fix()),
+                None => Help::or_fix(format!("link {name} to {}", sibling.name())),
             };
         }
         (Cause::Malformed(_), _) => {}

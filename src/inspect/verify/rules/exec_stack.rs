@@ -30,7 +30,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
                 Stack::Unstated => "it has no PT_GNU_STACK, so glibc 2.41 refuses to dlopen it",
                 _ => "its PT_GNU_STACK is executable, so glibc 2.41 refuses to dlopen it",
             })
-            .help(format!("link with -Wl,-z,noexecstack{}", model.advice.or_fix()))
+            .help(Help::or_fix("link with -Wl,-z,noexecstack"))
             .into()
     };
     asking(model.tree).map(draft).collect()

@@ -22,8 +22,8 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         let End::Host { path, is_rocm: false, .. } = &fault.end else { continue };
         let Diagnosis { why, mut help } = fault.diagnosis();
         if matches!(fault.cause, Cause::Absent(_)) {
-            help = model.package_advice(&fault.name).unwrap_or(help);
-            help += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
+            help = model.package_advice(&fault.name).map_or(help, Help::from);
+            help.by_hand += &format!(", or allow it with allow-host = [\"{}\"]", fault.name);
         }
         let help = bring::offer(model, fault, help);
         let headline = format!("{} would load from the host: {}", fault.name, show(path));

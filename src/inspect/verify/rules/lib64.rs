@@ -40,7 +40,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     all.sort_by_key(|(path, _)| !model.tree.node(path).is_some_and(Node::is_library));
     let draft = |(path, folder): (&Path, PathBuf)| {
         Finding::of_file(ID, Error, path, format!("is under {} instead of lib", show(&folder)))
-            .help("configure with -DCMAKE_INSTALL_LIBDIR=lib, or run `stage fix`")
+            .help(Help::or_fix("configure with -DCMAKE_INSTALL_LIBDIR=lib"))
             .caused_by(Cause::Misplaced(folder))
             .latent()
     };

@@ -68,7 +68,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         };
         Finding::new(ID, Error, &link, headline)
             .detail(format!("the tree has {sign}, so programs are linked against it"))
-            .help(format!("run `stage fix`, or in the prefix: ln -s {words}"))
+            .help(Help::fix_or(format!("in the prefix: ln -s {words}")))
             .caused_by(Cause::Own(show(&link)))
             .symptom_of(dead_end)
     };

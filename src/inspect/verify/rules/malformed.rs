@@ -64,10 +64,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Node::Plain(Text::LinkTarget(target)) => {
                 Finding::of_file(ID, Error, path, "is a link flattened into a text file")
                     .detail(format!("it holds only the name {}", show(target)))
-                    .help(format!(
-                        "run `stage fix`, or: ln -sf {}",
+                    .help(Help::fix_or(format!(
+                        "in the prefix: ln -sf {}",
                         paths::quote_all([target.as_path(), path])
-                    ))
+                    )))
             }
             Node::Unreadable(cause) => {
                 Finding::of_file(ID, Error, path, format!("cannot be read: {cause}"))

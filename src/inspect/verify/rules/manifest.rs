@@ -61,21 +61,25 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
 
     let mut drafts = Vec::new();
     for (change, what, help) in [
-        (Drift::Missing, "has gone missing", "build or unpack the tree again"),
-        (Drift::Changed, "has changed", "build or unpack the tree again"),
-        (Drift::Closed, "has become unreadable", "make it readable, so that it can be compared"),
-        (Drift::Added, "has been added", "remove it, or add it to the stack"),
+        (Drift::Missing, "has gone missing", "build or unpack the tree again".into()),
+        (Drift::Changed, "has changed", "build or unpack the tree again".into()),
+        (
+            Drift::Closed,
+            "has become unreadable",
+            "make it readable, so that it can be compared".into(),
+        ),
+        (Drift::Added, "has been added", "remove it, or add it to the stack".into()),
         (
             Drift::LostExecuteBit,
             "has lost its execute bit",
-            "run `stage fix`, or chmod +x it; ship trees with `stage pack`, which keeps modes",
+            Help::fix_or("chmod +x it; ship trees with `stage pack`, which keeps modes"),
         ),
     ] {
         let paths: Vec<&Path> =
             changes.iter().filter(|(_, own)| *own == change).map(|(path, _)| *path).collect();
         drafts.extend(paths.iter().map(|path| {
-            let finding =
-                Finding::of_file(ID, Error, path, format!("{what} since `stage build`")).help(help);
+            let finding = Finding::of_file(ID, Error, path, format!("{what} since `stage build`"))
+                .help(help.clone());
             let draft = match paths.len() > TOLD_APART {
                 true => finding.caused_by(Cause::Own(what.into())),
                 false => finding.into(),

@@ -106,9 +106,7 @@ fn draft(model: &Model<'_>, file: &PackageFile, mention: &Mention<'_>, leak: Lea
     const FROM_OWN_PLACE: &str = "work the path out from the file's own place";
     const BY_NAME: &str = "start it with #!/usr/bin/env and the interpreter's name";
     let (what, help) = match leak {
-        Leak::Binding => {
-            ("the absolute path", format!("make it relative to the file{}", model.advice.or_fix()))
-        }
+        Leak::Binding => ("the absolute path", Help::or_fix("make it relative to the file")),
         Leak::Placeholder => ("conda's placeholder,", FROM_OWN_PLACE.into()),
         Leak::BuildFolder => ("a path of the build machine,", FROM_OWN_PLACE.into()),
         Leak::OwnFolder => ("the tree's present place,", FROM_OWN_PLACE.into()),

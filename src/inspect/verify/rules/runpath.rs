@@ -63,10 +63,10 @@ fn bad_entries(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
     };
     let help = match profile {
         Profile::Movable => {
-            "use only entries that start at $ORIGIN and stay in the prefix, or run `stage fix`"
+            Help::or_fix("use only entries that start at $ORIGIN and stay in the prefix")
         }
-        Profile::Wheel => "use only entries that start at $ORIGIN",
-        Profile::System => "use only entries that are absolute or start at $ORIGIN",
+        Profile::Wheel => "use only entries that start at $ORIGIN".into(),
+        Profile::System => "use only entries that are absolute or start at $ORIGIN".into(),
     };
     Some(finding.help(help).caused_by(Cause::Own(faults.join("\n"))).latent())
 }

@@ -76,7 +76,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             drafts.extend([&sharing[0]].into_iter().chain(others).map(|library| {
                 Finding::new(ID, Warning, library.path, &headline)
                     .about(library.path, "has it")
-                    .help(format!("keep one file and link to it{}", model.advice.or_fix()))
+                    .help(Help::or_fix("keep one file and link to it"))
                     .caused_by(Cause::Own(soname.to_string()))
                     .latent()
             }));
@@ -134,8 +134,10 @@ fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
     };
     let help =
         match model.is(Profile::Movable) && is_in_use(library, model.needed().contains(soname)) {
-            true => format!("run `stage fix`, or in the prefix: ln {flags} {words}"),
-            false => format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}"),
+            true => Help::fix_or(format!("in the prefix: ln {flags} {words}")),
+            false => {
+                format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}").into()
+            }
         };
     (finding.about(&link, detail))
         .help(help)

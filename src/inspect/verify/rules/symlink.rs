@@ -43,9 +43,9 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         };
         let own = Cause::DeadLink(link.into());
         drafts.push(match dead {
-            _ if target.is_absolute() && !stays => finding("is absolute")
-                .help(format!("make the link relative{}", model.advice.or_fix()))
-                .caused_by(own),
+            _ if target.is_absolute() && !stays => {
+                finding("is absolute").help(Help::or_fix("make the link relative")).caused_by(own)
+            }
             Dead::Outside => {
                 // In a chain, only the link that itself leaves is at fault.
                 let next = paths::confine(&paths::parent(link).join(target));

@@ -33,14 +33,15 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         };
         let finding = fault.finding(ID, Error, format!("{} {claim}", fault.name)).detail(evidence);
         if matches!(fault.cause, Cause::Absent(_)) && fault.lack.is_none() {
-            help = model.package_advice(&fault.name).unwrap_or(help);
+            help = model.package_advice(&fault.name).map_or(help, Help::from);
         }
         if model.policy.allows_from_host(&fault.name) && model.rocm.is_none() {
             help = format!(
                 "install {} on the host, or add it to {}",
                 fault.name,
                 model.advice.place()
-            );
+            )
+            .into();
         }
         let help = bring::offer(model, fault, help);
         let draft = finding.help(help).caused_by(Cause::Absent(fault.name.clone())).claiming(claim);
