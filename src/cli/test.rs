@@ -125,7 +125,14 @@ fn revision(text: &str) -> Result<String, String> {
 
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
-    let mut suite = Suite::open(&args.suite)?;
+    let suite = Suite::open(&args.suite);
+    if !args.list {
+        let name =
+            suite.as_ref().map_or_else(|_| Suite::name_of(&args.suite[0]), |own| own.name.clone());
+        let usual = suite::usual_output(&name, args.shard);
+        suite::forget_reports(args.output.as_ref().unwrap_or(&usual), &args.baseline)?;
+    }
+    let mut suite = suite?;
     if let Some(folder) = args.source {
         suite.use_checkout(folder)?;
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::definition::Suite;
 use super::options::{Goal, Options};
-use super::output::{Output, slug};
-use super::source;
+use super::output::{self, Output};
 use super::toolchain::{self, Toolchain};
+use super::{relocate, source};
 use crate::format::setting::{Value, Word};
 use crate::model::environment::Layout;
 use crate::model::environment::variables::Changes;
@@ -97,8 +97,7 @@ impl<'a> Context<'a> {
             None => toolchain::default_targets(host, tree)?,
         };
         let places = Placeholders { source, targets, prefix: tree.root.clone() };
-        let shard = options.shard.map(|own| format!("-shard-{}-of-{}", own.index, own.count));
-        let usual = Path::new("stage-test").join(slug(&suite.name) + &shard.unwrap_or_default());
+        let usual = output::usual(&suite.name, options.shard);
         let waiting = Event::Phase { subject: &suite.name, doing: Phase::WaitingForOutput };
         let output = match (options.goal, options.output.clone().unwrap_or(usual)) {
             // A list must not cost the results of the last run.
@@ -163,7 +162,8 @@ impl<'a> Context<'a> {
     }
 
     pub fn link_flags(&self) -> Vec<OsString> {
-        [self.toolchain.link_flags(), self.places.flags(&self.suite.file.link_flags)].concat()
+        let room = Vec::from_iter((self.options.goal == Goal::Build).then(relocate::room_flag));
+        [self.toolchain.link_flags(), room, self.places.flags(&self.suite.file.link_flags)].concat()
     }
 
     /// On virtual GPUs, begins the session of a command that gets `changes`, and adds to those.

@@ -1,6 +1,7 @@
 //! Starting and judging one test of a CTest project, as CTest would.
 
 use std::ffi::OsStr;
+use std::fs::TryLockError;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -81,10 +82,12 @@ pub fn run(
 ) -> Result<Ended> {
     let watched = context.harness.prepare(&launch.command, changes)?;
     let output = fs_err::File::create(folder.file(LOG)?)?.into_file();
+    _ = output.lock();
     let mut command = watched.invocation.command();
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
     let started = Instant::now();
     let child = command.spawn().map_err(files::naming(watched.invocation.program()))?;
+    drop(command);
     let group = Pid::from_child(&child);
     let ending = wait(context, child, rules, launch.limit, folder);
     let has_hung = matches!(ending, Ok(Ending::TimedOut(_)));
@@ -114,6 +117,9 @@ fn wait(
     let (mut since, mut next) = (Instant::now(), rules.limit_after.as_ref());
     loop {
         if let Ok(status) = receiver.recv_timeout(PAUSE) {
+            if rules.reads_output() {
+                await_writers(folder, limit.saturating_sub(since.elapsed()).min(context.limit))?;
+            }
             return Ok(match Ending::from(status?) {
                 // bubblewrap reports a signal as a shell does.
                 Ending::Exited(code @ 129..=159) if context.options.isolate => {
@@ -132,6 +138,19 @@ fn wait(
             return Ok(Ending::TimedOut(limit));
         }
     }
+}
+
+/// CTest also judges what a test's children print after it has ended. The log is locked for as long
+/// as any of them has it open.
+fn await_writers(folder: &Folder, limit: Duration) -> Result<()> {
+    let (log, started) = (files::open(&folder.join(LOG))?.0, Instant::now());
+    while matches!(log.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && started.elapsed() < limit
+    {
+        process::check_interrupt()?;
+        std::thread::sleep(PAUSE / 10);
+    }
+    Ok(())
 }
 
 fn find_program(named: &Path, folder: &Path, variables: &Variables) -> Option<PathBuf> {

@@ -22,6 +22,8 @@ const BUILT_IN: [(&str, &str); 2] = [
     ("hip-tests", include_str!("../../../recipes/suites/hip-tests.toml")),
 ];
 const FILE_NAME: &str = "suite.toml";
+/// The name of a suite of source files.
+const FILES: &str = "files";
 const LOCK_NAME: &str = "stage.lock";
 
 pub struct Suite {
@@ -36,8 +38,6 @@ pub struct Suite {
 impl Suite {
     /// A built-in name wins over a folder of that name, which is most likely its checkout.
     pub fn open(words: &[PathBuf]) -> Result<Self> {
-        let is_toml =
-            |path: &Path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
         if let [word] = words {
             if let Some((name, text)) = BUILT_IN.iter().find(|(name, _)| word.as_os_str() == *name)
             {
@@ -67,7 +67,7 @@ impl Suite {
         }
         let mut file = SuiteFile::default();
         file.programs.push(Programs { named: words.into(), ..Programs::default() });
-        Ok(Self::unwritten("files", file, Path::new(".")))
+        Ok(Self::unwritten(FILES, file, Path::new(".")))
     }
 
     /// Takes the sources from a folder of the user's.
@@ -167,13 +167,16 @@ impl Suite {
         if folder.join(FILE_NAME).symlink_metadata().is_ok() {
             return Self::of_file(&folder.join(FILE_NAME));
         }
-        let (name, real) = (folder_name(folder)?, fs_err::canonicalize(folder)?);
+        let (name, real) = (Self::name_of(folder), fs_err::canonicalize(folder)?);
         let mut file = SuiteFile::default();
         let lit_top = real.ancestors().find(|top| lit::is_suite(top));
+        let files = Pattern::try_from("*".to_owned()).into_iter().collect();
         if is_cmakes(folder, lit_top.is_some())? {
             file.cmake.push(Project::default());
         } else if let Some(top) = lit_top {
-            let subdir = real.strip_prefix(top).unwrap_or(&real).into();
+            let subdir: PathBuf = real.strip_prefix(top).unwrap_or(&real).into();
+            let (within, left_to_lit) = (subdir.clone(), vec![PathBuf::new()]);
+            file.programs.push(Programs { files, within, left_to_lit, ..Programs::default() });
             file.lit.push(Lit { subdir, ..Lit::default() });
             return Ok(Self::unwritten(&name, file, top));
         } else {
@@ -185,7 +188,6 @@ impl Suite {
             file.lit.extend(
                 left_to_lit.iter().map(|top| Lit { subdir: top.clone(), ..Lit::default() }),
             );
-            let files = Pattern::try_from("*".to_owned()).into_iter().collect();
             file.programs.push(Programs { files, left_to_lit, ..Programs::default() });
         }
         Ok(Self::unwritten(&name, file, folder))
@@ -194,10 +196,18 @@ impl Suite {
     fn of_file(path: &Path) -> Result<Self> {
         let file = TomlFile::read(path)?;
         let folder = fs_err::canonicalize(Path::new(".").join(paths::parent(path)))?;
-        match path.ends_with(FILE_NAME) {
-            true => Self::read(&folder_name(&folder)?, &file, &folder),
-            false => Self::read(&show(path.file_stem().unwrap_or_default()), &file, &folder),
-        }
+        Self::read(&Self::name_of(path), &file, &folder)
+    }
+
+    /// The name that a suite has by its place, whether or not it can be read.
+    pub fn name_of(path: &Path) -> String {
+        let folder = match path.ends_with(FILE_NAME) {
+            true => Path::new(".").join(paths::parent(path)),
+            false if path.is_dir() => path.into(),
+            false if is_toml(path) => return show(path.file_stem().unwrap_or_default()),
+            false => return FILES.into(),
+        };
+        show(folder.canonicalize().unwrap_or(folder).file_name().unwrap_or_default())
     }
 
     fn read(name: &str, toml: &TomlFile, folder: &Path) -> Result<Self> {
@@ -221,6 +231,6 @@ fn is_cmakes(folder: &Path, is_lits: bool) -> Result<bool> {
     Ok(false)
 }
 
-fn folder_name(folder: &Path) -> Result<String> {
-    Ok(show(fs_err::canonicalize(folder)?.file_name().unwrap_or_default()))
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }

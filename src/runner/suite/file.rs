@@ -82,7 +82,10 @@ pub struct Programs {
     /// Files from the command line, which are no globs.
     #[serde(skip)]
     pub named: Vec<PathBuf>,
-    /// Folders whose files are lit's tests. With any, the group may be empty.
+    /// The folder of the source in which its paths start.
+    #[serde(skip)]
+    pub within: PathBuf,
+    /// Folders in which lit has the first choice. With any, the group may be empty.
     #[serde(skip)]
     pub left_to_lit: Vec<PathBuf>,
 }

@@ -58,6 +58,7 @@ use crate::sys::progress::Progress;
 use context::Context;
 pub use definition::Suite;
 pub use options::{Goal, Options};
+pub use output::{forget_reports, usual as usual_output};
 use plan::Part;
 pub use report::Report;
 pub use shard::Shard;
@@ -117,11 +118,11 @@ fn build(context: &Context<'_>) -> Result<Vec<Part>> {
     for (index, project) in file.cmake.iter().enumerate() {
         parts.extend(project::build(context, project, index)?);
     }
-    parts.extend(programs::build(context)?);
+    let lits = file.lit.iter().map(|folder| lit::discover(context, folder));
+    let mut lits: Vec<Part> = lits.collect::<Result<_>>()?;
+    parts.extend(programs::build(context, &mut lits)?);
     parts.extend(scripts::build(context)?);
-    for folder in &file.lit {
-        parts.push(lit::discover(context, folder)?);
-    }
+    parts.extend(lits);
     plan::number_namesakes(&mut parts);
     Ok(parts)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::{HashMap, HashSet};
 
+use super::shard::Shard;
 use crate::store;
 use crate::sys::paths::show;
 use crate::sys::scratch::{Lock, Scratch};
@@ -117,6 +118,24 @@ impl Output {
         files::replace(&self.root.join(SUMMARY), markdown.as_bytes(), 0o644)?;
         files::replace(&self.root.join(JUNIT), junit.as_bytes(), 0o644)
     }
+}
+
+/// The output folder, unless `--output` names one.
+pub fn usual(suite: &str, shard: Option<Shard>) -> PathBuf {
+    let shard = shard.map(|own| format!("-shard-{}-of-{}", own.index, own.count));
+    Path::new("stage-test").join(slug(suite) + &shard.unwrap_or_default())
+}
+
+/// Removes the reports of an earlier run, which would stand for one that stops early. A baseline stays.
+pub fn forget_reports(folder: &Path, baselines: &[PathBuf]) -> Result<()> {
+    if !folder.join(MARKER).exists() {
+        return Ok(());
+    }
+    let baselines: Vec<PathBuf> = baselines.iter().flat_map(fs_err::canonicalize).collect();
+    let folder = fs_err::canonicalize(folder)?;
+    let is_baseline = baselines.contains(&folder) || baselines.contains(&folder.join(JUNIT));
+    let mut names = [RESULTS, SUMMARY].into_iter().chain((!is_baseline).then_some(JUNIT));
+    names.try_for_each(|name| files::remove(&folder.join(name)))
 }
 
 /// Whether a file marks its folder as a cache or a run's output, where no test's source lies.

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+
 use super::context::{Context, test_name};
 use super::file::Programs;
 use super::options::Goal;
@@ -10,28 +12,30 @@ use super::plan::{Build, Kind, Part, Test};
 use super::source;
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
-use crate::report::verdict::Scope;
+use crate::report::verdict::{Scope, Status};
 use crate::runner::evidence::commands::LIST_HEADERS;
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
 use crate::sys::{Result, files, parallel};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
 
-pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
+/// `lits` are the suite's folders of lit tests. One that has programs instead is dropped.
+pub fn build(context: &Context<'_>, lits: &mut Vec<Part>) -> Result<Vec<Part>> {
     let groups = &context.suite.file.programs;
-    let has_patterns = groups.iter().any(|group| !group.files.is_empty());
-    let sources = if has_patterns { sources(&context.places.source)? } else { Vec::new() };
+    let root = |group: &Programs| context.places.source.join(&group.within);
+    let with_patterns = groups.iter().find(|group| !group.files.is_empty());
+    let mut sources = with_patterns.map_or(Ok(Vec::new()), |group| sources(&root(group)))?;
+    if let Some(group) = with_patterns.filter(|group| !group.left_to_lit.is_empty()) {
+        leave_to_lit(&root(group), &group.left_to_lit, &mut sources, lits)?;
+    }
     let (mut chosen, mut unmatched) = (Vec::new(), Vec::new());
     for group in groups {
         let mut files: Vec<&PathBuf> = group.named.iter().collect();
         for pattern in &group.files {
-            let is_taken = |file: &&PathBuf| {
-                pattern.matches(file)
-                    && !Pattern::any(&group.exclude, file)
-                    && !group.left_to_lit.iter().any(|folder| file.starts_with(folder))
-            };
+            let is_taken =
+                |file: &&PathBuf| pattern.matches(file) && !Pattern::any(&group.exclude, file);
             let matched: Vec<_> = sources.iter().filter(is_taken).collect();
             let name = test_name(group.name.as_ref(), pattern.to_string());
             if matched.is_empty() && group.left_to_lit.is_empty() && context.is_wanted(&name) {
@@ -52,6 +56,31 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
         })?;
     parts.extend(unmatched);
     Ok(parts)
+}
+
+/// In the `folders` of lit, a source stays only if it is a whole program that lit passes over.
+fn leave_to_lit(
+    root: &Path,
+    folders: &[PathBuf],
+    sources: &mut Vec<PathBuf>,
+    lits: &mut Vec<Part>,
+) -> Result<()> {
+    let tests = lits.iter().flat_map(|part| &part.tests);
+    let listed: HashSet<&str> = tests.map(|test| test.key().1).collect();
+    let mut kept = Vec::new();
+    for file in sources.drain(..) {
+        let has = |text: &str| files::contains(&root.join(&file), text.as_bytes());
+        let is_lits = folders.iter().any(|folder| file.starts_with(folder))
+            && (listed.contains(paths::name(&file))
+                || file.iter().any(|part| part == "Inputs")
+                || has("RUN:")?
+                || !has("main")?);
+        kept.extend((!is_lits).then_some(file));
+    }
+    *sources = kept;
+    let has_none = |test: &Test| matches!(test.kind, Kind::Decided { status: Status::NoTests, .. });
+    lits.retain(|part| sources.is_empty() || !part.tests.iter().all(has_none));
+    Ok(())
 }
 
 fn sources(root: &Path) -> Result<Vec<PathBuf>> {
@@ -83,7 +112,7 @@ fn compile(
         .args(offload_flags(&context.places.targets))
         .args(context.toolchain.hip_flags())
         .args(["-x", "hip"])
-        .arg(context.places.source.join(file))
+        .arg(context.places.source.join(&group.within).join(file))
         .args(["-x", "none"])
         .args(context.compile_flags(&group.flags))
         .args(context.link_flags())

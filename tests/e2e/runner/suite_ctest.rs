@@ -304,3 +304,11 @@ fn order_variables_and_line_ends_are_those_of_ctest() {
     assert_eq!(statuses(&built(&sandbox, tests).ok()).len(), 4);
     sandbox.cmd("ctest").words("--test-dir built").ok();
 }
+
+#[test]
+fn what_a_child_prints_after_the_test_has_ended_is_judged() {
+    let sandbox = Sandbox::new();
+    let tests = r#"add_test(late sh -c "(sleep 0.5; echo done) &")
+        set_tests_properties(late PROPERTIES PASS_REGULAR_EXPRESSION done)"#;
+    assert_eq!(statuses(&built(&sandbox, tests).ok()), ["late passed"]);
+}

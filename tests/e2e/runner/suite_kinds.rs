@@ -157,3 +157,14 @@ fn each_script_builds_in_its_own_copy_without_what_git_ignores() {
     sandbox.sh("rm -r r/s/made r/s/*/made; echo s > r/.gitignore");
     test().ok();
 }
+
+#[test]
+fn a_program_that_lit_passes_over_is_a_test_all_the_same() {
+    let sandbox = with_lit_suite();
+    for file in ["alone/own.cpp", "a+b/own.cpp", "a+b/Inputs/data.cpp", "a+b/listed.hip"] {
+        sandbox.write(format!("s/{file}"), "int main() {}");
+    }
+    let list = |folder| sandbox.stage("test").arg(&*DEBIAN).arg(folder).arg("--list").ok().stdout;
+    assert_eq!(list("s/alone"), "own.cpp\n");
+    assert_eq!(list("s/a+b"), "own.cpp\na+b/listed.hip\na+b/pass.ll\n");
+}

@@ -162,6 +162,12 @@ fn a_summary_is_green_only_for_a_suite_that_has_run() {
     sandbox.stage("summary out").exits(2).stderr_has("built, and never run");
     sandbox.stage("test tree out -o ran").ok();
     sandbox.stage("summary out ran").ok().stdout_has("1 passed");
+    sandbox.stage("test absent out -o ran --baseline ran/junit.xml").exits(2);
+    sandbox.stage("summary ran").exits(2).stderr_has("results.json");
+    assert!(sandbox.path("ran/junit.xml").exists(), "the baseline stays");
+    sandbox.stage("test tree built").ok();
+    sandbox.write("built/suite.toml", "[").stage("test tree built").exits(2);
+    sandbox.sh("rm built/suite.toml; test ! -e stage-test/built/junit.xml");
 
     let shard = |words| built(&sandbox, "add_test(").arg("--shard").words(words);
     assert_eq!(statuses(&shard("1/2 -o 1").exits(1)), ["built (tests) not-built"]);
