@@ -98,6 +98,13 @@ impl History {
         Ok(message.lines().next().unwrap_or_default().into())
     }
 
+    /// Those of `commits` that no other descends from.
+    pub fn newest(&self, commits: &[String]) -> Result<Vec<String>> {
+        let words =
+            ["merge-base", "--independent"].into_iter().chain(commits.iter().map(|own| &**own));
+        Ok(self.git(&Vec::from_iter(words))?.lines().map(Into::into).collect())
+    }
+
     /// git would blame the commit at which a shallow clone ends for all that came before.
     fn require_range(&self, good: &str, bad: &str) -> Result<()> {
         for first in self.git(&["rev-list", "--max-parents=0", bad, "--not", good])?.lines() {

@@ -1,8 +1,12 @@
 //! From guilty components to a commit, through `git bisect`.
 //!
 //! What is tried is the smallest mix that fails, with those components built anew. At first every
-//! source is at the bad tree's commit. One after another they go back to the good tree's, the
+//! source is at the bad tree's commit. One at a time they go back to the good tree's, the
 //! components' own first, and the source that makes the command pass is the one to bisect.
+//!
+//! A commit is blamed only with all other sources at the bad tree's commits: with an older user, a
+//! harmless commit that the user has adapted to would fail too. If no source passes alone, a later
+//! good commit is sought: the first that no longer goes with the other sources' good ones.
 
 use std::path::{Path, PathBuf};
 
@@ -23,12 +27,28 @@ use crate::sys::paths::show;
 use crate::sys::progress::Event;
 use crate::sys::{Blame, Error, Result, process};
 
+/// The ends of a range.
+const GOOD: usize = 0;
+const BAD: usize = 1;
+
 struct Hunt<'a, 'b> {
     trials: &'a mut Trials<'b>,
     request: &'a mut Request,
     /// The smallest mix that fails.
     base: Files,
     folder: &'a Path,
+}
+
+/// One run of `git bisect`.
+struct Search<'a> {
+    source: &'a Source,
+    history: &'a History,
+    range: [&'a str; 2],
+    ends: Ends,
+    /// Whatever changes the stack's results changes this.
+    stack: Digest,
+    /// What a commit counts as if it cannot be judged.
+    unjudged: Mark,
 }
 
 /// The mix with what has been built, or why there is none.
@@ -59,9 +79,7 @@ impl Hunt<'_, '_> {
         let sources = self.open_sources(difference, found)?;
         let differs = "the trees may differ in uncommitted edits, patches, defines or flags; \
                        give the stack and the flags that built them";
-        for source in &sources {
-            source.move_to(&source.recorded.bad, &mut self.request.stack)?;
-        }
+        self.move_all(&sources, BAD)?;
         let subject = "the bad tree's commits";
         let attempt = self.build("bad")?;
         let failure = self.judge(subject, &attempt, None)?;
@@ -69,25 +87,66 @@ impl Hunt<'_, '_> {
             let cause = format!("a build of {subject} should fail the command; result: {failure}");
             return Err(Error::new(cause).help(differs));
         };
-        let mut tried = Vec::new();
-        for source in &sources {
-            let Some((history, range)) = source.range() else { continue };
-            let subject = format!("{} at the good {}", source.recorded.name, short(range[0]));
-            let attempt = self.build_at(source, range[0], "good")?;
-            let verdict = self.judge(&subject, &attempt, None)?;
-            match (attempt, &verdict) {
-                (Ok(good), Verdict::Passes) => {
-                    let ends = self.trials.ends(&good, &bad, &failure)?;
-                    // Whatever changes the stack's results changes these.
-                    let stack = Digest::of_value(&(good.digest(), bad.digest()));
-                    return self.bisect(source, history, range, &ends, stack);
-                }
-                (_, Verdict::Fails { .. }) => {}
-                _ => _ = source.move_to(range[1], &mut self.request.stack)?,
+        let ranged = Vec::from_iter(sources.iter().filter_map(|own| Some((own, own.range()?))));
+        let mut tried = String::new();
+        let mut blame = |this: &mut Self, index: usize, good: &str| -> Result<Option<Commits>> {
+            let (source, (history, range)) = ranged[index];
+            this.move_all(&sources, BAD)?;
+            let subject = format!("{} at {}", source.recorded.name, short(good));
+            let attempt = this.build_at(source, good, "good")?;
+            let verdict = this.judge(&subject, &attempt, None)?;
+            let (Ok(passing), Verdict::Passes) = (attempt, &verdict) else {
+                tried += &format!("\n  {subject}: {verdict}");
+                return Ok(None);
+            };
+            let ends = this.trials.ends(&passing, &bad, &failure)?;
+            let stack = Digest::of_value(&(passing.digest(), bad.digest()));
+            let (range, unjudged) = ([good, range[BAD]], Mark::Skip);
+            this.bisect(&Search { source, history, range, ends, stack, unjudged }).map(Some)
+        };
+        for (index, (_, (_, range))) in ranged.iter().enumerate() {
+            if let Some(commits) = blame(self, index, range[GOOD])? {
+                return Ok(commits);
             }
-            tried.push(format!("\n  {subject}: {verdict}"));
         }
-        Err(Error::new(format!("no good commit makes it pass{}", tried.concat())).help(differs))
+        let mut together = None;
+        if ranged.len() > 1 {
+            self.move_all(&sources, GOOD)?;
+            let attempt = self.build("together")?;
+            let verdict = self.judge("the good tree's commits", &attempt, None)?;
+            together = attempt.ok().filter(|_| matches!(verdict, Verdict::Passes));
+        }
+        let Some(good) = together else {
+            return Err(Error::new(format!("no good commit makes it pass{tried}")).help(differs));
+        };
+        let mut partings = String::new();
+        for (index, &(source, (history, range))) in ranged.iter().enumerate() {
+            self.move_all(&sources, GOOD)?;
+            let ends = self.trials.ends(&good, &bad, &failure)?;
+            let stack = Digest::of_value(&(good.digest(), bad.digest(), index));
+            let search = Search { source, history, range, ends, stack, unjudged: Mark::Bad };
+            for Suspect { commit, subject } in self.bisect(&search)?.suspects {
+                if let Some(commits) = blame(self, index, &commit)? {
+                    return Ok(commits);
+                }
+                partings += &format!("\n  {}: {commit} {}", source.recorded.name, show(subject));
+            }
+        }
+        let cause = "it passes only if several sources go back together; \
+                     with the others at their good commits, each stops passing or building at";
+        Err(Error::new(format!("{cause}{partings}")).help(
+            "each of these may be a bad commit, or a change that another source adapted to; \
+             for the latter, give as GOOD a tree that was built after both sides changed",
+        ))
+    }
+
+    /// To the good or the bad end of each range.
+    fn move_all(&mut self, sources: &[Source], end: usize) -> Result<()> {
+        for source in sources {
+            let commit = source.range().map_or(&*source.recorded.bad, |(_, range)| range[end]);
+            source.move_to(commit, &mut self.request.stack)?;
+        }
+        Ok(())
     }
 
     /// Also chooses the components that are built.
@@ -119,39 +178,47 @@ impl Hunt<'_, '_> {
         recorded.into_iter().filter_map(open).collect()
     }
 
-    fn bisect(
-        &mut self,
-        source: &Source,
-        history: &History,
-        range: [&str; 2],
-        ends: &Ends,
-        stack: Digest,
-    ) -> Result<Commits> {
-        let name = &source.recorded.name;
-        let suspects = history.bisect(range, &mut |commit, left| {
-            let (title, left) = (show(history.subject(commit)?), plural(left, "commit"));
-            let subject = format!("{name} at {}", short(commit));
-            (self.trials.progress)(Event::Note(&format!(
-                "{left} left; next is {subject}, {title}"
-            )));
-            let tried = Digest::of_value(&(stack, commit));
-            let verdict = match self.trials.recall(&subject, tried) {
-                Some(verdict) => verdict,
-                None => {
-                    let attempt = self.build_at(source, commit, "next")?;
-                    let verdict = self.judge(&subject, &attempt, Some(ends))?;
-                    self.trials.journal.add(tried, verdict)?
-                }
-            };
-            Ok(match verdict {
-                Verdict::Passes => Mark::Good,
-                Verdict::Fails { .. } => Mark::Bad,
-                Verdict::Skipped { .. } => Mark::Skip,
-            })
-        })?;
+    fn bisect(&mut self, search: &Search<'_>) -> Result<Commits> {
+        let Search { source, history, range, .. } = *search;
+        let key = |commit: &str| Digest::of_value(&(search.stack, commit));
+        let suspects = loop {
+            let mut passed = vec![range[GOOD].to_owned()];
+            let suspects = history.bisect(range, &mut |commit, left| {
+                Ok(match self.judge_commit(search, commit, key(commit), left)? {
+                    Verdict::Passes => {
+                        passed.push(commit.into());
+                        Mark::Good
+                    }
+                    Verdict::Fails { .. } => Mark::Bad,
+                    Verdict::Skipped { .. } => search.unjudged,
+                })
+            })?;
+            let decisive = [history.newest(&passed)?, suspects.clone()].concat();
+            if !self.trials.journal.doubt(decisive.iter().map(|commit| key(commit))) {
+                break suspects;
+            }
+        };
         let describe = |commit: String| Ok(Suspect { subject: history.subject(&commit)?, commit });
         let suspects = suspects.into_iter().map(describe).collect::<Result<_>>()?;
-        Ok(Commits { source: name.to_string(), suspects })
+        Ok(Commits { source: source.recorded.name.to_string(), suspects })
+    }
+
+    fn judge_commit(
+        &mut self,
+        search: &Search<'_>,
+        commit: &str,
+        key: Digest,
+        left: usize,
+    ) -> Result<Verdict> {
+        let subject = format!("{} at {}", search.source.recorded.name, short(commit));
+        if let Some(verdict) = self.trials.recall(&subject, key) {
+            return Ok(verdict);
+        }
+        let (title, left) = (show(search.history.subject(commit)?), plural(left, "commit"));
+        (self.trials.progress)(Event::Note(&format!("{left} left; next is {subject}, {title}")));
+        let attempt = self.build_at(search.source, commit, "next")?;
+        let verdict = self.judge(&subject, &attempt, Some(&search.ends))?;
+        self.trials.journal.add(key, verdict)
     }
 
     fn judge(&mut self, subject: &str, attempt: &Attempt, ends: Option<&Ends>) -> Result<Verdict> {

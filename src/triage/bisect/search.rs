@@ -36,6 +36,8 @@ pub struct Causes {
     pub found: Vec<Found>,
     /// Units that are not guilty as far as is known, but were in no set that passes.
     pub unchecked: Set,
+    /// The sets whose outcomes do not follow from those of others.
+    pub decisive: Vec<Set>,
 }
 
 struct Search<'a> {
@@ -71,9 +73,19 @@ pub fn causes(units: usize, judge: &mut dyn FnMut(&[usize]) -> Result<Outcome>) 
     search.explore(all.clone())?;
     let Search { known, mut found, .. } = search;
     found.sort_by_key(Found::guilty);
+    let follows = |set: &Set, outcome: Outcome| {
+        let mut alike = known.iter().filter(|other| other.0 != set && *other.1 == outcome);
+        alike.any(|(other, _)| match outcome {
+            Outcome::Passes => without(set, other).is_empty(),
+            Outcome::Fails => without(other, set).is_empty(),
+            Outcome::Unknown => false,
+        })
+    };
+    let decisive = known.iter().filter(|(set, outcome)| !follows(set, **outcome));
+    let decisive = decisive.map(|(set, _)| set.clone()).collect();
     let passing = known.into_iter().filter(|(_, outcome)| *outcome == Outcome::Passes);
     let judged = passing.map(|(set, _)| set).chain(found.iter().map(Found::guilty));
-    Ok(Causes { unchecked: judged.fold(all, |rest, set| without(&rest, &set)), found })
+    Ok(Causes { unchecked: judged.fold(all, |rest, set| without(&rest, &set)), found, decisive })
 }
 
 impl Search<'_> {
@@ -183,7 +195,7 @@ mod tests {
                     false => Outcome::Passes,
                 })
             };
-            let Causes { found, unchecked } = causes(units.len(), &mut judge).unwrap();
+            let Causes { found, unchecked, .. } = causes(units.len(), &mut judge).unwrap();
             guilty.sort();
             assert_eq!(Vec::from_iter(found.iter().map(Found::all)), guilty, "seed {seed}");
             assert!(unchecked.is_empty(), "seed {seed}");

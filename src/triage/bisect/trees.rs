@@ -107,27 +107,33 @@ fn try_ends<'a>(
 fn narrow<'a>(
     trials: &mut Trials<'_>,
     between: &'a [PathBuf],
-    [mut good, mut bad]: [Tried<'a>; 2],
+    [first, last]: [Tried<'a>; 2],
 ) -> Result<[Tried<'a>; 2]> {
-    let mut left = Vec::from_iter(between);
-    while !left.is_empty() {
-        let middle = left.len() / 2;
-        let given = left.remove(middle).as_path();
-        let files = Files::open(trials.store, given)?;
-        let subject = format!("{} ({} more in question)", show(given), left.len());
-        let verdict = trials.judge_once(&subject, &files, None)?;
-        match verdict {
-            Verdict::Passes => {
-                (good, left) = (Tried { given, files, verdict }, left.split_off(middle))
+    loop {
+        let (mut left, mut good, mut bad) = (Vec::from_iter(between), None, None);
+        let mut decisive = Vec::new();
+        while !left.is_empty() {
+            let middle = left.len() / 2;
+            let given = left.remove(middle).as_path();
+            let files = Files::open(trials.store, given)?;
+            let subject = format!("{} ({} more in question)", show(given), left.len());
+            let verdict = trials.judge_once(&subject, &files, None)?;
+            match verdict {
+                Verdict::Passes => {
+                    (good, left) = (Some(Tried { given, files, verdict }), left.split_off(middle))
+                }
+                Verdict::Fails { .. } => {
+                    left.truncate(middle);
+                    bad = Some(Tried { given, files, verdict });
+                }
+                Verdict::Skipped { .. } => decisive.push(files.digest()),
             }
-            Verdict::Fails { .. } => {
-                left.truncate(middle);
-                bad = Tried { given, files, verdict };
-            }
-            Verdict::Skipped { .. } => {}
+        }
+        decisive.extend(good.iter().chain(&bad).map(|own| own.files.digest()));
+        if !trials.journal.doubt(decisive) {
+            return Ok([good.unwrap_or(first), bad.unwrap_or(last)]);
         }
     }
-    Ok([good, bad])
 }
 
 fn try_mixes(
@@ -147,15 +153,20 @@ fn try_mixes(
     (trials.progress)(Event::Note(&note));
     let ends =
         (count > 1).then(|| trials.ends(&good.files, &bad.files, &bad.verdict)).transpose()?;
-    search::causes(count, &mut |chosen| {
-        let mix = difference.mix(chosen);
-        let subject = format!("with the new {}", some_of(difference.names(chosen), 4));
-        Ok(match trials.judge_once(&subject, &mix, ends.as_ref())? {
-            Verdict::Passes => Outcome::Passes,
-            Verdict::Fails { .. } => Outcome::Fails,
-            Verdict::Skipped { .. } => Outcome::Unknown,
-        })
-    })
+    loop {
+        let causes = search::causes(count, &mut |chosen| {
+            let mix = difference.mix(chosen);
+            let subject = format!("with the new {}", some_of(difference.names(chosen), 4));
+            Ok(match trials.judge_once(&subject, &mix, ends.as_ref())? {
+                Verdict::Passes => Outcome::Passes,
+                Verdict::Fails { .. } => Outcome::Fails,
+                Verdict::Skipped { .. } => Outcome::Unknown,
+            })
+        })?;
+        if !trials.journal.doubt(causes.decisive.iter().map(|set| difference.mix(set).digest())) {
+            return Ok(causes);
+        }
+    }
 }
 
 fn describe(difference: &Difference<'_>, found: &Found) -> Cause {

@@ -98,7 +98,9 @@ impl<'a> Trials<'a> {
     /// The journal's verdict on `tried`.
     pub fn recall(&self, subject: &str, tried: Digest) -> Option<Verdict> {
         let verdict = self.journal.get(tried)?;
-        self.tell(subject, &verdict, " (from an earlier run)");
+        if self.journal.is_old(tried) {
+            self.tell(subject, &verdict, " (from an earlier run)");
+        }
         Some(verdict)
     }
 

@@ -224,3 +224,57 @@ fn it_resumes_after_an_interrupt_or_a_kill_and_only_then() {
     assert_eq!(tried("KILL", ""), "10 ");
     assert_eq!(tried("", "--restart"), "8 12 10 11 ");
 }
+
+#[test]
+fn a_resume_confirms_the_verdicts_that_its_answer_rests_on() {
+    let s = with_line(17, 11, &[]);
+    let script =
+        "id=$(cat $ROCM_PATH/id); [ $id != \"$STOP\" ] || kill -KILL $PPID; [ $id -lt $FIRST ]";
+    for (stop, before, after) in [("10", "11", 3), ("6", "7", 14)] {
+        bisect(&s, "", script).env("STOP", stop).env("FIRST", before).run();
+        let ran = bisect(&s, "", script).env("FIRST", after.to_string()).ok();
+        ran.stderr_has("from an earlier run").stdout_has(&hash(&s, after));
+    }
+}
+
+/// Each of `user` and `header` is a history of `VALUE` or `VALUE bug`. The command passes if the two
+/// values are equal and neither has a bug.
+fn with_two_histories(user: &[&str], header: &[&str], must_match_to_build: bool) -> Sandbox {
+    let s = Sandbox::new();
+    let gate = if must_match_to_build { "grep -q $(cut -c1 v) @NEEDS@/h; " } else { "" };
+    let script = format!("{gate}cat v @NEEDS@/h > $DESTDIR$PREFIX/state");
+    s.write(
+        "stack/user.toml",
+        format!("needs = ['header']\nscript = '{script}'\nsource.path = '../user'"),
+    );
+    s.write("stack/header.toml", "script = 'cp v $DESTDIR$PREFIX/h'\nsource.path = '../header'");
+    for (tree, commits) in [("good", 0..1), ("bad", 1..9)] {
+        for (name, history) in [("user", user), ("header", header)] {
+            for (index, text) in history.iter().enumerate().filter(|own| commits.contains(&own.0)) {
+                s.sh(&format!(
+                    "git init -q {name}; cd {name}; echo {text} > v; git add v
+                    git -c user.name=t -c user.email=t@example.invalid commit -q --allow-empty -m {name}-{index}"
+                ));
+            }
+        }
+        stage(&s, "build stack --prefix").arg(tree).ok();
+    }
+    s
+}
+
+#[test]
+fn a_commit_that_its_user_adapted_to_is_not_blamed() {
+    let check = "! grep bug $ROCM_PATH/state && [ $(uniq $ROCM_PATH/state | wc -l) = 1 ]";
+    let (with_bug, without) = (["1", "1", "2", "2", "2 bug"], ["1", "2", "2"]);
+    for must_match in [false, true] {
+        let s = with_two_histories(&with_bug, &without, must_match);
+        bisect(&s, "", check).ok().stdout_has(" user-4\n");
+    }
+    bisect(&with_two_histories(&without, &with_bug, true), "", check)
+        .ok()
+        .stdout_has(" header-4\n");
+
+    let s = with_two_histories(&["1", "1", "1 bug"], &["1", "1 bug", "1 bug"], false);
+    let ran = bisect(&s, "", check).exits(2).never_says("uncommitted").never_says("first bad");
+    ran.stderr_has(" user-2\n  header: ").stderr_has("each of these may be a bad commit");
+}

@@ -216,3 +216,22 @@ fn on_a_virtual_gpu_the_runtime_that_finds_no_device_is_named() {
     let command = s.stage("bisect good bad --virtual-gpu gfx90a --format json -- ./app");
     assert_eq!(causes(command), "rocr-runtime");
 }
+
+#[test]
+fn a_resume_with_an_edited_test_blames_what_that_test_finds() {
+    let s = Sandbox::new();
+    for day in 1..=9 {
+        for (name, since) in [("a", 3), ("b", 7), ("c", 7)] {
+            s.write(format!("{day}/share/{name}/word"), if day < since { "good" } else { "bad" });
+        }
+        s.write(format!("{day}/share/day/word"), day.to_string());
+    }
+    let script = "echo >> runs; [ $(wc -l < runs) != \"$STOP\" ] || kill -KILL $PPID; ! new $NAME";
+    for (trees, stop, after) in
+        [("1 2 3 4 5 6 7 8 9", "4", "a"), ("1 9", "6", "c"), ("1 9", "6", "a")]
+    {
+        let command = || bisect(s.write("runs", ""), &format!("{trees} --format json"), script);
+        assert_eq!(command().env("STOP", stop).env("NAME", "b").run().code, None);
+        assert_eq!(causes(command().env("NAME", after)), format!("share/{after}/word"));
+    }
+}
