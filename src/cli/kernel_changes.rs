@@ -116,7 +116,7 @@ fn figures(change: &KernelChange) -> String {
         }
     }));
     match parts.is_empty() {
-        true => "the same figures; its code differs, or what it calls or reads".into(),
+        true => "the same figures; its code differs, or what it calls or may read".into(),
         false => parts.join(", "),
     }
 }

@@ -1,5 +1,6 @@
 //! A kernel with all that it can reach, in a form that does not depend on addresses.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use super::image::Image;
 use super::isa;
 use super::name::stable;
 use super::object::Object;
-use super::pieces::{Piece, Pieces};
+use super::pieces::{Doubt, Piece, Pieces};
 use super::spans::spans;
 use crate::format::digest::Digest;
 use crate::model::gpu_code::{Result, corrupt};
@@ -22,16 +23,32 @@ const MOST_OVERLAP: u64 = 16;
 struct Node {
     contents: Digest,
     size: u64,
-    /// Only of data that is shared. Functions and constants count by their contents alone.
+    start: u64,
+    /// Only of variables.
     name: Option<String>,
-    /// For each address in it, in order, what that may mean.
-    references: Vec<Vec<Meaning>>,
+    /// Functions and constants count by their contents alone.
+    is_shared: bool,
+    meant_with: Option<Doubt>,
+    /// In order.
+    addresses: Vec<Address>,
 }
 
 #[derive(Debug)]
-struct Meaning {
-    node: usize,
-    offset: i64,
+struct Address {
+    value: u64,
+    /// The nodes that it is in, or at the end of.
+    touched: Vec<usize>,
+    doubt: Option<Doubt>,
+}
+
+impl Node {
+    fn outline(&self) -> impl Eq {
+        (self.contents, self.size, self.addresses.len())
+    }
+
+    fn shared_name(&self) -> Option<&String> {
+        self.name.as_ref().filter(|_| self.is_shared)
+    }
 }
 
 /// Where a kernel starts.
@@ -60,31 +77,75 @@ impl Body {
 }
 
 impl Root {
-    /// Of an address's meanings, those count that fit both objects. Each of them must be the same.
+    /// An address may mean each piece that it is as far from in both objects. All must be the same.
     fn is_same(&self, other: &Self) -> bool {
         let Some(first) = self.index.zip(other.index) else { return self.index == other.index };
         let (mut seen, mut waiting) = (HashSet::from_iter([first]), vec![first]);
+        let mut doubted = HashMap::default();
         while let Some((left, right)) = waiting.pop() {
             let (left, right) = (&self.nodes[left], &other.nodes[right]);
-            let outline = |node: &Node| (node.contents, node.size, node.references.len());
-            if outline(left) != outline(right) {
+            if left.outline() != right.outline() {
                 return false;
             }
-            for (lefts, rights) in left.references.iter().zip(&right.references) {
+            for (left, right) in left.addresses.iter().zip(&right.addresses) {
+                let shift = right.value.wrapping_sub(left.value);
+                let fits = |(left, right): &(usize, usize)| {
+                    let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
+                    right.start.wrapping_sub(left.start) == shift
+                        && left.shared_name() == right.shared_name()
+                };
                 let pairs =
-                    lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right)));
-                let fitting = Vec::from_iter(pairs.filter(|(left, right)| {
-                    left.offset == right.offset
-                        && self.nodes[left.node].name == other.nodes[right.node].name
-                }));
-                if fitting.is_empty() && lefts.len() + rights.len() > 0 {
+                    left.touched.iter().flat_map(|a| right.touched.iter().map(|b| (*a, *b)));
+                let mut meant = Vec::from_iter(pairs.filter(fits));
+                let mut is_explained = !meant.is_empty();
+                if let Some(doubt) = left.doubt.max(right.doubt) {
+                    let any_fits = match doubted.entry((doubt, shift)) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(new) => {
+                            let Some(mut pairs) = self.variables(other, doubt) else {
+                                return false;
+                            };
+                            let is_empty = pairs.is_empty();
+                            pairs.retain(fits);
+                            meant.extend(&pairs);
+                            *new.insert(is_empty || !pairs.is_empty())
+                        }
+                    };
+                    is_explained |= any_fits && left.touched.is_empty() && right.touched.is_empty();
+                }
+                if !is_explained {
                     return false;
                 }
-                let nodes = fitting.iter().map(|(left, right)| (left.node, right.node));
-                waiting.extend(nodes.filter(|pair| seen.insert(*pair)));
+                waiting.extend(meant.into_iter().filter(|pair| seen.insert(*pair)));
             }
         }
         true
+    }
+
+    /// Pairs the variables that `doubt` extends to. `None` unless some were only added, or only removed.
+    fn variables(&self, other: &Self, doubt: Doubt) -> Option<Vec<(usize, usize)>> {
+        let is_meant = |node: &Node| node.meant_with.is_some_and(|own| own <= doubt);
+        let both = self.nodes.iter().chain(other.nodes.iter());
+        let names = HashSet::from_iter(both.filter(|own| is_meant(own)).flat_map(|own| &own.name));
+        let [left, right] = [self, other].map(|root| {
+            let mut all = Vec::from_iter(root.nodes.iter().enumerate().filter(|(_, own)| {
+                is_meant(own) || own.name.as_ref().is_some_and(|name| names.contains(name))
+            }));
+            // Otherwise their order counts: an address between them may now mean another.
+            if doubt == Doubt::Unaddressed {
+                all.sort_by_key(|(_, own)| &own.name);
+            }
+            all
+        });
+        let is_growing = left.len() <= right.len();
+        let (fewer, more) = if is_growing { (left, right) } else { (right, left) };
+        let mut more = more.into_iter();
+        let pair = |(index, own): (usize, &Node)| {
+            let (partner, _) =
+                more.find(|(_, other)| own.outline() == other.outline() && own.name == other.name)?;
+            Some(if is_growing { (index, partner) } else { (partner, index) })
+        };
+        fewer.into_iter().map(pair).collect()
     }
 }
 
@@ -96,7 +157,8 @@ pub fn bodies(object: &Object<'_>, target: &str, kernels: &[(u64, Digest)]) -> R
     let mut hasher = Hasher { image: &image, target, entries: &entries, known: HashMap::default() };
     let mut roots = |table: u32| -> Result<Vec<Option<Root>>> {
         let Some(symbols) = object.symbols(table)? else { return Ok(vec![None; kernels.len()]) };
-        let pieces = Pieces::divide(&image, &spans(object, &symbols, &entries));
+        let pieces =
+            Pieces::divide(&image, &spans(object, &symbols, &entries), table == SHT_DYNSYM);
         let nodes = hasher.nodes(&pieces)?;
         let root = |entry| Some(Root { nodes: nodes.clone(), index: pieces.at(entry) });
         Ok(kernels.iter().map(|(entry, _)| root(*entry)).collect())
@@ -129,23 +191,26 @@ impl Hasher<'_> {
         if parts > whole * MOST_OVERLAP {
             return corrupt("its symbols overlap");
         }
-        let node = |(index, piece): (usize, &Piece<'_>)| {
+        let node = |piece: &Piece<'_>| {
             let targets = || image.references_from(&piece.addresses).iter().map(|own| own.to);
             let mut used = Vec::from_iter(targets());
             used.sort_unstable();
-            let meanings = |address: u64| {
-                let offset = |node: usize| address.wrapping_sub(pieces.all[node].addresses.start);
-                let meant = pieces.meant(address, index, &used).into_iter();
-                meant.map(|node| Meaning { node, offset: offset(node) as i64 }).collect()
+            let address = |value| Address {
+                value,
+                touched: pieces.touched(value, &used),
+                doubt: pieces.doubt(value),
             };
             Node {
                 contents: self.contents(piece),
                 size: if piece.is_code { 0 } else { piece.addresses.end - piece.addresses.start },
-                name: piece.name.filter(|_| piece.is_shared).map(variable_name),
-                references: targets().map(meanings).collect(),
+                start: piece.addresses.start,
+                name: piece.name.filter(|_| !piece.is_code).map(variable_name),
+                is_shared: piece.is_shared,
+                meant_with: pieces.meant_with(piece),
+                addresses: targets().map(address).collect(),
             }
         };
-        Ok(pieces.all.iter().enumerate().map(node).collect())
+        Ok(pieces.all.iter().map(node).collect())
     }
 
     fn contents(&mut self, piece: &Piece<'_>) -> Digest {

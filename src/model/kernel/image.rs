@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_RELA, SHT_SYMTAB};
+use goblin::elf::sym::STT_OBJECT;
 
 use super::isa;
 use super::name::stable;
@@ -76,6 +78,7 @@ impl<'a> Image<'a> {
         let object = self.object;
         let kind = if object.is_linked { SHT_DYNSYM } else { SHT_SYMTAB };
         let Some(symbols) = object.symbols(kind)? else { return Ok(()) };
+        self.link_managed(&symbols);
         for table in object.sections.iter().filter(|own| own.kind == SHT_RELA) {
             // `--emit-relocs` leaves tables that have been applied.
             if object.section(table.link)?.kind != kind {
@@ -100,6 +103,16 @@ impl<'a> Image<'a> {
             }
         }
         Ok(())
+    }
+
+    /// `__managed__ int x` is a pointer `x`, which the runtime sets to a copy of `x.managed`.
+    fn link_managed(&mut self, symbols: &Symbols) {
+        let variables = symbols.of_kinds(self.object, &[STT_OBJECT]);
+        let by_name: HashMap<&[u8], u64> =
+            variables.iter().map(|own| (symbols.name(own), own.address)).collect();
+        self.references.extend(by_name.iter().filter_map(|(name, to)| {
+            Some(Reference { from: *by_name.get(name.strip_suffix(b".managed")?)?, to: *to })
+        }));
     }
 
     /// Links what is relative to the program counter, so that it is found as in a linked object.

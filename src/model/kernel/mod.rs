@@ -12,8 +12,8 @@
 //! 1. `image.rs` loads the code and data, and finds each address in them: in a relocation, or in
 //!    the instructions that add to the program counter (`isa.rs`). It blanks out their bytes.
 //! 2. `pieces.rs` divides the sections into functions and variables, and says which of them an
-//!    address may mean. That can be several, since `table[i - 1]` is compiled to an address outside
-//!    `table`, and a linked object does not say more.
+//!    address may mean. That can be any variable, since `table[i - 1]` is compiled to an address
+//!    outside `table`, and a linked object does not say more.
 //! 3. `graph.rs` hashes each piece, without the padding that depends on where it lies.
 //!
 //! Two kernels have the same [`Body`] if a walk from both, address by address, meets only equal

@@ -8,11 +8,6 @@ use super::image::{Image, Reference};
 use super::isa;
 use super::spans::Span;
 
-/// How many of the variables after an address are considered.
-const FOLLOWERS: usize = 16;
-/// How far before a table `table[i - 1]` points, at most.
-const LARGEST_ELEMENT: u64 = 16;
-
 pub struct Piece<'a> {
     /// `None` for what has no symbol: a string, a slot of the GOT, or whatever was stripped.
     pub name: Option<&'a [u8]>,
@@ -21,6 +16,18 @@ pub struct Piece<'a> {
     pub is_code: bool,
     /// Data that the host or another kernel may write, so that it matters which variable it is.
     pub is_shared: bool,
+    /// Whether something is known to start here. Otherwise it may be a row of a larger table.
+    is_whole: bool,
+    /// A slot of the GOT is only ever addressed exactly.
+    is_slot: bool,
+}
+
+/// Which variables an address may mean, besides those that it touches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Doubt {
+    /// Those that no address leads into, since whoever reads them does so from outside.
+    Unaddressed,
+    Any,
 }
 
 pub struct Pieces<'a> {
@@ -31,26 +38,47 @@ pub struct Pieces<'a> {
 }
 
 impl<'a> Pieces<'a> {
-    pub fn divide(image: &Image<'_>, spans: &[Span<'a>]) -> Self {
+    pub fn divide(image: &Image<'_>, spans: &[Span<'a>], is_stripped: bool) -> Self {
         let mut by_target = image.references.clone();
         by_target.sort_by_key(|own| own.to);
+        let targets = Vec::from_iter(by_target.iter().map(|own| own.to));
         let (object, mut all) = (image.object, Vec::new());
         let sections = object.sections.iter().enumerate();
         for (index, section) in sections.filter(|(_, own)| object.is_program(own)) {
-            let is_code = section.is_code();
+            let (is_code, is_slot) = (section.is_code(), object.name(section) == b".got");
             let mut add = |addresses: Range<u64>, span: Option<&Span<'a>>| {
                 let bytes = image.bytes(index, &addresses);
                 let size = match span {
                     Some(span) if span.has_size || !is_code => addresses.end - addresses.start,
                     _ if is_code => isa::without_end_padding(bytes).len() as u64,
-                    _ => bytes.iter().rposition(|byte| *byte != 0).map_or(0, |at| at as u64 + 1),
+                    _ => match bytes.iter().rposition(|byte| *byte != 0) {
+                        Some(last) => last as u64 + 1,
+                        None => targets.binary_search(&addresses.start).is_ok().into(),
+                    },
                 };
+                let is_string = || {
+                    let before = addresses.start.saturating_sub(1).max(section.addresses.start);
+                    let before = image.bytes(index, &(before..addresses.start));
+                    let text = bytes.get(..size as usize).filter(|text| text.len() < bytes.len());
+                    text.is_some_and(|text| text.len() > 2 && text.iter().all(is_text))
+                        && !before.iter().any(is_text)
+                };
+                let is_whole = span.is_some() || is_slot || (!is_stripped && is_string());
                 let name = span.map(|own| own.name);
                 let is_writable = section.flags & SHF_WRITE != 0;
                 let is_shared = !is_code && span.is_some_and(|own| own.is_exported || is_writable);
                 if size > 0 && !name.is_some_and(is_for_the_runtime) {
                     let addresses = addresses.start..addresses.start + size;
-                    all.push(Piece { name, section: index, addresses, is_code, is_shared });
+                    let section = index;
+                    all.push(Piece {
+                        name,
+                        section,
+                        addresses,
+                        is_code,
+                        is_shared,
+                        is_whole,
+                        is_slot,
+                    });
                 }
             };
             let mut next = section.addresses.start;
@@ -66,7 +94,7 @@ impl<'a> Pieces<'a> {
         all.sort_by_key(|piece| piece.addresses.start);
         // Only sections that overlap give two pieces one start.
         all.dedup_by_key(|piece| piece.addresses.start);
-        Self { all, targets: by_target.iter().map(|own| own.to).collect() }
+        Self { all, targets }
     }
 
     pub fn at(&self, address: u64) -> Option<usize> {
@@ -74,55 +102,39 @@ impl<'a> Pieces<'a> {
         last.filter(|index| self.all[*index].addresses.contains(&address))
     }
 
-    /// The pieces that `user` may mean by `address`. `used` are all its addresses, in order.
-    pub fn meant(&self, address: u64, user: usize, used: &[u64]) -> Vec<usize> {
-        let landing = self.at(address);
-        let mut meant = Vec::from_iter(landing);
+    /// The pieces that `address` is in or at the end of. `used` are all its user's addresses, in order.
+    pub fn touched(&self, address: u64, used: &[u64]) -> Vec<usize> {
         // The end of an array is the start of the next thing. Who walks up to it has its start.
         let ending = address.checked_sub(1).and_then(|last| self.at(last)).filter(|index| {
             let own = &self.all[*index];
-            !own.is_code
-                && own.addresses.end == address
-                && (landing.is_none() || has_any(used, &own.addresses))
+            !own.is_code && own.addresses.end == address && has_any(used, &own.addresses)
         });
-        meant.extend(ending);
-
-        // A constant that is subtracted from an index moves the address to before the array.
-        let after = self.all.partition_point(|own| own.addresses.start <= address);
-        let data = (after..self.all.len()).filter(|index| !self.all[*index].is_code);
-        match landing.map(|index| &self.all[index]) {
-            Some(own) if own.addresses.start == address || landing == Some(user) => {}
-            // Most likely a field or an element, unless nothing else leads to what follows.
-            Some(own) => {
-                // A fixed element of a constant would have been folded into the code, unless the
-                // whole is copied, a few bytes at a time.
-                let step = address.saturating_sub(LARGEST_ELEMENT).max(own.addresses.start);
-                let is_suspect = !own.is_shared && !has_any(used, &(step..address));
-                let near = (after..self.all.len()).take(FOLLOWERS).filter(|index| {
-                    let next = &self.all[*index];
-                    let is_just_before =
-                        is_suspect && next.addresses.start - address <= LARGEST_ELEMENT;
-                    next.section == own.section
-                        && !next.is_code
-                        && (is_just_before || !has_any(&self.targets, &next.addresses))
-                });
-                meant.extend(near);
-            }
-            None => {
-                let mut near = Vec::from_iter(data.take(FOLLOWERS));
-                let section = near.first().map(|index| self.all[*index].section);
-                near.retain(|index| Some(self.all[*index].section) == section);
-                meant.extend(near.iter().filter(|index| {
-                    let start = self.all[**index].addresses.start;
-                    !has_any(&self.targets, &(start..start + 1))
-                }));
-                if meant.is_empty() {
-                    meant = near;
-                }
-            }
-        }
-        meant
+        self.at(address).into_iter().chain(ending).collect()
     }
+
+    /// A constant in an index moves an address by any distance: `table[year - 1900]`, `table['z' - c]`.
+    pub fn doubt(&self, address: u64) -> Option<Doubt> {
+        match self.at(address).map(|index| &self.all[index]) {
+            Some(own) if own.is_whole && own.addresses.start == address => {
+                (!own.is_code && !own.is_slot).then_some(Doubt::Unaddressed)
+            }
+            _ => Some(Doubt::Any),
+        }
+    }
+
+    /// The least doubt that extends to `piece`.
+    pub fn meant_with(&self, piece: &Piece<'_>) -> Option<Doubt> {
+        let is_addressed = has_any(&self.targets, &piece.addresses);
+        (!piece.is_code && !piece.is_slot).then_some(if is_addressed {
+            Doubt::Any
+        } else {
+            Doubt::Unaddressed
+        })
+    }
+}
+
+fn is_text(byte: &u8) -> bool {
+    byte.is_ascii_graphic() || byte.is_ascii_whitespace()
 }
 
 fn has_any(sorted: &[u64], addresses: &Range<u64>) -> bool {

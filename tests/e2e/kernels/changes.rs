@@ -22,10 +22,42 @@ fn stripping_changes_no_kernel_and_hides_no_change() {
     llvm(&clang.s, "for name in debug old leaf table; do llvm-strip $name.co -o $name.bare; done");
     clang.s.stage("diff debug.co debug.bare").ok().stdout_has("no kernel differs");
     assert_eq!(clang.changed("old.co", "leaf.bare"), ["calls_leaf", "calls_middle"]);
-    // No address leads to the start of `letters`, so without symbols it is part of a neighbour.
     let changed = clang.changed("old.bare", "table.bare");
     assert!(changed.contains(&"reads_table".into()), "{changed:?}");
-    assert!(changed.iter().all(|name| name.starts_with("reads_")), "{changed:?}");
+    assert!(!changed.contains(&"plain".into()), "{changed:?}");
+}
+
+#[test]
+fn a_change_of_data_shows_wherever_the_address_in_the_code_leads() {
+    let clang = clang();
+    let rows = "KERNEL void j(int *p) { *p = t[1][*p]; }";
+    for (data, read, rest) in [
+        ("CONSTANT double t[26] = {1, 2, N}", "t[*p - 1900L]", ""),
+        ("CONSTANT int t[26] = {1, 2, N}", "t['z' - *p]", ""),
+        ("CONSTANT int t[26] = {1, 2, N}", "t['z' - *p]", "KERNEL void j(int *p) { *p = t[*p]; }"),
+        ("CONSTANT int s[8] = {1}, t[8] = {1, 2, N}", "t[*p - 8L]", ""),
+        ("CONSTANT int t[8] = {1, 2, N}, u[8] = {1}", "t[8L - *p]", ""),
+        ("CONSTANT int t[8] = {1, 2}, u[8] = {3}", "t[*p - 1900L - N]", ""),
+        ("__attribute__((managed)) int m = N + 1", "m", ""),
+        ("static CONSTANT const int t[2][4] = {{1, 2, 3, 4}, {5, 6, 7, N}}", "t[p[0]][p[1]]", rows),
+        ("static CONSTANT const int t[2][4] = {{1, 2, 3, 4}, {0, 0, 0, N}}", "t[p[0]][p[1]]", rows),
+    ] {
+        let source = format!(
+            "#define KERNEL extern \"C\" __attribute__((global))
+            #define CONSTANT __attribute__((constant))
+            {data}; KERNEL void k(int *p) {{ *p = {read}; }} {rest}
+            KERNEL void plain(int *p) {{ *p = 1; }}"
+        );
+        clang.s.write("k.hip", &source);
+        clang.compile("gfx90a", "k.hip -DN=0 -o old.co");
+        clang.compile("gfx90a", "k.hip -DN=1 -o new.co");
+        llvm(&clang.s, "for name in old new; do llvm-strip $name.co -o $name.bare; done");
+        for (old, new) in [("old.co", "new.co"), ("old.bare", "new.bare")] {
+            let mut changed = clang.changed(old, new);
+            changed.retain(|name| name != "j");
+            assert_eq!(changed, ["k"], "{old} of {source}");
+        }
+    }
 }
 
 #[test]

@@ -32,6 +32,10 @@ const CHANGES: [(&str, &[&str]); 15] = [
     ("BOUNDS", &["bounded"]),
 ];
 
+/// Their addresses are not the start of a variable, so they may read any.
+const UNSURE: [&str; 5] =
+    ["makes_shape", "reads_field", "reads_initializer", "reads_letter", "walks_to_end"];
+
 /// A field of the JSON, its key in the metadata, and its label in clang's remarks.
 const FIGURES: [(&str, &str, &str); 7] = [
     ("vgprs", ".vgpr_count", "VGPRs"),
@@ -142,7 +146,18 @@ impl Compiler {
         for (index, (change, reached)) in CHANGES.into_iter().enumerate() {
             compile(&format!("-DCHANGE={change} -o new.co"));
             let old = ["old.co", "moved.co"][index % 2];
-            assert_eq!(self.changed(old, "new.co"), reached, "{change}, {old}, {gpu} {flags}");
+            let mut changed = self.changed(old, "new.co");
+            let may_read = |name: &str| match change {
+                // No address leads into `letters`, so any that leads to data may mean it.
+                "LETTERS" => {
+                    name.contains('_') && !name.starts_with("calls_") || name == "calls_pointer"
+                }
+                "TABLE" | "GLOBAL" | "OTHER_ZERO" | "TEXT" | "INITIALIZER" | "POINTED"
+                | "VIRTUAL" => UNSURE.contains(&name),
+                _ => false,
+            };
+            changed.retain(|name| reached.contains(&&**name) || !may_read(name));
+            assert_eq!(changed, reached, "{change}, {old}, {gpu} {flags}");
         }
     }
 }
