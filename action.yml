@@ -56,7 +56,8 @@ inputs:
   virtual-gpu:
     description: >-
       For `build`, GPUs such as `gfx942,gfx1100`. The tree's runtime starts on a stand-in for them
-      and loads the code of the tree and of `suite`. Kernels are not executed.
+      and loads the code of the tree and of `suite`. Kernels are not executed. The job's summary shows
+      those of `suite` that differ from the last push's.
     default: ''
   rehearsal-args:
     description: For `build`, more arguments for `stage test --virtual-gpu`, one a line.
@@ -317,6 +318,47 @@ runs:
         [ ! -d "$BUILT/built" ] || SUITE=$BUILT
         while read -r line; do [ -z "$line" ] || words+=("$line"); done <<<"${ARGS//$'\r'/}"
         stage test --output "$WORK/rehearsal" "${words[@]}" -- "$WORK/staging" "$SUITE"
+
+    - name: Restore the baseline of the kernels
+      id: kernels
+      if: ${{ !cancelled() && steps.restored.outcome == 'success' && inputs.virtual-gpu != '' && inputs.suite != '' }}
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.start.outputs.work }}/before
+        key: stage-kernels/${{ inputs.artifact }}/${{ runner.arch }}/newest
+        restore-keys: stage-kernels/${{ inputs.artifact }}/${{ runner.arch }}/
+
+    # Also after a failed rehearsal: the kernels that changed may be its cause.
+    - name: Compare the kernels
+      id: compared
+      if: ${{ !cancelled() && steps.kernels.outcome == 'success' }}
+      shell: bash
+      env:
+        WORK: ${{ steps.start.outputs.work }}
+        TRUSTED: ${{ steps.start.outputs.trusted }}
+      run: |
+        cd "$WORK"
+        [ -f rehearsal/results.json ] || exit 0
+        # It only informs. A baseline that cannot be read must not keep a push from replacing it.
+        if [ -d before ]; then
+          stage diff before rehearsal --format json >report/kernels.json || true
+          stage diff before rehearsal --format markdown >report/kernels.md 2>&1 || true
+        else
+          echo 'Kernels were not compared: the cache has no rehearsal of an earlier push.' >report/kernels.md
+        fi
+        { cat report/kernels.md; echo; } | tee -a "$GITHUB_STEP_SUMMARY"
+        [ "$TRUSTED" = true ] || exit 0
+        rm -rf before
+        cp -al rehearsal before
+        rm -rf before/failures
+        echo "key=$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" >>"$GITHUB_OUTPUT"
+
+    - name: Save the baseline of the kernels
+      if: ${{ !cancelled() && steps.compared.outputs.key != '' }}
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ steps.start.outputs.work }}/before
+        key: stage-kernels/${{ inputs.artifact }}/${{ runner.arch }}/${{ steps.compared.outputs.key }}
 
     # Also after a failure: LLVM need not be built again because clr did not compile.
     - name: Choose what to cache

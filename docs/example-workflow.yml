@@ -36,6 +36,7 @@ jobs:
           checks: spirv-translator comgr ${{ github.event_name == 'push' && 'llvm' || '' }}
           suites: ${{ env.SUITES }}
           # Finds code that will not load, before a GPU runner is asked for.
+          # The job's summary shows which kernels differ from those of the last push.
           virtual-gpu: gfx942
           suite: rocm-examples
 

@@ -10,6 +10,7 @@ use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
 use crate::inspect::kernels::is_compiled_file;
 use crate::report::{self, Palette, Severity, markdown_text};
+use crate::runner::suite;
 use crate::sys::paths::show;
 
 /// How many items of a list are shown without `--all`.
@@ -21,7 +22,7 @@ const COMMENT_LIMIT: usize = 60_000;
 #[command(after_help = "Examples:\n  stage diff rocm.tar.zst staging\n  \
                         stage diff old new --format markdown > comment.md")]
 pub struct Args {
-    /// The earlier tree: a folder, a tar archive, a wheel, or an OCI image as PATH[:TAG]. Of two files with GPU code, the kernels are compared
+    /// The earlier tree: a folder, a tar archive, a wheel, or an OCI image as PATH[:TAG]. Of two files with GPU code, or two output folders of `stage test`, the kernels are compared
     old: PathBuf,
     /// The later tree
     new: PathBuf,
@@ -35,7 +36,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let most = if args.all { usize::MAX } else { SHOWN };
-    if is_compiled_file(&args.old)? || is_compiled_file(&args.new)? {
+    let has_only_kernels =
+        |path| is_compiled_file(path).map(|is_file| is_file || suite::is_output(path));
+    if has_only_kernels(&args.old)? || has_only_kernels(&args.new)? {
         return diff_files::run(&args.old, &args.new, args.format, most);
     }
     let diff = diff::diff(&args.old, &args.new)?;

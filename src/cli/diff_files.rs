@@ -1,4 +1,4 @@
-//! `stage diff` of two single files, of which only the kernels are compared.
+//! `stage diff` of two single files or two output folders, of which only the kernels are compared.
 
 use std::path::Path;
 
@@ -8,12 +8,18 @@ use super::{kernel_changes, output};
 use crate::inspect::diff::Diff;
 use crate::inspect::kernels;
 use crate::report::{self, markdown_text};
+use crate::runner::suite;
 use crate::sys::files;
 use crate::sys::paths::show;
 
 pub fn run(old: &Path, new: &Path, format: SummaryFormat, most: usize) -> Outcome {
-    let found = kernels::compare_files(old, new)?;
-    let bytes = [files::open(old)?.1.len(), files::open(new)?.1.len()];
+    let (found, bytes) = match suite::is_output(old) || suite::is_output(new) {
+        true => (suite::compare_kernels([old, new])?, [0, 0]),
+        false => (
+            kernels::compare_files(old, new)?,
+            [files::open(old)?.1.len(), files::open(new)?.1.len()],
+        ),
+    };
     let (kernels, not_checked) = (found.changes, found.not_checked);
     let diff = Diff { kernels, not_checked, bytes, ..Diff::default() };
 

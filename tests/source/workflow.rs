@@ -50,13 +50,43 @@ fn pull_request(machine: &Machine, edit: &str, file: &str) -> Cmd {
     with_action(machine, &script)
 }
 
+/// Only the last of its ten kernels has an atomic of one thread's scope.
+const TEN_KERNELS: &str = r#"#include <hip/hip_runtime.h>
+template <int N> __global__ void other(int *p) { atomicAdd(p + N, p[threadIdx.x] * N); }
+template <int... N> void launch(int *p) { ((other<N><<<1, 1>>>(p)), ...); }
+extern "C" __global__ void alone(int *p) {
+    *p = __hip_atomic_load(p + 1, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SINGLETHREAD);
+}
+int main() {
+    int *p;
+    if (hipMalloc(&p, 4096) != hipSuccess) return 1;
+    launch<1, 2, 3, 4, 5, 6, 7, 8, 9>(p);
+    alone<<<1, 1>>>(p);
+    return hipDeviceSynchronize();
+}"#;
+
 #[test]
-fn a_harmless_change_passes_every_job() {
-    let ran = pull_request(&with_spirv(), "s/unexpected argument/unknown argument/", "main.cpp");
-    ran.ok()
+fn a_harmless_change_passes_every_job_and_shows_in_the_one_kernel_that_it_alters() {
+    let machine = with_spirv();
+    // A wider scope is always right.
+    (pull_request(&machine, "s/singlethread/agent/", "atomics.cpp").ok())
         .stdout_has("passed   spirv")
         .stdout_has("1 kernel reached")
         .stdout_has("job summary: passed");
+
+    machine.write("ci/ten/ten.hip", TEN_KERNELS);
+    let script = format!(
+        "cd ci/ten; rm -rf tree; mkdir tree; tar -C tree -xf ../github/artifacts/rocm/tree.tar.gz
+        stage test /work/spirv ten.hip {FOR_SPIRV} -o before; stage test tree ten.hip {FOR_SPIRV} -o after
+        rm -r tree"
+    );
+    machine.run(&script).ok();
+    let all = machine.run("stage kernels ci/ten/after/kernels --format json").ok().json();
+    assert_eq!(all["kernels"].as_array().unwrap().len(), 10, "{all:#}");
+    let diff = machine.run("stage diff ci/ten/before ci/ten/after --format json").exits(1).json();
+    let changes = diff["kernels"].as_array().unwrap().iter();
+    let changes = Vec::from_iter(changes.map(|own| [&own["name"], &own["effect"], &own["target"]]));
+    assert_eq!(changes, [["alone", "changed", "gfx942"]]);
 }
 
 #[test]

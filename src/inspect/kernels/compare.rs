@@ -6,13 +6,14 @@
 //! follow a kernel into a library that was renamed. What is left was added or removed.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::change::KernelChange;
-use super::files::{Files, is_compiled_file};
+use super::files::{Files, Labelled, Origin, is_compiled_file};
 use super::listing::{Listed, Listing, Reader};
+use crate::format::prose::some_of;
 use crate::model::kernel::{Figures, Purpose, name};
 use crate::model::tree::Tree;
 use crate::sys::paths::show;
@@ -23,6 +24,45 @@ pub struct Comparison {
     pub changes: Vec<KernelChange>,
     /// What could not be compared, and why.
     pub not_checked: Vec<String>,
+}
+
+/// Files of the old and the new side that stand for each other, whatever their names.
+pub struct Group {
+    pub label: String,
+    pub files: [Vec<PathBuf>; 2],
+    /// Otherwise a kernel that one side lacks was not added or removed, but is not checked.
+    pub is_complete: bool,
+}
+
+/// No kernel is followed from one group to another. A change that many have is told once.
+pub fn compare_groups(groups: &[Group]) -> Result<Comparison> {
+    let each = groups.par_iter().map(|group| {
+        let sides = read(group.files.each_ref().map(|paths| {
+            let file =
+                |path: &PathBuf| Labelled { label: (*group.label).into(), path: path.clone() };
+            Files { all: paths.iter().map(file).collect(), origin: Origin::PartOfTree }
+        }))?;
+        let mut changes = compare(&sides, &Places { are_alike: true }).changes;
+        let count = changes.len();
+        changes.retain(|own| group.is_complete || (own.old.is_some() && own.new.is_some()));
+        let unread = sides.into_iter().flat_map(|side| side.not_checked).map(|own| own.reason);
+        let mut causes = BTreeSet::from_iter(unread);
+        causes.extend((changes.len() < count).then(|| "one side lacks some or all".into()));
+        Ok((changes, Vec::from_iter(causes.into_iter().map(|cause| (cause, show(&group.label))))))
+    });
+    let (changes, causes): (Vec<_>, Vec<_>) = each.collect::<Result<_>>()?;
+    let mut changes = Vec::from_iter(changes.into_iter().flatten());
+    changes.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    changes.dedup_by(|a, b| {
+        let is_alike = |a: &Option<Listed>, b: &Option<Listed>| {
+            a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| is_same(a, b))
+        };
+        a.rank() == b.rank() && is_alike(&a.old, &b.old) && is_alike(&a.new, &b.new)
+    });
+    let lines = grouped(causes.into_iter().flatten()).into_iter();
+    let lines =
+        lines.map(|(cause, labels)| format!("the kernels of {}: {cause}", some_of(labels, 5)));
+    Ok(Comparison { changes, not_checked: lines.collect() })
 }
 
 /// Only the `changed` paths are read: those that one tree lacks, or has with other contents.

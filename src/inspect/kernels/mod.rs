@@ -1,7 +1,8 @@
 //! `stage kernels`, and the kernels' part of `stage diff`.
 //!
-//! [`list`] reads the kernels of a tree or of one file. [`compare_trees`] and [`compare_files`] find
-//! those that differ; `model/kernel/` decides what is the same code. All say what they did not read.
+//! [`list`] reads the kernels of a tree or of one file. [`compare_trees`], [`compare_groups`] and
+//! [`compare_files`] find those that differ; `model/kernel/` decides what is the same code. All say
+//! what they did not read.
 
 mod change;
 mod compare;
@@ -10,7 +11,7 @@ mod listing;
 mod selection;
 
 pub use change::{Effect, KernelChange};
-pub use compare::{compare_files, compare_trees};
+pub use compare::{Comparison, Group, compare_files, compare_groups, compare_trees};
 pub use files::{Files, is_compiled_file};
 pub use listing::{Listed, Listing, list};
 pub use selection::{Order, Selection, shown_names};

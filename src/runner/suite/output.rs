@@ -13,7 +13,7 @@ use crate::sys::{Error, Result, files};
 
 /// Says that the folder is ours to clear, and is locked while a run uses it.
 const MARKER: &str = ".stage-test";
-const BUILD: &str = "build";
+pub const BUILD: &str = "build";
 /// In the build folder: the working copy of the source.
 pub const SOURCE: &str = "source";
 /// What `--build-only` makes of the build folder, and the file in it that says what to run.
@@ -21,8 +21,8 @@ pub const BUILT: &str = "built";
 pub const PLAN: &str = "stage-suite.json";
 pub const RESULTS: &str = "results.json";
 const FAILURES: &str = "failures";
-const KERNELS: &str = "kernels";
-const JUNIT: &str = "junit.xml";
+pub const KERNELS: &str = "kernels";
+pub const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
 const SLUG_LIMIT: usize = 80;
 

@@ -4,6 +4,7 @@ mod changes;
 mod compiler;
 mod containers;
 mod listing;
+mod outputs;
 
 use serde_json::Value;
 

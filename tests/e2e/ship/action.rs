@@ -131,6 +131,33 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
 }
 
 #[test]
+fn the_summary_of_a_pull_request_shows_the_kernels_that_differ_from_the_last_push() {
+    let sandbox = github();
+    sandbox.sh("rm github/repository/stack/{core,stack}.toml");
+    // Packing a real tree is slow, and another test does it.
+    sandbox.sh("sed -i 's/stage pack .*/true/' action/action.yml");
+    let with = json!({
+        "command": "build", "binary": sandbox.path("release"), "stack": "./stack",
+        "args": format!("--only=tools\n--onto={}", built("debian-5.2").display()),
+        "virtual-gpu": "gfx90a", "suite": "fill.hip",
+        "rehearsal-args": "--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
+    });
+    let program = include_str!("../runner/c/fill.hip");
+    for (event, value, said) in
+        [("push", "7", "not compared"), ("pull_request", "8", "| changed | fill")]
+    {
+        sandbox.write("github/repository/fill.hip", program.replace('7', value));
+        let ran = run(&sandbox, &one_step(with.clone()), event).ok();
+        assert_eq!(
+            ran.stdout.contains("Save the baseline of the kernels"),
+            event == "push",
+            "{ran}"
+        );
+        sandbox.sh("cat github/jobs/only/STEP_SUMMARY").stdout_has(said);
+    }
+}
+
+#[test]
 fn a_suite_that_was_not_built_ahead_runs_and_one_with_no_result_fails_the_summary() {
     let sandbox = github();
     sandbox.write("checks/CTestTestfile.cmake", "add_test(fine true)");
