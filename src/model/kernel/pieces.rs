@@ -8,6 +8,9 @@ use super::image::{Image, Reference};
 use super::isa;
 use super::spans::Span;
 
+/// `table[i - 1]` is the very start of a scalar that lies before `table`.
+const LARGEST_SCALAR: u64 = 8;
+
 pub struct Piece<'a> {
     /// `None` for what has no symbol: a string, a slot of the GOT, or whatever was stripped.
     pub name: Option<&'a [u8]>,
@@ -114,10 +117,15 @@ impl<'a> Pieces<'a> {
 
     /// A constant in an index moves an address by any distance: `table[year - 1900]`, `table['z' - c]`.
     pub fn doubt(&self, address: u64) -> Option<Doubt> {
-        match self.at(address).map(|index| &self.all[index]) {
-            Some(own) if own.is_whole && own.addresses.start == address => {
-                (!own.is_code && !own.is_slot).then_some(Doubt::Unaddressed)
-            }
+        let Some(index) = self.at(address) else { return Some(Doubt::Any) };
+        let (own, next) = (&self.all[index], self.all.get(index + 1));
+        let is_before_table = next.is_some_and(|next| {
+            let Range { start, end } = next.addresses;
+            next.name.is_some() && start - address <= LARGEST_SCALAR && end - start > LARGEST_SCALAR
+        });
+        match own.is_whole && own.addresses.start == address {
+            true if own.is_code || own.is_slot => None,
+            true if !is_before_table => Some(Doubt::Unaddressed),
             _ => Some(Doubt::Any),
         }
     }

@@ -36,6 +36,11 @@ fn a_change_of_data_shows_wherever_the_address_in_the_code_leads() {
         ("CONSTANT int t[26] = {1, 2, N}", "t['z' - *p]", ""),
         ("CONSTANT int t[26] = {1, 2, N}", "t['z' - *p]", "KERNEL void j(int *p) { *p = t[*p]; }"),
         ("CONSTANT int s[8] = {1}, t[8] = {1, 2, N}", "t[*p - 8L]", ""),
+        (
+            "CONSTANT int s = 1, t[3] = {1, N}",
+            "t[*p - 1L]",
+            "KERNEL void j(int *p) { *p = t[*p]; }",
+        ),
         ("CONSTANT int t[8] = {1, 2, N}, u[8] = {1}", "t[8L - *p]", ""),
         ("CONSTANT int t[8] = {1, 2}, u[8] = {3}", "t[*p - 1900L - N]", ""),
         ("__attribute__((managed)) int m = N + 1", "m", ""),

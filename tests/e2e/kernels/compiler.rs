@@ -32,9 +32,15 @@ const CHANGES: [(&str, &[&str]); 15] = [
     ("BOUNDS", &["bounded"]),
 ];
 
-/// Their addresses are not the start of a variable, so they may read any.
-const UNSURE: [&str; 5] =
-    ["makes_shape", "reads_field", "reads_initializer", "reads_letter", "walks_to_end"];
+/// Their addresses may be those of a table with a constant in its index, so they may read any.
+const UNSURE: [&str; 6] = [
+    "makes_shape",
+    "reads_field",
+    "reads_initializer",
+    "reads_letter",
+    "walks_to_end",
+    "writes_zero",
+];
 
 /// A field of the JSON, its key in the metadata, and its label in clang's remarks.
 const FIGURES: [(&str, &str, &str); 7] = [
