@@ -133,12 +133,12 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
 #[test]
 fn the_summary_of_a_pull_request_shows_the_kernels_that_differ_from_the_last_push() {
     let sandbox = github();
-    sandbox.sh("rm github/repository/stack/{core,stack}.toml");
-    // Packing a real tree is slow, and another test does it.
-    sandbox.sh("sed -i 's/stage pack .*/true/' action/action.yml");
+    // Building, packing and smoking a real tree is slow, and another test does it.
+    let quick = r#"sed -i -E -e 's/^( +)stage (pack|smoke) .*/\1true/' \
+        -e 's|^( +)stage build .*|\1ln -s "$TREE" "$WORK/staging"|' action/action.yml"#;
+    sandbox.sh(quick);
     let with = json!({
-        "command": "build", "binary": sandbox.path("release"), "stack": "./stack",
-        "args": format!("--only=tools\n--onto={}", built("debian-5.2").display()),
+        "command": "build", "binary": sandbox.path("release"),
         "virtual-gpu": "gfx90a", "suite": "fill.hip",
         "rehearsal-args": "--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
     });
@@ -147,7 +147,8 @@ fn the_summary_of_a_pull_request_shows_the_kernels_that_differ_from_the_last_pus
         [("push", "7", "not compared"), ("pull_request", "8", "| changed | fill")]
     {
         sandbox.write("github/repository/fill.hip", program.replace('7', value));
-        let ran = run(&sandbox, &one_step(with.clone()), event).ok();
+        let ran =
+            run(&sandbox, &one_step(with.clone()), event).env("TREE", built("debian-5.2")).ok();
         assert_eq!(
             ran.stdout.contains("Save the baseline of the kernels"),
             event == "push",
