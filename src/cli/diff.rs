@@ -10,7 +10,7 @@ use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
 use crate::inspect::kernels::is_compiled_file;
 use crate::report::{self, Palette, Severity, markdown_text};
-use crate::runner::suite;
+use crate::runner::suite::Summary;
 use crate::sys::paths::show;
 
 /// How many items of a list are shown without `--all`.
@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let most = if args.all { usize::MAX } else { SHOWN };
     let has_only_kernels =
-        |path| is_compiled_file(path).map(|is_file| is_file || suite::is_output(path));
+        |path| is_compiled_file(path).map(|is_file| is_file || Summary::is_output(path));
     if has_only_kernels(&args.old)? || has_only_kernels(&args.new)? {
         return diff_files::run(&args.old, &args.new, args.format, most);
     }

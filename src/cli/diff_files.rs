@@ -8,13 +8,13 @@ use super::{kernel_changes, output};
 use crate::inspect::diff::Diff;
 use crate::inspect::kernels;
 use crate::report::{self, markdown_text};
-use crate::runner::suite;
+use crate::runner::suite::Summary;
 use crate::sys::files;
 use crate::sys::paths::show;
 
 pub fn run(old: &Path, new: &Path, format: SummaryFormat, most: usize) -> Outcome {
-    let (found, bytes) = match suite::is_output(old) || suite::is_output(new) {
-        true => (suite::compare_kernels([old, new])?, [0, 0]),
+    let (found, bytes) = match Summary::is_output(old) || Summary::is_output(new) {
+        true => (Summary::compare_kernels([old, new])?, [0, 0]),
         false => (
             kernels::compare_files(old, new)?,
             [files::open(old)?.1.len(), files::open(new)?.1.len()],

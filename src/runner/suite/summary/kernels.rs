@@ -3,35 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::output::{BUILD, BUILT, JUNIT, KERNELS, RESULTS, slug};
-use super::summary::Summary;
 use crate::format::prose::some_of;
 use crate::inspect::kernels::{Comparison, Group, compare_groups};
 use crate::report::verdict::Status;
+use crate::runner::suite::output::{BUILD, BUILT, KERNELS, slug};
+use crate::runner::suite::report::Report;
 use crate::sys::paths::show;
 use crate::sys::walk::{FileType, walk_all};
-use crate::sys::{Error, Result, grouped};
+use crate::sys::{Result, grouped};
 
 const NAMES_SHOWN: usize = 5;
 
-/// Its marker does not tell: an artifact store may drop hidden files.
-pub fn is_output(folder: &Path) -> bool {
-    [RESULTS, JUNIT].iter().all(|name| folder.join(name).is_file())
-}
-
-pub fn compare_kernels(folders: [&Path; 2]) -> Result<Comparison> {
-    if let Some(other) = folders.iter().find(|folder| !is_output(folder)) {
-        let cause = format!("{} is not the output folder of a finished `stage test`", show(other));
-        return Err(Error::new(cause).help("name two output folders, or two trees"));
-    }
-    let [old, new] = folders.map(|folder| Summary::read(&[folder.into()]));
-    let runs = [old?.suites, new?.suites];
-    let gpus = runs.each_ref().map(|run| run.first().map(|own| (&own.gpus, &own.virtual_gpus)));
+pub fn compare(folders: [&Path; 2], runs: &[Report; 2]) -> Result<Comparison> {
+    let gpus = runs.each_ref().map(|own| (&own.gpus, &own.virtual_gpus));
 
     let mut statuses = BTreeMap::<&str, [Option<Status>; 2]>::new();
-    for (side, report) in
-        runs.iter().enumerate().filter_map(|(side, run)| Some((side, run.first()?)))
-    {
+    for (side, report) in runs.iter().enumerate() {
         report.planned.iter().flatten().for_each(|name| _ = statuses.entry(name).or_default());
         for test in &report.tests {
             statuses.entry(&test.name).or_default()[side] = Some(test.status());

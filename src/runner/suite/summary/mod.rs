@@ -1,16 +1,22 @@
 //! One summary of many runs: the shards of a suite are joined, and none may be missing.
+//!
+//! `kernels.rs` compares the GPU code of two runs.
+
+mod kernels;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::output::RESULTS;
+use super::output::{JUNIT, RESULTS};
 use super::report::Report;
 use crate::format::json::{self, Format};
 use crate::format::prose::some_of;
+use crate::inspect::kernels::Comparison;
 use crate::report::markdown_text;
 use crate::report::verdict::SinceBaseline;
-use crate::sys::{Result, grouped};
+use crate::sys::paths::show;
+use crate::sys::{Error, Result, grouped};
 
 /// A run's JSON result, and what that leaves out.
 #[derive(Serialize, Deserialize)]
@@ -66,6 +72,20 @@ impl Summary {
         let broken = |one: &Report| Some(format!("{}: {}", one.suite, one.broken_runner.as_ref()?));
         gaps.extend(suites.iter().filter_map(broken));
         Ok(Self { ok: gaps.is_empty() && suites.iter().all(|suite| suite.ok), gaps, suites })
+    }
+
+    /// Whether a run has ended in `folder`. Its marker does not tell: an artifact store may drop it.
+    pub fn is_output(folder: &Path) -> bool {
+        [RESULTS, JUNIT].iter().all(|name| folder.join(name).is_file())
+    }
+
+    pub fn compare_kernels(folders @ [old, new]: [&Path; 2]) -> Result<Comparison> {
+        if let Some(other) = folders.iter().find(|folder| !Self::is_output(folder)) {
+            let cause =
+                format!("{} is not the output folder of a finished `stage test`", show(other));
+            return Err(Error::new(cause).help("name two output folders, or two trees"));
+        }
+        kernels::compare(folders, &[load(old)?, load(new)?])
     }
 
     pub fn markdown(&self) -> String {
