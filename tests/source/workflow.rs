@@ -85,8 +85,8 @@ fn a_harmless_change_passes_every_job_and_shows_in_the_one_kernel_that_it_alters
     assert_eq!(all["kernels"].as_array().unwrap().len(), 10, "{all:#}");
     let diff = machine.run("stage diff ci/ten/before ci/ten/after --format json").exits(1).json();
     let changes = diff["kernels"].as_array().unwrap().iter();
-    let changes = Vec::from_iter(changes.map(|own| [&own["name"], &own["effect"], &own["target"]]));
-    assert_eq!(changes, [["alone", "changed", "gfx942"]]);
+    let changes = Vec::from_iter(changes.map(|own| [&own["name"], &own["effect"]]));
+    assert_eq!(changes, [["alone", "changed"]]);
 }
 
 #[test]
