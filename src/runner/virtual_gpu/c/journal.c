@@ -40,7 +40,8 @@ void record_file(const char *kind, u64 number, const char *path) {
 
 /* The real path of the HIP runtime that the process has loaded; empty if it has none. */
 static const char *hip_library(char *path) {
-    for (struct link_map *map = dlopen(0, RTLD_LAZY); map; map = map->next)
+    __typeof__(dlopen) *open_library = next_function("dlopen");
+    for (struct link_map *map = open_library(0, RTLD_LAZY); map; map = map->next)
         if (strstr(map->name, "/libamdhip64") && realpath(map->name, path)) return path;
     return "";
 }
