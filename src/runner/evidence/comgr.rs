@@ -35,6 +35,20 @@ pub struct Repeated {
     pub failure: Option<Failure>,
 }
 
+impl Repeated {
+    /// Whether it failed as `earlier` did. Its log has both what comgr printed and what comgr gave
+    /// the program, so the earlier cause need not be its first error.
+    pub fn shows(&self, earlier: &Failure) -> bool {
+        let Some(now) = self.failure.as_ref().filter(|now| now.action == earlier.action) else {
+            return false;
+        };
+        let pieces = |cause: &Option<String>| cause.as_deref().map(cause::stable_pieces);
+        let lines = self.logs.last().into_iter().flat_map(|log| log.lines());
+        let errors = lines.map(cause::likely).filter(Option::is_some);
+        errors.chain([now.cause.clone()]).any(|error| pieces(&error) == pieces(&earlier.cause))
+    }
+}
+
 impl Comgr<'_> {
     pub fn repeat(&self, compile: &Compile) -> Result<Repeated> {
         let mut logs = Vec::new();

@@ -190,12 +190,12 @@ impl Scene {
         for header in read.chain(named).filter_map(paths::confine) {
             bundle.add_file(&Path::new(HEADERS_FOLDER).join(&header), &headers.join(header))?;
         }
-        // A comgr that ends the process gives the program no log.
-        if let (Some(own), Some(again)) = (&mut kept.compile.failure, repeated.failure)
-            && own.cause.is_none()
+        // The log that comgr gives a program may lack the first error, or be empty.
+        if let (Some(own), Some(again)) = (&mut kept.compile.failure, &repeated.failure)
+            && (own.cause.is_none() || repeated.shows(own))
             && repeated.logs.len() == listing.steps.len()
         {
-            own.cause = again.cause;
+            own.cause = again.cause.clone();
         }
 
         let bitcode = add_bitcode(bundle, &comgr, &kept.compile)?;

@@ -18,7 +18,7 @@ use crate::model::compile::{self, Failure, HEADERS_FOLDER};
 use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
 use crate::model::tree::Tree;
-use crate::report::{Severity, cause};
+use crate::report::Severity;
 use crate::runner::evidence::comgr::Comgr;
 use crate::runner::run::{self, Harness};
 use crate::sys::paths::show;
@@ -103,7 +103,7 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
         }
         let outcome = match &repeated.failure {
             None => Outcome::Gone,
-            Some(now) if is_same(&recorded, now) => Outcome::Same,
+            Some(_) if repeated.shows(&recorded) => Outcome::Same,
             Some(_) => Outcome::Another,
         };
         let isa = compile.steps.last().map(|step| step.isa.clone()).unwrap_or_default();
@@ -111,9 +111,4 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
     }
     let ok = compiles.iter().all(|one| one.outcome == Outcome::Gone);
     Ok(Report { ok, title: description.title, compiles, reduced })
-}
-
-fn is_same(a: &Failure, b: &Failure) -> bool {
-    let pieces = |failure: &Failure| failure.cause.as_deref().map(cause::stable_pieces);
-    a.action == b.action && pieces(a) == pieces(b)
 }

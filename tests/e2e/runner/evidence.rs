@@ -134,7 +134,9 @@ fn the_backends_failure_is_repeated_by_plain_commands_and_reduced() {
     sandbox.link("tree", &*DEBIAN);
     sandbox.program("compile", include_str!("c/compile_each.c"), "tree/lib/libamdhip64.so");
     let body = r#"for (int i = 0; i < *to; i++) to[i] *= 3; asm volatile("v_bogus");"#;
-    sandbox.stage("run tree --dump bundle -- ./compile").arg(body).exits(1);
+    sandbox.write("suite/CTestTestfile.cmake", format!("add_test(t ../compile [[{body}]])"));
+    sandbox.stage("test tree suite -o out").exits(1);
+    sandbox.sh("mv out/failures/t bundle");
     let plain = sandbox.script("sh bundle/commands.sh tree 2>&1").exits(1).stdout;
     let (others, llc) = plain.split_once("+ llc ").unwrap();
     assert!(
@@ -144,6 +146,7 @@ fn the_backends_failure_is_repeated_by_plain_commands_and_reduced() {
 
     let ran = sandbox.stage("replay bundle tree --reduce --format json").exits(1);
     let (reduced, json) = (sandbox.read("stage-replay/reduced.ll"), ran.json());
+    assert_eq!(ran.listed("compiles", &["outcome"]), ["same"]);
     assert!(reduced.contains("v_bogus") && !reduced.contains("store"), "{reduced}");
     let command = json["reduced"]["command"].as_str().unwrap();
     sandbox.script(command).exits(1).stderr_has("invalid instruction");
