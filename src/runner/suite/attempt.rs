@@ -49,7 +49,7 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     };
     let launch = match launch {
         Ok(launch) => launch,
-        Err(verdict) => return Ok(Attempt::unstarted(verdict, folder)),
+        Err(verdict) => return Ok(Attempt::unstarted(*verdict, folder)),
     };
     let id = Digest::of(paths::bytes(&folder.0)).short();
     changes.set(TEST_ID, &id);

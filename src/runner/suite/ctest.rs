@@ -37,10 +37,10 @@ pub fn launch(
     test: &Test,
     rules: &Rules,
     changes: &mut Changes,
-) -> Result<Launch, Verdict> {
-    let not_run = |why: String| Err(Verdict::new(Status::NotBuilt, why));
+) -> Result<Launch, Box<Verdict>> {
+    let not_run = |why: String| Err(Verdict::new(Status::NotBuilt, why).into());
     if rules.is_disabled {
-        return Err(Verdict::new(Status::Skipped, "it is disabled"));
+        return Err(Verdict::new(Status::Skipped, "it is disabled").into());
     }
     if let Some(file) = rules.missing_file(test.folder()) {
         return not_run(format!("Unable to find required file: {}", show(file)));
