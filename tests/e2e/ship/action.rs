@@ -131,6 +131,34 @@ fn the_example_builds_a_real_stack_and_tests_hip_programs_against_the_download()
 }
 
 #[test]
+fn the_summary_of_a_pull_request_shows_the_kernels_that_differ_from_the_last_push() {
+    let sandbox = github();
+    // Building, packing and smoking a real tree is slow, and another test does it.
+    let quick = r#"sed -i -E -e 's/^( +)stage (pack|smoke) .*/\1true/' \
+        -e 's|^( +)stage build .*|\1ln -s "$TREE" "$WORK/staging"|' action/action.yml"#;
+    sandbox.sh(quick);
+    let with = json!({
+        "command": "build", "binary": sandbox.path("release"),
+        "virtual-gpu": "gfx90a", "suite": "fill.hip",
+        "rehearsal-args": "--flag=-nogpuinc\n--flag=-fhip-new-launch-api",
+    });
+    let program = include_str!("../runner/c/fill.hip");
+    for (event, value, said) in
+        [("push", "7", "not compared"), ("pull_request", "8", "| changed | fill")]
+    {
+        sandbox.write("github/repository/fill.hip", program.replace('7', value));
+        let ran =
+            run(&sandbox, &one_step(with.clone()), event).env("TREE", built("debian-5.2")).ok();
+        assert_eq!(
+            ran.stdout.contains("Save the baseline of the kernels"),
+            event == "push",
+            "{ran}"
+        );
+        sandbox.sh("cat github/jobs/only/STEP_SUMMARY").stdout_has(said);
+    }
+}
+
+#[test]
 fn a_suite_that_was_not_built_ahead_runs_and_one_with_no_result_fails_the_summary() {
     let sandbox = github();
     sandbox.write("checks/CTestTestfile.cmake", "add_test(fine true)");
