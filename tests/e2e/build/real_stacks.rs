@@ -64,7 +64,7 @@ fn a_hip_program_builds_with_the_staged_clang() {
     build_shared(&s).ok().finds(&[]);
     s.sh("mv staging moved; env -i moved/bin/hello").stdout_has("hipErrorNoDevice");
     s.stage("resolve moved/bin/hello").ok().stdout_has("GPU targets: gfx1030, gfx90a");
-    s.verify("moved --select gpu-target --gpu gfx942").finds(&["error gpu-target bin/hello"]);
+    s.verify("moved --select gpu-target --gpu gfx908").finds(&["error gpu-target bin/hello"]);
     let by_hipcc = "stage run moved -- sh -c 'hipcc --offload-arch=gfx90a src/hello/hello.cpp -o by-hipcc && ./by-hipcc'";
     s.sh(by_hipcc).stdout_has("hipErrorNoDevice").never_says("uninitialized");
     s.sh("moved/bin/clang++ --offload-arch=gfx90a -c -x hip src/hello/hello.cpp");

@@ -44,11 +44,14 @@ fn debians_runtime_packages_fail_then_are_fixed_then_compile_a_kernel() {
     s.script(unpack).arg(format!("{REPOSITORY}/recipes/debian-5.2")).arg(shared_store()).ok();
     s.sh("cp -a t/lib t/usr; mv t/usr tree");
     s.verify("tree").stdout_has("\"lib64\"").stdout_has("\"exec-stack\"");
-    s.stage("fix tree --format json").ok().finds(&[]);
+    // LLVM asks where it lies, so the folder stays.
+    (s.stage("fix tree --format json").exits(1))
+        .finds(&["error lib64 lib/x86_64-linux-gnu/libLLVM-15.so.1"])
+        .stdout_has("libLLVM-15.so.1 may find files from the place of");
     s.stage("smoke tree").ok().stdout_has("code object");
     let load_all = "for file in $(find tree/lib -type f -name '*.so*'); do ldd -r $file; done";
     s.sh(&format!("find tree -type f -name '*.so*' -exec strip {{}} +; {load_all}"))
-        .stdout_has("tree/lib/libhsakmt.so.1")
+        .stdout_has("tree/lib/x86_64-linux-gnu/libhsakmt.so.1")
         .never_says("not found")
         .never_says("undefined");
     s.stage("smoke tree").ok();

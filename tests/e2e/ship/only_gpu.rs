@@ -228,7 +228,11 @@ fn of_one_library_for_each_gpu_the_others_go_unless_they_are_linked() {
     let both = format!("t/lib/libk_gfx906.so t/lib/libk_gfx942.so {BESIDE}");
     s.library("t/lib/libuser.so", "", &both);
     s.verify("t --gpu gfx942").finds(&[]);
-    s.verify("t --gpu gfx1030").finds(&["error gpu-target lib/libk_gfx906.so"]);
+    s.verify("t --gpu gfx1030").finds(&[
+        "error gpu-target lib/libk_gfx906.so",
+        "error gpu-target lib/libk_gfx90a.so",
+        "error gpu-target lib/libk_gfx942.so",
+    ]);
     unpacked(&s, "--only-gpu gfx942").finds(&[]);
     s.sh("cd out/lib; echo *").stdout_has("libk_gfx906.so libk_gfx942.so libuser.so\n");
     s.verify("out --gpu gfx942").finds(&[]);
