@@ -81,11 +81,15 @@ impl Image {
         if self.header.e_phoff < HEADER_SIZE {
             return corrupt("its program headers overlap its ELF header");
         }
-        let mut end = self.section_table().end.max(self.segment_table().end);
+        // The offset of an empty table means nothing.
+        let tables = [self.section_table(), self.segment_table()].into_iter();
+        let tables = tables.filter(|table| !table.is_empty());
+        let mut end = HEADER_SIZE;
         let sections = self.sections.iter().filter(|s| !matches!(s.sh_type, SHT_NULL | SHT_NOBITS));
         let segments = self.segments.iter().filter(|segment| segment.p_filesz > 0);
         for (offset, size) in (sections.map(|section| (section.sh_offset, section.sh_size)))
             .chain(segments.map(|segment| (segment.p_offset, segment.p_filesz)))
+            .chain(tables.map(|table| (table.start, table.end - table.start)))
         {
             self.check_range("a section or segment", offset, size)?;
             end = end.max(offset + size);

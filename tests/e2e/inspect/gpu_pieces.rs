@@ -54,7 +54,7 @@ fn a_file_that_is_there_in_name_only_is_no_piece() {
         for name in files.iter().map(|file| names[*file]) {
             let path = format!("{FOLDER}/{name}");
             let sound = std::fs::read(s.path(&path)).unwrap();
-            let ran = s.write(&path, bytes).verify("t --gpu gfx90a");
+            let ran = s.write(&path, bytes).verify("t --gpu gfx90a --select gpu-target");
             ran.finds(ROCBLAS).stdout_has(name).stdout_has(words);
             s.write(&path, sound);
         }

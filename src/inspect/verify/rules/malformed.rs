@@ -11,7 +11,7 @@ const ID: RuleId = RuleId::Malformed;
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "a truncated or corrupt ELF file, or a link flattened into a text file",
+        finds: "a truncated or corrupt ELF file, a Git LFS pointer, or a link flattened into a text file",
         why: "ld.so does not skip such a file: it gives up, or crashes. Downloads that were cut \
               off, zip archives that lost their links and ELF editors that misplaced a header are \
               the usual causes. An offload bundle that claims more bytes than its section has counts too. \
