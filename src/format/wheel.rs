@@ -108,3 +108,23 @@ pub fn are_parted(one: &Path, other: &Path) -> bool {
     };
     root(one) != root(other)
 }
+
+/// The folders of an unpacked wheel that may be installed at the end of `way` from its folder
+/// `start`, if that leads under another root. `data` is its folder `NAME.data`.
+pub fn across_roots(data: &Path, start: &Path, way: &Path) -> Vec<PathBuf> {
+    // Any Python's modules are this deep in its prefix.
+    const MODULES: &str = "lib/python3/site-packages";
+    let roots = [(data.join("scripts"), "bin"), (data.join("data"), ""), ("".into(), MODULES)];
+    let installed = roots
+        .iter()
+        .find_map(|(root, place)| Some(Path::new(place).join(start.strip_prefix(root).ok()?)));
+    let Some(end) = installed.and_then(|own| paths::confine(&own.join(way))) else {
+        return Vec::new();
+    };
+    let in_modules = (end.iter().nth(2).is_some_and(|part| part == "site-packages"))
+        .then(|| end.iter().skip(3).collect());
+    let in_data = roots[..2].iter().filter_map(|(root, place)| {
+        Some(root.iter().chain(end.strip_prefix(place).ok()?).collect())
+    });
+    in_modules.into_iter().chain(in_data).filter(|own: &PathBuf| are_parted(start, own)).collect()
+}

@@ -401,7 +401,9 @@ fn each_kind_of_harm_has_its_label() {
         .write("old/include/hip/hip_runtime.h", "#include <hip/part.h>\n#include <hip/never.h>\n")
         .write("old/include/hip/part.h", "")
         .write("k.cl", "kernel void k() {}");
-    s.sh("chmod +x old/libexec/tool; mkdir old/share
+    s.sh("chmod +x old/libexec/tool; mkdir -p old/{share,lib/cmake/x,lib/clang/17/include}
+        touch old/{include/x.h,lib/{x.pc,libx.a,clang/17/include/stddef.h}}; ln -s include old/headers
+        touch old/lib/cmake/x/x-{config,config-version,targets,targets-release}.cmake
         for gpu in gfx90a gfx1030; do
             clang-15 -target amdgcn-amd-amdhsa -mcpu=$gpu -nogpulib k.cl -o old/share/a_$gpu.co
             cp old/share/{a,b}_$gpu.co
@@ -413,7 +415,18 @@ fn each_kind_of_harm_has_its_label() {
         (r"sed -i 's/$/\r/' libexec/tool", "breaking script libexec/tool"),
         ("echo '#!/build/sh' > libexec/tool", "breaking script libexec/tool"),
         (": > libexec/tool", "breaking script libexec/tool"),
-        ("rm include/hip/part.h", "breaking finding include/hip/hip_runtime.h"),
+        (
+            "rm include/hip/part.h",
+            "breaking finding include/hip/hip_runtime.h risky removed include/hip/part.h",
+        ),
+        ("rm include/x.h", "risky removed include/x.h"),
+        ("rm headers", "risky removed headers"),
+        ("mv lib/clang/{17,19}", ""),
+        ("rm -r lib/cmake", "risky removed lib/cmake/x/x-config-version.cmake"),
+        ("rm lib/cmake/x/*version*", "risky removed lib/cmake/x/x-config-version.cmake"),
+        ("mv lib/cmake share", ""),
+        ("mv lib/cmake/x/x-targets-{release,debug}.cmake", ""),
+        ("rm lib/x.pc lib/libx.a", "risky removed lib/libx.a risky removed lib/x.pc"),
         ("sed -i '1i //' include/hip/hip_runtime.h", ""),
         ("rm lib/libx.so; echo 'INPUT(libx.so.1)' > lib/libx.so", ""),
         ("rm lib/libx.so; echo 'INPUT(liby.so.1)' > lib/libx.so", "risky removed lib/libx.so.1"),

@@ -238,3 +238,25 @@ fn a_wheels_scripts_are_installed_apart_from_its_packages() {
         s.verify(WHEEL).finds(expected);
     }
 }
+
+#[test]
+fn a_wheels_search_lists_count_from_where_pip_installs_each_file() {
+    for (user, folder, way, is_reached) in [
+        ("x/app", "x-1.data/data/lib", "../../..", true),
+        ("x/app", "x-1.data/data/lib", "../../../../lib", true),
+        ("x/app", "x-1.data/data/lib", "../../lib", false),
+        ("x/app", "x-1.data/data/lib", "../x-1.data/data/lib", false),
+        ("x-1.data/scripts/app", "x-1.data/data/lib", "../lib", true),
+        ("x-1.data/scripts/app", "x-1.data/data/lib", "../data/lib", false),
+        ("x-1.data/data/bin/app", "x-1.data/data/lib", "../lib", true),
+        ("x-1.data/scripts/app", "x", "../lib/python3.11/site-packages/x", true),
+    ] {
+        let (s, library) = (Sandbox::new(), format!("w/{folder}/libx.so"));
+        let flags = format!("{library} -Wl,-rpath,$ORIGIN/{way}");
+        s.library(&library, ANSWER, "").program(&format!("w/{user}"), ASKS, &flags);
+        s.write("w/x-1.dist-info/WHEEL", "")
+            .sh(&format!("cd w; python3 -m zipfile -c ../{WHEEL} *"));
+        let error = format!("error runpath {user}");
+        s.verify(WHEEL).finds((!is_reached).then_some(&*error).as_slice());
+    }
+}

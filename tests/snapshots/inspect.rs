@@ -125,7 +125,7 @@ fn rule_device_libs() {
     let c = Case::new("inspect/rule-device-libs");
     c.program("t/bin/hipcc", "int main() {}", "");
     verify(&c, "");
-    c.write("t/amdgcn/bitcode/ocml.bc", b"BC\xc0\xde");
+    c.write("t/amdgcn/bitcode/ocml.bc", b"BC\xc0\xde\x5d\x0c\0\0\0\0\0\0");
     c.record("verify t --sysroot host --gpu gfx942");
 }
 

@@ -10,6 +10,7 @@
 //! - `manifests.rs`: sources, patches and settings;
 //! - `around.rs`: the rest of an image;
 //! - `scripts.rs`: commands that no longer start;
+//! - `development.rs`: headers, packages and archives that builds no longer find;
 //! - `rules.rs`: all else that `verify` finds in the new tree alone.
 //!
 //! Who is hurt by a change is for the loader model to say: `loading/` loads both trees in it, and
@@ -21,6 +22,7 @@ mod around;
 mod binaries;
 mod causes;
 mod change;
+mod development;
 mod exports;
 mod files;
 mod gpu;
@@ -77,6 +79,7 @@ fn compare(sides: [&Side; 2]) -> Result<Diff> {
     if !changed.is_empty() {
         found.changes.extend(scripts::compare(sides, &changed)?);
         found.add(rules::compare(sides, &found.changes));
+        found.changes.extend(development::compare(sides, &changed, &owners, &found.changes));
     }
 
     let Differences { changes, mut not_checked } = found;

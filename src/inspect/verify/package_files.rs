@@ -1,4 +1,4 @@
-//! pkg-config files, CMake files and scripts: their live text, and the absolute paths in it.
+//! pkg-config files, CMake files, scripts and linker scripts: their live text, and the absolute paths in it.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,7 @@ pub enum Kind {
     PkgConfig,
     CMake,
     Script,
+    LinkerScript,
 }
 
 pub struct PackageFile {
@@ -53,7 +54,8 @@ pub struct Mention<'a> {
     pub line: usize,
     /// What comes before it on its line.
     pub lead: &'a [u8],
-    /// It reaches a compiler or linker as it stands, from a `.pc` file or an exported target.
+    /// It reaches a compiler or linker as it stands, from a `.pc` file, an exported target or a
+    /// linker script.
     pub is_binding: bool,
 }
 
@@ -77,6 +79,7 @@ pub fn kind_by_name(path: &Path) -> Option<Kind> {
 
 pub fn read_all(tree: &Tree) -> Vec<PackageFile> {
     let kind_of = |(path, node): (_, &Node)| match node {
+        Node::Plain(Text::LinkerScript) => Some((path, Kind::LinkerScript)),
         Node::Plain(text) => {
             Some((path, kind_by_name(path).or((*text == Text::Script).then_some(Kind::Script))?))
         }
@@ -188,6 +191,7 @@ impl PackageFile {
                         used.as_ref().is_some_and(|used| {
                             variable_of(text).is_none_or(|name| used.contains(name))
                         }) || (exports_targets && TARGET_WORDS.iter().any(|w| contains(text, w)))
+                            || self.kind == Kind::LinkerScript
                     });
                     let path = paths::from_bytes(&text[start..at]);
                     let range = offset + start..offset + at;
@@ -286,6 +290,9 @@ fn blank_comments(bytes: &[u8], kind: Kind) -> Vec<u8> {
             (Kind::Script, b'#') if at == 0 && rest.starts_with(b"#!") => 0,
             (Kind::Script, b'#') if starts_line || b" \t;".contains(&bytes[at - 1]) => {
                 line_length()
+            }
+            (Kind::LinkerScript, b'/') if rest.starts_with(b"/*") => {
+                memchr::memmem::find(&rest[2..], b"*/").map_or(rest.len(), |end| end + 4)
             }
             _ => 0,
         };

@@ -266,7 +266,9 @@ impl<'a> Plan<'a> {
     pub fn rewrite(&mut self, edit: fn(&Self, &PackageFile) -> Option<Vec<u8>>) {
         let mut files =
             self.package_files.take().unwrap_or_else(|| package_files::read_all(&self.tree));
-        files.retain(|file| file.kind != package_files::Kind::Script);
+        files.retain(|file| {
+            matches!(file.kind, package_files::Kind::PkgConfig | package_files::Kind::CMake)
+        });
         for file in &mut files {
             let Some(text) = edit(self, file).filter(|text| *text != file.bytes) else { continue };
             *file = PackageFile::new(file.path.clone(), file.kind, text.clone());

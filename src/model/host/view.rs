@@ -1,12 +1,13 @@
 //! The files that a process sees: a host, with the tree under inspection laid over it.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
 use super::machine::{Host, node_on_disk};
+use crate::format::wheel;
 use crate::model::tree::{Node, Tree};
 use crate::sys::follow::Dead;
 use crate::sys::paths;
@@ -26,12 +27,21 @@ pub struct View<'a> {
     rocm: Option<&'a NamedTree>,
     /// Folders that are read from this machine even where the host is another.
     ordinary: Vec<PathBuf>,
+    /// The folder `NAME.data`, if the tree is a wheel with one.
+    wheel_data: OnceCell<Option<&'a Path>>,
     seen: RefCell<HashMap<OsString, Option<Node>>>,
 }
 
 impl<'a> View<'a> {
     pub fn new(host: &'a Host, tree: Option<&'a Tree>, ordinary: Vec<PathBuf>) -> Self {
-        Self { host, tree, rocm: None, ordinary, seen: RefCell::default() }
+        Self {
+            host,
+            tree,
+            rocm: None,
+            ordinary,
+            wheel_data: OnceCell::new(),
+            seen: RefCell::default(),
+        }
     }
 
     pub fn with_rocm(self, rocm: &'a NamedTree) -> Self {
@@ -50,6 +60,20 @@ impl<'a> View<'a> {
             true => tree.node(&inner).is_some_and(Node::is_file).then_some(inner),
             false => (!self.rocm.is_some_and(is_rocms)).then_some(inner),
         }
+    }
+
+    /// The folder of a wheel that `way` leads to from `origin` only once pip has installed both.
+    pub fn once_installed(&self, origin: &Path, way: &Path) -> Option<PathBuf> {
+        let (tree, start) = (self.tree?, self.inside(origin)?);
+        let is_data = |path: &&Path| {
+            paths::bytes(path).ends_with(b".data")
+                && path.iter().count() == 1
+                && tree.has(path.with_extension("dist-info"))
+        };
+        let data = self.wheel_data.get_or_init(|| tree.entries().map(|own| own.0).find(is_data));
+        let folder =
+            wheel::across_roots((*data)?, &start, way).into_iter().find(|own| tree.has(own));
+        Some(tree.root.join(folder?))
     }
 
     /// What a person calls a path with no link in it, if it is the second tree's.

@@ -225,7 +225,9 @@ impl<'a> Loader<'a> {
     }
 
     fn folder(&self, entry: &Path, origin: &Path) -> Rc<Folder> {
-        let expanded = tokens::expand(entry, origin, &self.view.host.glibc);
+        let expanded = (tokens::from_origin(entry))
+            .and_then(|way| self.view.once_installed(origin, way))
+            .unwrap_or_else(|| tokens::expand(entry, origin, &self.view.host.glibc));
         let key = pair(entry, &expanded);
         if let Some(known) = self.folders.borrow().get(&key) {
             return Rc::clone(known);

@@ -17,6 +17,11 @@ fn after<'a>(text: &'a [u8], name: &str) -> Option<&'a [u8]> {
     rest.first().is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_').then_some(rest)
 }
 
+/// The way from a file's own folder, if the entry starts there.
+pub fn from_origin(entry: &Path) -> Option<&Path> {
+    Some(paths::from_bytes(after(paths::bytes(entry), "ORIGIN")?.strip_prefix(b"/")?))
+}
+
 pub fn expand(entry: &Path, origin: &Path, glibc: &Glibc) -> PathBuf {
     let values = [
         ("ORIGIN", paths::bytes(origin)),

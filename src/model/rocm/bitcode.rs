@@ -1,14 +1,44 @@
-//! The start of an LLVM bitcode file, which names the LLVM that wrote it.
+//! LLVM bitcode files: which LLVM wrote one, and whether it is whole.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
 const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
 /// How much of a file to hand to the functions here.
 pub const HEAD_SIZE: u64 = 128;
 const IDENTIFICATION_BLOCK: u32 = 13;
+/// The last block of a file.
+const STRING_TABLE_BLOCK: u32 = 23;
+/// A module has four outer blocks.
+const BLOCK_LIMIT: usize = 64;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
 pub fn is_bitcode(head: &[u8]) -> bool {
     head.starts_with(MAGIC) || head.starts_with(WRAPPER_MAGIC)
+}
+
+/// Whether its outer blocks, each of which states its length, lead to the end of the last one.
+pub fn is_whole(file: &File) -> bool {
+    let word = |at: u64| {
+        let mut bytes = [0; 4];
+        file.read_exact_at(&mut bytes, at).ok().map(|()| bytes)
+    };
+    let number = |at: u64| word(at).map(|bytes| u64::from(u32::from_le_bytes(bytes)));
+    let last_word = || {
+        let start = if word(0)? == WRAPPER_MAGIC { number(8)? } else { 0 };
+        let mut at = (word(start)? == MAGIC).then_some(start + 4)?;
+        for _ in 0..BLOCK_LIMIT {
+            let mut bits = Bits { bytes: &word(at)?, at: 0 };
+            let block = (bits.fixed(2)? == 1).then(|| bits.variable(8))??;
+            at += 8 + 4 * number(at + 4)?;
+            if block == STRING_TABLE_BLOCK {
+                return word(at - 4);
+            }
+        }
+        None
+    };
+    last_word().is_some()
 }
 
 /// 19 for a file whose first record says "LLVM19.1.7".

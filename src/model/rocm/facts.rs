@@ -70,6 +70,7 @@ pub struct HeadersAndPackages {
     pub top_headers: Vec<String>,
     pub system_headers: Vec<String>,
     pub compile_at_run_time: Vec<String>,
+    pub compile_call: String,
     pub built_into_hiprtc: PathBuf,
     pub run_time_macro: String,
     pub installed_with: BTreeMap<PathBuf, Vec<PathBuf>>,
@@ -126,6 +127,7 @@ pub struct KnownClang {
     pub(super) driver_libraries: Vec<String>,
     pub headers: Vec<String>,
     pub helpers: Vec<ClangHelper>,
+    pub toolchain: Vec<Pattern>,
 }
 
 /// A program that clang starts.

@@ -1,4 +1,4 @@
-//! Which folders of a prefix hold its libraries.
+//! Which folders of a prefix hold its libraries and headers.
 
 use std::path::{Path, PathBuf};
 
@@ -46,4 +46,11 @@ pub fn is_stub(library: &Path) -> bool {
     let folders = paths::parent(library).to_string_lossy().to_ascii_lowercase();
     let mut words = folders.split(|c: char| !c.is_ascii_alphabetic());
     words.any(|word| ["stub", "mock", "fake", "dummy"].contains(&word.trim_end_matches('s')))
+}
+
+/// Whether it is an `include` folder, lies in one, or is named like a header.
+pub fn is_header(path: &Path) -> bool {
+    const EXTENSIONS: [&str; 5] = ["h", "hh", "hpp", "hxx", "cuh"];
+    path.iter().any(|part| part == "include")
+        || path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))
 }

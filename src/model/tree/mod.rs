@@ -5,5 +5,5 @@ mod layout;
 mod node;
 
 pub use contents::{Object, Tree};
-pub use layout::{above_hardware_folders, is_public_folder, is_stub, misplaced_folder};
+pub use layout::{above_hardware_folders, is_header, is_public_folder, is_stub, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};

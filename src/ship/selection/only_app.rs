@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::trim;
+use super::{compiling, trim};
 use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
@@ -58,7 +58,8 @@ pub fn forget_absent(manifest: &mut Manifest) {
     });
 }
 
-/// Returns a note if loose GPU code is left out, since nothing shows who opens that.
+/// Returns a note if the headers stay, and one if loose GPU code is left out, since nothing shows who
+/// opens that.
 pub fn apply(
     tree: &mut Tree,
     host: &Host,
@@ -66,7 +67,7 @@ pub fn apply(
     keep: &[Pattern],
     brought: &Brought,
     manifest: Option<&Manifest>,
-) -> Result<Option<Finding>> {
+) -> Result<Vec<Finding>> {
     let gpu_code = Survey::of(tree, Scope::Everything);
     let texts = library_texts(tree);
     let mut needs = Needs {
@@ -100,9 +101,8 @@ pub fn apply(
         }
         matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
     }
-    while let Some(path) = needs.to_load.pop() {
-        needs.load(&path)?;
-    }
+    needs.load_all()?;
+    let of_headers = needs.add_for_compiles()?;
     needs.add_licences(manifest);
     needs.add_top_links();
 
@@ -120,12 +120,13 @@ pub fn apply(
         .filter(|path| !kept.contains(path))
         .collect();
     gone.iter().for_each(|path| _ = tree.unset(path));
-    Ok(loose.first().map(|first| {
+    let of_loose = loose.first().map(|first| {
         let headline =
             format!("loose GPU code is left out: {}", some_of(loose.iter().map(show), 5));
         Finding::new(RuleId::GpuTarget, Severity::Note, first, headline)
             .help(format!("if the application opens it, add --keep {}", paths::quote(first)))
-    }))
+    });
+    Ok(of_headers.into_iter().chain(of_loose).collect())
 }
 
 /// The path in the tree that `--only-app` means: from the top of the tree, or as a path on disk.
@@ -195,6 +196,35 @@ impl Needs<'_> {
                 _ => {}
             }
         }
+    }
+
+    fn load_all(&mut self) -> Result<()> {
+        while let Some(path) = self.to_load.pop() {
+            self.load(&path)?;
+        }
+        Ok(())
+    }
+
+    /// Adds what a compiler, or a user of hiprtc, reads. Returns the note about the latter.
+    fn add_for_compiles(&mut self) -> Result<Option<Finding>> {
+        let (tree, ships) = (self.tree, |path: &Path| self.kept.contains(path));
+        let (has_compiler, note) =
+            (compiling::has_compiler(tree, ships), compiling::need_of_headers(tree, ships)?);
+        if has_compiler {
+            compiling::toolchain(tree).for_each(|path| self.add(path, "the compiler"));
+        } else if note.is_none() {
+            return Ok(None);
+        }
+        compiling::headers(tree).for_each(|path| self.add(path, "compiles"));
+        self.load_all()?;
+        // Beside headers, the rule `linker-name` asks for these.
+        for library in tree.libraries() {
+            let name = library.path.with_file_name(format!("{}.so", library.name().stem()));
+            if self.kept.contains(library.path) {
+                self.add(&name, "the headers");
+            }
+        }
+        self.load_all().map(|()| note)
     }
 
     /// Loads a file as ld.so would. A library's run-time loads are known only once it has been

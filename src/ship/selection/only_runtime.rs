@@ -4,25 +4,26 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::trim;
+use super::{compiling, trim};
 use crate::model::rocm::clang::Clang;
-use crate::model::tree::{Node, Tree};
-use crate::sys::paths;
+use crate::model::tree::{Node, Tree, is_header};
+use crate::report::Finding;
+use crate::sys::{Result, paths};
 
-const FOLDERS: [&str; 4] = ["include", "cmake", "pkgconfig", "aclocal"];
-const EXTENSIONS: [&str; 10] = ["h", "hh", "hpp", "hxx", "cuh", "a", "la", "cmake", "pc", "td"];
+const FOLDERS: [&str; 3] = ["cmake", "pkgconfig", "aclocal"];
+const EXTENSIONS: [&str; 5] = ["a", "la", "cmake", "pc", "td"];
 
 fn is_for_building(path: &Path, node: &Node) -> bool {
     let is_listed =
         |name, list: &[&str]| list.iter().any(|known| name == std::ffi::OsStr::new(known));
     let folder = if matches!(node, Node::Folder) { path } else { paths::parent(path) };
-    folder.iter().any(|part| is_listed(part, &FOLDERS))
+    is_header(path)
+        || folder.iter().any(|part| is_listed(part, &FOLDERS))
         || node.is_file() && path.extension().is_some_and(|own| is_listed(own, &EXTENSIONS))
 }
 
-/// A clang that ships cannot run without its own headers and libraries. With the ways to them.
-fn compilers_own(tree: &Tree) -> HashSet<PathBuf> {
-    let mut pending = Clang::find(tree).map(|clang| clang.resource_folders()).unwrap_or_default();
+/// These entries, the ways to them, and all that is in them.
+fn with_contents(tree: &Tree, mut pending: Vec<PathBuf>) -> HashSet<PathBuf> {
     let (mut own, mut folders) = (HashSet::default(), HashSet::default());
     while let Some(path) = pending.pop() {
         own.extend(trim::steps(tree, &path));
@@ -35,12 +36,20 @@ fn compilers_own(tree: &Tree) -> HashSet<PathBuf> {
     own
 }
 
-pub fn apply(tree: &mut Tree, added: &HashSet<PathBuf>) {
-    let compilers_own = compilers_own(tree);
+/// Returns a note if the headers stay.
+pub fn apply(tree: &mut Tree, added: &HashSet<PathBuf>) -> Result<Option<Finding>> {
+    // A clang that ships cannot run without its own headers and libraries.
+    let mut needed = Clang::find(tree).map(|clang| clang.resource_folders()).unwrap_or_default();
+    let note = compiling::need_of_headers(tree, |_| true)?;
+    if note.is_some() {
+        needed.extend(compiling::headers(tree).map(Path::to_owned));
+    }
+    let needed = with_contents(tree, needed);
     trim::retain(tree, |path, node| {
         matches!(node, Node::Binary(_) | Node::Foreign)
             || added.contains(path)
-            || compilers_own.contains(path)
+            || needed.contains(path)
             || !is_for_building(path, node)
     });
+    Ok(note)
 }

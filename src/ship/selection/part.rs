@@ -105,13 +105,15 @@ impl Selection {
         }
         let mut part = Part { tree: whole.clone(), findings: Vec::new(), scratch: None };
         if self.is_runtime_only {
-            only_runtime::apply(&mut part.tree, &brought.paths);
+            let note = only_runtime::apply(&mut part.tree, &brought.paths)?;
+            // `--only-app` decides again, for the files that it keeps.
+            part.findings.extend(note.filter(|_| self.apps.is_empty()));
         }
         if !self.apps.is_empty() {
             let (apps, keep) = (&self.apps, &self.keep);
-            let note =
+            let notes =
                 only_app::apply(&mut part.tree, host, apps, keep, brought, manifest.as_deref());
-            part.findings.extend(note?);
+            part.findings.extend(notes?);
             // The rule also asks for the bitcode that the whole tree's manifest lists.
             if rocm::compiler(&part.tree).is_none() {
                 options.ignore.push(RuleId::DeviceLibs);

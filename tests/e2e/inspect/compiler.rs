@@ -58,8 +58,39 @@ fn what_clang_needs_follows_its_version() {
             touch lib/clang/{major}/include/{{stddef,__clang_hip_{{math,runtime_wrapper}}}}.h"
         ));
         for name in ["ocml", "ockl", "opencl", "oclc_isa_version_942"] {
-            s.write(format!("t/amdgcn/bitcode/{name}.bc"), b"BC\xc0\xde");
+            s.write(format!("t/amdgcn/bitcode/{name}.bc"), BITCODE);
         }
         s.verify("t --select compiler,device-libs").finds(lacking);
+    }
+}
+
+#[test]
+fn hipcc_needs_the_name_by_which_it_starts_clang() {
+    let s = Sandbox::new();
+    let clang = r#"const char *header = "__clang_hip_runtime_wrapper.h"; int main() {}"#;
+    s.program("t/bin/clang-19", clang, "").program("t/bin/hipcc", "int main() {}", "");
+    s.sh("cd t; mkdir -p lib/clang/19/include
+        for name in clang clang++-19 lld clang-offload-bundler; do ln -s clang-19 bin/$name; done
+        touch lib/clang/19/include/{stddef,__clang_hip_{math,runtime_wrapper}}.h");
+    let verify = || s.verify("t --select compiler");
+    verify().finds(&["error compiler bin/clang++"]);
+    s.write("t/bin/hipcc.pl", "exec 'clang++-19';");
+    verify().finds(&[]);
+    s.sh("rm t/bin/hipcc.pl; ln -s clang t/bin/clang++");
+    verify().finds(&[]);
+}
+
+#[test]
+fn bitcode_that_is_cut_short_anywhere_is_found() {
+    let s = Sandbox::new();
+    s.write("k.cl", "kernel void k() {}").sh("mkdir -p t/amdgcn/bitcode
+        clang-15 -target amdgcn-amd-amdhsa -nogpulib -emit-llvm -c k.cl -o k.bc
+        for name in ocml ockl opencl oclc_isa_version_90a; do cp k.bc t/amdgcn/bitcode/$name.bc; done");
+    let verify = || s.verify("t --select device-libs");
+    verify().finds(&[]);
+    let whole = std::fs::read(s.path("k.bc")).unwrap();
+    for length in [4, 32, whole.len() / 2, whole.len() - 8] {
+        s.write("t/amdgcn/bitcode/ocml.bc", &whole[..length]);
+        verify().finds(&["error device-libs amdgcn/bitcode/ocml.bc"]);
     }
 }

@@ -133,3 +133,26 @@ fn a_header_that_a_library_compiles_is_needed_without_any_compiler() {
     s.verify("t").stdout_has("include/rocrand/common.h is missing").stdout_has("at run time");
     s.write("t/include/rocrand/common.h", "").verify("t").finds(&[]);
 }
+
+#[test]
+fn an_export_needs_its_locations_however_it_is_reached() {
+    let (s, export) = (tree(), "lib/cmake/rocfft/fft.cmake");
+    s.write(
+        format!("t/{CONFIG}"),
+        "if(CHOSEN)\ninclude(${CMAKE_CURRENT_LIST_DIR}/fft.cmake)\nendif()",
+    );
+    let glob = "file(GLOB all ${CMAKE_CURRENT_LIST_DIR}/fft-*.cmake)";
+    s.write(format!("t/{export}"), format!("add_library(fft SHARED IMPORTED)\n{glob}"));
+    s.verify("t").finds(&[&format!("error cmake-package {export}")]).stdout_has("fft-*.cmake");
+    s.write("t/lib/cmake/rocfft/fft-release.cmake", "").verify("t").finds(&[]);
+}
+
+#[test]
+fn a_linker_script_may_name_only_the_systems_folders() {
+    let s = Sandbox::healthy();
+    let verify = |text: &str| s.write("t/lib/libx.so", text).verify("t");
+    verify("/* made in\n /build/x */ GROUP(libx.so.1 AS_NEEDED(/usr/lib/libm.so.6))").finds(&[]);
+    for text in ["INPUT(/build/x/libx.so.1)", "/* x */ GROUP ( libx.so.1\n/build/x/libx.so.1 )"] {
+        verify(text).finds(&["error path-leak lib/libx.so"]).stdout_has("/build/x/libx.so.1");
+    }
+}

@@ -234,7 +234,7 @@ fn beside_such_a_comgr_only_a_compile_for_spirv_needs_the_program() {
 fn bitcode_that_llvm_has_dropped_is_required_only_by_a_clang_that_names_it() {
     let s = Sandbox::new();
     for name in ["ocml", "ockl", "opencl", "hip", "oclc_isa_version_90a"] {
-        s.write(format!("t/amdgcn/bitcode/{name}.bc"), b"BC\xc0\xde");
+        s.write(format!("t/amdgcn/bitcode/{name}.bc"), BITCODE);
     }
     s.program("t/bin/clang", "int main() {}", "").verify("t").finds(&[]);
     s.library("t/lib/libclang-cpp.so.20", r#"const char *name = "oclc_finite_only_on";"#, "");

@@ -226,3 +226,36 @@ fn a_library_ships_however_its_name_is_stored() {
         s.sh("out/bin/app");
     }
 }
+
+#[test]
+fn a_program_that_compiles_at_run_time_keeps_the_headers() {
+    let s = Sandbox::healthy();
+    s.library("t/lib/libhiprtc.so.6", "int hiprtcCompileProgram() {}", "")
+        .link("t/lib/libhiprtc.so", "libhiprtc.so.6")
+        .write("t/include/hip/hip_fp16.h", "")
+        .write("t/share/kernels/math.inc", "")
+        .link("t/include/kernels", "../share/kernels")
+        .write("t/lib/libx.a", "");
+    assert!(!listing(&s, "--only runtime").contains("include"));
+
+    let main = "int main() { hiprtcCompileProgram(); }";
+    s.program("t/bin/jit", main, &format!("t/lib/libhiprtc.so {FROM_BIN}"));
+    for flags in ["--only runtime", "--only-app bin/jit", "--only runtime --only-app bin/jit"] {
+        assert!(!listing(&s, flags).contains("libx.a"));
+        s.sh("cat out/include/{hip/hip_fp16.h,kernels/math.inc}");
+        s.verify("out").finds(&[]);
+    }
+    assert!(!listing(&s, "--only-app bin/app").contains("include"));
+    assert!(!listing(&s, "--only-app bin/jit --drop include/hip").contains("hip_fp16.h"));
+    s.stage("pack t -o out.tar --only runtime").ok().stdout_has("bin/jit compiles at run time");
+}
+
+#[test]
+fn a_compiler_that_ships_alone_builds_a_hip_program() {
+    let s = Sandbox::new();
+    s.link("t", built("debian-5.2"));
+    assert!(!listing(&s, "--only-app bin/clang++").contains("llvm-reduce"));
+    s.write("k.hip", "#include <hip/hip_runtime.h>\n__global__ void k(float *p) { *p = sinf(*p); }\nint main() {}");
+    s.sh("stage run out -- out/bin/clang++ --offload-arch=gfx90a k.hip -lamdhip64 -o k
+        test -x out/llvm/bin/lld; test -f out/lib/llvm-15/lib/clang/*/include/stddef.h");
+}

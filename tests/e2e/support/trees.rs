@@ -6,6 +6,8 @@ use super::{Cmd, Ran, STAGE, Sandbox};
 pub const LINKERS: [&str; 2] = ["-fuse-ld=bfd", "-B/usr/lib/llvm-15/bin -fuse-ld=lld"];
 pub const BESIDE: &str = "-Wl,--enable-new-dtags,-rpath,$ORIGIN";
 pub const FROM_BIN: &str = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../lib";
+/// The least that counts as whole: an empty string table.
+pub const BITCODE: &[u8] = b"BC\xc0\xde\x5d\x0c\0\0\0\0\0\0";
 pub const ANSWER: &str = "int answer(void) { return 42; }";
 pub const ASKS: &str = "int answer(void); int main(void) { return answer() != 42; }";
 

@@ -24,6 +24,8 @@ const OWN_MODULES: [&str; 16] = [
     "add", "check", "cmake", "cpack", "ctest", "external", "feature", "fetch", "find", "fortran",
     "generate", "gnu", "google", "select", "test", "use",
 ];
+/// Packages define these for themselves, always to the same effect. They are followed as commands.
+const STANDARD_MACROS: [&str; 2] = ["set_and_check", "find_dependency"];
 const LANGUAGES: [&str; 3] = ["C", "CXX", "HIP"];
 const PATH_PROPERTIES: [&str; 2] = ["INTERFACE_INCLUDE_DIRECTORIES", "INTERFACE_LINK_LIBRARIES"];
 
@@ -54,9 +56,7 @@ pub fn references(
         paths::name(config).trim_end_matches("Config.cmake").trim_end_matches("-config.cmake");
     // Only a project that builds the package itself has these.
     let of_build = ["BINARY", "SOURCE"].map(|kind| format!("{package}_{kind}_DIR"));
-    let unset = OTHER_PLATFORMS.into_iter().chain(of_build.iter().map(String::as_str));
-    let known = unset.map(|name| (name, "")).chain(PLATFORM);
-    let variables = known.map(|(name, value)| (name.into(), value.into())).collect();
+    let variables = of_build.into_iter().map(|name| (name, String::new())).collect();
     let (included, targets, found, others, bodies, module_folder) = Default::default();
     let package = package.to_lowercase();
     let mut reader = Reader {
@@ -104,6 +104,14 @@ struct Bodies {
     may_add_targets: bool,
 }
 
+/// A macro or function whose body is being read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Definition {
+    Function,
+    Macro,
+    StandardMacro,
+}
+
 /// The file that is being read.
 struct Current<'a> {
     path: &'a Path,
@@ -123,23 +131,30 @@ impl Reader<'_> {
         let text = String::from_utf8_lossy(&file.live);
         let lists_checks = file.lists_checks();
         let mut current = Current { path, depth, lists_checks, has_imported_binary: false };
-        // For each definition around the command, whether it is a macro's.
         let (mut branches, mut definitions) = (Branches::default(), Vec::new());
         for command in cmake_syntax::commands(&text) {
             match (&*command.name, definitions.last()) {
                 ("function" | "macro", _) => {
-                    definitions.push(command.name == "macro");
-                    self.bodies
-                        .names
-                        .extend(command.arguments.first().map(|own| own.to_lowercase()));
+                    let name = command.arguments.first().unwrap_or(&"").to_lowercase();
+                    if STANDARD_MACROS.contains(&&*name) {
+                        definitions.push(Definition::StandardMacro);
+                    } else {
+                        let is_macro = command.name == "macro";
+                        definitions.push(if is_macro {
+                            Definition::Macro
+                        } else {
+                            Definition::Function
+                        });
+                        self.bodies.names.insert(name);
+                    }
                 }
                 ("endfunction" | "endmacro", _) => _ = definitions.pop(),
-                (name, Some(&is_macro)) => {
+                (_, None | Some(Definition::StandardMacro)) => {}
+                (name, Some(&around)) => {
                     self.bodies.words.extend(command.arguments.iter().map(|own| own.to_string()));
-                    self.bodies.may_return |= is_macro && name == "return";
+                    self.bodies.may_return |= around == Definition::Macro && name == "return";
                     self.bodies.may_add_targets |= adds_targets(name);
                 }
-                (_, None) => {}
             }
             match (&*command.name, branches.is_reached().min(goes_on)) {
                 ("if", _) => branches.begin(self.condition(&command, path)),
@@ -154,7 +169,7 @@ impl Reader<'_> {
                 // An export returns early only when it is read for the second time.
                 ("return", Truth::Open) if !file.exports_targets() => goes_on = Truth::Open,
                 (_, Truth::No) => {}
-                (name, _) if name != "set_and_check" && self.bodies.names.contains(name) => {
+                (name, _) if self.bodies.names.contains(name) => {
                     self.forget(&command);
                     self.variables.retain(|name, _| !self.bodies.words.contains(name));
                     self.others.extend(self.bodies.may_add_targets.then(|| name.into()));
@@ -295,6 +310,13 @@ impl Reader<'_> {
         matching.map(|name| file.with_file_name(name)).collect()
     }
 
+    /// No package changes the platform, whichever of its commands name that.
+    fn variable(&self, name: &str) -> Option<&str> {
+        let mut platform = OTHER_PLATFORMS.into_iter().map(|other| (other, "")).chain(PLATFORM);
+        let fixed = platform.find(|(own, _)| *own == name).map(|(_, value)| value);
+        fixed.or_else(|| self.variables.get(name).map(String::as_str))
+    }
+
     fn expand(&self, text: &str, file: &Path) -> Option<String> {
         let mut parts = text.split("${");
         let mut result = parts.next()?.to_owned();
@@ -303,7 +325,7 @@ impl Reader<'_> {
             match name {
                 "CMAKE_CURRENT_LIST_FILE" => result += &as_value(file)?,
                 "CMAKE_CURRENT_LIST_DIR" => result += &as_value(paths::parent(file))?,
-                _ => result += self.variables.get(name)?,
+                _ => result += self.variable(name)?,
             }
             result += rest;
             if result.len() > VALUE_LIMIT {
@@ -328,12 +350,12 @@ impl Reader<'_> {
 
     fn condition(&self, command: &Command<'_>, file: &Path) -> Truth {
         // Any other word may be the name of a variable that is not known.
-        let value = |word: &str| match self.variables.get(word) {
-            Some(value) => Some(value.clone()),
+        let value = |word: &str| match self.variable(word) {
+            Some(value) => Some(value.to_owned()),
             None => self.expand(word, file).filter(|_| word.contains(['$', '/'])),
         };
         let test = |words: &[&str]| match *words {
-            [word] => truth(self.variables.get(word).map_or(word, String::as_str)),
+            [word] => truth(self.variable(word).unwrap_or(word)),
             ["TARGET", name] => (!self.may_exist(&self.expand(name, file)?)).then_some(false),
             [left, test @ ("STREQUAL" | "MATCHES"), system]
                 if left.contains("SYSTEM_NAME") && system.chars().all(char::is_alphabetic) =>

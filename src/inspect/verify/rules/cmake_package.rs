@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::prelude::*;
 use crate::format::prose::some_of;
-use crate::inspect::verify::package_files::PackageFile;
+use crate::inspect::verify::package_files::{PackageFile, contains};
 use crate::inspect::verify::references::cmake::{self, Reference, Wanted};
 use crate::inspect::verify::references::packages::{self, Package};
 use crate::model::rocm;
@@ -39,6 +39,16 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         broken.retain(|draft| !reported.contains(&draft.finding.path));
         reported.extend(broken.iter().map(|draft| draft.finding.path.clone()));
         drafts.extend(broken);
+    }
+    // A config file may reach an export under a condition that cannot be known here.
+    let is_unjudged_export = |own: &&PackageFile| {
+        own.exports_targets() && contains(&own.live, "GLOB") && !reported.contains(&own.path)
+    };
+    for export in all.iter().filter(is_unjudged_export) {
+        let references = cmake::references(model.tree, &files, &export.path).into_iter();
+        let own = references
+            .filter(|own| own.file == export.path && matches!(own.to, Wanted::Locations(_)));
+        drafts.extend(own.filter_map(|own| follow(model, &own, &packages)));
     }
     drafts.into_iter().map(Draft::latent).collect()
 }

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::model::rocm::clang::Clang;
@@ -14,7 +14,8 @@ pub const RULE: Rule = Rule {
         why: "clang takes `stddef.h` and its HIP wrappers from `lib/clang/VERSION`, relative to \
               its real file. It starts `lld` and `clang-offload-bundler`, and from LLVM 23 on also \
               `llvm-offload-binary` and `clang-linker-wrapper`. It looks in its own folder, and \
-              otherwise silently takes whichever are on `PATH`. The rule applies to the clang of a \
+              otherwise silently takes whichever are on `PATH`. hipcc starts `clang++` from `llvm/bin`, \
+              `lib/llvm/bin` or `bin`. The rule applies to the clang of a \
               tree that has ROCm in it. `stage doctor` checks the host's C++ headers.",
         fix: "install those parts of the same LLVM.",
     },
@@ -27,6 +28,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let major = clang.major();
     let started = FACTS.clang.helpers.iter().filter(|known| known.since_llvm <= major);
     drafts.extend(started.filter_map(|known| helper(model, &clang, &known.names)));
+    drafts.extend(driver_of_hipcc(model, &clang));
     // Reading the driver is the slow part, so it comes last.
     let compiles_hip =
         || rocm::compiler(model.tree).is_some() && clang.knows(&FACTS.clang.headers[0]);
@@ -64,10 +66,7 @@ fn helper(model: &Model<'_>, clang: &Clang<'_>, names: &[String]) -> Option<Draf
     let versioned = clang.major().map(|major| format!("{}-{major}", names[0]));
     let mut places =
         folders.flat_map(|folder| names.iter().chain(&versioned).map(|name| folder.join(name)));
-    let runs = |path: PathBuf| {
-        model.resolve(&path).is_ok_and(|(real, _)| files::is_executable(&model.tree.disk(&real)))
-    };
-    if places.any(runs) {
+    if places.any(|path| runs(model, &path)) {
         return None;
     }
     let path = clang.program.with_file_name(&names[0]);
@@ -79,4 +78,34 @@ fn helper(model: &Model<'_>, clang: &Clang<'_>, names: &[String]) -> Option<Draf
         ))
         .help(format!("add {}, from the same LLVM, to {}", names[0], model.advice.place()));
     Some(finding.into())
+}
+
+fn driver_of_hipcc(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
+    let (tree, hipcc) = (model.tree, Path::new("bin/hipcc"));
+    let (real, _) = tree.resolve(hipcc).ok()?;
+    // Distributions make it start the clang of one version.
+    let is_spelled = |name: &str| {
+        let holds = |file: &PathBuf| files::contains(&tree.disk(file), name.as_bytes());
+        [real.clone(), real.with_extension("pl")].iter().any(|file| holds(file).unwrap_or(false))
+    };
+    let names = match clang.major().filter(|major| is_spelled(&format!("clang++-{major}"))) {
+        Some(major) => vec![format!("clang++-{major}"), format!("clang-{major}")],
+        None => vec!["clang++".to_owned()],
+    };
+    let folders = &FACTS.places.clang;
+    if folders.iter().any(|folder| names.iter().any(|name| runs(model, &folder.join(name)))) {
+        return None;
+    }
+    let has_clang =
+        |folder: &&PathBuf| FACTS.compilers.iter().any(|own| tree.has(folder.join(own)));
+    let path = folders.iter().find(has_clang)?.join(&names[0]);
+    let fault = if tree.has(&path) { "is not executable" } else { "is missing" };
+    let finding = Finding::of_file(ID, Error, &path, fault)
+        .detail(format!("{} starts it for every compile", show(hipcc)))
+        .help(format!("make it a link to {}, and that executable", show(&clang.program)));
+    Some(Draft::from(finding).symptom_of(model.dead_link(&path)))
+}
+
+fn runs(model: &Model<'_>, path: &Path) -> bool {
+    model.resolve(path).is_ok_and(|(real, _)| files::is_executable(&model.tree.disk(&real)))
 }

@@ -16,7 +16,7 @@ const ID: RuleId = RuleId::DeviceLibs;
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "device bitcode that is missing, incomplete, or from a newer LLVM than the tree's clang",
+        finds: "device bitcode that is missing, incomplete, cut short, or from a newer LLVM than the tree's clang",
         why: "clang links these files into every kernel. If the tree lacks them it takes those of \
               `/opt/rocm` silently. The rule applies if the tree has a HIP compiler or some \
               bitcode, or its stack installed bitcode. Files that LLVM has dropped over time are \
@@ -79,8 +79,22 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             file => missing.extend(file.filter(|file| !missing.contains(file))),
         }
     }
+    let is_reported = |path: &Path| missing.iter().any(|name| path.ends_with(name));
+    drafts.extend(damaged(tree, &folder).filter(|path| !is_reported(path)).map(|path| {
+        let finding = Finding::of_file(ID, Error, path, "is cut short, or is not bitcode");
+        finding.help("install it again").caused_by(Cause::Malformed(path.into()))
+    }));
     drafts.extend((!missing.is_empty()).then(|| incomplete(missing)));
     drafts
+}
+
+/// A file that cannot be opened is among those that are missing.
+fn damaged<'a>(tree: &'a Tree, folder: &Path) -> impl Iterator<Item = &'a Path> + use<'a> {
+    let named =
+        tree.below(folder).map(|(path, _)| path).filter(|own| paths::name(own).ends_with(".bc"));
+    named.filter(|path| {
+        files::open(&tree.disk(path)).is_ok_and(|(file, _)| !bitcode::is_whole(&file))
+    })
 }
 
 /// The start of each bitcode file in a folder.

@@ -15,7 +15,7 @@ const ID: RuleId = RuleId::PathLeak;
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "an absolute folder, other than the system's own, in a `.pc` file or an exported \
+        finds: "an absolute folder, other than the system's own, in a `.pc` file, a linker script or an exported \
                 CMake target; a path of the build machine or of the host's ROCm in a script or other \
                 CMake text is a warning",
         why: "Whoever builds against the tree is sent to the folder where it was first installed, \
@@ -106,6 +106,9 @@ fn draft(model: &Model<'_>, file: &PackageFile, mention: &Mention<'_>, leak: Lea
     const FROM_OWN_PLACE: &str = "work the path out from the file's own place";
     const BY_NAME: &str = "start it with #!/usr/bin/env and the interpreter's name";
     let (what, help) = match leak {
+        Leak::Binding if file.kind == Kind::LinkerScript => {
+            ("the absolute path", "name the file without its folder".into())
+        }
         Leak::Binding => ("the absolute path", Help::or_fix("make it relative to the file")),
         Leak::Placeholder => ("conda's placeholder,", FROM_OWN_PLACE.into()),
         Leak::BuildFolder => ("a path of the build machine,", FROM_OWN_PLACE.into()),

@@ -9,7 +9,7 @@ use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Elf, SearchList};
 use crate::model::host::{Host, glibc};
 use crate::model::loader::tokens::{self, Target};
-use crate::model::loader::{Loader, Outcome, Request};
+use crate::model::loader::{Loader, Mapped, Outcome, Request, Step};
 use crate::model::rocm::{self, Necessity};
 use crate::model::tree::{Node, Object};
 
@@ -78,11 +78,20 @@ fn parted_by_pip(model: &Model<'_>) -> Vec<Draft> {
         for load in process.loads.iter().filter(|load| !load.attempts.is_empty()) {
             let user = &process.objects[load.by];
             let library = load.found().and_then(|index| process.objects[index].inside.as_ref());
-            let mut entries = user.elf().search_list().into_iter().flat_map(SearchList::entries);
-            // Such an entry leads nowhere here, and may be its way once it is installed.
+            let leads_there = |owner: &Mapped, library: &Path| {
+                let entries = owner.elf().search_list().into_iter().flat_map(SearchList::entries);
+                let (view, origin) = (&model.loader.view, paths::parent(&owner.opened));
+                (entries.filter_map(tokens::from_origin))
+                    .filter_map(|way| view.once_installed(origin, way))
+                    .any(|folder| model.tree.root.join(paths::parent(library)) == folder)
+            };
+            let owner = match load.attempts.last().map(|attempt| &attempt.step) {
+                Some(Step::Rpath(owner)) => &process.objects[*owner],
+                _ => user,
+            };
             if let Some((path, library)) = user.inside.as_ref().zip(library)
                 && wheel::are_parted(path, library)
-                && !entries.any(|entry| entry.iter().any(|part| part == "site-packages"))
+                && !leads_there(owner, library)
             {
                 parted.insert((path, library));
             }
