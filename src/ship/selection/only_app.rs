@@ -104,7 +104,8 @@ pub fn apply(
     needs.load_all()?;
     let of_headers = needs.add_for_compiles()?;
     needs.add_licences(manifest);
-    needs.add_top_links();
+    // Search paths outside the tree may go through `lib64 -> lib`.
+    needs.add_links_to_folders(|link| link.iter().count() == 1);
 
     let kept = needs.kept;
     let is_loose = |path: &&Path| path.extension().is_none_or(|own| own != "a" && own != "o");
@@ -224,6 +225,8 @@ impl Needs<'_> {
                 self.add(&name, "the headers");
             }
         }
+        // hipcc and comgr go through links such as `llvm/bin` and `llvm/lib/clang`.
+        self.add_links_to_folders(|_| true);
         self.load_all().map(|()| note)
     }
 
@@ -347,10 +350,10 @@ impl Needs<'_> {
         }
     }
 
-    /// Links such as `lib64 -> lib`, which search paths outside the tree may go through.
-    fn add_top_links(&mut self) {
+    /// Those of the links to kept folders that are wanted.
+    fn add_links_to_folders(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         let tree = self.tree;
-        for (link, _) in tree.links().filter(|(link, _)| link.iter().count() == 1) {
+        for (link, _) in tree.links().filter(|(link, _)| is_wanted(link)) {
             if matches!(tree.resolve(link), Ok((real, Node::Folder)) if self.kept.contains(&real)) {
                 self.keep(link, "a kept folder");
             }

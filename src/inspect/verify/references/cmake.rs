@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::cmake_syntax::{self, Command};
 use super::condition::{Branches, Operators, Truth};
 use crate::inspect::verify::package_files::{CHECK_LISTS, PackageFile};
-use crate::model::tree::Tree;
+use crate::model::tree::{Node, Tree};
 use crate::sys::paths;
 
 /// Stands for the tree's folder in a value. No package spells it.
@@ -17,8 +17,12 @@ const NESTING_LIMIT: usize = 32;
 const VALUE_LIMIT: usize = 4096;
 const LOGIC: Operators = Operators { not: "NOT", and: "AND", or: "OR" };
 const OTHER_PLATFORMS: [&str; 7] = ["WIN32", "MSVC", "MINGW", "CYGWIN", "APPLE", "ANDROID", "IOS"];
-const PLATFORM: [(&str, &str); 3] =
-    [("UNIX", "1"), ("CMAKE_SYSTEM_NAME", "Linux"), ("CMAKE_HOST_SYSTEM_NAME", "Linux")];
+const PLATFORM: [(&str, &str); 4] = [
+    ("UNIX", "1"),
+    ("HIP_PLATFORM", "amd"),
+    ("CMAKE_SYSTEM_NAME", "Linux"),
+    ("CMAKE_HOST_SYSTEM_NAME", "Linux"),
+];
 /// How the names of CMake's own modules start, in lower case.
 const OWN_MODULES: [&str; 16] = [
     "add", "check", "cmake", "cpack", "ctest", "external", "feature", "fetch", "find", "fortran",
@@ -354,15 +358,25 @@ impl Reader<'_> {
             Some(value) => Some(value.to_owned()),
             None => self.expand(word, file).filter(|_| word.contains(['$', '/'])),
         };
+        let place = |text: &str| in_tree(&self.expand(text, file)?);
         let test = |words: &[&str]| match *words {
             [word] => truth(self.variable(word).unwrap_or(word)),
             ["TARGET", name] => (!self.may_exist(&self.expand(name, file)?)).then_some(false),
             [left, test @ ("STREQUAL" | "MATCHES"), system]
-                if left.contains("SYSTEM_NAME") && system.chars().all(char::is_alphabetic) =>
+                if PLATFORM.iter().any(|(name, _)| left.contains(name))
+                    && system.chars().all(char::is_alphabetic) =>
             {
                 value(left).map(|own| own == system || (test == "MATCHES" && own.contains(system)))
             }
-            ["EXISTS", path] => Some(self.tree.has(in_tree(&self.expand(path, file)?)?)),
+            ["EXISTS", path] => Some(self.tree.has(place(path)?)),
+            ["IS_DIRECTORY", path] => {
+                Some(matches!(self.tree.resolve(&place(path)?), Ok((_, Node::Folder))))
+            }
+            ["IS_SYMLINK", path] => {
+                let path = place(path)?;
+                let (folder, _) = self.tree.resolve(paths::parent(&path)).ok()?;
+                Some(matches!(self.tree.node(&folder.join(path.file_name()?)), Some(Node::Link(_))))
+            }
             [left, "STREQUAL", right] => Some(value(left)? == value(right)?),
             _ => None,
         };
