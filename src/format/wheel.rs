@@ -122,7 +122,8 @@ pub fn across_roots(data: &Path, start: &Path, way: &Path) -> Vec<PathBuf> {
         return Vec::new();
     };
     let in_modules = (end.iter().nth(2).is_some_and(|part| part == "site-packages"))
-        .then(|| end.iter().skip(3).collect());
+        .then(|| PathBuf::from_iter(end.iter().skip(3)))
+        .filter(|own| !own.starts_with(data));
     let in_data = roots[..2].iter().filter_map(|(root, place)| {
         Some(root.iter().chain(end.strip_prefix(place).ok()?).collect())
     });
