@@ -190,7 +190,7 @@ pub fn tool_output(bytes: &[u8]) {
     });
     _ = (mounts::first_in_table(bytes, "/".as_ref()), git_describe::parse_call(bytes));
     let ending = process::Ending::Exited(1);
-    let finished = process::Finished { ending, output: text.to_string(), time: Default::default() };
+    let finished = process::Finished::new(ending, text.to_string(), Default::default());
     _ = (probe::outcome(&finished), probe::said_in(&finished, "f"));
     _ = (ctest::parse_listing(&text), junit::parse(&text), lit::parse(&text));
     _ = (depfile::inputs(bytes), Journal::read(bytes), bitcode::producer_major(bytes));

@@ -17,9 +17,8 @@ use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::script::Script;
 use crate::sys::walk::{self, FileType};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, log};
 
-const LOG_LIMIT: u64 = 8 * MEGABYTE;
 const FILE_LIMIT: u64 = 32 * MEGABYTE;
 const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
 const COUNT_LIMIT: usize = 200;
@@ -213,11 +212,12 @@ impl Bundle {
     }
 
     /// Adds a log, if it exists. Of a long one the end is kept.
-    pub fn add_log(&mut self, name: impl AsRef<Path>, log: &Path) -> Result<()> {
-        let Some(text) = self.readable(name.as_ref(), files::tail(log, LOG_LIMIT)) else {
+    pub fn add_log(&mut self, name: impl AsRef<Path>, file: &Path) -> Result<()> {
+        let end = files::open(file).and_then(|(opened, _)| Ok(log::end(&opened, log::LIMIT)?));
+        let Some(text) = self.readable(name.as_ref(), end) else {
             return Ok(());
         };
-        if text.len() as u64 == LOG_LIMIT {
+        if text.len() > log::LIMIT {
             self.omitted.push(format!("the start of {}", show(name.as_ref())));
         }
         self.add_text(name, text)

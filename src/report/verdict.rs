@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::report::junit::{Case, FailureKind, Mark};
 use crate::report::stacks::ProcessStacks;
 use crate::report::{self, Finding, Palette, RuleId, Severity, cause};
+use crate::sys::log;
 use crate::sys::paths::show;
 use crate::sys::process::{Ending, Finished};
 
@@ -112,11 +113,11 @@ impl Verdict {
         Self { output: output.into(), ..self }
     }
 
-    /// Of a program that is a test by itself. `expect` is a text that it must print.
-    pub fn of_program(finished: Finished, expect: Option<&str>) -> Self {
+    /// Of a program that is a test by itself. `unprinted` is a text that it had to print, and did not.
+    pub fn of_program(finished: Finished, unprinted: Option<&str>) -> Self {
         let Finished { ending, output, .. } = finished;
-        let verdict = match (ending, expect) {
-            (Ending::Exited(0), Some(text)) if !output.contains(text) => {
+        let verdict = match (ending, unprinted) {
+            (Ending::Exited(0), Some(text)) => {
                 Self::new(Status::Failed, format!("{ending}, and never printed `{}`", show(text)))
             }
             (Ending::Exited(0), _) => Self::new(Status::Passed, ""),
@@ -174,9 +175,10 @@ impl Verdict {
     /// Keeps a build's first error, or the end of a test's output: each may print megabytes.
     pub fn shorten(&mut self) {
         let text = &self.output;
-        let tail = || text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_LIMIT));
-        let start = self.first_error().unwrap_or_else(tail);
-        self.output = text[start..text.floor_char_boundary(start + OUTPUT_LIMIT)].into();
+        self.output = match self.first_error() {
+            Some(start) => text[start..text.floor_char_boundary(start + OUTPUT_LIMIT)].into(),
+            None => log::end_of_text(text, OUTPUT_LIMIT),
+        };
     }
 
     /// The lines of a failure's output that most likely hold its cause, and the top of a stack.
@@ -364,7 +366,8 @@ mod tests {
     fn a_long_output_is_cut_between_characters() {
         let mut verdict = Verdict::new(Status::Failed, "").with_output("é".repeat(20_000) + "end");
         verdict.shorten();
-        assert!(verdict.output.len() <= OUTPUT_LIMIT && verdict.output.ends_with("éend"));
+        let kept = verdict.output.strip_prefix(log::CUT).unwrap();
+        assert!(kept.len() <= OUTPUT_LIMIT && kept.ends_with("éend"));
     }
 
     #[test]

@@ -101,7 +101,7 @@ mod tests {
     use super::*;
 
     fn ended(ending: Ending, output: &str) -> Result<Vec<String>, Failure> {
-        outcome(&Finished { ending, output: output.into(), time: Default::default() })
+        outcome(&Finished::new(ending, output, Default::default()))
     }
 
     #[test]

@@ -60,9 +60,14 @@ pub fn tail(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// Whether a file of any size has these bytes in it.
 pub fn contains(path: &Path, wanted: &[u8]) -> Result<bool> {
-    let (file, finder) = (open(path)?.0, memchr::memmem::Finder::new(wanted));
+    holds(open(path)?.0, wanted).map_err(naming(path))
+}
+
+/// As [`contains`], for all that is left of `input`.
+pub fn holds(mut input: impl Read, wanted: &[u8]) -> io::Result<bool> {
+    let finder = memchr::memmem::Finder::new(wanted);
     let mut window = Vec::new();
-    while (&file).take(MEGABYTE).read_to_end(&mut window).map_err(naming(path))? > 0 {
+    while (&mut input).take(MEGABYTE).read_to_end(&mut window)? > 0 {
         if finder.find(&window).is_some() {
             return Ok(true);
         }

@@ -9,6 +9,7 @@ pub mod follow;
 pub mod foreground;
 mod group;
 pub mod http;
+pub mod log;
 pub mod mounts;
 pub mod parallel;
 pub mod paths;

@@ -1,7 +1,8 @@
 //! Child processes: each in its own group, ended by a time limit or by Ctrl-C.
 
 use std::ffi::OsString;
-use std::io::{Read, Seek, SeekFrom};
+use std::fs::File;
+use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -15,10 +16,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::environment::Variables;
 use super::http::address::redact;
-use super::{Error, Result, files, paths};
+use super::{Error, Result, files, log, paths};
 
-/// How much of the end of a child's output is kept in memory.
-const OUTPUT_LIMIT: u64 = 4 * files::MEGABYTE;
 /// How long an interrupted child has to clean up before it is killed.
 pub const GRACE: Duration = Duration::from_secs(3);
 /// An interrupt or a time limit is acted on within this time.
@@ -144,9 +143,9 @@ impl Invocation {
     /// As [`Self::run`]. If the time runs out, `at_limit` gets the child before that is ended.
     pub fn run_with(&self, limit: Duration, mut at_limit: impl FnMut(Pid)) -> Result<Finished> {
         // A file, not a pipe: a grandchild that keeps it open cannot hold us up.
-        let mut log = tempfile::tempfile()?;
+        let file = tempfile::tempfile()?;
         let mut command = self.command();
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?);
         let started = Instant::now();
         let group = Group::spawn(command)?;
         let child = Pid::from_child(&group.0);
@@ -158,20 +157,17 @@ impl Invocation {
             has_time
         })?;
         let ending = ending.unwrap_or(Ending::TimedOut(limit));
-        let skipped = log.metadata()?.len().saturating_sub(OUTPUT_LIMIT);
-        log.seek(SeekFrom::Start(skipped))?;
-        let mut output = Vec::new();
-        log.take(OUTPUT_LIMIT).read_to_end(&mut output)?;
-        let output = String::from_utf8_lossy(&output).into_owned();
-        Ok(Finished { ending, output, time: started.elapsed() })
+        let output = String::from_utf8_lossy(&log::end(&file, log::LIMIT)?).into_owned();
+        Ok(Finished { ending, output, log: Some(file), time: started.elapsed() })
     }
 
     /// Runs a tool that should succeed, and returns what it printed.
     pub fn output(&self, limit: Duration) -> Result<String> {
-        let Finished { ending, output, .. } = self.run(limit)?;
-        if ending.is_success() {
-            return Ok(output);
+        let finished = self.run(limit)?;
+        if finished.ending.is_success() {
+            return finished.whole_output();
         }
+        let Finished { ending, output, .. } = finished;
         let tool = paths::name(self.program());
         Err(Error::new(format!("{tool} {ending}: {}", last_lines(&output, 8))))
     }
@@ -190,8 +186,34 @@ pub fn last_lines(text: &str, count: usize) -> String {
 #[derive(Debug)]
 pub struct Finished {
     pub ending: Ending,
+    /// The end of what it printed, to be shown.
     pub output: String,
+    /// All of that, to be judged.
+    log: Option<File>,
     pub time: Duration,
+}
+
+impl Finished {
+    /// Of a child that the caller has run itself.
+    pub fn new(ending: Ending, output: impl Into<String>, time: Duration) -> Self {
+        Self { ending, output: output.into(), log: None, time }
+    }
+
+    fn all_printed(&self) -> Result<Box<dyn Read + '_>> {
+        let Some(mut file) = self.log.as_ref() else { return Ok(Box::new(self.output.as_bytes())) };
+        file.rewind()?;
+        Ok(Box::new(file.take(file.metadata()?.len())))
+    }
+
+    pub fn has_printed(&self, text: &str) -> Result<bool> {
+        Ok(text.is_empty() || files::holds(self.all_printed()?, text.as_bytes())?)
+    }
+
+    pub fn whole_output(&self) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.all_printed()?.read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,11 +8,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::report::verdict::{Status, TestResult, Verdict};
-use crate::sys::{Result, files};
+use crate::sys::{Result, files, log};
 
 const LINE_LIMIT: u64 = 1 << 20;
-/// How much of the end of a failed test's output is kept for its bundle.
-const OUTPUT_LIMIT: usize = 1 << 20;
 /// The last line of what CTest says about a test before it starts it.
 const END_OF_HEADER: &str = "Test timeout computed to be: ";
 /// In that header, once for each mark that `project.rs` has given the test.
@@ -130,7 +128,7 @@ impl Parser {
         };
         let Running { name, output, remark, marks, .. } = running;
         let lacks_fixture = remark.starts_with("Failed test dependencies");
-        let mut verdict = judge(words, &remark).with_output(output);
+        let mut verdict = judge(words, &remark).with_output(log::end_of_text(&output, log::LIMIT));
         if !verdict.status.is_failure() {
             verdict.shorten();
         }
@@ -153,8 +151,8 @@ impl Running {
         }
         self.marks += usize::from(!self.has_begun && text.trim() == MARK);
         self.has_begun |= text.starts_with(END_OF_HEADER);
-        if self.output.len() > 2 * OUTPUT_LIMIT {
-            self.output.drain(..self.output.ceil_char_boundary(self.output.len() - OUTPUT_LIMIT));
+        if self.output.len() > 2 * log::LIMIT {
+            self.output = log::end_of_text(&self.output, log::LIMIT);
         }
     }
 }

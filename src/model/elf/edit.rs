@@ -11,7 +11,7 @@ use goblin::elf::program_header::{PF_R, PF_W, PT_GNU_STACK, PT_LOAD, PT_NOTE, PT
 use super::dynamic::{DT_AUXILIARY, DT_FILTER, DynamicTable};
 use super::error::{Result, corrupt};
 use super::image::{Image, SEGMENT_SIZE, number, until_nul};
-use super::names::SearchList;
+use super::names::{SearchList, Soname};
 use super::summary::{Elf, Kind};
 use super::symbols::Import;
 
@@ -68,6 +68,27 @@ pub fn set_search_list(path: &Path, list: &SearchList, as_rpath: bool) -> Result
     bytes.resize(table.entries.len() * 16, 0);
     image.file.write_all_at(&bytes, table.offset)?;
     Ok(slot.is_some() || value.is_empty())
+}
+
+/// Renames a needed library where the new name fits in the old one's bytes, and returns true.
+pub fn rename_need(path: &Path, old: &Soname, new: &Soname) -> Result<bool> {
+    let image = open(path)?;
+    let Some(table) = DynamicTable::read(&image)? else {
+        return corrupt("it has no dynamic section");
+    };
+    let (strings_at, size) = table.strings()?;
+    let strings = image.read("the string table", strings_at, size)?;
+    let is_old = |at: &u64| strings.get(*at as usize..).map(until_nul) == Some(old.as_bytes());
+    let (own, mut others): (Vec<u64>, Vec<u64>) =
+        other_references(&table)?.into_iter().partition(is_old);
+    others
+        .extend(table.entries.iter().filter(|entry| is_search_tag(entry)).map(|entry| entry.d_val));
+    let name = [new.as_bytes(), &[0]].concat();
+    if own.iter().any(|at| private_bytes(&strings, *at, &others) < name.len()) {
+        return Ok(false);
+    }
+    own.iter().try_for_each(|at| image.file.write_all_at(&name, strings_at + at))?;
+    Ok(true)
 }
 
 /// Every offset into the string table that something other than a search list holds.

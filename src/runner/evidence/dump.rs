@@ -38,7 +38,7 @@ pub fn run_with_dump(
     let recording = scratch.join("compiles");
     let ran = run::run(harness, command, Settings { recording: Some(&recording), ..settings })?;
 
-    let finished = Finished { ending: ran.ending, output: String::new(), time: Default::default() };
+    let finished = Finished::new(ran.ending, "", Default::default());
     let mut verdict = Verdict { stacks: ran.stacks.clone(), ..Verdict::of_program(finished, None) };
     verdict.add_findings(&ran.findings);
     let write = || {

@@ -90,7 +90,8 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
         Kind::Ctest(rules) => ctest::judge(&test.command(), rules, finished, &folder)?,
         Kind::Lit { full_name } => lit::judge(full_name, finished, &folder),
         Kind::Program { expect } | Kind::Script { expect } => {
-            Verdict::of_program(finished, expect.as_deref())
+            let is_printed = finished.has_printed(expect.as_deref().unwrap_or_default())?;
+            Verdict::of_program(finished, expect.as_deref().filter(|_| !is_printed))
         }
         Kind::Decided { .. } => Verdict::of_program(finished, None),
     };

@@ -1,15 +1,16 @@
 //! Making a built folder, and making it ready to run.
 //!
 //! It is never run in place. Each run copies it, so shards can share one that is read-only.
+//! The build and its sources lie in it as they lay to each other, so relative paths still hold.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::built::{Built, Places, other_folder};
+use super::built::{Built, Places};
 use super::context::Context;
 use super::options::Goal;
 use super::output::{BUILT, PLAN};
-use super::plan::{Part, Test};
+use super::plan::Part;
 use super::relocate::{self, Moves};
 use super::source;
 use crate::cmake::cmake_cache::CMakeCache;
@@ -24,24 +25,16 @@ use crate::sys::{Error, Result, files};
 
 /// In the build folder of a run: a link to the tree, by which RUNPATHs reach it.
 const TREE: &str = "tree";
+/// In a built folder: stands for the nearest folder above all that was taken along.
+const FILES: &str = "files";
 const SYSTEM: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/dev", "/proc"];
 
 /// Turns the output's build folder into a built one, by one rename.
 pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
     let (file, build) = (&context.suite.file, context.output.build());
-    let source = file.may_read_source().then_some(&context.places.source);
-    if source.is_some() {
-        context.working_copy()?;
-    }
-    let others = cmake_folders(context)?;
-    for (index, folder) in others.iter().enumerate() {
-        source::copy(folder, &other_folder(&build, index), &context.harness.tree.root)?;
-    }
     // Archivers leave out a folder that has it.
     files::remove(&build.join(CACHE_TAG))?;
-    let names = |folder: &Path| -> Result<Vec<Text>> {
-        Ok(vec![Text(folder.into()), Text(context.harness.plain_name(folder)?.into())])
-    };
+    let was_at = gather(context)?;
     let variables = context.variables.clone().into_iter();
     let mut built = Built {
         version: Format,
@@ -52,12 +45,7 @@ pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
         serial: file.serial || context.options.serial,
         known_failures: file.known_failures.clone(),
         variables: variables.map(|(name, value)| (Text(name), Text(value))).collect(),
-        was_at: Places {
-            build: names(&build)?,
-            tree: names(&context.harness.tree.root)?,
-            source: source.iter().map(|folder| Text(folder.into())).collect(),
-            others: others.into_iter().map(|folder| Text(folder.into())).collect(),
-        },
+        was_at,
         executables: Vec::new(),
         parts,
         folder: PathBuf::new(),
@@ -78,22 +66,93 @@ pub fn save(context: &Context<'_>, parts: Vec<Part>) -> Result<()> {
             }
             FileType::Link => {
                 let target = fs_err::read_link(&whole)?;
-                files::replace_link(&whole, &moves.of(&target))?;
+                let moved = moves.of(&target);
+                if moved != target {
+                    files::replace_link(&whole, &paths::relative(paths::parent(&whole), &moved))?;
+                }
                 named.insert(target);
             }
             _ => {}
         }
     }
     let tests = built.parts.iter_mut().flat_map(|part| &mut part.tests);
-    let texts = tests.filter(|test| test.may_run()).flat_map(Test::texts);
-    for text in texts.chain(built.variables.iter_mut().map(|(_, value)| value)) {
-        named.extend(paths_in(text));
+    for test in tests.filter(|test| test.may_run()) {
+        let folder = test.folder().to_owned();
+        for path in test.texts().into_iter().flat_map(|text| paths_in(text)) {
+            let leads_up = path.starts_with("..") && path.file_name().is_some();
+            named.insert(if leads_up { folder.join(path) } else { path });
+        }
     }
-    files::replace_link(&build.join(TREE), &context.harness.tree.root)?;
+    named.extend(built.variables.iter().flat_map(|(_, value)| paths_in(value)));
+    let links = link_tree(context, &built)?;
     named.iter().try_for_each(|path| check_reach(context, path, &moves))?;
-    files::remove(&build.join(TREE))?;
+    links.iter().try_for_each(|link| files::remove(link))?;
     json::save(&build.join(PLAN), &built)?;
     Ok(fs_err::rename(&build, context.output.join(BUILT.as_ref()))?)
+}
+
+/// Moves what was built, and copies the sources, to their places below [`FILES`].
+fn gather(context: &Context<'_>) -> Result<Places> {
+    let (file, build, tree) =
+        (&context.suite.file, context.output.build(), &context.harness.tree.root);
+    let (source, working_copy) = (&context.places.source, context.output.source());
+    // Each name, with the folder that it stands for.
+    let mut names: Vec<(PathBuf, PathBuf)> = Vec::new();
+    if file.cmake.is_empty() && working_copy.exists() {
+        names.push((source.clone(), working_copy));
+    } else if file.may_read_source() {
+        for name in cmake_folders(context)?.into_iter().chain([source.clone()]) {
+            let real = fs_err::canonicalize(&name)?;
+            names.extend([(name, real.clone()), (real.clone(), real)]);
+        }
+    }
+    let sources = names.iter().map(|(_, real)| real.clone());
+    let sources: BTreeSet<PathBuf> = sources.filter(|real| !real.starts_with(&build)).collect();
+    let made = files::list(&build)?;
+    if !made.is_empty() {
+        let own = [context.harness.plain_name(&build)?, build.clone()];
+        names.extend(own.map(|name| (name, build.clone())));
+    }
+
+    let holds_all = |top: &&Path| names.iter().all(|(_, real)| real.starts_with(top));
+    let first = names.first().map_or(&build, |(_, real)| real);
+    let top = first.ancestors().find(holds_all).unwrap_or(Path::new("/"));
+    let place = |real: &Path| -> PathBuf {
+        Path::new(FILES).iter().chain(real.iter().skip(top.iter().count())).collect()
+    };
+    for entry in &made {
+        fs_err::create_dir_all(build.join(place(&build)))?;
+        fs_err::rename(entry, build.join(place(entry)))?;
+    }
+    for folder in &sources {
+        let inner = sources.iter().filter(|other| *other != folder);
+        let inner: Vec<&Path> = inner.flat_map(|other| other.strip_prefix(folder)).collect();
+        let mut entries = source::entries_beside(folder, tree)?;
+        entries.retain(|(path, _)| !inner.iter().any(|other| path.starts_with(other)));
+        relocate::copy(folder, &build.join(place(folder)), &entries, &Moves::default())?;
+    }
+    let text = |path: &Path| Text(path.into());
+    Ok(Places {
+        folders: names.iter().map(|(name, real)| (text(name), text(&place(real)))).collect(),
+        tree: vec![text(tree), text(&context.harness.plain_name(tree)?)],
+        tree_place: tree.starts_with(top).then(|| text(&place(tree))),
+    })
+}
+
+/// Makes the links in the output's build folder by which the tree is reached, and returns them.
+fn link_tree(context: &Context<'_>, built: &Built) -> Result<Vec<PathBuf>> {
+    let build = context.output.build();
+    let place = built.was_at.tree_place.as_ref().and_then(|own| paths::confine(own.0.as_ref()));
+    let is_free = |link: &PathBuf| {
+        link.symlink_metadata().is_err() && files::real_path(link).is_ok_and(|real| real == *link)
+    };
+    let place = place.map(|place| build.join(place)).filter(is_free);
+    let links: Vec<PathBuf> = place.into_iter().chain([build.join(TREE)]).collect();
+    for link in &links {
+        fs_err::create_dir_all(paths::parent(link))?;
+        files::replace_link(link, &context.harness.tree.root)?;
+    }
+    Ok(links)
 }
 
 /// If the suite is in a folder that CMake has built: that folder and its source.
@@ -125,7 +184,8 @@ fn paths_in(text: &Text) -> Vec<PathBuf> {
 
 /// Refuses a file of the checkout that stays behind. Any other may be on the runner too.
 fn check_reach(context: &Context<'_>, path: &Path, moves: &Moves) -> Result<()> {
-    let Some(Ok(real)) = path.is_absolute().then(|| path.canonicalize()) else { return Ok(()) };
+    let real = path.is_absolute().then(|| files::real_path(path)).transpose()?;
+    let Some(real) = real.filter(|real| real.exists()) else { return Ok(()) };
     let (source, moved) = (&context.places.source, moves.of(path).canonicalize());
     let is_in = |top: &Path| moved.as_ref().is_ok_and(|moved| moved.starts_with(top));
     if is_in(&context.output.build()) || is_in(&context.harness.tree.root) {
@@ -161,7 +221,7 @@ pub fn unpack(context: &Context<'_>, built: &Built) -> Result<Vec<Part>> {
     let mut entries = walk::walk_all(&built.folder)?;
     entries.retain(|(path, _)| path != Path::new(PLAN));
     relocate::copy(&built.folder, &build, &entries, &moves)?;
-    files::replace_link(&build.join(TREE), &context.harness.tree.root)?;
+    link_tree(context, built)?;
     let executables: foldhash::HashSet<&Path> =
         built.executables.iter().map(|path| Path::new(&path.0)).collect();
     for (path, kind) in &entries {

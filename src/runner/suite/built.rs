@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::file::{KnownFailure, SuiteFile};
-use super::output::{BUILT, PLAN, SOURCE};
+use super::output::{BUILT, PLAN};
 use super::plan::{Kind, Part, Test};
 use super::relocate::Moves;
 use crate::cmake::ctest::Text;
@@ -35,18 +35,11 @@ pub struct Built {
 /// Each by all the names that the build knew it by.
 #[derive(Serialize, Deserialize)]
 pub struct Places {
-    pub build: Vec<Text>,
+    /// Those that were taken along, each with its place in the built folder.
+    pub folders: Vec<(Text, Text)>,
     pub tree: Vec<Text>,
-    /// Empty if the source was not taken along.
-    pub source: Vec<Text>,
-    /// Further folders that were taken along, each by one name.
-    #[serde(default)]
-    pub others: Vec<Text>,
-}
-
-/// In the build folder: the copy of one of [`Places::others`].
-pub fn other_folder(build: &Path, index: usize) -> PathBuf {
-    build.join(format!("other-{index}"))
+    /// In the built folder: where relative paths to the tree lead.
+    pub tree_place: Option<Text>,
 }
 
 impl Built {
@@ -77,14 +70,9 @@ impl Built {
     }
 
     pub fn moves(&self, build: &Path, tree: &Path) -> Moves {
-        let Places { build: builds, tree: trees, source: sources, others } = &self.was_at;
-        let source = build.join(SOURCE);
-        let all = [(builds, build), (trees, tree), (sources, &*source)].into_iter();
-        let pairs =
-            all.flat_map(|(names, new)| names.iter().map(move |old| ((&old.0).into(), new.into())));
-        let others = others.iter().enumerate();
-        let others = others.map(|(index, old)| ((&old.0).into(), other_folder(build, index)));
-        Moves::new(pairs.chain(others).collect())
+        let folders = self.was_at.folders.iter().map(|(old, place)| (old, build.join(&place.0)));
+        let trees = self.was_at.tree.iter().map(|old| (old, tree.into()));
+        Moves::new(folders.chain(trees).map(|(old, new)| ((&old.0).into(), new)).collect())
     }
 
     pub fn variables(&self, build: &Path, tree: &Path) -> Variables {

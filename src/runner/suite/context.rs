@@ -22,7 +22,7 @@ use crate::runner::virtual_gpu::{Driver, Session};
 use crate::sys::Result;
 use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
-use crate::sys::process::Invocation;
+use crate::sys::process::{Finished, Invocation};
 use crate::sys::progress::{self, Event, Phase, Progress};
 use crate::sys::scratch::Scratch;
 
@@ -200,6 +200,19 @@ impl<'a> Context<'a> {
 
     /// Runs one step of a build under the watch. Its status is `Passed` or `NotBuilt`.
     pub fn build(&self, step: &Invocation) -> Result<Verdict> {
+        self.build_with(step, |finished| Ok(finished.output))
+    }
+
+    /// As [`Self::build`], for a step whose output is data, and so must not be cut.
+    pub fn ask(&self, step: &Invocation) -> Result<Verdict> {
+        self.build_with(step, |finished| finished.whole_output())
+    }
+
+    fn build_with(
+        &self,
+        step: &Invocation,
+        output: fn(Finished) -> Result<String>,
+    ) -> Result<Verdict> {
         let (finished, findings) =
             self.harness.run(step, &Changes::default(), self.options.build_limit)?;
         let tool = show(step.program().file_name().unwrap_or_default());
@@ -207,7 +220,7 @@ impl<'a> Context<'a> {
             ending if ending.is_success() => Verdict::new(Status::Passed, ""),
             ending => Verdict::new(Status::Failed, format!("{tool} {ending}")),
         };
-        let mut verdict = verdict.with_output(finished.output);
+        let mut verdict = verdict.with_output(output(finished)?);
         verdict.add_findings(&findings);
         if verdict.status.is_failure() {
             verdict.status = Status::NotBuilt;

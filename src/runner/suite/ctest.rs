@@ -22,13 +22,12 @@ use crate::report::verdict::{Status, Verdict};
 use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
 use crate::sys::process::{self, Ending, Finished, Invocation};
-use crate::sys::{Result, files};
+use crate::sys::{Result, files, log};
 
 const PAUSE: Duration = Duration::from_millis(50);
 /// In an attempt's folder: all that the test printed.
 const LOG: &str = "output";
 const MATCHED_LIMIT: u64 = 1024 * files::MEGABYTE;
-const KEPT_LIMIT: usize = 4 << 20;
 /// Where CTest looks for a program, beside the place that the test names.
 const CONFIGURATIONS: [&str; 5] = ["", "Release", "Debug", "MinSizeRel", "RelWithDebInfo"];
 
@@ -95,7 +94,7 @@ pub fn run(
     if has_hung || ending.is_err() {
         _ = kill_process_group(group, Signal::KILL);
     }
-    let finished = Finished { ending: ending?, output: String::new(), time: started.elapsed() };
+    let finished = Finished::new(ending?, "", started.elapsed());
     let findings = context.harness.watch.findings(&watched.log.read(|_| true)?);
     let crashed = (!finished.ending.is_success()).then(|| watched.log.stacks.crashed(None));
     let stacks = [crashed.unwrap_or_default(), hung].concat();
@@ -130,7 +129,8 @@ fn wait(
         }
         process::check_interrupt()?;
         if let Some((later, patterns)) = next
-            && Regex::first_found(patterns, &printed(rules, folder)?).is_some()
+            && Regex::first_found(patterns, &files::tail(&folder.join(LOG), MATCHED_LIMIT)?)
+                .is_some()
         {
             (since, limit, next) = (Instant::now(), context.limit_of(Some(*later)), None);
         }
@@ -169,19 +169,22 @@ fn can_start(program: &Path) -> bool {
     is_read && (head[..] == MAGIC[..] || head.starts_with(b"#!"))
 }
 
-fn printed(rules: &Rules, folder: &Folder) -> Result<Vec<u8>> {
-    let limit = if rules.reads_output() { MATCHED_LIMIT } else { KEPT_LIMIT as u64 };
-    files::tail(&folder.join(LOG), limit)
-}
-
 pub fn judge(
     command: &Invocation,
     rules: &Rules,
     finished: Finished,
     folder: &Folder,
 ) -> Result<Verdict> {
-    let printed = printed(rules, folder)?;
-    let end = String::from_utf8_lossy(&printed[printed.len().saturating_sub(KEPT_LIMIT)..]);
-    let output = format!("Test command: {}\n{end}", command.line());
-    Ok(rules.judge(finished.ending, &printed).with_output(output))
+    let (file, metadata) = files::open(&folder.join(LOG))?;
+    let end = log::end(&file, log::LIMIT)?;
+    let output = format!("Test command: {}\n{}", command.line(), String::from_utf8_lossy(&end));
+    let verdict = match finished.ending {
+        ending if !rules.reads_output() => rules.judge(ending, &[]),
+        ending if metadata.len() <= MATCHED_LIMIT => {
+            rules.judge(ending, &files::tail(&folder.join(LOG), MATCHED_LIMIT)?)
+        }
+        ending @ Ending::TimedOut(_) => rules.judge(ending, &end),
+        _ => Verdict::new(Status::Failed, "it printed over 1 GiB, too much to match"),
+    };
+    Ok(verdict.with_output(output))
 }

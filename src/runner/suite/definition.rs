@@ -29,6 +29,8 @@ const LOCK_NAME: &str = "stage.lock";
 pub struct Suite {
     pub name: String,
     pub(super) file: SuiteFile,
+    /// Of its file, if it has one.
+    pub(super) text: String,
     pub(super) source: Location,
     pub(super) lock: PathBuf,
     /// If it is the folder of an earlier `--build-only`.
@@ -153,6 +155,7 @@ impl Suite {
         Self {
             name: name.into(),
             file,
+            text: String::new(),
             source: Location::Folder(folder.into()),
             lock: folder.join(LOCK_NAME),
             built: None,
@@ -215,6 +218,7 @@ impl Suite {
         validation::check(&file, toml)?;
         let place = file.source.take().map(|place| Location::read(place, toml, folder, "source"));
         let mut suite = Self::unwritten(name, file, folder);
+        suite.text = toml.text.clone();
         suite.source = place.transpose()?.unwrap_or(suite.source);
         Ok(suite)
     }

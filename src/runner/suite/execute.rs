@@ -78,8 +78,9 @@ pub fn run_all(context: &Context<'_>, host: &Host, steps: &[Step<'_>]) -> Result
     for (step, result) in steps.iter().zip(results) {
         let verdict = || step.test.decided_verdict().unwrap_or_else(|| not_run.clone());
         let result = result.unwrap_or_else(|| unrun(context, step, verdict()));
-        // A fixture that --only leaves out has run all the same, and is reported if it failed.
-        if result.status().is_failure() || (context.is_wanted(&result.name) && !step.test.is_hook) {
+        // A fixture that --only leaves out has run all the same, and is reported if it ever failed.
+        let has_failed = result.status().is_failure() || result.status() == Status::Flaky;
+        if has_failed || (context.is_wanted(&result.name) && !step.test.is_hook) {
             reported.push(result);
         }
     }

@@ -10,9 +10,10 @@ use super::context::Context;
 use crate::format::prose::plural;
 use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
-use crate::model::rocm::gpus::Gpus;
+use crate::model::rocm::gpus::{self, Gpus};
 use crate::model::rocm::{FACTS, selection};
 use crate::runner::probe;
+use crate::runner::virtual_gpu::Driver;
 use crate::sys::process::Invocation;
 use crate::sys::progress::Event;
 use crate::sys::{Result, files, parallel, paths};
@@ -124,17 +125,12 @@ impl<'a> Machine<'a> {
 /// the same order, and a verdict never depends on which GPU was free.
 fn share_out(context: &Context<'_>, real: &Gpus) -> Vec<Gpu> {
     let variables = context.harness.variables();
-    let is_masked = || variables.keys().any(|name| selection::is_selecting(name));
-    let visible: Vec<(usize, String)> = match &context.options.virtual_gpus[..] {
-        [] => {
-            let usable = real.usable();
-            let number = |node| usable.iter().position(|gpu| gpu.node == node);
-            let visible = selection::visible(&variables, usable.clone()).into_iter();
-            visible.filter_map(|gpu| Some((number(gpu.node)?, gpu.name().into()))).collect()
-        }
-        _ if is_masked() => Vec::new(),
-        gpus => gpus.iter().map(ToString::to_string).enumerate().collect(),
-    };
+    let virtual_gpus = context.driver.as_ref().map(Driver::listed);
+    let usable = virtual_gpus.as_ref().map_or_else(|| real.usable(), Vec::from_iter);
+    let number = |node| usable.iter().position(|gpu| gpu.node == node);
+    let kind = |gpu| (gpus::Gpu::name(gpu), selection::effective_target(&variables, gpu));
+    let visible = selection::visible(&variables, usable.clone()).into_iter();
+    let visible: Vec<_> = visible.filter_map(|gpu| Some((number(gpu.node)?, kind(gpu)))).collect();
     let alike: Vec<usize> =
         (0..visible.len()).filter(|at| visible[*at].1 == visible[0].1).collect();
     if alike.len() < 2 || context.suite.file.serial || context.options.serial {

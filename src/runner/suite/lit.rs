@@ -18,7 +18,7 @@ use crate::model::rocm;
 use crate::report::verdict::{Status, Verdict};
 use crate::sys::paths::{self, show};
 use crate::sys::process::{Ending, Finished, Invocation};
-use crate::sys::{Error, Result, environment, files};
+use crate::sys::{Error, Result, environment, files, log};
 
 const REPORT: &str = "lit.json";
 
@@ -101,7 +101,7 @@ fn list(context: &Context<'_>, listing: &Invocation) -> Result<Verdict> {
     let path = hook::search_path(&context.harness.variables(), &modules.0);
     let env = Invocation::new("env").arg(paths::assignment("PYTHONPATH", path));
     let words = env.arg("STAGE_LIT_LISTING=1").args(&listing.words).words;
-    context.build(&Invocation { words, ..listing.clone() })
+    context.ask(&Invocation { words, ..listing.clone() })
 }
 
 /// What `--show-suites --show-tests` printed. Each entry starts with its suite's name.
@@ -198,7 +198,8 @@ pub fn judge(full_name: &str, finished: Finished, folder: &Folder) -> Verdict {
             "TIMEOUT" => Status::TimedOut,
             _ => Status::Failed,
         };
-        Verdict::new(status, format!("lit says: {code}")).with_output(output)
+        Verdict::new(status, format!("lit says: {code}"))
+            .with_output(log::end_of_text(&output, log::LIMIT))
     });
     let worst =
         verdicts.min_by_key(|one| (!one.status.is_failure(), one.status == Status::Skipped));

@@ -11,7 +11,8 @@
 //!    stops if a GPU no longer answers. `attempt.rs` runs a test of any kind once; `ctest.rs` and
 //!    `lit.rs` know their kinds. On a virtual GPU a test is at best rehearsed (`rehearsal.rs`).
 //! 6. `evidence.rs` and `repro.rs` write a failure's bundle, and `report.rs` judges the run by the
-//!    known failures and the baseline. `summary.rs` joins the reports of shards.
+//!    known failures and the baseline. `summary/` joins the reports of shards that have tested
+//!    the same tree and build (`identity.rs`).
 
 mod attempt;
 mod background;
@@ -25,6 +26,7 @@ mod execute;
 mod file;
 mod flag_line;
 mod gpus;
+mod identity;
 mod launch;
 mod lit;
 mod options;
@@ -57,6 +59,7 @@ use crate::sys::Result;
 use crate::sys::progress::Progress;
 use context::Context;
 pub use definition::Suite;
+use identity::Identity;
 pub use options::{Goal, Options};
 pub use output::{forget_reports, usual as usual_output};
 use plan::Part;
@@ -90,11 +93,13 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     let tests = parts.iter().flat_map(|part| &part.tests);
     context.output.name_folders(tests.map(|test| &*test.name));
     let chosen = order::choose(&context, &parts)?;
+    let is_shard = options.shard.is_some() && options.goal == Goal::Run;
+    let identity = is_shard.then(|| Identity::of(&context)).transpose()?;
     let ran = match options.goal {
         Goal::Run => execute::run_all(&context, &host, &chosen.steps)?,
         Goal::Build | Goal::List => execute::decided(&context, &chosen.steps),
     };
-    let report = Report::new(&context, &chosen, ran);
+    let report = Report::new(&context, &chosen, identity, ran);
     if options.goal == Goal::Build {
         parts.iter_mut().flat_map(|part| &mut part.tests).for_each(|test| {
             test.is_chosen &= context.is_wanted(&test.name);

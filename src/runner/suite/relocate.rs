@@ -1,14 +1,14 @@
 //! Making what was built in one place work in another.
 //!
-//! A build writes its folder, the source and the tree into commands, scripts, links and RUNPATHs, and
-//! all of those are rewritten. A path that was compiled into a program is not.
+//! A build writes its folder, the source and the tree into commands, scripts, links, RUNPATHs and the
+//! names of needed libraries, and all of those are rewritten. A path that was compiled into a program is not.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::elf::{Image, SearchList, edit};
+use crate::model::elf::{Image, SearchList, Soname, edit};
 use crate::sys::walk::FileType;
 use crate::sys::{Error, Result, files, paths, process};
 
@@ -107,24 +107,43 @@ fn copy_file(old: &Path, new: &Path, moves: &Moves) -> Result<()> {
 pub fn use_origin(top: &Path, file: &Path, moves: &Moves) -> Result<()> {
     // Anything else is no file that ld.so would load.
     let Ok(elf) = Image::open(file).and_then(|image| image.describe()) else { return Ok(()) };
-    let Some(old) = elf.runpath.as_ref().or(elf.rpath.as_ref()) else { return Ok(()) };
-    let from_origin = |entry: &Path| match entry.canonicalize().map(|real| moves.of(&real)) {
-        Ok(real) if entry.is_absolute() && real.starts_with(top) => {
-            Path::new("$ORIGIN").join(paths::relative(paths::parent(file), &real))
-        }
-        _ => entry.into(),
+    let from_origin = |folder: &Path| {
+        let moved = moves.of(&files::real_path(folder).ok().filter(|_| folder.is_absolute())?);
+        let way = moved.starts_with(top).then(|| paths::relative(paths::parent(file), &moved))?;
+        Some(Path::new("$ORIGIN").join(way).components().collect::<PathBuf>())
     };
-    let new = SearchList(paths::join_list(
-        old.entries().filter(|entry| !entry.starts_with(ROOM)).map(from_origin),
-    ));
-    if new == *old {
-        return Ok(());
-    }
     let time = fs_err::metadata(file)?.modified()?;
-    let has_room = edit::set_search_list(file, &new, elf.runpath.is_none());
-    if !has_room.map_err(|error| files::naming(file)(Error::of(error)))? {
-        let error = Error::new("its RUNPATH has no room to be made relative");
-        return Err(files::naming(file)(error.help("give the tree and the --output longer paths")));
+    let named = |error| files::naming(file)(Error::of(error));
+    let no_room = |what: &str| {
+        let error = Error::new(format!("{what} has no room to be made relative"));
+        Err(files::naming(file)(
+            error.help("give the tree, the build and the --output longer paths"),
+        ))
+    };
+    let old = elf.search_list().cloned().unwrap_or_default();
+    let entries = old.entries().filter(|entry| !entry.starts_with(ROOM));
+    let mut entries: Vec<PathBuf> =
+        entries.map(|entry| from_origin(entry).unwrap_or_else(|| entry.into())).collect();
+
+    // A library with no SONAME is needed by the path that the linker was given.
+    for need in elf.needs.iter().map(|need| &need.name) {
+        let Some(folder) = from_origin(paths::parent(need.as_path())) else { continue };
+        let bare = Soname::of_file(need.as_path());
+        let whole = Soname::new(folder.join(bare.as_path()));
+        // ld.so does not expand `$ORIGIN` when it looks for the library of a symbol version.
+        let has_versions = elf.version_needs.iter().any(|version| version.library == *need);
+        if has_versions || !edit::rename_need(file, need, &whole).map_err(named)? {
+            if !edit::rename_need(file, need, &bare).map_err(named)? {
+                return no_room(&format!("its need of {need}"));
+            }
+            if !entries.contains(&folder) {
+                entries.insert(0, folder);
+            }
+        }
+    }
+    let new = SearchList(paths::join_list(entries));
+    if new != old && !edit::set_search_list(file, &new, elf.uses_rpath()).map_err(named)? {
+        return no_room("its RUNPATH");
     }
     fs_err::File::open(file)?.file().set_modified(time).map_err(files::naming(file))
 }

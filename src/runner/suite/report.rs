@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::execute::Ran;
+use super::identity::Identity;
 use super::options::Goal;
 use super::order::Chosen;
 use super::shard::Division;
@@ -39,6 +40,9 @@ pub struct Report {
     pub caveat: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Division>,
+    /// Of a shard. Only those that agree in it make one run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
     /// With `--build-only` or `--list`, the tests that a run would have. `tests` then has only failures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned: Option<Vec<String>>,
@@ -57,18 +61,24 @@ pub struct Report {
 
 /// The failure of a run that did nothing. A request that the virtual GPU does not know is no fault
 /// of the suite's.
-fn idleness(suite: &str, tests: &[TestResult]) -> Option<TestResult> {
-    let cause = if tests.is_empty() {
-        "no test matches --only and --exclude"
-    } else {
-        "every test was skipped"
+fn idleness<'a>(suite: &str, tests: impl Iterator<Item = &'a TestResult>) -> Option<TestResult> {
+    let mut tests = tests.peekable();
+    let cause = match tests.peek() {
+        None => "no test matches --only and --exclude",
+        Some(_) => "every test was skipped",
     };
-    let is_idle = tests.iter().all(|test| test.status() == Status::Skipped) && !has_run(tests);
+    let is_idle = tests
+        .all(|test| test.status() == Status::Skipped && test.verdict.unknown_request.is_none());
     is_idle.then(|| TestResult::of_whole(suite, Verdict::new(Status::NoTests, cause)))
 }
 
 impl Report {
-    pub(super) fn new(context: &Context<'_>, chosen: &Chosen<'_>, ran: Ran) -> Self {
+    pub(super) fn new(
+        context: &Context<'_>,
+        chosen: &Chosen<'_>,
+        identity: Option<Identity>,
+        ran: Ran,
+    ) -> Self {
         let (suite, options) = (context.suite, context.options);
         let Ran { results: mut tests, broken_runner } = ran;
         let named = chosen
@@ -82,7 +92,12 @@ impl Report {
             || (tests.is_empty() && !chosen.elsewhere.is_empty())
             || (!is_run && named.clone().any(|test| !test.is_decided()));
         if !runs_elsewhere && chosen.elsewhere.is_empty() && broken_runner.is_none() {
-            tests.extend(idleness(&suite.name, &tests));
+            // A flaky fixture does not stand in for the tests that were asked for.
+            let counts = |test: &&TestResult| {
+                test.status() != Status::Flaky
+                    || (test.scope == Scope::Test && context.is_wanted(&test.name))
+            };
+            tests.extend(idleness(&suite.name, tests.iter().filter(counts)));
         }
         for test in &mut tests {
             test.known_failure = suite.known_failure(test).map(|known| known.reason.trim().into());
@@ -118,6 +133,7 @@ impl Report {
             virtual_gpus: options.virtual_gpus.iter().map(ToString::to_string).collect(),
             caveat: (context.driver.is_some() && is_run).then(|| NOT_EXECUTED.into()),
             shard: chosen.division.clone(),
+            identity,
             planned: (!is_run).then(|| named.map(|test| test.name.clone()).collect()),
             ok: is_complete
                 && (informational || ((runs_elsewhere || has_run(&tests)) && !has_new_failure)),
@@ -140,12 +156,12 @@ impl Report {
             }
             whole
         })?;
-        let idleness = idleness(&whole.suite, &whole.tests);
+        let idleness = idleness(&whole.suite, whole.tests.iter());
         let idleness = idleness.filter(|_| is_complete && whole.broken_runner.is_none());
         whole.ok &=
             is_complete && idleness.is_none() && (whole.informational || has_run(&whole.tests));
         whole.tests.extend(idleness);
-        Some(Self { shard: None, ..whole })
+        Some(Self { shard: None, identity: None, ..whole })
     }
 
     /// The tests of the baseline that have no result in this run.

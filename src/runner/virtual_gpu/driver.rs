@@ -52,6 +52,10 @@ impl Driver {
         Ok(Self { gpus: gpus.into(), home: home.clone(), stand_in, scratch })
     }
 
+    pub fn listed(&self) -> Vec<rocm::gpus::Gpu> {
+        topology::listed(&self.gpus)
+    }
+
     /// Whether a library that a process loaded, by the name that it was opened with, is ours.
     pub fn is_stand_in(&self, library: &Path) -> bool {
         library == self.stand_in

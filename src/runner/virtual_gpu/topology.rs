@@ -5,6 +5,9 @@
 use std::path::Path;
 
 use super::gpu::VirtualGpu;
+use crate::model::host::device::Access;
+use crate::model::host::kfd::Properties;
+use crate::model::rocm::gpus::{Gpu, Support};
 use crate::sys::{Error, Result, parallel, paths};
 
 const TOPOLOGY: &str = "sys/devices/virtual/kfd/kfd/topology";
@@ -109,7 +112,7 @@ impl Files {
             ("fw_version", FIRMWARE),
             ("capability", capability),
             ("sdma_fw_version", FIRMWARE),
-            ("unique_id", node << 56 | node),
+            ("unique_id", unique_id(node)),
             ("num_xcc", 1),
         ];
         self.node(node, gpu_id, GPU_MEMORY, &pairs);
@@ -124,6 +127,24 @@ impl Files {
         let images = generation.images.unwrap_or_default();
         format!("{gpu_id} {render_minor} {} {} {GPU_MEMORY}", images.family, images.address_config)
     }
+}
+
+fn unique_id(node: u64) -> u64 {
+    node << 56 | node
+}
+
+/// As much of each as decides whether a variable hides it.
+pub fn listed(gpus: &[VirtualGpu]) -> Vec<Gpu> {
+    let listed = |(node, gpu): (u32, &VirtualGpu)| Gpu {
+        node,
+        runtime_node: node as usize,
+        target: Some(gpu.to_string()),
+        properties: Properties { unique_id: unique_id(node.into()), ..Properties::default() },
+        support: Support::Known,
+        render: Default::default(),
+        access: Access::Open,
+    };
+    (1..).zip(gpus).map(listed).collect()
 }
 
 /// Node 0 is the CPU, and the GPUs follow in their order.

@@ -19,6 +19,7 @@ mod suite_ctest;
 mod suite_files;
 mod suite_hip;
 mod suite_kinds;
+mod suite_moved;
 mod suite_rehearsal;
 mod suite_shards;
 mod suite_verdicts;

@@ -208,3 +208,51 @@ fn a_build_folder_moves_with_its_source_and_finds_its_libraries_and_the_trees() 
     let ran = sandbox.stage("test moved-tree moved --format json").ok();
     assert_eq!(statuses(&ran), ["loads passed", "reads passed"]);
 }
+
+#[test]
+fn tests_share_out_the_gpus_that_the_caller_has_left() {
+    let sandbox = Sandbox::new();
+    let script = "touch used-$ROCR_VISIBLE_DEVICES$HIP_VISIBLE_DEVICES
+                  until [ -e used-1,2 ] && [ -e used-2,1 ]; do sleep 0.05; done";
+    sandbox.write("built/one.sh", script);
+    let masks: [&[(&str, &str)]; 3] = [
+        &[("ROCR", "1,2")],
+        &[("HIP", "2,1")],
+        &[("ROCR", "1,2"), ("HIP", "0,1"), ("CUDA", "0,1")],
+    ];
+    for masks in masks {
+        let test = built(&sandbox, "add_test(a sh one.sh)\nadd_test(b sh one.sh)");
+        let test = test.words("--virtual-gpu gfx90a,gfx90a,gfx90a --timeout 5");
+        let set = |test: Cmd, (owner, list): &(&str, &str)| {
+            test.env(&format!("{owner}_VISIBLE_DEVICES"), list)
+        };
+        masks.iter().fold(test, set).ok();
+        assert_eq!(sandbox.sh("cd built; ls used-*; rm used-*").stdout, "used-1,2\nused-2,1\n");
+    }
+}
+
+#[test]
+fn a_summary_joins_only_shards_of_one_tree_and_one_build() {
+    let sandbox = Sandbox::new();
+    let tests = "add_test(a sh run.sh)\nadd_test(b sh run.sh)";
+    sandbox.write("built/run.sh", "echo $$ >> log");
+    built(&sandbox, tests).words("--build-only -o old").ok();
+    sandbox.sh("cp -r tree same-tree; cp -r tree other-tree; echo 1 > other-tree/lib/empty");
+    sandbox.sh("cp -r old same");
+    let joined = |words: &str| {
+        sandbox.stage("test --shard 2/2 -o 2").words(words).ok();
+        sandbox.stage("summary 1 2")
+    };
+
+    sandbox.stage("test tree built --shard 1/2 -o 1").ok();
+    joined("same-tree built").ok();
+    joined("tree built --flag=-O2").exits(2).stderr_has("shards 1 and 2 ran different builds");
+    sandbox.write("built/run.sh", "true");
+    joined("tree built").exits(2).stderr_has("different builds");
+
+    built(&sandbox, tests).words("--build-only -o new").ok();
+    sandbox.stage("test tree old --shard 1/2 -o 1").ok();
+    joined("same-tree same").ok();
+    joined("tree new").exits(2).stderr_has("different builds");
+    joined("other-tree old").exits(2).stderr_has("shards 1 and 2 tested different trees");
+}

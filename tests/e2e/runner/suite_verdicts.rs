@@ -110,3 +110,37 @@ fn a_gpu_that_hangs_stops_the_run() {
     assert_eq!(statuses(&ran), ["hangs timed-out", "innocent skipped"]);
     ran.stderr_has("GPU 0 no longer answers");
 }
+
+#[test]
+fn a_flaky_fixture_is_reported_though_only_leaves_it_out() {
+    let sandbox = Sandbox::new();
+    let tests = r#"add_test(prepare sh -c "test -e mark && rm mark || ! touch mark")
+        add_test(uses true)
+        add_test(skips false)
+        set_tests_properties(prepare PROPERTIES FIXTURES_SETUP f)
+        set_tests_properties(uses skips PROPERTIES FIXTURES_REQUIRED f SKIP_RETURN_CODE 1)"#;
+    let only = |name| built(&sandbox, tests).words("--retries 1 --only").arg(name);
+    assert_eq!(statuses(&only("uses").ok()), ["prepare flaky", "uses passed"]);
+    only("skips").exits(1).stdout_has("every test was skipped");
+}
+
+#[test]
+fn all_of_a_long_output_is_judged_and_its_last_8_mib_are_kept_with_a_mark() {
+    let sandbox = Sandbox::new();
+    let script = |name: &str, size: &str, code: u8| {
+        format!(
+            "[[script]]\nname = '{name}'\nfolders = ['.']\nexpect = 'first'\n\
+             run = 'sh prints.sh {size} {code}'\n"
+        )
+    };
+    let suite = script("fine", "9M", 0) + &script("whole", "5M", 1) + &script("cut", "9M", 1);
+    sandbox.write("built/suite.toml", suite + "[[cmake]]");
+    sandbox.write("built/prints.sh", "echo first; yes $(printf %0999d 0) | head -c $1; exit $2");
+    let ran = built(&sandbox, "add_test(ctest sh prints.sh 9M 1)").exits(1);
+    assert_eq!(statuses(&ran), ["ctest failed", "fine passed", "whole failed", "cut failed"]);
+    let kept = |name| sandbox.read(format!("stage-test/built/failures/{name}/output.txt"));
+    assert!(kept("whole").starts_with("first\n"));
+    for log in ["cut", "ctest"].map(kept) {
+        assert!(log[..500].contains("the start of this log is left out") && log.len() >> 20 == 8);
+    }
+}

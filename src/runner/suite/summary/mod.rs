@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::identity::Identity;
 use super::output::{JUNIT, RESULTS};
 use super::report::Report;
 use crate::format::json::{self, Format};
@@ -95,6 +96,19 @@ impl Summary {
 }
 
 fn gap(shards: &[Report]) -> Option<String> {
+    let differ = |part: fn(&Identity) -> &String| {
+        let of = |report: &Report| report.identity.as_ref().map(part).cloned();
+        let other = shards.iter().find(|other| of(other) != of(&shards[0]))?;
+        Some([&shards[0], other].map(|one| one.shard.as_ref().map_or(0, |own| own.shard.index)))
+    };
+    if let Some([one, other]) = differ(|own| &own.tree) {
+        return Some(format!("shards {one} and {other} tested different trees"));
+    }
+    if let Some([one, other]) = differ(|own| &own.build) {
+        return Some(format!(
+            "shards {one} and {other} ran different builds; run all from one built folder"
+        ));
+    }
     let divisions: Vec<_> = shards.iter().filter_map(|report| report.shard.as_ref()).collect();
     let first = divisions.first()?;
     if divisions
