@@ -46,7 +46,10 @@ fn what_an_earlier_lit_wrote_stays_behind() {
     let config = "import lit.formats\nconfig.name = 'p'\nconfig.suffixes = ['.ll']\n\
                   config.test_format = lit.formats.ShTest()\nconfig.excludes = ['Inputs']";
     (sandbox.write("p/lit.cfg.py", config).write("tree/lib/empty", ""))
-        .write("p/a/fresh.ll", "RUN: mkdir %t && cat %S/Inputs/Output/x %S/../kept/Output/x")
+        .write(
+            "p/a/fresh.ll",
+            "RUN: test ! -e %t && touch %t && cat %S/Inputs/Output/x %S/../kept/Output/x",
+        )
         .write("p/a/Inputs/Output/x", "")
         .write("p/kept/Output/x", "");
     sandbox.sh("cd p; git init -q; git add kept");
