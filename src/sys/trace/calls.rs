@@ -100,13 +100,15 @@ pub fn all() -> impl Iterator<Item = &'static (i64, Shape)> {
     EVERYWHERE.iter().chain(LEGACY)
 }
 
-pub fn access_of_open(flags: i32) -> Access {
+pub fn accesses_of_open(flags: i32) -> &'static [Access] {
     let has = |flag: i32| flags & flag == flag;
     match flags & libc::O_ACCMODE {
-        _ if has(libc::O_PATH) || has(libc::O_TMPFILE) => Look,
-        libc::O_WRONLY => Write,
-        _ if has(libc::O_TRUNC) || has(libc::O_CREAT) => Write,
-        _ => Read,
+        _ if has(libc::O_PATH) || has(libc::O_TMPFILE) => &[Look],
+        libc::O_WRONLY => &[Write],
+        _ if has(libc::O_TRUNC) || has(libc::O_CREAT | libc::O_EXCL) => &[Write],
+        // As SQLite opens a database: what is there already can be read.
+        _ if has(libc::O_CREAT) => &[Read, Write],
+        _ => &[Read],
     }
 }
 
@@ -227,15 +229,16 @@ mod tests {
     #[test]
     fn the_flags_of_open_tell_looking_from_reading_and_writing() {
         for (flags, access) in [
-            (0, Read),
-            (O_DIRECTORY, Read),
-            (O_PATH | O_DIRECTORY, Look),
-            (O_WRONLY | O_CREAT | O_TRUNC, Write),
-            (O_RDWR | O_CREAT | O_EXCL, Write),
-            (O_WRONLY | O_CREAT | O_APPEND, Write),
-            (O_RDWR, Read),
+            (0, &[Read][..]),
+            (O_DIRECTORY, &[Read]),
+            (O_PATH | O_DIRECTORY, &[Look]),
+            (O_WRONLY | O_CREAT | O_TRUNC, &[Write]),
+            (O_RDWR | O_CREAT | O_EXCL, &[Write]),
+            (O_WRONLY | O_CREAT | O_APPEND, &[Write]),
+            (O_RDWR, &[Read]),
+            (O_RDWR | O_CREAT, &[Read, Write]),
         ] {
-            assert_eq!(access_of_open(flags), access, "{flags:o}");
+            assert_eq!(accesses_of_open(flags), access, "{flags:o}");
         }
     }
 }

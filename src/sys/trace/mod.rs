@@ -162,9 +162,11 @@ fn decode(
     match shape {
         Shape::One(argument, access) => tell(argument, access),
         Shape::Two([from, to]) => Ok(tell(from.0, from.1)? && tell(to.0, to.1)?),
-        Shape::Open(argument) => tell(argument, calls::access_of_open(call.after(argument) as i32)),
-        Shape::OpenHow(argument) => {
-            tell(argument, calls::access_of_open(call.word(call.after(argument))? as i32))
+        Shape::Open(argument) | Shape::OpenHow(argument) => {
+            let next = call.after(argument);
+            let flags = if matches!(shape, Shape::Open(_)) { next } else { call.word(next)? };
+            let mut accesses = calls::accesses_of_open(flags as i32).iter();
+            accesses.try_fold(true, |may, access| Ok(may && tell(argument, *access)?))
         }
         Shape::Stat { path, .. } => tell(path, Access::Look),
         Shape::Exec(argument) => {
