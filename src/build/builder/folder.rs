@@ -97,6 +97,7 @@ impl Build<'_> {
             record: workspace.state("needs"),
             entries: self.needs.iter().map(|(root, entry)| (*root, entry)).collect(),
             is_of_checkout: false,
+            ages: None,
         };
         // CMake would take a checkout that was once configured in place for the build folder.
         let old_cache = self.project.subdir.join("CMakeCache.txt");
@@ -105,6 +106,7 @@ impl Build<'_> {
             record: workspace.source_record(name),
             entries: source.entries().filter(|(_, entry)| entry.path != old_cache).collect(),
             is_of_checkout: true,
+            ages: source.ages.as_ref(),
         });
         sources.chain([needs]).try_for_each(|mirror| mirror.update(lent_at))
     }

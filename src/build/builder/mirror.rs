@@ -5,11 +5,14 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::build::source::Ages;
 use crate::format::digest::Hashing;
 use crate::format::json::{self, Format};
 use crate::format::listing::{Content, Entry};
@@ -37,6 +40,8 @@ pub(super) struct Mirror<'a> {
     pub entries: Vec<(&'a Path, &'a Entry)>,
     /// Whether someone may edit the originals meanwhile.
     pub is_of_checkout: bool,
+    /// For a script, the order in which to date the files.
+    pub ages: Option<&'a Ages>,
 }
 
 fn by_path<'a>(entries: impl Iterator<Item = &'a Entry>) -> HashMap<&'a Path, &'a Content> {
@@ -69,6 +74,7 @@ impl Mirror<'_> {
         for (_, entry) in self.entries.iter().filter(|(_, one)| one.content == Content::Folder) {
             files::make_folder(&self.folder.join(&entry.path))?;
         }
+        let (now, has_new_binary) = (SystemTime::now(), AtomicBool::new(false));
         self.entries.par_iter().with_max_len(1).try_for_each(|(root, entry)| {
             process::check_interrupt()?;
             let (from, to) = (root.join(&entry.path), self.folder.join(&entry.path));
@@ -82,18 +88,44 @@ impl Mirror<'_> {
                 content => copy_checked(&from, &to, content)?,
             }
             let is_as_built = lent_at.is_none() && was.get(&*entry.path) == Some(&&entry.content);
-            if (earlier.is_none() || is_as_built) && matches!(entry.content, Content::File { .. }) {
-                // So that no build depends on the order of copying.
-                files::set_fixed_time(&to)?;
+            let is_old = earlier.is_none() || is_as_built;
+            if !matches!(entry.content, Content::File { .. }) {
+                return Ok(());
+            }
+            // So that no build depends on the order of copying.
+            match self.ages {
+                None if is_old => files::set_fixed_time(&to)?,
+                None => {}
+                Some(ages) if is_old => {
+                    let after = files::FIXED_TIME + Duration::from_secs(ages.rank(entry, &to)?);
+                    set_time(&to, SystemTime::UNIX_EPOCH + after)?
+                }
+                Some(ages) => {
+                    let rank = ages.rank(entry, &to)?;
+                    has_new_binary.fetch_or(rank == Ages::COMPILED, Ordering::Relaxed);
+                    set_time(&to, now + Duration::from_nanos(rank))?
+                }
             }
             Ok::<_, Error>(())
         })?;
+        // It may be an input, or the output of a build by hand. Either way Make must run again.
+        if let Some(ages) = self.ages.filter(|_| has_new_binary.into_inner()) {
+            let all = self.entries.iter().map(|(_, entry)| *entry);
+            for entry in all.filter(|entry| matches!(entry.content, Content::File { .. })) {
+                let copy = self.folder.join(&entry.path);
+                set_time(&copy, now + Duration::from_nanos(ages.rank(entry, &copy)?))?;
+            }
+        }
         if earlier.is_some() && was == wanted {
             return Ok(());
         }
         let files = self.entries.iter().map(|(_, entry)| *entry).collect();
         json::save(&self.record, &Record { version: Format, files })
     }
+}
+
+fn set_time(file: &Path, time: SystemTime) -> Result<()> {
+    files::open(file)?.0.set_modified(time).map_err(files::naming(file))
 }
 
 /// Makes `to`, and fails unless `from` still has the `content` that was hashed.

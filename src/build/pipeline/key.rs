@@ -110,6 +110,8 @@ pub fn of_project(
     inputs.add(Facet::Recipe, "reject", list(&cmake.reject));
     if let Some(script) = &project.script {
         inputs.add(Facet::Recipe, "script", Digest::of(script));
+        let orders = sources.iter().filter_map(|(_, source)| Some(source.ages.as_ref()?.digest()));
+        inputs.add(Facet::Recipe, "order of file times", Digest::of(list(orders)));
     }
     for (name, value) in stack.shared_defines(project) {
         inputs.add(Facet::Define, format!("{} of the stack", name.0), &value.0);

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use super::leftovers::{self, Ages};
 use crate::build::patch::{Files, Patch, PatchError};
 use crate::build::recipe::{Edits, Recipe, RevFrom, Stack};
 use crate::fetch::{Checkout, FetchError, Fetcher, Index, Location, Purpose, git};
@@ -37,6 +38,8 @@ pub struct SourceFiles {
     pub is_dirty: bool,
     /// The hashes of the patches that a user's checkout did not need.
     pub skipped: Vec<Digest>,
+    /// How to date the copy for a script. CMake builds elsewhere, and needs no order.
+    pub ages: Option<Ages>,
     /// The folder of the store that holds the patched files, and which they are.
     patched_root: PathBuf,
     patched: BTreeSet<PathBuf>,
@@ -129,18 +132,27 @@ impl<'a> Checkouts<'a> {
             let is_dirty =
                 |commit: &String| git::folder::is_dirty(fetcher.store, &index, parts, commit);
             let is_dirty = of_user.map_or(Ok(false), is_dirty)?;
-            let (Index { root, files, digest }, (skipped, patched_root, patched)) =
+            let (Index { root, files, digest }, (skipped, ages, patched_root, patched)) =
                 (index, Default::default());
             let mut source =
-                SourceFiles { root, files, digest, is_dirty, skipped, patched_root, patched };
+                SourceFiles { root, files, digest, is_dirty, skipped, ages, patched_root, patched };
+            let may_have_leftovers =
+                project.script.is_some() && checkout.kind == OriginKind::Folder;
+            if may_have_leftovers {
+                leftovers::leave_out_ignored(&mut source);
+            }
             let Edits { exclude, patches } = &project.edits[name];
-            if !exclude.is_empty() || !patches.is_empty() {
+            if may_have_leftovers || !exclude.is_empty() || !patches.is_empty() {
                 source.files.retain(|entry| !Pattern::any(exclude, &entry.path));
                 let changed =
                     patched_files(fetcher, recipe, checkout, patches, &mut source.skipped)?;
                 source.overlay(fetcher, &changed)?;
                 source.digest = listing::digest_of(&source.files);
             }
+            source.ages = match may_have_leftovers {
+                true => Some(Ages::read(&source)?),
+                false => project.script.is_some().then(Ages::default),
+            };
             if checkout.kind == OriginKind::Git {
                 refuse_lfs_pointers(name, &source)?;
             }

@@ -167,3 +167,48 @@ fn the_script_of_plan_starts_in_an_empty_build_folder_unless_incremental() {
         s.script("test -e store/v1/builds/a-*/build/litter").exits(code);
     }
 }
+
+#[test]
+fn what_a_make_by_hand_has_left_is_never_shipped() {
+    let rules = "app: app.c word.h\n\t$(CC) app.c -o app\nword.h: word\n\tcp word word.h\n";
+    for setup in [
+        "true",
+        "git init -q; git add Makefile app.c word",
+        "git init -q; git add Makefile app.c word app",
+        "git init -q; printf 'app\nword.h\n' > .gitignore; touch -d tomorrow word.h",
+    ] {
+        let s = Sandbox::new();
+        scripted(&s, "a", "", "make; cp app $DESTDIR$PREFIX").write("src/a/Makefile", rules);
+        s.write("src/a/app.c", "int main(void) { return\n#include \"word.h\"\n; }");
+        s.sh("cd src/a; echo 1 > word; make; touch -d yesterday word.h; echo 2 > word");
+        s.sh(&format!("cd src/a; touch -d tomorrow app; {setup}"));
+        quick(&s, "").ok();
+        s.script("staging/app").exits(2);
+        if setup == "true" {
+            // The same bytes in another order are another build.
+            s.sh("touch -d tomorrow src/a/word.h");
+            quick(&s, "").ok().statuses("a=built");
+        }
+    }
+}
+
+#[test]
+fn a_make_by_hand_between_incremental_builds_is_not_shipped() {
+    let s = Sandbox::new();
+    scripted(&s, "a", "", "make app CPPFLAGS=-DCODE=2; cp app $DESTDIR$PREFIX");
+    s.write("src/a/app.c", "int main(void) { return CODE; }");
+    quick(&s, "--incremental").ok();
+    s.sh("cd src/a; make app CPPFLAGS=-DCODE=1");
+    quick(&s, "--incremental").ok();
+    s.script("staging/app").exits(2);
+}
+
+#[test]
+fn a_host_file_that_is_opened_for_writing_too_counts_as_read() {
+    let s = Sandbox::new();
+    scripted(&s, "a", "", &format!("cat 0<>{} > $DESTDIR$PREFIX/out", s.path("db").display()));
+    for (text, status) in [("1", "a=built"), ("1", "a=cached"), ("2", "a=built")] {
+        quick(s.write("db", text), "").ok().statuses(status);
+        assert_eq!(s.read("staging/out"), text);
+    }
+}
