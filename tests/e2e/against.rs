@@ -207,3 +207,15 @@ fn a_wheel_with_its_own_runtime_is_judged_for_that() {
     s.library("libhiprtc.so.5", "", "").library("w/p/m.so", "", "./libhiprtc.so.5");
     against().finds(&["error unresolved p/m.so"]);
 }
+
+#[test]
+fn a_program_behind_a_link_is_judged_and_a_script_is_refused_as_one() {
+    let s = program_and_rocm();
+    s.link("f/bin/app", "../../p/app").verify("f --against t").finds(&[]);
+    s.library(HIP_LIBRARY, "int other;", "").link("f/more", "../p");
+    s.verify("f --against t").finds(&["error symbol bin/app", "warning nothing-checked more"]);
+    s.write("run.sh", "#!/bin/sh\n")
+        .stage("verify run.sh --against t")
+        .exits(2)
+        .stderr_has("is no program");
+}

@@ -1,6 +1,5 @@
 //! Commands that are scripts, and can no longer start.
 
-use std::io::Read;
 use std::path::Path;
 
 use super::change::{Change, Impact, Kind};
@@ -8,13 +7,10 @@ use super::side::Side;
 use crate::inspect::verify::package_files::is_system_path;
 use crate::model::elf;
 use crate::model::host::Host;
-use crate::model::tree::{Node, Text};
+use crate::model::tree::{Node, Shebang, Text};
 use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
 use crate::sys::{Result, files};
-
-/// The kernel reads no more of a script.
-const LINE_LIMIT: u64 = 256;
 
 pub fn compare(sides: [&Side; 2], changed: &[&Path]) -> Result<Vec<Change>> {
     let ([old, new], mut changes) = (sides.map(|side| &side.tree), Vec::new());
@@ -56,17 +52,9 @@ pub fn compare(sides: [&Side; 2], changed: &[&Path]) -> Result<Vec<Change>> {
 
 /// Why the kernel or `env` would not find the script's interpreter.
 fn fault(host: &Host, disk: &Path) -> Result<Option<(Impact, String)>> {
-    let mut head = Vec::new();
-    files::open(disk)?.0.take(LINE_LIMIT).read_to_end(&mut head).map_err(files::naming(disk))?;
-    let line =
-        head.get(2..).unwrap_or_default().split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let words: Vec<&[u8]> =
-        line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty()).collect();
-    let Some(interpreter) = words.first().map(|word| paths::from_bytes(word)) else {
-        return Ok(None);
-    };
-    let name = words.get(usize::from(interpreter.ends_with("env")));
-    if name.is_some_and(|name| name.ends_with(b"\r")) {
+    let line = Shebang::read(disk)?;
+    let Some(interpreter) = line.programs.first() else { return Ok(None) };
+    if line.is_broken_by_crlf {
         return Ok(Some((Impact::Breaking, "has a carriage return after its interpreter".into())));
     }
     // Another machine may have what this one's system lacks.

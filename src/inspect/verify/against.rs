@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use super::options::{Options, Profile};
 use super::other_rocm::OtherRocm;
-use super::{subject, verdict};
-use crate::model::elf::Arch;
+use super::{subject, survey, verdict};
+use crate::model::elf::{Arch, Soname};
 use crate::model::gpu_code::{self, Depth};
 use crate::model::host::{Host, glibc};
-use crate::model::input::{Form, Input};
+use crate::model::input::{Form, Input, is_named_like_a_download};
 use crate::model::loader::{Process, Start, Step};
 use crate::model::tree::{Node, Tree};
-use crate::report::{Finding, RuleId};
+use crate::report::{Finding, RuleId, Severity, TopicId};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
@@ -56,16 +56,20 @@ pub fn judge(
 
     if is_one_binary(path, host.glibc.arch)? {
         options.profile = profile.unwrap_or(Profile::System);
-        let file = files::real_path(path)?;
-        rocm.only_start = Some(file.clone());
-        let tree = with_own_libraries(&file, host, &rocm);
-        let findings = verdict::judge_with(&tree, host, &options, Some(&rocm)).findings;
+        let (tree, findings) = judge_file(&files::real_path(path)?, host, &options, &mut rocm);
         let here = std::env::current_dir().unwrap_or_default();
         let base = tree.root.strip_prefix(here).unwrap_or(&tree.root).into();
         return Ok(Judged { findings, base, options });
     }
 
-    let input = Input::open(path)?;
+    let input = Input::open(path).map_err(|error| {
+        let is_archive = is_named_like_a_download(paths::name(path).as_ref());
+        if is_archive || Form::of(path) != Form::File || files::open(path).is_err() {
+            return error;
+        }
+        Error::new(format!("{} is no program, library, GPU code, wheel or archive", show(path)))
+            .help("for a script, name the program that it starts, or the folder of its modules")
+    })?;
     if input.system.is_some() {
         return Err(Error::new(format!("{} is an image with a system of its own", show(path)))
             .help("to judge a file for that image, name the image after --against"));
@@ -75,8 +79,56 @@ pub fn judge(
     let mut tree = Tree::scan(&input.root, host.glibc.arch)?;
     leave_out(&mut tree, &rocm.tree().root);
     let mut findings = verdict::judge_with(&tree, host, &options, Some(&rocm)).findings;
+    if input.form == Form::Folder {
+        judge_linked(&tree, host, &options, &mut rocm, &mut findings);
+    }
     subject::add_unread(&input, &options, &mut findings);
     Ok(Judged { findings, base: path.into(), options })
+}
+
+fn judge_file(
+    file: &Path,
+    host: &Host,
+    options: &Options,
+    rocm: &mut OtherRocm,
+) -> (Tree, Vec<Finding>) {
+    rocm.only_start = Some(file.into());
+    let tree = with_own_libraries(file, host, rocm);
+    let findings = verdict::judge_with(&tree, host, options, Some(rocm)).findings;
+    (tree, findings)
+}
+
+/// Adds what the folder's links lead to outside it, as if each were named by itself.
+fn judge_linked(
+    tree: &Tree,
+    host: &Host,
+    options: &Options,
+    rocm: &mut OtherRocm,
+    findings: &mut Vec<Finding>,
+) {
+    // A library that the folder needs has been judged with its user.
+    let needed = survey::needed_names(tree);
+    for (link, _) in tree.links().filter(|(link, _)| !needed.contains(&Soname::of_file(link))) {
+        let Ok(real) = tree.disk(link).canonicalize() else { continue };
+        if real.starts_with(&tree.root) || real.starts_with(&rocm.tree().root) {
+            continue;
+        }
+        if real.is_dir() && options.runs(RuleId::NothingChecked) {
+            let claim = format!("leads to a folder that was not checked, {}", show(&real));
+            let finding = Finding::of_file(RuleId::NothingChecked, Severity::Warning, link, claim);
+            findings.push(finding.help("verify that folder too"));
+        } else if is_one_binary(&real, tree.arch).unwrap_or(false) {
+            // A folder of links alone is not empty after all.
+            let nothing: TopicId = RuleId::NothingChecked.into();
+            let has_files = tree.entries().any(|(_, node)| node.is_file());
+            findings.retain(|own| has_files || own.rule != nothing || own.path != Path::new(""));
+            for mut finding in judge_file(&real, host, options, rocm).1 {
+                (finding.path, finding.also) = (link.into(), Vec::new());
+                findings.push(finding.about(link, format!("leads to {}", show(&real))));
+            }
+        }
+    }
+    findings.sort_by_key(|finding| finding.severity);
 }
 
 /// An image is its own host. So is a root file system, unless another is named.

@@ -149,6 +149,10 @@ impl Fault {
                 format!("{} lacks its SONAME link", show(path)),
                 Help::or_fix(format!("link {name} to it")),
             ),
+            Cause::Misplaced(_) | Cause::Unreachable(_) if name.has_slash() => (
+                format!("the prefix has it as {provider}, but no RUNPATH applies to a path"),
+                format!("give the library a SONAME, and link {} again", show(&self.user)).into(),
+            ),
             Cause::Misplaced(folder) => (
                 format!(
                     "the prefix has it as {provider}, and is split between lib and {}",

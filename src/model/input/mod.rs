@@ -16,7 +16,7 @@ mod image;
 mod opened;
 mod unopened;
 
-pub use form::Form;
+pub use form::{Form, split_tag};
 pub use image::System;
 pub use opened::Input;
-pub use unopened::require_opened;
+pub use unopened::{is_named_like_a_download, require_opened};

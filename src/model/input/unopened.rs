@@ -48,7 +48,7 @@ pub fn archives(root: &Path) -> Vec<PathBuf> {
 }
 
 /// Other endings may follow, such as `.zst` or `.part`.
-fn is_named_like_a_download(path: &Path) -> bool {
+pub fn is_named_like_a_download(path: &Path) -> bool {
     let name = paths::name(path).to_ascii_lowercase();
     !OF_A_PREFIX.iter().any(|folder| path.starts_with(folder))
         && name.split('.').skip(1).any(|ending| ENDINGS.contains(&ending))

@@ -3,7 +3,9 @@
 mod contents;
 mod layout;
 mod node;
+mod shebang;
 
 pub use contents::{Object, Tree};
 pub use layout::{above_hardware_folders, is_public_folder, is_stub, misplaced_folder};
 pub use node::{Binary, Node, Text, is_named_like_a_library};
+pub use shebang::Shebang;

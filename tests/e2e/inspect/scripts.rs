@@ -124,3 +124,17 @@ fn a_library_with_its_header_needs_its_linker_name() {
         s.sh(&link);
     }
 }
+
+#[test]
+fn a_script_that_crlf_keeps_from_starting_is_found() {
+    let s = Sandbox::new();
+    for line in ["/bin/sh", "/bin/sh -e", "/usr/bin/env sh", "/usr/bin/perl", "/usr/bin/perl -w"] {
+        s.write("t/bin/tool", format!("#!{line}\r\n")).sh("chmod +x t/bin/tool");
+        let starts = s.sh("t/bin/tool || echo failed").stdout.is_empty();
+        s.verify("t").finds(if starts { &[] } else { &["error script bin/tool"] });
+    }
+    s.write("t/share/sample", "#!/bin/sh\r\n").sh("chmod -x t/share/sample");
+    s.verify("t").finds(&[]);
+    s.sh("chmod +x t/share/sample");
+    s.verify("t").finds(&["warning script share/sample"]);
+}

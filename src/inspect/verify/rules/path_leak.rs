@@ -6,7 +6,8 @@ use crate::inspect::verify::package_files::{
 };
 use crate::inspect::verify::repair::package_paths::{Scope, Scopes};
 use crate::model::manifest::INSTALL_PREFIX;
-use crate::model::rocm;
+use crate::model::tree::Object;
+use crate::model::{elf, rocm};
 use crate::store::Store;
 use crate::sys::files;
 
@@ -23,7 +24,7 @@ pub const RULE: Rule = Rule {
               it is used only when the tree lacks something; HIP's stock config has three. Scripts \
               and clang's `.cfg` files are searched for an interpreter outside the system's folders, \
               the tree's own path, the store, a conda placeholder, and other paths that end in a \
-              file of the tree.",
+              file of the tree. A program whose ld.so is outside those folders is an error.",
         fix: "write paths from `${pcfiledir}` or `${_IMPORT_PREFIX}`. `stage fix` does so where \
               the path leads into the tree.",
     },
@@ -53,7 +54,29 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             }
         }
     }
+    drafts.extend(model.tree.objects().filter_map(|object| private_loader(model, object)));
     drafts
+}
+
+/// One that the host lacks is for the rule `unresolved`. An image or a sysroot may bring its own.
+fn private_loader(model: &Model<'_>, object: Object<'_>) -> Option<Draft> {
+    let (host, loader) = (model.host, object.elf.interpreter.as_ref()?.as_path());
+    let is_private = object.elf.kind == elf::Kind::Program
+        && !is_system_path(loader)
+        && loader != host.glibc.interpreter;
+    (is_private && !model.is(Profile::System) && host.real(loader).is_some()).then(|| {
+        let claim = format!("starts through an ld.so that other machines lack, {}", show(loader));
+        let usual = show(&host.glibc.interpreter);
+        Finding::of_file(
+            ID,
+            if host.is_live() { Error } else { Warning },
+            object.path,
+            claim.clone(),
+        )
+        .help(format!("link it with -Wl,--dynamic-linker={usual}"))
+        .caused_by(Cause::Own(claim))
+        .latent()
+    })
 }
 
 fn classify(

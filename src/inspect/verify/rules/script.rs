@@ -6,19 +6,21 @@ use crate::inspect::verify::package_files::PackageFile;
 use crate::inspect::verify::references::python::{self, Missing, Walk};
 use crate::inspect::verify::references::python_syntax;
 use crate::model::elf::Soname;
-use crate::model::tree::{Node, Text, Tree, is_named_like_a_library};
+use crate::model::tree::{Node, Shebang, Text, Tree, is_named_like_a_library};
 
 const ID: RuleId = RuleId::Script;
 
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "a Python module, library or program that a script names and the prefix lacks",
+        finds: "a Python module, library or program that a script names and the prefix lacks, \
+                and an executable script whose `#!` line ends in CRLF",
         why: "Many of ROCm's tools are scripts, and no linker checks what they name. Imports are \
               followed from each script in a `bin` folder, and from a wheel's commands and \
               packages. One counts only outside every `try`, `if` and `def`. A library counts if \
               the tree has it under another version only, and a program if a wheel's command \
-              names it by its path. These are warnings, since a script can change where it looks.",
+              names it by its path. These are warnings, since a script can change where it looks. \
+              A script with CRLF there cannot start, which is an error for one in a `bin` folder.",
         fix: "install the file. If a module is to come from the machine, name it in `--allow-host`.",
     },
     check,
@@ -47,7 +49,21 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         drafts.extend(libraries(model, file, &Vec::from_iter(strings), loads));
     }
     drafts.extend(walk.missing.iter().filter_map(|missing| module(model, missing)));
+    let scripts = model.tree.executable_scripts();
+    drafts.extend(scripts.filter_map(|path| crlf(model.tree, path, programs.contains(path))));
     drafts
+}
+
+fn crlf(tree: &Tree, script: &Path, is_command: bool) -> Option<Draft> {
+    let line = Shebang::read(&tree.disk(script)).ok()?;
+    // pip replaces a wheel's `#!python`.
+    (line.is_broken_by_crlf && line.programs.first()?.is_absolute()).then(|| {
+        let claim = "cannot start: its #! line ends in CRLF";
+        Finding::of_file(ID, if is_command { Error } else { Warning }, script, claim)
+            .at_line(1)
+            .help("save it with LF line ends")
+            .caused_by(Cause::Own(claim.into()))
+    })
 }
 
 /// The real paths of the scripts that a `bin` folder holds or links to.
