@@ -45,7 +45,7 @@ pub struct HostFlags {
     sysroot: Option<PathBuf>,
     /// Judge for the runner that `stage doctor --save FILE` recorded
     #[arg(long, value_name = "FILE", conflicts_with = "sysroot")]
-    host: Option<PathBuf>,
+    pub host: Option<PathBuf>,
     /// Use this instead of LD_LIBRARY_PATH
     #[arg(long, value_name = "VALUE")]
     ld_library_path: Option<OsString>,

@@ -120,6 +120,13 @@ pub fn run(args: Args) -> Outcome {
         selection: args.ship.selection(),
         verify: args.ship.verify_options(Vec::new())?,
     };
+    let mut inputs = args.ship.inputs(&input)?;
+    if let Some(Source::Local { path, tag }) = &request.base {
+        inputs.add(path, tag.as_deref());
+    }
+    for output in request.output.iter().chain(&request.debug_output) {
+        inputs.refuse_as_output(output, Some(&request.name.version()))?;
+    }
     let display = Display::default();
     let made = image::make(&request, &|| patchelf(&display), &|event| display.show(event))?;
     if args.format.is_json() {

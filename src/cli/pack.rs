@@ -9,10 +9,11 @@ use crate::fetch::Network;
 use crate::format::pattern::Pattern;
 use crate::format::prose::plural;
 use crate::inspect::verify::{Options, settings};
+use crate::model::input::{Form, Input, split_tag};
 use crate::model::rocm::GpuTarget;
 use crate::report::{self, Finding};
 use crate::ship::pack::{self, Request};
-use crate::ship::{Added, Addition, Archive, Edits, Selection, Sizes, Strip};
+use crate::ship::{Added, Addition, Archive, Edits, Inputs, Selection, Sizes, Strip};
 use crate::store::Store;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, process};
@@ -98,6 +99,18 @@ impl ShipFlags {
         Ok(Edits { add, drop: self.drop.clone() })
     }
 
+    pub fn inputs(&self, tree: &Input) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        // No output may be in a tree's folder at all, which is said elsewhere.
+        if tree.form != Form::Folder {
+            let (path, tag) = split_tag(&tree.given);
+            inputs.add(path, tag);
+        }
+        let added = self.edits()?.add.into_iter().map(|addition| addition.source);
+        added.chain(self.config.clone()).for_each(|path| inputs.add(&path, None));
+        Ok(inputs)
+    }
+
     pub fn selection(&self) -> Selection {
         Selection {
             strip: self.strip,
@@ -136,7 +149,10 @@ pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let (host, gpus) = args.host.open_for_new_tree()?;
     let input = super::input::open(&args.prefix)?;
+    let mut inputs = args.ship.inputs(&input)?;
+    args.host.host.iter().for_each(|file| inputs.add(file, None));
     let request = Request {
+        inputs,
         prefix: input.root.clone(),
         output: args.output,
         debug_output: args.ship.debug_output()?,

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::archive_file::{Archive, Draft, Written};
 use super::edits::{Added, Edits};
+use super::inputs::Inputs;
 use super::payload::{Payload, Sizes, scan};
 use super::selection::{Refusal, Selection};
 use super::strip::Strip;
@@ -21,6 +22,7 @@ pub struct Request {
     pub output: PathBuf,
     /// By default beside `output`.
     pub debug_output: Option<PathBuf>,
+    pub inputs: Inputs,
     pub level: Option<u32>,
     pub edits: Edits,
     pub selection: Selection,
@@ -44,11 +46,13 @@ pub struct Packed {
 pub fn pack(request: &Request, patchelf: Patchelf<'_>) -> Result<Packed> {
     let Request { selection, host, .. } = request;
     let tree = scan(&request.prefix, host.glibc.arch)?;
+    request.inputs.refuse_as_output(&request.output, None)?;
     let main = Draft::new(&tree.root, &request.output, request.level)?;
     let debug = match request.selection.strip {
         Strip::None => None,
         _ => {
             let name = request.debug_output.clone().unwrap_or_else(|| debug_name(&request.output));
+            request.inputs.refuse_as_output(&name, None)?;
             Some(Draft::new(&tree.root, &name, request.level)?)
         }
     };

@@ -72,6 +72,8 @@ pub struct Settings {
     pub renamed: Vec<(PathBuf, PathBuf)>,
     /// For one component of a prefix: the folders of other components' libraries, if not `lib`.
     pub others: Option<HashMap<Soname, PathBuf>>,
+    /// The component was built for its own layout, so what moves leaves a link.
+    pub keeps_old_paths: bool,
 }
 
 #[derive(Clone, Debug)]

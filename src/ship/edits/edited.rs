@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::addition::Addition;
 use super::piece::Piece;
-use super::record;
+use super::{record, wheel};
 use crate::format::listing::{Content, Entry, Mode, SBOM};
 use crate::format::pattern::Pattern;
 use crate::inspect::fix::{self, Patchelf, Settings};
@@ -20,6 +20,8 @@ use crate::ship::selection::{Brought, forget_absent, retain};
 use crate::sys::paths::{self, quote, show};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result, files};
+
+const ELSEWHERE: &str = "give it another place, as PATH:DEST";
 
 #[derive(Clone, Debug, Default)]
 pub struct Edits {
@@ -95,6 +97,8 @@ impl Edits {
             retain(&mut tree, |path, _| laid.contains(path) || !self.drops(path));
         }
 
+        wheel::refuse_two_versions(&tree, &laid)?;
+
         let mut manifest = match manifest {
             None if pieces.is_empty() => None,
             None => {
@@ -157,7 +161,13 @@ impl Edits {
             let mut old_roots = vec![tree.root.clone()];
             old_roots.extend(source.canonicalize().ok().filter(|_| piece.place == Path::new("")));
             let (policy, others) = (policy.clone(), Some(others.clone()));
-            let settings = Settings { policy, others, old_roots, ..Settings::default() };
+            let settings = Settings {
+                policy,
+                others,
+                old_roots,
+                keeps_old_paths: true,
+                ..Settings::default()
+            };
             (piece.check_processor().and_then(|()| piece.repair(&settings, patchelf)))
                 // Again, so that a glob can name a file where it was or where it ends up.
                 .and_then(|()| leave_out(piece))
@@ -181,7 +191,9 @@ impl Edits {
                 let rival = owners.get(path);
                 if path == Path::new(manifest::PATH) || path == Path::new(SBOM) {
                     let error = Error::new(format!("stage writes {} itself", show(path)));
-                    return Err(about(&piece.source)(error.help("add --drop share/stage")));
+                    let help =
+                        if piece.is_one_file() { ELSEWHERE } else { "add --drop share/stage" };
+                    return Err(about(&piece.source)(error.help(help)));
                 } else if tree.node(path).is_none() {
                 } else if rival.is_none() && self.drops(path) {
                     if !matches!(node, Node::Folder) {
@@ -239,15 +251,14 @@ fn is_same(one: &Tree, other: &Tree, path: &Path) -> Result<bool> {
 
 fn clash(path: &Path, piece: &Piece, rival: Option<&Piece>) -> Error {
     let (place, word) = (show(path), quote(path));
-    let elsewhere = "give it another place, as PATH:DEST";
     match rival {
         Some(rival) => Error::new(format!("{place} also comes from --add {}", show(&rival.source)))
-            .help(elsewhere),
+            .help(ELSEWHERE),
         None => {
             Error::new(format!("the tree has another {place}")).help(match piece.is_one_file() {
-                true => format!("{elsewhere}, or replace the tree's with --drop {word}"),
+                true => format!("{ELSEWHERE}, or replace the tree's with --drop {word}"),
                 false => format!(
-                    "{elsewhere}; or leave out both with --drop {word}, and --add the one to ship"
+                    "{ELSEWHERE}; or leave out both with --drop {word}, and --add the one to ship"
                 ),
             })
         }

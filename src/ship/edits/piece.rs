@@ -63,7 +63,15 @@ impl Piece {
             let mut origin = origin(OriginKind::Archive, Digest::of_file(source)?);
             let wheel = Wheel::unpack(source, &unpacked, onto.arch, &mut origin)?;
             let place = destination.clone().unwrap_or(wheel::MODULES.into());
-            let transfers = contents(&unpacked, |path| wheel.place(path, &place))?;
+            let mut transfers = contents(&unpacked, |path| wheel.place(path, &place))?;
+            let is_path_file = |Transfer { to, .. }: &Transfer| {
+                paths::parent(to) == place && to.extension().is_some_and(|end| end == "pth")
+            };
+            if transfers.iter().any(is_path_file) {
+                let (from, to) = (scratch.join("hook"), place.join("sitecustomize.py"));
+                files::write(&from, include_bytes!("sitecustomize.py"), 0o644)?;
+                transfers.push(Transfer { from, to, kind: FileType::File });
+            }
             name = wheel.name;
             (origin, place, transfers)
         } else {

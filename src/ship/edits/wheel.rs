@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+
 use crate::format::listing::Origin;
 use crate::format::wheel;
 use crate::model::elf::Arch;
+use crate::model::tree::Tree;
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result, files};
 
@@ -58,6 +61,27 @@ impl Wheel {
         };
         Some(Path::new(folder).join(parts.as_path())).filter(|_| parts.next().is_some())
     }
+}
+
+/// Their modules would be mixed. One of the two is among those that are `laid` over the tree.
+pub fn refuse_two_versions(tree: &Tree, laid: &HashSet<&Path>) -> Result<()> {
+    let mut seen = foldhash::HashMap::default();
+    for (file, _) in tree.entries().filter(|(path, _)| path.ends_with("METADATA")) {
+        let info = paths::parent(file);
+        let stem = paths::name(info).strip_suffix(".dist-info");
+        let Some((name, _)) = stem.and_then(|stem| stem.rsplit_once('-')) else { continue };
+        let package = (paths::parent(info), name.to_lowercase().replace(['-', '.'], "_"));
+        if let Some(other) = seen.insert(package, file)
+            && (laid.contains(file) || laid.contains(other))
+        {
+            let [name, one, other] = [name.as_ref(), paths::parent(other), info].map(show);
+            return Err(Error::new(format!(
+                "two versions of {name} would be mixed: {one} and {other}"
+            ))
+            .help("add only one, and --drop the files of one that the tree has"));
+        }
+    }
+    Ok(())
 }
 
 /// The values of a header, which ends at the first empty line.

@@ -1,4 +1,4 @@
-//! What an image lacks that no rule sees: the program that it starts, Python, and what its compiler needs.
+//! What an image lacks that no rule sees: the program that it starts, interpreters, and what its compiler needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use crate::format::oci::rootfs::RootFs;
 use crate::model::rocm;
-use crate::model::tree::{Node, Text, Tree};
+use crate::model::tree::{Node, Shebang, Text, Tree};
 use crate::sys::files;
 use crate::sys::paths::{self, show};
 
@@ -56,6 +56,28 @@ impl Contents<'_> {
     ) -> Option<String> {
         (!self.has_program(name, variables))
             .then(|| format!("a container starts {}, which is not in the image", show(name)))
+    }
+
+    /// One line for each interpreter that an added script names and the image lacks.
+    pub fn missing_interpreters(
+        &self,
+        added: &HashSet<PathBuf>,
+        variables: &BTreeMap<String, String>,
+    ) -> Vec<String> {
+        let mut users = BTreeMap::new();
+        for script in self.tree.executable_scripts().filter(|path| added.contains(*path)) {
+            // Modules often keep the line from when they were written, and are never started.
+            if script.iter().any(|folder| folder == "site-packages") {
+                continue;
+            }
+            let line = Shebang::read(&self.tree.disk(script));
+            let names = line.into_iter().flat_map(|line| line.programs);
+            for name in names.filter(|name| !self.has_program(&name.to_string_lossy(), variables)) {
+                users.entry(show(name)).or_insert(show(script));
+            }
+        }
+        let line = |(name, script)| format!("{script} needs {name}, which is not in the image");
+        users.into_iter().map(line).collect()
     }
 
     /// An extension such as `x.cpython-311-x86_64-linux-gnu.so` is imported by that release alone.

@@ -97,6 +97,7 @@ pub fn make(request: &Request, patchelf: Patchelf<'_>, progress: Progress<'_>) -
         Vec::from_iter(program.and_then(|name| contents.missing_program(name, &variables)));
     if request.base.is_some() {
         warnings.extend(contents.missing_for_compiler(&variables));
+        warnings.extend(contents.missing_interpreters(&edited.brought.paths, &variables));
         warnings.extend(contents.missing_python(&edited.brought.paths, &variables));
     }
 

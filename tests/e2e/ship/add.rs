@@ -230,3 +230,72 @@ fn a_wheel_is_installed_with_its_scripts_and_data() {
     let image = s.stage("image --base glibc -o img --add").arg(&name);
     image.ok().stdout_has("the added Python modules need python3.99, which is not in the image");
 }
+
+#[test]
+fn no_output_replaces_an_input() {
+    let s = plain_tree();
+    s.sh("stage pack plain -o a.tar; stage image plain -o img; mkdir d; cp a.tar d; cp a.tar b.debug.tar; ln -s a.tar l.tar");
+    let state = || s.sh("cksum *.tar d/* img/index.json; ls -i *.tar").stdout;
+    let before = state();
+    for words in [
+        "pack plain --add a.tar -o a.tar",
+        "pack a.tar -o l.tar",
+        "pack plain --add b.debug.tar --strip all -o b.tar",
+        "image plain --add d -o c.tar --strip all --debug-output d/a.tar",
+        "image plain --base a.tar -o a.tar",
+        "image plain --base img -o img",
+        "image img -o img",
+    ] {
+        s.stage(words).exits(2).stderr_has("the output would overwrite the input");
+    }
+    assert_eq!(state(), before);
+    s.stage("image img -o img --tag other").ok();
+}
+
+#[test]
+fn what_would_not_start_is_told_with_help_that_works() {
+    let s = plain_tree();
+    glibc_folder(&s);
+    s.write("crlf", "#!/usr/bin/env sh\r\n").write("tool.py", "#!/usr/bin/python3\n");
+    refused(&s, "plain --add crlf", 1).stdout_has("its #! line ends in CRLF");
+    refused(&s, "plain --add tool.py:share/stage/manifest.json", 2).stderr_has("another place");
+    let image = s.stage("image plain --base glibc -o img --add tool.py").ok();
+    image.stdout_has("bin/tool.py needs /usr/bin/python3, which is not in the image");
+
+    s.sh(
+        r#"echo 'int main(){}' > m.c; cc -shared m.c -o libx.so; cp /lib64/ld-linux-x86-64.so.2 ld
+        cc m.c -Wl,--no-as-needed "$PWD/libx.so" -o by-path
+        cc m.c "-Wl,--dynamic-linker=$PWD/ld" -o own-loader"#,
+    );
+    refused(&s, "plain --add by-path --add libx.so", 1).stdout_has("give the library a SONAME");
+    refused(&s, "plain --add own-loader", 1)
+        .stdout_has("bin/own-loader starts through an ld.so that other machines lack");
+}
+
+#[test]
+fn a_script_still_finds_what_was_in_lib64() {
+    for folder in ["lib64", "lib/x86_64-linux-gnu"] {
+        let s = staged_tree();
+        s.library(&format!("inst/{folder}/libown.so"), "", ASKS_CORE);
+        s.write(format!("inst/{folder}/data"), "");
+        s.write("inst/bin/tool", format!("#!/bin/sh\ncat \"${{0%/*}}/../{folder}/data\"\n"));
+        ship(&s, s.stage("pack --add inst"));
+        s.sh("sh out/bin/tool; test -f out/lib/libown.so");
+    }
+}
+
+#[test]
+fn a_wheels_path_file_is_read_and_a_second_version_is_refused() {
+    let s = plain_tree();
+    s.write("wheel/my.pth", "inner\n").write("wheel/inner/my_tool.py", "");
+    let name = wheel(&s, "any");
+    ship(&s, s.stage("pack plain --add").arg(&name));
+    s.write("theirs/sitecustomize.py", "print('theirs')");
+    s.sh("PYTHONPATH=out/lib/python3/site-packages:theirs python3 -c 'import my_tool'")
+        .stdout_has("theirs");
+
+    s.sh("cd wheel; mv *.dist-info My.Tool-2.dist-info; python3 -m zipfile -c ../new.whl *");
+    for flags in [&format!("plain --add {name} --add new.whl"), "out --add new.whl"] {
+        refused(&s, flags, 2).stderr_has("two versions of my_tool would be mixed");
+    }
+}

@@ -74,7 +74,7 @@ fn move_into_lib(plan: &mut Plan<'_>) {
         retarget(plan, &link, &target);
     }
     // Nothing has been built against a component yet.
-    if !plan.is_component() {
+    if !plan.is_component() || plan.settings.keeps_old_paths {
         plan.moved.clone().iter().for_each(|(folder, lib)| leave_links(plan, folder, lib));
     }
 }
