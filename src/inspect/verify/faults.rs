@@ -153,6 +153,15 @@ impl Fault {
                 format!("the prefix has it as {provider}, but no RUNPATH applies to a path"),
                 format!("give the library a SONAME, and link {} again", show(&self.user)).into(),
             ),
+            Cause::Absent(_) if is_fixed_path(name) => (
+                "the prefix does not have it, and no RUNPATH applies to a path".into(),
+                format!(
+                    "give the library a SONAME, link {} again, and add the library to {}",
+                    show(&self.user),
+                    self.advice.place()
+                )
+                .into(),
+            ),
             Cause::Misplaced(folder) => (
                 format!(
                     "the prefix has it as {provider}, and is split between lib and {}",
@@ -185,6 +194,13 @@ impl Fault {
         };
         Diagnosis { why, help }
     }
+}
+
+/// What the linker records of a library that has no SONAME. ld.so itself is always named so.
+fn is_fixed_path(name: &Soname) -> bool {
+    name.has_slash()
+        && !name.as_bytes().starts_with(b"$")
+        && !glibc::includes(&Soname::of_file(name.as_path()))
 }
 
 pub struct FaultFinder<'a> {

@@ -267,7 +267,9 @@ fn what_would_not_start_is_told_with_help_that_works() {
         cc m.c -Wl,--no-as-needed "$PWD/libx.so" -o by-path
         cc m.c "-Wl,--dynamic-linker=$PWD/ld" -o own-loader"#,
     );
-    refused(&s, "plain --add by-path --add libx.so", 1).stdout_has("give the library a SONAME");
+    for flags in ["plain --add by-path", "plain --add by-path --add libx.so"] {
+        refused(&s, flags, 1).stdout_has("give the library a SONAME");
+    }
     refused(&s, "plain --add own-loader", 1)
         .stdout_has("bin/own-loader starts through an ld.so that other machines lack");
 }
