@@ -16,6 +16,7 @@ struct Facts {
     certain: Vec<String>,
     likely: Vec<String>,
     echoes: Vec<String>,
+    harmless: Vec<String>,
     leads: Vec<String>,
     system_libraries: Vec<String>,
 }
@@ -26,24 +27,38 @@ static FACTS: LazyLock<Facts> = LazyLock::new(|| {
 
 /// A line that is printed only as something ends for that reason.
 pub fn certain(output: &str) -> Option<String> {
-    first_with(&FACTS.certain, output)
+    lines_with(&FACTS.certain, output).next()
 }
 
 /// A certain line, or else the first error.
 pub fn likely(output: &str) -> Option<String> {
-    certain(output).or_else(|| first_with(&FACTS.likely, output))
+    all(output).next()
 }
 
-fn first_with(marks: &[String], output: &str) -> Option<String> {
+/// Every line that may be the cause, the likeliest first.
+pub fn all(output: &str) -> impl Iterator<Item = String> {
+    lines_with(&FACTS.certain, output).chain(lines_with(&FACTS.likely, output))
+}
+
+fn lines_with(marks: &[String], output: &str) -> impl Iterator<Item = String> {
     let marks: Vec<_> = marks.iter().filter(|mark| output.contains(*mark)).collect();
-    let names_it = |line: &&str| {
-        marks.iter().any(|mark| line.contains(*mark))
+    let names_it = move |(line, next): &(&str, &str)| {
+        let Some(at) = marks.iter().filter_map(|mark| line.find(*mark)).min() else { return false };
+        // A compiler shows the source above a caret.
+        let is_source = next.contains('^') && next.chars().all(|own| "^~|# \t".contains(own));
+        !is_source
+            && !FACTS.harmless.iter().any(|word| line[..at].contains(word))
             && !FACTS.echoes.iter().any(|start| line.starts_with(start))
     };
-    let line = output.lines().map(str::trim).find(names_it)?;
-    // lit puts this before each line that a command printed.
-    let words = line.trim_start_matches("# | ").split_whitespace().map(without_comgr_folder);
-    Some(show(String::from_iter(Vec::from_iter(words).join(" ").chars().take(WIDTH))))
+    let pairs = output.lines().map(str::trim).zip(output.lines().skip(1).chain([""]));
+    pairs.filter(names_it).map(|(line, _)| {
+        // lit puts this before each line that a command printed.
+        let words = line.trim_start_matches("# | ").split_whitespace().map(without_comgr_folder);
+        let line = Vec::from_iter(words).join(" ");
+        let Some((end, _)) = line.char_indices().nth(WIDTH) else { return show(line) };
+        // Half of a secret would not be masked.
+        show(line[..end].rsplit_once(' ').map_or("", |(whole_words, _)| whole_words))
+    })
 }
 
 /// Each of comgr's actions has a temporary folder with a random name.
@@ -91,6 +106,11 @@ mod tests {
         assert_eq!(likely(output).unwrap(), "k.hip:1:2: error: no");
         assert_eq!(likely(&format!("{output}LLVM ERROR: y\n")).unwrap(), "LLVM ERROR: y");
         assert_eq!(likely("0 errors\n"), None);
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_words() {
+        assert_eq!(likely(&format!("error: a {}", "b".repeat(WIDTH))).unwrap(), "error: a");
     }
 
     #[test]
