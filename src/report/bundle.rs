@@ -120,6 +120,16 @@ impl Bundle {
         self.tree_files = tree_files;
     }
 
+    /// From now on the secrets that `command` was given are masked.
+    pub fn keep_out_of(&mut self, command: &Invocation) {
+        self.secrets.add_command(command);
+    }
+
+    /// The names of its files.
+    pub fn names(&self) -> Result<Vec<PathBuf>> {
+        Ok(own_files(&self.folder)?.unwrap_or_default())
+    }
+
     pub fn tree_file(&self, bytes: &[u8]) -> Option<&PathBuf> {
         let may_be = bytes.len() >= SMALLEST_OF_TREE && !self.tree_files.is_empty();
         may_be.then(|| self.tree_files.get(&Digest::of(bytes)))?
@@ -161,17 +171,31 @@ impl Bundle {
         Ok(Some(path))
     }
 
-    fn add(&mut self, name: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        match self.claim(name)? {
-            Some(path) => write(&path)?,
+    fn masked_name(&self, name: &Path) -> PathBuf {
+        paths::from_bytes(&self.secrets.masked(paths::bytes(name))).into()
+    }
+
+    /// Every file gets in through here, and so with its name and its bytes masked.
+    fn add(&mut self, name: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+        match self.claim(&self.masked_name(name))? {
+            Some(path) => files::write(&path, &self.secrets.masked(bytes), mode)?,
             None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
         }
         Ok(())
     }
 
     pub fn add_text(&mut self, name: impl AsRef<Path>, text: impl AsRef<[u8]>) -> Result<()> {
-        let text = self.secrets.masked(text.as_ref());
-        self.add(name.as_ref(), |path| files::write(path, &text, 0o644))
+        self.add(name.as_ref(), text.as_ref(), 0o644)
+    }
+
+    /// Adds to the end of a log, which need not exist.
+    pub fn append(&mut self, name: &str, text: &str) -> Result<()> {
+        let path = self.folder.join(name);
+        if !path.symlink_metadata().is_ok_and(|own| own.is_file()) {
+            return self.add_text(name, text);
+        }
+        let mut log = fs_err::File::options().append(true).open(path)?;
+        Ok(log.write_all(self.masked(text).as_bytes())?)
     }
 
     fn has_room(&mut self, name: &Path, size: u64) -> bool {
@@ -196,7 +220,7 @@ impl Bundle {
     /// Adds a copy of `file`, if that is one and the bundle lacks it.
     pub fn add_file(&mut self, name: &Path, file: &Path) -> Result<()> {
         let size = file.metadata().ok().filter(|own| own.is_file()).map(|own| own.len());
-        let is_new = !self.folder.join(name).exists();
+        let is_new = !self.folder.join(self.masked_name(name)).exists();
         if !size.is_some_and(|size| is_new && self.has_room(name, size)) {
             return Ok(());
         }
@@ -266,8 +290,7 @@ impl Bundle {
     }
 
     pub fn add_script_as(&mut self, name: &str, script: &Script) -> Result<()> {
-        let text = self.secrets.masked(script.text().as_bytes());
-        self.add(name.as_ref(), |path| files::write(path, &text, 0o755))
+        self.add(name.as_ref(), script.text().as_bytes(), 0o755)
     }
 
     pub fn finish(mut self) -> Result<PathBuf> {

@@ -1,18 +1,25 @@
 //! The values of the caller's variables that must not get into a bundle.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use memchr::memmem;
 
+use super::markdown_text;
 use crate::sys::environment::Variables;
+use crate::sys::paths::{self, show};
+use crate::sys::process::Invocation;
+use crate::sys::script::is_variable_name;
 
 /// A shorter value, such as `true`, would be found everywhere.
 const SHORTEST: usize = 6;
 const IN_NAMES: [&str; 6] = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY"];
 const WORDS_OF_NAMES: [&str; 5] = ["KEY", "PASS", "AUTH", "PAT", "COOKIE"];
 const MASK: &[u8] = b"[secret]";
+const BITCODE: &[u8] = b"BC\xc0\xde";
+const SIX_BIT_LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
-/// The longest first.
+/// Each in all its spellings, the longest first.
 pub struct Secrets(Vec<Vec<u8>>);
 
 impl Secrets {
@@ -28,7 +35,7 @@ impl Secrets {
         for (name, value) in variables {
             let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
             let is_named = IN_NAMES.iter().any(|part| name.replace("TOKENIZ", "").contains(part))
-                || name.split('_').any(|word| WORDS_OF_NAMES.contains(&word));
+                || name.split(['_', ':']).any(|word| WORDS_OF_NAMES.contains(&word));
             let is_path = value.starts_with('/') && Path::new(&*value).exists();
             if is_named && !is_path {
                 values.extend(value.lines().map(|line| line.trim().to_owned()));
@@ -37,12 +44,33 @@ impl Secrets {
             values.extend(address.and_then(|address| Some(address.password()?.to_owned())));
         }
         values.retain(|value| value.len() >= SHORTEST);
-        self.0.extend(values.into_iter().map(String::into_bytes));
-        self.0.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        // A script may quote a log that quotes a command.
+        for _ in 0..2 {
+            values =
+                Vec::from_iter(BTreeSet::from_iter(values.iter().flat_map(|own| spellings(own))));
+        }
+        self.0.extend(values.into_iter().filter(|own| own.len() >= SHORTEST).map(Vec::from));
+        self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.0.dedup();
+    }
+
+    /// Those of its variables, and of its words such as `API_KEY=...` and `-DAPI_KEY:STRING=...`.
+    pub fn add_command(&mut self, command: &Invocation) {
+        command.variables.iter().for_each(|variables| self.add(variables));
+        for (name, value) in command.words.iter().filter_map(|word| paths::split_assignment(word)) {
+            let name = name.to_string_lossy();
+            let name = name.trim_start_matches("-D").split(':').next().unwrap_or_default();
+            if is_variable_name(name) {
+                self.add(&[(name.into(), value.into())].into());
+            }
+        }
     }
 
     pub fn are_in(&self, bytes: &[u8]) -> bool {
-        self.0.iter().any(|secret| memmem::find(bytes, secret).is_some())
+        let is_there = |secret: &Vec<u8>| memmem::find(bytes, secret).is_some();
+        let is_packed = |secret: &Vec<u8>| in_bitcode(secret).iter().any(is_there);
+        let is_bitcode = memmem::find(bytes, BITCODE).is_some();
+        self.0.iter().any(|secret| is_there(secret) || is_bitcode && is_packed(secret))
     }
 
     pub fn masked(&self, text: &[u8]) -> Vec<u8> {
@@ -57,4 +85,38 @@ impl Secrets {
             masked
         })
     }
+}
+
+/// As it is, and within a quoted word of a shell, clang or JSON, a message, Markdown or a cause.
+fn spellings(value: &str) -> [String; 7] {
+    let json = serde_json::Value::from(value).to_string();
+    [
+        value.into(),
+        value.replace('\'', r"'\''"),
+        value.replace('\\', r"\\").replace('"', "\\\"").replace('$', r"\$"),
+        json[1..json.len() - 1].into(),
+        show(value),
+        markdown_text(value),
+        Vec::from_iter(value.split_whitespace()).join(" "),
+    ]
+}
+
+/// The whole bytes of a string in LLVM's bitcode, where it starts at any bit. A letter has 8, 7 or
+/// 6 bits there, or 12 as a number in two parts.
+fn in_bitcode(text: &[u8]) -> Vec<Vec<u8>> {
+    let code = |letter: u8, width| match width {
+        6 => SIX_BIT_LETTERS.iter().position(|own| *own == letter),
+        12 => Some(usize::from(letter & 31 | 32) | usize::from(letter >> 5) << 6),
+        _ => Some(usize::from(letter)),
+    };
+    let byte = |bits: &[bool]| bits.iter().rfold(0, |byte, bit| byte << 1 | u8::from(*bit));
+    let mut all = Vec::new();
+    for width in [6, 7, 8, 12] {
+        let codes: Option<Vec<_>> = text.iter().map(|letter| code(*letter, width)).collect();
+        let Some(codes) = codes else { continue };
+        let bits = codes.iter().flat_map(|code| (0..width).map(move |bit| code >> bit & 1 == 1));
+        let bits = Vec::from_iter(bits);
+        all.extend((0..8).map(|start| bits[start..].chunks_exact(8).map(byte).collect()));
+    }
+    all
 }

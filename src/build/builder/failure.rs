@@ -71,6 +71,12 @@ impl Build<'_> {
     fn begin_bundle(&self, step: &Step, message: &str) -> Result<Bundle> {
         let workspace = &self.commands.workspace;
         let mut bundle = Bundle::begin(&self.bundle)?;
+        let defines =
+            self.commands.defines.iter().map(|(name, value)| (name.into(), value.clone()));
+        for variables in [&self.commands.variables, &self.commands.hidden, &defines.collect()] {
+            bundle.keep_out(variables, Default::default());
+        }
+        bundle.keep_out_of(&step.command);
         bundle.add_text("error.txt", format!("{message}\n"))?;
         bundle.add_repro(&step.command, &self.commands.hidden)?;
         let cmake = [

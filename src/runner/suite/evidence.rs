@@ -7,7 +7,6 @@ use super::context::Context;
 use super::options::Goal;
 use super::order::Step;
 use super::repro;
-use crate::model::environment::variables::DUMP_LOG;
 use crate::report::bundle::{self, Bundle};
 use crate::report::verdict::Verdict;
 use crate::runner::evidence::{self, commands};
@@ -31,6 +30,7 @@ pub fn write(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> R
     let (Failure { verdict, attempt }, Step { test, build, .. }) = (failure, step);
     let place = context.output.bundle(&test.name);
     let mut bundle = Bundle::begin(&context.output.join(&place))?;
+    repro::keep_out(context, &mut bundle, step)?;
     let actions = attempt.map_or(&[][..], |ran| &ran.actions);
     context.scene().add(&mut bundle, &test.name, verdict, actions)?;
     let output = format!("{}\n{}: {}\n", verdict.output, test.name, verdict.explanation());
@@ -49,7 +49,7 @@ pub fn write(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> R
     }
     repro::add(context, &mut bundle, step, commands::listed_headers(&listed).collect())?;
     // Clang writes the reproducer of a crash here too.
-    bundle.add_files("tmp", &dump, |path| !path.ends_with(DUMP_LOG))?;
+    bundle.add_files("tmp", &dump, |_| true)?;
     files::remove(&dump)?;
     if let Some(folder) = &build.folder
         && *build.has_intermediates.get_or_init(|| has_intermediates(folder))
@@ -61,11 +61,16 @@ pub fn write(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> R
 }
 
 /// Adds how the last retry ended to the bundle at `place`.
-pub fn add_retry(context: &Context<'_>, place: &Path, last: &Verdict) -> Result<()> {
+pub fn add_retry(
+    context: &Context<'_>,
+    step: &Step<'_>,
+    place: &Path,
+    last: &Verdict,
+) -> Result<()> {
     let (output, status) = (&last.output, last.status.name());
     let text = format!("{output}\nthe last retry: {status} {}", last.explanation());
     let mut bundle = Bundle::among_others(&context.output.join(place))?;
-    bundle.keep_out(&context.variables, Default::default());
+    repro::keep_out(context, &mut bundle, step)?;
     bundle.add_text("output-again.txt", format!("{}\n", text.trim()))
 }
 

@@ -145,7 +145,7 @@ impl Executor<'_> {
             }
         }
         if let Some((last, place)) = last.zip(result.bundle.as_ref()) {
-            let added = evidence::add_retry(context, place, &last.verdict);
+            let added = evidence::add_retry(context, step, place, &last.verdict);
             _ = added.inspect_err(|error| (context.progress)(Event::Warning(&error.to_string())));
         }
         Ok((result, has_failed))

@@ -75,6 +75,14 @@ pub fn add(
     repro.add_to(bundle, &Vec::from_iter(started))
 }
 
+/// From now on the bundle masks the secrets that the test and its build were given.
+pub fn keep_out(context: &Context<'_>, bundle: &mut Bundle, step: &Step<'_>) -> Result<()> {
+    bundle.keep_out(&context.variables, Default::default());
+    let own = command(context, step.test)?;
+    step.build.steps.iter().chain(&own).for_each(|command| bundle.keep_out_of(command));
+    Ok(())
+}
+
 /// Without hidden files, which may hold secrets, and links that lead out.
 fn all_if_few(folder: &Path, tree: &Path) -> Option<Vec<PathBuf>> {
     let (mut found, mut bytes, top) = (Vec::new(), 0, folder.canonicalize().ok()?);
