@@ -43,20 +43,25 @@ pub fn run(args: Args) -> Outcome {
     let options = Options { store: args.home.cache_dir, reduce_into, limit: args.timeout };
     let result = replay::replay(&args.bundle, &input.root, &options)?;
     output::print(if args.format.is_json() { report::json(&result) } else { text(&result) })?;
-    Ok(Exit::fault_if(!result.ok))
+    let fails =
+        |one: &Replayed| matches!(one.outcome, replay::Outcome::Same | replay::Outcome::Another);
+    let is_open = !result.ok && !result.compiles.iter().any(fails);
+    Ok(if is_open { Exit::Code(super::exit::UNABLE) } else { Exit::fault_if(!result.ok) })
 }
 
 fn text(result: &Report) -> String {
     let mut text = String::new();
-    for Replayed { outcome, isa, recorded, now } in &result.compiles {
+    for Replayed { outcome, isa, recorded, now, reason } in &result.compiles {
         let outcome = match outcome {
             replay::Outcome::Same => "the same failure",
             replay::Outcome::Another => "another failure",
             replay::Outcome::Gone => "the failure is gone",
+            replay::Outcome::Unknown => "no answer",
         };
         let target = show(isa.rsplit("--").next().unwrap_or_default());
         _ = writeln!(text, "{outcome}: {}, for {target}\n  was: {recorded}", show(&result.title));
         now.iter().for_each(|now| _ = writeln!(text, "  now: {now}"));
+        reason.iter().for_each(|reason| _ = writeln!(text, "  why: {reason}"));
     }
     if let Some(Reduced { file, lines, lines_before, complete, command }) = &result.reduced {
         let remark = if *complete { "" } else { ", until llvm-reduce was stopped" };

@@ -22,6 +22,12 @@ pub const STEPS_FOLDER: &str = "tmp";
 pub struct Compile {
     pub steps: Vec<Step>,
     pub failure: Option<Failure>,
+    /// The bundle's files did not give the failure again, with the very comgr that had it.
+    #[serde(default)]
+    pub unconfirmed: bool,
+    /// What it read or asked for on the disk, within [`HEADERS_FOLDER`].
+    #[serde(default)]
+    pub headers: Vec<String>,
 }
 
 /// One of comgr's actions. Names are those of `recipes/evidence.toml`.
@@ -35,6 +41,9 @@ pub struct Step {
     pub appended: Vec<String>,
     pub device_libraries: bool,
     pub inputs: Vec<Input>,
+    /// Headers that it read by their whole path, for which the bundle's copies stand in.
+    #[serde(default)]
+    pub absolute_headers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,6 +115,30 @@ pub fn require_spirv(comgr: &Path, step: &Step) -> Result<()> {
     }
 }
 
+impl Compile {
+    /// The same compile for a comgr that can add the device libraries only as it compiles a source.
+    pub fn without_adding_libraries(&self) -> Self {
+        let mut steps = self.steps.clone();
+        let adds = |step: &Step| step.action == "add-device-libraries";
+        for (index, step) in self.steps.iter().enumerate().filter(|(_, step)| adds(step)) {
+            let Some(from) = step.inputs.first().and_then(|input| input.from) else { continue };
+            let source = steps.get_mut(from.step).filter(|_| step.inputs.len() == 1);
+            let Some(source) = source.filter(|own| own.action == "compile-source-to-bc") else {
+                continue;
+            };
+            source.action = "compile-source-with-device-libs-to-bc".into();
+            // Of one module, this only passes it on.
+            steps[index].action = "link-bc-to-bc".into();
+            steps[index].options.clear();
+            let is_library = |from: Produced| from.step == index && from.index > 0;
+            for later in &mut steps {
+                later.inputs.retain(|input| !input.from.is_some_and(is_library));
+            }
+        }
+        Self { steps, ..self.clone() }
+    }
+}
+
 impl Step {
     /// The input, if the step is the backend alone.
     pub fn bitcode(&self) -> Option<&Input> {
@@ -136,6 +169,7 @@ pub struct Facts {
     generate_code: Vec<String>,
     pub supply: Vec<String>,
     pub unrepeatable: Vec<String>,
+    pub misfits: Vec<String>,
     pub to_bitcode: BTreeMap<String, String>,
     pub paths: PathOptions,
     pub features: BTreeMap<String, String>,

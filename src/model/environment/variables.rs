@@ -87,9 +87,8 @@ pub fn add_libraries(variables: &mut Variables, tree: &Layout) {
     }
 }
 
-/// Makes comgr log each step and keep its files, all in `folder`.
+/// Makes comgr do each compile anew, and sends temporary files to `folder`.
 pub fn dump(changes: &mut Changes, folder: &Path) {
     FACTS.variables.dump.iter().for_each(|(name, value)| changes.set(name, value));
-    changes.set(LOG_FILE, folder.join(DUMP_LOG));
     changes.set("TMPDIR", folder);
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::commands;
 use crate::model::compile::{self, Compile, FACTS, Failure, Input, Produced, Step};
 use crate::model::environment::variables::{CACHE_SWITCH, Changes, LOG_FILE};
 use crate::report::cause;
@@ -12,6 +13,8 @@ use crate::sys::process::{Ending, Finished, Invocation};
 use crate::sys::{Error, Result, files};
 
 const APPENDED: &str = "AMD_COMGR_DRIVER_OPTIONS_APPEND";
+/// The rule for make also has what `__has_include` found. `-H` tells even if the compiler crashes.
+const LIST_FILES: &str = "-H -disable-llvm-passes -MG -sys-header-deps -MT all -dependency-file";
 const SAVE_TEMPS: &str = "AMD_COMGR_SAVE_TEMPS";
 const VERBOSE: &str = "AMD_COMGR_EMIT_VERBOSE_LOGS";
 
@@ -43,8 +46,7 @@ impl Repeated {
             return false;
         };
         let pieces = |cause: &Option<String>| cause.as_deref().map(cause::stable_pieces);
-        let lines = self.logs.last().into_iter().flat_map(|log| log.lines());
-        let errors = lines.map(cause::likely).filter(Option::is_some);
+        let errors = self.logs.last().into_iter().flat_map(|log| cause::all(log)).map(Some);
         errors.chain([now.cause.clone()]).any(|error| pieces(&error) == pieces(&earlier.cause))
     }
 }
@@ -60,6 +62,27 @@ impl Comgr<'_> {
             }
         }
         Ok(Repeated { logs, failure: None })
+    }
+
+    /// The files that a step's source reads or asks for. The step stops before the backend, which
+    /// may end the process. Call it for each step in turn.
+    pub fn files_read(&self, index: usize, step: &Step) -> Result<Vec<PathBuf>> {
+        let (mut step, folder) = (step.clone(), self.folder(index));
+        let rule = folder.join("read.d");
+        if step.action.starts_with("compile-source") || step.action == "source-to-preprocessor" {
+            step.action = FACTS.to_bitcode.get(&step.action).unwrap_or(&step.action).clone();
+            for word in LIST_FILES.split(' ').chain([&*rule.to_string_lossy()]) {
+                step.options.extend(["-Xclang".into(), word.into()]);
+            }
+        } else if step.action != "add-precompiled-headers" {
+            return Ok(Vec::new());
+        }
+        let (log, _) = self.act(index, &step, &folder)?;
+        let rule = files::optional(files::read_text(&rule, 8 * files::MEGABYTE))?;
+        let rule = rule.unwrap_or_default().replace("\\ ", "\0").replace("\\#", "#");
+        let asked = rule.split_whitespace().map(|word| word.replace('\0', " ").replace("$$", "$"));
+        let listed = commands::listed_headers(&log).map(PathBuf::from);
+        Ok(listed.chain(asked.map(PathBuf::from)).collect())
     }
 
     /// After [`Self::repeat`]: the bitcode that a step gave the backend, if it came that far.
@@ -107,7 +130,9 @@ impl Comgr<'_> {
             }
         };
         let ending = Some(finished.ending).filter(|ending| *ending != Ending::Exited(1));
-        let cause = || cause::likely(&finished.output).or(ending.map(|own| format!("comgr {own}")));
+        // A header goes by the name that it had where the compile failed.
+        let said = finished.output.replace(&*self.headers.to_string_lossy(), "");
+        let cause = || cause::likely(&said).or(ending.map(|own| format!("comgr {own}")));
         let failure = has_failed.then(|| Failure { action: step.action.clone(), cause: cause() });
         Ok((finished.output, failure))
     }
@@ -119,10 +144,18 @@ impl Comgr<'_> {
         let action = action.ok_or_else(|| self.unknown("action", &step.action))?;
         let language = numbers.languages.number(&step.language);
         let language = language.ok_or_else(|| self.unknown("language", &step.language))?;
+        let mut options = self.expand(&step.options);
+        for header in &step.absolute_headers {
+            let copy = header.strip_prefix('/').filter(|_| !header.contains(';'));
+            let copy = copy.and_then(|inner| paths::confine(inner.as_ref()));
+            let copy = self.headers.join(copy.ok_or_else(|| self.unknown("header", header))?);
+            let pair = format!("{header};{}", copy.display());
+            options.extend(["-Xclang", "-remap-file", "-Xclang", &pair].map(OsString::from));
+        }
         let mut command = (Invocation::new(self.probe).arg("action").arg(self.library))
             .args([action.to_string(), language.to_string(), step.isa.clone()])
-            .args([usize::from(step.device_libraries), step.options.len()].map(|n| n.to_string()))
-            .args(self.expand(&step.options));
+            .args([usize::from(step.device_libraries), options.len()].map(|n| n.to_string()))
+            .args(options);
         for input in &step.inputs {
             let kind = self.kind(&input.kind)?.to_string();
             command = command.arg(kind).arg(&input.name).arg(self.file(index, input)?);
@@ -161,6 +194,7 @@ impl Comgr<'_> {
     }
 
     fn unknown(&self, what: &str, name: &str) -> Error {
-        Error::new(format!("{} cannot be given the {what} `{}`", show(self.library), show(name)))
+        let (library, name) = (show(self.library), show(name));
+        Error::new(format!("{library} cannot repeat the compile, for its {what} `{name}`"))
     }
 }

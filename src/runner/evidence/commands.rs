@@ -58,7 +58,7 @@ pub fn script(
             else {
                 continue;
             };
-            let words = quoted.split("\" \"").filter(|word| *word != LIST_HEADERS);
+            let words = quoted.split("\" \"");
             let words = words.map(|word| in_bundle(word, comgr, &folder));
             script.add_words(["clang".to_owned()].into_iter().chain(words));
         }

@@ -1,7 +1,7 @@
 //! The compiles of a run in its bundle: a folder for each step, and `comgr.log`.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
@@ -40,14 +40,36 @@ pub fn add<'a>(bundle: &mut Bundle, tree: &Path, actions: &'a [Action]) -> Resul
             log += &log_entry(link.action, &folder)?;
         }
         let failure = Failure { action: last.name.clone(), cause: cause::likely(&last.log()?) };
-        let compile = Compile { steps, failure: last.has_failed().then_some(failure) };
+        let unconfirmed = last.has_failed();
+        let failure = unconfirmed.then_some(failure);
+        let compile = Compile { steps, failure, unconfirmed, headers: Vec::new() };
         kept.push(Kept { compile, last });
     }
-    // Under `--dump`, comgr has written its own.
+    // That of `--dump` has every action.
     if !log.is_empty() && !bundle.folder().join(DUMP_LOG).exists() {
         bundle.add_text(DUMP_LOG, log)?;
     }
     Ok(kept)
+}
+
+/// Adds the log of every action, as `--dump` has it.
+pub fn add_whole_log(bundle: &mut Bundle, actions: &[Action]) -> Result<()> {
+    let entries = (1..).zip(actions).map(|(number, own)| log_entry(own, &dump_folder(number)));
+    let log = entries.collect::<Result<String>>()?;
+    if log.is_empty() { Ok(()) } else { bundle.append(DUMP_LOG, &log) }
+}
+
+/// Adds a folder for every action, as `--dump` has them.
+pub fn add_every_step(bundle: &mut Bundle, tree: &Path, actions: &[Action]) -> Result<()> {
+    for (number, action) in (1..).zip(actions) {
+        let link = Link { action, origins: vec![None; action.inputs.len()] };
+        add_step(bundle, &dump_folder(number), tree, &link, &HashSet::default())?;
+    }
+    Ok(())
+}
+
+fn dump_folder(number: usize) -> PathBuf {
+    format!("comgr-{number}").into()
 }
 
 /// The device libraries and headers that comgr took out of itself.
@@ -98,6 +120,7 @@ fn add_step(
         appended: portable(&Vec::from_iter(action.appended.split_whitespace().map(String::from))),
         device_libraries: action.device_libraries,
         inputs,
+        absolute_headers: Vec::new(),
     })
 }
 

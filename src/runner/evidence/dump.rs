@@ -1,20 +1,21 @@
-//! `stage run --dump`: the folder gets comgr's own files, and is a bundle if the command fails.
+//! `stage run --dump`: the folder gets comgr's log and files, and is a bundle if the command fails.
+//!
+//! Nothing writes there while the command runs, so that all of it is masked.
 
 use std::path::{Path, PathBuf};
 
+use super::compiles;
 use super::recording::Action;
 use super::repro::{Repro, Run};
 use super::scene::{self, Scene};
-use crate::model::environment::variables::DUMP_LOG;
 use crate::model::host::Host;
 use crate::report::bundle::{self, Bundle};
-use crate::report::cause;
 use crate::report::verdict::Verdict;
 use crate::runner::run::{self, Harness, Options, Ran, Settings};
+use crate::sys::Result;
 use crate::sys::paths::show;
 use crate::sys::process::{Finished, Invocation};
 use crate::sys::scratch::Scratch;
-use crate::sys::{Result, files};
 
 pub struct Dumped {
     pub ran: Ran,
@@ -34,27 +35,36 @@ pub fn run_with_dump(
     };
     // An earlier failure must not pass for this run's.
     bundle::empty(folder)?;
+    fs_err::create_dir_all(folder)?;
     let scratch = Scratch::temporary()?;
-    let recording = scratch.join("compiles");
-    let ran = run::run(harness, command, Settings { recording: Some(&recording), ..settings })?;
+    let (recording, temporary) = (scratch.join("compiles"), scratch.join("tmp"));
+    let recorded = Settings { recording: Some(&recording), dump: Some(&temporary), ..settings };
+    let ran = run::run(harness, command, recorded)?;
 
     let finished = Finished { ending: ran.ending, output: String::new(), time: Default::default() };
     let mut verdict = Verdict { stacks: ran.stacks.clone(), ..Verdict::of_program(finished, None) };
     verdict.add_findings(&ran.findings);
+    let has_failed = verdict.status.is_failure();
     let write = || {
         let gpus = scene::gpus(host, settings.virtual_gpus);
         let scene = Scene::new(&harness.tree.root, gpus, &harness.home, harness.variables());
         let (actions, mut bundle) = (Action::all(&recording)?, Bundle::among_others(folder)?);
-        let mut verdict = verdict.clone();
-        let log = files::optional(files::tail(&folder.join(DUMP_LOG), files::MEGABYTE))?;
-        let log = log.filter(|_| actions.iter().any(Action::has_failed)).unwrap_or_default();
-        verdict.name_cause(cause::likely(&String::from_utf8_lossy(&log)));
-        let description = scene.add(&mut bundle, &show(command.program()), &verdict, &actions)?;
-        add_repro(&mut bundle, harness, options, command, settings)?;
+        bundle.keep_out(&harness.variables(), Default::default());
+        bundle.keep_out_of(command);
+        compiles::add_whole_log(&mut bundle, &actions)?;
+        let mut cause = None;
+        if has_failed {
+            let mut verdict = verdict.clone();
+            scene::name_cause(&mut verdict, &actions)?;
+            cause = scene.add(&mut bundle, &show(command.program()), &verdict, &actions)?.cause;
+            add_repro(&mut bundle, harness, options, command, settings)?;
+        }
+        bundle.add_files("", &temporary, |_| true)?;
+        compiles::add_every_step(&mut bundle, &harness.tree.root, &actions)?;
         bundle.finish()?;
-        Ok(description.cause)
+        Ok(cause)
     };
-    Ok(Dumped { bundle: verdict.status.is_failure().then(write), ran })
+    Ok(Dumped { bundle: Some(write()).filter(|written| has_failed || written.is_err()), ran })
 }
 
 fn add_repro(

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::model::compile::{self, HEADERS_FOLDER};
 use crate::model::elf::Image;
 use crate::model::rocm;
 use crate::report::bundle::Bundle;
@@ -20,7 +21,8 @@ use crate::sys::{Result, files};
 const COPIES: &str = "test";
 /// In there: files from none of the test's folders, by their whole path.
 const OTHER: &str = "other";
-const SYSTEM: [&str; 8] = ["/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sys", "/usr"];
+pub(super) const SYSTEM: [&str; 8] =
+    ["/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sys", "/usr"];
 /// An artifact store drops the modes of files.
 const UNPACK: &str = r#"exit
 fi
@@ -73,16 +75,29 @@ impl Repro<'_> {
             command.words.iter().map(move |word| folder.join(word))
         });
         let named = named.filter(|path| self.own_place(path).is_some());
-        let mut programs = Vec::from_iter(named.chain(started.iter().cloned()));
+        let names = bundle.names()?;
+        let headers = names.iter().filter_map(|name| name.strip_prefix(HEADERS_FOLDER).ok());
+        let headers = headers.map(|header| Path::new("/").join(header));
+        let mut programs = Vec::from_iter(named.chain(started.iter().cloned()).chain(headers));
         programs.retain(|path| !paths::name(path).starts_with('.') && self.place(path).is_some());
         // The steps make them anew.
         programs.retain(|path| self.elsewhere.steps.is_empty() || !self.is_built(path));
         let libraries = self.libraries(&programs);
+        let words = self.elsewhere.command.iter().flat_map(|command| &command.words);
+        let mut searched = Vec::new();
+        compile::map_paths(&Vec::from_iter(words.map(paths::show)), |path| {
+            searched.push(PathBuf::from(path));
+            path.into()
+        });
         for file in programs.iter().chain(&libraries).chain(&self.files) {
             let Some(place) = self.place(file).filter(|_| file.is_file()) else { continue };
             bundle.add_file(&Path::new(COPIES).join(&place), file)?;
-            if place.starts_with(OTHER) {
-                script.name_folder(file, &format!("\"$work\"/{}", quote(&place)));
+            for (own, copy) in file.ancestors().zip(place.ancestors()) {
+                if copy.starts_with(OTHER)
+                    && (own == file || searched.iter().any(|named| own == named))
+                {
+                    script.name_folder(own, &format!("\"$work\"/{}", quote(copy)));
+                }
             }
         }
         let places = libraries.iter().filter_map(|library| self.place(paths::parent(library)));

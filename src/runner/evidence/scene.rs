@@ -1,5 +1,6 @@
 //! What the failures of one run share, and the parts that every bundle of a test has.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,14 +9,15 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::comgr::Comgr;
-use super::commands::{self, LIST_HEADERS};
+use super::commands;
 use super::compiles::{self, Kept};
 use super::description::{self, Description, Release};
 use super::recording::Action;
+use super::repro::SYSTEM;
 use crate::format::json::{self, Format};
 use crate::format::listing::Content;
 use crate::model::compile::{self, Compile, HEADERS, HEADERS_FOLDER, STEPS_FOLDER};
-use crate::model::environment::variables::Changes;
+use crate::model::environment::variables::{Changes, DUMP_LOG};
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
 use crate::model::rocm::gpus::Gpus;
@@ -30,8 +32,6 @@ use crate::sys::process::Invocation;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Result, files, paths};
 
-/// Failed compiles that get a script of commands, each of which costs a compile.
-const MOST_SCRIPTS: usize = 3;
 const STEP_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Scene {
@@ -112,17 +112,16 @@ impl Scene {
         verdict.name_cause(None);
         bundle.keep_out(&self.variables, self.tree_files.clone());
         let mut kept = compiles::add(bundle, &self.tree, actions)?;
-        let failed = kept.iter_mut().filter(|one| one.compile.failure.is_some());
         let mut scripts = Vec::new();
-        for (number, one) in failed.take(MOST_SCRIPTS).enumerate() {
-            match self.add_commands(bundle, number, one) {
-                Ok(script) => scripts.push(script),
+        for (number, one) in kept.iter_mut().enumerate() {
+            match self.complete(bundle, number, one) {
+                Ok(script) => scripts.extend(script),
                 Err(error) => {
                     bundle.leave_out(format!("a compile's commands ({})", error.message()))
                 }
             }
         }
-        let stacks = verdict.stacks_text();
+        let stacks = bundle.masked(&verdict.stacks_text());
         if !stacks.is_empty() {
             bundle.add_text("stacks.txt", &stacks)?;
         }
@@ -150,13 +149,14 @@ impl Scene {
         Ok(description)
     }
 
-    /// Repeats a failed compile to learn comgr's flags, and the headers that it read from the disk.
-    fn add_commands(
+    /// Adds the headers that a compile read. One that failed is then repeated from the bundle's files,
+    /// which shows whether those are enough, and comgr's flags. Returns its script.
+    fn complete(
         &self,
         bundle: &mut Bundle,
         number: usize,
         kept: &mut Kept<'_>,
-    ) -> Result<String> {
+    ) -> Result<Option<String>> {
         let (scratch, folder) = (Scratch::temporary()?, std::path::absolute(bundle.folder())?);
         // By this name the machine's own headers can be told from all others in the log.
         let headers = scratch.join("root");
@@ -171,40 +171,77 @@ impl Scene {
             headers: &headers,
             bundle: &folder,
             number,
-            work: &scratch.join("work"),
+            work: &scratch.join("listing"),
             run: &run,
         };
-        let (mut listing, mut named) = (kept.compile.clone(), Vec::new());
-        for step in &mut listing.steps {
-            let count = named.len();
-            compile::map_paths(&[&step.options[..], &step.appended].concat(), |path| {
-                named.extend(path.strip_prefix(HEADERS).map(PathBuf::from));
-                path.into()
-            });
-            step.options.extend((named.len() > count).then(|| LIST_HEADERS.into()));
-        }
-        let repeated = comgr.repeat(&listing)?;
-        let read = repeated.logs.iter().flat_map(|log| commands::listed_headers(log));
-        let read = read.filter_map(|header| header.strip_prefix(&headers).ok());
-        let named = named.iter().filter_map(|path| path.strip_prefix("/").ok());
-        for header in read.chain(named).filter_map(paths::confine) {
-            bundle.add_file(&Path::new(HEADERS_FOLDER).join(&header), &headers.join(header))?;
-        }
+        add_headers(bundle, &comgr, &mut kept.compile)?;
+        let compile = bundle.masked_value(&kept.compile)?;
+        let Some(mut own) = compile.failure.clone() else { return Ok(None) };
+        let (headers, work) = (folder.join(HEADERS_FOLDER), scratch.join("work"));
+        let comgr = Comgr { headers: &headers, work: &work, ..comgr };
+        let repeated = comgr.repeat(&compile)?;
         // The log that comgr gives a program may lack the first error, or be empty.
-        if let (Some(own), Some(again)) = (&mut kept.compile.failure, &repeated.failure)
-            && (own.cause.is_none() || repeated.shows(own))
-            && repeated.logs.len() == listing.steps.len()
+        if let Some(again) = &repeated.failure
+            && (own.cause.is_none() || repeated.shows(&own))
+            && repeated.logs.len() == compile.steps.len()
         {
             own.cause = again.cause.clone();
+            (kept.compile.failure, kept.compile.unconfirmed) = (Some(own), false);
         }
+        let log = repeated.logs.concat();
+        bundle.append(DUMP_LOG, &format!("Failed compile {}, done again:\n{log}\n", number + 1))?;
 
-        let bitcode = add_bitcode(bundle, &comgr, &kept.compile)?;
-        let script = commands::script(&comgr, &kept.compile, &repeated.logs, bitcode.as_deref());
+        let bitcode = add_bitcode(bundle, &comgr, &compile)?;
+        let script = commands::script(&comgr, &compile, &repeated.logs, bitcode.as_deref());
         let name =
             if number == 0 { "commands.sh".into() } else { format!("commands-{}.sh", number + 1) };
         bundle.add_script_as(&name, &script)?;
-        Ok(script.text().into())
+        Ok(Some(script.text().into()))
     }
+}
+
+/// Adds what a compile read on this machine, but for the headers of the tree and of the system.
+fn add_headers(bundle: &mut Bundle, comgr: &Comgr<'_>, compile: &mut Compile) -> Result<()> {
+    let mut named = Vec::new();
+    for step in &compile.steps {
+        compile::map_paths(&[&step.options[..], &step.appended].concat(), |path| {
+            named.extend(path.strip_prefix(HEADERS).map(PathBuf::from));
+            path.into()
+        });
+    }
+    if named.is_empty() && compile.failure.is_none() {
+        return Ok(());
+    }
+    let is_anywhere = |real: PathBuf| {
+        real.starts_with(comgr.tree) || SYSTEM.iter().any(|folder| real.starts_with(folder))
+    };
+    for (index, step) in compile.steps.iter_mut().enumerate() {
+        for file in BTreeSet::from_iter(comgr.files_read(index, step)?) {
+            if let Ok(inner) = file.strip_prefix(comgr.headers) {
+                named.push(Path::new("/").join(inner));
+            } else if file.is_absolute()
+                && !file.starts_with(comgr.work)
+                && !file.canonicalize().map_or(true, is_anywhere)
+            {
+                step.absolute_headers.push(file.to_string_lossy().into());
+                named.push(file);
+            }
+        }
+    }
+    for file in BTreeSet::from_iter(named) {
+        let Some(inner) = file.strip_prefix("/").ok().and_then(paths::confine) else { continue };
+        bundle.add_file(&Path::new(HEADERS_FOLDER).join(&inner), &file)?;
+        compile.headers.extend(file.is_file().then(|| inner.to_string_lossy().into()));
+        // The way to `a/../b.h` leads through `a`, which an archive keeps only with a file in it.
+        for way in file.ancestors().filter(|way| way.ends_with("..")).filter_map(Path::parent) {
+            let inner = way.strip_prefix("/").ok().and_then(paths::confine).unwrap_or_default();
+            let mark = Path::new(HEADERS_FOLDER).join(inner).join("stage-keeps-this-folder");
+            if !bundle.folder().join(&mark).exists() {
+                bundle.add_text(mark, "")?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The place in the bundle of what the last step gave the backend, if it came that far.

@@ -57,7 +57,7 @@ pub(super) struct Outcome {
     pub stacks: Vec<ProcessStacks>,
 }
 
-/// What makes comgr keep its log and files in the folder `dump`, if there is one.
+/// What sends temporary files to the folder `dump`, if there is one.
 pub fn dump_changes(dump: Option<&Path>) -> Result<Changes> {
     let mut changes = Changes::default();
     if let Some(folder) = dump {

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::model::compile::{self, Failure, HEADERS_FOLDER};
+use crate::model::compile::{self, FACTS, Failure, HEADERS_FOLDER};
 use crate::model::environment::variables::Changes;
 use crate::model::host::Host;
 use crate::model::tree::Tree;
@@ -26,6 +26,11 @@ use crate::sys::process::Invocation;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result};
 pub use reduce::Reduced;
+
+const UNCONFIRMED: &str = "the bundle's files did not give the failure even where it was recorded: \
+                           they lack something, a secret is masked, or it does not fail each time";
+const MISFIT: &str =
+    "this tree's comgr cannot repeat the compile; try a tree of the bundle's release";
 
 pub struct Options {
     pub store: Option<PathBuf>,
@@ -41,6 +46,8 @@ pub enum Outcome {
     Same,
     Another,
     Gone,
+    /// The bundle or the tree does not allow an answer.
+    Unknown,
 }
 
 #[derive(Serialize)]
@@ -49,6 +56,8 @@ pub struct Replayed {
     pub isa: String,
     pub recorded: Failure,
     pub now: Option<Failure>,
+    /// Why the outcome is unknown.
+    pub reason: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -93,21 +102,34 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
             run: &run,
         };
         compile.steps.iter().try_for_each(|step| compile::require_spirv(&library, step))?;
-        let repeated = comgr.repeat(compile)?;
-        if let (Some(folder), Some(failure), None) =
-            (&options.reduce_into, &repeated.failure, &reduced)
+        let compile = match compile::numbers(&library).actions.number("add-device-libraries") {
+            Some(_) => compile.clone(),
+            None => compile.without_adding_libraries(),
+        };
+        let repeated = comgr.repeat(&compile)?;
+        let is_misfit = |cause: &String| FACTS.misfits.iter().any(|mark| cause.contains(mark));
+        let absent = compile.headers.iter().find(|own| !comgr.headers.join(own).is_file());
+        let absent = absent.map(|own| format!("the bundle lacks {HEADERS_FOLDER}/{}", show(own)));
+        let (outcome, reason) = match &repeated.failure {
+            Some(_) if repeated.shows(&recorded) => (Outcome::Same, None),
+            _ if absent.is_some() => (Outcome::Unknown, absent),
+            _ if compile.unconfirmed => (Outcome::Unknown, Some(UNCONFIRMED.into())),
+            None => (Outcome::Gone, None),
+            // comgr refuses an action that it does not have without a word.
+            Some(now) if now.cause.as_ref().is_none_or(is_misfit) => {
+                (Outcome::Unknown, Some(MISFIT.into()))
+            }
+            Some(_) => (Outcome::Another, None),
+        };
+        if let (Some(folder), Some(failure), None, None) =
+            (&options.reduce_into, &repeated.failure, &reduced, &reason)
         {
             let index = repeated.logs.len() - 1;
             let (step, tree) = (&compile.steps[index], &harness.tree);
             reduced = Some(reduce::reduce(&comgr, tree, (index, step), failure, folder)?);
         }
-        let outcome = match &repeated.failure {
-            None => Outcome::Gone,
-            Some(_) if repeated.shows(&recorded) => Outcome::Same,
-            Some(_) => Outcome::Another,
-        };
         let isa = compile.steps.last().map(|step| step.isa.clone()).unwrap_or_default();
-        compiles.push(Replayed { outcome, isa, recorded, now: repeated.failure });
+        compiles.push(Replayed { outcome, isa, recorded, now: repeated.failure, reason });
     }
     let ok = compiles.iter().all(|one| one.outcome == Outcome::Gone);
     Ok(Report { ok, title: description.title, compiles, reduced })

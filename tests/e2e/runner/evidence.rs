@@ -104,6 +104,99 @@ fn run_dump_makes_a_bundle_with_the_headers_that_were_read_and_a_pass_takes_it_a
 }
 
 #[test]
+fn a_dump_has_no_secret_in_any_name_or_quoting_and_the_program_keeps_its_log() {
+    let sandbox = with_suite("");
+    sandbox.write("go.sh", r#"echo > "$TMPDIR/$A_TOKEN"; suite/compile "-DP=$A_TOKEN" "$@""#);
+    let run = |body: &str| {
+        let command = sandbox.stage("run tree --dump dump -- sh go.sh -DB_KEY=other-value");
+        command.arg(body).env("A_TOKEN", r#"it's"a$b\c_value"#)
+    };
+    for (body, code) in [("*to = 1; // other-value", 0), ("absent; // other-value", 1)] {
+        assert_eq!(run(body).exits(code).stdout.contains("identifier 'absent'"), code == 1);
+        assert!(sandbox.read("dump/comgr-1/input/one.hip").contains("// [secret]"));
+        assert_eq!(sandbox.read("dump/[secret]"), "\n");
+        sandbox.script("grep -rE '(other-|c.?_)value' dump || find dump | grep value").exits(1);
+    }
+}
+
+#[test]
+fn bitcode_that_holds_a_secret_is_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox.link("tree", &*DEBIAN);
+    sandbox.program("compile", include_str!("c/compile_each.c"), "tree/lib/libamdhip64.so");
+    for (secret, body) in [
+        ("six_bit_letters", r#"*(const char **)to = "six_bit_letters";"#),
+        ("seven-bit-letters", r#"*(const char **)to = "seven-bit-letters";"#),
+        ("in-assembly", r#"asm volatile("; in-assembly");"#),
+    ] {
+        sandbox.stage("run tree --dump dump -- ./compile").arg(body).env("A_KEY", secret).ok();
+        assert!(sandbox.read("dump/omitted.txt").contains("LLVMBitcode.bc (it holds a secret)"));
+    }
+}
+
+#[test]
+fn a_bundle_has_each_header_that_was_read_or_asked_for_or_gives_no_answer() {
+    let sandbox = with_suite("");
+    sandbox.write("own/a flag.h", "").write("far/whole.h", "#include \"near.h\"");
+    sandbox.write("far/near.h", "#include <../up.h>").write("up.h", "#error up");
+    let whole = sandbox.path("far/whole.h");
+    let body = format!("#if __has_include(<a flag.h>)\n#include {whole:?}\n#endif");
+    let cause = format!("cause: {}/", sandbox.path("own").display());
+    let dump = |body: &str| sandbox.stage("run tree --dump dump -- suite/compile -Iown").arg(body);
+    dump(&body).exits(1).stderr_has(&cause);
+    sandbox.sh("rm -r far up.h; mv own gone");
+    sandbox.stage("replay dump tree").exits(1).stdout_has("the same failure");
+    sandbox.sh("find dump/headers -name 'a flag.h' -delete");
+    sandbox.stage("replay dump tree").exits(2).stdout_has("lacks").stdout_has("own/a flag.h");
+
+    sandbox.write("own/a.h", "#error real");
+    dump("#include <a.h>").exits(1);
+    sandbox.script("rm own/a.h; sh dump/repro.sh tree").exits(1).stdout_has("error: real");
+
+    // With its mask, the source compiles.
+    dump(r#"static_assert(sizeof "long-hidden" < 10, "");"#).env("A_KEY", "long-hidden").exits(1);
+    sandbox.stage("replay dump tree").exits(2).stdout_has("no answer").never_says("gone");
+}
+
+#[test]
+fn each_failed_compile_has_its_error_for_a_cause_and_no_warning() {
+    let sandbox = with_suite("");
+    let mut run = sandbox.stage("run tree --dump dump -- suite/compile");
+    for number in 1..=4 {
+        run = run.arg(format!("#warning error: not this\nabsent{number};"));
+    }
+    run.exits(1);
+    let replayed = sandbox.stage("replay dump tree").exits(1).never_says("not this");
+    assert_eq!(replayed.stdout.matches("the same failure").count(), 4);
+    assert!(sandbox.path("dump/commands-4.sh").exists());
+}
+
+#[test]
+fn a_tree_that_cannot_repeat_a_compile_gives_no_answer() {
+    let sandbox = with_suite(&format!("add_test(t ./compile {BOGUS})"));
+    sandbox.link("old", &*DEBIAN).stage("test tree suite -o out").exits(1);
+    sandbox.stage("replay out/failures/t old").exits(2).stdout_has("cannot repeat the compile");
+    sandbox.sh("echo 'absent x;' >> out/failures/t/tmp/comgr-1-1/include/hiprtc_runtime.h");
+    sandbox.stage("replay out/failures/t tree").exits(2).stdout_has("cannot repeat the compile");
+}
+
+#[test]
+fn the_secrets_of_a_recipe_stay_out_of_its_bundles() {
+    let sandbox = Sandbox::new();
+    let recipe =
+        "source.path = '../app'\n[cmake]\ndefines.A_TOKEN = 'one-value'\nenv.B_KEY = 'two-value'";
+    let project = r#"cmake_minimum_required(VERSION 3.20)
+        project(app NONE)
+        install(FILES CMakeLists.txt DESTINATION share)
+        enable_testing()
+        add_test(t sh -c "echo said ${A_TOKEN} $B_KEY; exit 1")"#;
+    sandbox.write("stack/app.toml", recipe).write("app/CMakeLists.txt", project);
+    sandbox.stage("build stack --check app").exits(1);
+    sandbox.sh("grep -rF 'said [secret] [secret]' staging.failures");
+    sandbox.script("grep -rE '(one|two)-value' staging.failures").exits(1);
+}
+
+#[test]
 fn replay_refuses_a_bundle_that_reaches_outside() {
     let sandbox = with_suite("add_test(t ./compile absent)");
     sandbox.stage("test tree suite -o out").exits(1);

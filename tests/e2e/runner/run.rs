@@ -203,7 +203,7 @@ fn dump_keeps_the_log_and_the_files_of_the_real_comgr() {
         .ok()
         .stdout_has("compiled");
     assert!(sandbox.read("the dump/comgr.log").contains("amd_comgr_do_action"));
-    sandbox.sh("find 'the dump' -name '*.bc'").stdout_has(".bc");
+    sandbox.sh("find 'the dump' -name '*.o'").stdout_has("/output/");
 }
 
 #[test]
