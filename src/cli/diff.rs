@@ -8,9 +8,11 @@ use super::flags::SummaryFormat;
 use super::{diff_files, kernel_changes, output};
 use crate::format::prose::{plural, some_of};
 use crate::inspect::diff::{self, Change, Component, Diff, File, Impact, Kind, Status};
-use crate::inspect::kernels::is_compiled_file;
+use crate::inspect::kernels::{compare_files, is_compiled_file};
+use crate::model::input::Input;
 use crate::report::{self, Palette, Severity, markdown_text};
 use crate::runner::suite::Summary;
+use crate::sys::files;
 use crate::sys::paths::show;
 
 /// How many items of a list are shown without `--all`.
@@ -36,12 +38,19 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let most = if args.all { usize::MAX } else { SHOWN };
-    let has_only_kernels =
-        |path| is_compiled_file(path).map(|is_file| is_file || Summary::is_output(path));
-    if has_only_kernels(&args.old)? || has_only_kernels(&args.new)? {
-        return diff_files::run(&args.old, &args.new, args.format, most);
+    let (old, new) = (args.old.as_path(), args.new.as_path());
+    if is_compiled_file(old)? || is_compiled_file(new)? {
+        let found = compare_files(old, new)?;
+        let bytes = [files::open(old)?.1.len(), files::open(new)?.1.len()];
+        return diff_files::print([old, new], found, bytes, args.format, most);
     }
-    let diff = diff::diff(&args.old, &args.new)?;
+    let inputs = rayon::join(|| Input::open(old), || Input::open(new));
+    let inputs = [inputs.0?, inputs.1?];
+    if inputs.iter().any(Summary::is_output) {
+        let found = Summary::compare_kernels(&inputs)?;
+        return diff_files::print([old, new], found, [0, 0], args.format, most);
+    }
+    let diff = diff::diff(inputs)?;
     let subject = format!("{} to {}", show(&args.old), show(&args.new));
     output::print(match args.format {
         SummaryFormat::Text => text(&diff, &subject, most, output::palette()),

@@ -6,20 +6,17 @@ use super::exit::{Exit, Outcome};
 use super::flags::SummaryFormat;
 use super::{kernel_changes, output};
 use crate::inspect::diff::Diff;
-use crate::inspect::kernels;
+use crate::inspect::kernels::Comparison;
 use crate::report::{self, markdown_text};
-use crate::runner::suite::Summary;
-use crate::sys::files;
 use crate::sys::paths::show;
 
-pub fn run(old: &Path, new: &Path, format: SummaryFormat, most: usize) -> Outcome {
-    let (found, bytes) = match Summary::is_output(old) || Summary::is_output(new) {
-        true => (Summary::compare_kernels([old, new])?, [0, 0]),
-        false => (
-            kernels::compare_files(old, new)?,
-            [files::open(old)?.1.len(), files::open(new)?.1.len()],
-        ),
-    };
+pub fn print(
+    [old, new]: [&Path; 2],
+    found: Comparison,
+    bytes: [u64; 2],
+    format: SummaryFormat,
+    most: usize,
+) -> Outcome {
     let (kernels, not_checked) = (found.changes, found.not_checked);
     let diff = Diff { kernels, not_checked, bytes, ..Diff::default() };
 

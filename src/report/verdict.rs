@@ -71,6 +71,9 @@ pub struct Verdict {
     pub kernels: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown_request: Option<String>,
+    /// On a virtual GPU: how the test itself ended, if that would be a failure on a real one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_failure: Option<Status>,
     /// It failed because it used the host's ROCm.
     #[serde(skip)]
     pub has_leaked: bool,
@@ -87,6 +90,7 @@ impl Verdict {
             output,
             kernels: Vec::new(),
             unknown_request: None,
+            own_failure: None,
             has_leaked: false,
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::command::{TIME_LIMIT, ask, git};
+use super::original::Original;
 use super::{repository, submodules};
 use crate::fetch::fetcher::{Fetcher, Network};
 use crate::fetch::location::is_local;
@@ -29,9 +30,9 @@ pub struct History {
 pub struct Workplace {
     pub history: History,
     /// The top of the user's repository, and the way from there to the folder that was named.
-    original: PathBuf,
+    top: PathBuf,
     below: PathBuf,
-    network: Network,
+    original: Original,
 }
 
 impl History {
@@ -64,8 +65,9 @@ impl History {
 
     /// The clone of a shallow checkout has only what its branches lead to.
     fn require(&self, commit: &str, original: &Path) -> Result<()> {
+        let from = original.to_string_lossy();
         let fetch =
-            ["fetch", "-q", "--update-shallow", "--no-recurse-submodules", "origin", commit];
+            ["fetch", "-q", "--update-shallow", "--no-recurse-submodules", "--", &from, commit];
         let found = self.git(&["cat-file", "-e", commit]).or_else(|_| self.git(&fetch));
         process::check_interrupt()?;
         found.map(drop).map_err(|_| {
@@ -73,22 +75,43 @@ impl History {
         })
     }
 
-    /// Also each submodule that the user has checked out.
-    fn check_out(&self, commit: &str, original: &Path, network: Network) -> Result<()> {
-        self.require(commit, original)?;
+    /// Also the submodules that `parts` reach, except those that the user does without.
+    fn check_out(&self, commit: &str, original: &Original, parts: &[PathBuf]) -> Result<()> {
+        let pinned = submodules::gitlinks(&self.git(&["ls-tree", "-rz", commit])?);
+        // git leaves the files of a submodule that is gone, also among those that took its place.
+        let earlier = submodules::gitlinks(&self.git(&["ls-files", "-z", "--stage"])?);
+        for path in earlier.keys().filter(|path| !pinned.contains_key(*path)) {
+            files::remove(&self.root.join(path))?;
+        }
         self.git(&["checkout", "-q", "--force", "--no-recurse-submodules", "--detach", commit])?;
         self.git(&["clean", "-qffdx"])?;
-        for submodule in submodules::listed_in(&self.root, &[])? {
-            let original = original.join(&submodule.path);
-            let entry = self.git(&["ls-tree", commit, "--", &submodule.path.to_string_lossy()])?;
-            let pinned =
-                entry.strip_prefix("160000 commit ").and_then(|own| own.split('\t').next());
-            if let Some(pinned) = pinned.filter(|_| original.join(".git").exists()) {
-                let inner = Self::of_checkout(&original, self.root.join(&submodule.path), network)?;
-                inner.check_out(pinned, &original, network)?;
-            }
+        for submodule in submodules::listed_in(&self.root, parts)? {
+            let Some(commit) = pinned.get(&submodule.path) else { continue };
+            let Some(original) = original.of_submodule(&submodule) else { continue };
+            let inner = Self::of_submodule(&original, self.root.join(&submodule.path), commit);
+            let inner = inner.map_err(|error| {
+                let help = format!(
+                    "clone it to .git/modules/{}, or fetch it there",
+                    show(&submodule.name)
+                );
+                error.context(format!("the submodule {}", show(&submodule.path))).help(help)
+            })?;
+            inner.check_out(commit, &original, &submodule.parts(parts))?;
         }
         Ok(())
+    }
+
+    /// From the first of the original's repositories that has `commit`.
+    fn of_submodule(original: &Original, root: PathBuf, commit: &str) -> Result<Self> {
+        for repository in original.repositories() {
+            let copy = Self::of_checkout(&repository, root.clone(), original.network);
+            if let Some(copy) = copy.ok().filter(|own| own.require(commit, &repository).is_ok()) {
+                return Ok(copy);
+            }
+            process::check_interrupt()?;
+            files::remove(&root)?;
+        }
+        Err(Error::new(format!("no repository that can be reached has its commit {commit}")))
     }
 
     /// The first line of a commit's message.
@@ -188,12 +211,13 @@ impl Workplace {
         let history = History::of_checkout(&original, root, network)?;
         commits.iter().try_for_each(|commit| history.require(commit, &original))?;
         let below = folder.components().skip(original.components().count()).collect();
-        Ok(Self { history, original, below, network })
+        Ok(Self { history, original: Original::new(&original, network), top: original, below })
     }
 
     /// Returns the folder that stands for the user's. A commit may not have it.
     pub fn check_out(&self, commit: &str) -> Result<PathBuf> {
-        self.history.check_out(commit, &self.original, self.network)?;
+        self.history.require(commit, &self.top)?;
+        self.history.check_out(commit, &self.original, std::slice::from_ref(&self.below))?;
         Ok(self.history.root.join(&self.below))
     }
 }

@@ -4,6 +4,7 @@ mod checkout;
 pub mod command;
 pub mod folder;
 pub mod history;
+mod original;
 mod repository;
 pub mod submodules;
 

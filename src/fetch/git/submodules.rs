@@ -11,6 +11,7 @@ use crate::sys::{Result, paths};
 
 #[derive(Debug, PartialEq)]
 pub struct Submodule {
+    pub name: String,
     pub path: PathBuf,
     url: String,
 }
@@ -35,13 +36,28 @@ pub fn parse(settings: &str) -> Vec<Submodule> {
     let values: BTreeMap<&str, &str> =
         settings.split('\0').filter_map(|setting| setting.split_once('\n')).collect();
     let submodule = |(key, path): (&&str, &&str)| {
-        let section = key.strip_suffix(".path").filter(|_| key.starts_with("submodule."))?;
+        let section = key.strip_suffix(".path")?;
+        let name = section.strip_prefix("submodule.")?.into();
         let value = |name: &str| values.get(format!("{section}.{name}").as_str()).copied();
         let path = paths::confine(path.as_ref()).filter(|path| path.file_name().is_some())?;
         // `git clone --recurse-submodules` leaves these out too.
-        (value("update") != Some("none")).then_some(Submodule { path, url: value("url")?.into() })
+        (value("update") != Some("none")).then_some(Submodule {
+            name,
+            path,
+            url: value("url")?.into(),
+        })
     };
     values.iter().filter_map(submodule).collect()
+}
+
+/// The commit of each submodule in what `git ls-tree -z` or `git ls-files -z --stage` prints.
+pub fn gitlinks(listed: &str) -> BTreeMap<PathBuf, String> {
+    let gitlink = |entry: &str| {
+        let (about, path) = entry.strip_prefix("160000 ")?.split_once('\t')?;
+        let commit = about.trim_start_matches("commit ").split(' ').next()?;
+        Some((paths::confine(path.as_ref())?, commit.into()))
+    };
+    listed.split('\0').filter_map(gitlink).collect()
 }
 
 pub fn is_remote(url: &str) -> bool {
@@ -88,7 +104,8 @@ mod tests {
             ("/srv/a", "./c", "/srv/a/c"),
             ("/srv/a", "ssh://example.com/c", "ssh://example.com/c"),
         ] {
-            assert_eq!(Submodule { path: "c".into(), url: url.into() }.address(parent), address);
+            let submodule = Submodule { name: "c".into(), path: "c".into(), url: url.into() };
+            assert_eq!(submodule.address(parent), address);
         }
     }
 
@@ -97,6 +114,9 @@ mod tests {
         let settings = "submodule.a.b.path\nthird/a\0submodule.a.b.url\n../a\0\
                         submodule.out.path\n../out\0submodule.out.url\nx\0submodule.half.path\nh\0\
                         submodule.off.path\noff\0submodule.off.url\nx\0submodule.off.update\nnone\0";
-        assert_eq!(parse(settings), [Submodule { path: "third/a".into(), url: "../a".into() }]);
+        assert_eq!(
+            parse(settings),
+            [Submodule { name: "a.b".into(), path: "third/a".into(), url: "../a".into() }]
+        );
     }
 }

@@ -38,6 +38,7 @@ mod side;
 use std::path::Path;
 
 use crate::inspect::kernels;
+use crate::model::input::Input;
 use crate::sys::Result;
 use crate::sys::paths::show;
 use change::Differences;
@@ -50,8 +51,8 @@ use matched::Matched;
 use owners::Owners;
 use side::Side;
 
-/// `old` and `new` are inputs of any form. Nothing in them is run or changed.
-pub fn diff(old: &Path, new: &Path) -> Result<Diff> {
+/// Nothing in the inputs is run or changed.
+pub fn diff([old, new]: [Input; 2]) -> Result<Diff> {
     let (old, new) = rayon::join(|| Side::open(old), || Side::open(new));
     compare([&old?, &new?])
 }

@@ -19,8 +19,7 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn open(path: &Path) -> Result<Self> {
-        let input = Input::open(path)?;
+    pub fn open(input: Input) -> Result<Self> {
         let root = &input.root;
         let (tree, manifest) =
             rayon::join(|| Tree::scan(root, Arch::NATIVE), || Manifest::read(root));

@@ -4,17 +4,19 @@
 //! and of a static kernel. So among those that share both, pairs are taken in this order: the same
 //! code in the same file; any code in the same file; the same code; any code. The last two
 //! follow a kernel into a library that was renamed. What is left was added or removed.
+//! Code that a test compiled has no file of its own, and is paired by `variants.rs`.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 
 use super::change::KernelChange;
 use super::files::{Files, Labelled, Origin, is_compiled_file};
 use super::listing::{Listed, Listing, Reader};
+use super::variants;
 use crate::format::prose::some_of;
-use crate::model::kernel::{Figures, Purpose, name};
+use crate::model::kernel::{Purpose, name};
 use crate::model::tree::Tree;
 use crate::sys::paths::show;
 use crate::sys::{Error, Result, files, grouped};
@@ -28,34 +30,30 @@ pub struct Comparison {
 
 /// Files of the old and the new side that stand for each other, whatever their names.
 pub struct Group {
-    pub label: String,
-    pub files: [Vec<PathBuf>; 2],
+    pub files: [Vec<Labelled>; 2],
     /// Otherwise a kernel that one side lacks was not added or removed, but is not checked.
     pub is_complete: bool,
 }
 
 /// No kernel is followed from one group to another. A change that many have is told once.
-pub fn compare_groups(groups: &[Group]) -> Result<Comparison> {
-    let each = groups.par_iter().map(|group| {
-        let sides = read(group.files.each_ref().map(|paths| {
-            let file =
-                |path: &PathBuf| Labelled { label: (*group.label).into(), path: path.clone() };
-            Files { all: paths.iter().map(file).collect(), origin: Origin::PartOfTree }
-        }))?;
+pub fn compare_groups(groups: Vec<Group>) -> Result<Comparison> {
+    let each = groups.into_par_iter().map(|Group { files, is_complete }| {
+        let label = files.iter().flatten().last().map(|own| show(&*own.label)).unwrap_or_default();
+        let sides = read(files.map(|all| Files { all, origin: Origin::PartOfTree }))?;
         let mut changes = compare(&sides, &Places { are_alike: true }).changes;
         let count = changes.len();
-        changes.retain(|own| group.is_complete || (own.old.is_some() && own.new.is_some()));
+        changes.retain(|own| is_complete || (own.old.is_some() && own.new.is_some()));
         let unread = sides.into_iter().flat_map(|side| side.not_checked).map(|own| own.reason);
         let mut causes = BTreeSet::from_iter(unread);
         causes.extend((changes.len() < count).then(|| "one side lacks some or all".into()));
-        Ok((changes, Vec::from_iter(causes.into_iter().map(|cause| (cause, show(&group.label))))))
+        Ok((changes, Vec::from_iter(causes.into_iter().map(|cause| (cause, label.clone())))))
     });
     let (changes, causes): (Vec<_>, Vec<_>) = each.collect::<Result<_>>()?;
     let mut changes = Vec::from_iter(changes.into_iter().flatten());
     changes.sort_by(|a, b| a.rank().cmp(&b.rank()));
     changes.dedup_by(|a, b| {
         let is_alike = |a: &Option<Listed>, b: &Option<Listed>| {
-            a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| is_same(a, b))
+            a.as_ref().zip(b.as_ref()).is_none_or(|(a, b)| a.is_same(b))
         };
         a.rank() == b.rank() && is_alike(&a.old, &b.old) && is_alike(&a.new, &b.new)
     });
@@ -140,11 +138,17 @@ impl Places {
 
     fn changes(&self, mut left: [Vec<&Listed>; 2], sides: &[Listing; 2]) -> Vec<KernelChange> {
         let is_near = |a: &Listed, b: &Listed| self.of(&a.file) == self.of(&b.file);
-        let is_copy = |a: &Listed, b: &Listed| is_near(a, b) && is_same(a, b);
-        let mut same = take_pairs(&mut left, is_copy);
-        let mut changed = take_pairs(&mut left, is_near);
-        same.extend(take_pairs(&mut left, is_same));
-        changed.extend(take_pairs(&mut left, |_, _| true));
+        let is_copy = |a: &Listed, b: &Listed| is_near(a, b) && a.is_same(b);
+        let (same, changed): (Vec<_>, Vec<_>) = match variants::take_pairs(&mut left) {
+            Some(pairs) => pairs.into_iter().partition(|[old, new]| old.is_same(new)),
+            None => {
+                let mut same = take_pairs(&mut left, is_copy);
+                let mut changed = take_pairs(&mut left, is_near);
+                same.extend(take_pairs(&mut left, Listed::is_same));
+                changed.extend(take_pairs(&mut left, |_, _| true));
+                (same, changed)
+            }
+        };
 
         let mut found = Vec::from_iter(changed.iter().map(|pair| pair.map(Some)));
         for (side, kernels) in left.iter().enumerate() {
@@ -186,9 +190,4 @@ fn take_pairs<'a>(
         partner.is_none()
     });
     pairs
-}
-
-fn is_same(a: &Listed, b: &Listed) -> bool {
-    Figures { line_tables: b.figures.line_tables, ..a.figures } == b.figures
-        && a.body.as_ref().zip(b.body.as_ref()).is_some_and(|(a, b)| a.is_same(b))
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::variants::Variant;
 use crate::model::gpu_code::{self, Depth};
 use crate::model::tree::{Node, Tree};
 use crate::model::{elf, kernel};
@@ -15,10 +16,12 @@ pub struct Files {
     pub(super) origin: Origin,
 }
 
-pub(super) struct Labelled {
+pub struct Labelled {
     /// What results call the file.
     pub label: Arc<str>,
     pub path: PathBuf,
+    /// Of code that a test compiled.
+    pub variant: Option<Arc<Variant>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,8 +52,8 @@ impl Files {
 }
 
 impl Labelled {
-    fn new(label: &Path, path: PathBuf) -> Self {
-        Self { label: label.to_string_lossy().into(), path }
+    pub fn new(label: &Path, path: PathBuf) -> Self {
+        Self { label: label.to_string_lossy().into(), path, variant: None }
     }
 }
 

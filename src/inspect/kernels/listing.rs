@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::files::{Files, Labelled, Origin, head};
+use super::variants::Variant;
 use crate::model::gpu_code::{self, Code, Depth, Error, Form, objects, sort_key};
 use crate::model::kernel::{self, Body, Figures, Kernel, Purpose};
 use crate::model::rocm::GpuTarget;
@@ -29,6 +30,15 @@ pub struct Listed {
     pub figures: Figures,
     #[serde(skip)]
     pub(super) body: Option<Box<Body>>,
+    #[serde(skip)]
+    pub(super) variant: Option<Arc<Variant>>,
+}
+
+impl Listed {
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        Figures { line_tables: other.figures.line_tables, ..self.figures } == other.figures
+            && self.body.as_ref().zip(other.body.as_ref()).is_some_and(|(a, b)| a.is_same(b))
+    }
 }
 
 /// GPU code whose kernels are not listed.
@@ -110,8 +120,9 @@ impl Reader<'_> {
         let parts = objects::map(&file.path, code, is_wanted, |name, bytes| {
             let target: Arc<str> = name.into();
             let listed = |Kernel { name, figures, body }| {
+                let variant = file.variant.clone();
                 let (file, target, body) = (file.label.clone(), target.clone(), body.map(Box::new));
-                Listed { file, target, name, figures, body }
+                Listed { file, target, name, figures, body, variant }
             };
             match kernel::read(bytes, name, self.purpose) {
                 Ok(kernels) => {

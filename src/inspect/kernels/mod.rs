@@ -9,9 +9,11 @@ mod compare;
 mod files;
 mod listing;
 mod selection;
+mod variants;
 
 pub use change::{Effect, KernelChange};
 pub use compare::{Comparison, Group, compare_files, compare_groups, compare_trees};
-pub use files::{Files, is_compiled_file};
+pub use files::{Files, Labelled, is_compiled_file};
 pub use listing::{Listed, Listing, list};
 pub use selection::{Order, Selection, shown_names};
+pub use variants::Variant;

@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::image::Image;
-use super::isa;
 use super::name::stable;
 use super::object::Object;
 use super::pieces::{Doubt, Piece, Pieces};
 use super::spans::spans;
+use super::{isa, text};
 use crate::format::digest::Digest;
 use crate::model::gpu_code::{Result, corrupt};
 
@@ -28,6 +28,7 @@ struct Node {
     name: Option<String>,
     /// Functions and constants count by their contents alone.
     is_shared: bool,
+    has_path: bool,
     meant_with: Option<Doubt>,
     /// In order.
     addresses: Vec<Address>,
@@ -131,7 +132,10 @@ impl Root {
             let mut all = Vec::from_iter(root.nodes.iter().enumerate().filter(|(_, own)| {
                 is_meant(own) || own.name.as_ref().is_some_and(|name| names.contains(name))
             }));
-            // Otherwise their order counts: an address between them may now mean another.
+            // The linker orders strings by a hash, which covers their folders.
+            all.sort_by_key(|(_, own)| own.has_path.then_some(own.contents));
+            // With any more doubt, the order of the rest counts: an address between them may now
+            // mean another.
             if doubt == Doubt::Unaddressed {
                 all.sort_by_key(|(_, own)| &own.name);
             }
@@ -200,9 +204,13 @@ impl Hasher<'_> {
                 touched: pieces.touched(value, &used),
                 doubt: pieces.doubt(value),
             };
+            let data = (!piece.is_code).then(|| image.bytes(piece.section, &piece.addresses));
+            let text = data.and_then(text::without_folders);
+            let is_sized = !piece.is_code && text.is_none();
             Node {
-                contents: self.contents(piece),
-                size: if piece.is_code { 0 } else { piece.addresses.end - piece.addresses.start },
+                has_path: text.is_some(),
+                contents: text.map_or_else(|| self.contents(piece), Digest::of),
+                size: if is_sized { piece.addresses.end - piece.addresses.start } else { 0 },
                 start: piece.addresses.start,
                 name: piece.name.filter(|_| !piece.is_code).map(variable_name),
                 is_shared: piece.is_shared,

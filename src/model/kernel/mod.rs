@@ -14,10 +14,11 @@
 //! 2. `pieces.rs` divides the sections into functions and variables, and says which of them an
 //!    address may mean. That can be any variable, since `table[i - 1]` is compiled to an address
 //!    outside `table`, and a linked object does not say more.
-//! 3. `graph.rs` hashes each piece, without the padding that depends on where it lies.
+//! 3. `graph.rs` hashes each piece, without the padding that depends on where it lies, and without
+//!    the folders in its strings (`text.rs`).
 //!
 //! Two kernels have the same [`Body`] if a walk from both, address by address, meets only equal
-//! pieces. Debug information and `__hip_cuid` are never met.
+//! pieces. Debug information, `__hip_cuid` and the compiler's command line are never met.
 
 mod facts;
 mod figures;
@@ -32,6 +33,7 @@ mod occupancy;
 mod pieces;
 mod read;
 mod spans;
+mod text;
 
 pub use facts::is_in_closed_format;
 pub use figures::Figures;

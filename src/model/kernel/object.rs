@@ -99,6 +99,7 @@ impl<'a> Object<'a> {
         section.flags & SHF_ALLOC != 0
             && [SHT_PROGBITS, SHT_NOBITS, SHT_INIT_ARRAY, SHT_FINI_ARRAY].contains(&section.kind)
             && !self.name(section).starts_with(b".eh_frame")
+            && self.name(section) != b".llvmcmd"
     }
 
     /// Empty for a section that takes no room in the file.

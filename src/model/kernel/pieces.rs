@@ -150,9 +150,9 @@ fn has_any(sorted: &[u64], addresses: &Range<u64>) -> bool {
     first.is_some_and(|own| addresses.contains(own))
 }
 
-/// A kernel's descriptor, or the mark of a compilation.
+/// A kernel's descriptor, the mark of a compilation, or the command line that SPIR-V carries.
 fn is_for_the_runtime(name: &[u8]) -> bool {
-    name.ends_with(b".kd") || name.starts_with(b"__hip_cuid")
+    name.ends_with(b".kd") || name.starts_with(b"__hip_cuid") || name.starts_with(b"llvm.cmdline")
 }
 
 /// Divides what has no symbol at each address that is referred to.

@@ -6,7 +6,8 @@
 //!
 //! | File | Does |
 //! |---|---|
-//! | `recording.rs` | reads the actions, and takes out the code objects |
+//! | `recording.rs` | reads the actions |
+//! | `code_objects.rs` | keeps the code objects that they made, for `stage diff` |
 //! | `chain.rs` | joins actions into compiles, by which result became which input |
 //! | `compiles.rs` | puts those into a bundle, the failed ones first |
 //! | `comgr.rs` | repeats a bundle's compile, for `commands.rs` and for `stage replay` |
@@ -17,6 +18,7 @@
 //! | `dump.rs` | does all this for `stage run --dump` |
 
 mod chain;
+mod code_objects;
 pub mod comgr;
 pub mod commands;
 mod compiles;
@@ -26,7 +28,8 @@ mod recording;
 mod repro;
 mod scene;
 
+pub use code_objects::{Compiled, keep_code_objects};
 pub use dump::{Dumped, run_with_dump};
-pub use recording::{Action, keep_code_objects};
+pub use recording::Action;
 pub use repro::{Repro, Run};
 pub use scene::{Moment, Scene, add_temporary, gpus, name_cause};

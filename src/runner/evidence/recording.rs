@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
-use crate::format::digest::Digest;
 use crate::model::compile::{self, FACTS};
 use crate::sys::{Result, files, paths};
 
@@ -18,6 +17,7 @@ pub struct Action {
     pub name: String,
     pub comgr: PathBuf,
     pub process: u64,
+    pub thread: Option<u64>,
     /// The identity of the test whose process it was, or empty.
     pub test: String,
     pub working_folder: PathBuf,
@@ -69,6 +69,7 @@ impl Action {
     fn read(record: &Path) -> Result<Self> {
         let (file, metadata) = files::open(record)?;
         let (mut reader, mut action, mut offset) = (BufReader::new(file), Self::default(), 0);
+        action.thread = paths::name(record).split_once('-').and_then(|(_, id)| id.parse().ok());
         loop {
             let mut head = Vec::new();
             offset += reader.by_ref().take(80).read_until(b'\n', &mut head)? as u64;
@@ -125,7 +126,7 @@ impl Action {
         Ok(String::from_utf8_lossy(&logs.collect::<Result<Vec<_>>>()?.concat()).into_owned())
     }
 
-    fn code_objects(&self) -> Result<Vec<Vec<u8>>> {
+    pub(super) fn code_objects(&self) -> Result<Vec<Vec<u8>>> {
         let made = self.outputs.iter().filter(|data| data.kind == "executable");
         let mut objects = made.map(Data::bytes).collect::<Result<Vec<_>>>()?;
         objects.retain(|bytes| !self.has_failed() && !bytes.is_empty());
@@ -143,17 +144,6 @@ fn parse_head(head: &[u8]) -> Option<(&str, u64, u64)> {
     Some((words.next()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?))
 }
 
-fn is_built_in(code: &[u8]) -> bool {
+pub(super) fn is_built_in(code: &[u8]) -> bool {
     FACTS.built_in_kernels.iter().any(|name| memmem::find(code, name.as_bytes()).is_some())
-}
-
-/// Writes each code object of the program's to `folder`, under a name that its content gives.
-pub fn keep_code_objects(actions: &[Action], folder: &Path) -> Result<()> {
-    for action in actions {
-        for code in action.code_objects()?.into_iter().filter(|code| !is_built_in(code)) {
-            let name = format!("{}.co", Digest::of(&code).short());
-            files::write(&folder.join(name), &code, 0o644)?;
-        }
-    }
-    Ok(())
 }

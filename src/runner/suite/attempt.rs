@@ -83,7 +83,9 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     }
 
     let actions = Action::all(&recording)?;
-    evidence::keep_code_objects(&actions, &context.output.kernels(&test.name))?;
+    let (kernels, record) =
+        (context.output.kernels(&test.name), context.output.compiles(&test.name));
+    evidence::keep_code_objects(&actions, &test.name, &kernels, &record)?;
 
     let time = finished.time;
     let mut verdict = match &test.kind {

@@ -137,6 +137,7 @@ impl Executor<'_> {
             result.attempts = Some(number);
             if matches!(again.verdict.status, Status::Passed | Status::Rehearsed) {
                 result.verdict = result.verdict.flaky();
+                result.verdict.own_failure = again.verdict.own_failure;
                 has_failed = again.own_status.is_failure();
                 break;
             } else if again.verdict.has_leaked {

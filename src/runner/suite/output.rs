@@ -23,6 +23,7 @@ pub const PLAN: &str = "stage-suite.json";
 pub const RESULTS: &str = "results.json";
 const FAILURES: &str = "failures";
 pub const KERNELS: &str = "kernels";
+const COMPILES: &str = "compiles";
 pub const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
 const SLUG_LIMIT: usize = 80;
@@ -50,7 +51,9 @@ impl Output {
         }
         let lock = Lock::exclusive(&root.join(MARKER), on_wait)?;
         let built = (has_built() && !keeps_built).then_some(BUILT);
-        for name in [JUNIT, SUMMARY, RESULTS, FAILURES, KERNELS, BUILD].into_iter().chain(built) {
+        for name in
+            [JUNIT, SUMMARY, RESULTS, FAILURES, KERNELS, COMPILES, BUILD].into_iter().chain(built)
+        {
             files::remove(&root.join(name))?;
         }
         store::tag_as_cache(&root.join(BUILD))?;
@@ -109,6 +112,10 @@ impl Output {
         self.root.join(KERNELS).join(self.folder_name(test))
     }
 
+    pub fn compiles(&self, test: &str) -> PathBuf {
+        compiles_of(&self.root, &self.folder_name(test))
+    }
+
     pub fn join(&self, path: &Path) -> PathBuf {
         self.root.join(path)
     }
@@ -118,6 +125,16 @@ impl Output {
         files::replace(&self.root.join(SUMMARY), markdown.as_bytes(), 0o644)?;
         files::replace(&self.root.join(JUNIT), junit.as_bytes(), 0o644)
     }
+}
+
+/// The file that says whose a folder in [`KERNELS`] is, and how its code was compiled.
+pub fn compiles_of(output: &Path, folder_name: &str) -> PathBuf {
+    output.join(COMPILES).join(format!("{folder_name}.json"))
+}
+
+/// The file that names the test whose program is built in `folder`.
+pub fn test_name_of(folder: &Path) -> PathBuf {
+    folder.with_extension("test-name")
 }
 
 /// The output folder, unless `--output` names one.

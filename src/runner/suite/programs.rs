@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::context::{Context, test_name};
 use super::file::Programs;
 use super::options::Goal;
-use super::output::slug;
+use super::output::{slug, test_name_of};
 use super::plan::{Build, Kind, Part, Test};
 use super::source;
 use super::toolchain::offload_flags;
@@ -106,6 +106,7 @@ fn compile(
     let stem = slug(&show(file.file_stem().unwrap_or_default()));
     let folder = context.output.build().join(format!("{index}-{stem}"));
     fs_err::create_dir_all(&folder)?;
+    files::write(&test_name_of(&folder), name.as_bytes(), 0o644)?;
     let program = folder.join(stem);
     // The flags come after the file, so that libraries among them are linked.
     let compiler = Invocation::new(context.toolchain.compiler("clang++")?)

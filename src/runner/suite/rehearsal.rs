@@ -22,6 +22,7 @@ pub fn judge(verdict: &mut Verdict, rehearsal: &Rehearsal) {
         status if status.is_failure() && !rehearsal.has_started => {}
         status => {
             if status.is_failure() {
+                verdict.own_failure = Some(status);
                 detail += &format!(" (its own result: {})", verdict.detail);
             }
             (verdict.status, verdict.detail) = (Status::Rehearsed, detail);

@@ -7,7 +7,11 @@
 //! A commit is blamed only with all other sources at the bad tree's commits: with an older user, a
 //! harmless commit that the user has adapted to would fail too. If no source passes alone, a later
 //! good commit is sought: the first that no longer goes with the other sources' good ones.
+//!
+//! An incremental build may keep something of the commit before, such as the value of a CMake option.
+//! So it only guides a search: the ends, and all that an answer rests on, are built in empty folders.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::difference::Difference;
@@ -37,6 +41,7 @@ struct Hunt<'a, 'b> {
     /// The smallest mix that fails.
     base: Files,
     folder: &'a Path,
+    is_incremental: bool,
 }
 
 /// One run of `git bisect`.
@@ -49,6 +54,24 @@ struct Search<'a> {
     stack: Digest,
     /// What a commit counts as if it cannot be judged.
     unjudged: Mark,
+}
+
+impl Search<'_> {
+    fn key(&self, commit: &str, is_incremental: bool) -> Digest {
+        Digest::of_value(&(self.stack, commit, is_incremental))
+    }
+
+    fn subject(&self, commit: &str) -> String {
+        format!("{} at {}", self.source.recorded.name, short(commit))
+    }
+
+    fn mark(&self, verdict: &Verdict) -> Mark {
+        match verdict {
+            Verdict::Passes => Mark::Good,
+            Verdict::Fails { .. } => Mark::Bad,
+            Verdict::Skipped { .. } => self.unjudged,
+        }
+    }
 }
 
 /// The mix with what has been built, or why there is none.
@@ -65,8 +88,9 @@ pub fn find(
     let (sources, only) = (request.stack.sources.clone(), request.only.clone());
     (request.bundles, request.host) = (folder.join("failures"), Host::new(None)?);
     let base = difference.mix(&found.all());
-    let commits = Hunt { trials, request, base, folder }.run(difference, found);
-    (request.stack.sources, request.only) = (sources, only);
+    let is_incremental = std::mem::take(&mut request.incremental);
+    let commits = Hunt { trials, request, base, folder, is_incremental }.run(difference, found);
+    (request.stack.sources, request.only, request.incremental) = (sources, only, is_incremental);
     commits
 }
 
@@ -180,21 +204,28 @@ impl Hunt<'_, '_> {
 
     fn bisect(&mut self, search: &Search<'_>) -> Result<Commits> {
         let Search { source, history, range, .. } = *search;
-        let key = |commit: &str| Digest::of_value(&(search.stack, commit));
         let suspects = loop {
-            let mut passed = vec![range[GOOD].to_owned()];
+            let (mut marks, is_incremental) = (BTreeMap::new(), self.is_incremental);
+            self.request.incremental = is_incremental;
             let suspects = history.bisect(range, &mut |commit, left| {
-                Ok(match self.judge_commit(search, commit, key(commit), left)? {
-                    Verdict::Passes => {
-                        passed.push(commit.into());
-                        Mark::Good
-                    }
-                    Verdict::Fails { .. } => Mark::Bad,
-                    Verdict::Skipped { .. } => search.unjudged,
-                })
-            })?;
+                let mark = search.mark(&self.judge_commit(search, commit, left)?);
+                marks.insert(commit.to_owned(), mark);
+                Ok(mark)
+            });
+            self.request.incremental = false;
+            let suspects = match suspects {
+                // git gives up if a merge base is bad, which may be the folder's doing too.
+                Err(_) if is_incremental && !self.confirm(search, &marks)? => continue,
+                other => other?,
+            };
+            let passed = marks.iter().filter(|own| *own.1 == Mark::Good).map(|own| own.0.clone());
+            let passed = Vec::from_iter(passed.chain([range[GOOD].to_owned()]));
             let decisive = [history.newest(&passed)?, suspects.clone()].concat();
-            if !self.trials.journal.doubt(decisive.iter().map(|commit| key(commit))) {
+            marks.retain(|commit, _| decisive.contains(commit));
+            let keys = decisive.iter().map(|commit| search.key(commit, is_incremental));
+            if !self.trials.journal.doubt(keys)
+                && (!is_incremental || self.confirm(search, &marks)?)
+            {
                 break suspects;
             }
         };
@@ -203,14 +234,24 @@ impl Hunt<'_, '_> {
         Ok(Commits { source: source.recorded.name.to_string(), suspects })
     }
 
-    fn judge_commit(
-        &mut self,
-        search: &Search<'_>,
-        commit: &str,
-        key: Digest,
-        left: usize,
-    ) -> Result<Verdict> {
-        let subject = format!("{} at {}", search.source.recorded.name, short(commit));
+    /// Whether builds in empty folders give the same marks. If not, all later builds are such.
+    fn confirm(&mut self, search: &Search<'_>, marks: &BTreeMap<String, Mark>) -> Result<bool> {
+        for (commit, mark) in marks {
+            process::check_interrupt()?;
+            let subject = format!("{}, built in an empty folder", search.subject(commit));
+            let attempt = self.build_at(search.source, commit, "next")?;
+            if search.mark(&self.judge(&subject, &attempt, Some(&search.ends))?) != *mark {
+                let note = "its incremental build ended otherwise; searching without --incremental";
+                (self.trials.progress)(Event::Note(note));
+                self.is_incremental = false;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn judge_commit(&mut self, search: &Search<'_>, commit: &str, left: usize) -> Result<Verdict> {
+        let (subject, key) = (search.subject(commit), search.key(commit, self.request.incremental));
         if let Some(verdict) = self.trials.recall(&subject, key) {
             return Ok(verdict);
         }

@@ -169,3 +169,26 @@ fn the_markdown_of_many_long_names_stays_short() {
     let all = clang.s.stage("diff old.co new.co --format markdown --all").exits(1);
     assert_eq!(all.stdout.matches("(int\\*)").count(), 40);
 }
+
+#[test]
+fn the_folder_of_a_compile_changes_no_kernel() {
+    let clang = clang();
+    let source = r#"#define KERNEL extern "C" __attribute__((global))
+        __attribute__((device, used)) static const char line[] asm("llvm.cmdline") = "-I" __FILE__;
+        __attribute__((constant)) int table[26] = {1, 2};
+        KERNEL void file(const char **p) { p[0] = __FILE__, p[1] = "in " __FILE__ ": " TEXT; }
+        KERNEL void others(const char **p) { p[0] = "one", p[1] = "two", p[2] = "three", p[3] = "four"; }
+        KERNEL void reads_any(int *p) { *p = table[*p - 1900L]; }"#;
+    let compile = |folder: &str, text: &str, output: &str| {
+        let file = format!("{folder}/k.hip");
+        clang.s.write(&file, source);
+        clang.compile("gfx90a", &format!("\"$PWD/{file}\" '-DTEXT=\"{text}\"' -o {output}"));
+    };
+    compile("old", "a/b", "old.co");
+    for folder in ["new", "a longer/one", "é"] {
+        compile(folder, "a/b", "new.co");
+        clang.s.stage("diff old.co new.co").ok();
+    }
+    compile("new", "c/b", "new.co");
+    assert!(clang.changed("old.co", "new.co").contains(&"file".into()));
+}

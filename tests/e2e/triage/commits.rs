@@ -278,3 +278,60 @@ fn a_commit_that_its_user_adapted_to_is_not_blamed() {
     let ran = bisect(&s, "", check).exits(2).never_says("uncommitted").never_says("first bad");
     ran.stderr_has(" user-2\n  header: ").stderr_has("each of these may be a bad commit");
 }
+
+const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.invalid \
+                   -c protocol.file.allow=always \"$@\"; }";
+
+#[test]
+fn an_incremental_search_blames_the_commit_that_changed_the_default_of_an_option() {
+    let s = Sandbox::new();
+    s.sh(&format!(
+        r#"{GIT}; git init -q repo; cd repo
+        for n in 0 1 2 3 4 5; do
+            echo "cmake_minimum_required(VERSION 3.16)
+                project(a NONE)
+                option(BUG $n $([ $n -ge 2 ] && echo ON || echo OFF))
+                file(WRITE \${{CMAKE_BINARY_DIR}}/state \${{BUG}})
+                install(FILES \${{CMAKE_BINARY_DIR}}/state DESTINATION share)" > CMakeLists.txt
+            git add .; git commit -qm $n; git tag c$n
+        done"#
+    ));
+    s.write("stack/a.toml", "source.path = '../repo'");
+    build_ends(&s, [0, 5], "");
+    let ran = bisect(&s, "--incremental --format json", "grep -q OFF $ROCM_PATH/share/state").ok();
+    assert_eq!(ran.json()["commit"], hash(&s, 2));
+}
+
+#[test]
+fn a_submodule_that_was_later_replaced_by_files_follows_each_commit() {
+    let s = Sandbox::new();
+    // Commit 2 brings the submodule a bug, 4 replaces it by its files, and 5 drops `old` from those.
+    s.sh(&format!(
+        "{GIT}; git init -q inner; touch inner/old; git -C inner add .; git -C inner commit -qm old
+        git init -q repo; cd repo; git submodule -q add ../inner sub
+        for n in 0 1 2 3 4 5 6 7 8 9 10 11; do
+            case $n in
+                2) touch ../inner/bug; git -C ../inner add .; git -C ../inner commit -qm bug; git -C sub pull -q;;
+                4) git rm -qf sub .gitmodules; mkdir sub; touch sub/old sub/bug;;
+                5) rm sub/old;;
+            esac
+            echo $n > id; git add -A; git commit -qm $n; git tag c$n
+            if [ $n = 0 ]; then cp -a . ../first; fi
+        done
+        git clone -q $PWD ../fresh"
+    ));
+    let script = "(cat id; ls sub) > $DESTDIR$PREFIX/state";
+    s.write("stack/a.toml", format!("script = '{script}'\nsource.path = '../repo'"));
+    stage(&s, "build stack --prefix good --source a=first").ok();
+    stage(&s, "build stack --prefix bad").ok();
+    let finds = |source: &str, check: &str, commit: usize| {
+        let ran = bisect(&s, &format!("--format json --source a={source}"), check).ok();
+        assert_eq!(ran.json()["commit"], hash(&s, commit), "{ran}");
+    };
+    let has_no_bug = "! grep -q bug $ROCM_PATH/state";
+    finds("fresh", has_no_bug, 2);
+    s.sh("mv inner gone");
+    finds("repo", has_no_bug, 2);
+    finds("repo", "grep -q old $ROCM_PATH/state", 5);
+    bisect(&s, "--source a=fresh", has_no_bug).exits(2).stderr_has("the submodule sub");
+}

@@ -1,18 +1,27 @@
 //! The kernels of two output folders: those of what was built, and what each test compiled as it ran.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::format::json;
 use crate::format::prose::some_of;
-use crate::inspect::kernels::{Comparison, Group, compare_groups};
+use crate::inspect::kernels::{Comparison, Group, Labelled, compare_groups};
 use crate::report::verdict::Status;
-use crate::runner::suite::output::{BUILD, BUILT, KERNELS, slug};
+use crate::runner::evidence::Compiled;
+use crate::runner::suite::output::{BUILD, BUILT, KERNELS, compiles_of, test_name_of};
 use crate::runner::suite::report::Report;
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::walk::{FileType, walk_all};
-use crate::sys::{Result, grouped};
+use crate::sys::{Result, files, grouped};
 
 const NAMES_SHOWN: usize = 5;
+
+/// What a file stands for in every run. A folder's name depends on which other tests there are.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Built { label: String, test: Option<String> },
+    CompiledBy(String),
+}
 
 pub fn compare(folders: [&Path; 2], runs: &[Report; 2]) -> Result<Comparison> {
     let gpus = runs.each_ref().map(|own| (&own.gpus, &own.virtual_gpus));
@@ -21,35 +30,26 @@ pub fn compare(folders: [&Path; 2], runs: &[Report; 2]) -> Result<Comparison> {
     for (side, report) in runs.iter().enumerate() {
         report.planned.iter().flatten().for_each(|name| _ = statuses.entry(name).or_default());
         for test in &report.tests {
-            statuses.entry(&test.name).or_default()[side] = Some(test.status());
+            let status = test.verdict.own_failure.unwrap_or(test.status());
+            statuses.entry(&test.name).or_default()[side] = Some(status);
         }
     }
-    let gaps =
-        Vec::from_iter(statuses.iter().filter_map(|(name, both)| Some((gap(*both)?, *name))));
-    let known = BTreeSet::from_iter(statuses.keys().map(|name| slug(name)));
-    let cut_short = BTreeSet::from_iter(gaps.iter().map(|(_, name)| slug(name)));
-    // Tests with one slug have the folders `slug`, `slug-2` and so on.
-    let is_among = |slugs: &BTreeSet<String>, folder: &str| {
-        let numbered = folder.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
-        slugs.contains(folder) || numbered.is_some_and(|(slug, _)| slugs.contains(slug))
-    };
 
-    let mut groups = BTreeMap::<String, [Vec<PathBuf>; 2]>::new();
+    let mut groups = BTreeMap::<Role, [Vec<Labelled>; 2]>::new();
     for (side, folder) in folders.into_iter().enumerate() {
-        for (path, _) in walk_all(folder)?.into_iter().filter(|own| own.1 == FileType::File) {
-            if let Some(label) = label(&path) {
-                groups.entry(label).or_default()[side].push(folder.join(path));
-            }
+        for (role, file) in [built(folder)?, compiled(folder)?].into_iter().flatten() {
+            groups.entry(role).or_default()[side].push(file);
         }
     }
-    let groups = groups.into_iter().map(|(label, files)| {
-        let is_complete = match label.strip_prefix(KERNELS).and_then(|own| own.strip_prefix('/')) {
-            Some(test) => is_among(&known, test) && !is_among(&cut_short, test),
-            None => files[0].len() == files[1].len(),
+    let groups = groups.into_iter().map(|(role, files)| {
+        let is_complete = match role {
+            Role::CompiledBy(test) => statuses.get(&*test).is_some_and(|both| gap(*both).is_none()),
+            Role::Built { .. } => files[0].len() == files[1].len(),
         };
-        Group { label, files, is_complete: is_complete && gpus[0] == gpus[1] }
+        Group { files, is_complete: is_complete && gpus[0] == gpus[1] }
     });
-    let mut comparison = compare_groups(&Vec::from_iter(groups))?;
+    let mut comparison = compare_groups(groups.collect())?;
+    let gaps = statuses.iter().filter_map(|(name, both)| Some((gap(*both)?, *name)));
     for (cause, tests) in grouped(gaps) {
         let tests = some_of(tests.into_iter().map(show), NAMES_SHOWN);
         comparison.not_checked.push(format!("what else would be compiled by {tests}: {cause}"));
@@ -68,16 +68,44 @@ fn gap(statuses: [Option<Status>; 2]) -> Option<String> {
     (!causes.is_empty()).then(|| causes.join(", and "))
 }
 
-/// What the file is called in every run. `None` if it is neither built nor compiled by a test.
-fn label(path: &Path) -> Option<String> {
-    let (top, rest) =
-        path.to_string_lossy().split_once('/').map(|(a, b)| (a.to_owned(), b.to_owned()))?;
-    if top == KERNELS {
-        return Some(format!("{KERNELS}/{}", rest.split_once('/')?.0));
+fn compiled(output: &Path) -> Result<Vec<(Role, Labelled)>> {
+    let mut all = Vec::new();
+    for folder in files::list(&output.join(KERNELS))?.iter().filter(|own| own.is_dir()) {
+        let name = paths::name(folder);
+        let record = files::optional(json::load_record::<Compiled>(&compiles_of(output, name)))?;
+        let test = record.as_ref().map_or(name, |own| &own.test).to_owned();
+        let variants = grouped(record.into_iter().flat_map(|own| own.objects));
+        for path in files::list(folder)? {
+            let known = variants.get(paths::name(&path)).cloned();
+            for variant in known.unwrap_or_else(|| vec![Default::default()]) {
+                let file = Labelled::new(&Path::new(KERNELS).join(name), path.clone());
+                let file = Labelled { variant: Some(variant.into()), ..file };
+                all.push((Role::CompiledBy(test.clone()), file));
+            }
+        }
     }
-    let is_scratch = rest.starts_with("attempt-") || path.iter().any(|part| part == "CMakeFiles");
-    // A program's folder starts with its place among those that were chosen.
-    let numbered = rest.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok());
-    let rest = numbered.map_or(&*rest, |(_, rest)| rest);
-    ([BUILD, BUILT].contains(&&*top) && !is_scratch).then(|| format!("{BUILD}/{rest}"))
+    Ok(all)
+}
+
+fn built(output: &Path) -> Result<Vec<(Role, Labelled)>> {
+    let mut all = Vec::new();
+    let parts = [files::list(&output.join(BUILD))?, files::list(&output.join(BUILT))?].concat();
+    for part in parts.iter().filter(|own| own.is_dir() && !own.is_symlink()) {
+        let name = paths::name(part);
+        if name.starts_with("attempt-") {
+            continue;
+        }
+        // A program's folder starts with its place among those that were chosen.
+        let numbered = name.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok());
+        let top = Path::new(BUILD).join(numbered.map_or(name, |(_, rest)| rest));
+        let test = files::optional(files::read_text(&test_name_of(part), files::MEGABYTE))?;
+        let is_result = |(path, kind): &(PathBuf, FileType)| {
+            *kind == FileType::File && !path.iter().any(|part| part == "CMakeFiles")
+        };
+        for (path, _) in walk_all(part)?.into_iter().filter(is_result) {
+            let file = Labelled::new(&top.join(&path), part.join(path));
+            all.push((Role::Built { label: file.label.to_string(), test: test.clone() }, file));
+        }
+    }
+    Ok(all)
 }

@@ -13,10 +13,11 @@ use super::report::Report;
 use crate::format::json::{self, Format};
 use crate::format::prose::some_of;
 use crate::inspect::kernels::Comparison;
+use crate::model::input::Input;
 use crate::report::markdown_text;
 use crate::report::verdict::SinceBaseline;
 use crate::sys::paths::show;
-use crate::sys::{Error, Result, grouped};
+use crate::sys::{Error, Result, files, grouped};
 
 /// A run's JSON result, and what that leaves out.
 #[derive(Serialize, Deserialize)]
@@ -48,6 +49,18 @@ fn load(place: &Path) -> Result<Report> {
     Ok(report)
 }
 
+/// The folder in which a run has ended: `folder`, or the one that it only wraps. The marker does not
+/// tell, since an artifact store may drop it.
+fn output_in(folder: &Path) -> Option<PathBuf> {
+    if [RESULTS, JUNIT].iter().all(|name| folder.join(name).is_file()) {
+        return Some(folder.into());
+    }
+    match &files::list(folder).ok()?[..] {
+        [only] if !only.is_symlink() => output_in(only),
+        _ => None,
+    }
+}
+
 impl Summary {
     /// Each of `places` is an output folder, or the `results.json` of one.
     pub fn read(places: &[PathBuf]) -> Result<Self> {
@@ -74,18 +87,20 @@ impl Summary {
         Ok(Self { ok: gaps.is_empty() && suites.iter().all(|suite| suite.ok), gaps, suites })
     }
 
-    /// Whether a run has ended in `folder`. Its marker does not tell: an artifact store may drop it.
-    pub fn is_output(folder: &Path) -> bool {
-        [RESULTS, JUNIT].iter().all(|name| folder.join(name).is_file())
+    pub fn is_output(input: &Input) -> bool {
+        output_in(&input.root).is_some()
     }
 
-    pub fn compare_kernels(folders @ [old, new]: [&Path; 2]) -> Result<Comparison> {
-        if let Some(other) = folders.iter().find(|folder| !Self::is_output(folder)) {
-            let cause =
-                format!("{} is not the output folder of a finished `stage test`", show(other));
-            return Err(Error::new(cause).help("name two output folders, or two trees"));
-        }
-        kernels::compare(folders, &[load(old)?, load(new)?])
+    pub fn compare_kernels(inputs: &[Input; 2]) -> Result<Comparison> {
+        let [old, new] = inputs.each_ref().map(|input| {
+            output_in(&input.root).ok_or_else(|| {
+                let cause = "is not the output folder of a finished `stage test`";
+                Error::new(format!("{} {cause}", show(&input.given)))
+                    .help("name two output folders, or two trees")
+            })
+        });
+        let (old, new) = (old?, new?);
+        kernels::compare([&old, &new], &[load(&old)?, load(&new)?])
     }
 
     pub fn markdown(&self) -> String {
