@@ -24,10 +24,12 @@ struct Node {
     contents: Digest,
     size: u64,
     start: u64,
+    end: u64,
     /// Only of variables.
     name: Option<String>,
     /// Functions and constants count by their contents alone.
     is_shared: bool,
+    is_text: bool,
     has_path: bool,
     meant_with: Option<Doubt>,
     /// In order.
@@ -92,12 +94,23 @@ impl Root {
                 let shift = right.value.wrapping_sub(left.value);
                 let fits = |(left, right): &(usize, usize)| {
                     let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
-                    right.start.wrapping_sub(left.start) == shift
+                    let fits_end = left.has_path && right.end.wrapping_sub(left.end) == shift;
+                    (right.start.wrapping_sub(left.start) == shift || fits_end)
                         && left.shared_name() == right.shared_name()
                 };
                 let pairs =
                     left.touched.iter().flat_map(|a| right.touched.iter().map(|b| (*a, *b)));
                 let mut meant = Vec::from_iter(pairs.filter(fits));
+                // What follows the end of a string is the linker's choice, unless it is new or gone.
+                let is_ending = |own: &Node| own.is_text && own.end <= left.value;
+                if meant.iter().any(|(index, _)| is_ending(&self.nodes[*index])) {
+                    meant.retain(|(left, right)| {
+                        let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
+                        is_ending(left)
+                            || left.outline() == right.outline()
+                            || !(other.has_text(left) && self.has_text(right))
+                    });
+                }
                 let mut is_explained = !meant.is_empty();
                 if let Some(doubt) = left.doubt.max(right.doubt) {
                     let any_fits = match doubted.entry((doubt, shift)) {
@@ -121,6 +134,10 @@ impl Root {
             }
         }
         true
+    }
+
+    fn has_text(&self, text: &Node) -> bool {
+        text.is_text && self.nodes.iter().any(|own| own.outline() == text.outline())
     }
 
     /// Pairs the variables that `doubt` extends to. `None` unless some were only added, or only removed.
@@ -212,6 +229,8 @@ impl Hasher<'_> {
                 contents: text.map_or_else(|| self.contents(piece), Digest::of),
                 size: if is_sized { piece.addresses.end - piece.addresses.start } else { 0 },
                 start: piece.addresses.start,
+                end: piece.addresses.end,
+                is_text: piece.is_text,
                 name: piece.name.filter(|_| !piece.is_code).map(variable_name),
                 is_shared: piece.is_shared,
                 meant_with: pieces.meant_with(piece),

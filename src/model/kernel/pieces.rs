@@ -5,8 +5,8 @@ use std::ops::Range;
 use goblin::elf::section_header::SHF_WRITE;
 
 use super::image::{Image, Reference};
-use super::isa;
 use super::spans::Span;
+use super::{isa, text};
 
 /// `table[i - 1]` is the very start of a scalar that lies before `table`.
 const LARGEST_SCALAR: u64 = 8;
@@ -19,6 +19,7 @@ pub struct Piece<'a> {
     pub is_code: bool,
     /// Data that the host or another kernel may write, so that it matters which variable it is.
     pub is_shared: bool,
+    pub is_text: bool,
     /// Whether something is known to start here. Otherwise it may be a row of a larger table.
     is_whole: bool,
     /// A slot of the GOT is only ever addressed exactly.
@@ -79,6 +80,8 @@ impl<'a> Pieces<'a> {
                         addresses,
                         is_code,
                         is_shared,
+                        is_text: !is_code
+                            && bytes.get(..size as usize).and_then(text::of).is_some(),
                         is_whole,
                         is_slot,
                     });
@@ -108,10 +111,16 @@ impl<'a> Pieces<'a> {
     /// The pieces that `address` is in or at the end of. `used` are all its user's addresses, in order.
     pub fn touched(&self, address: u64, used: &[u64]) -> Vec<usize> {
         // The end of an array is the start of the next thing. Who walks up to it has its start.
-        let ending = address.checked_sub(1).and_then(|last| self.at(last)).filter(|index| {
-            let own = &self.all[*index];
-            !own.is_code && own.addresses.end == address && has_any(used, &own.addresses)
-        });
+        let ending_at = |end: u64| {
+            self.at(end.checked_sub(1)?).filter(|index| {
+                let own = &self.all[*index];
+                !own.is_code && own.addresses.end == end && has_any(used, &own.addresses)
+            })
+        };
+        // The piece of a string that has no symbol ends before its zero.
+        let is_string = |index: &usize| self.all[*index].is_text && self.all[*index].name.is_none();
+        let ending =
+            ending_at(address).or_else(|| ending_at(address.checked_sub(1)?).filter(is_string));
         self.at(address).into_iter().chain(ending).collect()
     }
 

@@ -12,13 +12,16 @@ static FOLDERS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// `None` unless `data` is all text, and has an absolute path.
-pub fn without_folders(data: &[u8]) -> Option<String> {
+/// `data` without the zeros at its end, if it is all text.
+pub fn of(data: &[u8]) -> Option<&str> {
     let is_text = |own: char| !own.is_control() || "\0\t\n\r\x1b".contains(own);
     let text = str::from_utf8(data).ok()?.trim_end_matches('\0');
-    if !text.contains('/') || !text.chars().all(is_text) {
-        return None;
-    }
+    (!text.is_empty() && text.chars().all(is_text)).then_some(text)
+}
+
+/// `None` unless `data` is all text, and has an absolute path.
+pub fn without_folders(data: &[u8]) -> Option<String> {
+    let text = of(data).filter(|text| text.contains('/'))?;
     let (mut kept, mut copied) = (String::new(), 0);
     for folders in FOLDERS.captures_iter(text).filter_map(|found| found.get_group(1)) {
         kept += &text[copied..=folders.start];

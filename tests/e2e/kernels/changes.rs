@@ -177,6 +177,9 @@ fn the_folder_of_a_compile_changes_no_kernel() {
         __attribute__((device, used)) static const char line[] asm("llvm.cmdline") = "-I" __FILE__;
         __attribute__((constant)) int table[26] = {1, 2};
         KERNEL void file(const char **p) { p[0] = __FILE__, p[1] = "in " __FILE__ ": " TEXT; }
+        KERNEL void ends(const char **p) {
+            p[0] = __FILE__, p[1] = __FILE__ + sizeof __FILE__, p[2] = __func__, p[3] = __func__ + 5;
+        }
         KERNEL void others(const char **p) { p[0] = "one", p[1] = "two", p[2] = "three", p[3] = "four"; }
         KERNEL void reads_any(int *p) { *p = table[*p - 1900L]; }"#;
     let compile = |folder: &str, text: &str, output: &str| {
@@ -185,7 +188,7 @@ fn the_folder_of_a_compile_changes_no_kernel() {
         clang.compile("gfx90a", &format!("\"$PWD/{file}\" '-DTEXT=\"{text}\"' -o {output}"));
     };
     compile("old", "a/b", "old.co");
-    for folder in ["new", "a longer/one", "é"] {
+    for folder in ["new", "a longer/one", "é", "a", "b", "c", "d"] {
         compile(folder, "a/b", "new.co");
         clang.s.stage("diff old.co new.co").ok();
     }
