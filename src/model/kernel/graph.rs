@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_SYMTAB};
 
 use super::image::Image;
-use super::isa;
 use super::name::stable;
 use super::object::Object;
 use super::pieces::{Doubt, Piece, Pieces};
 use super::spans::spans;
+use super::{isa, text};
 use crate::format::digest::Digest;
 use crate::model::gpu_code::{Result, corrupt};
 
@@ -24,10 +24,13 @@ struct Node {
     contents: Digest,
     size: u64,
     start: u64,
+    end: u64,
     /// Only of variables.
     name: Option<String>,
     /// Functions and constants count by their contents alone.
     is_shared: bool,
+    is_text: bool,
+    has_path: bool,
     meant_with: Option<Doubt>,
     /// In order.
     addresses: Vec<Address>,
@@ -91,12 +94,23 @@ impl Root {
                 let shift = right.value.wrapping_sub(left.value);
                 let fits = |(left, right): &(usize, usize)| {
                     let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
-                    right.start.wrapping_sub(left.start) == shift
+                    let fits_end = left.has_path && right.end.wrapping_sub(left.end) == shift;
+                    (right.start.wrapping_sub(left.start) == shift || fits_end)
                         && left.shared_name() == right.shared_name()
                 };
                 let pairs =
                     left.touched.iter().flat_map(|a| right.touched.iter().map(|b| (*a, *b)));
                 let mut meant = Vec::from_iter(pairs.filter(fits));
+                // What follows the end of a string is the linker's choice, unless it is new or gone.
+                let is_ending = |own: &Node| own.is_text && own.end <= left.value;
+                if meant.iter().any(|(index, _)| is_ending(&self.nodes[*index])) {
+                    meant.retain(|(left, right)| {
+                        let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
+                        is_ending(left)
+                            || left.outline() == right.outline()
+                            || !(other.has_text(left) && self.has_text(right))
+                    });
+                }
                 let mut is_explained = !meant.is_empty();
                 if let Some(doubt) = left.doubt.max(right.doubt) {
                     let any_fits = match doubted.entry((doubt, shift)) {
@@ -122,6 +136,10 @@ impl Root {
         true
     }
 
+    fn has_text(&self, text: &Node) -> bool {
+        text.is_text && self.nodes.iter().any(|own| own.outline() == text.outline())
+    }
+
     /// Pairs the variables that `doubt` extends to. `None` unless some were only added, or only removed.
     fn variables(&self, other: &Self, doubt: Doubt) -> Option<Vec<(usize, usize)>> {
         let is_meant = |node: &Node| node.meant_with.is_some_and(|own| own <= doubt);
@@ -131,7 +149,10 @@ impl Root {
             let mut all = Vec::from_iter(root.nodes.iter().enumerate().filter(|(_, own)| {
                 is_meant(own) || own.name.as_ref().is_some_and(|name| names.contains(name))
             }));
-            // Otherwise their order counts: an address between them may now mean another.
+            // The linker orders strings by a hash, which covers their folders.
+            all.sort_by_key(|(_, own)| own.has_path.then_some(own.contents));
+            // With any more doubt, the order of the rest counts: an address between them may now
+            // mean another.
             if doubt == Doubt::Unaddressed {
                 all.sort_by_key(|(_, own)| &own.name);
             }
@@ -200,10 +221,16 @@ impl Hasher<'_> {
                 touched: pieces.touched(value, &used),
                 doubt: pieces.doubt(value),
             };
+            let data = (!piece.is_code).then(|| image.bytes(piece.section, &piece.addresses));
+            let text = data.and_then(text::without_folders);
+            let is_sized = !piece.is_code && text.is_none();
             Node {
-                contents: self.contents(piece),
-                size: if piece.is_code { 0 } else { piece.addresses.end - piece.addresses.start },
+                has_path: text.is_some(),
+                contents: text.map_or_else(|| self.contents(piece), Digest::of),
+                size: if is_sized { piece.addresses.end - piece.addresses.start } else { 0 },
                 start: piece.addresses.start,
+                end: piece.addresses.end,
+                is_text: piece.is_text,
                 name: piece.name.filter(|_| !piece.is_code).map(variable_name),
                 is_shared: piece.is_shared,
                 meant_with: pieces.meant_with(piece),

@@ -41,7 +41,7 @@ pub fn run_with_dump(
     let recorded = Settings { recording: Some(&recording), dump: Some(&temporary), ..settings };
     let ran = run::run(harness, command, recorded)?;
 
-    let finished = Finished { ending: ran.ending, output: String::new(), time: Default::default() };
+    let finished = Finished::new(ran.ending, "", Default::default());
     let mut verdict = Verdict { stacks: ran.stacks.clone(), ..Verdict::of_program(finished, None) };
     verdict.add_findings(&ran.findings);
     let has_failed = verdict.status.is_failure();

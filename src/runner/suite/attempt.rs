@@ -83,14 +83,17 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
     }
 
     let actions = Action::all(&recording)?;
-    evidence::keep_code_objects(&actions, &context.output.kernels(&test.name))?;
+    let (kernels, record) =
+        (context.output.kernels(&test.name), context.output.compiles(&test.name));
+    evidence::keep_code_objects(&actions, &test.name, &kernels, &record)?;
 
     let time = finished.time;
     let mut verdict = match &test.kind {
         Kind::Ctest(rules) => ctest::judge(&test.command(), rules, finished, &folder)?,
         Kind::Lit { full_name } => lit::judge(full_name, finished, &folder),
         Kind::Program { expect } | Kind::Script { expect } => {
-            Verdict::of_program(finished, expect.as_deref())
+            let is_printed = finished.has_printed(expect.as_deref().unwrap_or_default())?;
+            Verdict::of_program(finished, expect.as_deref().filter(|_| !is_printed))
         }
         Kind::Decided { .. } => Verdict::of_program(finished, None),
     };
