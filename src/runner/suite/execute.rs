@@ -138,6 +138,7 @@ impl Executor<'_> {
             result.attempts = Some(number);
             if matches!(again.verdict.status, Status::Passed | Status::Rehearsed) {
                 result.verdict = result.verdict.flaky();
+                result.verdict.own_failure = again.verdict.own_failure;
                 has_failed = again.own_status.is_failure();
                 break;
             } else if again.verdict.has_leaked {
@@ -146,7 +147,7 @@ impl Executor<'_> {
             }
         }
         if let Some((last, place)) = last.zip(result.bundle.as_ref()) {
-            let added = evidence::add_retry(context, place, &last.verdict);
+            let added = evidence::add_retry(context, step, place, &last.verdict);
             _ = added.inspect_err(|error| (context.progress)(Event::Warning(&error.to_string())));
         }
         Ok((result, has_failed))
