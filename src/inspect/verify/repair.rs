@@ -72,6 +72,8 @@ pub struct Settings {
     pub renamed: Vec<(PathBuf, PathBuf)>,
     /// For one component of a prefix: the folders of other components' libraries, if not `lib`.
     pub others: Option<HashMap<Soname, PathBuf>>,
+    /// The component was built for its own layout, so what moves leaves a link.
+    pub keeps_old_paths: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -266,7 +268,9 @@ impl<'a> Plan<'a> {
     pub fn rewrite(&mut self, edit: fn(&Self, &PackageFile) -> Option<Vec<u8>>) {
         let mut files =
             self.package_files.take().unwrap_or_else(|| package_files::read_all(&self.tree));
-        files.retain(|file| file.kind != package_files::Kind::Script);
+        files.retain(|file| {
+            matches!(file.kind, package_files::Kind::PkgConfig | package_files::Kind::CMake)
+        });
         for file in &mut files {
             let Some(text) = edit(self, file).filter(|text| *text != file.bytes) else { continue };
             *file = PackageFile::new(file.path.clone(), file.kind, text.clone());

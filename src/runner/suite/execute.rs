@@ -78,8 +78,9 @@ pub fn run_all(context: &Context<'_>, host: &Host, steps: &[Step<'_>]) -> Result
     for (step, result) in steps.iter().zip(results) {
         let verdict = || step.test.decided_verdict().unwrap_or_else(|| not_run.clone());
         let result = result.unwrap_or_else(|| unrun(context, step, verdict()));
-        // A fixture that --only leaves out has run all the same, and is reported if it failed.
-        if result.status().is_failure() || (context.is_wanted(&result.name) && !step.test.is_hook) {
+        // A fixture that --only leaves out has run all the same, and is reported if it ever failed.
+        let has_failed = result.status().is_failure() || result.status() == Status::Flaky;
+        if has_failed || (context.is_wanted(&result.name) && !step.test.is_hook) {
             reported.push(result);
         }
     }
@@ -137,6 +138,7 @@ impl Executor<'_> {
             result.attempts = Some(number);
             if matches!(again.verdict.status, Status::Passed | Status::Rehearsed) {
                 result.verdict = result.verdict.flaky();
+                result.verdict.own_failure = again.verdict.own_failure;
                 has_failed = again.own_status.is_failure();
                 break;
             } else if again.verdict.has_leaked {
@@ -145,7 +147,7 @@ impl Executor<'_> {
             }
         }
         if let Some((last, place)) = last.zip(result.bundle.as_ref()) {
-            let added = evidence::add_retry(context, place, &last.verdict);
+            let added = evidence::add_retry(context, step, place, &last.verdict);
             _ = added.inspect_err(|error| (context.progress)(Event::Warning(&error.to_string())));
         }
         Ok((result, has_failed))

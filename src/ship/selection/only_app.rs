@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::trim;
+use super::{compiling, trim};
 use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
@@ -58,7 +58,8 @@ pub fn forget_absent(manifest: &mut Manifest) {
     });
 }
 
-/// Returns a note if loose GPU code is left out, since nothing shows who opens that.
+/// Returns a note if the headers stay, and one if loose GPU code is left out, since nothing shows who
+/// opens that.
 pub fn apply(
     tree: &mut Tree,
     host: &Host,
@@ -66,7 +67,7 @@ pub fn apply(
     keep: &[Pattern],
     brought: &Brought,
     manifest: Option<&Manifest>,
-) -> Result<Option<Finding>> {
+) -> Result<Vec<Finding>> {
     let gpu_code = Survey::of(tree, Scope::Everything);
     let texts = library_texts(tree);
     let mut needs = Needs {
@@ -100,11 +101,11 @@ pub fn apply(
         }
         matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
     }
-    while let Some(path) = needs.to_load.pop() {
-        needs.load(&path)?;
-    }
+    needs.load_all()?;
+    let of_headers = needs.add_for_compiles()?;
     needs.add_licences(manifest);
-    needs.add_top_links();
+    // Search paths outside the tree may go through `lib64 -> lib`.
+    needs.add_links_to_folders(|link| link.iter().count() == 1);
 
     let kept = needs.kept;
     let is_loose = |path: &&Path| path.extension().is_none_or(|own| own != "a" && own != "o");
@@ -120,12 +121,13 @@ pub fn apply(
         .filter(|path| !kept.contains(path))
         .collect();
     gone.iter().for_each(|path| _ = tree.unset(path));
-    Ok(loose.first().map(|first| {
+    let of_loose = loose.first().map(|first| {
         let headline =
             format!("loose GPU code is left out: {}", some_of(loose.iter().map(show), 5));
         Finding::new(RuleId::GpuTarget, Severity::Note, first, headline)
             .help(format!("if the application opens it, add --keep {}", paths::quote(first)))
-    }))
+    });
+    Ok(of_headers.into_iter().chain(of_loose).collect())
 }
 
 /// The path in the tree that `--only-app` means: from the top of the tree, or as a path on disk.
@@ -195,6 +197,37 @@ impl Needs<'_> {
                 _ => {}
             }
         }
+    }
+
+    fn load_all(&mut self) -> Result<()> {
+        while let Some(path) = self.to_load.pop() {
+            self.load(&path)?;
+        }
+        Ok(())
+    }
+
+    /// Adds what a compiler, or a user of hiprtc, reads. Returns the note about the latter.
+    fn add_for_compiles(&mut self) -> Result<Option<Finding>> {
+        let (tree, ships) = (self.tree, |path: &Path| self.kept.contains(path));
+        let (has_compiler, note) =
+            (compiling::has_compiler(tree, ships), compiling::need_of_headers(tree, ships)?);
+        if has_compiler {
+            compiling::toolchain(tree).for_each(|path| self.add(path, "the compiler"));
+        } else if note.is_none() {
+            return Ok(None);
+        }
+        compiling::headers(tree).for_each(|path| self.add(path, "compiles"));
+        self.load_all()?;
+        // Beside headers, the rule `linker-name` asks for these.
+        for library in tree.libraries() {
+            let name = library.path.with_file_name(format!("{}.so", library.name().stem()));
+            if self.kept.contains(library.path) {
+                self.add(&name, "the headers");
+            }
+        }
+        // hipcc and comgr go through links such as `llvm/bin` and `llvm/lib/clang`.
+        self.add_links_to_folders(|_| true);
+        self.load_all().map(|()| note)
     }
 
     /// Loads a file as ld.so would. A library's run-time loads are known only once it has been
@@ -317,10 +350,10 @@ impl Needs<'_> {
         }
     }
 
-    /// Links such as `lib64 -> lib`, which search paths outside the tree may go through.
-    fn add_top_links(&mut self) {
+    /// Those of the links to kept folders that are wanted.
+    fn add_links_to_folders(&mut self, is_wanted: impl Fn(&Path) -> bool) {
         let tree = self.tree;
-        for (link, _) in tree.links().filter(|(link, _)| link.iter().count() == 1) {
+        for (link, _) in tree.links().filter(|(link, _)| is_wanted(link)) {
             if matches!(tree.resolve(link), Ok((real, Node::Folder)) if self.kept.contains(&real)) {
                 self.keep(link, "a kept folder");
             }
