@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::commands;
 use crate::model::compile::{self, Compile, FACTS, Failure, Input, Produced, Step};
 use crate::model::environment::variables::{CACHE_SWITCH, Changes, LOG_FILE};
 use crate::report::cause;
@@ -13,10 +12,18 @@ use crate::sys::process::{Ending, Finished, Invocation};
 use crate::sys::{Error, Result, files};
 
 const APPENDED: &str = "AMD_COMGR_DRIVER_OPTIONS_APPEND";
+/// Makes clang list the headers that it reads.
+pub const LIST_HEADERS: &str = "-H";
 /// The rule for make also has what `__has_include` found. `-H` tells even if the compiler crashes.
 const LIST_FILES: &str = "-H -disable-llvm-passes -MG -sys-header-deps -MT all -dependency-file";
 const SAVE_TEMPS: &str = "AMD_COMGR_SAVE_TEMPS";
 const VERBOSE: &str = "AMD_COMGR_EMIT_VERBOSE_LOGS";
+
+/// The files in what clang printed for [`LIST_HEADERS`].
+pub fn listed_headers(output: &str) -> impl Iterator<Item = &Path> {
+    let listed = output.lines().filter(|line| line.starts_with('.'));
+    listed.filter_map(|line| line.trim_start_matches('.').strip_prefix(' ')).map(Path::new)
+}
 
 pub struct Comgr<'a> {
     pub library: &'a Path,
@@ -81,7 +88,7 @@ impl Comgr<'_> {
         let rule = files::optional(files::read_text(&rule, 8 * files::MEGABYTE))?;
         let rule = rule.unwrap_or_default().replace("\\ ", "\0").replace("\\#", "#");
         let asked = rule.split_whitespace().map(|word| word.replace('\0', " ").replace("$$", "$"));
-        let listed = commands::listed_headers(&log).map(PathBuf::from);
+        let listed = listed_headers(&log).map(PathBuf::from);
         Ok(listed.chain(asked.map(PathBuf::from)).collect())
     }
 

@@ -11,19 +11,11 @@ use crate::model::rocm;
 use crate::sys::paths;
 use crate::sys::script::Script;
 
-/// Makes clang list the headers that it reads.
-pub const LIST_HEADERS: &str = "-H";
 /// Stands for the script's `$out`.
 const OUT: &str = "@OUT@";
 const START: &str = r#"# Usage: sh SCRIPT [PREFIX]. The tools are those of PREFIX, or else of PATH. Each command stands alone.
 tree=$(cd "${1:-${ROCM_PATH:-/}}" && pwd) && out=$(mktemp -d) && cd "$(dirname "$0")" || exit 2
 echo "The results go to $out""#;
-
-/// The files in what clang printed for [`LIST_HEADERS`].
-pub fn listed_headers(output: &str) -> impl Iterator<Item = &Path> {
-    let listed = output.lines().filter(|line| line.starts_with('.'));
-    listed.filter_map(|line| line.trim_start_matches('.').strip_prefix(' ')).map(Path::new)
-}
 
 /// `logs` are those of a repeat by `comgr`, and `bitcode` is what the bundle has for the backend.
 pub fn script(

@@ -9,7 +9,7 @@ use super::order::Step;
 use super::repro;
 use crate::report::bundle::{self, Bundle};
 use crate::report::verdict::Verdict;
-use crate::runner::evidence::{self, commands};
+use crate::runner::evidence::{self, comgr};
 use crate::runner::run;
 use crate::sys::{Result, files, walk};
 
@@ -47,7 +47,7 @@ pub fn write(context: &Context<'_>, step: &Step<'_>, failure: &Failure<'_>) -> R
         let changes = run::dump_changes(Some(&dump))?;
         listed = context.harness.run(step, &changes, context.options.build_limit)?.0.output;
     }
-    repro::add(context, &mut bundle, step, commands::listed_headers(&listed).collect())?;
+    repro::add(context, &mut bundle, step, comgr::listed_headers(&listed).collect())?;
     // Clang writes the reproducer of a crash here too.
     bundle.add_files("tmp", &dump, |_| true)?;
     files::remove(&dump)?;

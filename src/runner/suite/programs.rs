@@ -13,7 +13,7 @@ use super::source;
 use super::toolchain::offload_flags;
 use crate::format::pattern::Pattern;
 use crate::report::verdict::{Scope, Status};
-use crate::runner::evidence::commands::LIST_HEADERS;
+use crate::runner::evidence::comgr::LIST_HEADERS;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::Phase;
