@@ -37,7 +37,7 @@ pub struct Args {
     /// Hide /opt/rocm* altogether; needs bubblewrap
     #[arg(long)]
     isolate: bool,
-    /// Switch on comgr's logs and temporary files, and keep them in DIR; after a failure it is a bundle
+    /// Keep the log, inputs and results of comgr's actions in DIR; after a failure it is a bundle
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
     /// ROCm libraries in DIR are yours, not the host's
