@@ -94,21 +94,21 @@ impl Root {
                 let shift = right.value.wrapping_sub(left.value);
                 let fits = |(left, right): &(usize, usize)| {
                     let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
-                    let fits_end = left.has_path && right.end.wrapping_sub(left.end) == shift;
+                    let is_one_path = left.has_path && left.outline() == right.outline();
+                    let fits_end = is_one_path && right.end.wrapping_sub(left.end) == shift;
                     (right.start.wrapping_sub(left.start) == shift || fits_end)
                         && left.shared_name() == right.shared_name()
                 };
                 let pairs =
                     left.touched.iter().flat_map(|a| right.touched.iter().map(|b| (*a, *b)));
                 let mut meant = Vec::from_iter(pairs.filter(fits));
-                // What follows the end of a string is the linker's choice, unless it is new or gone.
-                let is_ending = |own: &Node| own.is_text && own.end <= left.value;
-                if meant.iter().any(|(index, _)| is_ending(&self.nodes[*index])) {
-                    meant.retain(|(left, right)| {
-                        let (left, right) = (&self.nodes[*left], &other.nodes[*right]);
-                        is_ending(left)
-                            || left.outline() == right.outline()
-                            || !(other.has_text(left) && self.has_text(right))
+                // Where two strings meet, it is the linker's choice which is next to the one that is meant.
+                let nodes =
+                    |(left, right): &(usize, usize)| (&self.nodes[*left], &other.nodes[*right]);
+                if meant.iter().map(nodes).any(|(a, b)| a.is_text && a.outline() == b.outline()) {
+                    meant.retain(|pair| {
+                        let (a, b) = nodes(pair);
+                        a.outline() == b.outline() || !(other.has_text(a) && self.has_text(b))
                     });
                 }
                 let mut is_explained = !meant.is_empty();

@@ -1,6 +1,7 @@
 //! `stage diff` of two output folders of `stage test`, with the real hiprtc.
 
 use super::rows;
+use crate::ship::gpu_fixtures::llvm;
 use crate::support::{Sandbox, built};
 
 fn run(s: &Sandbox, output: &str, tests: &str, words: &str) {
@@ -84,6 +85,32 @@ fn two_identical_runs_are_the_same_as_folders_and_as_archives() {
     assert_eq!(rows(&ran, "effect new/file"), ["changed kernels/a"]);
     s.sh("tar -cf suite.tar suite");
     s.stage("diff old.tar suite.tar").exits(2).stderr_has("suite.tar is not the output folder");
+}
+
+#[test]
+fn an_assert_in_a_source_of_the_output_folder_changes_no_kernel() {
+    let s = Sandbox::new();
+    s.link("tree", built("debian-5.2"));
+    // As HIP's, which finds the end of each string. Its headers are slow.
+    let source = r#"static __attribute__((device)) void fail(const char **to, const char *text) {
+            for (to[0] = text; *text++;) {}
+            to[1] = text;
+        }
+        __attribute__((global)) void k(const char **to) {
+            fail(to, "*to > 0"), fail(to + 2, __FILE__), fail(to + 4, __func__), fail(to + 6, __FILE__ "!");
+        }"#;
+    let compile = "clang -x hip -nogpuinc -nogpulib --cuda-device-only --no-gpu-bundle-output";
+    for output in ["before", "after", "a", "b", "c"] {
+        run(&s, output, "add_test(a true)", "");
+        s.write(format!("{output}/build/source/k.hip"), source);
+        llvm(
+            &s,
+            &format!(
+                "cd {output}/build/source; {compile} --offload-arch=gfx90a -O2 $PWD/k.hip -o k.co"
+            ),
+        );
+        s.stage("diff before").arg(output).ok().never_says("not checked");
+    }
 }
 
 #[test]
