@@ -4,7 +4,7 @@
 //! and of a static kernel. So among those that share both, pairs are taken in this order: the same
 //! code in the same file; any code in the same file; the same code; any code. The last two
 //! follow a kernel into a library that was renamed. What is left was added or removed.
-//! Code that a test compiled has no file of its own, and is paired by `variants.rs`.
+//! Code that a test compiled has no file of its own, and is paired by `pairing.rs`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::change::KernelChange;
 use super::files::{Files, Labelled, Origin, is_compiled_file};
 use super::listing::{Listed, Listing, Reader};
-use super::variants;
+use super::pairing;
 use crate::format::prose::some_of;
 use crate::model::kernel::{Purpose, name};
 use crate::model::tree::Tree;
@@ -139,7 +139,7 @@ impl Places {
     fn changes(&self, mut left: [Vec<&Listed>; 2], sides: &[Listing; 2]) -> Vec<KernelChange> {
         let is_near = |a: &Listed, b: &Listed| self.of(&a.file) == self.of(&b.file);
         let is_copy = |a: &Listed, b: &Listed| is_near(a, b) && a.is_same(b);
-        let (same, changed): (Vec<_>, Vec<_>) = match variants::take_pairs(&mut left) {
+        let (same, changed): (Vec<_>, Vec<_>) = match pairing::by_variant(&mut left) {
             Some(pairs) => pairs.into_iter().partition(|[old, new]| old.is_same(new)),
             None => {
                 let mut same = take_pairs(&mut left, is_copy);

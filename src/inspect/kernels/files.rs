@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::variants::Variant;
+use super::variant::Variant;
 use crate::model::gpu_code::{self, Depth};
 use crate::model::tree::{Node, Tree};
 use crate::model::{elf, kernel};

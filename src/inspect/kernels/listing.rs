@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::files::{Files, Labelled, Origin, head};
-use super::variants::Variant;
+use super::variant::Variant;
 use crate::model::gpu_code::{self, Code, Depth, Error, Form, objects, sort_key};
 use crate::model::kernel::{self, Body, Figures, Kernel, Purpose};
 use crate::model::rocm::GpuTarget;

@@ -8,12 +8,13 @@ mod change;
 mod compare;
 mod files;
 mod listing;
+mod pairing;
 mod selection;
-mod variants;
+mod variant;
 
 pub use change::{Effect, KernelChange};
 pub use compare::{Comparison, Group, compare_files, compare_groups, compare_trees};
 pub use files::{Files, Labelled, is_compiled_file};
 pub use listing::{Listed, Listing, list};
 pub use selection::{Order, Selection, shown_names};
-pub use variants::Variant;
+pub use variant::Variant;

@@ -1,35 +1,13 @@
 //! Pairing the kernels of one name that a test compiled in several ways.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::listing::Listed;
+use super::variant::Variant;
 use crate::format::digest::Digest;
 
-/// What a compile was given. Each part is hashed, since an option may hold a secret.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Variant {
-    pub defines: BTreeSet<Digest>,
-    pub options: BTreeSet<Digest>,
-    /// None are known of the later compiles of a process that does many.
-    pub sources: BTreeSet<Digest>,
-}
-
-impl Variant {
-    /// Equal ones need not exist: each release of hiprtc adds other options, and paths differ.
-    fn distance(&self, other: &Self) -> impl Ord + use<> {
-        (
-            self.defines.symmetric_difference(&other.defines).count(),
-            self.options.symmetric_difference(&other.options).count(),
-            Reverse(self.sources.intersection(&other.sources).count()),
-        )
-    }
-}
-
 /// Takes the pairs out of `left`, the nearest first. `None` unless each kernel's variant is known.
-pub(super) fn take_pairs<'a>(left: &mut [Vec<&'a Listed>; 2]) -> Option<Vec<[&'a Listed; 2]>> {
+pub(super) fn by_variant<'a>(left: &mut [Vec<&'a Listed>; 2]) -> Option<Vec<[&'a Listed; 2]>> {
     let variants = |side: &[&'a Listed]| -> Option<Vec<&'a Variant>> {
         side.iter().map(|own| own.variant.as_deref()).collect()
     };
