@@ -8,5 +8,6 @@ pub mod oci;
 pub mod pattern;
 pub mod prose;
 pub mod setting;
+pub mod static_archive;
 pub mod toml_file;
 pub mod wheel;

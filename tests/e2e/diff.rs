@@ -431,6 +431,7 @@ fn each_kind_of_harm_has_its_label() {
         ("rm lib/libx.so; echo 'INPUT(libx.so.1)' > lib/libx.so", ""),
         ("rm lib/libx.so; echo 'INPUT(liby.so.1)' > lib/libx.so", "risky removed lib/libx.so.1"),
         ("truncate -s 900 share/b_gfx90a.co", "breaking gpu-targets share/b_gfx90a.co"),
+        ("rm share/b_gfx90a.co", "risky removed share/b_gfx90a.co"),
         (": > share/b_gfx90a.co", "breaking gpu-targets share/b_gfx90a.co"),
         ("cp share/b_gfx{1030,90a}.co", "breaking gpu-targets share/b_gfx90a.co"),
         ("cp ../unversioned lib/libx.so.1", "risky symbol-versions lib/libx.so.1"),

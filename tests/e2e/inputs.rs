@@ -86,6 +86,8 @@ fn a_folder_of_downloads_is_no_clean_tree() {
     s.sh("tar -cf twice.tar t.tar.zst; python3 -m zipfile -c y-1-py3-none-any.whl t.tar.zst");
     s.verify("twice.tar").finds(&["error nothing-checked "]);
     s.verify("y-1-py3-none-any.whl").finds(&["warning nothing-checked "]);
+    s.sh("cp y-1-py3-none-any.whl y.zip");
+    s.stage("verify y.zip").exits(2).stderr_has("y.zip is a zip archive");
     // Beside the files of a tree, an archive is data.
     s.sh("mkdir -p data/share; cp t.tar.zst data/share; echo 1 > data/share/table");
     s.verify("data").finds(&[]);
@@ -257,6 +259,8 @@ fn a_wheels_search_lists_count_from_where_pip_installs_each_file() {
         s.write("w/x-1.dist-info/WHEEL", "")
             .sh(&format!("cd w; python3 -m zipfile -c ../{WHEEL} *"));
         let error = format!("error runpath {user}");
-        s.verify(WHEEL).finds((!is_reached).then_some(&*error).as_slice());
+        s.verify(WHEEL)
+            .finds((!is_reached).then_some(&*error).as_slice())
+            .never_says("add $ORIGIN");
     }
 }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::change::{Change, Differences, Impact, Kind, clauses};
 use super::matched::Matched;
+use crate::format::prose::some_of;
 use crate::model::elf::Image;
 use crate::model::gpu_code::{self, Depth, Entry, Holder, Runtime, Scope, Survey, Unit};
 use crate::model::rocm::GpuTarget;
@@ -102,12 +103,26 @@ pub fn compare(matched: &Matched<'_>) -> Differences {
             let changed = files.into_iter().filter(|file| matched.changed.contains(file));
             found.changes.extend(changed.filter_map(|file| spoilt(trees, file)));
         }
+        if whole.as_ref().is_none_or(|change| change.impact == Impact::Note) {
+            found.changes.extend(removed_files(&old, trees[1]));
+        }
         found.changes.extend(whole.map(|change| match is_optional {
             true => Change { impact: change.impact.max(Impact::Risky), ..change },
             false => change,
         }));
     }
     found
+}
+
+/// Only risky, since the program that opened them may have changed too.
+fn removed_files(old: &Code<'_>, new: &Tree) -> Option<Change> {
+    let loose = old.holders.iter().filter(|own| matches!(own.kind, gpu_code::Kind::Alternatives));
+    let files = loose.flat_map(|holder| holder.entries()).filter_map(|entry| entry.file.as_deref());
+    let gone = BTreeSet::from_iter(files.filter(|file| !new.has(file)));
+    let names = some_of(gone.iter().map(show), 3);
+    let message = format!("programs can no longer load these code objects: {names}");
+    let change = Change::new(Impact::Risky, Kind::Removed, gone.first()?, message);
+    Some(change.between(gone.iter().map(show), []))
 }
 
 /// A program opens a loose file by its name, so no file beside it makes up for what it lost.

@@ -8,6 +8,7 @@ use super::merge::{Cause, Draft};
 use super::options::{Advice, Profile};
 use super::other_rocm::OtherRocm;
 use super::survey::{self, Opens, Run};
+use crate::format::wheel;
 use crate::model::elf::Soname;
 use crate::model::host::{Host, glibc};
 use crate::model::loader::{Load, Loader, Mapped, Outcome, Request, Step, tokens};
@@ -17,6 +18,10 @@ use crate::model::tree::{Node, Text, Tree, misplaced_folder};
 use crate::report::{Finding, Help, RuleId, Severity};
 use crate::sys::follow::Dead;
 use crate::sys::paths::{self, show};
+
+/// For a wheel's program and library that pip installs under different roots.
+pub const KEEP_IN_ONE_PACKAGE: &str =
+    "put both into the package, and start a program through an entry point";
 
 #[derive(Debug)]
 pub struct Fault {
@@ -172,10 +177,15 @@ impl Fault {
             Cause::Unreachable(_) => {
                 let folder = paths::parent(self.provider.as_deref().unwrap_or(Path::new("")));
                 let entry = show(tokens::origin_entry(paths::parent(&self.user), folder));
-                (
-                    format!("the prefix has it as {provider}, where no RUNPATH leads"),
-                    Help::or_fix(format!("add {entry} to the RUNPATH of {}", show(&self.user))),
-                )
+                let is_parted =
+                    self.advice.profile == Profile::Wheel && wheel::are_parted(&self.user, folder);
+                let help = match is_parted {
+                    true => KEEP_IN_ONE_PACKAGE.into(),
+                    false => {
+                        Help::or_fix(format!("add {entry} to the RUNPATH of {}", show(&self.user)))
+                    }
+                };
+                (format!("the prefix has it as {provider}, where no RUNPATH leads"), help)
             }
             _ => (
                 "the prefix does not have it".into(),

@@ -1,5 +1,6 @@
 //! An input whose files are in a folder.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::form::{Form, split_tag};
@@ -27,12 +28,24 @@ pub struct Input {
     scratch: Option<Scratch>,
 }
 
+fn is_zip(path: &Path) -> bool {
+    let mut head = [0; 4];
+    files::open(path).is_ok_and(|(mut file, _)| file.read_exact(&mut head).is_ok())
+        && head == *b"PK\x03\x04"
+}
+
 impl Input {
     pub fn open(given: &Path) -> Result<Self> {
         let (form, (path, tag)) = (Form::of(given), split_tag(given));
         if form == Form::File && elf::Image::open(path).is_ok() {
             return Err(Error::new(format!("{} is one ELF file", show(path)))
                 .help("name the folder of its tree; `stage resolve` shows what one file loads"));
+        }
+        if form == Form::File && is_zip(path) {
+            return Err(Error::new(format!("{} is a zip archive", show(path))).help(format!(
+                "unpack it first: unzip {} -d tree; a tar archive keeps links and execute bits",
+                quote(path)
+            )));
         }
         let (given, root, unread, unopened) = (given.into(), path.into(), Vec::new(), Vec::new());
         let mut this = Self { given, form, root, system: None, unread, unopened, scratch: None };

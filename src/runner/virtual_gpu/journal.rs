@@ -42,11 +42,15 @@ pub struct RecordedProcess {
     pub refused_launches: BTreeMap<PathBuf, String>,
     /// The file of each kernel whose first launch never returned, by the kernel's address.
     pub unfinished_launches: BTreeMap<u64, PathBuf>,
+    /// Whether it opened the driver.
+    has_started: bool,
+    /// The holders that a process forked from it has too.
+    passed_on: BTreeSet<LoadedFile>,
     /// The stand-in ended it at a request that it does not know.
     pub was_ended: bool,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LoadedFile {
     pub path: PathBuf,
     /// As `record_file` in `c/journal.c` writes it.
@@ -91,6 +95,8 @@ pub struct Call {
     pub text: String,
     /// The file that it was to load, or the library that was to compile.
     pub file: Option<PathBuf>,
+    /// The name of the file to load, as the program gave it, if there was no such file.
+    pub absent_file: Option<PathBuf>,
     /// A copy of the bytes that it was to load. It may be gone if the call succeeded.
     pub saved_image: Option<PathBuf>,
     /// The `e_flags` of the first code object that HIP handed on to ROCr.
@@ -138,6 +144,10 @@ impl Journal {
         for process in journal.processes.values_mut().filter(|process| process.was_ended) {
             process.unfinished_launches.clear();
         }
+        // Workers may choose their GPUs after the fork, so the parent's settings decide nothing.
+        for process in journal.processes.values_mut().filter(|process| !process.has_started) {
+            process.holders.retain(|file| !process.passed_on.contains(file));
+        }
         for mut calls in open.into_values() {
             while !calls.is_empty() {
                 journal.end_call(&mut calls);
@@ -164,6 +174,7 @@ impl Journal {
             status: None,
             text: String::new(),
             file: path(second),
+            absent_file: None,
             saved_image: None,
             object_flags: None,
             failed_compiler: None,
@@ -171,10 +182,11 @@ impl Journal {
         };
         let loaded = || path(first).map(|path| LoadedFile { path, stamp: text(second) });
         match (kind, calls.last_mut()) {
-            (b"started", _) => self.has_started = true,
+            (b"started", _) => (self.has_started, process.has_started) = (true, true),
             (b"process", _) => {
                 (process.program, process.hip) = (path(first).unwrap_or_default(), path(second));
                 process.variables.clear();
+                self.inherit(id, number);
             }
             (b"variable", _) => {
                 let pair = paths::split_assignment(paths::from_bytes(first).as_os_str());
@@ -200,6 +212,7 @@ impl Journal {
             (b"compile", _) => calls.push(begin(Purpose::Compile)),
             (b"object", Some(call)) => _ = call.object_flags.get_or_insert(number as u32),
             (b"undefined", Some(call)) => call.has_undefined_symbol = true,
+            (b"absent", Some(call)) => call.absent_file = path(first),
             (b"image", Some(call)) => call.saved_image = path(first),
             (b"return", Some(call)) => {
                 (call.status, call.text) = (Some(number), text(second));
@@ -220,6 +233,13 @@ impl Journal {
             }
             _ => {}
         }
+    }
+
+    fn inherit(&mut self, heir: u64, ancestor: u64) {
+        let Some(ancestor) = self.processes.get_mut(&ancestor) else { return };
+        let holders = ancestor.holders.clone();
+        ancestor.passed_on.extend(holders.clone());
+        self.processes.entry(heir).or_default().holders.extend(holders);
     }
 
     fn end_call(&mut self, calls: &mut Vec<Call>) {
@@ -292,6 +312,22 @@ mod tests {
             Vec::from_iter(journal.processes[&1].refused_launches.keys()),
             [&PathBuf::from("/libx.so")]
         );
+    }
+
+    #[test]
+    fn a_forked_worker_answers_for_the_code_of_a_parent_that_never_started() {
+        let forked = format!(
+            "process|1|1|0|/app|/hip
+            holds|1|1|{EMBEDDED}|/libk.so|
+            process|2|2|1|/app|/hip
+            started|2|2|0||"
+        );
+        let held = |records: &str| {
+            let journal = Journal::read(&bytes(records)[..]).unwrap();
+            [1, 2].map(|id| journal.processes[&id].holders.len())
+        };
+        assert_eq!(held(&forked), [0, 1]);
+        assert_eq!(held(&format!("{forked}\nstarted|1|1|0||")), [1, 1]);
     }
 
     #[test]

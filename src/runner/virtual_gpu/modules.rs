@@ -12,7 +12,7 @@ use super::topics::GPU_CODE;
 use crate::model::rocm::GpuTarget;
 use crate::report::{Finding, Severity};
 use crate::sys::files;
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 
 /// `LARGEST_COPY` in `c/calls.c`.
 const LARGEST: u64 = 256 * files::MEGABYTE;
@@ -28,6 +28,9 @@ pub fn findings(
         loads.iter().partition(|call| call.has_failed());
     let mut loaded_kernels = vec![None; loaded.len()];
     let finding = |call: &Call| {
+        if let Some(file) = &call.absent_file {
+            return absent(call, file, program, loads);
+        }
         let device = devices.get(call.device)?;
         let same_gpu = |other: &Call| devices.get(other.device) == Some(device);
         // rocBLAS does this in every run.
@@ -38,7 +41,7 @@ pub fn findings(
             Some(file) => (&**file, show(file)),
             None => (program, format!("a module that {} loads", show(program))),
         };
-        // Nothing for a file that is not there, nor for memory that does not start like GPU code.
+        // Nothing for memory that does not start like GPU code.
         let entries = match loadable_units(call.image()?).map(|units| units.into_iter().next()) {
             Ok(Some(unit)) => unit.entries,
             Ok(None) => return Some(unusable(call, file, &name, "it holds no GPU code")),
@@ -73,10 +76,32 @@ fn unusable(call: &Call, file: &Path, name: &str, cause: &str) -> Finding {
     finding.detail(cause).detail(answer).help("build or install the module again")
 }
 
+/// Programs try several folders and names for one module, as rocBLAS does in every run.
+fn absent(call: &Call, file: &Path, program: &Path, loads: &[&Call]) -> Option<Finding> {
+    let name = |file: &Path| without_xnack(paths::name(file).as_ref());
+    if loads.iter().flat_map(|other| &other.file).any(|other| name(other) == name(file)) {
+        return None;
+    }
+    let mut later = loads.iter().skip_while(|other| !std::ptr::eq(**other, call));
+    let has_fallback = later.any(|other| !other.has_failed());
+    let severity = if has_fallback { Severity::Note } else { Severity::Warning };
+    let finding =
+        Finding::new(GPU_CODE.id, severity, file, format!("the module {} is missing", show(file)));
+    let asked = format!("{} gave that name to {}", show(program), call.function);
+    Some(
+        finding
+            .detail(asked)
+            .help("install it there; a relative name counts from the working folder"),
+    )
+}
+
+fn without_xnack(file: &Path) -> String {
+    file.to_string_lossy().replace("-xnack-", "").replace("-xnack+", "")
+}
+
 /// As `NAME.hsaco`, `NAME-xnack-.hsaco` and `NAME-xnack+.hsaco` do.
 fn differ_only_in_xnack(one: &Call, other: &Call) -> bool {
-    let plain = |file: &Path| file.to_string_lossy().replace("-xnack-", "").replace("-xnack+", "");
-    matches!((&one.file, &other.file), (Some(a), Some(b)) if a != b && plain(a) == plain(b))
+    matches!((&one.file, &other.file), (Some(a), Some(b)) if a != b && without_xnack(a) == without_xnack(b))
 }
 
 /// Each kernel has a symbol `NAME.kd`, whichever GPU it is for and however it is bundled.

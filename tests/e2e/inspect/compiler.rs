@@ -78,6 +78,19 @@ fn hipcc_needs_the_name_by_which_it_starts_clang() {
     verify().finds(&[]);
     s.sh("rm t/bin/hipcc.pl; ln -s clang t/bin/clang++");
     verify().finds(&[]);
+
+    s.write("t/bin/hipcc", "#!/usr/bin/perl\nexec(catfile($SCRIPT_DIR, '/hipcc.pl'));");
+    for (step, fault) in [
+        ("chmod -x hipcc", "is not executable"),
+        ("chmod +x hipcc", "lacks bin/hipcc.pl"),
+        ("echo 'use hipvars; -lclang_rt.builtins' > hipcc.pl", "lacks hipvars.pm"),
+        ("touch hipvars.pm", "libclang_rt.builtins"),
+    ] {
+        s.sh(&format!("cd t/bin; {step}"));
+        verify().finds(&["error compiler bin/hipcc"]).stdout_has(fault);
+    }
+    s.write("t/lib/clang/19/lib/linux/libclang_rt.builtins-x86_64.a", "");
+    verify().finds(&[]);
 }
 
 #[test]

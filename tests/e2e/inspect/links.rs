@@ -113,6 +113,43 @@ fn a_link_flattened_into_text_is_malformed_and_a_linker_script_is_not() {
 }
 
 #[test]
+fn flattened_links_to_programs_and_folders_are_restored_and_data_is_left() {
+    let s = Sandbox::healthy();
+    s.write("t/share/v1/a", "").write("t/share/current", "v1").write("t/lib/x.pth", "llvm");
+    s.write("t/lib/llvm/x.h", "").write("t/include/x.h", "../llvm/x.h");
+    s.verify("t").finds(&[]);
+    s.write("t/llvm", "lib/llvm").write("t/bin/one", "two").write("t/bin/two", "app");
+    s.stage("verify t").exits(1).stdout_has("bin/one is a link flattened");
+    s.stage("fix t").ok();
+    s.sh("cd t; bin/one; test -L llvm -a -L include/x.h -a ! -L share/current -a ! -L lib/x.pth");
+    s.verify("t").finds(&[]);
+}
+
+#[test]
+fn a_cut_archive_and_an_empty_program_are_malformed() {
+    let s = Sandbox::healthy();
+    s.write("x.c", ANSWER).sh("cc -c x.c; cp x.o y.o; printf odd > z
+        ar rc t/lib/whole.a x.o y.o z; ar rcS t/lib/bare.a z x.o; ar rcT t/lib/thin.a x.o
+        ar rc t/lib/none.a; ar rc two.a x.o y.o; install /dev/null t/bin/.keep");
+    s.verify("t").finds(&[]);
+    for cut in ["20", "70", "-2", "-$(($(stat -c %s y.o) + 60))"] {
+        s.sh(&format!("head -c {cut} two.a > t/lib/cut.a"));
+        s.verify("t").finds(&["error malformed lib/cut.a"]);
+    }
+    s.sh("rm t/lib/cut.a; : > t/bin/app");
+    s.verify("t").finds(&["error malformed bin/app"]);
+}
+
+#[test]
+fn a_library_that_an_upgrade_left_behind_is_to_be_removed() {
+    let s = Sandbox::healthy();
+    s.sh(
+        "cd t/lib; cp libx.so.1.2 libx.so.1.10; echo >> libx.so.1.2; ln -sf libx.so.1.10 libx.so.1",
+    );
+    s.verify("t").stdout_has("rm lib/libx.so.1.2").never_says("ln -sf");
+}
+
+#[test]
 fn files_that_the_loader_would_refuse() {
     const LOAD: u32 = 1;
     const PHDR: u32 = 6;

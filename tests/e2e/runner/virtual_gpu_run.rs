@@ -191,7 +191,9 @@ fn other_programs_are_not_disturbed() {
     sandbox.library("libbeside.so", "", "");
     sandbox.program("plain", program, "./libwrap.so -Wl,--enable-new-dtags,-rpath,$ORIGIN");
     sandbox.program("checked", "int main() {}", "-fsanitize=address");
-    let ran = run(&sandbox, Path::new("tree"), "gfx942").words("sh -c").arg("./plain && ./checked");
+    let ran = run(&sandbox, Path::new("tree"), "gfx942")
+        .words("sh -c")
+        .arg("./plain && ./checked && ASAN_OPTIONS=detect_leaks=0 ./checked");
     ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().stderr_has("no process started the runtime");
 }
 

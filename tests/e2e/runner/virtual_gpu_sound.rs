@@ -100,7 +100,7 @@ fn a_module_file_with_no_code_is_named() {
         .write("text", "version https://git-lfs\n".repeat(9));
     let ran = run(&sandbox, &ROCM, "gfx90a").words("./load empty rm:gone absent").ok();
     assert_eq!(ran.stderr.matches("it holds no GPU code").count(), 2, "{ran}");
-    ran.stderr_has("warning[gpu-code]").never_says("absent");
+    ran.stderr_has("warning[gpu-code]").stderr_has("the module absent is missing");
     // This HIP aborts at a text.
     let aborted = run(&sandbox, &ROCM, "gfx90a").words("sh -c").arg("./load text; true").exits(1);
     aborted.stderr_has("it holds no GPU code").stderr_has("ended in hipModuleLoad");

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use super::prelude::*;
 use crate::model::rocm::clang::Clang;
 use crate::model::rocm::{self, FACTS};
+use crate::model::tree::{Node, Text};
 use crate::sys::files;
 
 const ID: RuleId = RuleId::Compiler;
@@ -15,7 +16,8 @@ pub const RULE: Rule = Rule {
               its real file. It starts `lld` and `clang-offload-bundler`, and from LLVM 23 on also \
               `llvm-offload-binary` and `clang-linker-wrapper`. It looks in its own folder, and \
               otherwise silently takes whichever are on `PATH`. hipcc starts `clang++` from `llvm/bin`, \
-              `lib/llvm/bin` or `bin`. The rule applies to the clang of a \
+              `lib/llvm/bin` or `bin`. It must be executable, and have the Perl files and the \
+              `libclang_rt.builtins` that it names. The rule applies to the clang of a \
               tree that has ROCm in it. `stage doctor` checks the host's C++ headers.",
         fix: "install those parts of the same LLVM.",
     },
@@ -29,6 +31,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let started = FACTS.clang.helpers.iter().filter(|known| known.since_llvm <= major);
     drafts.extend(started.filter_map(|known| helper(model, &clang, &known.names)));
     drafts.extend(driver_of_hipcc(model, &clang));
+    drafts.extend(parts_of_hipcc(model));
     // Reading the driver is the slow part, so it comes last.
     let compiles_hip =
         || rocm::compiler(model.tree).is_some() && clang.knows(&FACTS.clang.headers[0]);
@@ -104,6 +107,45 @@ fn driver_of_hipcc(model: &Model<'_>, clang: &Clang<'_>) -> Option<Draft> {
         .detail(format!("{} starts it for every compile", show(hipcc)))
         .help(format!("make it a link to {}, and that executable", show(&clang.program)));
     Some(Draft::from(finding).symptom_of(model.dead_link(&path)))
+}
+
+fn parts_of_hipcc(model: &Model<'_>) -> Option<Draft> {
+    let (tree, hipcc) = (model.tree, Path::new("bin/hipcc"));
+    let (mut driver, node) = tree.resolve(hipcc).ok().filter(|(_, node)| node.is_file())?;
+    if !runs(model, hipcc) {
+        let help = format!("in the prefix: chmod +x {}", paths::quote(&driver));
+        let finding = Finding::of_file(ID, Error, hipcc, "is not executable").help(help);
+        return Some(Draft::from(finding).symptom_of([Cause::Malformed(driver)]));
+    }
+    let spells = |file: &Path, text: &str| {
+        let real = tree.resolve(file).map(|(real, _)| tree.disk(&real));
+        real.is_ok_and(|real| files::contains(&real, text.as_bytes()).unwrap_or(false))
+    };
+    let missing = |name: &str, why: &str| {
+        let finding = Finding::of_file(ID, Error, hipcc, format!("lacks {name}")).detail(why);
+        Some(finding.help(format!("add {name} to {}", model.advice.place())).into())
+    };
+    // Distributions move these, so any folder will do.
+    let has = |start: &str| {
+        let mut entries = tree.entries();
+        entries.any(|(path, _)| paths::name(path).starts_with(start) && !model.lacks(path))
+    };
+    if matches!(node, Node::Plain(Text::Script)) && spells(&driver, "'/hipcc.pl'") {
+        let compiled = driver.with_file_name("hipcc.bin");
+        let takes_perl = spells(&driver, "$HIPCC_USE_PERL_SCRIPT = 1;") || !tree.has(&compiled);
+        driver = if takes_perl { driver.with_file_name("hipcc.pl") } else { compiled };
+        if model.lacks(&driver) {
+            return missing(&show(&driver), "it starts that for every compile");
+        }
+    }
+    if spells(&driver, "use hipvars;") && !has("hipvars.pm") {
+        return missing("hipvars.pm", "it loads that for every compile");
+    }
+    let links_builtins = ["-lclang_rt.builtins", "--rtlib=compiler-rt"];
+    if links_builtins.iter().any(|flag| spells(&driver, flag)) && !has("libclang_rt.builtins") {
+        return missing("clang's libclang_rt.builtins", "it links that into every program");
+    }
+    None
 }
 
 fn runs(model: &Model<'_>, path: &Path) -> bool {

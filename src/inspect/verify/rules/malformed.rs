@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::prelude::*;
 use crate::format::listing::Content;
+use crate::format::static_archive;
 use crate::model::gpu_code;
-use crate::model::tree::{Node, Text, is_named_like_a_library, is_public_folder};
+use crate::model::tree::{Node, Text, flattened_links, is_named_like_a_library, is_public_folder};
 use crate::sys::files;
 
 const ID: RuleId = RuleId::Malformed;
@@ -11,7 +13,8 @@ const ID: RuleId = RuleId::Malformed;
 pub const RULE: Rule = Rule {
     topic: Topic {
         id: TopicId::Rule(ID),
-        finds: "a truncated or corrupt ELF file, a Git LFS pointer, or a link flattened into a text file",
+        finds: "a truncated or corrupt ELF file or static archive, an empty program, a Git LFS \
+                pointer, or a link flattened into a text file",
         why: "ld.so does not skip such a file: it gives up, or crashes. Downloads that were cut \
               off, zip archives that lost their links and ELF editors that misplaced a header are \
               the usual causes. An offload bundle that claims more bytes than its section has counts too. \
@@ -27,6 +30,13 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let corrupt = |path, cause: &str| {
         Finding::of_file(ID, Error, path, "is corrupt").detail(cause).help(AGAIN)
     };
+    let flattened = |path, target: &Path| {
+        let words = paths::quote_all([target, path]);
+        Finding::of_file(ID, Error, path, "is a link flattened into a text file")
+            .detail(format!("it holds only the name {}", show(target)))
+            .help(Help::fix_or(format!("in the prefix: ln -sf {words}")))
+    };
+    let targets = BTreeMap::from_iter(flattened_links(model.tree));
     let mut drafts = Vec::new();
     for (path, node) in model.tree.entries() {
         let finding = match node {
@@ -48,6 +58,17 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             Node::Plain(Text::Empty) if is_named_like_a_library(path) => {
                 corrupt(path, "it is empty")
             }
+            // Not `.keep` or `__init__.py`, which some file systems show as executable.
+            Node::Plain(Text::Empty)
+                if paths::parent(path).ends_with("bin")
+                    && !paths::name(path).starts_with(['.', '_'])
+                    && files::is_executable(&model.tree.disk(path)) =>
+            {
+                let severity = if model.is(Profile::System) { Warning } else { Error };
+                Finding::of_file(ID, severity, path, "is an empty program")
+                    .detail("a shell runs it, and it succeeds without doing anything")
+                    .help(AGAIN)
+            }
             Node::Plain(Text::LfsPointer) => {
                 Finding::of_file(ID, Error, path, "is a Git LFS pointer, not the file")
                     .help("run `git lfs pull` before it is copied or packed")
@@ -61,13 +82,15 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
             {
                 corrupt(path, "it is not an ELF file")
             }
-            Node::Plain(Text::LinkTarget(target)) => {
-                Finding::of_file(ID, Error, path, "is a link flattened into a text file")
-                    .detail(format!("it holds only the name {}", show(target)))
-                    .help(Help::fix_or(format!(
-                        "in the prefix: ln -sf {}",
-                        paths::quote_all([target.as_path(), path])
-                    )))
+            Node::Plain(Text::LinkTarget(target)) => flattened(path, target),
+            Node::Plain(Text::Other) if targets.contains_key(path) => {
+                flattened(path, &targets[path])
+            }
+            Node::Plain(Text::Other)
+                if paths::bytes(path).ends_with(b".a")
+                    && static_archive::is_cut_short(&model.tree.disk(path)) =>
+            {
+                corrupt(path, "the archive is cut short")
             }
             Node::Unreadable(cause) => {
                 Finding::of_file(ID, Error, path, format!("cannot be read: {cause}"))
@@ -90,6 +113,7 @@ pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: 
 /// Links that an archive turned into text files, or into copies of their targets.
 fn restore_links(plan: &mut Plan<'_>) {
     let tree = &plan.tree;
+    let targets = BTreeMap::from_iter(flattened_links(tree));
     let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
     for (path, node) in tree.entries().filter(|(_, node)| node.is_file()) {
         let sibling = |target: &Path| paths::parent(path).join(target);
@@ -114,7 +138,7 @@ fn restore_links(plan: &mut Plan<'_>) {
             {
                 links.push((path.into(), target.clone()));
             }
-            _ => {}
+            _ => links.extend(targets.get(path).map(|target| (path.into(), target.clone()))),
         }
     }
     for (path, target) in links {

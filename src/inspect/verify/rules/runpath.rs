@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::prelude::*;
 use crate::format::wheel;
+use crate::inspect::verify::faults::KEEP_IN_ONE_PACKAGE;
 use crate::inspect::verify::faults::{Diagnosis, End};
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Elf, SearchList};
@@ -100,7 +101,7 @@ fn parted_by_pip(model: &Model<'_>) -> Vec<Draft> {
     let draft = |(user, library): (&PathBuf, &PathBuf)| {
         Finding::of_file(ID, Error, user, format!("cannot reach {} once installed", show(library)))
             .detail("pip puts each folder of NAME.data elsewhere, apart from the packages")
-            .help("put both into the package, and start a program through an entry point")
+            .help(KEEP_IN_ONE_PACKAGE)
             .into()
     };
     parted.into_iter().map(draft).collect()

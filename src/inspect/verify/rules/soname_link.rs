@@ -132,13 +132,24 @@ fn unreachable(model: &Model<'_>, library: &Path, soname: &Soname) -> Draft {
             ("leads nowhere in the prefix".into(), "-sf", Some(Cause::DeadLink(link.clone())))
         }
     };
-    let help =
-        match model.is(Profile::Movable) && is_in_use(library, model.needed().contains(soname)) {
-            true => Help::fix_or(format!("in the prefix: ln {flags} {words}")),
-            false => {
-                format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}").into()
-            }
-        };
+    let numbers = |path: &Path| -> Vec<u64> {
+        paths::name(path).split('.').filter_map(|part| part.parse().ok()).collect()
+    };
+    let is_superseded = model.resolve(&link).is_ok_and(|(other, node)| {
+        node.elf().is_some_and(|elf| elf.soname.as_ref() == Some(soname))
+            && numbers(&other) > numbers(library)
+    });
+    let help = match model.is(Profile::Movable)
+        && is_in_use(library, model.needed().contains(soname))
+    {
+        _ if is_superseded => {
+            format!("remove this older version; in the prefix: rm {}", paths::quote(library)).into()
+        }
+        true => Help::fix_or(format!("in the prefix: ln {flags} {words}")),
+        false => {
+            format!("remove it if nothing uses it, or in the prefix: ln {flags} {words}").into()
+        }
+    };
     (finding.about(&link, detail))
         .help(help)
         .caused_by(Cause::NoSonameLink(library.into()))

@@ -24,6 +24,10 @@ const char *journal_path(void) {
 /* The constructors of other libraries run first, so the settings are also read on first use. */
 __attribute__((constructor)) static void read_settings(void) { root_folder(), journal_path(); }
 
+/* AddressSanitizer otherwise refuses to start behind a preloaded library. ASAN_OPTIONS says the same
+ * for a program with defaults of its own, but a script may replace that. */
+EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
 int starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
 
 /* Our own files are used by system calls alone. ThreadSanitizer would take two threads that get one

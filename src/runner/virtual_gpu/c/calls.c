@@ -239,6 +239,7 @@ static u64 load_module(u32 index, PARAMETERS) {
     int is_file = index == AT_hipModuleLoad;
     const char *original = is_file && b && realpath((char *)b, file) ? file : "";
     record("load", current_device(index), wrapped[index].name, original);
+    if (is_file && b && !*original) record("absent", 0, (char *)b, "");
     /* The probe is told which files to offer, so copies of those would be wasted. */
     int copies = !getenv("STAGE_VIRTUAL_GPU_NO_COPIES");
     /* HIP may abort in the call. A file is still there then. */

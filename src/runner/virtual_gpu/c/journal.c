@@ -50,7 +50,11 @@ static const char *hip_library(char *path) {
 void record_process(void) {
     static const char *const steering[] = {"HSA_", "HIP_", "ROCR_", "CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH"};
     char program[PATH_SIZE], hip[PATH_SIZE];
-    record("process", 0, realpath("/proc/self/exe", program) ? program : "", hip_library(hip));
+    /* A fork keeps this, so it names the process whose fat binaries came along. */
+    static int last_recorded;
+    int ancestor = last_recorded == getpid() ? 0 : last_recorded;
+    last_recorded = getpid();
+    record("process", ancestor, realpath("/proc/self/exe", program) ? program : "", hip_library(hip));
     for (char **variable = environ; variable && *variable; variable++)
         for (u32 i = 0; i < COUNT(steering); i++)
             if (starts_with(*variable, steering[i])) record("variable", 0, *variable, "");
