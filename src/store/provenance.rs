@@ -21,6 +21,9 @@ pub struct Provenance {
     pub gap: Option<String>,
     pub is_incremental: bool,
     pub unread_defines: Vec<String>,
+    /// What a script looked for in its sources, and neither found nor made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sought: Vec<String>,
     /// The folders that stood for its root when it was built.
     pub old_roots: Vec<Folder>,
     /// The component's folder in the store that built it.
@@ -29,6 +32,9 @@ pub struct Provenance {
     pub repairs: Vec<Repair>,
     /// The files that still hold the path of `workspace`.
     pub naming_the_store: Vec<String>,
+    /// The binaries that name a file of theirs by the prefix that they were configured for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub naming_the_prefix: Vec<String>,
     /// Of the rules and the ROCm data that chose the repairs.
     pub rules: Option<Digest>,
     /// Which patchelf, if a repair needed one.

@@ -219,3 +219,45 @@ fn a_program_behind_a_link_is_judged_and_a_script_is_refused_as_one() {
         .exits(2)
         .stderr_has("is no program");
 }
+
+#[test]
+fn a_rocm_library_that_is_opened_by_its_path_or_from_python_is_looked_for() {
+    let s = program_and_rocm();
+    for (major, is_found) in [(5, false), (6, true)] {
+        let opener = opens(&format!("/opt/rocm/lib/libamdhip64.so.{major}"));
+        s.program("app", &format!("{opener} int main() {{}}"), "");
+        s.verify("app --against t").finds(if is_found { &[] } else { &["warning dlopen app"] });
+        s.write("p/m/__init__.py", format!("hip = ctypes.CDLL('libamdhip64.so.{major}')"));
+        s.verify("p --against t").finds(if is_found {
+            &[]
+        } else {
+            &["error dlopen m/__init__.py"]
+        });
+    }
+    for other in ["'libamdhip64.so.6'", "f'libamdhip64.so.{n}'"] {
+        s.write("p/m/__init__.py", format!("for x in 'libamdhip64.so.5', {other}:\n  CDLL(x)"));
+        s.verify("p --against t").finds(&[]);
+    }
+}
+
+#[test]
+fn a_plugin_does_not_take_rocms_functions_from_its_host() {
+    let s = program_and_rocm();
+    s.library("ops.so", "int f() { return rocblas_create_handle() + of_host(); }", HIP_LIBRARY);
+    s.verify("ops.so --against t").finds(&["error symbol ops.so"]).never_says("of_host");
+    s.library("t/lib/librocblas.so.4", "int rocblas_create_handle() {}", "");
+    s.verify("ops.so --against t").finds(&["warning symbol ops.so"]);
+}
+
+#[test]
+fn code_that_needs_xnack_is_a_warning_unless_that_is_asked_for() {
+    let s = program_and_rocm();
+    let with = |targets: &[&str]| {
+        library_with(&s, "libk.so", "", &[(".hip_fatbin", &bundle(&s, targets))])
+    };
+    with(&["gfx90a:xnack+"]);
+    s.verify("libk.so --against t --gpu gfx90a").finds(&["warning gpu-target libk.so"]);
+    s.verify("libk.so --against t --gpu gfx90a:xnack+").finds(&[]);
+    with(&["gfx90a:xnack+", "gfx90a:xnack-"]);
+    s.verify("libk.so --against t --gpu gfx90a").finds(&[]);
+}

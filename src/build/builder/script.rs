@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::build::Build;
 use super::commands::{Commands, Compiling};
 use crate::build::reads::Recorder;
+use crate::format::listing::{Content, Entry};
 use crate::format::prose::some_of;
 use crate::model::manifest::INSTALL_PREFIX;
 use crate::sys::paths::{self, quote, show};
@@ -62,6 +63,21 @@ impl Commands {
 }
 
 impl Build<'_> {
+    /// Outside git, an archive is copied since it may be an input. One that the script changes is none.
+    pub(super) fn updated_archive(&self) -> Option<Error> {
+        self.sources.iter().find_map(|(name, source)| {
+            let (ages, copy) = (source.ages.as_ref()?, self.commands.workspace.source(name));
+            let changed = source.files.iter().find(|Entry { path, content, .. }| {
+                path.extension().is_some_and(|end| end == "a")
+                    && ages.is_untracked(path)
+                    && Content::read(&copy.join(path)).is_ok_and(|now| now != *content)
+            })?;
+            let archive = show(source.root.join(&changed.path));
+            let cause = format!("it changed its copy of {archive}, which may keep old members");
+            Some(Error::fault(cause).help("remove that file, or `exclude` it from the source"))
+        })
+    }
+
     pub(super) fn prepare_for_script(&self) -> Result<()> {
         let (commands, workspace) = (&self.commands, &self.commands.workspace);
         files::remove(&workspace.destination())?;

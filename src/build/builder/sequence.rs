@@ -10,6 +10,7 @@ use super::commands::Commands;
 use super::folder::History;
 use super::script;
 use super::step::{Runner, Step};
+use crate::build::source;
 use crate::format::json::Format;
 use crate::format::prose::some_of;
 use crate::store::Provenance;
@@ -44,7 +45,15 @@ impl Build<'_> {
         }
         let History { reads, gap, unread_defines, .. } = history;
         let is_incremental = self.is_incremental;
-        Ok(Provenance { reads, gap, unread_defines, is_incremental, ..Provenance::default() })
+        let sought = runner.recorder.sought_in_vain();
+        Ok(Provenance {
+            reads,
+            gap,
+            unread_defines,
+            is_incremental,
+            sought,
+            ..Provenance::default()
+        })
     }
 
     /// Builds, unless the folder is just as this very build left it. Tests are not traced.
@@ -166,8 +175,19 @@ impl Build<'_> {
         self.announce(Phase::Building);
         runner.use_launcher()?;
         let command = self.commands.run_script(runner.share.take_fair_part()).unwrap_or_default();
+        runner.recorder.in_sources = Some(Default::default());
         let step = runner.run("script", command.clone(), command)?;
-        self.judge(runner, step)
+        if !step.is_success
+            && let Some(missed) = source::missed(self.sources, &runner.recorder.sought_in_vain())
+        {
+            let note = format!("{}: {missed}\n  {}", self.recipe.name, source::ABOUT_LEFT_OUT);
+            (self.progress)(Event::Warning(&note));
+        }
+        let step = self.judge(runner, step)?;
+        match self.updated_archive() {
+            Some(error) => Err(self.fault(&step, error)),
+            None => Ok(step),
+        }
     }
 
     fn run_install(&self, runner: &mut Runner<'_>) -> Result<Step> {

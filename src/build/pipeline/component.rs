@@ -24,7 +24,7 @@ pub struct Component<'a> {
     pub context: &'a Context<'a>,
     pub recipe: &'a Recipe,
     pub workspace: Workspace,
-    sources: Vec<(&'a Name, SourceFiles)>,
+    pub(super) sources: Vec<(&'a Name, SourceFiles)>,
     packages: Vec<Pinned<'a>>,
 }
 

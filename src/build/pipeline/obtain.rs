@@ -7,11 +7,12 @@ use super::lookup::{self, Entries, Miss};
 use super::outcome::{Outcome, Status};
 use super::share::Offer;
 use super::{key, unpack};
+use crate::build::source;
 use crate::fetch::FetchError;
 use crate::format::prose::{plural, some_of};
 use crate::store::{Inputs, Installed, Reason};
-use crate::sys::Result;
 use crate::sys::progress::{Event, Phase};
+use crate::sys::{Error, Result};
 
 /// How many of a component's repairs are printed. `-v` and the JSON have all.
 const REPAIRS_SHOWN: usize = 3;
@@ -60,6 +61,11 @@ impl Component<'_> {
         let Entries { raw, repaired } = entries;
         outcome.repairs = repaired.provenance.repairs.clone();
         unpack::check_provides(self.recipe, &repaired)?;
+        // The key does not cover what is left out, so a cached build is asked too.
+        let sought = raw.as_ref().map_or(&[][..], |raw| &raw.provenance.sought);
+        if let Some(missed) = source::missed(&self.sources, sought) {
+            return Err(Error::fault(missed).help(source::ABOUT_LEFT_OUT));
+        }
         key::remember(&self.context.request.store, &self.workspace, &inputs);
         let took = |action| format!("{action} in {:.1} s", started.elapsed().as_secs_f64());
         let result = action.map_or_else(|| "cached".into(), took);
@@ -163,6 +169,12 @@ impl Component<'_> {
         if !unread.is_empty() {
             all.push(format!(
                 "CMake never read -D {unread}, so the build is as it would be without\n  help: check the spelling"
+            ));
+        }
+        let holders = some_of(&repaired.provenance.naming_the_prefix, 5);
+        if !holders.is_empty() {
+            all.push(format!(
+                "$PREFIX is compiled into {holders}\n  that folder exists nowhere, so the path cannot be opened\n  help: have the program work it out from /proc/self/exe or dladdr"
             ));
         }
         let holders = some_of(&repaired.provenance.naming_the_store, 5);

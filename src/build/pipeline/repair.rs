@@ -20,7 +20,8 @@ use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry};
 use crate::format::pattern::Pattern;
 use crate::inspect::fix::{self, Change, Settings};
-use crate::model::elf::{Arch, Soname};
+use crate::model::elf::{Arch, Image, Soname};
+use crate::model::manifest::INSTALL_PREFIX;
 use crate::model::tree::{Tree, is_named_like_a_library};
 use crate::store::{Installed, Provenance, Repair};
 use crate::sys::paths::{self, show};
@@ -85,7 +86,12 @@ impl Component<'_> {
             Some(workspace) => files_naming(&workspace.0, &tree, &files)?,
             None => Vec::new(),
         };
+        let naming_the_prefix = match recipe.project().is_some_and(|own| own.script.is_some()) {
+            true => binaries_naming_the_prefix(&tree, &files, raw),
+            false => Vec::new(),
+        };
         let provenance = Provenance {
+            naming_the_prefix,
             naming_the_store,
             repairs: changes.iter().map(told).collect(),
             rules: Some(*RULES),
@@ -105,6 +111,22 @@ fn files_naming(folder: &Path, tree: &Path, entries: &[Entry]) -> Result<Vec<Str
         let found = files::contains(&tree.join(&entry.path), paths::bytes(folder));
         found.map(|is_there| is_there.then(|| show(&entry.path))).transpose()
     };
+    plain.filter_map(names_it).collect()
+}
+
+/// Each binary with a constant that names something installed, by a prefix that exists nowhere.
+fn binaries_naming_the_prefix(tree: &Path, entries: &[Entry], raw: &Installed) -> Vec<String> {
+    let start = format!("{INSTALL_PREFIX}/");
+    let names_it = |entry: &Entry| {
+        let constants = Image::open(&tree.join(&entry.path)).ok()?.constants_from(&start).ok()?;
+        let named = constants.iter().find_map(|text| {
+            // A list or a format may go on.
+            let path = text[start.len()..].split(|byte| b":;% \n\"'".contains(byte)).next()?;
+            paths::confine(paths::from_bytes(path)).filter(|path| raw.tree.join(path).exists())
+        })?;
+        Some(format!("{} ({start}{})", show(&entry.path), show(named)))
+    };
+    let plain = entries.par_iter().filter(|entry| matches!(entry.content, Content::File { .. }));
     plain.filter_map(names_it).collect()
 }
 

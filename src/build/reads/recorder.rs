@@ -41,14 +41,28 @@ pub struct Recorder<'a> {
     misled: Option<Error>,
     /// While this is set, it gets each path that is read, those in the component's folder too.
     pub opened: Option<BTreeSet<PathBuf>>,
+    /// While this is set, it gets each path that is used in the sources' copies, and whether it is written.
+    pub in_sources: Option<BTreeMap<PathBuf, bool>>,
     /// Why the record is not the whole story.
     pub gap: Option<String>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(places: Places<'a>, ask: Ask<'a>, helpers: Vec<PathBuf>) -> Self {
-        let (answers, seen, written, leaks, misled, opened, gap) = Default::default();
-        Self { places, ask, helpers, answers, seen, written, leaks, misled, opened, gap }
+        let (answers, seen, written, leaks, misled, opened, in_sources, gap) = Default::default();
+        Self {
+            places,
+            ask,
+            helpers,
+            answers,
+            seen,
+            written,
+            leaks,
+            misled,
+            opened,
+            in_sources,
+            gap,
+        }
     }
 
     pub fn add(&mut self, question: Question) {
@@ -78,6 +92,24 @@ impl<'a> Recorder<'a> {
     pub fn left_on_host(&self) -> BTreeSet<&Path> {
         let written = self.written.iter().map(PathBuf::as_path);
         written.filter(|path| path.is_file() || path.is_symlink()).collect()
+    }
+
+    /// What the build looked for in its sources, and neither found nor made. Sorted.
+    pub fn sought_in_vain(&self) -> Vec<String> {
+        let sources = self.places.workspace.join("source");
+        let unmade = self.in_sources.iter().flatten().filter(|(path, is_written)| {
+            !**is_written && sources.join(path).symlink_metadata().is_err()
+        });
+        Vec::from_iter(BTreeSet::from_iter(unmade.map(|(path, _)| show(path))))
+    }
+
+    fn note_in_sources(&mut self, path: &Path, access: Access) {
+        if let Some(used) = &mut self.in_sources
+            && let Ok(inner) = path.strip_prefix(self.places.workspace.join("source"))
+            && let Some(inner) = paths::confine(inner)
+        {
+            *used.entry(inner).or_default() |= access == Access::Write;
+        }
     }
 
     /// What the build has done that no build may.
@@ -186,6 +218,7 @@ pub fn interpreter(script: &Path) -> Option<PathBuf> {
 
 impl Observer for Recorder<'_> {
     fn access(&mut self, call: &Call, path: &Path, access: Access) -> bool {
+        self.note_in_sources(path, access);
         if access == Access::Write {
             return self.write(call, path);
         }

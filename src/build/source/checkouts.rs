@@ -40,6 +40,8 @@ pub struct SourceFiles {
     pub skipped: Vec<Digest>,
     /// How to date the copy for a script. CMake builds elsewhere, and needs no order.
     pub ages: Option<Ages>,
+    /// The files of a user's folder that a script does not get, though they may be inputs.
+    pub left_out: Vec<PathBuf>,
     /// The folder of the store that holds the patched files, and which they are.
     patched_root: PathBuf,
     patched: BTreeSet<PathBuf>,
@@ -132,27 +134,36 @@ impl<'a> Checkouts<'a> {
             let is_dirty =
                 |commit: &String| git::folder::is_dirty(fetcher.store, &index, parts, commit);
             let is_dirty = of_user.map_or(Ok(false), is_dirty)?;
-            let (Index { root, files, digest }, (skipped, ages, patched_root, patched)) =
+            let (Index { root, files, digest }, (skipped, ages, left_out, patched_root, patched)) =
                 (index, Default::default());
-            let mut source =
-                SourceFiles { root, files, digest, is_dirty, skipped, ages, patched_root, patched };
+            let mut source = SourceFiles {
+                root,
+                files,
+                digest,
+                is_dirty,
+                skipped,
+                ages,
+                left_out,
+                patched_root,
+                patched,
+            };
             let may_have_leftovers =
                 project.script.is_some() && checkout.kind == OriginKind::Folder;
             if may_have_leftovers {
-                leftovers::leave_out_ignored(&mut source);
+                leftovers::leave_out(&mut source);
             }
             let Edits { exclude, patches } = &project.edits[name];
             if may_have_leftovers || !exclude.is_empty() || !patches.is_empty() {
                 source.files.retain(|entry| !Pattern::any(exclude, &entry.path));
+                source.left_out.retain(|path| !Pattern::any(exclude, path));
                 let changed =
                     patched_files(fetcher, recipe, checkout, patches, &mut source.skipped)?;
                 source.overlay(fetcher, &changed)?;
                 source.digest = listing::digest_of(&source.files);
             }
-            source.ages = match may_have_leftovers {
-                true => Some(Ages::read(&source)?),
-                false => project.script.is_some().then(Ages::default),
-            };
+            if project.script.is_some() {
+                source.ages = Some(Ages::read(&source, may_have_leftovers)?);
+            }
             if checkout.kind == OriginKind::Git {
                 refuse_lfs_pointers(name, &source)?;
             }

@@ -1,17 +1,20 @@
-//! Keeping a script from taking what a build by hand left in a folder for its own result.
+//! A script sees a fresh clone, with the user's edits and the patches made after it.
 //!
-//! Make trusts any output that is no older than its inputs. So what git ignores is left out, and
-//! the rest is dated in this order: compiled files, then the files that git does not track, by
-//! their own times, then all others. The first follows from the bytes; the second is in the key.
+//! Make trusts any output that is no older than its inputs, and `ar` keeps old members. So what git
+//! ignores is left out, and so are the compiled files that it does not track. The rest is dated in
+//! this order: compiled files, untracked files, the commit's, edited ones, patched ones. The first
+//! follows from the bytes; the others are in the key.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::SourceFiles;
-use crate::fetch::git::command::{ignored_in, tracked_in};
+use crate::fetch::git::command::{edited_in, ignored_in, tracked_in};
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry};
+use crate::format::prose::some_of;
+use crate::format::setting::Name;
 use crate::model::elf;
 use crate::sys::{Result, files, paths};
 
@@ -27,9 +30,19 @@ const COMPILED_HEADS: [&[u8]; 8] = [
     b"CPCH",
 ];
 
-/// The files that git does not track, each with its rank by time, from 1.
-#[derive(Debug, Default)]
-pub struct Ages(BTreeMap<PathBuf, u64>);
+/// The endings of what tools keep only to save time. A build is the same without it.
+const CACHES: [&str; 7] = ["d", "Po", "Plo", "pyc", "gch", "pch", "cache"];
+
+pub const ABOUT_LEFT_OUT: &str = "a script sees no file that git ignores, and no compiled one that \
+    git does not track; `git add -f` an input, and remove or `exclude` anything else";
+
+/// The order of a source's files by time, from 1.
+#[derive(Debug)]
+pub struct Ages {
+    ranks: BTreeMap<PathBuf, u64>,
+    /// Of the files that are as the commit or the archive has them.
+    unchanged: u64,
+}
 
 fn is_among(listed: &BTreeSet<PathBuf>, entry: &Entry) -> bool {
     entry.path.ancestors().any(|above| listed.contains(above))
@@ -45,43 +58,89 @@ fn in_repositories(source: &SourceFiles, ask: fn(&Path) -> Vec<PathBuf>) -> BTre
     tops.chain([Path::new("")]).flat_map(below).collect()
 }
 
+fn is_compiled(disk: &Path) -> Result<bool> {
+    let mut head = Vec::new();
+    files::open(disk)?.0.take(16).read_to_end(&mut head).map_err(files::naming(disk))?;
+    Ok(COMPILED_HEADS.iter().any(|start| head.starts_with(start)))
+}
+
+/// Where git tracks nothing, a compiled file may as well be an input, and stays.
 /// A checkout that git refuses is like one outside git.
-pub fn leave_out_ignored(source: &mut SourceFiles) {
+pub fn leave_out(source: &mut SourceFiles) {
     let ignored = in_repositories(source, |top| ignored_in(top).unwrap_or_default());
-    source.files.retain(|entry| !is_among(&ignored, entry));
+    let tracked = in_repositories(source, tracked_in);
+    let is_leftover = |entry: &mut Entry| {
+        is_among(&ignored, entry)
+            || (!tracked.is_empty()
+                && !is_among(&tracked, entry)
+                && is_compiled(&source.root.join(&entry.path)).unwrap_or(false))
+    };
+    let may_be_input = |entry: &Entry| {
+        entry.content != Content::Folder
+            && !entry.path.extension().is_some_and(|end| CACHES.iter().any(|own| end == *own))
+    };
+    let gone = source.files.extract_if(.., is_leftover);
+    source.left_out = gone.filter(may_be_input).map(|entry| entry.path).collect();
+}
+
+/// Names the files that were left out among `sought`, whose paths start with their source's name.
+pub fn missed(sources: &[(&Name, SourceFiles)], sought: &[String]) -> Option<String> {
+    let is_sought = |name: &Name, path: &Path| {
+        sought.binary_search(&paths::show(Path::new(name.as_str()).join(path))).is_ok()
+    };
+    let missed = sources.iter().flat_map(|(name, source)| {
+        let own = source.left_out.iter().filter(|path| is_sought(name, path));
+        own.map(|path| paths::show(source.root.join(path)))
+    });
+    Some(some_of(missed, 5)).filter(|names| !names.is_empty()).map(|names| {
+        format!("the script looked for {names}, which its copy lacks, as a fresh clone would")
+    })
 }
 
 impl Ages {
     /// The rank of a compiled file.
     pub const COMPILED: u64 = 0;
 
-    /// Of the files of a user's folder that no patch has changed.
-    pub fn read(source: &SourceFiles) -> Result<Self> {
-        let (tracked, mut by_time) = (in_repositories(source, tracked_in), BTreeMap::new());
+    /// Untracked and edited files each keep the order of their own times.
+    pub fn read(source: &SourceFiles, is_users_folder: bool) -> Result<Self> {
+        let list = |ask| is_users_folder.then(|| in_repositories(source, ask));
+        let (tracked, edited) = (list(tracked_in), list(edited_in).unwrap_or_default());
+        let (mut older, mut newer, mut patched) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for (root, entry) in source.entries() {
-            let is_file = matches!(entry.content, Content::File { .. });
-            if is_file && root == source.root && !is_among(&tracked, entry) {
-                let time = fs_err::metadata(root.join(&entry.path))?.modified()?;
-                by_time.entry(time).or_insert_with(Vec::new).push(entry.path.clone());
-            }
+            let by_time = match &entry.content {
+                Content::Folder | Content::Link { .. } => continue,
+                _ if root != source.root => {
+                    patched.push(entry.path.clone());
+                    continue;
+                }
+                _ if edited.contains(&entry.path) => &mut newer,
+                _ if tracked.as_ref().is_some_and(|all| !is_among(all, entry)) => &mut older,
+                _ => continue,
+            };
+            let time = fs_err::metadata(root.join(&entry.path))?.modified()?;
+            by_time.entry(time).or_insert_with(Vec::new).push(entry.path.clone());
         }
-        let ranked = by_time.into_values().zip(1..);
-        Ok(Self(
-            ranked.flat_map(|(all, rank)| all.into_iter().map(move |one| (one, rank))).collect(),
-        ))
+        let unchanged = older.len() as u64 + 1;
+        let later = newer.into_values().chain([patched]).zip(unchanged + 1..);
+        let ranked = older.into_values().zip(1..).chain(later);
+        let ranks = ranked.flat_map(|(all, rank)| all.into_iter().map(move |one| (one, rank)));
+        Ok(Self { ranks: ranks.collect(), unchanged })
     }
 
     pub fn digest(&self) -> Digest {
-        Digest::of_value(&Vec::from_iter(self.0.iter().map(|(path, n)| (paths::bytes(path), n))))
+        let ranks = Vec::from_iter(self.ranks.iter().map(|(path, n)| (paths::bytes(path), n)));
+        Digest::of_value(&(ranks, self.unchanged))
+    }
+
+    pub fn is_untracked(&self, path: &Path) -> bool {
+        self.ranks.get(path).is_some_and(|rank| *rank < self.unchanged)
     }
 
     /// The place in the order of a file whose bytes are at `disk`.
     pub fn rank(&self, entry: &Entry, disk: &Path) -> Result<u64> {
-        let mut head = Vec::new();
-        files::open(disk)?.0.take(16).read_to_end(&mut head).map_err(files::naming(disk))?;
-        if COMPILED_HEADS.iter().any(|start| head.starts_with(start)) {
-            return Ok(Self::COMPILED);
-        }
-        Ok(self.0.get(&entry.path).copied().unwrap_or(self.0.len() as u64 + 1))
+        Ok(match is_compiled(disk)? {
+            true => Self::COMPILED,
+            false => self.ranks.get(&entry.path).copied().unwrap_or(self.unchanged),
+        })
     }
 }

@@ -36,6 +36,21 @@ pub fn tracked_in(folder: &Path) -> Vec<PathBuf> {
     listed.unwrap_or_default().split_terminator('\0').map(Into::into).collect()
 }
 
+/// The tracked files below `folder` that differ from the commit.
+pub fn edited_in(folder: &Path) -> Vec<PathBuf> {
+    // `git diff` would rewrite the index.
+    let status = ["status", "--porcelain", "-z", "-uno", "--no-renames", "--", "."];
+    let list = || {
+        let above = ask(folder, &["rev-parse", "--show-prefix"]).ok()?;
+        let listed = ask(folder, &status).ok()?;
+        let paths = listed.split_terminator('\0').filter_map(|line| {
+            line.get(3..)?.strip_prefix(above.trim_end_matches('\n')).map(PathBuf::from)
+        });
+        Some(paths.collect())
+    };
+    is_in_repository(folder).then(list).flatten().unwrap_or_default()
+}
+
 /// What git ignores below `folder`; a folder stands for all in it. Nothing if git ignores `folder`
 /// itself, which is then no part of that repository.
 pub fn ignored_in(folder: &Path) -> Result<Vec<PathBuf>> {

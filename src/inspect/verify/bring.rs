@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::faults::Fault;
 use super::merge::Cause;
 use super::model::Model;
+use crate::model::elf::Soname;
 use crate::model::host::{Host, View, glibc};
 use crate::model::loader::{Loader, Process, Start};
 use crate::model::rocm;
@@ -29,10 +30,14 @@ fn on_this_machine(model: &Model<'_>, Fault { user, name, cause, .. }: &Fault) -
     if !is_apart || !matches!(cause, Cause::Absent(_)) {
         return None;
     }
+    // `--drop` has taken it from an added folder.
+    if let Some(added) = originals.iter().filter(|own| Soname::of_file(own.0) == *name).min() {
+        return Some(added.1.clone());
+    }
     let file = originals.get(user).cloned().unwrap_or_else(|| model.tree.disk(user));
     let host = Host::new(None).ok()?;
     let loader = Loader::new(View::new(&host, None, Vec::new()));
     let found = Process::start(&loader, &file, Start::Main).ok()?.would_find(&loader, 0, name)?;
     Some(paths::parent(&found.opened).canonicalize().ok()?.join(name.as_path()))
-        .filter(|path| path.exists())
+        .filter(|path| path.exists() && !path.starts_with(&model.tree.root))
 }

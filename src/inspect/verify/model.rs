@@ -75,7 +75,7 @@ impl<'a> Model<'a> {
     pub fn opens(&self) -> &Opens {
         self.opens.get_or_init(|| match self.rocm {
             Some(rocm) => rocm.opens(self.tree),
-            None => survey::opens(self.tree),
+            None => survey::opens_offered(self.tree, &self.options.dropped),
         })
     }
 

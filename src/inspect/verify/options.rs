@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::manylinux::{self, Manylinux};
 use crate::format::pattern::Pattern;
+use crate::model::elf::Soname;
 use crate::model::manifest::Policy;
 use crate::report::RuleId;
 
@@ -47,6 +48,8 @@ pub struct Options {
     pub store: Option<PathBuf>,
     /// `Some` while the tree is being shipped: the user's file for each path that was added to it.
     pub originals: Option<HashMap<PathBuf, PathBuf>>,
+    /// The libraries that `--drop` has taken out.
+    pub dropped: Vec<Soname>,
 }
 
 impl Options {

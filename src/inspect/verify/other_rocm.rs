@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::survey::{self, Opens};
-use crate::model::elf::Soname;
+use crate::model::elf::{Image, Soname};
 use crate::model::host::{Host, NamedTree, View};
 use crate::model::input::Input;
 use crate::model::loader::Loader;
-use crate::model::rocm::{self, FACTS, Necessity, TreeNames};
-use crate::model::tree::{Node, Tree, is_public_folder};
+use crate::model::rocm::{self, FACTS, Necessity, Open, TreeNames};
+use crate::model::tree::{Node, Object, Tree, is_named_like_a_library, is_public_folder};
 use crate::report::{Finding, RuleId, Severity};
 use crate::sys::paths::{self, show};
 use crate::sys::{Error, Result};
@@ -91,6 +91,15 @@ impl OtherRocm {
         let public = providers.filter(|(_, places)| is_public_folder(paths::parent(places[0])));
         let names = TreeNames::of(tree).offering(public.map(|(name, _)| name)).expecting_rocm();
         let mut opens = survey::opens_among(tree, &names);
+        for object in tree.objects().filter(|object| !rocm::is_library(&object.name())) {
+            for name in named_by_path(object) {
+                let all = opens.entry(object.path.into()).or_default();
+                match all.iter_mut().find(|open| open.names[0].stem() == name.stem()) {
+                    Some(open) => open.names.push(name),
+                    None => all.push(Open { names: vec![name], necessity: Necessity::Expected }),
+                }
+            }
+        }
         for library in self.tree().libraries() {
             let mut own = rocm::opens(library);
             own.retain(|open| open.necessity == Necessity::Required);
@@ -126,4 +135,21 @@ impl OtherRocm {
         };
         (why, help)
     }
+}
+
+/// The ROCm libraries that a file opens in some folder, for which the other ROCm is taken to stand.
+fn named_by_path(object: Object<'_>) -> Vec<Soname> {
+    let image = object.binary.disk.as_deref().and_then(|disk| Image::open(disk).ok());
+    let Some(image) = image.filter(|image| image.may_call_dlopen().unwrap_or(false)) else {
+        return Vec::new();
+    };
+    let is_opened = |name: &Soname| {
+        rocm::is_library(name)
+            && is_named_like_a_library(name.as_path())
+            && !FACTS.probed.iter().chain(&FACTS.never_opened).any(|stem| stem == name.stem())
+            && !object.elf.needs.iter().any(|need| need.name.stem() == name.stem())
+            && image.contains(&format!("/{name}"))
+    };
+    let held = image.library_names().unwrap_or_default().into_iter();
+    held.filter(|found| !found.is_whole).map(|found| found.name).filter(is_opened).collect()
 }

@@ -7,12 +7,15 @@ use foldhash::HashMap;
 use crate::model::elf::Import;
 use crate::model::host::glibc;
 use crate::model::loader::{Mapped, Process};
+use crate::model::rocm::FACTS;
 use crate::model::tree::{Binary, Object, Tree, is_public_folder};
 use crate::sys::paths;
 
 /// A sanitizer's runtime is linked into the program, or preloaded.
 const SANITIZERS: [&str; 6] =
     ["__asan_", "__ubsan_", "__tsan_", "__msan_", "__lsan_", "__sanitizer_"];
+/// Those that are not named as their library is.
+const OTHER_ROCM_FAMILIES: [&str; 3] = ["hip", "hsa", "nccl"];
 const PYTHON_ENTRY: &[u8] = b"PyInit_";
 /// This many functions tell whether two libraries are much the same.
 const SAMPLE: usize = 64;
@@ -21,9 +24,9 @@ const SAMPLE: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Host,
-    /// It is named like the functions of a library that the plugin links.
+    /// It is named like the functions of a library that the plugin links, or of one that ROCm lacks.
     LinkedLibrary,
-    /// The host is Python, which does not have it. Another package may have loaded it for all.
+    /// It is ROCm's, or the host is Python, which does not have it. Another file may have loaded it for all.
     Unknown,
 }
 
@@ -55,12 +58,14 @@ struct Exports {
 
 pub struct Plugins<'a> {
     tree: &'a Tree,
+    /// The ROCm of `--against`.
+    rocm: Option<&'a Tree>,
     exports: RefCell<HashMap<(u64, u64), Exports>>,
 }
 
 impl<'a> Plugins<'a> {
-    pub fn new(tree: &'a Tree) -> Self {
-        Self { tree, exports: RefCell::default() }
+    pub fn new(tree: &'a Tree, rocm: Option<&'a Tree>) -> Self {
+        Self { tree, rocm, exports: RefCell::default() }
     }
 
     /// For an import of `user`: the plugin that `process` starts from, or a library that it brings.
@@ -74,6 +79,11 @@ impl<'a> Plugins<'a> {
             Source::Host
         } else if linked.filter_map(|need| process.named(&need.name)).any(has_family) {
             Source::LinkedLibrary
+        } else if let Some(rocm) = self.rocm.filter(|_| wanted.is_some_and(is_family_of_rocm)) {
+            match rocm.libraries().any(|library| library.binary.provides(import)) {
+                true => Source::Unknown,
+                false => Source::LinkedLibrary,
+            }
         } else if self.ask(&plugin.binary, |own| own.is_python_module) {
             Source::Unknown
         } else {
@@ -95,6 +105,11 @@ impl<'a> Plugins<'a> {
             self.exports.borrow_mut().entry(binary.identity).or_insert_with(|| exports(binary)),
         )
     }
+}
+
+fn is_family_of_rocm(family: &[u8]) -> bool {
+    let of_libraries = FACTS.libraries.iter().filter_map(|stem| stem.strip_prefix("lib"));
+    of_libraries.chain(OTHER_ROCM_FAMILIES).any(|own| own.as_bytes().eq_ignore_ascii_case(family))
 }
 
 fn exports(binary: &Binary) -> Exports {

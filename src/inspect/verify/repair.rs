@@ -72,6 +72,8 @@ pub struct Settings {
     pub renamed: Vec<(PathBuf, PathBuf)>,
     /// For one component of a prefix: the folders of other components' libraries, if not `lib`.
     pub others: Option<HashMap<Soname, PathBuf>>,
+    /// Those of them that a file which holds the name is taken to open.
+    pub offered: Vec<Soname>,
     /// The component was built for its own layout, so what moves leaves a link.
     pub keeps_old_paths: bool,
 }

@@ -24,7 +24,12 @@ pub struct Run {
 }
 
 pub fn opens(tree: &Tree) -> Opens {
-    opens_among(tree, &TreeNames::of(tree))
+    opens_offered(tree, &[])
+}
+
+/// A file that holds one of `names` opens it, though the tree lacks it.
+pub fn opens_offered(tree: &Tree, names: &[Soname]) -> Opens {
+    opens_among(tree, &TreeNames::of(tree).offering(names.iter().cloned()))
 }
 
 pub fn opens_among(tree: &Tree, names: &TreeNames) -> Opens {

@@ -18,8 +18,8 @@ pub const RELEASE_FILE: &str = ".info/version";
 pub struct Facts {
     pub(super) libraries: Vec<String>,
     pub(super) bundled_prefix: String,
-    pub(super) probed: Vec<String>,
-    pub(super) never_opened: Vec<String>,
+    pub probed: Vec<String>,
+    pub never_opened: Vec<String>,
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
     pub(super) headers: Vec<PathBuf>,

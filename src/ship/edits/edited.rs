@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use super::addition::Addition;
 use super::piece::Piece;
-use super::{record, wheel};
+use super::{record, swaps, wheel};
 use crate::format::listing::{Content, Entry, Mode, SBOM};
 use crate::format::pattern::Pattern;
 use crate::inspect::fix::{self, Patchelf, Settings};
 use crate::inspect::verify::Options;
 use crate::model::elf::Soname;
 use crate::model::manifest::{self, Manifest, Policy};
-use crate::model::tree::{Node, Tree, misplaced_folder};
+use crate::model::tree::{Node, Tree, is_public_folder, misplaced_folder};
 use crate::report::{self, Finding, RuleId, Severity};
 use crate::ship::selection::{Brought, forget_absent, retain};
 use crate::sys::paths::{self, quote, show};
@@ -95,8 +95,14 @@ impl Edits {
         let laid: HashSet<&Path> = owned.iter().flatten().map(PathBuf::as_path).collect();
         if has_dropped {
             retain(&mut tree, |path, _| laid.contains(path) || !self.drops(path));
+            let (left, added) = (tree.providers(), pieces.iter().flat_map(|own| &own.libraries));
+            options.dropped = before.providers().into_keys().chain(added.cloned()).collect();
+            options.dropped.retain(|name| !left.contains_key(name));
         }
 
+        for piece in &pieces {
+            swaps::refuse(piece, &pieces, &tree).map_err(about(&piece.source))?;
+        }
         wheel::refuse_two_versions(&tree, &laid)?;
 
         let mut manifest = match manifest {
@@ -155,6 +161,8 @@ impl Edits {
         pieces.iter_mut().try_for_each(&mut leave_out)?;
 
         let others = library_folders(pieces.iter().map(|piece| &piece.tree).chain([tree]));
+        let public = others.iter().filter(|(_, folder)| is_public_folder(folder));
+        let offered: Vec<Soname> = public.map(|(name, _)| name.clone()).collect();
         for piece in &mut pieces {
             let source = piece.source.clone();
             // A build names the tree, and its own folder, by their absolute paths.
@@ -165,6 +173,7 @@ impl Edits {
                 policy,
                 others,
                 old_roots,
+                offered: offered.clone(),
                 keeps_old_paths: true,
                 ..Settings::default()
             };

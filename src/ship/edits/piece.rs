@@ -12,7 +12,7 @@ use crate::format::listing::{self, Mode, Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::format::wheel::is_named_like_one;
 use crate::inspect::fix::{self, Patchelf, Settings};
-use crate::model::elf::{Arch, Detail, Kind};
+use crate::model::elf::{Arch, Detail, Kind, Soname};
 use crate::model::tree::{Node, Text, Tree, is_public_folder};
 use crate::ship::selection::retain;
 use crate::sys::paths::{self, show};
@@ -31,6 +31,8 @@ pub struct Piece {
     pub tree: Tree,
     /// The user's file for each path.
     pub originals: HashMap<PathBuf, PathBuf>,
+    /// The names of its libraries, with those that `--drop` takes out.
+    pub libraries: Vec<Soname>,
 }
 
 /// An entry to copy.
@@ -94,7 +96,8 @@ impl Piece {
         if origin.kind == OriginKind::File && tree.node(&place).is_some_and(is_program) {
             files::set_mode(&tree.disk(&place), 0o755)?;
         }
-        Ok(Self { source: source.clone(), name, origin, place, tree, originals })
+        let libraries = tree.providers().into_keys().collect();
+        Ok(Self { source: source.clone(), name, origin, place, tree, originals, libraries })
     }
 
     /// `--drop` does not apply to a file that `--add` names, which is how one replaces another.

@@ -1,5 +1,6 @@
 //! Choosing the part of a tree that ships, and verifying that part.
 
+mod launchers;
 mod only_app;
 mod only_gpu;
 mod only_runtime;

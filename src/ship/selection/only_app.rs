@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::trim;
+use super::{launchers, trim};
 use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
@@ -99,6 +99,9 @@ pub fn apply(
                 .help("globs start at the top of the tree; `*` stays within a folder, and `**` crosses folders"));
         }
         matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
+    }
+    for path in launchers::named_by(tree, needs.kept.iter())? {
+        needs.add(path, "a script");
     }
     while let Some(path) = needs.to_load.pop() {
         needs.load(&path)?;

@@ -212,3 +212,62 @@ fn a_host_file_that_is_opened_for_writing_too_counts_as_read() {
         assert_eq!(s.read("staging/out"), text);
     }
 }
+
+const COMMIT: &str = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a";
+
+#[test]
+fn a_tracked_output_is_made_again_once_its_input_is_edited_or_patched() {
+    let (s, script) = (Sandbox::new(), "make; cp out $DESTDIR$PREFIX");
+    scripted(&s, "a", "", script).write("src/a/Makefile", "out: in\n\tcp in out\n");
+    s.write("src/a/in", "1\n").write("src/a/out", "as committed\n");
+    s.sh(&format!("cd src; {COMMIT}"));
+    let gives = |text: &str| {
+        quick(&s, "").ok();
+        assert_eq!(s.read("staging/out"), text);
+    };
+    gives("as committed\n");
+    s.write("src/a/in", "2\n");
+    gives("2\n");
+    s.write("src/a/in", "1\n").write("stack/a.patch", "--- a/in\n+++ b/in\n@@ -1 +1 @@\n-1\n+3\n");
+    scripted(&s, "a", "patches = ['a.patch']", script);
+    gives("3\n");
+}
+
+#[test]
+fn an_archive_of_a_make_by_hand_lends_no_members() {
+    let s = Sandbox::new();
+    let script = "cc -c q.c; ar rc libq.a q.o; ar t libq.a > $DESTDIR$PREFIX/members";
+    scripted(&s, "a", "", script).write("src/a/q.c", "int q;");
+    s.sh("cd src/a; cc -c q.c -o old.o; ar rc libq.a old.o");
+    quick(&s, "").exits(1).stderr_has("libq.a, which may keep old members");
+    s.sh("cd src/a; git init -q; git add q.c");
+    quick(&s, "").ok();
+    assert_eq!(s.read("staging/members"), "q.o\n");
+}
+
+#[test]
+fn an_input_that_is_left_out_stops_the_build_though_it_is_cached() {
+    let s = Sandbox::new();
+    scripted(&s, "a", "", "make; cp out $DESTDIR$PREFIX");
+    s.write("src/a/Makefile", "-include config.mk other.d\nout:\n\techo $(V) > out\n");
+    s.write("src/a/.gitignore", "config.mk\nout\n*.d\n");
+    s.sh(&format!("cd src/a; {COMMIT}; make; touch other.d"));
+    quick(&s, "").ok();
+    s.write("src/a/config.mk", "V = 2\n");
+    for words in ["", "--clean"] {
+        quick(&s, words).exits(1).stderr_has("src/a/config.mk, which its copy lacks");
+    }
+    s.sh("git -C src/a add -f config.mk");
+    quick(&s, "").ok();
+    assert_eq!(s.read("staging/out"), "2\n");
+    quick(scripted(&s, "a", "", "cat out"), "").exits(1).stderr_has("out, which its copy lacks");
+}
+
+#[test]
+fn a_data_path_from_the_prefix_in_a_program_is_told() {
+    let s = Sandbox::new();
+    let script =
+        r#"cc -DDATA="\"$PREFIX/data\"" a.c -o $DESTDIR$PREFIX/a; touch $DESTDIR$PREFIX/data"#;
+    scripted(&s, "a", "", script).write("src/a/a.c", "char *data = DATA; int main(void) {}");
+    quick(&s, "").ok().stderr_has("$PREFIX is compiled into a (/proc/stage/data)");
+}

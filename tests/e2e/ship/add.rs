@@ -301,3 +301,47 @@ fn a_wheels_path_file_is_read_and_a_second_version_is_refused() {
         refused(&s, flags, 2).stderr_has("two versions of my_tool would be mixed");
     }
 }
+
+#[test]
+fn a_programs_own_library_is_not_swapped_for_the_trees_unless_it_is_of_a_rocm() {
+    let s = plain_tree();
+    s.library("work/libcore.so.1", "int answer(void) { return 7; }", "");
+    s.program("work/tool", ASKS, &format!("work/libcore.so.1 {BESIDE}"));
+    refused(&s, "plain --add work/tool", 2).stderr_has("the tree has another lib/libcore.so.1");
+    let both = "--drop lib/libcore.so.1 --add work/libcore.so.1:lib/libcore.so.1";
+    ship(&s, s.stage("pack plain --add work/tool").words(both));
+    s.script("out/bin/tool").exits(1);
+    s.library("work/libamdhip64.so.6", "", "");
+    ship(&s, s.stage("pack plain --add work/tool"));
+    s.sh("out/bin/tool");
+}
+
+#[test]
+fn a_dropped_library_is_missed_by_its_opener_and_the_trees_is_not_offered_back() {
+    let s = plain_tree();
+    let opener = format!("{} int main() {{}}", opens("libplug.so"));
+    s.library("inst/lib/own/libplug.so", "", "");
+    s.program("inst/bin/tool", &opener, "-Wl,-rpath,$ORIGIN/../lib/own");
+    let packed = s.stage("pack plain -o a.tar --add inst --drop lib/own").ok();
+    packed.stdout_has("libplug.so is missing").stdout_has("`--drop` leaves it out");
+
+    s.library("new/lib/libcore.so.1", ANSWER, "");
+    let ran = refused(&s, "plain --add new --drop lib/libcore.so.1", 1);
+    ran.stdout_has("new/lib/libcore.so.1").never_says("plain/lib/libcore");
+}
+
+#[test]
+fn an_added_program_can_open_a_library_of_the_tree_and_a_launcher_brings_its_program() {
+    let s = plain_tree();
+    s.program(
+        "tool",
+        &format!("{} int main() {{ load(); return !held; }}", opens("libcore.so.1")),
+        "",
+    );
+    ship(&s, s.stage("pack plain --add tool"));
+    s.sh("out/bin/tool");
+
+    s.write("start", "#!/bin/sh\nexec \"$(dirname \"$0\")/app\"\n");
+    ship(&s, s.stage("pack plain --add start --only-app bin/start"));
+    s.sh("out/bin/start").stdout_has("the answer is 42");
+}

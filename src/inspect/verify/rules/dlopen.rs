@@ -1,3 +1,4 @@
+mod ctypes;
 mod icd;
 mod static_tls;
 
@@ -35,7 +36,11 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         fault.opened.is_some() && fault.necessity() != Necessity::Optional && !fault.is_shadowed()
     };
     let faults = model.faults().iter().filter(is_ours).map(|fault| draft(model, fault));
-    faults.chain(icd::check(model)).chain(static_tls::check(model)).collect()
+    faults
+        .chain(ctypes::check(model))
+        .chain(icd::check(model))
+        .chain(static_tls::check(model))
+        .collect()
 }
 
 fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
@@ -51,6 +56,10 @@ fn draft(model: &Model<'_>, fault: &Fault) -> Draft {
     let is_renamed = |library: &Object<'_>| rocm::original_stem(&library.name()) == name.stem();
     match (&fault.cause, sibling) {
         _ if fault.lack.is_some() => finding = finding.detail(why),
+        (Cause::Absent(_), _) if model.options.dropped.contains(name) => {
+            finding = finding.detail("`--drop` leaves it out");
+            help = "keep it, unless its caller can do without".into();
+        }
         (Cause::Absent(_), None) => {
             if let Some(copy) = model.tree.libraries().find(is_renamed) {
                 finding = finding.detail(format!("the prefix has it only as {}", show(copy.path)));

@@ -104,7 +104,8 @@ fn for_gpu(tree: &Tree, survey: &Survey, runtime: &Runtime<'_>, gpu: &GpuTarget)
             Kind::Kernels(_) | Kind::SharedKernels => format!("{gpu} {}", show(&holder.path)),
         };
         // Files share a finding only if all that it says is true of each.
-        drafts.extend(lack(tree, holder, gpu, survey).map(|finding| {
+        let lack = lack(tree, holder, gpu, survey);
+        drafts.extend(lack.or_else(|| only_with_xnack(tree, holder, gpu, survey)).map(|finding| {
             let claim = Vec::from_iter(finding.evidence.iter().map(ToString::to_string));
             finding.caused_by(Cause::Own(cause())).claiming(claim.concat())
         }));
@@ -179,6 +180,25 @@ fn lack(tree: &Tree, holder: &Holder, gpu: &GpuTarget, survey: &Survey) -> Optio
         Kind::Kpack(archives) => pieces::of_archives(tree, holder, archives, gpu, survey),
         Kind::Kernels(folder) => pieces::of_folder(tree, holder, folder, gpu),
     }
+}
+
+/// XNACK is off unless a user turns it on.
+fn only_with_xnack(
+    tree: &Tree,
+    holder: &Holder,
+    gpu: &GpuTarget,
+    survey: &Survey,
+) -> Option<Finding> {
+    let is_plain = matches!(holder.kind, Kind::FatBinary | Kind::File | Kind::Alternatives);
+    let usual = GpuTarget::of_code(&format!("{gpu}:xnack-"));
+    if !is_plain || gpu.feature("xnack").is_some() || !holder.runs_on(gpu) {
+        return None;
+    }
+    let mut finding = lack(tree, holder, &usual, survey)?;
+    finding.severity = Warning;
+    Some(finding.detail(format!(
+        "it runs only with HSA_XNACK=1; if that is meant, pass --gpu {gpu}:xnack+"
+    )))
 }
 
 /// A bundle's entries stand in for each other, so all must be refused. Of files, any one counts.

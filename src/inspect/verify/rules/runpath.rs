@@ -132,7 +132,8 @@ pub const REPAIR: Repair = Repair { rule: ID, safety: Safety::NeedsTrial, plan: 
 type Originals = BTreeMap<PathBuf, Elf>;
 
 fn repair(plan: &mut Plan<'_>) {
-    let (mut originals, opens) = (Originals::default(), survey::opens(&plan.tree));
+    let (mut originals, opens) =
+        (Originals::default(), survey::opens_offered(&plan.tree, &plan.settings.offered));
     let objects = plan.tree.objects().filter(|object| object.elf.search_list().is_some());
     let cleaned: Vec<_> =
         objects.map(|object| (object.path.to_owned(), clean(plan, object, &opens))).collect();

@@ -63,7 +63,7 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let binder = Binder {
         used: processes.iter().flat_map(|p| &p.objects[1..]).map(|o| o.binary.identity).collect(),
         programs: programs.map(|object| &**object.binary).collect(),
-        plugins: Plugins::new(model.tree),
+        plugins: Plugins::new(model.tree, model.rocm.map(|rocm| rocm.tree())),
     };
 
     let (mut drafts, mut warnings) = (Vec::new(), Vec::new());
