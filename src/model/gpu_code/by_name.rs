@@ -30,7 +30,7 @@ impl Entry {
 }
 
 impl Holder {
-    fn runs_on(&self, gpu: &GpuTarget) -> bool {
+    pub fn runs_on(&self, gpu: &GpuTarget) -> bool {
         self.units.iter().all(|unit| !unit.chosen(gpu).is_empty())
     }
 

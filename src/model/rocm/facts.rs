@@ -16,7 +16,7 @@ pub const RELEASE_FILE: &str = ".info/version";
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
-    pub(super) libraries: Vec<String>,
+    pub libraries: Vec<String>,
     pub(super) bundled_prefix: String,
     pub probed: Vec<String>,
     pub never_opened: Vec<String>,
