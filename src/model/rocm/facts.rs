@@ -16,10 +16,10 @@ pub const RELEASE_FILE: &str = ".info/version";
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Facts {
-    pub(super) libraries: Vec<String>,
+    pub libraries: Vec<String>,
     pub(super) bundled_prefix: String,
-    pub(super) probed: Vec<String>,
-    pub(super) never_opened: Vec<String>,
+    pub probed: Vec<String>,
+    pub never_opened: Vec<String>,
     pub linked: Vec<String>,
     pub rocm_compilers: Vec<String>,
     pub(super) headers: Vec<PathBuf>,
