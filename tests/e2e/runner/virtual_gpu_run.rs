@@ -106,7 +106,7 @@ fn modules_and_compiles_are_seen_through_dlsym() {
     let host = |target, source| {
         run(&sandbox, &ROCM, "gfx942").arg("./plugin-host").arg(target).arg(source)
     };
-    host("gfx942", kernel).ok().never_says("error");
+    host("gfx942", kernel).ok().never_says("error[").stderr_has("absent.co is missing");
     host("gfx90a", kernel)
         .exits(1)
         .stderr_has("a module that")

@@ -31,7 +31,10 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
     let started = FACTS.clang.helpers.iter().filter(|known| known.since_llvm <= major);
     drafts.extend(started.filter_map(|known| helper(model, &clang, &known.names)));
     drafts.extend(driver_of_hipcc(model, &clang));
-    drafts.extend(parts_of_hipcc(model));
+    // A lost resource folder takes the builtins along, and is one fault.
+    if drafts.is_empty() {
+        drafts.extend(parts_of_hipcc(model));
+    }
     // Reading the driver is the slow part, so it comes last.
     let compiles_hip =
         || rocm::compiler(model.tree).is_some() && clang.knows(&FACTS.clang.headers[0]);
