@@ -138,7 +138,14 @@ impl History {
             }
         }
         let unrelated = |_| Error::new(format!("{good} and {bad} have no history in common"));
-        self.git(&["merge-base", good, bad]).map(drop).map_err(unrelated)
+        if self.git(&["merge-base", good, bad]).map_err(unrelated)? == bad {
+            let cause = format!(
+                "the bad commit, {bad}, is older than the good one, {good}, so it lacks a fix"
+            );
+            let help = "to find the fix, swap the trees and have the command fail where it passed";
+            return Err(Error::new(cause).help(help));
+        }
+        Ok(())
     }
 
     /// The commits that may be the first bad one, the newest first: one, unless some were skipped.

@@ -40,6 +40,11 @@ impl Image {
         self.read("its code", range.start, range.end - range.start)
     }
 
+    /// Where the last of what is loaded ends in the file.
+    pub fn loaded_length(&self) -> Option<u64> {
+        self.segments_of(PT_LOAD).map(|load| load.p_offset.saturating_add(load.p_filesz)).max()
+    }
+
     pub fn entry(&self) -> u64 {
         self.header.e_entry
     }

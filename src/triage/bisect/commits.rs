@@ -14,12 +14,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::difference::Difference;
+use super::difference::{Difference, Unit};
 use super::files::Files;
 use super::journal::Verdict;
 use super::result::{Commits, Suspect};
-use super::search::Found;
-use super::sources::{self, Source};
+use super::search::{Found, without};
+use super::sources::{self, Recorded, Source};
 use super::trial::{Ends, Trials};
 use crate::build::pipeline::{self, Publication, Request};
 use crate::fetch::git::history::{History, Mark};
@@ -40,6 +40,8 @@ struct Hunt<'a, 'b> {
     request: &'a mut Request,
     /// The smallest mix that fails.
     base: Files,
+    /// Units of other causes that are built too.
+    tied: Vec<usize>,
     folder: &'a Path,
     is_incremental: bool,
 }
@@ -77,19 +79,27 @@ impl Search<'_> {
 /// The mix with what has been built, or why there is none.
 type Attempt = Result<Files, Verdict>;
 
+/// `all_guilty` are the units of every cause.
+///
 /// `folder` is new, and may be removed afterwards. `request` is left as it was.
 pub fn find(
     trials: &mut Trials<'_>,
     request: &mut Request,
     difference: &Difference<'_>,
     found: &Found,
+    all_guilty: &[usize],
     folder: &Path,
 ) -> Result<Commits> {
     let (sources, only) = (request.stack.sources.clone(), request.only.clone());
     (request.bundles, request.host) = (folder.join("failures"), Host::new(None)?);
     let base = difference.mix(&found.all());
     let is_incremental = std::mem::take(&mut request.incremental);
-    let commits = Hunt { trials, request, base, folder, is_incremental }.run(difference, found);
+    // `--only` says that a component must match the guilty ones, and so they must match it.
+    let guilty = difference.names(&found.guilty());
+    let is_tied = only.iter().any(|name| guilty.iter().any(|own| own == name.as_str()));
+    let tied = if is_tied { without(all_guilty, &found.all()) } else { Vec::new() };
+    let mut hunt = Hunt { trials, request, base, tied, folder, is_incremental };
+    let commits = hunt.run(difference, found);
     (request.stack.sources, request.only, request.incremental) = (sources, only, is_incremental);
     commits
 }
@@ -100,7 +110,25 @@ fn short(commit: &str) -> &str {
 
 impl Hunt<'_, '_> {
     fn run(&mut self, difference: &Difference<'_>, found: &Found) -> Result<Commits> {
-        let sources = self.open_sources(difference, found)?;
+        let recorded = self.choose_components(difference, found)?;
+        let edited = [GOOD, BAD].map(|end| {
+            let edited = recorded.iter().filter(|source| source.has_own_edits[end]);
+            Vec::from_iter(edited.map(|source| source.name.to_string()))
+        });
+        let (folder, progress) = (self.folder.join("sources"), self.trials.progress);
+        let open = |recorded| Source::open(self.request, recorded, &folder, progress).transpose();
+        let sources: Vec<Source> = recorded.into_iter().filter_map(open).collect::<Result<_>>()?;
+        for (end, tree) in [(BAD, difference.bad), (GOOD, difference.good)] {
+            if !edited[end].is_empty() && !self.commits_give(tree, &sources, end)? {
+                let cause = format!(
+                    "the {} tree was built with uncommitted edits or untracked files in {}, \
+                     and a build of its commits does not give the same files",
+                    if end == BAD { "bad" } else { "good" },
+                    some_of(&edited[end], 8)
+                );
+                return Err(Error::new(cause).help("commit them, and build that tree again"));
+            }
+        }
         let differs = "the trees may differ in uncommitted edits, patches, defines or flags; \
                        give the stack and the flags that built them";
         self.move_all(&sources, BAD)?;
@@ -164,6 +192,17 @@ impl Hunt<'_, '_> {
         ))
     }
 
+    /// Whether a build at that `end` of each range has the files that `tree` has of it.
+    fn commits_give(&mut self, tree: &Files, sources: &[Source], end: usize) -> Result<bool> {
+        self.move_all(sources, end)?;
+        let Ok(mix) = self.build("next")? else { return Ok(false) };
+        Ok(!Difference::new(tree, &mix).units.iter().any(|unit| self.is_built(unit)))
+    }
+
+    fn is_built(&self, unit: &Unit) -> bool {
+        unit.is_component && self.request.only.iter().any(|name| name.as_str() == unit.name)
+    }
+
     /// To the good or the bad end of each range.
     fn move_all(&mut self, sources: &[Source], end: usize) -> Result<()> {
         for source in sources {
@@ -173,14 +212,19 @@ impl Hunt<'_, '_> {
         Ok(())
     }
 
-    /// Also chooses the components that are built.
-    fn open_sources(&mut self, difference: &Difference<'_>, found: &Found) -> Result<Vec<Source>> {
+    /// Those that are built. Returns their sources.
+    fn choose_components(
+        &mut self,
+        difference: &Difference<'_>,
+        found: &Found,
+    ) -> Result<Vec<Recorded>> {
         let names = some_of(difference.names(&found.guilty()), 8);
         let (Some(good), Some(bad)) = (&difference.good.manifest, &difference.bad.manifest) else {
             return Err(Error::new("only a tree that stage built records its commits"));
         };
         let stack = &self.request.stack;
-        let units = difference.names(&[found.guilty(), found.needs.clone()].concat());
+        let units =
+            difference.names(&[found.guilty(), found.needs.clone(), self.tied.clone()].concat());
         let recipes = units.iter().filter_map(|name| stack.component(name).ok());
         let built: Vec<Name> =
             recipes.filter(|own| own.project().is_some()).map(|own| own.name.clone()).collect();
@@ -197,9 +241,7 @@ impl Hunt<'_, '_> {
         let onto = moving.filter(|_| !self.request.onto.is_empty()).map(|own| own.reader.clone());
         let onto = Vec::from_iter(onto);
         self.request.only.extend(built.into_iter().chain(onto));
-        let (folder, progress) = (self.folder.join("sources"), self.trials.progress);
-        let open = |recorded| Source::open(self.request, recorded, &folder, progress).transpose();
-        recorded.into_iter().filter_map(open).collect()
+        Ok(recorded)
     }
 
     fn bisect(&mut self, search: &Search<'_>) -> Result<Commits> {
@@ -314,10 +356,7 @@ impl Hunt<'_, '_> {
         };
         let tree = Files::open(self.trials.store, &tree)?;
         let difference = Difference::new(&self.base, &tree);
-        let is_built = |unit: &usize| {
-            let unit = &difference.units[*unit];
-            unit.is_component && self.request.only.iter().any(|name| name.as_str() == unit.name)
-        };
+        let is_built = |unit: &usize| self.is_built(&difference.units[*unit]);
         Ok(Ok(difference.mix(&Vec::from_iter((0..difference.units.len()).filter(is_built)))))
     }
 }

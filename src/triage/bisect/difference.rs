@@ -129,6 +129,16 @@ impl<'a> Difference<'a> {
         Some(Manifest { components, policy, files, ..Manifest::default() })
     }
 
+    /// Whether the bad tree's `from` has a link to files of `to`, or to a folder that has some.
+    pub fn links_to(&self, from: usize, to: usize) -> bool {
+        let mut targets =
+            self.units[from].paths.iter().filter_map(|path| match self.bad.content(path)? {
+                Content::Link { target } => paths::confine(&paths::parent(path).join(target)),
+                _ => None,
+            });
+        targets.any(|target| self.units[to].paths.iter().any(|path| path.starts_with(&target)))
+    }
+
     pub fn names(&self, units: &[usize]) -> Vec<String> {
         units.iter().map(|unit| self.units[*unit].name.clone()).collect()
     }

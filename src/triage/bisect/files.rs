@@ -15,7 +15,7 @@ use crate::sys::{Result, files, paths};
 /// A tree on disk. An unpacked archive lasts as long as any list has a file of it.
 pub struct Root {
     pub path: PathBuf,
-    _subject: Input,
+    pub subject: Input,
 }
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl Files {
     pub fn open(store: &Store, given: &Path) -> Result<Self> {
         let subject = Input::open(given)?;
         let path = subject.root.canonicalize().map_err(files::naming(given))?;
-        let root = Rc::new(Root { path, _subject: subject });
+        let root = Rc::new(Root { path, subject });
         let manifest = Manifest::read(&root.path)?;
         let mut items = BTreeMap::new();
         for mut entry in Index::scan(store, &root.path, &[], Purpose::Package)?.files {

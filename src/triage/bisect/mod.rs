@@ -9,6 +9,7 @@
 //!
 //! A tree or a mix is a list of files in memory (`files.rs`). Each is tried in one folder in the
 //! store (`folder.rs`), which holds copies, so the command cannot reach the user's trees through it.
+//! A file that leads back to them by an absolute path is never blamed (`reach.rs`).
 //! `trial.rs` runs the command there and tells a failure from a mix that does not load. Verdicts go
 //! into a journal (`journal.rs`). The search is deterministic, so it resumes by starting again.
 
@@ -17,6 +18,7 @@ mod difference;
 mod files;
 mod folder;
 mod journal;
+mod reach;
 mod result;
 mod search;
 mod sources;

@@ -46,7 +46,7 @@ struct Search<'a> {
     found: Vec<Found>,
 }
 
-fn without(set: &[usize], gone: &[usize]) -> Set {
+pub fn without(set: &[usize], gone: &[usize]) -> Set {
     set.iter().copied().filter(|unit| !gone.contains(unit)).collect()
 }
 
@@ -57,6 +57,18 @@ fn union(a: &[usize], b: &[usize]) -> Set {
 impl Found {
     pub fn guilty(&self) -> Set {
         union(&self.separable, &self.inseparable)
+    }
+
+    /// A need that a guilty unit only `leads_to` may be what fails, so the two share the guilt.
+    pub fn share_guilt(&mut self, leads_to: impl Fn(usize, usize) -> bool) {
+        loop {
+            let guilty = self.guilty().into_iter();
+            let mut pairs = guilty.flat_map(|from| self.needs.iter().map(move |to| [from, *to]));
+            let Some(pair) = pairs.find(|[from, to]| leads_to(*from, *to)) else { return };
+            self.separable = without(&self.separable, &pair);
+            self.needs = without(&self.needs, &pair);
+            self.inseparable = union(&self.inseparable, &pair);
+        }
     }
 
     /// The set that fails.

@@ -23,6 +23,8 @@ pub struct Recorded {
     pub good: Option<String>,
     pub bad: String,
     pub is_dirty: bool,
+    /// For the good tree and the bad one: it has uncommitted edits, and the other has other files.
+    pub has_own_edits: [bool; 2],
 }
 
 pub struct Source {
@@ -50,16 +52,25 @@ pub fn recorded(stack: &Stack, components: &[Name], manifests: [&Manifest; 2]) -
                 continue;
             };
             let earlier = good.filter(|good| good.sha256 != bad.sha256).and_then(self::commit);
+            let differs = good.is_none_or(|good| good.sha256 != bad.sha256);
+            let dirty = [good.is_some_and(|good| good.dirty), bad.dirty];
             let new = Recorded {
                 name: name.clone(),
                 reader: recipe.name.clone(),
                 good: earlier.filter(|earlier| *earlier != commit),
                 bad: commit,
-                is_dirty: bad.dirty || good.is_some_and(|good| good.dirty),
+                is_dirty: dirty.contains(&true),
+                has_own_edits: dirty.map(|is_dirty| is_dirty && differs),
             };
             match all.iter_mut().find(|known| known.name == *name) {
-                Some(known) if known.good.is_none() && new.good.is_some() => *known = new,
-                Some(_) => {}
+                Some(known) => {
+                    let edits =
+                        [0, 1].map(|end| known.has_own_edits[end] || new.has_own_edits[end]);
+                    if known.good.is_none() && new.good.is_some() {
+                        *known = new;
+                    }
+                    known.has_own_edits = edits;
+                }
                 None => all.push(new),
             }
         }

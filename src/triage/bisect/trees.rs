@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::commits;
 use super::difference::Difference;
 use super::files::Files;
 use super::journal::{Journal, Verdict};
 use super::result::{Bisected, Cause};
 use super::search::{self, Found, Outcome};
 use super::trial::{Check, Trials};
+use super::{commits, reach};
 use crate::build::pipeline::Request;
 use crate::format::digest::Digest;
 use crate::format::prose::{plural, some_of};
@@ -51,13 +51,18 @@ pub fn bisect(
     let [good, bad] = narrow(&mut trials, &series[1..series.len() - 1], ends)?;
 
     let difference = Difference::new(&good.files, &bad.files);
-    let causes = try_mixes(&mut trials, &difference, &good, &bad)?;
+    let mut causes = try_mixes(&mut trials, &difference, &good, &bad)?;
+    for found in &mut causes.found {
+        found.share_guilt(|from, to| difference.links_to(from, to));
+    }
+    let all_guilty = Vec::from_iter(causes.found.iter().flat_map(Found::guilty));
+    reach::refuse_ways_back(&difference, &all_guilty)?;
     let mut described = Vec::new();
     for (index, found) in causes.found.iter().enumerate() {
         let mut cause = describe(&difference, found);
         if let Some(request) = &mut stack {
             let folder = scratch.join(index.to_string());
-            match commits::find(&mut trials, request, &difference, found, &folder) {
+            match commits::find(&mut trials, request, &difference, found, &all_guilty, &folder) {
                 Ok(commits) => cause.commits = Some(commits),
                 Err(error) => cause.error = Some(error),
             }
@@ -93,8 +98,10 @@ fn try_ends<'a>(
                 )
             }
             (Verdict::Fails { how, .. }, true) => {
-                Error::new(format!("the command fails with the good tree, {name}: {how}"))
-                    .help("name first a tree with which it passes under `stage run`")
+                Error::new(format!("the command fails with the good tree, {name}: {how}")).help(
+                    "name first a tree with which it passes under `stage run`; \
+                     here it gets no standard input, so redirect that within the command",
+                )
             }
             (Verdict::Skipped { why }, _) => Error::new(format!("{name} cannot be tested: {why}")),
         };

@@ -206,6 +206,24 @@ fn an_uncommitted_edit_is_blamed_on_no_commit() {
 }
 
 #[test]
+fn a_tree_with_edits_stands_for_its_commit_only_if_they_change_nothing() {
+    let s = with_line(2, 1, &[]);
+    stage(s.write("repo/notes", ""), "build stack --prefix bad").ok();
+    bisect(&s, "", CHECK).ok().stdout_has(&hash(&s, 1));
+    stage(s.write("repo/state", "bad in another way"), "build stack --prefix bad").ok();
+    bisect(&s, "", CHECK).exits(2).stderr_has("bad tree was built with uncommitted edits");
+    let reversed = stage(&s, "bisect bad good --stack stack -- sh -c").arg(format!("! {CHECK}"));
+    reversed.exits(2).stderr_has("good tree was built with uncommitted edits");
+}
+
+#[test]
+fn a_rollback_is_said_to_lack_a_fix() {
+    let s = with_line(2, 1, &[]);
+    let reversed = stage(&s, "bisect bad good --stack stack -- sh -c").arg(format!("! {CHECK}"));
+    reversed.exits(2).stderr_has("is older than the good one");
+}
+
+#[test]
 fn it_resumes_after_an_interrupt_or_a_kill_and_only_then() {
     let s = with_line(17, 11, &[]);
     let script = format!(
@@ -277,6 +295,15 @@ fn a_commit_that_its_user_adapted_to_is_not_blamed() {
     let s = with_two_histories(&["1", "1", "1 bug"], &["1", "1 bug", "1 bug"], false);
     let ran = bisect(&s, "", check).exits(2).never_says("uncommitted").never_says("first bad");
     ran.stderr_has(" user-2\n  header: ").stderr_has("each of these may be a bad commit");
+}
+
+#[test]
+fn components_that_must_match_are_built_together_for_each_cause() {
+    let s = with_two_histories(&["1"], &["1", "2", "2 bug"], false);
+    let check = "cd $ROCM_PATH; ! grep bug h && tail -1 state | cmp - h";
+    let json = bisect(&s, "--only user --format json", check).ok().json();
+    let subjects = [0, 1].map(|cause| &json["causes"][cause]["suspects"][0]["subject"]);
+    assert_eq!(subjects, ["header-2"; 2]);
 }
 
 const GIT: &str = "git() { command git -c user.name=t -c user.email=t@example.invalid \

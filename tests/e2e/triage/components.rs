@@ -187,6 +187,28 @@ fn a_folder_that_has_become_a_link_is_swapped_whole() {
 }
 
 #[test]
+fn a_link_is_not_blamed_alone_for_what_it_leads_to() {
+    let s = Sandbox::new();
+    s.library("good/lib/libb.so.1", "int b() { return 0; }", "");
+    s.library("bad/lib64/libb.so.1", "int b() { return 1; }", "").link("bad/lib", "lib64");
+    s.program("app", "int main() { return b(); }", "good/lib/libb.so.1");
+    assert_eq!(causes(bisect(&s, JSON, "./app")), "libb.so.1+lib");
+}
+
+#[test]
+fn a_file_that_leads_back_into_its_tree_is_not_blamed() {
+    let s = Sandbox::new();
+    s.link("alias", ".");
+    for tree in ["good", "bad"] {
+        let word = s.path(format!("alias/{tree}/share/a/word"));
+        s.write(&word, tree).write(format!("{tree}/share/b/way"), word.to_str().unwrap());
+    }
+    let ran = bisect(&s, "good bad", "grep -q good $(cat $ROCM_PATH/share/b/way)").exits(2);
+    ran.stderr_has("share/b/way, which holds the absolute path").never_says("guilty");
+    assert_eq!(causes(bisect(&s, JSON, "! new a")), "share/a/word");
+}
+
+#[test]
 fn a_series_of_archives_is_halved_and_one_that_cannot_be_tested_is_passed_over() {
     let s = Sandbox::new();
     for day in 1..=9 {
