@@ -22,7 +22,10 @@ pub const STEPS_FOLDER: &str = "tmp";
 pub struct Compile {
     pub steps: Vec<Step>,
     pub failure: Option<Failure>,
-    /// The bundle's files did not give the failure again, with the very comgr that had it.
+    /// Where the run gave no reason: that of a repeat which ended as the run did. It is no cause.
+    #[serde(default)]
+    pub when_repeated: Option<Failure>,
+    /// The bundle's files were not seen to give the failure again, with the very comgr that had it.
     #[serde(default)]
     pub unconfirmed: bool,
     /// What it read or asked for on the disk, within [`HEADERS_FOLDER`].
@@ -140,6 +143,10 @@ impl Compile {
 }
 
 impl Step {
+    pub fn reads_source(&self) -> bool {
+        self.action.starts_with("compile-source") || self.action == "source-to-preprocessor"
+    }
+
     /// The input, if the step is the backend alone.
     pub fn bitcode(&self) -> Option<&Input> {
         let bitcode = self.inputs.iter().find(|input| input.kind == "bc");

@@ -1,6 +1,7 @@
 //! The evidence of a failure, in one folder that is small enough for a CI artifact.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ const SMALLEST_OF_TREE: usize = 1024;
 /// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
 const CONTENTS: &str = ".stage-bundle";
 const CONTENTS_FORMAT: &[u8] = b"format 1\0";
-const SCRIPT: &str = "repro.sh";
+pub const SCRIPT: &str = "repro.sh";
 
 /// The files of a tree, by their content.
 pub type TreeFiles = foldhash::HashMap<Digest, PathBuf>;
@@ -38,6 +39,8 @@ pub struct Bundle {
     count: usize,
     omitted: Vec<String>,
     secrets: Secrets,
+    /// How many of them were known when the files were last searched.
+    searched: usize,
     tree_files: Arc<TreeFiles>,
 }
 
@@ -106,7 +109,8 @@ impl Bundle {
         }
         let (omitted, tree_files) = Default::default();
         let secrets = Secrets::among(&environment::all());
-        Ok(Self { folder: folder.into(), bytes: 0, count: 0, omitted, secrets, tree_files })
+        let folder = folder.into();
+        Ok(Self { folder, bytes: 0, count: 0, omitted, secrets, searched: 0, tree_files })
     }
 
     pub fn folder(&self) -> &Path {
@@ -122,6 +126,42 @@ impl Bundle {
     /// From now on the secrets that `command` was given are masked.
     pub fn keep_out_of(&mut self, command: &Invocation) {
         self.secrets.add_command(command);
+    }
+
+    /// Masks the secrets that `text` gives away: from now on, and in the files that are there.
+    pub fn learn_from(&mut self, text: &[u8]) -> Result<()> {
+        self.secrets.add_text(&String::from_utf8_lossy(text));
+        if std::mem::replace(&mut self.searched, self.secrets.count()) == self.secrets.count() {
+            return Ok(());
+        }
+        let mut written = Vec::new();
+        for name in self.names()? {
+            let path = self.folder.join(&name);
+            let Some(own) = path.symlink_metadata().ok().filter(|own| own.is_file()) else {
+                continue;
+            };
+            written.push((name, fs_err::read(path)?, own.permissions().mode() & 0o777));
+        }
+        let holds = |bytes: &[u8]| self.secrets.are_in(bytes);
+        if !written.iter().any(|(name, bytes, _)| holds(paths::bytes(name)) || holds(bytes)) {
+            return Ok(());
+        }
+        // Written anew, since folders and the list of files have names too.
+        empty(&self.folder)?;
+        files::replace(&self.folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+        for (name, bytes, mode) in written {
+            if !self.leaves_out_for_secret(&name, &bytes) {
+                self.write_masked(&name, &bytes, mode)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A mask would break what is not text.
+    fn leaves_out_for_secret(&mut self, name: &Path, bytes: &[u8]) -> bool {
+        let holds_one = bytes.contains(&0) && self.secrets.are_in(bytes);
+        self.omitted.extend(holds_one.then(|| format!("{} (it holds a secret)", show(name))));
+        holds_one
     }
 
     /// The names of its files.
@@ -176,6 +216,12 @@ impl Bundle {
 
     /// Every file gets in through here, and so with its name and its bytes masked.
     fn add(&mut self, name: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+        self.learn_from(paths::bytes(name))?;
+        self.learn_from(bytes)?;
+        self.write_masked(name, bytes, mode)
+    }
+
+    fn write_masked(&mut self, name: &Path, bytes: &[u8], mode: u32) -> Result<()> {
         match self.claim(&self.masked_name(name))? {
             Some(path) => files::write(&path, &self.secrets.masked(bytes), mode)?,
             None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
@@ -193,6 +239,7 @@ impl Bundle {
         if !path.symlink_metadata().is_ok_and(|own| own.is_file()) {
             return self.add_text(name, text);
         }
+        self.learn_from(text.as_bytes())?;
         let mut log = fs_err::File::options().append(true).open(path)?;
         Ok(log.write_all(self.masked(text).as_bytes())?)
     }
@@ -203,15 +250,18 @@ impl Bundle {
         fits
     }
 
-    /// Adds any content while there is room. A mask would break what is not text.
+    /// Adds any content while there is room.
     pub fn add_bytes(&mut self, name: &Path, bytes: &[u8]) -> Result<()> {
         if let Some(own) = self.tree_file(bytes) {
             self.leave_out(format!("{} (it is {} of the tree)", show(name), show(own)));
-        } else if bytes.contains(&0) && self.secrets.are_in(bytes) {
-            self.leave_out(format!("{} (it holds a secret)", show(name)));
-        } else if self.has_room(name, bytes.len() as u64) {
+        } else if !self.leaves_out_for_secret(name, bytes)
+            && self.has_room(name, bytes.len() as u64)
+        {
             self.bytes += bytes.len() as u64;
-            self.add_text(name, bytes)?;
+            match bytes.contains(&0) {
+                true => self.write_masked(name, bytes, 0o644)?,
+                false => self.add_text(name, bytes)?,
+            }
         }
         Ok(())
     }
@@ -344,6 +394,19 @@ mod tests {
         remove(&folder).unwrap();
         assert_eq!(files_in(&folder), [CONTENTS, "build.log", "tmp/notes"]);
         assert_eq!(files::read_text(&folder.join("build.log"), 99).unwrap(), "build.log");
+    }
+
+    #[test]
+    fn a_secret_that_a_later_file_gives_away_leaves_the_earlier_ones() {
+        let top = tempfile::tempdir().unwrap();
+        let mut bundle = Bundle::begin(top.path()).unwrap();
+        bundle.add_text("hidden1/a", "said hidden1").unwrap();
+        bundle.add_bytes("core".as_ref(), b"\0hidden1").unwrap();
+        bundle.add_text("log", "A_KEY=hidden1").unwrap();
+        let read = |name: &str| files::read_text(&top.path().join(name), MEGABYTE).unwrap();
+        assert_eq!([read("[secret]/a"), read("log")], ["said [secret]", "A_KEY=[secret]"]);
+        assert!(!read(CONTENTS).contains("hidden1"));
+        assert!(!top.path().join("hidden1").exists() && !top.path().join("core").exists());
     }
 
     #[test]

@@ -79,8 +79,28 @@ pub fn of_crash(stacks: &[ProcessStacks]) -> Option<String> {
     crashed.threads.first()?.frames.iter().find_map(place)?
 }
 
-/// A cause without what differs from run to run and from tool to tool: its lead, addresses and the
-/// numbers of LLVM's nodes. These are the pieces between them.
+/// Whether two lines tell of one failure. A release may add to the end of a message.
+pub fn is_same(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|line| stable_pieces(line).join(" "));
+    let starts = |whole: &str, start: &str| {
+        let goes_on = |letter: char| letter.is_alphanumeric() || letter == '_';
+        !start.is_empty()
+            && whole.strip_prefix(start).is_some_and(|rest| !rest.starts_with(goes_on))
+    };
+    one == other || starts(&one, &other) || starts(&other, &one)
+}
+
+/// Without a start such as `<unknown>:0:0: `.
+fn without_location(message: &str) -> &str {
+    let is_location = |start: &str| {
+        start.rsplit_once(':').is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+    };
+    let split = message.split_once(": ").filter(|(start, _)| is_location(start));
+    split.map_or(message, |(_, rest)| rest)
+}
+
+/// A cause without what differs from run to run and from tool to tool: its lead, location,
+/// addresses and the numbers of LLVM's nodes. These are the pieces between them.
 pub fn stable_pieces(cause: &str) -> Vec<String> {
     let message = FACTS.leads.iter().find_map(|lead| Some(cause.split_once(lead)?.1));
     let is_unstable = |word: &&str| {
@@ -88,7 +108,7 @@ pub fn stable_pieces(cause: &str) -> Vec<String> {
         let node = word.strip_prefix('t').is_some_and(|number| number.parse::<u32>().is_ok());
         node || word.starts_with("0x") || word.starts_with('/')
     };
-    let words = Vec::from_iter(message.unwrap_or(cause).split(' '));
+    let words = Vec::from_iter(without_location(message.unwrap_or(cause)).split(' '));
     words
         .split(is_unstable)
         .map(|piece| piece.join(" "))
@@ -111,6 +131,16 @@ mod tests {
     #[test]
     fn a_long_line_is_cut_between_words() {
         assert_eq!(likely(&format!("error: a {}", "b".repeat(WIDTH))).unwrap(), "error: a");
+    }
+
+    #[test]
+    fn a_location_or_an_addition_makes_no_other_failure() {
+        let old = "error: local memory (9) exceeds limit (8) in function 'k'";
+        let new =
+            "error: <unknown>:0:0: local memory (9) exceeds limit (8) in function 'k' () in ''";
+        assert!(is_same(old, new) && is_same(new, old));
+        assert!(!is_same(old, &new.replace("'k'", "'k2'")));
+        assert!(!is_same("error: undefined symbol: a", "error: undefined symbol: ab"));
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod markdown;
 mod rule;
 mod sarif;
 pub mod secrets;
+mod secrets_in_text;
 pub mod stacks;
 mod text;
 mod topic;

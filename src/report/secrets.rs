@@ -1,4 +1,4 @@
-//! The values of the caller's variables that must not get into a bundle.
+//! The values that must not get into a bundle.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,15 +6,12 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::markdown_text;
+use super::secrets_in_text::{self, SHORTEST, is_secret_name};
 use crate::sys::environment::Variables;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::script::is_variable_name;
 
-/// A shorter value, such as `true`, would be found everywhere.
-const SHORTEST: usize = 6;
-const IN_NAMES: [&str; 6] = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY"];
-const WORDS_OF_NAMES: [&str; 5] = ["KEY", "PASS", "AUTH", "PAT", "COOKIE"];
 const MASK: &[u8] = b"[secret]";
 const BITCODE: &[u8] = b"BC\xc0\xde";
 const SIX_BIT_LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
@@ -33,17 +30,30 @@ impl Secrets {
     pub fn add(&mut self, variables: &Variables) {
         let mut values = Vec::new();
         for (name, value) in variables {
-            let (name, value) = (name.to_string_lossy().to_uppercase(), value.to_string_lossy());
-            let is_named = IN_NAMES.iter().any(|part| name.replace("TOKENIZ", "").contains(part))
-                || name.split(['_', ':']).any(|word| WORDS_OF_NAMES.contains(&word));
-            let is_path = value.starts_with('/') && Path::new(&*value).exists();
-            if is_named && !is_path {
+            let value = value.to_string_lossy();
+            if is_secret_name(&name.to_string_lossy()) {
                 values.extend(value.lines().map(|line| line.trim().to_owned()));
             }
+            values.extend(secrets_in_text::find(&value).into_iter().map(String::from));
             let address = url::Url::parse(&value).ok();
             values.extend(address.and_then(|address| Some(address.password()?.to_owned())));
         }
-        values.retain(|value| value.len() >= SHORTEST);
+        self.add_values(values);
+    }
+
+    /// Those that a text gives away.
+    pub fn add_text(&mut self, text: &str) {
+        self.add_values(secrets_in_text::find(text).into_iter().map(String::from).collect());
+    }
+
+    /// It only grows.
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn add_values(&mut self, mut values: Vec<String>) {
+        let is_path = |value: &str| value.starts_with('/') && Path::new(value).exists();
+        values.retain(|value| value.len() >= SHORTEST && !is_path(value));
         // A script may quote a log that quotes a command.
         for _ in 0..2 {
             values =
@@ -57,6 +67,7 @@ impl Secrets {
     /// Those of its variables, and of its words such as `API_KEY=...` and `-DAPI_KEY:STRING=...`.
     pub fn add_command(&mut self, command: &Invocation) {
         command.variables.iter().for_each(|variables| self.add(variables));
+        command.words.iter().for_each(|word| self.add_text(&word.to_string_lossy()));
         for (name, value) in command.words.iter().filter_map(|word| paths::split_assignment(word)) {
             let name = name.to_string_lossy();
             let name = name.trim_start_matches("-D").split(':').next().unwrap_or_default();

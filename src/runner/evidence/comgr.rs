@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::blame::OUT_OF_TIME;
 use crate::model::compile::{self, Compile, FACTS, Failure, Input, Produced, Step};
 use crate::model::environment::variables::{CACHE_SWITCH, Changes, LOG_FILE};
 use crate::report::cause;
@@ -18,6 +19,9 @@ pub const LIST_HEADERS: &str = "-H";
 const LIST_FILES: &str = "-H -disable-llvm-passes -MG -sys-header-deps -MT all -dependency-file";
 const SAVE_TEMPS: &str = "AMD_COMGR_SAVE_TEMPS";
 const VERBOSE: &str = "AMD_COMGR_EMIT_VERBOSE_LOGS";
+
+/// clang's variables that name folders of headers. A bundle has them as options.
+pub const SEARCH_VARIABLES: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
 
 /// The files in what clang printed for [`LIST_HEADERS`].
 pub fn listed_headers(output: &str) -> impl Iterator<Item = &Path> {
@@ -43,6 +47,8 @@ pub struct Repeated {
     /// comgr's verbose log of each step that was started.
     pub logs: Vec<String>,
     pub failure: Option<Failure>,
+    /// Of the last step's process.
+    pub ending: Ending,
 }
 
 impl Repeated {
@@ -52,9 +58,9 @@ impl Repeated {
         let Some(now) = self.failure.as_ref().filter(|now| now.action == earlier.action) else {
             return false;
         };
-        let pieces = |cause: &Option<String>| cause.as_deref().map(cause::stable_pieces);
-        let errors = self.logs.last().into_iter().flat_map(|log| cause::all(log)).map(Some);
-        errors.chain([now.cause.clone()]).any(|error| pieces(&error) == pieces(&earlier.cause))
+        let Some(earlier) = &earlier.cause else { return now.cause.is_none() };
+        let errors = self.logs.last().into_iter().flat_map(|log| cause::all(log));
+        errors.chain(now.cause.clone()).any(|error| cause::is_same(&error, earlier))
     }
 }
 
@@ -62,13 +68,14 @@ impl Comgr<'_> {
     pub fn repeat(&self, compile: &Compile) -> Result<Repeated> {
         let mut logs = Vec::new();
         for (index, step) in compile.steps.iter().enumerate() {
-            let (log, failure) = self.act(index, step, &self.folder(index))?;
-            logs.push(log);
+            let (Finished { output, ending, .. }, failure) =
+                self.act(index, step, &self.folder(index))?;
+            logs.push(output);
             if failure.is_some() {
-                return Ok(Repeated { logs, failure });
+                return Ok(Repeated { logs, failure, ending });
             }
         }
-        Ok(Repeated { logs, failure: None })
+        Ok(Repeated { logs, failure: None, ending: Ending::Exited(0) })
     }
 
     /// The files that a step's source reads or asks for. The step stops before the backend, which
@@ -76,7 +83,7 @@ impl Comgr<'_> {
     pub fn files_read(&self, index: usize, step: &Step) -> Result<Vec<PathBuf>> {
         let (mut step, folder) = (step.clone(), self.folder(index));
         let rule = folder.join("read.d");
-        if step.action.starts_with("compile-source") || step.action == "source-to-preprocessor" {
+        if step.reads_source() {
             step.action = FACTS.to_bitcode.get(&step.action).unwrap_or(&step.action).clone();
             for word in LIST_FILES.split(' ').chain([&*rule.to_string_lossy()]) {
                 step.options.extend(["-Xclang".into(), word.into()]);
@@ -84,7 +91,10 @@ impl Comgr<'_> {
         } else if step.action != "add-precompiled-headers" {
             return Ok(Vec::new());
         }
-        let (log, _) = self.act(index, &step, &folder)?;
+        let (Finished { output: log, ending, .. }, _) = self.act(index, &step, &folder)?;
+        if let Ending::TimedOut(_) = ending {
+            return Err(Error::new(format!("the search for its headers {ending}")));
+        }
         let rule = files::optional(files::read_text(&rule, 8 * files::MEGABYTE))?;
         let rule = rule.unwrap_or_default().replace("\\ ", "\0").replace("\\#", "#");
         let asked = rule.split_whitespace().map(|word| word.replace('\0', " ").replace("$$", "$"));
@@ -112,7 +122,7 @@ impl Comgr<'_> {
         self.work.join(format!("step-{step}"))
     }
 
-    fn act(&self, index: usize, step: &Step, folder: &Path) -> Result<(String, Option<Failure>)> {
+    fn act(&self, index: usize, step: &Step, folder: &Path) -> Result<(Finished, Option<Failure>)> {
         fs_err::create_dir_all(folder)?;
         fs_err::create_dir_all(self.temporary())?;
         let mut changes = Changes::default();
@@ -121,6 +131,9 @@ impl Comgr<'_> {
         changes.set(LOG_FILE, "stderr");
         changes.set(VERBOSE, "1");
         changes.unset(SAVE_TEMPS);
+        for name in SEARCH_VARIABLES {
+            changes.unset(name);
+        }
         let appended = (!step.appended.is_empty()).then(|| self.expand(&step.appended));
         changes.0.insert(APPENDED.into(), appended.map(|words| words.join(" ".as_ref())));
 
@@ -136,12 +149,15 @@ impl Comgr<'_> {
                 return Err(Error::new(format!("{}: {cause}\n{output}", show(self.library))));
             }
         };
-        let ending = Some(finished.ending).filter(|ending| *ending != Ending::Exited(1));
         // A header goes by the name that it had where the compile failed.
         let said = finished.output.replace(&*self.headers.to_string_lossy(), "");
-        let cause = || cause::likely(&said).or(ending.map(|own| format!("comgr {own}")));
+        let cause = || match finished.ending {
+            Ending::TimedOut(_) => Some(OUT_OF_TIME.into()),
+            Ending::Exited(1) => cause::likely(&said),
+            other => cause::likely(&said).or_else(|| Some(format!("comgr {other}"))),
+        };
         let failure = has_failed.then(|| Failure { action: step.action.clone(), cause: cause() });
-        Ok((finished.output, failure))
+        Ok((finished, failure))
     }
 
     fn command(&self, index: usize, step: &Step) -> Result<Invocation> {

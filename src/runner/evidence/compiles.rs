@@ -1,18 +1,22 @@
 //! The compiles of a run in its bundle: a folder for each step, and `comgr.log`.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
 use super::chain::{self, Link};
+use super::comgr::SEARCH_VARIABLES;
 use super::recording::{Action, Data};
 use crate::format::digest::Digest;
 use crate::model::compile::{self, Compile, FACTS, Failure, HEADERS, Input, PREFIX, Step};
 use crate::model::environment::variables::DUMP_LOG;
 use crate::report::bundle::Bundle;
 use crate::report::cause;
+use crate::sys::environment::Variables;
 use crate::sys::paths::{self, quote_all, show};
+use crate::sys::process::Invocation;
 use crate::sys::{Result, files};
 
 const MOST_COMPILES: usize = 8;
@@ -42,7 +46,8 @@ pub fn add<'a>(bundle: &mut Bundle, tree: &Path, actions: &'a [Action]) -> Resul
         let failure = Failure { action: last.name.clone(), cause: cause::likely(&last.log()?) };
         let unconfirmed = last.has_failed();
         let failure = unconfirmed.then_some(failure);
-        let compile = Compile { steps, failure, unconfirmed, headers: Vec::new() };
+        let compile =
+            Compile { steps, failure, when_repeated: None, unconfirmed, headers: Vec::new() };
         kept.push(Kept { compile, last });
     }
     // That of `--dump` has every action.
@@ -50,6 +55,30 @@ pub fn add<'a>(bundle: &mut Bundle, tree: &Path, actions: &'a [Action]) -> Resul
         bundle.add_text(DUMP_LOG, log)?;
     }
     Ok(kept)
+}
+
+/// From now on the bundle masks the secrets among the options of `actions`.
+pub fn keep_out(bundle: &mut Bundle, actions: &[Action]) {
+    let options = actions.iter().flat_map(|action| {
+        action.options.iter().map(String::as_str).chain(action.appended.split_whitespace())
+    });
+    bundle.keep_out_of(&Invocation::default().args(HashSet::from_iter(options)));
+}
+
+/// Turns the folders that `CPATH` and its like name into options, which hold on any machine.
+pub fn add_search_options(kept: &mut Kept<'_>, tree: &Path, variables: &Variables) {
+    let ([any, of_c, of_cpp], here) = (SEARCH_VARIABLES, &kept.last.working_folder);
+    for step in kept.compile.steps.iter_mut().filter(|step| step.reads_source()) {
+        let of_language = if step.language == "hip" { of_cpp } else { of_c };
+        for (name, option) in [(any, "-I"), (of_language, "-isystem")] {
+            let list = variables.get(OsStr::new(name)).filter(|list| !list.is_empty());
+            let folders = list.into_iter().flat_map(std::env::split_paths);
+            for folder in folders.map(|own| here.join(own)).filter(|own| own.is_dir()) {
+                step.options
+                    .extend([option.into(), portable(&folder.to_string_lossy(), here, tree)]);
+            }
+        }
+    }
 }
 
 /// Adds the log of every action, as `--dump` has it.

@@ -11,6 +11,7 @@ use crate::report::markdown_text;
 use crate::sys::process::last_lines;
 
 pub const FILE: &str = "bundle.json";
+pub const REPORT: &str = "report.md";
 /// With these, a report stays below the 65,536 characters of an issue on GitHub.
 const QUOTED_LINES: usize = 40;
 const QUOTED_WIDTH: usize = 300;
@@ -59,8 +60,10 @@ impl Description {
         let mut text = format!("## {}\n\n", markdown_text(&headline));
         let failed = compiles.first().and_then(|compile| compile.failure.as_ref());
         let compile = failed.map(|failure| ("Compile at run time", failure.to_string()));
+        let again = compiles.first().and_then(|compile| compile.when_repeated.as_ref());
+        let again = again.map(|failure| ("When stage repeated it", failure.to_string()));
         let facts = [("Result", detail.clone()), ("GPU", gpus), ("System", system.clone())];
-        for (name, value) in facts.into_iter().chain(compile) {
+        for (name, value) in facts.into_iter().chain(compile).chain(again) {
             _ = writeln!(text, "- {name}: {}", markdown_text(&value));
         }
         text += &quoted("The end of its output", &last_lines(output, QUOTED_LINES), QUOTED_WIDTH);

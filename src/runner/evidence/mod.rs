@@ -9,6 +9,7 @@
 //! | `recording.rs` | reads the actions |
 //! | `code_objects.rs` | keeps the code objects that they made, for `stage diff` |
 //! | `chain.rs` | joins actions into compiles, by which result became which input |
+//! | `blame.rs` | says whether one of them is the cause, was outlived or was cut off |
 //! | `compiles.rs` | puts those into a bundle, the failed ones first |
 //! | `comgr.rs` | repeats a bundle's compile, for `commands.rs` and for `stage replay` |
 //! | `commands.rs` | writes the same compile for the translator, clang and `llc` |
@@ -17,6 +18,7 @@
 //! | `scene.rs` | holds what a run's failures share, and puts the parts together |
 //! | `dump.rs` | does all this for `stage run --dump` |
 
+mod blame;
 mod chain;
 mod code_objects;
 pub mod comgr;
@@ -28,8 +30,9 @@ mod recording;
 mod repro;
 mod scene;
 
+pub use blame::name_cause;
 pub use code_objects::{Compiled, keep_code_objects};
 pub use dump::{Dumped, run_with_dump};
 pub use recording::Action;
 pub use repro::{Repro, Run};
-pub use scene::{Moment, Scene, add_temporary, gpus, name_cause};
+pub use scene::{Moment, Scene, add_temporary, gpus};

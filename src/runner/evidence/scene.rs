@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use super::comgr::Comgr;
+use super::blame::{self, OUT_OF_TIME};
+use super::comgr::{Comgr, Repeated};
 use super::commands;
 use super::compiles::{self, Kept};
 use super::description::{self, Description, Release};
@@ -16,7 +17,7 @@ use super::recording::Action;
 use super::repro::SYSTEM;
 use crate::format::json::{self, Format};
 use crate::format::listing::Content;
-use crate::model::compile::{self, Compile, HEADERS, HEADERS_FOLDER, STEPS_FOLDER};
+use crate::model::compile::{self, Compile, Failure, HEADERS, HEADERS_FOLDER, STEPS_FOLDER};
 use crate::model::environment::variables::{Changes, DUMP_LOG};
 use crate::model::host::Host;
 use crate::model::manifest::Manifest;
@@ -28,7 +29,7 @@ use crate::report::verdict::Verdict;
 use crate::runner::run::home::Home;
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::environment::{self, Variables};
-use crate::sys::process::Invocation;
+use crate::sys::process::{Ending, Invocation};
 use crate::sys::scratch::Scratch;
 use crate::sys::{Result, files, paths};
 
@@ -80,13 +81,6 @@ pub fn gpus(host: &Host, virtual_gpus: &[VirtualGpu]) -> Vec<String> {
     }
 }
 
-/// Gives a failure the line that names its cause, from its output, its stacks and its compiles.
-pub fn name_cause(verdict: &mut Verdict, actions: &[Action]) -> Result<()> {
-    let failed = actions.iter().rfind(|action| action.has_failed());
-    verdict.name_cause(cause::likely(&failed.map(Action::log).transpose()?.unwrap_or_default()));
-    Ok(())
-}
-
 impl Scene {
     pub fn new(tree: &Path, gpus: Vec<String>, home: &Home, variables: Variables) -> Self {
         // A tree with a damaged manifest still has failures to report.
@@ -109,12 +103,15 @@ impl Scene {
         actions: &[Action],
     ) -> Result<Description> {
         let verdict = &mut verdict.clone();
-        verdict.name_cause(None);
+        blame::name_cause(verdict, actions)?;
         bundle.keep_out(&self.variables, self.tree_files.clone());
+        compiles::keep_out(bundle, actions);
+        bundle.learn_from(verdict.output.as_bytes())?;
         let mut kept = compiles::add(bundle, &self.tree, actions)?;
         let mut scripts = Vec::new();
         for (number, one) in kept.iter_mut().enumerate() {
-            match self.complete(bundle, number, one) {
+            compiles::add_search_options(one, &self.tree, &self.variables);
+            match self.complete(bundle, number, one, verdict) {
                 Ok(script) => scripts.extend(script),
                 Err(error) => {
                     bundle.leave_out(format!("a compile's commands ({})", error.message()))
@@ -127,14 +124,13 @@ impl Scene {
         }
 
         let compiles: Vec<Compile> = kept.into_iter().map(|one| one.compile).collect();
-        let of_compile = compiles.first().and_then(|first| first.failure.as_ref()?.cause.clone());
         let linux = rustix::system::uname();
         let (stage, linux) = (env!("CARGO_PKG_VERSION"), linux.release().to_string_lossy());
         let description = Description {
             version: Format,
             title: title.into(),
             detail: verdict.detail.clone(),
-            cause: cause::certain(&verdict.output).or(of_compile).or(verdict.cause.clone()),
+            cause: verdict.cause.clone(),
             gpus: self.gpus.clone(),
             system: format!("stage {stage}, Linux {linux}"),
             components: self.components.clone(),
@@ -145,7 +141,7 @@ impl Scene {
         let (output, commands) = (bundle.masked(&verdict.output), scripts.first());
         bundle.add_text(description::FILE, json::pretty(&description))?;
         let commands = bundle.masked(commands.map_or("", |script| script));
-        bundle.add_text("report.md", description.markdown(&output, &stacks, &commands))?;
+        bundle.add_text(description::REPORT, description.markdown(&output, &stacks, &commands))?;
         Ok(description)
     }
 
@@ -156,7 +152,19 @@ impl Scene {
         bundle: &mut Bundle,
         number: usize,
         kept: &mut Kept<'_>,
+        verdict: &Verdict,
     ) -> Result<Option<String>> {
+        // Its repeat may never end.
+        if blame::was_cut_off(kept.last, verdict) {
+            if let Some(failure) = &mut kept.compile.failure {
+                failure.cause = blame::is_hanging(kept.last, verdict).then(|| OUT_OF_TIME.into());
+            }
+            bundle.leave_out(format!(
+                "the headers and commands of compile {} (it was cut off)",
+                number + 1
+            ));
+            return Ok(None);
+        }
         let (scratch, folder) = (Scratch::temporary()?, std::path::absolute(bundle.folder())?);
         // By this name the machine's own headers can be told from all others in the log.
         let headers = scratch.join("root");
@@ -176,17 +184,12 @@ impl Scene {
         };
         add_headers(bundle, &comgr, &mut kept.compile)?;
         let compile = bundle.masked_value(&kept.compile)?;
-        let Some(mut own) = compile.failure.clone() else { return Ok(None) };
+        let Some(own) = compile.failure.clone() else { return Ok(None) };
         let (headers, work) = (folder.join(HEADERS_FOLDER), scratch.join("work"));
         let comgr = Comgr { headers: &headers, work: &work, ..comgr };
         let repeated = comgr.repeat(&compile)?;
-        // The log that comgr gives a program may lack the first error, or be empty.
-        if let Some(again) = &repeated.failure
-            && (own.cause.is_none() || repeated.shows(&own))
-            && repeated.logs.len() == compile.steps.len()
-        {
-            own.cause = again.cause.clone();
-            (kept.compile.failure, kept.compile.unconfirmed) = (Some(own), false);
+        if repeated.logs.len() == compile.steps.len() {
+            confirm(kept, own, &repeated, verdict);
         }
         let log = repeated.logs.concat();
         bundle.append(DUMP_LOG, &format!("Failed compile {}, done again:\n{log}\n", number + 1))?;
@@ -197,6 +200,28 @@ impl Scene {
             if number == 0 { "commands.sh".into() } else { format!("commands-{}.sh", number + 1) };
         bundle.add_script_as(&name, &script)?;
         Ok(Some(script.text().into()))
+    }
+}
+
+/// Notes whether a repeat failed as the run did. The cause is always a line of the run's.
+fn confirm(kept: &mut Kept<'_>, own: Failure, repeated: &Repeated, verdict: &Verdict) {
+    let compile = &mut kept.compile;
+    if own.cause.is_some() {
+        compile.unconfirmed = !repeated.shows(&own);
+        return;
+    }
+    // comgr prints some errors itself, and a process that ends in it gets no log.
+    let mut printed = cause::all(&verdict.output)
+        .map(|line| Failure { action: own.action.clone(), cause: Some(line) });
+    let has_ended_alike = match (repeated.ending, blame::crash_in(kept.last, verdict)) {
+        (Ending::Signalled(again), Some(signal)) => again == signal,
+        (Ending::Exited(_), None) => repeated.failure.is_some(),
+        _ => false,
+    };
+    if let Some(failure) = printed.find(|failure| repeated.shows(failure)) {
+        (compile.failure, compile.unconfirmed) = (Some(failure), false);
+    } else if has_ended_alike {
+        (compile.when_repeated, compile.unconfirmed) = (repeated.failure.clone(), false);
     }
 }
 

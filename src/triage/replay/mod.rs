@@ -27,8 +27,9 @@ use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result};
 pub use reduce::Reduced;
 
-const UNCONFIRMED: &str = "the bundle's files did not give the failure even where it was recorded: \
-                           they lack something, a secret is masked, or it does not fail each time";
+const UNCONFIRMED: &str = "the bundle's files were not seen to give the failure where it was \
+                           recorded: they lack something, a secret is masked, the compile was cut \
+                           off, or it does not fail each time";
 const MISFIT: &str =
     "this tree's comgr cannot repeat the compile; try a tree of the bundle's release";
 
@@ -110,8 +111,9 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
         let is_misfit = |cause: &String| FACTS.misfits.iter().any(|mark| cause.contains(mark));
         let absent = compile.headers.iter().find(|own| !comgr.headers.join(own).is_file());
         let absent = absent.map(|own| format!("the bundle lacks {HEADERS_FOLDER}/{}", show(own)));
+        let known = compile.when_repeated.as_ref().unwrap_or(&recorded);
         let (outcome, reason) = match &repeated.failure {
-            Some(_) if repeated.shows(&recorded) => (Outcome::Same, None),
+            Some(_) if repeated.shows(known) => (Outcome::Same, None),
             _ if absent.is_some() => (Outcome::Unknown, absent),
             _ if compile.unconfirmed => (Outcome::Unknown, Some(UNCONFIRMED.into())),
             None => (Outcome::Gone, None),
@@ -129,7 +131,9 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
             reduced = Some(reduce::reduce(&comgr, tree, (index, step), failure, folder)?);
         }
         let isa = compile.steps.last().map(|step| step.isa.clone()).unwrap_or_default();
-        compiles.push(Replayed { outcome, isa, recorded, now: repeated.failure, reason });
+        // An error of files that never gave the failure would only mislead.
+        let now = repeated.failure.filter(|_| outcome == Outcome::Same || !compile.unconfirmed);
+        compiles.push(Replayed { outcome, isa, recorded, now, reason });
     }
     let ok = compiles.iter().all(|one| one.outcome == Outcome::Gone);
     Ok(Report { ok, title: description.title, compiles, reduced })

@@ -120,6 +120,46 @@ fn a_dump_has_no_secret_in_any_name_or_quoting_and_the_program_keeps_its_log() {
 }
 
 #[test]
+fn a_dump_masks_what_its_command_gives_away_and_spares_a_report_of_the_users() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/none", "").write("taken/report.md", "mine");
+    let script = "A_TOKEN=one-value; false https://bob:two-value@example.invalid";
+    sandbox.stage("run tree --dump dump -- sh -c").arg(script).exits(1);
+    sandbox.script("grep -rE '(one|two)-value' dump").exits(1);
+    sandbox.stage("run tree --dump taken -- false").exits(2).stderr_has("taken/report.md");
+}
+
+#[test]
+fn an_outlived_error_is_no_cause_and_replays_with_the_headers_of_cpath() {
+    let sandbox = with_suite("");
+    sandbox.write("own/body.h", "absent;").write("options", "-DA_KEY=one-value");
+    let script = "suite/compile $(cat options) '#include <body.h>'; sh -c 'kill -SEGV $$'; exit 1";
+    let run = sandbox.stage("run tree --dump dump -- sh -c").arg(script).env("CPATH", "own");
+    assert!(!run.exits(1).stderr.contains("absent"));
+    sandbox.script("rm -r own; grep -r one-value dump").exits(1);
+    sandbox.stage("replay dump tree").exits(1).stdout_has("the same failure");
+}
+
+#[test]
+fn the_error_of_a_repeat_is_no_cause() {
+    let sandbox = with_suite("");
+    let run = "suite/compile --gpu-architecture=gfx1250 ''; exit 1";
+    sandbox.stage("run tree --dump dump -- sh -c").arg(run).exits(1).never_says("error: ");
+    sandbox.stage("replay dump tree").exits(2).never_says("unknown type name");
+}
+
+#[test]
+fn a_compile_that_hangs_is_not_repeated_for_its_bundle_and_replays_under_any_limit() {
+    let sandbox = with_suite("");
+    let run = "run tree --dump dump --timeout 1.5 -- suite/compile -fconstexpr-steps=2000000000";
+    let body = "static_assert([] { for (long i = 0; i < 1L << 40; i++) {} return true; }());";
+    let ran = sandbox.stage(&format!("{run} -std=c++17")).arg(body).run();
+    ran.stderr_has("cause: the time ran out in comgr");
+    assert!(!sandbox.read("dump/comgr.log").contains("done again"));
+    sandbox.stage("replay dump tree --timeout 0.5").exits(1).stdout_has("the same failure");
+}
+
+#[test]
 fn bitcode_that_holds_a_secret_is_left_out() {
     let sandbox = Sandbox::new();
     sandbox.link("tree", &*DEBIAN);
@@ -141,9 +181,8 @@ fn a_bundle_has_each_header_that_was_read_or_asked_for_or_gives_no_answer() {
     sandbox.write("far/near.h", "#include <../up.h>").write("up.h", "#error up");
     let whole = sandbox.path("far/whole.h");
     let body = format!("#if __has_include(<a flag.h>)\n#include {whole:?}\n#endif");
-    let cause = format!("cause: {}/", sandbox.path("own").display());
     let dump = |body: &str| sandbox.stage("run tree --dump dump -- suite/compile -Iown").arg(body);
-    dump(&body).exits(1).stderr_has(&cause);
+    dump(&body).exits(1).stderr_has("cause: ").stderr_has("up.h:1:2: error: up");
     sandbox.sh("rm -r far up.h; mv own gone");
     sandbox.stage("replay dump tree").exits(1).stdout_has("the same failure");
     sandbox.sh("find dump/headers -name 'a flag.h' -delete");
