@@ -143,9 +143,21 @@ fn an_outlived_error_is_no_cause_and_replays_with_the_headers_of_cpath() {
 #[test]
 fn the_error_of_a_repeat_is_no_cause() {
     let sandbox = with_suite("");
-    let run = "suite/compile --gpu-architecture=gfx1250 ''; exit 1";
-    sandbox.stage("run tree --dump dump -- sh -c").arg(run).exits(1).never_says("error: ");
-    sandbox.stage("replay dump tree").exits(2).never_says("unknown type name");
+    // It asks for no log.
+    let source = r#"int main() {
+        long settings, inputs, results, source;
+        amd_comgr_create_action_info(&settings), amd_comgr_create_data(1, &source);
+        amd_comgr_action_info_set_language(settings, 1);
+        amd_comgr_action_info_set_isa_name(settings, "amdgcn-amd-amdhsa--gfx90a");
+        amd_comgr_set_data(source, 7L, "absent;"), amd_comgr_set_data_name(source, "a.cl");
+        amd_comgr_create_data_set(&inputs), amd_comgr_create_data_set(&results);
+        amd_comgr_data_set_add(inputs, source);
+        return amd_comgr_do_action(2, settings, inputs, results);
+    }"#;
+    sandbox.program("silent", source, "tree/lib/libamd_comgr.so.2");
+    sandbox.stage("run tree --dump dump -- ./silent").exits(1).never_says("cause: ");
+    assert!(sandbox.read("dump/report.md").contains("When stage repeated it"));
+    sandbox.stage("replay dump tree").exits(1).stdout_has("the same failure");
 }
 
 #[test]
