@@ -14,7 +14,7 @@ use crate::format::prose::some_of;
 use crate::model::rocm::GpuTarget;
 use crate::report::baseline::Baseline;
 use crate::report::{self, Severity};
-use crate::runner::suite::{self, Goal, Options, Report, Shard, Suite};
+use crate::runner::suite::{self, Goal, Options, Origin, Report, Shard, Suite};
 use crate::runner::virtual_gpu::VirtualGpu;
 use crate::sys::paths::show;
 use crate::sys::{parallel, process};
@@ -126,10 +126,13 @@ fn revision(text: &str) -> Result<String, String> {
 pub fn run(args: Args) -> Outcome {
     process::catch_interrupts()?;
     let suite = Suite::open(&args.suite);
+    let origin = Origin::of(&args.suite, suite.as_ref().is_ok_and(Suite::is_built));
+    let origin = origin.filter(|_| args.output.is_none());
     if !args.list {
         let name =
             suite.as_ref().map_or_else(|_| Suite::name_of(&args.suite[0]), |own| own.name.clone());
         let usual = suite::usual_output(&name, args.shard);
+        suite::check_owner(&usual, origin.as_ref())?;
         suite::forget_reports(args.output.as_ref().unwrap_or(&usual), &args.baseline)?;
     }
     let mut suite = suite?;
@@ -148,6 +151,7 @@ pub fn run(args: Args) -> Outcome {
         },
         prefix: input.root.clone(),
         output: args.output,
+        origin,
         store: args.home.cache_dir,
         network: if args.offline { Network::Offline } else { Network::Online },
         update: args.update,

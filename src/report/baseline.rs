@@ -1,12 +1,13 @@
 //! Test results compared with an earlier run's: which failures are new.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::verdict::{Scope, SinceBaseline, Status, TestResult};
 use crate::report::junit::{self, Case, Mark};
+use crate::sys::paths::show;
 use crate::sys::{Error, Result, files};
 
 /// A component's JUnit suite is named by this and its own name.
@@ -16,7 +17,11 @@ pub const REHEARSAL_LEAD: &str = " (rehearsal: ";
 
 /// The results of an earlier run. In an empty one, every failure is new.
 #[derive(Default)]
-pub struct Baseline(Vec<Case>);
+pub struct Baseline {
+    cases: Vec<Case>,
+    /// Those that another runner has reported.
+    foreign: HashSet<OwnedKey>,
+}
 
 /// Titles of tests.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +51,43 @@ impl Comparison {
 
 /// A test's class and name.
 type Key<'a> = (&'a str, &'a str);
+pub type OwnedKey = (String, String);
+/// What makes a test the same in two reports: its component, if it is a check, and its key.
+type Identity = (Option<String>, OwnedKey);
+
+fn owned_key(case: &Case) -> OwnedKey {
+    (case.class.clone(), case.name.clone())
+}
+
+fn identity(case: &Case) -> Identity {
+    (case.suite.strip_prefix(CHECK_LEAD).map(str::to_owned), owned_key(case))
+}
+
+/// The reports of one folder have no order, and may be of two suites with one name.
+#[derive(Default)]
+struct Agreement<'a>(HashMap<Identity, (&'a Path, bool)>);
+
+impl<'a> Agreement<'a> {
+    fn add(&mut self, report: &'a Path, cases: &[Case]) -> Result<()> {
+        let mut own: HashMap<Identity, bool> = HashMap::default();
+        let real = || cases.iter().filter(|case| !case.suite.contains(REHEARSAL_LEAD));
+        for case in real() {
+            *own.entry(identity(case)).or_default() |= matches!(case.mark, Mark::Failed(_));
+        }
+        for case in real().filter(|case| case.is_named_test) {
+            let has_failed = own[&identity(case)];
+            let (first, had_failed) = *self.0.entry(identity(case)).or_insert((report, has_failed));
+            if had_failed != has_failed {
+                let (first, second, test) = (show(first), show(report), case.title());
+                let cause = format!("{first} and {second} disagree on whether {test} failed");
+                return Err(Error::new(cause).help(
+                    "give --baseline this suite's reports one by one; the last then counts",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
 
 /// The positions in a run of the tests that share a name, such as `unit` and `unit #2`, in that order.
 struct Namesakes<'a>(HashMap<Key<'a>, Vec<usize>>);
@@ -70,7 +112,7 @@ impl<'a> Namesakes<'a> {
 }
 
 impl Baseline {
-    /// Each of `places` is a report or a folder of them. Of a test in several, the last one counts.
+    /// Each of `places` is a report or a folder of them. Of a test in several places, the last counts.
     pub fn read(places: &[PathBuf]) -> Result<Self> {
         Self::gather(places, None)
     }
@@ -85,11 +127,7 @@ impl Baseline {
         let is_anothers = |case: &Case| {
             suite.is_some_and(|own| case.suite.split(REHEARSAL_LEAD).next() != Some(own))
         };
-        let identity = |case: &Case| {
-            let component = case.suite.strip_prefix(CHECK_LEAD).map(str::to_owned);
-            (component, case.class.clone(), case.name.clone())
-        };
-        let mut all = Vec::new();
+        let (mut all, mut foreign) = (Vec::new(), HashSet::default());
         for place in places {
             let mut reports = vec![place.clone()];
             if place.is_dir() {
@@ -99,22 +137,39 @@ impl Baseline {
             if reports.is_empty() {
                 return Err(files::naming(place)(Error::new("the folder has no .xml report")));
             }
-            for report in reports {
-                let cases = junit::read(&report)?;
-                if cases.iter().all(is_anothers) && junit::is_ours(&report, &cases)? {
+            let mut agreement = Agreement::default();
+            for report in &reports {
+                let text = files::read_edited_text(report, junit::SIZE_LIMIT)?;
+                let cases = junit::parse(&text).map_err(files::naming(report))?;
+                if !junit::is_ours(&text, &cases) {
+                    foreign.extend(cases.iter().map(owned_key));
+                } else if cases.iter().all(is_anothers) {
                     continue;
                 }
+                agreement.add(report, &cases)?;
                 let newer: HashSet<_> = cases.iter().map(identity).collect();
                 all.retain(|case| !newer.contains(&identity(case)));
                 all.extend(cases.into_iter().map(|case| Case { output: String::new(), ..case }));
             }
         }
-        Ok(Self(all))
+        Ok(Self { cases: all, foreign })
+    }
+
+    /// With our names for the tests of another runner's report, unless it has those already.
+    pub fn renamed(&self, aliases: &HashMap<OwnedKey, OwnedKey>) -> Self {
+        let known: HashSet<OwnedKey> = self.cases.iter().map(owned_key).collect();
+        let mut cases = self.cases.clone();
+        for case in cases.iter_mut().filter(|case| self.foreign.contains(&owned_key(case))) {
+            if let Some(own) = aliases.get(&owned_key(case)).filter(|own| !known.contains(*own)) {
+                (case.class, case.name) = own.clone();
+            }
+        }
+        Self { cases, foreign: HashSet::default() }
     }
 
     /// The seconds that each test took, by its class and name.
     pub fn times(&self) -> HashMap<Key<'_>, f64> {
-        self.0.iter().map(|case| ((&*case.class, &*case.name), case.seconds)).collect()
+        self.cases.iter().map(|case| ((&*case.class, &*case.name), case.seconds)).collect()
     }
 
     /// Sets the `change` of each result. `applies` picks the baseline's cases that this run covers.
@@ -123,7 +178,7 @@ impl Baseline {
         results: &mut [TestResult],
         applies: impl Fn(&Case) -> bool,
     ) -> Comparison {
-        let earlier: Vec<&Case> = self.0.iter().filter(|case| applies(case)).collect();
+        let earlier: Vec<&Case> = self.cases.iter().filter(|case| applies(case)).collect();
         let keys: HashSet<Key<'_>> =
             earlier.iter().map(|case| (&*case.class, &*case.name)).collect();
         let before = Namesakes::of(earlier.iter().map(|case| (&*case.class, &*case.name)), &keys);

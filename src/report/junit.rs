@@ -1,7 +1,6 @@
 //! JUnit XML, which every CI system shows.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use super::finding::{Finding, Severity};
 use super::topic::Topic;
@@ -95,10 +94,6 @@ impl Case {
 }
 
 /// The cases of a report by stage, lit, CTest or any other runner.
-pub fn read(path: &Path) -> Result<Vec<Case>> {
-    parse(&files::read_edited_text(path, SIZE_LIMIT)?).map_err(files::naming(path))
-}
-
 pub fn parse(text: &str) -> Result<Vec<Case>> {
     let refuse = |cause: Error| cause.context("not a JUnit report");
     let options = roxmltree::ParsingOptions { nodes_limit: NODE_LIMIT, ..Default::default() };
@@ -158,8 +153,8 @@ fn head(cases: &[Case]) -> String {
 }
 
 /// Whether stage wrote the report that has these cases.
-pub fn is_ours(path: &Path, cases: &[Case]) -> Result<bool> {
-    Ok(files::read_edited_text(path, SIZE_LIMIT)?.starts_with(&head(cases)))
+pub fn is_ours(text: &str, cases: &[Case]) -> bool {
+    text.starts_with(&head(cases))
 }
 
 /// The cases of one suite must stand together.

@@ -194,7 +194,8 @@ mod tests {
 
             let plain = Invocation::new("ctest");
             plain.args(["--output-junit", "r.xml"]).folder(&ctest.build).run(LIMIT).unwrap();
-            let theirs = crate::report::junit::read(&ctest.build.join("r.xml")).unwrap();
+            let report = fs_err::read_to_string(ctest.build.join("r.xml")).unwrap();
+            let theirs = crate::report::junit::parse(&report).unwrap();
             let brief = |name: &str, status: Status| {
                 (name.to_owned(), status.is_failure(), status == Status::Passed)
             };

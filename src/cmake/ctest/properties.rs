@@ -137,11 +137,16 @@ impl Rules {
         }
     }
 
-    /// All that may hold a path.
+    /// All whose paths move with the test. A pattern's do not: a program may have them compiled in.
     pub fn texts(&mut self) -> impl Iterator<Item = &mut Text> {
         let settings = [&mut self.required_files, &mut self.environment, &mut self.modifications];
-        let patterns = [&mut self.must_match, &mut self.must_not_match, &mut self.skips_on_match];
-        settings.into_iter().chain(patterns).flatten()
+        settings.into_iter().flatten()
+    }
+
+    pub fn has_pattern_with(&self, path: &Path) -> bool {
+        let lists = [&self.must_match, &self.must_not_match, &self.skips_on_match];
+        let mut patterns = lists.into_iter().flatten();
+        patterns.any(|one| memchr::memmem::find(one.0.as_bytes(), paths::bytes(path)).is_some())
     }
 
     pub fn reads_output(&self) -> bool {

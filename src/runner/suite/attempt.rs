@@ -89,7 +89,7 @@ pub fn run(context: &Context<'_>, test: &Test, gpu: &Changes) -> Result<Attempt>
 
     let time = finished.time;
     let mut verdict = match &test.kind {
-        Kind::Ctest(rules) => ctest::judge(&test.command(), rules, finished, &folder)?,
+        Kind::Ctest(rules) => ctest::judge(context, &test.command(), rules, finished, &folder)?,
         Kind::Lit { full_name } => lit::judge(full_name, finished, &folder),
         Kind::Program { expect } | Kind::Script { expect } => {
             let is_printed = finished.has_printed(expect.as_deref().unwrap_or_default())?;

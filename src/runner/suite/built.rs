@@ -70,9 +70,14 @@ impl Built {
     }
 
     pub fn moves(&self, build: &Path, tree: &Path) -> Moves {
+        Moves::new(self.places(build, tree))
+    }
+
+    /// Each old folder with its new place.
+    pub fn places(&self, build: &Path, tree: &Path) -> Vec<(PathBuf, PathBuf)> {
         let folders = self.was_at.folders.iter().map(|(old, place)| (old, build.join(&place.0)));
         let trees = self.was_at.tree.iter().map(|old| (old, tree.into()));
-        Moves::new(folders.chain(trees).map(|(old, new)| ((&old.0).into(), new)).collect())
+        folders.chain(trees).map(|(old, new)| ((&old.0).into(), new)).collect()
     }
 
     pub fn variables(&self, build: &Path, tree: &Path) -> Variables {

@@ -102,7 +102,11 @@ impl<'a> Context<'a> {
         let output = match (options.goal, options.output.clone().unwrap_or(usual)) {
             // A list must not cost the results of the last run.
             (Goal::List, _) => Output::temporary()?,
-            (_, folder) => Output::claim(folder, suite.built.is_some(), || progress(waiting))?,
+            (_, folder) => {
+                Output::claim(folder, suite.built.is_some(), options.origin.as_ref(), || {
+                    progress(waiting)
+                })?
+            }
         };
         let variables: Variables = match &suite.built {
             Some(built) => built.variables(&output.build(), &tree.root),

@@ -15,6 +15,7 @@ use super::background::Background;
 use super::context::Context;
 use super::launch::{Ended, Folder, Launch};
 use super::plan::Test;
+use super::relocate::Moves;
 use crate::cmake::ctest::{Regex, Rules};
 use crate::model::elf::MAGIC;
 use crate::model::environment::variables::Changes;
@@ -50,6 +51,11 @@ pub fn launch(
     }
     let variables = changes.applied_to(context.harness.variables());
     let named = test.words.first().map_or(Path::new(""), |word| Path::new(&word.0));
+    if named == Path::new("NOT_AVAILABLE") {
+        let cause = "its command depends on the build configuration; \
+                     name the project's source, or a build folder of one configuration (-G Ninja)";
+        return not_run(cause.into());
+    }
     let Some(program) = find_program(named, test.folder(), &variables) else {
         return not_run(format!("Unable to find executable: {}", show(named)));
     };
@@ -129,8 +135,7 @@ fn wait(
         }
         process::check_interrupt()?;
         if let Some((later, patterns)) = next
-            && Regex::first_found(patterns, &files::tail(&folder.join(LOG), MATCHED_LIMIT)?)
-                .is_some()
+            && Regex::first_found(patterns, &output_to_match(context, rules, folder)?).is_some()
         {
             (since, limit, next) = (Instant::now(), context.limit_of(Some(*later)), None);
         }
@@ -169,7 +174,22 @@ fn can_start(program: &Path) -> bool {
     is_read && (head[..] == MAGIC[..] || head.starts_with(b"#!"))
 }
 
+/// In a built folder, with the paths as they were where its patterns were written.
+fn output_to_match(context: &Context<'_>, rules: &Rules, folder: &Folder) -> Result<Vec<u8>> {
+    let output = files::tail(&folder.join(LOG), MATCHED_LIMIT)?;
+    let Some(built) = &context.suite.built else { return Ok(output) };
+    let (build, tree) = (context.output.build(), &context.harness.tree.root);
+    let plain = context.harness.plain_name(&build)?;
+    let mut places =
+        [built.places(&build, tree), built.places(&plain, &context.toolchain.root)].concat();
+    // Of several old names for one place, the first counts.
+    places.sort_by_cached_key(|(old, _)| !rules.has_pattern_with(old));
+    let back = Moves::new(places.into_iter().map(|(old, new)| (new, old)).collect());
+    Ok(back.in_text(&output, |new| new.starts_with(&build) || new.starts_with(&plain)))
+}
+
 pub fn judge(
+    context: &Context<'_>,
     command: &Invocation,
     rules: &Rules,
     finished: Finished,
@@ -181,7 +201,7 @@ pub fn judge(
     let verdict = match finished.ending {
         ending if !rules.reads_output() => rules.judge(ending, &[]),
         ending if metadata.len() <= MATCHED_LIMIT => {
-            rules.judge(ending, &files::tail(&folder.join(LOG), MATCHED_LIMIT)?)
+            rules.judge(ending, &output_to_match(context, rules, folder)?)
         }
         ending @ Ending::TimedOut(_) => rules.judge(ending, &end),
         _ => Verdict::new(Status::Failed, "it printed over 1 GiB, too much to match"),

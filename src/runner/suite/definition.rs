@@ -66,6 +66,7 @@ impl Suite {
                 return Err(Error::new(cause));
             }
             files::open(word)?;
+            refuse_lit_test(word)?;
         }
         let mut file = SuiteFile::default();
         file.programs.push(Programs { named: words.into(), ..Programs::default() });
@@ -147,6 +148,10 @@ impl Suite {
         subdirs.collect::<Option<_>>().filter(|_| has_only_projects).unwrap_or_default()
     }
 
+    pub fn is_built(&self) -> bool {
+        self.built.is_some()
+    }
+
     pub(super) fn is_fetched(&self) -> bool {
         !matches!(self.source, Location::Folder(_))
     }
@@ -222,6 +227,19 @@ impl Suite {
         suite.source = place.transpose()?.unwrap_or(suite.source);
         Ok(suite)
     }
+}
+
+/// As a program it could pass, though its `RUN:` lines fail.
+fn refuse_lit_test(file: &Path) -> Result<()> {
+    let named = Path::new(".").join(paths::parent(file));
+    if !fs_err::canonicalize(&named)?.ancestors().any(lit::is_suite)
+        || !files::contains(file, b"RUN:")?
+    {
+        return Ok(());
+    }
+    let (folder, name) = (show(named.components().as_path()), paths::name(file));
+    Err(Error::new(format!("{} is a lit test, and no program by itself", show(file)))
+        .help(format!("name its folder: stage test PREFIX {folder} --only {name}")))
 }
 
 /// A lit suite inside a larger project has CMake's files too, but no project or test in them.

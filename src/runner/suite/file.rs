@@ -148,9 +148,29 @@ impl FolderGlob {
     /// The top is the empty path.
     pub fn matches(&self, folder: &Path) -> bool {
         match &self.matcher {
-            Some(matcher) => !folder.as_os_str().is_empty() && matcher.is_match(folder),
+            Some(matcher) => {
+                !folder.as_os_str().is_empty() && matcher.is_match(folder) && self.shows(folder)
+            }
             None => folder.as_os_str().is_empty(),
         }
+    }
+
+    /// As in a shell, a hidden folder is matched only where the dot is written.
+    fn shows(&self, folder: &Path) -> bool {
+        let dots = self.text.split(['/', '{', ',']).filter(|piece| piece.starts_with('.'));
+        folder.iter().filter(|part| part.as_encoded_bytes().starts_with(b".")).count()
+            <= dots.count()
+    }
+
+    /// Whether it goes on below a linked folder. As in a shell, `**` does not.
+    pub fn leads_through(&self, link: &Path) -> bool {
+        let Some((end, _)) = self.text.match_indices('/').nth(link.iter().count() - 1) else {
+            return false;
+        };
+        let start = &self.text[..end];
+        // A start that is no glob ends inside braces, and may lead anywhere.
+        !start.contains("**")
+            && Self::try_from(start.to_owned()).ok().is_none_or(|start| start.matches(link))
     }
 }
 

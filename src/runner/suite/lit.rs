@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::context::{Context, test_name};
@@ -74,13 +74,19 @@ pub fn discover(context: &Context<'_>, table: &Lit) -> Result<Part> {
         return Ok(Part::failed(format!("{label} (tests)"), verdict, build));
     };
 
+    let mut seen = HashSet::default();
+    if let Some((suite, path)) = tests.iter().find(|test| !seen.insert(**test)) {
+        let cause = format!("lit finds two tests named `{suite} :: {path}` in {}", show(&folder));
+        return Err(Error::new(cause).help("give each lit suite there a config.name of its own"));
+    }
     let has_several = tests.iter().any(|(suite, _)| *suite != tests[0].0);
     let test = |&(suite, path): &(&str, &str)| {
         let full_name = format!("{suite} :: {path}");
         // Given the folder, each lit would search all of it again.
         let own = || roots.iter().filter(|root| root.0 == suite).map(|root| root.1);
         let root = own().find(|root| folder.starts_with(root) && hook::is_suite(root));
-        let is_file = own().any(|root| root.join(path).is_file());
+        // Each suite has two roots. Of suites with one name, only lit knows which has the test.
+        let is_file = own().count() == 2 && own().any(|root| root.join(path).is_file());
         let input = root.filter(|_| is_file).map_or(folder.clone(), |root| root.join(path));
         let filter = format!("--filter=^{}$", escape(&full_name));
         let command = Invocation::default().args(&arguments).arg(filter).arg(input).folder(&top);
@@ -136,6 +142,11 @@ fn class(suite: &str, path: &str) -> String {
     let folder =
         path.rsplit_once('/').map_or(suite.clone(), |(folder, _)| folder.replace('.', "_"));
     format!("{suite}.{folder}")
+}
+
+/// The class that a test has in lit's own report.
+pub fn own_class(full_name: &str) -> Option<String> {
+    full_name.split_once(" :: ").map(|(suite, path)| class(suite, path))
 }
 
 /// For Python's regular expressions.

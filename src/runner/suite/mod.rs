@@ -14,6 +14,7 @@
 //!    known failures and the baseline. `summary/` joins the reports of shards that have tested
 //!    the same tree and build (`identity.rs`).
 
+mod aliases;
 mod attempt;
 mod background;
 mod build_only;
@@ -31,6 +32,7 @@ mod launch;
 mod lit;
 mod options;
 mod order;
+mod origin;
 mod output;
 mod plan;
 mod programs;
@@ -61,7 +63,8 @@ use context::Context;
 pub use definition::Suite;
 use identity::Identity;
 pub use options::{Goal, Options};
-pub use output::{forget_reports, usual as usual_output};
+pub use origin::Origin;
+pub use output::{check_owner, forget_reports, usual as usual_output};
 use plan::Part;
 pub use report::Report;
 pub use shard::Shard;
@@ -92,14 +95,15 @@ pub fn test(suite: &Suite, options: &Options, progress: Progress<'_>) -> Result<
     };
     let tests = parts.iter().flat_map(|part| &part.tests);
     context.output.name_folders(tests.map(|test| &*test.name));
-    let chosen = order::choose(&context, &parts)?;
+    let baseline = options.baseline.as_ref().map(|own| own.renamed(&aliases::of(&parts)));
+    let chosen = order::choose(&context, &parts, baseline.as_ref())?;
     let is_shard = options.shard.is_some() && options.goal == Goal::Run;
-    let identity = is_shard.then(|| Identity::of(&context)).transpose()?;
+    let identity = is_shard.then(|| Identity::of(&context, &parts)).transpose()?;
     let ran = match options.goal {
         Goal::Run => execute::run_all(&context, &host, &chosen.steps)?,
         Goal::Build | Goal::List => execute::decided(&context, &chosen.steps),
     };
-    let report = Report::new(&context, &chosen, identity, ran);
+    let report = Report::new(&context, &chosen, baseline.as_ref(), identity, ran);
     if options.goal == Goal::Build {
         parts.iter_mut().flat_map(|part| &mut part.tests).for_each(|test| {
             test.is_chosen &= context.is_wanted(&test.name);

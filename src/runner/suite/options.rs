@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::origin::Origin;
 use super::shard::Shard;
 use crate::fetch::Network;
 use crate::model::rocm::GpuTarget;
@@ -23,6 +24,8 @@ pub struct Options {
     pub goal: Goal,
     pub prefix: PathBuf,
     pub output: Option<PathBuf>,
+    /// Of the suite, if `output` is left to the default.
+    pub origin: Option<Origin>,
     pub store: Option<PathBuf>,
     pub network: Network,
     pub update: bool,

@@ -6,6 +6,7 @@ use super::context::Context;
 use super::plan::{Build, Part, Test};
 use super::shard::{self, Division};
 use crate::cmake::ctest::{Links, Text};
+use crate::report::baseline::Baseline;
 use crate::report::verdict::Scope;
 use crate::sys::{Error, Result};
 
@@ -30,7 +31,11 @@ pub struct Chosen<'a> {
     pub runs_elsewhere: bool,
 }
 
-pub fn choose<'a>(context: &Context<'_>, parts: &'a [Part]) -> Result<Chosen<'a>> {
+pub fn choose<'a>(
+    context: &Context<'_>,
+    parts: &'a [Part],
+    baseline: Option<&Baseline>,
+) -> Result<Chosen<'a>> {
     let all = link(parts);
     let is_wanted = |test: &Test| match test.scope() {
         Scope::Test => test.is_chosen && context.is_wanted(&test.name),
@@ -45,7 +50,7 @@ pub fn choose<'a>(context: &Context<'_>, parts: &'a [Part]) -> Result<Chosen<'a>
 
     let steps = chosen.steps;
     let tests: Vec<_> = steps.iter().map(|step| (step.test, &step.after[..])).collect();
-    let (division, indexes) = shard::divide(&tests, own, context.options.baseline.as_ref());
+    let (division, indexes) = shard::divide(&tests, own, baseline);
     let is_kept = with_fixtures(&steps, indexes);
     for (step, _) in steps.iter().zip(&is_kept).filter(|(_, is_kept)| !**is_kept) {
         chosen.elsewhere.insert(step.test.key());

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::{HashMap, HashSet};
 
+use super::origin::Origin;
 use super::shard::Shard;
 use crate::store;
 use crate::sys::paths::show;
@@ -26,6 +27,11 @@ pub const KERNELS: &str = "kernels";
 const COMPILES: &str = "compiles";
 pub const JUNIT: &str = "junit.xml";
 const SUMMARY: &str = "summary.md";
+const LIT_FENCE: &str = "\
+# Keeps a lit suite around this folder from taking the copies in it for tests.
+import os
+config.excludes = os.listdir(os.path.dirname(__file__))
+";
 const SLUG_LIMIT: usize = 80;
 
 pub struct Output {
@@ -41,7 +47,12 @@ pub struct Output {
 
 impl Output {
     /// Nothing of an earlier run is kept: a program built against an older tree could be run.
-    pub fn claim(named: PathBuf, keeps_built: bool, on_wait: impl FnOnce()) -> Result<Self> {
+    pub fn claim(
+        named: PathBuf,
+        keeps_built: bool,
+        origin: Option<&Origin>,
+        on_wait: impl FnOnce(),
+    ) -> Result<Self> {
         let root = files::real_path(&named)?;
         // An artifact store may have dropped the marker, as a hidden file.
         let has_built = || root.join(BUILT).join(PLAN).exists();
@@ -50,6 +61,9 @@ impl Output {
             return Err(Error::new(format!("{} {cause}", show(named))));
         }
         let lock = Lock::exclusive(&root.join(MARKER), on_wait)?;
+        check_owner(&named, origin)?;
+        Origin::record(origin, &root)?;
+        files::replace(&root.join("lit.local.cfg"), LIT_FENCE.as_bytes(), 0o644)?;
         let built = (has_built() && !keeps_built).then_some(BUILT);
         for name in
             [JUNIT, SUMMARY, RESULTS, FAILURES, KERNELS, COMPILES, BUILD].into_iter().chain(built)
@@ -64,7 +78,7 @@ impl Output {
     /// One that is removed on drop.
     pub fn temporary() -> Result<Self> {
         let scratch = Scratch::temporary()?;
-        let output = Self::claim(scratch.join("output"), false, || ())?;
+        let output = Self::claim(scratch.join("output"), false, None, || ())?;
         Ok(Self { _temporary: Some(scratch), ..output })
     }
 
@@ -143,6 +157,11 @@ pub fn usual(suite: &str, shard: Option<Shard>) -> PathBuf {
     Path::new("stage-test").join(slug(suite) + &shard.unwrap_or_default())
 }
 
+/// Refuses a default output folder that has the results of another suite.
+pub fn check_owner(folder: &Path, origin: Option<&Origin>) -> Result<()> {
+    origin.filter(|_| folder.join(RESULTS).exists()).map_or(Ok(()), |own| own.check(folder))
+}
+
 /// Removes the reports of an earlier run, which would stand for one that stops early. A baseline stays.
 pub fn forget_reports(folder: &Path, baselines: &[PathBuf]) -> Result<()> {
     if !folder.join(MARKER).exists() {
@@ -158,6 +177,14 @@ pub fn forget_reports(folder: &Path, baselines: &[PathBuf]) -> Result<()> {
 /// Whether a file marks its folder as a cache or a run's output, where no test's source lies.
 pub fn is_marker(file: &Path) -> bool {
     file.ends_with(MARKER) || file.ends_with(PLAN) || file.ends_with(store::CACHE_TAG)
+}
+
+/// Whether a folder holds outputs or caches, and nothing else.
+pub fn holds_only_outputs(folder: &Path) -> bool {
+    let entries = files::list(folder).unwrap_or_default();
+    let is_output = |entry: &PathBuf| !entry.is_symlink() && holds_only_outputs(entry);
+    entries.iter().any(|entry| is_marker(entry))
+        || (!entries.is_empty() && entries.iter().all(is_output))
 }
 
 /// Any text as a file name that every artifact store takes.

@@ -16,17 +16,21 @@ use crate::report::verdict::{Scope, Status};
 use crate::runner::evidence::comgr::LIST_HEADERS;
 use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
-use crate::sys::progress::Phase;
+use crate::sys::progress::{Event, Phase};
+use crate::sys::walk::FileType;
 use crate::sys::{Result, files, parallel};
 
 const EXTENSIONS: [&str; 5] = ["hip", "cpp", "cc", "cxx", "cu"];
+/// A link may lead to a whole disk.
+const LINKED_ENTRY_LIMIT: usize = 10_000;
 
 /// `lits` are the suite's folders of lit tests. One that has programs instead is dropped.
 pub fn build(context: &Context<'_>, lits: &mut Vec<Part>) -> Result<Vec<Part>> {
     let groups = &context.suite.file.programs;
     let root = |group: &Programs| context.places.source.join(&group.within);
     let with_patterns = groups.iter().find(|group| !group.files.is_empty());
-    let mut sources = with_patterns.map_or(Ok(Vec::new()), |group| sources(&root(group)))?;
+    let mut sources =
+        with_patterns.map_or(Ok(Vec::new()), |group| sources(context, &root(group)))?;
     if let Some(group) = with_patterns.filter(|group| !group.left_to_lit.is_empty()) {
         leave_to_lit(&root(group), &group.left_to_lit, &mut sources, lits)?;
     }
@@ -83,10 +87,31 @@ fn leave_to_lit(
     Ok(())
 }
 
-fn sources(root: &Path) -> Result<Vec<PathBuf>> {
+fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end == *known))
+}
+
+/// Whether a pattern would take a file below `link`, if patterns followed links to folders.
+fn hides_tests(groups: &[Programs], root: &Path, link: &Path) -> bool {
+    let is_taken = |file: &Path| {
+        let mut own = groups.iter().filter(|group| group.left_to_lit.is_empty());
+        own.any(|group| Pattern::any(&group.files, file) && !Pattern::any(&group.exclude, file))
+    };
+    let below = walkdir::WalkDir::new(root.join(link)).min_depth(1).into_iter();
+    below
+        .take(LINKED_ENTRY_LIMIT)
+        .flatten()
+        .any(|entry| is_source(entry.path()) && entry.path().strip_prefix(root).is_ok_and(is_taken))
+}
+
+fn sources(context: &Context<'_>, root: &Path) -> Result<Vec<PathBuf>> {
     let mut sources = Vec::new();
-    for (path, _) in source::entries(root)? {
-        if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end == *known))
+    for (path, kind) in source::entries(root)? {
+        if kind == FileType::Link && hides_tests(&context.suite.file.programs, root, &path) {
+            let text = format!("no source file is taken through the link {}", show(&path));
+            (context.progress)(Event::Warning(&text));
+        }
+        if is_source(&path)
             && files::optional(fs_err::metadata(root.join(&path)))?
                 .is_some_and(|found| found.is_file())
         {

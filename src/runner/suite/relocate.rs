@@ -43,12 +43,19 @@ impl Moves {
     }
 
     fn in_bytes(&self, text: &[u8]) -> Vec<u8> {
+        self.in_text(text, |_| false)
+    }
+
+    /// A folder that `is_unmistakable` moves whatever stands before and after it.
+    pub fn in_text(&self, text: &[u8], is_unmistakable: impl Fn(&Path) -> bool) -> Vec<u8> {
         let (mut moved, mut copied) = (Vec::new(), 0);
         for at in memchr::memchr_iter(b'/', text) {
             let is_here = |(old, _): &&(PathBuf, PathBuf)| {
                 let rest = text[at..].strip_prefix(paths::bytes(old));
-                rest.is_some_and(|rest| !rest.first().is_some_and(is_in_name))
-                    && is_start(&text[..at])
+                rest.is_some_and(|rest| {
+                    is_unmistakable(old)
+                        || (!rest.first().is_some_and(is_in_name) && is_start(&text[..at]))
+                })
             };
             if let Some((old, new)) = self.0.iter().find(is_here).filter(|_| at >= copied) {
                 moved.extend(&text[copied..at]);

@@ -76,6 +76,7 @@ impl Report {
     pub(super) fn new(
         context: &Context<'_>,
         chosen: &Chosen<'_>,
+        baseline: Option<&Baseline>,
         identity: Option<Identity>,
         ran: Ran,
     ) -> Self {
@@ -119,7 +120,7 @@ impl Report {
                 || (is_gone && tells_vanished && context.is_wanted(&case.title()))
         };
         let compare = |baseline: &Baseline| baseline.compare(&mut tests, applies);
-        let baseline = options.baseline.as_ref().map(compare);
+        let baseline = baseline.map(compare);
         let has_new_failure = match &baseline {
             Some(comparison) => !comparison.new.is_empty(),
             None => tests.iter().any(TestResult::is_unexpected_failure),

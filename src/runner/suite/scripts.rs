@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 
 use super::context::{Context, test_name};
-use super::file::Script;
+use super::file::{FolderGlob, Script};
 use super::flag_line::FlagLines;
 use super::options::Goal;
+use super::output;
 use super::plan::{Build, Kind, Part, Test};
 use super::relocate::{self, Moves};
 use super::source;
@@ -20,24 +21,38 @@ use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::progress::{Event, Phase};
 use crate::sys::walk::FileType;
-use crate::sys::{Result, parallel};
+use crate::sys::{Result, files, parallel};
 
 pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
     if context.suite.file.script.is_empty() {
         return Ok(Vec::new());
     }
     let entries = unbuilt_source(context)?;
-    let below = entries.iter().filter(|(_, kind)| *kind == FileType::Folder);
-    let all: Vec<PathBuf> =
-        [PathBuf::new()].into_iter().chain(below.map(|(path, _)| path.clone())).collect();
+    let root = fs_err::canonicalize(&context.places.source)?;
+    let of_kind = |wanted| entries.iter().filter(move |(_, kind)| *kind == wanted);
+    let below = of_kind(FileType::Folder).map(|(path, _)| path.clone());
+    let all: HashSet<PathBuf> = [PathBuf::new()].into_iter().chain(below).collect();
+    let links: Vec<PathBuf> = of_kind(FileType::Link).map(|(path, _)| path.clone()).collect();
+    // Where a folder lies in a copy of the source, if it is in one.
+    let place = |folder: &Path| {
+        let real = root.join(folder).canonicalize().ok()?;
+        all.get(real.strip_prefix(&root).ok()?)
+    };
+    let tree = &context.harness.tree.root;
     let (mut chosen, mut unmatched) = (Vec::new(), Vec::new());
     for (index, table) in context.suite.file.script.iter().enumerate() {
         let mut folders = Vec::new();
         for glob in &table.folders {
-            let is_taken =
-                |path: &&PathBuf| glob.matches(path) && !Pattern::any(&table.exclude, path);
+            let is_taken = |path: &&PathBuf| {
+                glob.matches(path)
+                    && !Pattern::any(&table.exclude, path)
+                    && (path.as_os_str().is_empty()
+                        || !output::holds_only_outputs(&root.join(path)))
+            };
             let (count, name) = (folders.len(), test_name(table.name.as_ref(), &glob.text));
-            folders.extend(all.iter().filter(is_taken));
+            let mut linked = linked_folders(&root, &links, glob)?;
+            linked.retain(|path| !root.join(path).canonicalize().is_ok_and(|real| real == *tree));
+            folders.extend(all.iter().chain(&linked).filter(is_taken).cloned());
             if folders.len() == count && context.is_wanted(&name) {
                 let cause = format!("no folder in {} matches", show(&context.places.source));
                 unmatched.push(Part::no_tests(name, cause));
@@ -56,13 +71,19 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
         if !folders.is_empty() && context.options.goal != Goal::List {
             relocate::copy(&context.places.source, &top, &entries, &Moves::default())?;
         }
-        let case = |folder: &PathBuf| Case {
-            name: name(folder),
-            table,
-            top: top.clone(),
-            folder: top.join(folder),
-        };
-        chosen.extend(folders.into_iter().map(case));
+        for folder in &folders {
+            let name = name(folder);
+            match place(folder) {
+                Some(own) => {
+                    chosen.push(Case { name, table, top: top.clone(), folder: top.join(own) });
+                }
+                None => {
+                    let cause = "a link leads it out of the source; \
+                                 exclude it, or name a wider `[source]`";
+                    unmatched.push(Part::no_tests(name, cause.into()));
+                }
+            }
+        }
     }
 
     let mut lines = FlagLines::new(context.harness.plain_name(&context.output.build())?);
@@ -72,6 +93,23 @@ pub fn build(context: &Context<'_>) -> Result<Vec<Part>> {
     let mut parts = parallel::try_map(&chosen, context.options.jobs, build)?;
     parts.extend(unmatched);
     Ok(parts)
+}
+
+/// Those of `links` that name folders, and the folders below those that `glob` leads through.
+fn linked_folders(root: &Path, links: &[PathBuf], glob: &FolderGlob) -> Result<Vec<PathBuf>> {
+    let (mut left, mut found) = (links.to_vec(), Vec::new());
+    while let Some(path) = left.pop() {
+        let whole = root.join(&path);
+        if !whole.is_dir() {
+            continue;
+        }
+        if glob.leads_through(&path) || (!whole.is_symlink() && glob.text.contains("**")) {
+            let inner = files::list(&whole)?;
+            left.extend(inner.iter().flat_map(|one| one.file_name()).map(|name| path.join(name)));
+        }
+        found.push(path);
+    }
+    Ok(found)
 }
 
 /// Without what git ignores: Make would keep a program that another compiler has built.

@@ -20,6 +20,7 @@ mod suite_files;
 mod suite_hip;
 mod suite_kinds;
 mod suite_moved;
+mod suite_names;
 mod suite_rehearsal;
 mod suite_shards;
 mod suite_verdicts;

@@ -78,3 +78,18 @@ fn a_library_that_is_needed_by_its_path_moves_too() {
     sandbox.stage("test tree made --build-only -o out").ok();
     assert_eq!(moved(&sandbox), ["a passed", "b passed", "c passed"]);
 }
+
+#[test]
+fn a_pattern_matches_a_path_whether_or_not_that_has_moved() {
+    let sandbox = Sandbox::new();
+    let made = sandbox.path("made").display().to_string();
+    // The NUL makes it no text file, so it keeps the old path as a program would.
+    sandbox.write("made/binary", format!("{made}/x\0")).write("tree/lib/empty", "");
+    let tests = format!(
+        "add_test(old cat binary)\nadd_test(new echo {made}/x)
+         set_tests_properties(old new PROPERTIES PASS_REGULAR_EXPRESSION ^{made}/x)"
+    );
+    sandbox.write("made/CTestTestfile.cmake", tests);
+    sandbox.stage("test tree made --build-only -o out").ok();
+    assert_eq!(moved(&sandbox), ["old passed", "new passed"]);
+}

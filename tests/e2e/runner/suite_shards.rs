@@ -235,7 +235,7 @@ fn tests_share_out_the_gpus_that_the_caller_has_left() {
 fn a_summary_joins_only_shards_of_one_tree_and_one_build() {
     let sandbox = Sandbox::new();
     let tests = "add_test(a sh run.sh)\nadd_test(b sh run.sh)";
-    sandbox.write("built/run.sh", "echo $$ >> log");
+    sandbox.write("built/run.sh", "echo $$ >> log; echo > made.c");
     built(&sandbox, tests).words("--build-only -o old").ok();
     sandbox.sh("cp -r tree same-tree; cp -r tree other-tree; echo 1 > other-tree/lib/empty");
     sandbox.sh("cp -r old same");

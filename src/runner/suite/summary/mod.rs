@@ -4,6 +4,7 @@
 
 mod kernels;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ struct Stored<R> {
     report: R,
     /// Of each test.
     changes: Vec<Option<SinceBaseline>>,
+    /// Of a shard's identity.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    untracked: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -40,12 +44,14 @@ pub struct Summary {
 
 pub(super) fn stored(report: &Report) -> String {
     let changes = report.tests.iter().map(|test| test.change).collect();
-    json::compact(&Stored { version: Format, report, changes })
+    let untracked = report.identity.as_ref().map(|own| own.untracked.clone()).unwrap_or_default();
+    json::compact(&Stored { version: Format, report, changes, untracked })
 }
 
 fn load(place: &Path) -> Result<Report> {
     let file = if place.is_dir() { place.join(RESULTS) } else { place.into() };
-    let Stored::<Report> { mut report, changes, .. } = json::load(&file)?;
+    let Stored::<Report> { mut report, changes, untracked, .. } = json::load(&file)?;
+    report.identity = report.identity.map(|own| Identity { untracked, ..own });
     report.tests.iter_mut().zip(changes).for_each(|(test, change)| test.change = change);
     Ok(report)
 }
@@ -123,6 +129,19 @@ fn gap(shards: &[Report]) -> Option<String> {
         return Some(format!(
             "shards {one} and {other} ran different builds; run all from one built folder"
         ));
+    }
+    let known =
+        shards.iter().filter_map(|one| Some((one.shard.as_ref()?.shard, one.identity.as_ref()?)));
+    for (at, (one, own)) in known.clone().enumerate() {
+        for (other, theirs) in known.clone().skip(at + 1) {
+            if let Some(file) = own.differing_file(theirs) {
+                let (one, other) = (one.index, other.index);
+                return Some(format!(
+                    "shards {one} and {other} ran different builds, since {file} differs; \
+                     run all from one built folder"
+                ));
+            }
+        }
     }
     let divisions: Vec<_> = shards.iter().filter_map(|report| report.shard.as_ref()).collect();
     let first = divisions.first()?;
