@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{compiling, trim};
+use super::{compiling, launchers, trim};
 use crate::format::listing::Content;
 use crate::format::pattern::Pattern;
 use crate::format::prose::some_of;
@@ -100,6 +100,9 @@ pub fn apply(
                 .help("globs start at the top of the tree; `*` stays within a folder, and `**` crosses folders"));
         }
         matches.into_iter().for_each(|(path, _)| needs.add(path, "--keep"));
+    }
+    for path in launchers::named_by(tree, needs.kept.iter())? {
+        needs.add(path, "a script");
     }
     needs.load_all()?;
     let of_headers = needs.add_for_compiles()?;
