@@ -134,6 +134,7 @@ fn gather(context: &Context<'_>) -> Result<Places> {
     let text = |path: &Path| Text(path.into());
     Ok(Places {
         folders: names.iter().map(|(name, real)| (text(name), text(&place(real)))).collect(),
+        build_place: (!made.is_empty()).then(|| text(&place(&build))),
         tree: vec![text(tree), text(&context.harness.plain_name(tree)?)],
         tree_place: tree.starts_with(top).then(|| text(&place(tree))),
     })

@@ -37,6 +37,8 @@ pub struct Built {
 pub struct Places {
     /// Those that were taken along, each with its place in the built folder.
     pub folders: Vec<(Text, Text)>,
+    /// In the built folder: what was the output's build folder, if anything was made there.
+    pub build_place: Option<Text>,
     pub tree: Vec<Text>,
     /// In the built folder: where relative paths to the tree lead.
     pub tree_place: Option<Text>,

@@ -8,6 +8,7 @@ use crate::format::prose::some_of;
 use crate::inspect::kernels::{Comparison, Group, Labelled, compare_groups};
 use crate::report::verdict::Status;
 use crate::runner::evidence::Compiled;
+use crate::runner::suite::built::Built;
 use crate::runner::suite::output::{BUILD, BUILT, KERNELS, compiles_of, test_name_of};
 use crate::runner::suite::report::Report;
 use crate::sys::paths::{self, show};
@@ -89,7 +90,12 @@ fn compiled(output: &Path) -> Result<Vec<(Role, Labelled)>> {
 
 fn built(output: &Path) -> Result<Vec<(Role, Labelled)>> {
     let mut all = Vec::new();
-    let parts = [files::list(&output.join(BUILD))?, files::list(&output.join(BUILT))?].concat();
+    // Where a built folder keeps the build depends on where that lay to the source.
+    let place =
+        Built::open(output)?.and_then(|own| paths::confine(own.was_at.build_place?.0.as_ref()));
+    let moved = place.map(|place| output.join(BUILT).join(place));
+    let mut parts = [files::list(&output.join(BUILD))?, files::list(&output.join(BUILT))?].concat();
+    parts.extend(moved.as_deref().map(files::list).transpose()?.unwrap_or_default());
     for part in parts.iter().filter(|own| own.is_dir() && !own.is_symlink()) {
         let name = paths::name(part);
         if name.starts_with("attempt-") {
@@ -99,8 +105,11 @@ fn built(output: &Path) -> Result<Vec<(Role, Labelled)>> {
         let numbered = name.split_once('-').filter(|(number, _)| number.parse::<u32>().is_ok());
         let top = Path::new(BUILD).join(numbered.map_or(name, |(_, rest)| rest));
         let test = files::optional(files::read_text(&test_name_of(part), files::MEGABYTE))?;
+        let inner = moved.as_ref().and_then(|moved| moved.strip_prefix(part).ok());
         let is_result = |(path, kind): &(PathBuf, FileType)| {
-            *kind == FileType::File && !path.iter().any(|part| part == "CMakeFiles")
+            *kind == FileType::File
+                && inner.is_none_or(|inner| !path.starts_with(inner))
+                && !path.iter().any(|part| part == "CMakeFiles")
         };
         for (path, _) in walk_all(part)?.into_iter().filter(is_result) {
             let file = Labelled::new(&top.join(&path), part.join(path));
