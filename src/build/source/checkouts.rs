@@ -150,7 +150,7 @@ impl<'a> Checkouts<'a> {
             let may_have_leftovers =
                 project.script.is_some() && checkout.kind == OriginKind::Folder;
             if may_have_leftovers {
-                leftovers::leave_out(&mut source);
+                source.left_out = leftovers::leave_out(&source.root, &mut source.files);
             }
             let Edits { exclude, patches } = &project.edits[name];
             if may_have_leftovers || !exclude.is_empty() || !patches.is_empty() {
@@ -162,7 +162,8 @@ impl<'a> Checkouts<'a> {
                 source.digest = listing::digest_of(&source.files);
             }
             if project.script.is_some() {
-                source.ages = Some(Ages::read(&source, may_have_leftovers)?);
+                let SourceFiles { root, files, patched, .. } = &source;
+                source.ages = Some(Ages::read(root, files, patched, may_have_leftovers)?);
             }
             if checkout.kind == OriginKind::Git {
                 refuse_lfs_pointers(name, &source)?;
@@ -171,6 +172,20 @@ impl<'a> Checkouts<'a> {
         };
         project.reads.iter().map(read).collect()
     }
+}
+
+/// Names the files that were left out among `sought`, whose paths start with their source's name.
+pub fn missed(sources: &[(&Name, SourceFiles)], sought: &[String]) -> Option<String> {
+    let is_sought = |name: &Name, path: &Path| {
+        sought.binary_search(&show(Path::new(name.as_str()).join(path))).is_ok()
+    };
+    let missed = sources.iter().flat_map(|(name, source)| {
+        let own = source.left_out.iter().filter(|path| is_sought(name, path));
+        own.map(|path| show(source.root.join(path)))
+    });
+    Some(some_of(missed, 5)).filter(|names| !names.is_empty()).map(|names| {
+        format!("the script looked for {names}, which its copy lacks, as a fresh clone would")
+    })
 }
 
 /// A pointer would be built or installed in place of the file that it stands for.

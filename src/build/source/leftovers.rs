@@ -9,12 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::SourceFiles;
 use crate::fetch::git::command::{edited_in, ignored_in, tracked_in};
 use crate::format::digest::Digest;
 use crate::format::listing::{Content, Entry};
-use crate::format::prose::some_of;
-use crate::format::setting::Name;
 use crate::model::elf;
 use crate::sys::{Result, files, paths};
 
@@ -49,12 +46,15 @@ fn is_among(listed: &BTreeSet<PathBuf>, entry: &Entry) -> bool {
 }
 
 /// What `ask` lists in the checkout and in its submodules.
-fn in_repositories(source: &SourceFiles, ask: fn(&Path) -> Vec<PathBuf>) -> BTreeSet<PathBuf> {
-    let folders = source.files.iter().filter(|entry| entry.content == Content::Folder);
+fn in_repositories(
+    root: &Path,
+    entries: &[Entry],
+    ask: fn(&Path) -> Vec<PathBuf>,
+) -> BTreeSet<PathBuf> {
+    let folders = entries.iter().filter(|entry| entry.content == Content::Folder);
     let inner = folders.map(|entry| &*entry.path);
-    let tops = inner.filter(|path| source.root.join(path).join(".git").exists());
-    let below =
-        |top: &Path| Vec::from_iter(ask(&source.root.join(top)).iter().map(|path| top.join(path)));
+    let tops = inner.filter(|path| root.join(path).join(".git").exists());
+    let below = |top: &Path| Vec::from_iter(ask(&root.join(top)).iter().map(|path| top.join(path)));
     tops.chain([Path::new("")]).flat_map(below).collect()
 }
 
@@ -64,37 +64,25 @@ fn is_compiled(disk: &Path) -> Result<bool> {
     Ok(COMPILED_HEADS.iter().any(|start| head.starts_with(start)))
 }
 
+/// Takes the leftovers out of `entries`, and returns those that may be inputs.
+///
 /// Where git tracks nothing, a compiled file may as well be an input, and stays.
 /// A checkout that git refuses is like one outside git.
-pub fn leave_out(source: &mut SourceFiles) {
-    let ignored = in_repositories(source, |top| ignored_in(top).unwrap_or_default());
-    let tracked = in_repositories(source, tracked_in);
+pub fn leave_out(root: &Path, entries: &mut Vec<Entry>) -> Vec<PathBuf> {
+    let ignored = in_repositories(root, entries, |top| ignored_in(top).unwrap_or_default());
+    let tracked = in_repositories(root, entries, tracked_in);
     let is_leftover = |entry: &mut Entry| {
         is_among(&ignored, entry)
             || (!tracked.is_empty()
                 && !is_among(&tracked, entry)
-                && is_compiled(&source.root.join(&entry.path)).unwrap_or(false))
+                && is_compiled(&root.join(&entry.path)).unwrap_or(false))
     };
     let may_be_input = |entry: &Entry| {
         entry.content != Content::Folder
             && !entry.path.extension().is_some_and(|end| CACHES.iter().any(|own| end == *own))
     };
-    let gone = source.files.extract_if(.., is_leftover);
-    source.left_out = gone.filter(may_be_input).map(|entry| entry.path).collect();
-}
-
-/// Names the files that were left out among `sought`, whose paths start with their source's name.
-pub fn missed(sources: &[(&Name, SourceFiles)], sought: &[String]) -> Option<String> {
-    let is_sought = |name: &Name, path: &Path| {
-        sought.binary_search(&paths::show(Path::new(name.as_str()).join(path))).is_ok()
-    };
-    let missed = sources.iter().flat_map(|(name, source)| {
-        let own = source.left_out.iter().filter(|path| is_sought(name, path));
-        own.map(|path| paths::show(source.root.join(path)))
-    });
-    Some(some_of(missed, 5)).filter(|names| !names.is_empty()).map(|names| {
-        format!("the script looked for {names}, which its copy lacks, as a fresh clone would")
-    })
+    let gone = entries.extract_if(.., is_leftover);
+    gone.filter(may_be_input).map(|entry| entry.path).collect()
 }
 
 impl Ages {
@@ -102,14 +90,19 @@ impl Ages {
     pub const COMPILED: u64 = 0;
 
     /// Untracked and edited files each keep the order of their own times.
-    pub fn read(source: &SourceFiles, is_users_folder: bool) -> Result<Self> {
-        let list = |ask| is_users_folder.then(|| in_repositories(source, ask));
+    pub fn read(
+        root: &Path,
+        entries: &[Entry],
+        by_patches: &BTreeSet<PathBuf>,
+        is_users_folder: bool,
+    ) -> Result<Self> {
+        let list = |ask| is_users_folder.then(|| in_repositories(root, entries, ask));
         let (tracked, edited) = (list(tracked_in), list(edited_in).unwrap_or_default());
         let (mut older, mut newer, mut patched) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-        for (root, entry) in source.entries() {
+        for entry in entries {
             let by_time = match &entry.content {
                 Content::Folder | Content::Link { .. } => continue,
-                _ if root != source.root => {
+                _ if by_patches.contains(&entry.path) => {
                     patched.push(entry.path.clone());
                     continue;
                 }

@@ -4,8 +4,8 @@ mod checkouts;
 mod leftovers;
 pub mod package;
 
-pub use checkouts::{Checkouts, SourceFiles, patch_tree};
-pub use leftovers::{ABOUT_LEFT_OUT, Ages, missed};
+pub use checkouts::{Checkouts, SourceFiles, missed, patch_tree};
+pub use leftovers::{ABOUT_LEFT_OUT, Ages};
 pub use package::dependencies::keep_needed;
 pub use package::placeholder::files_with_placeholder;
 pub use package::{Pinned, Unpacked, merge, pin_all, release_folder};

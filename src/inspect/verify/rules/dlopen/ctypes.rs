@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::ID;
 use crate::inspect::verify::other_rocm::OtherRocm;
 use crate::inspect::verify::references::{python, python_syntax};
 use crate::inspect::verify::rules::prelude::*;
@@ -59,9 +58,10 @@ fn of_module(model: &Model<'_>, rocm: &OtherRocm, path: &Path) -> Vec<Draft> {
             && path.iter().count() == 2;
         let (why, help) = rocm.explain_lack(name, path, false);
         let severity = if is_sure { Error } else { Warning };
-        let finding = Finding::new(ID, severity, path, format!("{name} is found nowhere"))
-            .about(path, "opens it from Python")
-            .at_line(statement.line);
+        let finding =
+            Finding::new(RuleId::Dlopen, severity, path, format!("{name} is found nowhere"))
+                .about(path, "opens it from Python")
+                .at_line(statement.line);
         drafts.push(finding.detail(why).help(help).into());
     }
     drafts
