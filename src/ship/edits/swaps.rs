@@ -46,7 +46,7 @@ pub fn refuse(piece: &Piece, pieces: &[Piece], tree: &Tree) -> Result<()> {
 
 /// What was built against one ROCm is meant to run with the tree's.
 fn is_of_a_rocm(host: &Host, library: &Mapped) -> bool {
-    let neighbours = || host.list_if_open(paths::parent(&library.real).to_owned());
+    let neighbours = || host.list_if_open(paths::parent(&library.real));
     rocm::is_library(&library.name())
         || rocm::is_in_install(&rocm::installs(host), &library.real)
         || neighbours().into_iter().any(|path| rocm::is_library(&Soname::of_file(&path)))

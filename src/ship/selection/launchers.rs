@@ -9,10 +9,10 @@ use crate::model::tree::{Node, Text, Tree};
 use crate::sys::{Result, files, paths};
 
 /// Those whose name is a word of one of `scripts`, or of a script so found. In doubt, a name counts.
-pub fn named_by<'a>(
-    tree: &'a Tree,
+pub fn named_by(
+    tree: &Tree,
     scripts: impl Iterator<Item = impl AsRef<Path>>,
-) -> Result<Vec<&'a Path>> {
+) -> Result<Vec<&Path>> {
     let is_script = |path: &Path| matches!(tree.resolve(path), Ok((real, Node::Plain(Text::Script))) if files::is_executable(&tree.disk(&real)));
     let is_binary = |path: &Path| {
         tree.resolve(path)
