@@ -234,6 +234,8 @@ fn a_rocm_library_that_is_opened_by_its_path_or_from_python_is_looked_for() {
             &["error dlopen m/__init__.py"]
         });
     }
+    s.write("p/m/__init__.py", "ctypes.CDLL('/opt/rocm/lib/libamdhip64.so.6')");
+    s.verify("p --against t").finds(&["warning dlopen m/__init__.py"]);
     for other in ["'libamdhip64.so.6'", "f'libamdhip64.so.{n}'"] {
         s.write("p/m/__init__.py", format!("for x in 'libamdhip64.so.5', {other}:\n  CDLL(x)"));
         s.verify("p --against t").finds(&[]);

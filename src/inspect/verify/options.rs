@@ -50,6 +50,8 @@ pub struct Options {
     pub originals: Option<HashMap<PathBuf, PathBuf>>,
     /// The libraries that `--drop` has taken out.
     pub dropped: Vec<Soname>,
+    /// Every entry that it has taken out.
+    pub dropped_paths: Vec<PathBuf>,
 }
 
 impl Options {

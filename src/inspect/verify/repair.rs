@@ -74,6 +74,8 @@ pub struct Settings {
     pub others: Option<HashMap<Soname, PathBuf>>,
     /// Those of them that a file which holds the name is taken to open.
     pub offered: Vec<Soname>,
+    /// For a file and an entry of its search list, the folders that now have that entry's libraries.
+    pub followed: HashMap<(PathBuf, PathBuf), Vec<PathBuf>>,
     /// The component was built for its own layout, so what moves leaves a link.
     pub keeps_old_paths: bool,
 }

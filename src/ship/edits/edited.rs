@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::addition::Addition;
 use super::piece::Piece;
-use super::{record, swaps, wheel};
+use super::{record, search_lists, swaps, wheel};
 use crate::format::listing::{Content, Entry, Mode, SBOM};
 use crate::format::pattern::Pattern;
 use crate::inspect::fix::{self, Patchelf, Settings};
@@ -98,11 +98,11 @@ impl Edits {
             let (left, added) = (tree.providers(), pieces.iter().flat_map(|own| &own.libraries));
             options.dropped = before.providers().into_keys().chain(added.cloned()).collect();
             options.dropped.retain(|name| !left.contains_key(name));
+            let all = pieces.iter().map(|piece| &piece.as_copied).chain([&before]);
+            let all = all.flat_map(Tree::entries).map(|(path, _)| path);
+            options.dropped_paths = all.filter(|path| !tree.has(path)).map(Into::into).collect();
         }
 
-        for piece in &pieces {
-            swaps::refuse(piece, &pieces, &tree).map_err(about(&piece.source))?;
-        }
         wheel::refuse_two_versions(&tree, &laid)?;
 
         let mut manifest = match manifest {
@@ -132,6 +132,7 @@ impl Edits {
             }
             lay_manifest(&mut tree, manifest, &scratch.join("records"))?;
         }
+        swaps::refuse(&before, &pieces, &laid, &tree)?;
         options.originals = Some(pieces.into_iter().flat_map(|piece| piece.originals).collect());
         Ok(Edited { tree, added, brought, overlays, options, has_dropped, _scratch: Some(scratch) })
     }
@@ -160,10 +161,15 @@ impl Edits {
         };
         pieces.iter_mut().try_for_each(&mut leave_out)?;
 
-        let others = library_folders(pieces.iter().map(|piece| &piece.tree).chain([tree]));
+        // A library that is added by name wins over one that only lies in an added folder.
+        let mut ranked = Vec::from_iter(&pieces);
+        ranked.sort_by_key(|piece| piece.is_one_file());
+        let others = library_folders(ranked.iter().map(|piece| &piece.tree).chain([tree]));
         let public = others.iter().filter(|(_, folder)| is_public_folder(folder));
         let offered: Vec<Soname> = public.map(|(name, _)| name.clone()).collect();
-        for piece in &mut pieces {
+        let followed =
+            Vec::from_iter(pieces.iter().map(|own| search_lists::follow(own, &pieces, tree)));
+        for (piece, followed) in pieces.iter_mut().zip(followed) {
             let source = piece.source.clone();
             // A build names the tree, and its own folder, by their absolute paths.
             let mut old_roots = vec![tree.root.clone()];
@@ -174,6 +180,7 @@ impl Edits {
                 others,
                 old_roots,
                 offered: offered.clone(),
+                followed,
                 keeps_old_paths: true,
                 ..Settings::default()
             };
@@ -182,6 +189,7 @@ impl Edits {
                 .and_then(|()| leave_out(piece))
                 .map_err(about(&source))?;
         }
+        link_aliases(&mut pieces)?;
         match unused.into_iter().find(|pattern| !matches_any(pattern, tree)) {
             Some(pattern) => Err(Error::new(format!("--drop {pattern} matches nothing")).help(
                 "globs start at the top of the tree; `*` stays within a folder, and `**` crosses folders",
@@ -236,6 +244,19 @@ impl Edits {
     }
 }
 
+/// A library that is added under several names ships once, under the longest.
+fn link_aliases(pieces: &mut [Piece]) -> Result<()> {
+    let file_of = |piece: &Piece| {
+        let same = pieces.iter().filter(|other| piece.is_alias_of(other)).chain([piece]);
+        let longest =
+            same.map(|own| &own.place).max_by_key(|place| (paths::bytes(place).len(), *place));
+        longest.filter(|place| **place != piece.place).cloned()
+    };
+    let files = Vec::from_iter(pieces.iter().map(file_of));
+    let mut links = pieces.iter_mut().zip(files).filter_map(|(piece, file)| Some((piece, file?)));
+    links.try_for_each(|(piece, file)| piece.become_link(&file))
+}
+
 fn matches_any(pattern: &Pattern, tree: &Tree) -> bool {
     tree.entries().any(|(path, _)| pattern.matches(path))
 }
@@ -262,7 +283,13 @@ fn clash(path: &Path, piece: &Piece, rival: Option<&Piece>) -> Error {
     let (place, word) = (show(path), quote(path));
     match rival {
         Some(rival) => Error::new(format!("{place} also comes from --add {}", show(&rival.source)))
-            .help(ELSEWHERE),
+            .help(match (piece.is_one_file(), rival.is_one_file()) {
+                (true, true) => ELSEWHERE.into(),
+                (false, false) => format!(
+                    "leave out both with --drop {word}, and --add the one to ship, if any; or {ELSEWHERE}"
+                ),
+                _ => format!("{ELSEWHERE}, or ship only the single file with --drop {word}"),
+            }),
         None => {
             Error::new(format!("the tree has another {place}")).help(match piece.is_one_file() {
                 true => format!("{ELSEWHERE}, or replace the tree's with --drop {word}"),

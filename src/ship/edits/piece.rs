@@ -12,6 +12,7 @@ use crate::format::listing::{self, Mode, Origin, OriginKind};
 use crate::format::pattern::Pattern;
 use crate::format::wheel::is_named_like_one;
 use crate::inspect::fix::{self, Patchelf, Settings};
+use crate::inspect::verify::repair;
 use crate::model::elf::{Arch, Detail, Kind, Soname};
 use crate::model::tree::{Node, Text, Tree, is_public_folder};
 use crate::ship::selection::retain;
@@ -33,6 +34,12 @@ pub struct Piece {
     pub originals: HashMap<PathBuf, PathBuf>,
     /// The names of its libraries, with those that `--drop` takes out.
     pub libraries: Vec<Soname>,
+    /// The user's path of each of those, links too, with its path in the copy.
+    pub library_places: Vec<(PathBuf, PathBuf)>,
+    /// The copy before anything was dropped or repaired. The disk no longer matches it.
+    pub as_copied: Tree,
+    /// What each library was that the repair has edited.
+    pub unrepaired: HashMap<PathBuf, Digest>,
 }
 
 /// An entry to copy.
@@ -52,7 +59,7 @@ impl Piece {
         let origin = |kind, sha256| Origin::new(kind, name.clone(), sha256);
         let (root, unpacked) = (scratch.join("tree"), scratch.join("unpacked"));
 
-        let (origin, place, transfers) = if real.is_dir() {
+        let (origin, place, mut transfers) = if real.is_dir() {
             if files::real_path(scratch)?.starts_with(&real) {
                 return Err(Error::new("the output, or the temporary folder, is inside it")
                     .help("write the output elsewhere, or add a folder further down"));
@@ -84,10 +91,10 @@ impl Piece {
                 None => usual_folder(&real, onto.arch).join(file_name),
             };
             let place = real_place(onto, &place, FileType::File);
-            let transfer = Transfer { from: real, to: place.clone(), kind: FileType::File };
+            let transfer = Transfer { from: real.clone(), to: place.clone(), kind: FileType::File };
             (origin, place, vec![transfer])
         };
-        let originals = fill(&root, onto, transfers, &unpacked)?;
+        let originals = fill(&root, onto, &mut transfers, &unpacked)?;
         let tree = Tree::scan(&root, onto.arch)?;
         if !tree.entries().any(|(_, node)| !matches!(node, Node::Folder)) {
             return Err(Error::new("the folder holds no files"));
@@ -97,7 +104,49 @@ impl Piece {
             files::set_mode(&tree.disk(&place), 0o755)?;
         }
         let libraries = tree.providers().into_keys().collect();
-        Ok(Self { source: source.clone(), name, origin, place, tree, originals, libraries })
+        let is_library = |to: &Path| tree.resolve(to).is_ok_and(|(_, node)| node.is_library());
+        transfers.retain(|own| !own.from.starts_with(&unpacked) && is_library(&own.to));
+        let mut library_places =
+            Vec::from_iter(transfers.into_iter().map(|own| (own.from, own.to)));
+        if origin.kind == OriginKind::File && source.is_symlink() && is_library(&place) {
+            let folder = paths::parent(&std::path::absolute(source)?).canonicalize()?;
+            library_places.push((folder.join(file_name), place.clone()));
+        }
+        Ok(Self {
+            source: source.clone(),
+            name,
+            origin,
+            place,
+            as_copied: tree.clone(),
+            tree,
+            originals,
+            libraries,
+            library_places,
+            unrepaired: HashMap::default(),
+        })
+    }
+
+    /// Whether both add one library to one folder, through different links or none.
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        let is_library = |own: &Self| {
+            own.is_one_file() && own.tree.node(&own.place).is_some_and(Node::is_library)
+        };
+        is_library(self)
+            && is_library(other)
+            && self.source != other.source
+            && self.place.parent() == other.place.parent()
+            && self.originals.get(&self.place) == other.originals.get(&other.place)
+    }
+
+    /// Gives up its copy for a link to `file`, which lies beside it.
+    pub fn become_link(&mut self, file: &Path) -> Result<()> {
+        for (path, _) in self.tree.entries().filter(|(_, node)| !matches!(node, Node::Folder)) {
+            files::remove(&self.tree.disk(path))?;
+        }
+        let target = paths::relative(paths::parent(&self.place), file);
+        fs_err::os::unix::fs::symlink(target, self.tree.disk(&self.place))?;
+        self.tree = Tree::scan(&self.tree.root, self.tree.arch)?;
+        Ok(())
     }
 
     /// `--drop` does not apply to a file that `--add` names, which is how one replaces another.
@@ -139,8 +188,16 @@ impl Piece {
         if self.origin.kind == OriginKind::Folder {
             self.origin.sha256 = listing::digest_of(&listing::describe(&self.tree.root)?);
         }
-        fix::apply(&self.tree.root, &fix::plan(&self.tree, settings), patchelf)?;
+        let (changes, mut digests) = (fix::plan(&self.tree, settings), Vec::new());
+        for path in repair::edits(&changes).into_keys() {
+            if self.tree.node(path).is_some_and(Node::is_library) {
+                digests.push((path, Digest::of_file(&self.tree.disk(path))?));
+            }
+        }
+        fix::apply(&self.tree.root, &changes, patchelf)?;
         self.tree = Tree::scan(&self.tree.root, self.tree.arch)?;
+        let moved = |(path, digest)| Some((self.tree.resolve(path).ok()?.0, digest));
+        self.unrepaired = digests.into_iter().filter_map(moved).collect();
         Ok(())
     }
 }
@@ -187,20 +244,20 @@ fn real_place(tree: &Tree, path: &Path, kind: FileType) -> PathBuf {
 fn fill(
     root: &Path,
     onto: &Tree,
-    mut transfers: Vec<Transfer>,
+    transfers: &mut [Transfer],
     ours: &Path,
 ) -> Result<HashMap<PathBuf, PathBuf>> {
     // Every folder is made before any link, so that nothing is written through one.
     fs_err::create_dir_all(root)?;
-    for Transfer { to, kind, .. } in &mut transfers {
+    for Transfer { to, kind, .. } in transfers.iter_mut() {
         *to = real_place(onto, to, *kind);
         let folder = if *kind == FileType::Folder { to } else { paths::parent(to) };
         std::fs::create_dir_all(root.join(folder)).map_err(files::naming(folder))?;
     }
     let mut originals = HashMap::default();
-    for Transfer { from, to, kind } in transfers {
+    for Transfer { from, to, kind } in transfers.iter() {
         process::check_interrupt()?;
-        let disk = root.join(&to);
+        let disk = root.join(to);
         match kind {
             FileType::Folder => {}
             _ if disk.symlink_metadata().is_ok() => {
@@ -209,8 +266,8 @@ fn fill(
             FileType::Link => fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, disk)?,
             _ if from.starts_with(ours) => fs_err::rename(from, disk)?,
             _ => {
-                files::copy(&from, &disk, Mode::of(fs_err::metadata(&from)?.mode()).bits())?;
-                originals.insert(to, from);
+                files::copy(from, &disk, Mode::of(fs_err::metadata(from)?.mode()).bits())?;
+                originals.insert(to.clone(), from.clone());
             }
         }
     }

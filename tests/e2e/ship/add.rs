@@ -345,3 +345,41 @@ fn an_added_program_can_open_a_library_of_the_tree_and_a_launcher_brings_its_pro
     ship(&s, s.stage("pack plain --add start --only-app bin/start"));
     s.sh("out/bin/start").stdout_has("the answer is 42");
 }
+
+#[test]
+fn a_runpath_follows_what_is_added_and_no_namesake_stands_in() {
+    let s = plain_tree();
+    let rpath = format!("-Wl,-rpath,{}", s.path("b").display());
+    s.library("a/libu.so", "int answer(void) { return 7; }", "").library("b/libu.so", ANSWER, "");
+    s.program("b/tool", ASKS, &format!("b/libu.so {rpath}"));
+    for flags in ["--add b/tool", "--add b:opt/b --drop opt/b/libu.so"] {
+        let packed = s.stage("pack plain -o none.tar --add a:opt/a").words(flags);
+        packed.exits(2).stderr_has("would get another library, opt/a/libu.so");
+    }
+    ship(&s, s.stage("pack plain --add b:opt/b --add b/tool --add a:opt/a"));
+    s.sh("rm -r b; out/bin/tool; out/opt/b/tool");
+}
+
+#[test]
+fn a_library_may_be_added_with_its_links() {
+    let s = plain_tree();
+    s.library("libv.so.1.2", "", "-Wl,-soname,libv.so.1");
+    s.link("libv.so.1", "libv.so.1.2").link("libv.so", "libv.so.1");
+    ship(&s, s.stage("pack plain --add libv.so --add libv.so.1 --add libv.so.1.2"));
+    s.sh("cd out/lib; test -L libv.so; test libv.so -ef libv.so.1.2");
+}
+
+#[test]
+fn what_python_would_miss_is_told() {
+    let s = plain_tree();
+    let site = "lib/python3.9/site-packages";
+    s.library("py/lib/libown.so.1", "", "")
+        .write(format!("py/{site}/m/__init__.py"), "from . import a\nCDLL('libown.so.1')\n")
+        .write(format!("py/{site}/m/a.py"), "");
+    let pack = || s.stage("pack plain -o a.tar --add py");
+    let packed = pack().words("--drop **/a.py --drop lib/libown*").ok();
+    packed.stdout_has("/m/a, which a script").stdout_has("libown.so.1, which a script");
+    packed.stdout_has("modules that Python will not find");
+    let moved = format!("--add py/{site}:lib/python3/site-packages --drop {site}");
+    pack().words(&moved).ok().never_says("warning");
+}

@@ -217,7 +217,15 @@ fn clean(plan: &Plan<'_>, object: Object<'_>, opens: &Opens) -> Vec<PathBuf> {
         }
         _ => None,
     };
-    object.elf.search_list().iter().flat_map(|list| list.entries()).filter_map(translate).collect()
+    let follow = |entry: &Path| {
+        let kept = translate(entry);
+        let known = kept.as_ref().map(|own| tokens::target(own, folder));
+        let targets = plan.settings.followed.get(&(old_path.clone(), entry.into()));
+        let targets = targets.into_iter().flatten().map(|target| plan.after_moves(target));
+        let others = targets.filter(|target| known != Some(Target::Inside(target.clone())));
+        Vec::from_iter(others.map(|target| tokens::origin_entry(folder, &target)).chain(kept))
+    };
+    object.elf.search_list().iter().flat_map(|list| list.entries()).flat_map(follow).collect()
 }
 
 /// Gives a file a new list in memory. False if that changes nothing.

@@ -1,3 +1,5 @@
+mod edits;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -49,6 +51,15 @@ fn check(model: &Model<'_>) -> Vec<Draft> {
         drafts.extend(libraries(model, file, &Vec::from_iter(strings), loads));
     }
     drafts.extend(walk.missing.iter().filter_map(|missing| module(model, missing)));
+    let told = Vec::from_iter(walk.missing.iter().filter(|own| module(model, own).is_some()));
+    for edits::Loss { file, line, name } in edits::losses(model) {
+        if !told.iter().any(|own| own.file == file && own.line == line) {
+            let headline = format!("`--drop` leaves out {name}, which a script asks for");
+            let help = "keep it, unless the script can do without".into();
+            drafts.push(draft(file, line, headline, "names it", help));
+        }
+    }
+    drafts.extend(edits::unsearched_packages(model));
     let scripts = model.tree.executable_scripts();
     drafts.extend(scripts.filter_map(|path| crlf(model.tree, path, programs.contains(path))));
     drafts
