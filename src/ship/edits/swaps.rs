@@ -118,7 +118,7 @@ impl Check<'_> {
             _ if own.real.starts_with(&self.before.root) => false,
             (Some(piece), Some(_)) => piece.libraries.iter().any(rocm::is_library),
             _ => {
-                let beside = self.here.list_if_open(paths::parent(&own.real).to_owned());
+                let beside = self.here.list_if_open(paths::parent(&own.real));
                 rocm::is_in_install(&rocm::installs(self.here), &own.real)
                     || beside.into_iter().any(|path| rocm::is_library(&Soname::of_file(&path)))
             }
@@ -154,7 +154,7 @@ fn swap(user: &Path, own: &Mapped, home: Option<&Path>, place: &Path, is_added: 
     let (file, word) = (quote(&own.opened), quote(place));
     let help = match home {
         Some(home) => format!(
-            "keep only one of the two, at {0}: to replace that, give --drop {0} --add FILE:{0}",
+            "ship its own and keep the other out of its way, or replace it where it is with --drop {0} --add FILE:{0}",
             quote(home)
         ),
         None if is_added => {

@@ -356,8 +356,8 @@ fn a_runpath_follows_what_is_added_and_no_namesake_stands_in() {
         let packed = s.stage("pack plain -o none.tar --add a:opt/a").words(flags);
         packed.exits(2).stderr_has("would get another library, opt/a/libu.so");
     }
-    ship(&s, s.stage("pack plain --add b:opt/b --add b/tool --add a:opt/a"));
-    s.sh("rm -r b; out/bin/tool; out/opt/b/tool");
+    s.stage("pack plain -o a.tar --add b:opt/b --add b/tool --add a:opt/a").ok();
+    s.sh("rm -r b; mkdir out; tar -C out -xf a.tar; out/bin/tool; out/opt/b/tool");
 }
 
 #[test]
@@ -378,7 +378,8 @@ fn what_python_would_miss_is_told() {
         .write(format!("py/{site}/m/a.py"), "");
     let pack = || s.stage("pack plain -o a.tar --add py");
     let packed = pack().words("--drop **/a.py --drop lib/libown*").ok();
-    packed.stdout_has("/m/a, which a script").stdout_has("libown.so.1, which a script");
+    let packed =
+        packed.stdout_has("/m/a, which a script").stdout_has("libown.so.1, which a script");
     packed.stdout_has("modules that Python will not find");
     let moved = format!("--add py/{site}:lib/python3/site-packages --drop {site}");
     pack().words(&moved).ok().never_says("warning");
