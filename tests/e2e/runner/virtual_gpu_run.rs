@@ -106,7 +106,7 @@ fn modules_and_compiles_are_seen_through_dlsym() {
     let host = |target, source| {
         run(&sandbox, &ROCM, "gfx942").arg("./plugin-host").arg(target).arg(source)
     };
-    host("gfx942", kernel).ok().never_says("error");
+    host("gfx942", kernel).ok().never_says("error[").stderr_has("absent.co is missing");
     host("gfx90a", kernel)
         .exits(1)
         .stderr_has("a module that")
@@ -191,7 +191,9 @@ fn other_programs_are_not_disturbed() {
     sandbox.library("libbeside.so", "", "");
     sandbox.program("plain", program, "./libwrap.so -Wl,--enable-new-dtags,-rpath,$ORIGIN");
     sandbox.program("checked", "int main() {}", "-fsanitize=address");
-    let ran = run(&sandbox, Path::new("tree"), "gfx942").words("sh -c").arg("./plain && ./checked");
+    let ran = run(&sandbox, Path::new("tree"), "gfx942")
+        .words("sh -c")
+        .arg("./plain && ./checked && ASAN_OPTIONS=detect_leaks=0 ./checked");
     ran.env("ASAN_OPTIONS", "detect_leaks=0").ok().stderr_has("no process started the runtime");
 }
 
