@@ -143,6 +143,22 @@ impl Compile {
 }
 
 impl Step {
+    /// hiprtc tells a source its own release, so the hiprtc of another would tell that one's.
+    pub fn set_hip_version(&mut self, new: [&str; 3]) {
+        let old = self.options.iter().find_map(|option| option.strip_prefix("--hip-version="));
+        let Some(old) = old.map(String::from) else { return };
+        // The last number of a library's name need not be HIP's own.
+        if old.starts_with(&format!("{}.{}.", new[0], new[1])) {
+            return;
+        }
+        for ((part, old), new) in ["MAJOR", "MINOR", "PATCH"].iter().zip(old.split('.')).zip(new) {
+            let define = |number| format!("-DHIP_VERSION_{part}={number}");
+            if let Some(option) = self.options.iter_mut().find(|own| **own == define(old)) {
+                *option = define(new);
+            }
+        }
+    }
+
     pub fn reads_source(&self) -> bool {
         self.action.starts_with("compile-source") || self.action == "source-to-preprocessor"
     }
@@ -172,7 +188,7 @@ impl Input {
 pub struct Facts {
     pub built_in_kernels: Vec<String>,
     pub translator_options: Vec<String>,
-    pub clang_line: Vec<String>,
+    pub tool_lines: BTreeMap<String, String>,
     generate_code: Vec<String>,
     pub supply: Vec<String>,
     pub unrepeatable: Vec<String>,

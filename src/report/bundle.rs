@@ -25,6 +25,24 @@ const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
 const COUNT_LIMIT: usize = 200;
 /// A smaller file is the same as one of the tree only by chance.
 const SMALLEST_OF_TREE: usize = 1024;
+/// gzip, compress, zlib, zstd, xz, lzma, lzip, lz4, zip, 7z, rar, deb and rpm.
+const PACKED_STARTS: [&[u8]; 15] = [
+    b"\x1f\x8b",
+    b"\x1f\x9d",
+    b"x\x01",
+    b"x\x9c",
+    b"x\xda",
+    b"\x28\xb5\x2f\xfd",
+    b"\xfd7zXZ",
+    b"\x5d\0\0",
+    b"LZIP\x01",
+    b"\x04\x22\x4d\x18",
+    b"PK\x03\x04",
+    b"7z\xbc\xaf",
+    b"Rar!\x1a",
+    b"!<arch>\ndebian",
+    b"\xed\xab\xee\xdb",
+];
 /// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
 const CONTENTS: &str = ".stage-bundle";
 const CONTENTS_FORMAT: &[u8] = b"format 1\0";
@@ -47,6 +65,15 @@ pub struct Bundle {
 /// Whether a file is a step on the way to GPU code.
 pub fn is_intermediate(path: &Path) -> bool {
     path.extension().is_some_and(|end| end == "bc" || end == "spv")
+}
+
+/// Whether a file is compressed, or an archive that may hold such a file. GPU code is neither: its
+/// bundles have a compression of their own.
+fn is_packed(bytes: &[u8]) -> bool {
+    PACKED_STARTS.iter().any(|start| bytes.starts_with(start))
+        || matches!(bytes, [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..])
+        || matches!(bytes, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
+        || matches!(bytes.get(257..263), Some(b"ustar\0" | b"ustar ")) && bytes.contains(&0)
 }
 
 /// The files that stage put into `folder`. `None` if it has no list of them.
@@ -254,6 +281,8 @@ impl Bundle {
     pub fn add_bytes(&mut self, name: &Path, bytes: &[u8]) -> Result<()> {
         if let Some(own) = self.tree_file(bytes) {
             self.leave_out(format!("{} (it is {} of the tree)", show(name), show(own)));
+        } else if is_packed(bytes) {
+            self.leave_out(format!("{} (it is packed, and may hide a secret)", show(name)));
         } else if !self.leaves_out_for_secret(name, bytes)
             && self.has_room(name, bytes.len() as u64)
         {
@@ -407,6 +436,17 @@ mod tests {
         assert_eq!([read("[secret]/a"), read("log")], ["said [secret]", "A_KEY=[secret]"]);
         assert!(!read(CONTENTS).contains("hidden1"));
         assert!(!top.path().join("hidden1").exists() && !top.path().join("core").exists());
+    }
+
+    #[test]
+    fn what_is_packed_is_left_out_unless_it_is_gpu_code() {
+        let top = tempfile::tempdir().unwrap();
+        let mut bundle = Bundle::begin(top.path()).unwrap();
+        bundle.add_bytes("log".as_ref(), &zstd::encode_all(&b"text"[..], 1).unwrap()).unwrap();
+        bundle.add_bytes("code".as_ref(), b"CCOB\x02\0\x01\0\x28\xb5\x2f\xfd").unwrap();
+        let omitted = files::read_text(&bundle.finish().unwrap().join("omitted.txt"), MEGABYTE);
+        assert!(omitted.unwrap().contains("log (it is packed"));
+        assert!(top.path().join("code").exists() && !top.path().join("log").exists());
     }
 
     #[test]

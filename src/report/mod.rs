@@ -16,6 +16,7 @@ mod secrets_in_text;
 pub mod stacks;
 mod text;
 mod topic;
+mod unescaped;
 pub mod verdict;
 
 pub use finding::{Evidence, Finding, FixOffer, Help, Severity, count, fails, summary};

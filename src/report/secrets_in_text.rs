@@ -1,4 +1,4 @@
-//! The secrets that a text gives away: `API_KEY=value`, and `scheme://user:password@`.
+//! The secrets that a text gives away: `API_KEY=value`, `--token value` and `scheme://user:password@`.
 
 use crate::sys::script::is_variable_name;
 
@@ -7,6 +7,18 @@ pub const SHORTEST: usize = 6;
 const IN_NAMES: [&str; 6] = ["TOKEN", "SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY"];
 /// Code and options have these for other things too.
 const WORDS_OF_NAMES: [&str; 5] = ["KEY", "PASS", "AUTH", "PAT", "COOKIE"];
+/// Only the end of its name tells `--token` from `--token-file` and `--max-tokens`.
+const ENDS_OF_OPTIONS: [&str; 9] = [
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "credential",
+    "apikey",
+    "accesskey",
+    "secretkey",
+];
 const QUOTES: [char; 2] = ['"', '\''];
 
 pub fn is_secret_name(name: &str) -> bool {
@@ -20,6 +32,43 @@ fn is_surely_secret(name: &str) -> bool {
     IN_NAMES.iter().any(|part| name.contains(part))
 }
 
+/// Whether the word after this one is a secret.
+pub fn is_secret_option(word: &str) -> bool {
+    let is_of_name = |letter: char| letter.is_ascii_lowercase() || "-_0123456789".contains(letter);
+    word.starts_with('-')
+        && !word.starts_with("--no-")
+        && word.chars().all(is_of_name)
+        && ENDS_OF_OPTIONS.iter().any(|end| word.replace(['-', '_'], "").ends_with(end))
+}
+
+/// The values in `--token value`, and in a list such as `'--token', 'value'`.
+pub fn after_options(text: &str) -> Vec<&str> {
+    let mut values = Vec::new();
+    for at in memchr::memchr_iter(b'-', text.as_bytes()) {
+        if text[..at].ends_with(is_of_option) {
+            continue;
+        }
+        let after = text[at..].trim_start_matches(is_of_option);
+        let rest = after.trim_start_matches(QUOTES).trim_start_matches(',');
+        if rest.starts_with(' ') && is_secret_option(&text[at..text.len() - after.len()]) {
+            values.extend(values_starting(rest.trim_start_matches(' ')));
+        }
+    }
+    values.retain(|value| !value.starts_with(['-', '<', '[']) && !is_reference(value));
+    values
+}
+
+fn is_of_option(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "-_".contains(letter)
+}
+
+/// Such as follows the name of an option in a sentence or in a program's help.
+fn is_plain_word(value: &str) -> bool {
+    let word = value.trim_end_matches(['.', ':']);
+    word.bytes().all(|byte| byte.is_ascii_lowercase())
+        || word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+}
+
 pub fn find(text: &str) -> Vec<&str> {
     let assigned = text.match_indices('=').flat_map(|(at, _)| {
         let name = secret_name_ending(&text[..at]);
@@ -30,7 +79,8 @@ pub fn find(text: &str) -> Vec<&str> {
     });
     let passwords = text.match_indices("://").filter_map(|(at, _)| password(&text[at + 3..]));
     let is_value = |value: &&str| !is_reference(value) && !value.contains("[secret");
-    assigned.chain(passwords).filter(is_value).collect()
+    let given = after_options(text).into_iter().filter(|value| !is_plain_word(value));
+    assigned.chain(passwords).chain(given).filter(is_value).collect()
 }
 
 /// Code assigns to `token` and `key`, so a name in small letters counts only in an option or a query.

@@ -17,6 +17,9 @@ pub struct ProcessStacks {
     /// The signal of a crash; the thread that got it is the first. `None` at a time limit.
     pub signal: Option<i32>,
     pub threads: Vec<ThreadStack>,
+    /// When it saved them, by the monotonic clock.
+    #[serde(skip)]
+    pub nanoseconds: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

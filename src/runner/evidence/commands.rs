@@ -33,9 +33,11 @@ pub fn script(
     script.name_folder(comgr.tree, "\"$tree\"");
     script.name_folder(OUT.as_ref(), "\"$out\"");
 
+    let mut before_last = 0;
     for (index, step) in compile.steps.iter().enumerate() {
         let folder = compile::step_folder(comgr.number, index);
         script.add_text(&format!("\n# {}", step.action));
+        before_last = script.text().len();
         for input in step.inputs.iter().filter(|input| input.kind == "spirv") {
             let options = FACTS.translator_options.iter().map(OsString::from);
             let files = [folder.join(input.place().unwrap_or_default()).into(), "-o".into()];
@@ -44,21 +46,23 @@ pub fn script(
             script.add_words(words.chain([result.into()]));
         }
         for line in logs.get(index).into_iter().flat_map(|log| log.lines()) {
-            let rest = FACTS.clang_line.iter().find_map(|start| line.trim().strip_prefix(start));
-            let Some(quoted) =
-                rest.and_then(|rest| rest.trim().strip_prefix('"')?.strip_suffix('"'))
-            else {
-                continue;
-            };
+            let found = FACTS.tool_lines.iter().find_map(|(start, tool)| {
+                let rest = line.trim().strip_prefix(start)?.trim();
+                Some((tool, rest.strip_prefix('"')?.strip_suffix('"')?))
+            });
+            let Some((tool, quoted)) = found else { continue };
             let words = quoted.split("\" \"");
             let words = words.map(|word| in_bundle(word, comgr, &folder));
-            script.add_words(["clang".to_owned()].into_iter().chain(words));
+            script.add_words([tool.clone()].into_iter().chain(words));
         }
     }
     if let Some((step, bitcode)) = compile.steps.last().zip(bitcode) {
         script.add_text("\n# The backend alone");
         let files = [bitcode.to_string_lossy().into(), "-o".into(), format!("{OUT}/module.o")];
         script.add_words(["llc".into()].into_iter().chain(llc_options(step)).chain(files));
+    }
+    if script.text().len() == before_last {
+        script.add_text("echo 'This step has no plain command; use stage replay.' >&2; exit 2");
     }
     script
 }

@@ -105,6 +105,7 @@ fn add_repro(
         isolate: options.isolate,
         virtual_gpus: settings.virtual_gpus,
         limit: settings.limit,
+        expect: None,
     };
     repro.add_to(bundle, &started)
 }

@@ -18,6 +18,8 @@ pub struct Action {
     pub comgr: PathBuf,
     pub process: u64,
     pub thread: Option<u64>,
+    /// When it began, by the monotonic clock.
+    pub nanoseconds: Option<u64>,
     /// The identity of the test whose process it was, or empty.
     pub test: String,
     pub working_folder: PathBuf,
@@ -70,6 +72,7 @@ impl Action {
         let (file, metadata) = files::open(record)?;
         let (mut reader, mut action, mut offset) = (BufReader::new(file), Self::default(), 0);
         action.thread = paths::name(record).split_once('-').and_then(|(_, id)| id.parse().ok());
+        action.nanoseconds = paths::name(record).split('-').next().and_then(|own| own.parse().ok());
         loop {
             let mut head = Vec::new();
             offset += reader.by_ref().take(80).read_until(b'\n', &mut head)? as u64;
@@ -131,6 +134,11 @@ impl Action {
         let mut objects = made.map(Data::bytes).collect::<Result<Vec<_>>>()?;
         objects.retain(|bytes| !self.has_failed() && !bytes.is_empty());
         Ok(objects)
+    }
+
+    /// Whether it is the end of a compile of the program's that passed.
+    pub fn has_made_own_code(&self) -> Result<bool> {
+        Ok(self.code_objects()?.iter().any(|code| !is_built_in(code)))
     }
 
     /// HIP compiles its own copy and fill kernels in every process.

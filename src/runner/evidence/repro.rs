@@ -32,6 +32,20 @@ trap 'rm -rf "$work"' EXIT
 copies=$(dirname "$0")/test
 [ ! -d "$copies" ] || { cp -R "$copies/." "$work" && chmod -R u+rwx "$work"; } || exit 2"#;
 
+/// Runs a command, which fails unless it prints `$1`.
+const EXPECTING: &str = r#"expecting() {
+  text=$1 && shift && printed=$(mktemp) || exit 2
+  "$@" > "$printed" 2>&1
+  code=$?
+  cat "$printed"
+  case $code:$(cat "$printed") in
+    0:*"$text"*) ;;
+    0:*) printf 'It never printed: %s\n' "$text" >&2; code=1 ;;
+  esac
+  rm -f "$printed"
+  return $code
+}"#;
+
 #[derive(Clone, Default)]
 pub struct Run {
     pub steps: Vec<Invocation>,
@@ -54,6 +68,8 @@ pub struct Repro<'a> {
     pub isolate: bool,
     pub virtual_gpus: &'a [VirtualGpu],
     pub limit: Option<Duration>,
+    /// A text that the command must print.
+    pub expect: Option<&'a str>,
 }
 
 impl Repro<'_> {
@@ -62,6 +78,7 @@ impl Repro<'_> {
     pub fn add_to(&self, bundle: &mut Bundle, started: &[PathBuf]) -> Result<()> {
         let purpose = "Runs what failed again: where it ran, or with `repro.sh PREFIX` anywhere.";
         let mut script = Script::new(purpose);
+        self.expect.iter().for_each(|_| script.add_text(EXPECTING));
         script.add_text("if [ $# = 0 ]; then");
         self.add_run(&mut script, &self.here);
         script.add_text(UNPACK);
@@ -133,6 +150,9 @@ impl Repro<'_> {
         }
         if let Some(limit) = self.limit {
             launcher += &format!(" --timeout {}", limit.as_secs_f64());
+        }
+        if let Some(text) = self.expect {
+            launcher = format!("expecting {} {launcher}", quote(text));
         }
         if let Some(command) = &run.command {
             script.add(&format!("{launcher} --"), command, &Variables::new());

@@ -117,6 +117,9 @@ impl Scene {
                     bundle.leave_out(format!("a compile's commands ({})", error.message()))
                 }
             }
+            if let Some(failure) = one.compile.failure.as_mut().filter(|own| own.cause.is_none()) {
+                failure.cause = blame::ending_in(one.last, verdict);
+            }
         }
         let stacks = bundle.masked(&verdict.stacks_text());
         if !stacks.is_empty() {

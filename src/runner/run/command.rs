@@ -38,6 +38,9 @@ pub struct Ran {
 pub fn run(harness: &Harness<'_>, command: &Invocation, settings: Settings<'_>) -> Result<Ran> {
     let Settings { virtual_gpus, dump, recording, limit } = settings;
     let mut changes = dump_changes(dump)?;
+    if harness.has_own_temporary() {
+        changes.0.remove("TMPDIR");
+    }
     recording.iter().for_each(|folder| changes.set(COMPILES, folder));
     if virtual_gpus.is_empty() {
         let Outcome { ending, findings, stacks } =

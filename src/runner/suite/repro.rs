@@ -70,6 +70,10 @@ pub fn add(
         isolate: context.options.isolate,
         virtual_gpus: &context.options.virtual_gpus,
         limit: Some(context.limit_of(own_limit)),
+        expect: match &test.kind {
+            Kind::Program { expect } | Kind::Script { expect } => expect.as_deref(),
+            _ => None,
+        },
     };
     let started = test.words.iter().take(2).map(|word| test.folder().join(&word.0));
     repro.add_to(bundle, &Vec::from_iter(started))

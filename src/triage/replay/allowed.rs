@@ -16,7 +16,10 @@ pub fn check(options: &[String]) -> Result<()> {
             (_, None) => {
                 compile::joined_path(option).map_or(is_plain(option), |(_, path)| is_own(path))
             }
-            ("-mllvm", Some(value)) => fits(&allowed.llvm, value) && is_word(value),
+            ("-mllvm", Some(value)) => {
+                let with_one_dash = value.strip_prefix('-').filter(|rest| rest.starts_with('-'));
+                fits(&allowed.llvm, with_one_dash.unwrap_or(value)) && is_word(value)
+            }
             ("-Xclang", Some(value)) => is_plain(value),
             (_, Some(path)) if FACTS.paths.separate.contains(option) => is_own(path),
             (_, Some(value)) => !value.starts_with(['-', '@']),
@@ -74,7 +77,9 @@ mod tests {
             "-O3 -mllvm -amdgpu-prelink -mcumode --hip-version=6.3.1 -DA=/b -D C -std=c++14 -nogpuinc \
              -include hiprtc_runtime.h --offload-arch=gfx90a:xnack- -I@PREFIX@/include -I @HEADERS@/a"
         ));
+        assert!(takes("-mllvm --amdgpu-spill-vgpr-to-agpr=0"));
         for line in [
+            "-mllvm --load=a",
             "-fplugin=a.so",
             "-fpass-plugin=a.so",
             "-Xclang -load -Xclang a.so",

@@ -21,7 +21,7 @@ use crate::model::tree::Tree;
 use crate::report::Severity;
 use crate::runner::evidence::comgr::Comgr;
 use crate::runner::run::{self, Harness};
-use crate::sys::paths::show;
+use crate::sys::paths::{self, show};
 use crate::sys::process::Invocation;
 use crate::sys::scratch::Scratch;
 use crate::sys::{Error, Result};
@@ -71,6 +71,14 @@ pub struct Report {
     pub reduced: Option<Reduced>,
 }
 
+/// From the name of the library that has hiprtc, which a tree without headers has too.
+fn hip_version(tree: &Tree) -> Option<[String; 3]> {
+    let library = tree.library("libhiprtc").or_else(|| tree.library("libamdhip64"))?;
+    let (_, version) = paths::name(library.path).split_once(".so.")?;
+    let mut numbers = version.split(['.', '-']).map(String::from);
+    Some([numbers.next()?, numbers.next()?, numbers.next()?])
+}
+
 pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report> {
     let description = open::open(bundle)?;
     let (bundle, host) = (fs_err::canonicalize(bundle)?, Host::new(None)?);
@@ -88,6 +96,7 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
         }
     };
 
+    let hip_version = hip_version(&tree);
     let (mut compiles, mut reduced) = (Vec::new(), None);
     for (number, compile) in description.compiles.iter().enumerate() {
         let Some(recorded) = compile.failure.clone() else { continue };
@@ -103,10 +112,13 @@ pub fn replay(bundle: &Path, prefix: &Path, options: &Options) -> Result<Report>
             run: &run,
         };
         compile.steps.iter().try_for_each(|step| compile::require_spirv(&library, step))?;
-        let compile = match compile::numbers(&library).actions.number("add-device-libraries") {
+        let mut compile = match compile::numbers(&library).actions.number("add-device-libraries") {
             Some(_) => compile.clone(),
             None => compile.without_adding_libraries(),
         };
+        if let Some([major, minor, patch]) = &hip_version {
+            compile.steps.iter_mut().for_each(|step| step.set_hip_version([major, minor, patch]));
+        }
         let repeated = comgr.repeat(&compile)?;
         let is_misfit = |cause: &String| FACTS.misfits.iter().any(|mark| cause.contains(mark));
         let absent = compile.headers.iter().find(|own| !comgr.headers.join(own).is_file());

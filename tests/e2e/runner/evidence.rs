@@ -53,7 +53,7 @@ fn a_compile_that_fails_once_is_first_in_the_bundle_and_replays_from_that_alone(
     let once = r#"[ -e mark ] && { rm "$TMPDIR/left.bc"; exit; }
         touch mark; echo BC > "$TMPDIR/left.bc"; ./compile "$@""#;
     sandbox.write("suite/once.sh", once);
-    let ran = sandbox.stage("test tree suite -o out --retries 1").ok();
+    let ran = sandbox.stage("test tree suite -o out --retries 1").env("TMPDIR", "").ok();
     ran.stdout_has("flaky").stdout_has("error: invalid instruction");
     sandbox.sh("mv out/failures/once bundle; rm -r out suite");
     // The program got its log, as it does when nothing records it.
@@ -109,7 +109,7 @@ fn a_dump_has_no_secret_in_any_name_or_quoting_and_the_program_keeps_its_log() {
     sandbox.write("go.sh", r#"echo > "$TMPDIR/$A_TOKEN"; suite/compile "-DP=$A_TOKEN" "$@""#);
     let run = |body: &str| {
         let command = sandbox.stage("run tree --dump dump -- sh go.sh -DB_KEY=other-value");
-        command.arg(body).env("A_TOKEN", r#"it's"a$b\c_value"#)
+        command.arg(body).env("TMPDIR", "").env("A_TOKEN", r#"it's"a$b\c_value"#)
     };
     for (body, code) in [("*to = 1; // other-value", 0), ("absent; // other-value", 1)] {
         assert_eq!(run(body).exits(code).stdout.contains("identifier 'absent'"), code == 1);
@@ -138,6 +138,38 @@ fn an_outlived_error_is_no_cause_and_replays_with_the_headers_of_cpath() {
     assert!(!run.exits(1).stderr.contains("absent"));
     sandbox.script("rm -r own; grep -r one-value dump").exits(1);
     sandbox.stage("replay dump tree").exits(1).stdout_has("the same failure");
+}
+
+#[test]
+fn the_callers_temporary_folder_stays_theirs_and_repro_minds_what_is_expected() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tree/lib/none", "").write("tmp/in", "wrong");
+    sandbox.stage("run tree --dump dump -- sh -c").arg("cat $TMPDIR/in").ok();
+    let script = "name = 'x'\nfolders = ['.']\nrun = 'cat $TMPDIR/in'\nexpect = 'is *'";
+    sandbox.write("suite/suite.toml", format!("format = 1\n[[script]]\n{script}"));
+    sandbox.stage("test tree suite --gpu gfx90a -o out").exits(1).stdout_has("never printed");
+    sandbox.script("sh out/failures/x/repro.sh tree").exits(1).stdout_has("wrong");
+    sandbox.write("tmp/in", "it is *").sh("sh out/failures/x/repro.sh");
+}
+
+#[test]
+fn neither_a_crash_nor_a_compile_that_the_test_got_past_is_its_cause() {
+    let sandbox = with_suite("");
+    let run = |script: &str| sandbox.stage("run tree --dump dump -- sh -c").arg(script).exits(1);
+    run("sh -c 'kill -SEGV $$'; suite/compile absent").stderr_has("identifier 'absent'");
+    let ran = run("suite/compile absent; suite/compile ''; exit 1");
+    assert!(!ran.stderr.contains("absent"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_failed_link_has_a_command_and_replay_gives_a_source_the_release_of_the_tree() {
+    let sandbox = Sandbox::new();
+    sandbox.link("tree", &*DEBIAN).link("new", &*ROCM);
+    sandbox.program("compile", include_str!("c/compile_each.c"), "tree/lib/libamdhip64.so");
+    let body = "#if HIP_VERSION_MAJOR < 6\n__device__ int absent(); *to = absent();\n#endif";
+    sandbox.stage("run tree --dump dump -- ./compile").arg(body).exits(1);
+    sandbox.script("sh dump/commands.sh tree").exits(1).stderr_has("undefined hidden symbol");
+    sandbox.stage("replay dump new").run().never_says("the same failure");
 }
 
 #[test]
@@ -345,7 +377,8 @@ fn a_project_is_built_again_from_its_bundle_which_holds_no_secret() {
         build = "cp ../text made"
         run = 'cat made; env | tee "$TMPDIR/env"; printf "\0$CI_TOKEN" > "$TMPDIR/core"; exit 3'"#;
     sandbox.write("suite/suite.toml", table).write("suite/text", "built").write("suite/a/none", "");
-    sandbox.stage("test tree suite -o out").env("CI_TOKEN", "callers_value").exits(1);
+    let test = sandbox.stage("test tree suite -o out").env("TMPDIR", "");
+    test.env("CI_TOKEN", "callers_value").exits(1);
     sandbox.sh("mv out/failures/a bundle; mv tree other; rm -r out suite");
     sandbox.script("grep -rE '(hidden|suites|callers).*value' bundle").exits(1);
     assert!(sandbox.read("bundle/tmp/env").contains("CI_TOKEN=[secret]"));
@@ -366,7 +399,7 @@ fn tests_share_a_temporary_folder_and_a_bundle_has_only_what_its_own_left() {
         r#"add_test(first sh -c [[echo handed > $TMPDIR/old; sleep 0.1]])
         add_test(second sh -c [[cd $TMPDIR; cp old new; cp $ROCM_PATH/lib/large .; exit 1]])"#,
     );
-    sandbox.stage("test staging suite -o out").exits(1);
+    sandbox.stage("test staging suite -o out").env("TMPDIR", "").exits(1);
     assert_eq!(sandbox.sh("cd out/failures/second; ls tmp; cat tmp/new").stdout, "new\nhanded\n");
     let omitted = sandbox.read("out/failures/second/omitted.txt");
     assert!(omitted.contains("tmp/large (it is lib/large of the tree)"), "{omitted}");

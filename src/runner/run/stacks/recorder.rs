@@ -46,8 +46,8 @@ fn unwound(snapshots: impl Iterator<Item = Snapshot>) -> Vec<ProcessStacks> {
         let mut mappings = Mappings::new(&snapshot.maps, snapshot.time, &mut binaries);
         let threads = snapshot.threads.iter().map(|thread| unwind::stack(thread, &mut mappings));
         let threads = threads.collect();
-        let Snapshot { pid, program, signal, .. } = snapshot;
-        ProcessStacks { pid, program, signal, threads }
+        let Snapshot { pid, program, signal, nanoseconds, .. } = snapshot;
+        ProcessStacks { pid, program, signal, threads, nanoseconds }
     };
     snapshots.map(unwind).collect()
 }

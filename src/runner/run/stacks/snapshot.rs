@@ -51,6 +51,8 @@ pub struct Snapshot {
     /// The text of `/proc/PID/maps`.
     pub maps: Vec<u8>,
     pub time: SystemTime,
+    /// When it saved itself, by the monotonic clock.
+    pub nanoseconds: Option<u64>,
     pub threads: Vec<ThreadState>,
 }
 
@@ -116,6 +118,7 @@ impl Saved {
             pid: self.pid,
             program: self.program.clone(),
             signal: self.signal,
+            nanoseconds: Some(self.nanoseconds),
             maps: read("maps").unwrap_or_default(),
             time: time.unwrap_or_else(|_| SystemTime::now()),
             threads: ids.into_iter().map(thread).collect(),
@@ -133,6 +136,7 @@ impl Snapshot {
         let memory = File::open(folder.join("mem")).ok();
         let thread = |id: &i32| ThreadState::from_outside(pid, *id, memory.as_ref());
         (ids.len() > 1 || !processes::read(pid, "cmdline").is_empty()).then(|| Self {
+            nanoseconds: None,
             pid: pid.as_raw_nonzero().get(),
             program: folder.join("exe").read_link().unwrap_or_else(|_| processes::name(pid).into()),
             signal: None,
