@@ -148,7 +148,7 @@ fn a_conda_placeholder_in_a_script_or_in_clangs_settings_becomes_relative() {
 #[test]
 fn a_conda_channels_password_and_token_are_sent_and_never_kept() {
     let s = Sandbox::new();
-    let hash = conda_package(&s, &[("bin/tool", "")]);
+    let hash = conda_package(&s, &[("bin/tool", "true")]);
     let port = free_port();
     s.sh("mkdir -p t/hunter2; mv own t/hunter2");
     let _server =

@@ -7,6 +7,7 @@ fn a_closed_folder_is_the_only_finding() {
     let s = Sandbox::new();
     s.script("cp -a \"$0\" t").arg(built("debian-5.2")).ok();
     s.sh("rm -r t/share/stage t/bin/hip{config.pl,vars.pm} t/lib/cmake/hip{-lang,/FindHIP.cmake}");
+    s.write("t/bin/hipvars.pm", "1;");
     for (folder, mode) in [
         ("lib", "444"),
         ("lib", "000"),
