@@ -160,7 +160,9 @@ fn a_debugger_and_a_core_dump_see_the_crash_itself() {
     let sandbox = sandbox("-O0");
     let gdb =
         sandbox.stage("run tree -- gdb -nx -batch -ex run -ex continue --args ./endings exit");
-    gdb.ok().stdout_has("Program terminated with signal SIGSEGV");
+    // How gdb words the end of a process with threads, and its exit code, depend on a race.
+    let ran = gdb.run().stdout_has("received signal SIGSEGV").stdout_has("our_store<char>");
+    assert_eq!(ran.stdout.matches("received signal").count(), 1, "{ran}");
 
     // Where the machine sends core dumps elsewhere, only the flag can be compared.
     let status = |wrapper: &str| {
