@@ -2,9 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashMap;
+
 use super::load::{Mapped, Request};
 use super::process::Process;
 use crate::model::elf::{Soname, VersionNeed};
+
+/// For a file, some files that together provide all its imports. Each is given by its identity.
+///
+/// The processes of a tree share most libraries, which are then bound only once.
+#[derive(Default)]
+pub struct Providers(HashMap<(u64, u64), BTreeSet<(u64, u64)>>);
 
 impl Process {
     /// Whether every linked library was found.
@@ -22,17 +30,32 @@ impl Process {
     }
 
     /// Every symbol and symbol version that one of its files needs and none provides.
-    pub fn unbound(&self) -> BTreeSet<Soname> {
+    pub fn unbound(&self, known: &mut Providers) -> BTreeSet<Soname> {
+        let present = BTreeSet::from_iter(self.objects.iter().map(|own| own.binary.identity));
         let mut unbound = BTreeSet::new();
         for object in &self.objects {
             let needs = object.elf().version_needs.iter();
             let lacking = needs.filter(|need| !need.is_weak && self.lacking(need).is_some());
             unbound.extend(lacking.map(|need| Soname::new(&need.name)));
-            let imports =
-                object.binary.symbols().into_iter().flat_map(|own| own.imports(object.elf()));
-            let missing = imports
-                .filter(|import| !self.objects.iter().any(|other| other.binary.provides(*import)));
-            unbound.extend(missing.map(|import| Soname::from_bytes(import.name)));
+            let identity = object.binary.identity;
+            if known.0.get(&identity).is_some_and(|providers| providers.is_subset(&present)) {
+                continue;
+            }
+            let (mut providers, mut is_bound) = (BTreeSet::new(), true);
+            for import in
+                object.binary.symbols().into_iter().flat_map(|own| own.imports(object.elf()))
+            {
+                match self.objects.iter().find(|other| other.binary.provides(import)) {
+                    Some(provider) => _ = providers.insert(provider.binary.identity),
+                    None => {
+                        is_bound = false;
+                        unbound.insert(Soname::from_bytes(import.name));
+                    }
+                }
+            }
+            if is_bound {
+                known.0.insert(identity, providers);
+            }
         }
         unbound
     }

@@ -22,6 +22,7 @@ mod process;
 mod search;
 pub mod tokens;
 
+pub use binding::Providers;
 pub use cache::Cache;
 pub use load::{Load, Mapped, Outcome, Request, Step};
 pub use process::{Process, Start};

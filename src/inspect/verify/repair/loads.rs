@@ -1,5 +1,6 @@
 //! Starts a tree's files in the model of ld.so, before a plan and after it, and finds what ends worse.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,9 @@ use crate::format::wheel;
 use crate::inspect::verify::survey::{self, Opens};
 use crate::model::elf::{Image, Kind, Soname};
 use crate::model::host::{Host, glibc};
-use crate::model::loader::{Load, Loader, Mapped, Process, Request, Start, Step, tokens};
+use crate::model::loader::{
+    Load, Loader, Mapped, Process, Providers, Request, Start, Step, tokens,
+};
 use crate::model::rocm::{Necessity, Open};
 use crate::model::tree::{Node, Tree, is_stub};
 use crate::sys::paths::{self, show};
@@ -110,7 +113,8 @@ pub fn harms(host: &Host, tree: &Tree, plan: &Plan<'_>) -> Vec<Harm> {
     }
     let opens = before.opens.iter().map(|(path, own)| (plan.after_moves(path), own.clone()));
     let after = TreeOnHost::new(host, &plan.tree, opens.collect());
-    let (trial, mut harms) = (Trial { before: &before, after: &after, plan }, Vec::new());
+    let trial = Trial { before: &before, after: &after, plan, providers: RefCell::default() };
+    let mut harms = Vec::new();
     for (path, _) in
         tree.entries().filter(|(_, node)| matches!(node, Node::Binary(_) | Node::Link(_)))
     {
@@ -143,12 +147,13 @@ struct Trial<'t, 'a> {
     before: &'t TreeOnHost<'a>,
     after: &'t TreeOnHost<'a>,
     plan: &'t Plan<'t>,
+    providers: RefCell<Providers>,
 }
 
 impl Trial<'_, '_> {
     /// Both processes start from `path`, and `when` says what else they have done.
     fn compare(&self, path: &Path, old: &Process, new: &Process, when: &str) -> Option<Harm> {
-        let reason = worse(old, new)?;
+        let reason = worse(old, new, &mut self.providers.borrow_mut())?;
         let mut suspects = Vec::new();
         for (was, is) in pairs(old, new).filter(|(was, is)| differ(old, *was, new, is)) {
             let [found, owner] = self.after.deciders(new, is);
@@ -229,7 +234,7 @@ fn differ(old: &Process, was: Option<&Load>, new: &Process, is: &Load) -> bool {
 }
 
 /// How `new` is worse than `old`, as the end of a sentence.
-fn worse(old: &Process, new: &Process) -> Option<String> {
+fn worse(old: &Process, new: &Process, known: &mut Providers) -> Option<String> {
     let was_complete = old.is_complete();
     for (was, is) in pairs(old, new) {
         let (before, now) = (was.and_then(|was| found(old, was)), found(new, is));
@@ -260,8 +265,8 @@ fn worse(old: &Process, new: &Process) -> Option<String> {
     if !was_complete || files(old) == files(new) {
         return None;
     }
-    let unbound = new.unbound();
-    let was_unbound = if unbound.is_empty() { Default::default() } else { old.unbound() };
+    let unbound = new.unbound(known);
+    let was_unbound = if unbound.is_empty() { Default::default() } else { old.unbound(known) };
     unbound
         .difference(&was_unbound)
         .next()
