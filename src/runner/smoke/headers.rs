@@ -11,7 +11,7 @@ use crate::report::{RuleId, Topic, TopicId};
 use crate::runner::probe::Failure;
 use crate::sys::paths::{self, show};
 use crate::sys::process::{self, Invocation};
-use crate::sys::{Result, environment};
+use crate::sys::{Result, environment, files};
 
 pub const TOPIC: Topic = Topic {
     id: TopicId::Step("headers"),
@@ -90,6 +90,10 @@ fn compiler(context: &Context<'_>) -> Option<Invocation> {
             .arg(paths::assignment("--rocm-path", &context.tree.root)),
         _ => Invocation::new(own.or_else(|| environment::find_program("c++"))?).arg("-xc++"),
     };
+    // Every CMake project gets this from HIP's targets, and with it more headers.
+    let targets = context.tree.root.join("lib/cmake/hip/hip-targets.cmake");
+    let is_defined = files::contains(&targets, b"USE_PROF_API=1").unwrap_or(false);
+    let command = command.args(is_defined.then_some("-DUSE_PROF_API=1"));
     // -H names each header on a line of its own.
     Some(command.args(["-std=c++17", "-D__HIP_PLATFORM_AMD__", "-w", "-M", "-MF", "tops.d", "-H"]))
 }

@@ -166,3 +166,12 @@ fn a_deleted_file_that_breaks_a_program_is_named() {
     assert!(missed.is_empty(), "neither names {missed:#?}");
     assert!(by_verify.len() + by_smoke.len() > 0, "no deletion was noticed");
 }
+
+#[test]
+fn a_header_that_only_cmakes_define_reaches_is_named() {
+    let s = Sandbox::new();
+    s.script("cp -a \"$0\" t").arg(built("debian-5.2")).ok();
+    s.sh("echo 'set(defines USE_PROF_API=1)' >> t/lib/cmake/hip/hip-targets.cmake
+          rm t/include/hip/amd_detail/hip_prof_str.h");
+    s.stage("smoke t").exits(1).stdout_has("the tree lacks hip/amd_detail/hip_prof_str.h");
+}
