@@ -101,7 +101,7 @@ impl<'a> Harness<'a> {
         self.changes.applied_to(self.before.clone())
     }
 
-    /// Whether the caller or a suite has set `TMPDIR`. It then stays theirs, and nothing is taken
+    /// Whether the caller has set `TMPDIR`. It then stays theirs, and nothing is taken
     /// from it: other programs may write there.
     pub fn has_own_temporary(&self) -> bool {
         self.variables().get(std::ffi::OsStr::new("TMPDIR")).is_some_and(|own| !own.is_empty())

@@ -125,7 +125,7 @@ impl<'a> Context<'a> {
             suite.file.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
         let gpus = &options.virtual_gpus;
         // One for all tests, which may hand each other files. Its path is short enough for a socket.
-        let has_own = harness.has_own_temporary() || variables.contains_key(OsStr::new("TMPDIR"));
+        let has_own = variables.contains_key(OsStr::new("TMPDIR"));
         let scratch = (!has_own).then(Scratch::temporary).and_then(Result::ok);
         let scratch = scratch.filter(|own| std::fs::create_dir(own.join(TEMPORARY)).is_ok());
         Ok(Self {
@@ -146,7 +146,7 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// The tests' `TMPDIR`, unless the caller or the suite sets that.
+    /// The tests' `TMPDIR`, unless the suite sets that.
     pub fn temporary(&self) -> Option<PathBuf> {
         self.scratch.as_ref().map(|scratch| scratch.join(TEMPORARY))
     }

@@ -53,7 +53,7 @@ fn a_compile_that_fails_once_is_first_in_the_bundle_and_replays_from_that_alone(
     let once = r#"[ -e mark ] && { rm "$TMPDIR/left.bc"; exit; }
         touch mark; echo BC > "$TMPDIR/left.bc"; ./compile "$@""#;
     sandbox.write("suite/once.sh", once);
-    let ran = sandbox.stage("test tree suite -o out --retries 1").env("TMPDIR", "").ok();
+    let ran = sandbox.stage("test tree suite -o out --retries 1").ok();
     ran.stdout_has("flaky").stdout_has("error: invalid instruction");
     sandbox.sh("mv out/failures/once bundle; rm -r out suite");
     // The program got its log, as it does when nothing records it.
@@ -141,11 +141,13 @@ fn an_outlived_error_is_no_cause_and_replays_with_the_headers_of_cpath() {
 }
 
 #[test]
-fn the_callers_temporary_folder_stays_theirs_and_repro_minds_what_is_expected() {
+fn a_dump_leaves_the_callers_temporary_folder_in_force_and_repro_minds_what_is_expected() {
     let sandbox = Sandbox::new();
     sandbox.write("tree/lib/none", "").write("tmp/in", "wrong");
     sandbox.stage("run tree --dump dump -- sh -c").arg("cat $TMPDIR/in").ok();
-    let script = "name = 'x'\nfolders = ['.']\nrun = 'cat $TMPDIR/in'\nexpect = 'is *'";
+    let input = sandbox.path("tmp/in");
+    let script =
+        format!("name = 'x'\nfolders = ['.']\nrun = 'cat {}'\nexpect = 'is *'", input.display());
     sandbox.write("suite/suite.toml", format!("format = 1\n[[script]]\n{script}"));
     sandbox.stage("test tree suite --gpu gfx90a -o out").exits(1).stdout_has("never printed");
     sandbox.script("sh out/failures/x/repro.sh tree").exits(1).stdout_has("wrong");
@@ -377,8 +379,7 @@ fn a_project_is_built_again_from_its_bundle_which_holds_no_secret() {
         build = "cp ../text made"
         run = 'cat made; env | tee "$TMPDIR/env"; printf "\0$CI_TOKEN" > "$TMPDIR/core"; exit 3'"#;
     sandbox.write("suite/suite.toml", table).write("suite/text", "built").write("suite/a/none", "");
-    let test = sandbox.stage("test tree suite -o out").env("TMPDIR", "");
-    test.env("CI_TOKEN", "callers_value").exits(1);
+    sandbox.stage("test tree suite -o out").env("CI_TOKEN", "callers_value").exits(1);
     sandbox.sh("mv out/failures/a bundle; mv tree other; rm -r out suite");
     sandbox.script("grep -rE '(hidden|suites|callers).*value' bundle").exits(1);
     assert!(sandbox.read("bundle/tmp/env").contains("CI_TOKEN=[secret]"));
@@ -399,7 +400,7 @@ fn tests_share_a_temporary_folder_and_a_bundle_has_only_what_its_own_left() {
         r#"add_test(first sh -c [[echo handed > $TMPDIR/old; sleep 0.1]])
         add_test(second sh -c [[cd $TMPDIR; cp old new; cp $ROCM_PATH/lib/large .; exit 1]])"#,
     );
-    sandbox.stage("test staging suite -o out").env("TMPDIR", "").exits(1);
+    sandbox.stage("test staging suite -o out").exits(1);
     assert_eq!(sandbox.sh("cd out/failures/second; ls tmp; cat tmp/new").stdout, "new\nhanded\n");
     let omitted = sandbox.read("out/failures/second/omitted.txt");
     assert!(omitted.contains("tmp/large (it is lib/large of the tree)"), "{omitted}");
