@@ -1,5 +1,8 @@
 //! The evidence of a failure, in one folder that is small enough for a CI artifact.
 
+mod contents;
+mod packed;
+
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::contents::{claim, own_files};
+pub use self::contents::{empty, remove};
+use self::packed::is_packed;
 use super::secrets::Secrets;
 use crate::format::digest::Digest;
 use crate::store::{self, CACHE_TAG};
@@ -25,27 +31,6 @@ const TOTAL_LIMIT: u64 = 100 * MEGABYTE;
 const COUNT_LIMIT: usize = 200;
 /// A smaller file is the same as one of the tree only by chance.
 const SMALLEST_OF_TREE: usize = 1024;
-/// gzip, compress, zlib, zstd, xz, lzma, lzip, lz4, zip, 7z, rar, deb and rpm.
-const PACKED_STARTS: [&[u8]; 15] = [
-    b"\x1f\x8b",
-    b"\x1f\x9d",
-    b"x\x01",
-    b"x\x9c",
-    b"x\xda",
-    b"\x28\xb5\x2f\xfd",
-    b"\xfd7zXZ",
-    b"\x5d\0\0",
-    b"LZIP\x01",
-    b"\x04\x22\x4d\x18",
-    b"PK\x03\x04",
-    b"7z\xbc\xaf",
-    b"Rar!\x1a",
-    b"!<arch>\ndebian",
-    b"\xed\xab\xee\xdb",
-];
-/// Names the files of a bundle, each ended by a zero byte. No other file is ever deleted.
-const CONTENTS: &str = ".stage-bundle";
-const CONTENTS_FORMAT: &[u8] = b"format 1\0";
 pub const SCRIPT: &str = "repro.sh";
 
 /// The files of a tree, by their content.
@@ -67,53 +52,6 @@ pub fn is_intermediate(path: &Path) -> bool {
     path.extension().is_some_and(|end| end == "bc" || end == "spv")
 }
 
-/// Whether a file is compressed, or an archive that may hold such a file. GPU code is neither: its
-/// bundles have a compression of their own.
-fn is_packed(bytes: &[u8]) -> bool {
-    PACKED_STARTS.iter().any(|start| bytes.starts_with(start))
-        || matches!(bytes, [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..])
-        || matches!(bytes, [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
-        || matches!(bytes.get(257..263), Some(b"ustar\0" | b"ustar ")) && bytes.contains(&0)
-}
-
-/// The files that stage put into `folder`. `None` if it has no list of them.
-fn own_files(folder: &Path) -> Result<Option<Vec<PathBuf>>> {
-    let contents = files::optional(files::read(&folder.join(CONTENTS), MEGABYTE))?;
-    let names = contents.as_ref().and_then(|contents| contents.strip_prefix(CONTENTS_FORMAT));
-    Ok(names.map(|names| {
-        let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-        names.map(paths::from_bytes).filter_map(paths::confine).collect()
-    }))
-}
-
-/// Removes an earlier bundle. A folder that is none is left alone, and so are files added to one.
-pub fn remove(folder: &Path) -> Result<()> {
-    if empty(folder)? {
-        _ = std::fs::remove_dir(folder);
-    }
-    Ok(())
-}
-
-/// As [`remove`], but the folder stays. Returns whether it was a bundle and is now empty.
-pub fn empty(folder: &Path) -> Result<bool> {
-    let Some(own) = own_files(folder)? else { return Ok(false) };
-    let root = fs_err::canonicalize(folder)?;
-    for name in own {
-        let (path, holder) = (root.join(&name), root.join(paths::parent(&name)));
-        // A folder of the bundle may since have been replaced by a link to one of the user's.
-        if holder.canonicalize().is_ok_and(|real| real == holder) && !path.is_dir() {
-            files::remove(&path)?;
-            // This stops at the first folder that is not empty.
-            let mut holders = holder.ancestors().take_while(|holder| *holder != root);
-            _ = holders.try_for_each(std::fs::remove_dir);
-        }
-    }
-    if files::list(folder)?.iter().any(|entry| !entry.ends_with(CONTENTS)) {
-        return files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644).map(|()| false);
-    }
-    files::remove(&folder.join(CONTENTS)).map(|()| true)
-}
-
 impl Bundle {
     /// Starts a bundle in place of an earlier one.
     pub fn begin(folder: &Path) -> Result<Self> {
@@ -123,7 +61,7 @@ impl Bundle {
             return Err(Error::new(cause).help("move or remove that folder"));
         }
         let bundle = Self::among_others(folder)?;
-        if bundle.claim(CACHE_TAG.as_ref())?.is_some() {
+        if claim(folder, CACHE_TAG.as_ref())?.is_some() {
             store::tag_as_cache(folder)?;
         }
         Ok(bundle)
@@ -132,7 +70,7 @@ impl Bundle {
     /// Starts a bundle, or goes on with one, in a folder that may have the user's files too.
     pub fn among_others(folder: &Path) -> Result<Self> {
         if own_files(folder)?.is_none() {
-            files::replace(&folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+            contents::start(folder)?;
         }
         let (omitted, tree_files) = Default::default();
         let secrets = Secrets::among(&environment::all());
@@ -175,7 +113,7 @@ impl Bundle {
         }
         // Written anew, since folders and the list of files have names too.
         empty(&self.folder)?;
-        files::replace(&self.folder.join(CONTENTS), CONTENTS_FORMAT, 0o644)?;
+        contents::start(&self.folder)?;
         for (name, bytes, mode) in written {
             if !self.leaves_out_for_secret(&name, &bytes) {
                 self.write_masked(&name, &bytes, mode)?;
@@ -225,18 +163,6 @@ impl Bundle {
         self.omitted.push(what);
     }
 
-    /// Lists a file that is about to be written, and returns its path. `None` if the name is taken.
-    fn claim(&self, name: &Path) -> Result<Option<PathBuf>> {
-        let path = self.folder.join(name);
-        if path.symlink_metadata().is_ok() {
-            return Ok(None);
-        }
-        let mut contents = fs_err::File::options().append(true).open(self.folder.join(CONTENTS))?;
-        contents.write_all(&[paths::bytes(name), &[0]].concat())?;
-        fs_err::create_dir_all(paths::parent(&path))?;
-        Ok(Some(path))
-    }
-
     fn masked_name(&self, name: &Path) -> PathBuf {
         paths::from_bytes(&self.secrets.masked(paths::bytes(name))).into()
     }
@@ -249,7 +175,7 @@ impl Bundle {
     }
 
     fn write_masked(&mut self, name: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-        match self.claim(&self.masked_name(name))? {
+        match claim(&self.folder, &self.masked_name(name))? {
             Some(path) => files::write(&path, &self.secrets.masked(bytes), mode)?,
             None => self.omitted.push(format!("{} (a file of that name was there)", show(name))),
         }
@@ -383,6 +309,7 @@ impl Bundle {
 
 #[cfg(test)]
 mod tests {
+    use super::contents::CONTENTS;
     use super::*;
 
     fn write(folder: &Path, names: &[&str]) {
